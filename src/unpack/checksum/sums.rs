@@ -1,0 +1,66 @@
+//! One's-complement sums of any word size and byte order, from one set of totals.
+
+/// The bytes of a stream, added up by their position modulo 4.
+///
+/// A sum of words is linear in their bytes, so these four totals give the RFC 1071 sum for 16- and
+/// 32-bit words in either byte order, and a kernel needs to know neither.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ByteSums {
+    pub(super) totals: [u64; 4],
+    pub(super) length: usize,
+}
+
+impl ByteSums {
+    pub fn of(bytes: &[u8]) -> Self {
+        const LANES: usize = 32;
+        let mut sums = Self { totals: [0; 4], length: bytes.len() };
+        let (vectors, tail) = bytes.as_chunks::<LANES>();
+        // 256 bytes fit a 16-bit lane, and the compiler vectorises lanes of that shape.
+        for group in vectors.chunks(256) {
+            let mut lanes = [0u16; LANES];
+            for vector in group {
+                for (lane, &byte) in lanes.iter_mut().zip(vector) {
+                    *lane += u16::from(byte);
+                }
+            }
+            for (position, lane) in lanes.into_iter().enumerate() {
+                sums.totals[position % 4] += u64::from(lane);
+            }
+        }
+        for (position, &byte) in tail.iter().enumerate() {
+            sums.totals[position % 4] += u64::from(byte);
+        }
+        sums
+    }
+
+    /// Adds the sums of the bytes that follow.
+    pub fn append(&mut self, next: Self) {
+        for (position, total) in next.totals.into_iter().enumerate() {
+            self.totals[(self.length + position) % 4] += total;
+        }
+        self.length += next.length;
+    }
+
+    /// The sums as if `bytes`, which lie at `offset`, were zeros.
+    pub fn without(mut self, offset: usize, bytes: &[u8]) -> Self {
+        for (position, &byte) in (offset..).zip(bytes) {
+            self.totals[position % 4] -= u64::from(byte);
+        }
+        self
+    }
+
+    /// The complement of the end-around-carry sum of words of 2 or 4 bytes.
+    pub fn ones_complement(self, word_bytes: usize, big_endian: bool) -> u64 {
+        let weigh = |(position, total): (usize, u64)| {
+            let place = position % word_bytes;
+            u128::from(total) << (8 * if big_endian { word_bytes - 1 - place } else { place })
+        };
+        let mut sum: u128 = self.totals.into_iter().enumerate().map(weigh).sum();
+        let bits = 8 * word_bytes;
+        let ones = (1 << bits) - 1;
+        while sum > ones {
+            sum = (sum & ones) + (sum >> bits);
+        }
+        (sum ^ ones) as u64
+    }
+}

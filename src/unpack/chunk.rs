@@ -1,0 +1,124 @@
+//! Some megabytes of whole members, inflated straight into one buffer.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::ByteSums;
+use crate::verdict::{Fault, Reason};
+
+/// A file found in an archive.
+#[derive(Debug)]
+pub struct Member {
+    /// The caller's number for the archive.
+    pub archive: usize,
+    /// Its place among the archive's entries.
+    pub position: usize,
+    pub name: String,
+    /// Unix seconds.
+    pub modified: i64,
+    pub content: Result<Content, Fault>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub range: Range<usize>,
+    pub sums: ByteSums,
+}
+
+pub struct Chunk {
+    pub members: Vec<Member>,
+    /// Initialised to its whole length, so that it can be read into.
+    buffer: Vec<u8>,
+    filled: usize,
+    target: usize,
+    /// Only one chunk at a time may grow far past its target, which bounds their sum.
+    oversize_turns: Arc<Semaphore>,
+    oversize_turn: Option<OwnedSemaphorePermit>,
+}
+
+impl Chunk {
+    /// A chunk that is full at about `target` bytes.
+    pub fn new(target: usize) -> Self {
+        Self::sharing(target, Arc::new(Semaphore::new(1)))
+    }
+
+    /// An empty chunk that takes turns with this one at holding a huge member.
+    pub fn sibling(&self) -> Self {
+        Self::sharing(self.target, self.oversize_turns.clone())
+    }
+
+    fn sharing(target: usize, oversize_turns: Arc<Semaphore>) -> Self {
+        let (members, buffer) = (Vec::new(), Vec::new());
+        Self { members, buffer, filled: 0, target, oversize_turns, oversize_turn: None }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.filled]
+    }
+
+    pub fn is_full(&self) -> bool {
+        const MEMBER_OVERHEAD: usize = 512;
+        self.filled + MEMBER_OVERHEAD * self.members.len() >= self.target
+    }
+
+    pub fn is_oversize(&self) -> bool {
+        self.oversize_turn.is_some()
+    }
+
+    pub fn clear(&mut self) {
+        self.members.clear();
+        self.filled = 0;
+        if self.is_oversize() {
+            self.buffer = Vec::new();
+            self.oversize_turn = None;
+        }
+    }
+
+    /// Appends all of `reader`. More than `limit` bytes is a fault, and a fault appends nothing.
+    pub fn append(&mut self, mut reader: impl Read, limit: usize) -> io::Result<Range<usize>> {
+        let (start, mut end) = (self.filled, self.filled);
+        while end - start <= limit {
+            if end == self.buffer.len() {
+                self.grow(start + limit + 1);
+            }
+            match reader.read(&mut self.buffer[end..])? {
+                0 => {
+                    self.filled = end;
+                    return Ok(start..end);
+                }
+                read => end += read,
+            }
+        }
+        Err(io::Error::other(too_large(limit)))
+    }
+
+    /// Takes the last `length` bytes back out.
+    pub(super) fn take_last(&mut self, length: usize) -> Vec<u8> {
+        self.filled -= length;
+        self.buffer[self.filled..][..length].to_vec()
+    }
+
+    fn grow(&mut self, at_most: usize) {
+        const STEP: usize = 1 << 20;
+        let usual = self.target + self.target / 2;
+        let length = (self.buffer.len() + STEP).min(at_most);
+        if length > usual && !self.is_oversize() {
+            let turn = self.oversize_turns.clone().acquire_owned();
+            self.oversize_turn = futures::executor::block_on(turn).ok();
+        }
+        // Reserved pages cost nothing until they are touched, and spare the copies of doubling.
+        let capacity = if length > usual { at_most } else { usual };
+        self.buffer.reserve_exact(capacity - self.buffer.len());
+        self.buffer.resize(length, 0);
+    }
+}
+
+pub(super) fn too_large(limit: usize) -> Fault {
+    Reason::Limit.because(format!(
+        "it is larger than {}; raise limits.member_size, and --memory to eight times that",
+        bytesize::ByteSize(limit as u64)
+    ))
+}
