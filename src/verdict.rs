@@ -5,20 +5,22 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// How much a fault costs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
+    #[default]
     Archive,
     File,
     Record,
     Row,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     GzipCrc,
     Truncated,
+    #[default]
     BadArchive,
     Limit,
     Checksum,
@@ -78,5 +80,30 @@ impl Fault {
     pub fn showing(self, bytes: &[u8]) -> Self {
         const MOST_BYTES: usize = 4096;
         Self { bytes: Some(bytes[..bytes.len().min(MOST_BYTES)].to_vec()), ..self }
+    }
+}
+
+/// What became of a file's records and rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub records: u64,
+    pub records_loaded: u64,
+    pub records_rejected: u64,
+    /// By `source.unknown`, or by a choice of items.
+    pub records_ignored: u64,
+    /// In the records that loaded.
+    pub rows: u64,
+    pub rows_loaded: u64,
+    pub rows_rejected: u64,
+    /// Loaded, though they fail a check whose action is `warn`.
+    pub rows_warned: u64,
+    /// Out of range, and loaded as NULL.
+    pub values_nulled: u64,
+}
+
+impl Tally {
+    pub fn adds_up(&self) -> bool {
+        self.records == self.records_loaded + self.records_rejected + self.records_ignored
+            && self.rows == self.rows_loaded + self.rows_rejected
     }
 }

@@ -95,6 +95,13 @@ impl Chunk {
         Err(io::Error::other(too_large(limit)))
     }
 
+    /// Forgets the last member, if it is `unwanted`.
+    pub fn drop_last_if(&mut self, unwanted: impl FnOnce(&Member) -> bool) {
+        if let Some(Member { content: Ok(content), .. }) = self.members.pop_if(|member| unwanted(member)) {
+            self.filled = content.range.start;
+        }
+    }
+
     /// Takes the last `length` bytes back out.
     pub(super) fn take_last(&mut self, length: usize) -> Vec<u8> {
         self.filled -= length;
@@ -111,7 +118,7 @@ impl Chunk {
         }
         // Reserved pages cost nothing until they are touched, and spare the copies of doubling.
         let capacity = if length > usual { at_most } else { usual };
-        self.buffer.reserve_exact(capacity - self.buffer.len());
+        self.buffer.reserve_exact(capacity.saturating_sub(self.buffer.len()));
         self.buffer.resize(length, 0);
     }
 }

@@ -101,7 +101,7 @@ impl Unpacker<'_> {
 
     fn check_count(&self, entries: usize) -> Result<(), Fault> {
         if entries > self.member_count {
-            let detail = format!("it has over {} members; raise limits.members", self.member_count);
+            let detail = format!("it has over {} members; raise limits.members, and --memory to 4 KiB for each", self.member_count);
             return Err(Reason::Limit.because(detail));
         }
         Ok(())

@@ -1,0 +1,127 @@
+//! The named facts of a file, from its header, its trailer or its name.
+
+use std::fmt;
+
+use super::{Input, time};
+use crate::spec::{CALENDAR, SECOND, parse_time};
+use crate::verdict::{Fault, Reason};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Number(i128),
+    Text(String),
+}
+
+impl Value {
+    pub fn number<T: TryFrom<i128>>(&self) -> Option<T> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Text(text) => text.parse().ok(),
+        }?
+        .try_into()
+        .ok()
+    }
+
+    /// Reads a time by `unix_seconds`, `unix_millis` or a strftime pattern.
+    pub(super) fn time(&self, format: Option<&str>, input: &Input, period: u32) -> Result<i64, Fault> {
+        let (zone, latest) = (input.spec.zone(), input.latest_start(period));
+        let since_1970 = |unit| {
+            let time = self.number().and_then(|count: i64| count.checked_mul(unit));
+            time.ok_or_else(|| format!("{self} is not a time"))
+        };
+        let time = match (format, self) {
+            (Some("unix_seconds"), _) | (None, Self::Number(_)) => since_1970(SECOND),
+            (Some("unix_millis"), _) => since_1970(SECOND / 1000),
+            (Some(pattern), _) => parse_time(&self.to_string(), pattern, zone, latest),
+            (None, Self::Text(text)) => time::parse(text, zone, latest),
+        };
+        time.map_err(|detail| Reason::BadTime.because(detail))
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+pub struct Parts<'a> {
+    input: &'a Input<'a>,
+    /// Of two with one name, the later counts.
+    values: Vec<(&'a str, Value)>,
+    time_format: Option<&'a str>,
+}
+
+impl<'a> Parts<'a> {
+    /// The groups of `source.name_pattern`.
+    pub fn of_name(input: &'a Input<'a>) -> Result<Self, Fault> {
+        let source = &input.spec.settings.source;
+        let mut parts = Self { input, values: Vec::new(), time_format: source.name_time.as_deref() };
+        let Some(pattern) = &source.name_pattern else { return Ok(parts) };
+        let path = &input.member.name;
+        let found = (pattern.captures(path).or_else(|| pattern.captures(crate::spec::base_name(path))))
+            .ok_or_else(|| Reason::BadHeader.because("its name does not match source.name_pattern"))?;
+        for (name, text) in source.name_groups().filter_map(|name| Some((name, found.name(name)?.as_str()))) {
+            let is_number = name != "time" && text.bytes().all(|byte| byte.is_ascii_digit());
+            let number = text.parse().ok().filter(|_| is_number);
+            parts.values.push((name, number.map_or_else(|| Value::Text(text.into()), Value::Number)));
+        }
+        Ok(parts)
+    }
+
+    pub fn add(&mut self, name: &'a str, value: Value, time_format: Option<&'a str>) {
+        if name == "time" {
+            self.time_format = time_format;
+        }
+        self.values.push((name, value));
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.values.iter().rfind(|part| part.0 == name).map(|part| &part.1)
+    }
+
+    pub fn number<T: TryFrom<i128>>(&self, name: &str) -> Result<Option<T>, Fault> {
+        let number = |value: &Value| value.number().ok_or_else(|| Reason::BadHeader.because(format!("its {name} is `{value}`")));
+        self.get(name).map(number).transpose()
+    }
+
+    pub fn station(&self) -> Option<String> {
+        self.get("station").map(Value::to_string)
+    }
+
+    pub fn period(&self) -> Result<Option<u32>, Fault> {
+        match self.number("period")?.or(self.input.spec.settings.source.period) {
+            Some(0) => Err(Reason::BadHeader.because("its period is 0")),
+            period => Ok(period),
+        }
+    }
+
+    pub fn start(&self, period: u32) -> Result<Option<i64>, Fault> {
+        if let Some(time) = self.get("time") {
+            return time.time(self.time_format, self.input, period).map(Some);
+        }
+        if self.get("year").is_none() {
+            return Ok(None);
+        }
+        let numbers = CALENDAR.map(|name| self.get(name).map_or(0, |value| value.number().unwrap_or(u32::MAX)));
+        let [year, month, day, hour, minute, second] = numbers;
+        let local = time::calendar([if year < 100 { 2000 + year } else { year }, month, day], [hour, minute, second]);
+        let local = local.ok_or_else(|| format!("{year}-{month}-{day} {hour}:{minute}:{second} is not a time"));
+        let time = local.and_then(|local| self.input.spec.zone().resolve(local, self.input.latest_start(period)));
+        time.map(Some).map_err(|detail| Reason::BadTime.because(detail))
+    }
+
+    /// The values of the parts that `source.identity` names, as a JSON array.
+    pub fn identity(&self, file: &super::File) -> Option<String> {
+        let value = |name: &String| match name.as_str() {
+            "station" => file.station.clone(),
+            "time" => file.start.map(|start| start.to_string()),
+            name => self.get(name).map(Value::to_string),
+        };
+        let names = self.input.spec.identity()?;
+        Some(serde_json::Value::from_iter(names.iter().map(value)).to_string())
+    }
+}

@@ -1,0 +1,127 @@
+//! Times and durations, as equipment and spreadsheets spell them.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
+use regex::Regex;
+
+use crate::spec::{SECOND, Zone};
+use crate::verdict::{Fault, Reason};
+
+/// The years 1900 to 9999, less a day, which every reader of the lake can show.
+pub const CALENDAR_RANGE: Range<i64> = -2_208_988_800 * SECOND..253_402_214_400 * SECOND;
+
+pub fn check(time: i64, latest: i64, zone: Zone) -> Result<(), Fault> {
+    if !CALENDAR_RANGE.contains(&time) {
+        Err(Reason::BadTime.because("its time is outside the years 1900 to 9999"))
+    } else if time > latest {
+        Err(Reason::BadTime.because(format!("{} is further ahead than source.max_ahead", zone.show(time))))
+    } else {
+        Ok(())
+    }
+}
+
+static TIME: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?xi-u) ^ (?:
+            (?<year>\d{4}) [-/.]? (?<month>\d\d?) [-/.]? (?<day>\d\d?)
+          | (?<first>\d\d?|[a-z]{3,9}) (?<mark>[-/.\ ]) (?<second>\d\d?|[a-z]{3,9}) [-/.,\ ]+ (?<last>\d{4}) )
+        (?: [T\ _.,-]* (?<hour>\d\d?) (?: :? (?<minute>\d\d) (?: :? (?<seconds>\d\d) (?: [.,] (?<fraction>\d+) )? )? )? )?
+        \ * (?<half>AM|PM)?
+        \ * (?<zone> Z | UTC | (?<sign>[-+]) (?<hours>\d\d) (?: :? (?<minutes>\d\d) (?: :00 )? )? )? $";
+    Regex::new(pattern).expect("the pattern is a constant")
+});
+
+/// Reads a time without a pattern. One without an offset is in `zone`; see [`Zone::resolve`].
+pub fn parse(text: &str, zone: Zone, latest: i64) -> Result<i64, String> {
+    let unlike = || format!("`{text}` is not a time like 2026-03-02T09:00:00+09:00");
+    let parts = TIME.captures(text.trim()).ok_or_else(unlike)?;
+    let word = |name| parts.name(name).map(|part| part.as_str());
+    let number = |name| word(name).and_then(|digits| digits.parse::<u32>().ok());
+    let named_month = |name| Some(word(name)?.parse::<chrono::Month>().ok()?.number_from_month());
+
+    let (month, day) = match (number("first"), number("second")) {
+        (None, None) => (number("month"), number("day")),
+        (None, day) => (named_month("first"), day),
+        (day, None) => (named_month("second"), day),
+        (Some(day), Some(month)) if day > 12 || day == month || word("mark") == Some(".") => (Some(month), Some(day)),
+        (Some(month), Some(day)) if day > 12 => (Some(month), Some(day)),
+        _ => return Err(format!("`{text}` could be day first or month first; give its pattern in the spec")),
+    };
+    let hour = number("hour").unwrap_or(0);
+    let hour = word("half").map_or(hour, |half| hour % 12 + if half.eq_ignore_ascii_case("PM") { 12 } else { 0 });
+    let millis = word("fraction").and_then(|digits| format!("{digits:0<3}")[..3].parse().ok()).unwrap_or(0);
+    let clock = [hour, number("minute").unwrap_or(0), number("seconds").unwrap_or(0)];
+    let date = number("year").or(number("last")).zip(month).zip(day);
+    let local = date.and_then(|((year, month), day)| calendar([year, month, day], clock)).ok_or_else(unlike)?;
+    let local = local + TimeDelta::milliseconds(millis);
+    if word("zone").is_none() {
+        return zone.resolve(local, latest);
+    }
+    let offset = i64::from(number("hours").unwrap_or(0) * 3600 + number("minutes").unwrap_or(0) * 60) * SECOND;
+    Ok(local.and_utc().timestamp_micros() - if word("sign") == Some("-") { -offset } else { offset })
+}
+
+/// 24:00:00 is the end of the day.
+pub fn calendar([year, month, day]: [u32; 3], [hour, minute, second]: [u32; 3]) -> Option<NaiveDateTime> {
+    let date = NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day)?;
+    match (hour, minute, second) {
+        (24, 0, 0) => date.succ_opt()?.and_hms_opt(0, 0, 0),
+        _ => date.and_hms_opt(hour, minute, second),
+    }
+}
+
+/// The seconds of an ISO 8601 duration such as `PT15M`, or of a bare number.
+pub fn seconds(text: &str) -> Result<u32, String> {
+    static DURATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)^(?:P(?:0+Y)?(?:0+M)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)(?:\.0+)?S)?)?|(\d+)(?:\.0+)?)$")
+            .expect("the pattern is a constant")
+    });
+    let total = DURATION.captures(text.trim()).and_then(|parts| {
+        parts.iter().skip(1).zip([86_400, 3600, 60, 1, 1]).try_fold(0u32, |total, (part, unit)| {
+            let count = part.map_or(Some(0), |part| part.as_str().parse::<u32>().ok())?;
+            total.checked_add(count.checked_mul(unit)?)
+        })
+    });
+    total.filter(|&total| total > 0).ok_or_else(|| format!("`{text}` is not a duration like PT900S"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BERLIN: Zone = Zone(chrono_tz::Europe::Berlin);
+
+    #[test]
+    fn one_time_in_many_spellings() {
+        for text in [
+            "2026-03-14T13:00:00Z",
+            "2026-03-14T14:00:00.000+01:00",
+            "2026-03-14T08:00:00-05:00:00",
+            "20260314150000+0200",
+            "20260314.1400",
+            "2026/3/14 14:00",
+            "14.03.2026 14:00",
+            "3/14/2026 2:00:00 PM",
+            "14-Mar-2026 14:00",
+            "March 14, 2026 14:00",
+        ] {
+            assert_eq!(parse(text, BERLIN, 0), Ok(1_773_493_200 * SECOND), "{text}");
+        }
+        assert!(parse("02/03/2026 14:00", BERLIN, 0).unwrap_err().contains("day first or month first"));
+    }
+
+    #[test]
+    fn a_repeated_hour_is_the_later_one_only_if_the_file_was_written_after_it() {
+        let (earlier, later) = (1_792_886_400 * SECOND, 1_792_890_000 * SECOND);
+        assert_eq!(parse("2026-10-25 02:00", BERLIN, later - 1), Ok(earlier));
+        assert_eq!(parse("2026-10-25 02:00", BERLIN, later), Ok(later));
+        assert!(parse("2026-03-29 02:30", BERLIN, 0).unwrap_err().contains("skip"));
+    }
+
+    #[test]
+    fn durations() {
+        assert_eq!(["PT900S", "PT15M", "P1DT1H", "900"].map(|text| seconds(text).unwrap()), [900, 900, 90_000, 900]);
+        assert!(["PT", "P1M", "PT0S", "soon", "PT99999999999S"].iter().all(|text| seconds(text).is_err()));
+    }
+}

@@ -1,0 +1,64 @@
+//! Quarantine entries, a few for each archive, item and reason, however much is rejected.
+
+use std::collections::BTreeMap;
+
+use crate::lake::ledger::{Entry, FileRow};
+use crate::rules::Rejection;
+use crate::verdict::{Fault, Level, Reason};
+
+const EXAMPLES: usize = 10;
+
+#[derive(Default)]
+pub struct Piles {
+    /// By source, archive, item, level and reason.
+    piles: BTreeMap<(usize, i64, Option<String>, Level, Reason), Vec<Entry>>,
+    /// Roughly what the entries take.
+    pub bytes: usize,
+}
+
+impl Piles {
+    pub fn add(&mut self, source: usize, file: &FileRow, rejection: &Rejection, evidence: &dyn Fn(usize) -> Fault) {
+        let Rejection { item, level, reason, count, .. } = *rejection;
+        let pile = self.piles.entry((source, file.archive_id, item.map(String::from), level, reason)).or_default();
+        let mut left = count as u64;
+        while left > 0 && pile.len() <= EXAMPLES {
+            let Fault { detail, offset, bytes, .. } = evidence(count - left as usize);
+            self.bytes += 600 + bytes.as_ref().map_or(0, Vec::len);
+            pile.push(Entry {
+                level,
+                reason,
+                count: 1,
+                detail,
+                archive: file.archive.clone(),
+                member: Some(file.member.clone()),
+                station: file.station.clone(),
+                item: item.map(String::from),
+                offset,
+                bytes,
+                ts: file.ts,
+                file_id: Some(file.file_id),
+                file_ids: vec![file.file_id],
+                counts: vec![1],
+                archive_id: file.archive_id,
+                ..Entry::default()
+            });
+            left -= 1;
+        }
+        let Some(last) = pile.last_mut().filter(|_| left > 0) else { return };
+        last.count += left;
+        // Threads take turns here, so a file's share is one of the last few.
+        match last.file_ids.iter().rev().take(64).position(|&id| id == file.file_id) {
+            Some(from_end) => last.counts.iter_mut().nth_back(from_end).into_iter().for_each(|count| *count += left),
+            None => {
+                last.file_ids.push(file.file_id);
+                last.counts.push(left);
+                self.bytes += 32;
+            }
+        }
+    }
+
+    /// Each with the source that it came from.
+    pub fn into_entries(self) -> impl Iterator<Item = (usize, Entry)> {
+        self.piles.into_iter().flat_map(|(key, pile)| pile.into_iter().map(move |entry| (key.0, entry)))
+    }
+}

@@ -1,0 +1,59 @@
+//! Decodes a file or archive as a run would, but without a lake.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::format::{self, File};
+use crate::rules::{Input, Rules, Sink};
+use crate::spec::Spec;
+use crate::unpack::{Archive, Chunk, Halt, Map, Member, Unpacker};
+use crate::verdict::{Fault, Tally};
+
+/// Is told of each file before its rows.
+pub trait Observer: Sink {
+    fn file(&mut self, member: &Member, file: &File, bytes: &[u8]) -> Result<()>;
+    fn tally(&mut self, tally: Tally);
+}
+
+pub struct Trial<'a> {
+    spec: &'a Spec,
+    rules: Rules<'a>,
+    memory: usize,
+    latest: i64,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(spec: &'a Spec, memory: usize, now: i64) -> Result<Self> {
+        let latest = now.saturating_add(spec.settings.source.max_ahead.0.as_micros().try_into().unwrap_or(i64::MAX));
+        Ok(Self { spec, rules: Rules::new(spec, &BTreeMap::new())?, memory, latest })
+    }
+
+    /// Returns how many members the spec does not want, or what is wrong with the archive.
+    pub fn read(&self, path: &Path, wanted: &dyn Fn(&str) -> bool, observer: &mut dyn Observer) -> Result<Result<u64, Fault>> {
+        let unreadable = |error| Error::Usage(format!("cannot read {}: {error}", path.display()));
+        let file = std::fs::File::open(path).map_err(unreadable)?;
+        let (map, metadata) = (Map::new(&file).map_err(unreadable)?, file.metadata()?);
+        let modified = std::os::unix::fs::MetadataExt::mtime(&metadata);
+        let archive = Archive { number: 0, name: &path.to_string_lossy(), modified, bytes: map.bytes() };
+        let (member_size, member_count) = super::load::member_limits(self.spec, self.memory);
+        let unpacker = Unpacker { source: &self.spec.settings.source, member_size, member_count };
+        let unpacked = unpacker.unpack(&archive, &mut Chunk::new(4 << 20), &mut |chunk, _| {
+            for member in chunk.members.iter().filter(|member| wanted(&member.name)) {
+                let framed = format::read(self.spec, chunk.bytes(), std::slice::from_ref(member), self.latest);
+                let bytes = member.content.as_ref().map_or(&[][..], |content| &chunk.bytes()[content.range.clone()]);
+                observer.file(member, &framed.files[0], bytes)?;
+                let tallies = self.rules.apply(Input { chunk: chunk.bytes(), framed: &framed, file_ids: &[0] }, observer)?;
+                observer.tally(tallies[0]);
+            }
+            chunk.clear();
+            map.release();
+            Ok(())
+        });
+        match unpacked {
+            Ok(ignored) => Ok(Ok(ignored)),
+            Err(Halt::Damaged(fault)) => Ok(Err(fault)),
+            Err(Halt::Caller(error)) => Err(error),
+        }
+    }
+}

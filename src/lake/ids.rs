@@ -1,0 +1,96 @@
+//! Numbers that are never given twice in a lake, and sets of them.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::Mutex;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::Storage;
+use crate::error::Result;
+use crate::runtime::lock;
+
+const BLOCK: i64 = 1 << 24;
+
+/// Gives out rising ids from blocks that it claims in storage, so that writers need not agree on
+/// anything before they write rows.
+pub struct Ids {
+    storage: Storage,
+    free: Mutex<Range<i64>>,
+}
+
+impl Ids {
+    /// The blocks below `next_block` are known to be taken.
+    pub fn new(storage: &Storage, next_block: i64) -> Self {
+        Self { storage: storage.clone(), free: Mutex::new(next_block * BLOCK..next_block * BLOCK) }
+    }
+
+    /// At most a block's worth.
+    pub fn take(&self, count: usize) -> Result<Range<i64>> {
+        let mut free = lock(&self.free);
+        while free.end - free.start < count as i64 {
+            let claimed = self.storage.create(&format!("_steps/ids/{}", free.end / BLOCK), uuid::Uuid::new_v4().to_string().into())?;
+            *free = if claimed { free.end.max(1) } else { free.end + BLOCK }..free.end + BLOCK;
+        }
+        free.start += count as i64;
+        Ok(free.start - count as i64..free.start)
+    }
+
+    pub fn next_block(&self) -> i64 {
+        lock(&self.free).end / BLOCK
+    }
+
+    pub fn skip_to(&self, next_block: i64) {
+        let mut free = lock(&self.free);
+        if free.is_empty() && free.end < next_block * BLOCK {
+            *free = next_block * BLOCK..next_block * BLOCK;
+        }
+    }
+}
+
+/// Ids or times, as sorted ranges that do not touch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct IdSet(Vec<(i64, i64)>);
+
+impl IdSet {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = RangeInclusive<i64>> {
+        self.0.iter().map(|&(first, last)| first..=last)
+    }
+
+    fn reaching(&self, id: i64) -> Option<(i64, i64)> {
+        self.0.get(self.0.partition_point(|range| range.1 < id)).copied()
+    }
+
+    pub fn contains(&self, id: i64) -> bool {
+        self.touches(id..=id)
+    }
+
+    pub fn touches(&self, ids: RangeInclusive<i64>) -> bool {
+        self.reaching(*ids.start()).is_some_and(|(first, _)| first <= *ids.end())
+    }
+
+    pub fn covers(&self, ids: RangeInclusive<i64>) -> bool {
+        self.reaching(*ids.start()).is_some_and(|(first, last)| first <= *ids.start() && *ids.end() <= last)
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        self.ranges().chain(other.ranges()).collect()
+    }
+}
+
+impl FromIterator<RangeInclusive<i64>> for IdSet {
+    fn from_iter<I: IntoIterator<Item = RangeInclusive<i64>>>(ranges: I) -> Self {
+        let ranges = ranges.into_iter().filter(|range| !range.is_empty()).map(RangeInclusive::into_inner).sorted_unstable();
+        Self(ranges.coalesce(|a, b| if b.0 <= a.1.saturating_add(1) { Ok((a.0, a.1.max(b.1))) } else { Err((a, b)) }).collect())
+    }
+}
+
+impl FromIterator<i64> for IdSet {
+    fn from_iter<I: IntoIterator<Item = i64>>(ids: I) -> Self {
+        ids.into_iter().map(|id| id..=id).collect()
+    }
+}

@@ -1,0 +1,102 @@
+//! Parquet's two bit-level encodings: the RLE and bit-packing hybrid, and DELTA_BINARY_PACKED.
+
+/// Values in a miniblock. That many fill whole bytes at any width.
+const GROUP: usize = 32;
+
+pub fn width_of(greatest: u64) -> usize {
+    (u64::BITS - greatest.leading_zeros()) as usize
+}
+
+fn varint(mut number: u64, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+fn zigzag(number: i64, out: &mut Vec<u8>) {
+    varint((number << 1 ^ number >> 63) as u64, out);
+}
+
+/// The hybrid encoding of values that come with their counts.
+pub fn runs(runs: impl Iterator<Item = (u32, usize)>, width: usize, out: &mut Vec<u8>) {
+    for (value, count) in runs.filter(|run| run.1 > 0) {
+        varint((count as u64) << 1, out);
+        out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
+    }
+}
+
+/// The hybrid encoding: all as runs or all packed, whichever is shorter.
+pub fn hybrid(values: &[u32], width: usize, out: &mut Vec<u8>) {
+    let changes = values.iter().zip(values.iter().skip(1)).filter(|(a, b)| a != b).count();
+    if changes * (8 + width.next_multiple_of(8)) <= values.len() * width {
+        return runs(values.chunk_by(PartialEq::eq).map(|run| (run[0], run.len())), width, out);
+    }
+    let eights = values.len().div_ceil(8);
+    varint((eights as u64) << 1 | 1, out);
+    let end = out.len() + eights * width;
+    for values in values.chunks(GROUP) {
+        let mut group = [0; GROUP];
+        group.iter_mut().zip(values).for_each(|(wide, &value)| *wide = value.into());
+        pack(&group, width, out);
+    }
+    out.truncate(end);
+}
+
+/// The hybrid encoding of `count` bits that are packed already.
+pub fn bitmap(bytes: &[u8], count: usize, out: &mut Vec<u8>) {
+    varint((count.div_ceil(8) as u64) << 1 | 1, out);
+    out.extend_from_slice(&bytes[..count.div_ceil(8)]);
+}
+
+/// DELTA_BINARY_PACKED, in blocks of 128 with four miniblocks, as every writer makes them.
+pub fn deltas(values: &[i64], out: &mut Vec<u8>) {
+    const BLOCK: usize = 4 * GROUP;
+    [BLOCK, 4, values.len()].into_iter().for_each(|number| varint(number as u64, out));
+    zigzag(values.first().copied().unwrap_or(0), out);
+    for (before, block) in values.chunks(BLOCK).zip(values.get(1..).unwrap_or_default().chunks(BLOCK)) {
+        let differences = || block.iter().zip(before).map(|(value, before)| value.wrapping_sub(*before));
+        let least = differences().min().unwrap_or(0);
+        let mut groups = [[0; GROUP]; 4];
+        for (slot, difference) in groups.as_flattened_mut().iter_mut().zip(differences()) {
+            *slot = difference.wrapping_sub(least) as u64;
+        }
+        let widths = groups.each_ref().map(|group| width_of(group.iter().fold(0, |all, value| all | value)));
+        zigzag(least, out);
+        out.extend(widths.map(|width| width as u8));
+        groups.iter().zip(widths).for_each(|(group, width)| pack(group, width, out));
+    }
+}
+
+/// Appends `4 * width` bytes, the lowest bits first.
+fn pack(group: &[u64; GROUP], width: usize, out: &mut Vec<u8>) {
+    // With a constant width the loop unrolls into shifts by constants.
+    macro_rules! unrolled {
+        ($($width:literal)*) => {
+            match width {
+                0 => {}
+                $($width => pack_at(group, $width, out),)*
+                _ => pack_at(group, width, out),
+            }
+        };
+    }
+    unrolled!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33);
+}
+
+#[inline(always)]
+fn pack_at(group: &[u64; GROUP], width: usize, out: &mut Vec<u8>) {
+    let mut words = [[0; 8]; GROUP + 1];
+    let (mut word, mut filled, mut done) = (0u64, 0, 0);
+    for &value in group {
+        word |= value << filled;
+        filled += width;
+        if filled >= 64 {
+            words[done] = word.to_le_bytes();
+            (filled, done) = (filled - 64, done + 1);
+            word = if filled == 0 { 0 } else { value >> (width - filled) };
+        }
+    }
+    words[done] = word.to_le_bytes();
+    out.extend_from_slice(&words.as_flattened()[..4 * width]);
+}

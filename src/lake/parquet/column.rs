@@ -1,0 +1,141 @@
+//! One column of a row group: its levels and values as one page, after any dictionary.
+
+use std::cell::RefCell;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray};
+use arrow::compute::{cast, filter, max, max_string, min, min_string};
+use arrow::datatypes::{DataType, Int32Type, Int64Type};
+use parquet::basic::{Compression, Encoding as Method};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::Statistics;
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+
+use super::{Window, bits, values};
+use crate::error::Result;
+use crate::lake::stats::has_stats;
+use crate::spec::{Column, Encoding, Kind};
+
+pub fn encode(column: &Column, descriptor: &ColumnDescPtr, array: &ArrayRef, encoding: Encoding) -> Result<(Window, ColumnChunkMetaData)> {
+    let mut page = Vec::new();
+    let (count, values, repeats) = match array.as_run_opt::<Int32Type>() {
+        Some(runs) if column.kind != Kind::Boolean && runs.values().null_count() == 0 => {
+            let ends = runs.run_ends().sliced_values().map(|end| end as usize);
+            let repeats: Vec<_> = ends.scan(0, |start, end| Some(end - std::mem::replace(start, end))).collect();
+            levels(&mut page, |out| bits::runs([(1, array.len())].into_iter(), 1, out));
+            (array.len(), runs.values_slice(), Some(repeats))
+        }
+        _ if column.array => {
+            let (count, elements) = list_levels(array.as_list(), &mut page)?;
+            (count, without_nulls(&elements)?, None)
+        }
+        _ => {
+            let array = cast(array, column.element().data_type())?;
+            levels(&mut page, |out| match array.nulls().filter(|nulls| (1..nulls.len()).contains(&nulls.null_count())) {
+                Some(nulls) => bits::bitmap(&nulls.inner().sliced(), array.len(), out),
+                None => bits::runs([((array.null_count() == 0).into(), array.len())].into_iter(), 1, out),
+            });
+            (array.len(), without_nulls(&array)?, None)
+        }
+    };
+    let values::Values { method, dictionary } = values::encode(column, &values, repeats.as_deref(), encoding, &mut page);
+
+    // Packed deltas are as good as incompressible.
+    let zstd = method != Method::DELTA_BINARY_PACKED;
+    let finish = |bytes: Vec<u8>| if zstd { compress(&bytes) } else { Ok(bytes) };
+    let mut sink = TrackedWrite::new(Vec::new());
+    let mut pages = SerializedPageWriter::new(&mut sink);
+    let (mut uncompressed, mut metadata) = (0, ColumnChunkMetaData::builder(descriptor.clone()));
+    if let Some((entries, count)) = dictionary {
+        let (size, num_values) = (entries.len(), count as u32);
+        let page = Page::DictionaryPage { buf: finish(entries)?.into(), num_values, encoding: Method::PLAIN, is_sorted: false };
+        uncompressed += pages.write_page(CompressedPage::new(page, size))?.uncompressed_size;
+        metadata = metadata.set_dictionary_page_offset(Some(0));
+    }
+    let (size, num_values, def_level_encoding, rep_level_encoding) = (page.len(), count as u32, Method::RLE, Method::RLE);
+    let page = Page::DataPage { buf: finish(page)?.into(), num_values, encoding: method, def_level_encoding, rep_level_encoding, statistics: None };
+    let written = pages.write_page(CompressedPage::new(page, size))?;
+    if let Some(statistics) = has_stats(column).then(|| statistics(&values, array.null_count())).transpose()?.flatten() {
+        metadata = metadata.set_statistics(statistics);
+    }
+    let mut bytes = sink.into_inner()?;
+    bytes.shrink_to_fit();
+    let metadata = metadata
+        .set_compression(if zstd { Compression::ZSTD(Default::default()) } else { Compression::UNCOMPRESSED })
+        .set_encodings(vec![Method::PLAIN, Method::RLE, method])
+        .set_num_values(count as i64)
+        .set_data_page_offset(written.offset as i64)
+        .set_total_compressed_size(bytes.len() as i64)
+        .set_total_uncompressed_size((uncompressed + written.uncompressed_size) as i64);
+    Ok((Window { start: 0, bytes: bytes.into() }, metadata.build()?))
+}
+
+/// Levels go into a page behind their length.
+fn levels(page: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let start = page.len();
+    page.extend_from_slice(&[0; 4]);
+    write(page);
+    let length = (page.len() - start - 4) as u32;
+    page[start..start + 4].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Returns the number of levels, and the elements that they stand for.
+fn list_levels(lists: &ListArray, page: &mut Vec<u8>) -> Result<(usize, ArrayRef)> {
+    const NO_LIST: u32 = 0;
+    const EMPTY_LIST: u32 = 1;
+    const NULL_ELEMENT: u32 = 2;
+    const ELEMENT: u32 = 3;
+    let elements = lists.values();
+    let mut used = arrow::array::BooleanBufferBuilder::new(elements.len());
+    let mut continues = arrow::array::BooleanBufferBuilder::new(elements.len());
+    let mut defined = Vec::with_capacity(elements.len());
+    for (row, range) in lists.offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize).enumerate() {
+        continues.append(false);
+        if lists.is_null(row) || range.is_empty() {
+            defined.push(if lists.is_null(row) { NO_LIST } else { EMPTY_LIST });
+            continue;
+        }
+        continues.append_n(range.len() - 1, true);
+        used.append_n(range.start - used.len(), false);
+        used.append_n(range.len(), true);
+        match elements.nulls() {
+            Some(nulls) => defined.extend(range.map(|place| if nulls.is_null(place) { NULL_ELEMENT } else { ELEMENT })),
+            None => defined.resize(defined.len() + range.len(), ELEMENT),
+        }
+    }
+    used.append_n(elements.len() - used.len(), false);
+    levels(page, |out| bits::bitmap(continues.as_slice(), defined.len(), out));
+    levels(page, |out| bits::hybrid(&defined, 2, out));
+    Ok((defined.len(), filter(elements, &used.finish().into())?))
+}
+
+fn without_nulls(array: &ArrayRef) -> Result<ArrayRef> {
+    let present = array.nulls().map(|nulls| BooleanArray::from(nulls.inner().clone()));
+    Ok(present.map_or(Ok(array.clone()), |present| filter(array, &present))?)
+}
+
+fn statistics(values: &ArrayRef, nulls: usize) -> Result<Option<Statistics>> {
+    const LONGEST_TEXT: usize = 1024;
+    let nulls = Some(nulls as u64);
+    if let Some(texts) = values.as_string_opt::<i32>() {
+        let bounds = [min_string(texts), max_string(texts)];
+        let [least, greatest] = bounds.map(|text| text.map(Into::into));
+        let is_short = bounds.iter().flatten().all(|text| text.len() <= LONGEST_TEXT);
+        return Ok(is_short.then(|| Statistics::byte_array(least, greatest, None, nulls, false)));
+    }
+    let numbers = cast(values, &DataType::Int64)?;
+    let numbers = numbers.as_primitive::<Int64Type>();
+    Ok(Some(Statistics::int64(min(numbers), max(numbers), None, nulls, false)))
+}
+
+fn compress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+    thread_local! {
+        static ZSTD: RefCell<zstd::zstd_safe::CCtx<'static>> = RefCell::default();
+    }
+    ZSTD.with_borrow_mut(|context| {
+        let mut packed = Vec::with_capacity(zstd::zstd_safe::compress_bound(bytes.len()));
+        context.compress(&mut packed, bytes, 1).map_err(|code| std::io::Error::other(zstd::zstd_safe::get_error_name(code)))?;
+        Ok(packed)
+    })
+}

@@ -1,0 +1,128 @@
+//! The least and greatest values of a file or row group, and the filters that they rule out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use chrono::{DateTime, SecondsFormat};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::IdSet;
+use crate::spec::{Column, Kind, Schema};
+
+/// Statistics cost a pass over the values, so only columns that queries prune by have them.
+pub fn has_stats(column: &Column) -> bool {
+    let pruned_by = "ts station file_id archive archive_id entry_id modified step started ended";
+    pruned_by.split(' ').any(|name| name == column.name)
+        && matches!((column.kind, column.array), (Kind::Long | Kind::Timestamp | Kind::String, false))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Bound {
+    Number(i64),
+    Text(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bounds {
+    /// `None` if every value is NULL.
+    pub range: Option<(Bound, Bound)>,
+    pub nulls: u64,
+}
+
+/// By column. Nothing is known of a column that is absent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stats(pub BTreeMap<String, Bounds>);
+
+impl Stats {
+    pub fn merge(mut self, other: Self) -> Self {
+        self.0.retain(|column, bounds| {
+            let Some(more) = other.0.get(column) else { return false };
+            let ranges = bounds.range.take().into_iter().chain(more.range.clone());
+            bounds.range = ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+            bounds.nulls += more.nulls;
+            true
+        });
+        self
+    }
+
+    pub fn numbers(&self, column: &str) -> Option<RangeInclusive<i64>> {
+        match self.0.get(column)?.range {
+            Some((Bound::Number(least), Bound::Number(greatest))) => Some(least..=greatest),
+            _ => None,
+        }
+    }
+
+    /// Whether every row surely has one of `ids` in `column`.
+    pub fn within(&self, column: &str, ids: &IdSet) -> bool {
+        self.numbers(column).is_some_and(|range| ids.covers(range) && self.0[column].nulls == 0)
+    }
+
+    /// As the Delta log has them. Its times stop at milliseconds.
+    pub fn to_json(&self, rows: u64, schema: &Schema) -> String {
+        let mut json = json!({"numRecords": rows, "minValues": {}, "maxValues": {}, "nullCount": {}});
+        for (name, bounds) in &self.0 {
+            let is_time = schema.column(name).is_some_and(|column| column.kind == Kind::Timestamp);
+            let value = |bound: &Bound, round_up: i64| match bound {
+                Bound::Number(time) if is_time => {
+                    json!(DateTime::from_timestamp_micros(time.saturating_add(round_up)).map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true)))
+                }
+                other => json!(other),
+            };
+            if let Some((least, greatest)) = &bounds.range {
+                (json["minValues"][name], json["maxValues"][name]) = (value(least, 0), value(greatest, 999));
+            }
+            json["nullCount"][name] = bounds.nulls.into();
+        }
+        json.to_string()
+    }
+
+    /// Also returns the number of rows.
+    pub fn from_json(json: &str, columns: &[&Column]) -> (u64, Self) {
+        let json: Value = serde_json::from_str(json).unwrap_or_default();
+        let rows = json["numRecords"].as_u64().unwrap_or(0);
+        let bounds = |column: &&Column| {
+            // Other writers cut a greatest time down to its millisecond.
+            let bound = |side: &str, slack: i64| match (&json[side][&column.name], column.kind) {
+                (Value::String(time), Kind::Timestamp) => Some(Bound::Number(DateTime::parse_from_rfc3339(time).ok()?.timestamp_micros() + slack)),
+                (value, _) => Bound::deserialize(value).ok(),
+            };
+            let (range, nulls) = (bound("minValues", 0).zip(bound("maxValues", 999)), json["nullCount"][&column.name].as_u64()?);
+            (range.is_some() || nulls == rows).then(|| (column.name.clone(), Bounds { range, nulls }))
+        };
+        (rows, Self(columns.iter().filter_map(bounds).collect()))
+    }
+}
+
+/// Says which files and row groups need not be read. The others may still hold any row.
+pub enum Filter<'a> {
+    All,
+    Numbers(&'a str, &'a IdSet),
+    Texts(&'a str, &'a BTreeSet<String>),
+    Null(&'a str),
+    Any(&'a [Filter<'a>]),
+    Each(&'a [Filter<'a>]),
+}
+
+impl Filter<'_> {
+    pub fn may_match(&self, stats: &Stats) -> bool {
+        let range = |column: &str| stats.0.get(column).map(|bounds| &bounds.range);
+        match *self {
+            Self::All => true,
+            Self::Numbers(column, ids) => match range(column) {
+                Some(Some((Bound::Number(least), Bound::Number(greatest)))) => ids.touches(*least..=*greatest),
+                other => other != Some(&None) && !ids.is_empty(),
+            },
+            Self::Texts(column, texts) => match range(column) {
+                Some(Some((Bound::Text(least), Bound::Text(greatest)))) => {
+                    texts.range::<String, _>(least..).next().is_some_and(|text| text <= greatest)
+                }
+                other => other != Some(&None) && !texts.is_empty(),
+            },
+            Self::Null(column) => stats.0.get(column).is_none_or(|bounds| bounds.nulls > 0),
+            Self::Any(filters) => filters.iter().any(|filter| filter.may_match(stats)),
+            Self::Each(filters) => filters.iter().all(|filter| filter.may_match(stats)),
+        }
+    }
+}

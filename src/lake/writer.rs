@@ -1,0 +1,149 @@
+//! Gathers encoded row groups for many tables within one share of memory, and uploads them as files.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use arrow::array::RecordBatch;
+use chrono::NaiveDate;
+use object_store::ObjectStoreExt;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+
+use super::parquet::{RowGroup, Shape};
+use super::{Stats, Storage};
+use crate::error::Result;
+use crate::runtime::{self, block_on, lock};
+use crate::spec::{Encoding, Schema};
+
+/// A Parquet file of a table. It belongs to the table only once a commit names it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DataFile {
+    /// Below the table's folder.
+    pub path: String,
+    pub date: Option<NaiveDate>,
+    pub size: u64,
+    pub rows: u64,
+    pub stats: Stats,
+}
+
+/// New files, and the columns that they need.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Written {
+    pub schema: Schema,
+    pub files: Vec<DataFile>,
+}
+
+pub struct Writer {
+    lake: Storage,
+    encoding: Encoding,
+    file_size: usize,
+    share: usize,
+    state: Mutex<State>,
+    /// A permit for each KiB on its way to storage.
+    in_flight: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct State {
+    tables: BTreeMap<String, Table>,
+    held: usize,
+    uploads: Vec<JoinHandle<object_store::Result<object_store::PutResult>>>,
+}
+
+struct Table {
+    /// The schema last seen, which most batches share.
+    latest: (Arc<Schema>, Arc<Shape>),
+    written: Written,
+    /// With their memory.
+    days: BTreeMap<Option<NaiveDate>, (usize, Vec<RowGroup>)>,
+}
+
+struct Full {
+    table: String,
+    schema: Schema,
+    date: Option<NaiveDate>,
+    groups: Vec<RowGroup>,
+}
+
+impl Writer {
+    /// Holds at most about `share` bytes, and uploads at most half as many again.
+    pub fn new(lake: &Storage, encoding: Encoding, file_size: usize, share: usize) -> Self {
+        let in_flight = Arc::new(Semaphore::new(share / 2048));
+        Self { lake: lake.clone(), encoding, file_size, share, state: Mutex::default(), in_flight }
+    }
+
+    /// Adds `rows` as one row group. `date` is `None` for a table without partitions.
+    pub fn write(&self, table: &str, schema: &Arc<Schema>, date: Option<NaiveDate>, rows: &RecordBatch) -> Result<()> {
+        let group = self.shape(table, schema)?.encode(rows, self.encoding)?;
+        self.push(table, date, group)
+    }
+
+    /// Widens the table to `schema`, and returns what encodes rows of it.
+    pub fn shape(&self, table: &str, schema: &Arc<Schema>) -> Result<Arc<Shape>> {
+        if let Some(known) = lock(&self.state).tables.get(table).filter(|known| Arc::ptr_eq(&known.latest.0, schema)) {
+            return Ok(known.latest.1.clone());
+        }
+        let latest = (schema.clone(), Arc::new(Shape::of(schema)?));
+        let mut state = lock(&self.state);
+        let new = || Table { latest: latest.clone(), written: Written::default(), days: BTreeMap::new() };
+        let table = state.tables.entry(table.into()).or_insert_with(new);
+        table.written.schema.widen(schema);
+        table.latest = latest;
+        Ok(table.latest.1.clone())
+    }
+
+    /// Adds a row group of a shape that [`Self::shape`] gave.
+    pub fn push(&self, table: &str, date: Option<NaiveDate>, group: RowGroup) -> Result<()> {
+        let mut state = lock(&self.state);
+        let memory = group.memory();
+        let Some(day) = state.tables.get_mut(table).map(|table| table.days.entry(date).or_default()) else { return Ok(()) };
+        day.0 += memory;
+        day.1.push(group);
+        let is_full = day.0 >= self.file_size;
+        state.held += memory;
+        let full = if is_full || state.held > self.share { state.take_largest() } else { None };
+        drop(state);
+        full.map_or(Ok(()), |full| self.upload(full))
+    }
+
+    fn upload(&self, Full { table, schema, date, groups }: Full) -> Result<()> {
+        let rows = groups.iter().map(|group| group.rows as u64).sum();
+        let kibibytes = (groups.iter().map(RowGroup::memory).sum::<usize>() / 1024).clamp(self.share >> 16, self.share / 2048);
+        let permits = block_on(self.in_flight.clone().acquire_many_owned(kibibytes as u32));
+        let (bytes, stats) = Shape::of(&schema)?.assemble(groups)?;
+        let path = format!("{}{}.parquet", date.map(|date| format!("date={date}/")).unwrap_or_default(), uuid::Uuid::now_v7());
+        let (location, store) = (object_store::path::Path::parse(format!("{table}/{path}"))?, self.lake.store.clone());
+        let file = DataFile { path, date, size: bytes.len() as u64, rows, stats };
+        let upload = runtime::tokio().spawn(async move {
+            let _permits = permits;
+            store.put(&location, bytes.into()).await
+        });
+        let mut state = lock(&self.state);
+        state.tables.get_mut(&table).into_iter().for_each(|table| table.written.files.push(file.clone()));
+        state.uploads.push(upload);
+        // A full disk should end the job now, and not after the last archive.
+        let finished: Vec<_> = state.uploads.extract_if(.., |upload| upload.is_finished()).collect();
+        drop(state);
+        finished.into_iter().try_for_each(|upload| Ok(block_on(upload)?.map(drop)?))
+    }
+
+    /// Writes what is left on `threads` threads. Every file is durable when this returns.
+    pub fn finish(self, threads: usize) -> Result<BTreeMap<String, Written>> {
+        let rest = std::iter::from_fn(|| lock(&self.state).take_largest()).collect();
+        let uploaded = runtime::side_by_side(threads, rest, |full| self.upload(full));
+        let State { tables, uploads, .. } = std::mem::take(&mut *lock(&self.state));
+        block_on(futures::future::join_all(uploads)).into_iter().try_for_each(|upload| Ok::<_, crate::error::Error>(upload?.map(drop)?))?;
+        uploaded.map(|_| tables.into_iter().map(|(name, table)| (name, table.written)).collect())
+    }
+}
+
+impl State {
+    fn take_largest(&mut self) -> Option<Full> {
+        let days = self.tables.iter().flat_map(|(name, table)| table.days.iter().map(move |(date, day)| (day.0, name, *date)));
+        let (memory, name, date) = days.max().map(|(memory, name, date)| (memory, name.clone(), date))?;
+        let table = self.tables.get_mut(&name)?;
+        self.held -= memory;
+        Some(Full { groups: table.days.remove(&date)?.1, schema: table.written.schema.clone(), table: name, date })
+    }
+}

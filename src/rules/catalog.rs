@@ -1,0 +1,119 @@
+//! Gives each group a table and each counter a column, such that two never share one.
+//!
+//! The first to ask gets the plain name. A later one with the same plain name gets a suffix made
+//! from its own name, which is the same in every lake.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::format::Form;
+use crate::spec::{Column, Kind, Schema, Spec, is_key_column, is_reserved_table, safe_name};
+
+pub struct Catalog {
+    tables: Names,
+    /// By table.
+    columns: HashMap<String, Names>,
+    most_tables: usize,
+    most_columns: usize,
+}
+
+#[derive(Default)]
+struct Names {
+    by_source: HashMap<String, String>,
+    taken: HashSet<String>,
+    declared: usize,
+}
+
+/// Of a counter's three columns.
+pub fn suffix(form: Form) -> &'static str {
+    match form {
+        Form::Number => "",
+        Form::List => "_list",
+        Form::Text => "_text",
+    }
+}
+
+impl Catalog {
+    pub fn new(spec: &Spec, stored: &BTreeMap<String, Schema>) -> Self {
+        let limits = &spec.settings.limits;
+        let (tables, columns) = Default::default();
+        let mut catalog = Self { tables, columns, most_tables: limits.tables, most_columns: limits.columns };
+        for item in &spec.items {
+            catalog.tables.declare(&item.name);
+            let columns = catalog.columns.entry(item.name.clone()).or_default();
+            item.fields.iter().for_each(|field| columns.declare(&field.name));
+        }
+        for (name, schema) in stored.iter().filter(|_| spec.is_named()) {
+            if catalog.tables.taken.insert(name.clone()) {
+                catalog.tables.by_source.extend(schema.source.clone().map(|source| (source, name.clone())));
+            }
+            catalog.columns.entry(name.clone()).or_default().remember(&schema.columns);
+        }
+        catalog
+    }
+
+    /// `None` past the limit.
+    pub fn table(&mut self, group: &str) -> Option<String> {
+        self.tables.name(group, "group", &[""], is_reserved_table, self.most_tables)
+    }
+
+    /// The name of a counter's column for numbers. `None` past the limit.
+    pub fn column(&mut self, table: &str, counter: &str) -> Option<String> {
+        if !self.columns.contains_key(table) {
+            self.columns.insert(table.into(), Names::default());
+        }
+        self.columns.get_mut(table)?.name(counter, "counter", &Form::ALL.map(suffix), is_key_column, self.most_columns)
+    }
+}
+
+impl Names {
+    fn declare(&mut self, name: &str) {
+        self.declared += usize::from(self.taken.insert(name.into()));
+    }
+
+    /// A stored column that was once declared, with a type of the user's, is not taken over.
+    fn remember(&mut self, columns: &[Column]) {
+        let declared = self.taken.clone();
+        let types: HashMap<_, _> = columns.iter().map(|column| (column.name.as_str(), column)).collect();
+        for column in columns {
+            self.taken.insert(column.name.clone());
+            let (Some(source), Some(base)) = (&column.source, base_of(column)) else { continue };
+            let names = Form::ALL.map(|form| format!("{base}{}", suffix(form)));
+            let is_own = |name: &String| types.get(name.as_str()).is_none_or(|other| other.source == column.source && base_of(other) == Some(base));
+            if names.iter().all(|name| !declared.contains(name) && is_own(name)) {
+                self.by_source.insert(source.clone(), base.into());
+                self.taken.extend(names);
+            }
+        }
+    }
+
+    fn name(&mut self, source: &str, kind: &str, suffixes: &[&str], is_reserved: fn(&str) -> bool, limit: usize) -> Option<String> {
+        if let Some(name) = self.by_source.get(source) {
+            return Some(name.clone());
+        }
+        if self.declared + self.by_source.len() >= limit {
+            return None;
+        }
+        let plain = safe_name(source);
+        let stem = if plain.is_empty() { kind } else { &plain };
+        let hashed = |seed| format!("{stem}_{:06x}", twox_hash::XxHash3_64::oneshot_with_seed(seed, source.as_bytes()) >> 40);
+        let with_suffixes = |name: &str| suffixes.iter().map(|suffix| format!("{name}{suffix}")).collect::<Vec<_>>();
+        let is_free = |name: &String| !name.is_empty() && !is_reserved(name) && with_suffixes(name).iter().all(|name| !self.taken.contains(name));
+        let name = std::iter::once(plain.clone()).chain((0..).map(hashed)).find(is_free)?;
+        self.taken.extend(with_suffixes(&name));
+        self.by_source.insert(source.into(), name.clone());
+        Some(name)
+    }
+}
+
+/// The name without its form's suffix, if the column is one that a form gives.
+fn base_of(column: &Column) -> Option<&str> {
+    let form = match (column.kind, column.array) {
+        (Kind::Double, false) => Form::Number,
+        (Kind::Double, true) => Form::List,
+        (Kind::String, false) => Form::Text,
+        _ => return None,
+    };
+    column.name.strip_suffix(suffix(form))
+}

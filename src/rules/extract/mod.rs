@@ -1,0 +1,150 @@
+//! The leaf expression: one field out of every sample, as its column.
+//!
+//! Reading differs between formats, "u16 at byte 4" or "parse cell 7". What follows, the missing
+//! value, the scale and the labels, does not.
+
+mod bytes;
+mod cells;
+mod convert;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, ListArray, RecordBatch, StringArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{DataType, Int32Type, Schema};
+use datafusion::error::Result;
+use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::PhysicalExpr;
+use encoding_rs::Encoding;
+
+use crate::spec::{Column, Field, Kind, Place, Scale, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Location {
+    Bytes(Place),
+    Cell(usize),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Extract {
+    field: Field,
+    kind: Kind,
+    location: Location,
+    encoding: &'static Encoding,
+    /// Gives, in place of the values, whether each row has one that does not fit.
+    finds_unfit: bool,
+}
+
+/// The batch that [`super::reshape`] makes.
+struct Samples<'a> {
+    bytes: &'a [u8],
+    width: usize,
+    heap: &'a [u8],
+}
+
+/// A field's values as they are stored. Those of arrays lie end to end.
+struct Raw {
+    values: Stored,
+    /// Of an array field: where each row's values start, and the rows that have no array.
+    lists: Option<(OffsetBuffer<i32>, Option<NullBuffer>)>,
+    /// The places of values that cannot be read.
+    unfit: Vec<usize>,
+}
+
+enum Stored {
+    Bits(Vec<u64>, Option<NullBuffer>),
+    Text(StringArray),
+}
+
+impl Extract {
+    pub fn new(field: &Field, kind: Kind, location: Location, encoding: &'static Encoding) -> Self {
+        let ty = match (location, field.ty) {
+            (Location::Cell(_), Type::F32) => Type::F64,
+            (Location::Cell(_), Type::Bcd) => Type::Unsigned(64),
+            (_, ty) => ty,
+        };
+        Self { field: Field { ty, ..field.clone() }, kind, location, encoding, finds_unfit: false }
+    }
+
+    /// The expression that finds values that do not fit, if there can be any.
+    pub fn unfit(&self) -> Option<Self> {
+        let possible = match self.location {
+            Location::Cell(_) => self.field.ty.is_number(),
+            Location::Bytes(_) => matches!(self.field.ty, Type::Bcd | Type::Text),
+        };
+        (possible || self.kind == Kind::Long && !convert::always_fits(&self.field)).then(|| Self { finds_unfit: true, ..self.clone() })
+    }
+
+    fn column(&self) -> Column {
+        Column { array: self.field.count.is_some(), ..Column::new("", self.kind) }
+    }
+}
+
+impl PhysicalExpr for Extract {
+    fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
+        let samples = batch.column(0).as_fixed_size_binary();
+        let heap = batch.column(1).as_run::<Int32Type>().values().as_binary::<i32>().value(0);
+        let samples = Samples { bytes: samples.value_data(), width: samples.value_length() as usize, heap };
+        let Raw { values, lists, mut unfit } = match self.location {
+            Location::Bytes(place) => bytes::read(&samples, place, self.encoding),
+            Location::Cell(slot) => cells::read(&samples, slot, &self.field),
+        };
+        let values = convert::convert(values, &self.field, self.kind, &mut unfit)?;
+        let column: ArrayRef = match lists {
+            _ if self.finds_unfit => {
+                let mut rows = vec![false; batch.num_rows()];
+                let row_of = |place: usize| lists.as_ref().map_or(place, |(starts, _)| starts.partition_point(|&start| start as usize <= place) - 1);
+                unfit.into_iter().for_each(|place| rows[row_of(place)] = true);
+                Arc::new(BooleanArray::from(rows))
+            }
+            Some((starts, nulls)) => Arc::new(ListArray::try_new(self.column().element(), starts, values, nulls)?),
+            None => values,
+        };
+        Ok(ColumnarValue::Array(column))
+    }
+
+    fn data_type(&self, _: &Schema) -> Result<DataType> {
+        Ok(if self.finds_unfit { DataType::Boolean } else { self.column().field().data_type().clone() })
+    }
+
+    fn nullable(&self, _: &Schema) -> Result<bool> {
+        Ok(!self.finds_unfit)
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn PhysicalExpr>> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn PhysicalExpr>>) -> Result<Arc<dyn PhysicalExpr>> {
+        Ok(self)
+    }
+
+    fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Eq for Extract {}
+
+impl Hash for Extract {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.location, self.finds_unfit).hash(state);
+    }
+}
+
+impl fmt::Display for Extract {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.field.ty, if self.field.count.is_some() { "[]" } else { "" })?;
+        match self.location {
+            Location::Bytes(place) if place.scalar.bit % 8 == 0 => write!(f, " at byte {}", place.scalar.bit / 8)?,
+            Location::Bytes(place) => write!(f, " at bit {}", place.scalar.bit)?,
+            Location::Cell(_) => write!(f, " in cell `{}`", self.field.source.as_ref().unwrap_or(&self.field.name))?,
+        }
+        match self.field.scale {
+            Scale::NONE => Ok(()),
+            Scale { times, plus, over } => write!(f, ", as (x * {times} + {plus}) / {over}"),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The compiled expressions of one layout.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{self, BinaryExpr, lit};
+
+use super::extract::{Extract, Location};
+use super::found::Slots;
+use crate::error::Result;
+use crate::spec::{Check, Column, Field, Item, Kind, Layout, Schema, Shape, Spec};
+
+pub type Expression = Arc<dyn PhysicalExpr>;
+
+pub struct Program {
+    pub item: String,
+    pub schema: Arc<Schema>,
+    pub payload: Payload,
+    pub shape: Shape,
+    pub interval: Option<u32>,
+    /// One for each column of `schema` after the keys.
+    pub outputs: Vec<Output>,
+    /// Over the first of `outputs`.
+    pub checks: Vec<Check>,
+}
+
+/// How a record becomes samples.
+pub enum Payload {
+    Bytes(Layout),
+    Cells(Slots),
+}
+
+pub struct Output {
+    pub name: String,
+    /// Over samples. A value that does not fit is NULL.
+    pub value: Expression,
+    /// Over samples: true where a value does not fit. `None` if every value does.
+    pub unfit: Option<Expression>,
+    /// Over the values themselves, or an array's elements: true outside `min` and `max`.
+    pub outside: Option<Expression>,
+    pub bounds: String,
+}
+
+impl Program {
+    pub fn of_layout(spec: &Spec, item: &Item, layout: &Layout, schema: Arc<Schema>) -> Result<Self> {
+        let output = |column: Column| match layout.stored().find(|place| item.fields[place.field].name == column.name) {
+            Some(place) => Ok(Output::new(spec, &item.fields[place.field], column.kind, Location::Bytes(*place))),
+            None => Output::null(&column),
+        };
+        Ok(Self {
+            item: item.name.clone(),
+            schema,
+            payload: Payload::Bytes(layout.clone()),
+            shape: item.shape,
+            interval: item.interval,
+            outputs: item.columns().into_iter().map(output).collect::<Result<_>>()?,
+            checks: item.checks.clone(),
+        })
+    }
+}
+
+impl Output {
+    pub fn new(spec: &Spec, field: &Field, kind: Kind, location: Location) -> Self {
+        let extract = Extract::new(field, kind, location, spec.settings.character_set());
+        let beyond = |bound: Option<f64>, operator, round: fn(f64) -> f64| {
+            let bound = bound.map(|bound| if kind == Kind::Long { lit(round(bound) as i64) } else { lit(bound) })?;
+            Some(Arc::new(BinaryExpr::new(Arc::new(expressions::Column::new("value", 0)), operator, bound)) as Expression)
+        };
+        let sides = [beyond(field.min, Operator::Lt, f64::ceil), beyond(field.max, Operator::Gt, f64::floor)];
+        let bound = |bound: Option<f64>| bound.map(|bound| bound.to_string()).unwrap_or_default();
+        Self {
+            name: field.name.clone(),
+            unfit: extract.unfit().map(|unfit| Arc::new(unfit) as Expression),
+            value: Arc::new(extract),
+            outside: sides.into_iter().flatten().reduce(|low, high| Arc::new(BinaryExpr::new(low, Operator::Or, high))),
+            bounds: format!("{}..{}", bound(field.min), bound(field.max)),
+        }
+    }
+
+    /// For a field that the layout's version lacks.
+    fn null(column: &Column) -> Result<Self> {
+        let value = lit(ScalarValue::try_from(column.field().data_type())?);
+        Ok(Self { name: column.name.clone(), value, unfit: None, outside: None, bounds: String::new() })
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.payload {
+            Payload::Bytes(layout) => writeln!(f, "{} from version {}, {} bytes a sample", self.item, layout.versions.start(), layout.width)?,
+            Payload::Cells(_) => writeln!(f, "{}", self.item)?,
+        }
+        for output in &self.outputs {
+            let bounds = if output.outside.is_some() { format!(", within {}", output.bounds) } else { String::new() };
+            writeln!(f, "  {} = {}{bounds}", output.name, output.value)?;
+        }
+        self.checks.iter().try_for_each(|check| writeln!(f, "  {:?} where {}", check.action, check.fails))
+    }
+}

@@ -1,0 +1,152 @@
+//! What the rule tables declare: items, their fields and their checks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::physical_expr::PhysicalExpr;
+use itertools::Itertools;
+
+use super::{ByteOrder, Column, Kind, Layout, Scale, Type, Versions};
+
+#[derive(Clone, Debug, Default)]
+pub struct Item {
+    pub name: String,
+    /// Its number in binary files.
+    pub id: u64,
+    pub sub_id: Option<u64>,
+    /// Its name in files that name their counters.
+    pub source: Option<String>,
+    pub shape: Shape,
+    /// Seconds between the samples of a series. Without it, a period has one.
+    pub interval: Option<u32>,
+    /// Overrides `lake.keep`.
+    pub keep: Option<std::time::Duration>,
+    pub description: Option<String>,
+    /// In payload order. A name comes again for other versions.
+    pub fields: Vec<Field>,
+    pub checks: Vec<Check>,
+    /// Of a binary item: one for each range of versions.
+    pub layouts: Vec<Layout>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Shape {
+    #[default]
+    Series,
+    /// A series that may stop early, as after a restart.
+    Partial,
+    List,
+}
+
+/// A size or a count.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Fixed(usize),
+    /// The value of an earlier field.
+    Field(String),
+}
+
+/// The raw value that means NULL.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Missing {
+    /// The stored bits, as in `0xFFFF`.
+    Bits(u64),
+    Number(f64),
+    Text(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub name: String,
+    pub ty: Type,
+    pub byte_order: Option<ByteOrder>,
+    pub size: Option<Extent>,
+    pub count: Option<Extent>,
+    /// Neighbours in one group take turns in the payload, and repeat together.
+    pub group: Option<String>,
+    pub versions: Versions,
+    pub missing: Option<Missing>,
+    /// The field, and the bit in it, that is 1 when this one has a value.
+    pub valid: Option<(String, u32)>,
+    pub scale: Scale,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    pub labels: BTreeMap<i128, String>,
+    pub key: bool,
+    pub unit: Option<String>,
+    pub source: Option<String>,
+    pub description: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub name: String,
+    pub sql: String,
+    /// Over [`Item::columns`]. True where a row fails.
+    pub fails: Arc<dyn PhysicalExpr>,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Action {
+    #[default]
+    Reject,
+    Warn,
+}
+
+impl Item {
+    /// A column for each field name. Where versions differ in type, doubles hold both.
+    pub fn columns(&self) -> Vec<Column> {
+        let stored = || self.fields.iter().filter(|field| field.ty != Type::Skip);
+        let doubles: foldhash::HashSet<_> =
+            stored().filter(|field| field.kind() == Kind::Double).map(|field| &field.name).collect();
+        let column = |field: &Field| Column {
+            kind: if doubles.contains(&field.name) { Kind::Double } else { field.kind() },
+            ..field.column()
+        };
+        stored().unique_by(|field| &field.name).map(column).collect()
+    }
+}
+
+impl Field {
+    pub fn new(name: &str, ty: Type) -> Self {
+        Self {
+            name: name.into(),
+            ty,
+            byte_order: None,
+            size: None,
+            count: None,
+            group: None,
+            versions: Versions::default(),
+            missing: None,
+            valid: None,
+            scale: Scale::NONE,
+            min: None,
+            max: None,
+            labels: BTreeMap::new(),
+            key: false,
+            unit: None,
+            source: None,
+            description: None,
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.ty {
+            _ if !self.ty.is_number() || !self.labels.is_empty() => Kind::String,
+            ty if ty.is_integer() && self.scale.over == 1 => Kind::Long,
+            _ => Kind::Double,
+        }
+    }
+
+    pub fn column(&self) -> Column {
+        Column {
+            name: self.name.clone(),
+            kind: self.kind(),
+            array: self.count.is_some(),
+            comment: self.description.clone(),
+            unit: self.unit.clone(),
+            source: self.source.clone(),
+        }
+    }
+}

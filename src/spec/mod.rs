@@ -1,0 +1,112 @@
+//! A spec folder in, a checked [`Spec`] out, or else every mistake with its place.
+//!
+//! This stage knows no storage and no clock.
+
+mod binary;
+mod check;
+mod column;
+mod diff;
+mod folder;
+mod item;
+mod layout;
+mod mistakes;
+mod number;
+mod settings;
+mod sheet;
+mod source;
+mod tables;
+mod types;
+mod zone;
+
+pub use binary::{Algorithm, Binary, CALENDAR, Checksum, Covers, Part};
+pub use column::{Column, Kind, Schema, is_key_column, is_reserved_table, key_columns, safe_name};
+pub use diff::{Effect, diff};
+pub use folder::Folder;
+pub use item::{Action, Check, Extent, Field, Item, Missing, Shape};
+pub use layout::{Layout, Place, Repeat, SPAN_BYTES};
+use mistakes::Mistakes;
+pub use number::{Scale, has_decimal_comma, plain_number};
+pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings};
+pub use sheet::{find_header, heading};
+pub use source::{Format, Packaging, Source, Unknown, base_name, without_gz};
+pub use types::{ByteOrder, Scalar, Type, Versions};
+pub use zone::{HOUR, SECOND, Zone, parse_time};
+
+use crate::error::{Error, Result};
+
+pub struct Spec {
+    pub folder: Folder,
+    pub settings: Settings,
+    pub items: Vec<Item>,
+    /// Changes with any byte of the spec.
+    pub hash: String,
+    /// Changes with whatever decides which files are found, and which of them are sound.
+    pub framing_hash: String,
+}
+
+impl Spec {
+    /// Opens a folder, or else a built-in spec of that name.
+    pub fn open(name: &str) -> Result<Self> {
+        Self::check(&Folder::open(name)?)
+    }
+
+    pub fn check(folder: &Folder) -> Result<Self> {
+        let mistakes = Mistakes::new(&folder.name);
+        let read = Settings::read(folder, &mistakes).map(|(settings, framing)| Self {
+            items: tables::read(folder, &settings, &mistakes),
+            settings,
+            folder: folder.clone(),
+            hash: folder.hash(),
+            framing_hash: folder::hash(framing.as_bytes()),
+        });
+        read.filter(|_| mistakes.is_empty()).ok_or_else(|| Error::Spec(mistakes.render()))
+    }
+
+    pub fn zone(&self) -> Zone {
+        Zone(self.settings.timezone)
+    }
+
+    /// Whether files name their own counters, as XML and delimited text do.
+    pub fn is_named(&self) -> bool {
+        self.settings.source.format != Format::Binary
+    }
+
+    /// The parts that copies share, in a fixed order. `None` for the format's own rule.
+    pub fn identity(&self) -> Option<Vec<String>> {
+        let mut parts = self.settings.source.identity.clone()?;
+        parts.sort();
+        Some(parts).filter(|parts| self.is_named() || *parts != ["station", "time"])
+    }
+
+    /// What to do with groups and counters that the rule tables lack.
+    pub fn unknown(&self) -> Unknown {
+        let default = if self.items.is_empty() { Unknown::Add } else { Unknown::Quarantine };
+        self.settings.source.unknown.unwrap_or(default)
+    }
+
+    /// The table of a declared item.
+    pub fn schema(&self, item: &Item) -> Schema {
+        let columns = [key_columns(self.is_named()), item.columns()].concat();
+        Schema { description: item.description.clone(), source: item.source.clone(), columns }
+    }
+
+    pub fn item(&self, name: &str) -> Result<&Item> {
+        self.items.iter().find(|item| item.name == name).ok_or_else(|| {
+            let advice = suggest(name, self.items.iter().map(|item| item.name.as_str()));
+            Error::Usage(format!("the spec has no item `{name}`; {advice}"))
+        })
+    }
+}
+
+/// Names the choice that `wrong` was probably meant to be, or else the first few.
+pub fn suggest<'a>(wrong: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 20;
+    let choices: Vec<_> = choices.into_iter().collect();
+    let likeness = |choice: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &choice.to_lowercase());
+    match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
+        Some(_) if choices.len() > SHOWN => format!("use one such as {}", choices[..SHOWN].join(", ")),
+        Some(_) => format!("use one of {}", choices.join(", ")),
+        None => "there is none".into(),
+    }
+}

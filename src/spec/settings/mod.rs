@@ -1,0 +1,240 @@
+//! `spec.toml`. The doc comments here are also the text of its JSON Schema.
+
+mod document;
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use chrono_tz::Tz;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+
+use self::document::Document;
+use super::{Binary, Folder, Format, Mistakes, Source, Unknown};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// How a network's files are found and framed, and how their lake is kept.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "ranlake spec.toml", extend("required" = ["format_version", "name", "timezone", "source"]))]
+pub struct Settings {
+    /// Of the spec language: 1.
+    format_version: u32,
+    /// A lake belongs to one name.
+    pub name: String,
+    /// Such as "Asia/Tokyo". It gives the days of the lake, and the meaning of local times.
+    #[serde(deserialize_with = "time_zone")]
+    #[schemars(with = "String")]
+    pub timezone: Tz,
+    /// The character set of the rule tables and of text in files, if it is not UTF-8.
+    #[serde(deserialize_with = "character_set")]
+    #[schemars(with = "Option<String>")]
+    encoding: Option<&'static encoding_rs::Encoding>,
+    pub source: Source,
+    pub quality: Quality,
+    pub lake: Storage,
+    pub limits: Limits,
+    pub binary: Binary,
+    pub delimited: Delimited,
+}
+
+/// How much bad data a run tolerates.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Quality {
+    /// A run that rejects a greater share of its archives, files, records or rows exits 65.
+    pub max_rejected: f64,
+    pub out_of_range: OutOfRange,
+}
+
+/// What a value outside its `min` and `max` costs: its row, or only itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OutOfRange {
+    Reject,
+    Null,
+}
+
+/// How the lake is kept.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Storage {
+    /// How long rows are to be kept, such as "400d".
+    #[schemars(with = "Option<String>")]
+    pub keep: Option<Span>,
+    /// If set, such as to "30d", verified files are also stored in the table `raw`.
+    #[schemars(with = "Option<String>")]
+    pub keep_raw: Option<Span>,
+    /// How long old versions of tables stay readable. By default "7d".
+    #[schemars(with = "Option<String>")]
+    pub history: Option<Span>,
+    /// Younger days are not to be merged into large files. By default "2d".
+    #[schemars(with = "Option<String>")]
+    pub settle: Option<Span>,
+    pub encoding: Encoding,
+}
+
+/// `compatible` is for readers older than Spark 3.3.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Encoding {
+    #[default]
+    Tuned,
+    Compatible,
+}
+
+/// Input past one of these is quarantined as `limit`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Of one unpacked file. It is never more than an eighth of `--memory`.
+    #[schemars(with = "super::types::Literal")]
+    pub member_size: ByteSize,
+    /// In one archive.
+    pub members: usize,
+    /// In one file.
+    pub records: usize,
+    pub xml_depth: usize,
+    /// Counters in one table.
+    pub columns: usize,
+    /// Item tables in the lake.
+    pub tables: usize,
+}
+
+/// Which columns of delimited text are not counters. Letter case and spacing do not matter.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Delimited {
+    /// By default `station`. Without such a column, `source.name_pattern` must give it.
+    pub station: Option<String>,
+    /// By default `object`.
+    pub object: Option<String>,
+    /// The start of the period. By default `time`.
+    pub time: Option<String>,
+    /// A column with the day, if `time` holds only the time of day.
+    pub date: Option<String>,
+    /// A strftime pattern, for dates that do not start with the year.
+    pub time_format: Option<String>,
+    /// Seconds. By default `period`. Without such a column, `source.period` gives it.
+    pub period: Option<String>,
+    /// The group of counters. By default `item`. Without such a column, it is the spec's only item, or its name.
+    pub item: Option<String>,
+    /// In a file with one value on each line: the column with the counter's name.
+    pub counter: Option<String>,
+    /// In a file with one value on each line: the column with the value.
+    pub value: Option<String>,
+    /// "." or ",", for files in which no number shows which it is.
+    pub decimal: Option<char>,
+    /// Columns to leave out.
+    pub ignore: Vec<String>,
+}
+
+impl Default for Quality {
+    fn default() -> Self {
+        Self { max_rejected: 0.01, out_of_range: OutOfRange::Reject }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let member_size = ByteSize::mib(256);
+        Self { member_size, members: 500_000, records: 1_000_000, xml_depth: 64, columns: 10_000, tables: 2_000 }
+    }
+}
+
+impl Settings {
+    /// Also returns a canonical text of the settings that decide which files are sound.
+    pub(super) fn read(folder: &Folder, mistakes: &Mistakes) -> Option<(Self, String)> {
+        let bytes = folder.files.get("spec.toml").map_or(&[][..], Vec::as_slice);
+        let text = mistakes.decode("spec.toml", bytes, encoding_rs::UTF_8, "save spec.toml as UTF-8")?;
+        let document = Document::parse(&text)?;
+        let mut settings: Self = document.deserialize()?;
+        for key in ["format_version", "name", "timezone", "source.format"] {
+            if !document.has(key) {
+                document.mark(key, &format!("`{key}` is missing; every spec gives it"));
+            }
+        }
+        // After a key was dropped for being wrong, its default would only cause false alarms.
+        if mistakes.is_empty() {
+            settings.check(&|path, message| document.mark(path, message));
+        }
+        Some((settings, document.canonical(&["encoding", "source", "binary", "delimited", "limits"])))
+    }
+
+    fn check(&mut self, wrong: &dyn Fn(&str, &str)) {
+        if self.format_version != FORMAT_VERSION {
+            wrong("format_version", "this release reads format_version 1; upgrade ranlake, or write 1");
+        }
+        if !(0.0..=1.0).contains(&self.quality.max_rejected) {
+            wrong("quality.max_rejected", "this is a share; write 0.01 for 1%");
+        }
+        if self.source.period == Some(0) {
+            wrong("source.period", "a period cannot be empty; give its seconds");
+        }
+        if self.delimited.counter.is_some() != self.delimited.value.is_some() {
+            wrong("delimited", "`counter` and `value` go together; give both or neither");
+        }
+        if self.delimited.decimal.is_some_and(|mark| mark != '.' && mark != ',') {
+            wrong("delimited.decimal", "unknown decimal mark; use \".\" or \",\"");
+        }
+        if self.source.format == Format::Binary {
+            self.binary.check(&self.source, wrong);
+            if self.source.unknown == Some(Unknown::Add) {
+                wrong("source.unknown", "binary files do not name their counters; use quarantine or ignore");
+            }
+        }
+        if self.source.identity.as_ref().is_some_and(Vec::is_empty) {
+            wrong("source.identity", "all files would be copies of each other; name some parts");
+        }
+        let parts = self.binary.header.iter().chain(&self.binary.trailer).map(|part| part.name.as_str());
+        let parts: Vec<_> = ["station", "time"].into_iter().chain(parts).chain(self.source.name_groups()).collect();
+        for name in self.source.identity.iter().flatten().filter(|name| !parts.contains(&name.as_str())) {
+            wrong("source.identity", &format!("no part is named `{name}`; {}", super::suggest(name, parts.clone())));
+        }
+    }
+
+    pub fn character_set(&self) -> &'static encoding_rs::Encoding {
+        self.encoding.unwrap_or(encoding_rs::UTF_8)
+    }
+
+    pub fn json_schema() -> serde_json::Value {
+        schemars::schema_for!(Self).to_value()
+    }
+}
+
+/// A length of time, such as `7d`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span(pub Duration);
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let advice = |_| format!("`{text}` is not a length of time; write one like 36h or 400d");
+        humantime::parse_duration(&text).map(Self).map_err(advice)
+    }
+}
+
+pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(from: D) -> Result<Option<T>, D::Error> {
+    String::deserialize(from)?.parse().map(Some).map_err(serde::de::Error::custom)
+}
+
+fn time_zone<'de, D: Deserializer<'de>>(from: D) -> Result<Tz, D::Error> {
+    let name = String::deserialize(from)?;
+    let zones = || chrono_tz::TZ_VARIANTS.into_iter();
+    zones().find(|zone| zone.name().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        let advice = super::suggest(&name, zones().map(Tz::name));
+        serde::de::Error::custom(format!("unknown time zone `{name}`; {advice}"))
+    })
+}
+
+fn character_set<'de, D: Deserializer<'de>>(from: D) -> Result<Option<&'static encoding_rs::Encoding>, D::Error> {
+    let label = String::deserialize(from)?;
+    encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Some).ok_or_else(|| {
+        serde::de::Error::custom(format!("unknown encoding `{label}`; use one such as shift_jis or windows-1252"))
+    })
+}

@@ -1,0 +1,137 @@
+//! A table as a spreadsheet saves it: any separator, a title above the header, empty rows.
+
+use std::ops::Range;
+
+use super::mistakes::Text;
+use super::number::{has_decimal_comma, plain_number};
+
+/// A column's name without its letter case and spacing.
+pub fn heading(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c == '_' || c == '-').filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").to_lowercase()
+}
+
+/// Finds the first row that has all of `required` under some separator, and returns it with a
+/// reader of the rows below it.
+pub fn find_header<'a>(text: &'a str, required: &[String]) -> Option<(csv::StringRecord, csv::Reader<&'a [u8]>)> {
+    const MOST_TITLE_ROWS: usize = 100;
+    let search = |separator| {
+        let mut reader =
+            csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+        let is_header = |row: &csv::StringRecord| required.iter().all(|name| row.iter().any(|cell| heading(cell) == *name));
+        let header = reader.records().take(MOST_TITLE_ROWS).flatten().find(is_header)?;
+        Some((header, reader))
+    };
+    b",;\t|".iter().copied().filter_map(search).max_by_key(|(header, _)| header.len())
+}
+
+pub struct Sheet<'a> {
+    text: Text<'a>,
+    headings: Vec<String>,
+    rows: Vec<Vec<Cell>>,
+    decimal_commas: bool,
+}
+
+struct Cell {
+    text: String,
+    span: Range<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    sheet: &'a Sheet<'a>,
+    cells: &'a [Cell],
+}
+
+impl<'a> Sheet<'a> {
+    pub fn read(text: Text<'a>, required: &[&str], optional: &[&str]) -> Option<Self> {
+        let wanted: Vec<String> = required.iter().map(|name| name.to_string()).collect();
+        let Some((header, reader)) = find_header(&text.text, &wanted) else {
+            text.mark(0..0, &format!("no row is a header; one must name the columns {}", required.join(", ")));
+            return None;
+        };
+        let header = cells_of(&header, &text.text);
+        let rows = reader.into_records().flatten().map(|row| cells_of(&row, &text.text));
+        let rows: Vec<_> = rows.filter(|row| row.iter().any(|cell| !cell.text.is_empty())).collect();
+        let headings: Vec<_> = header.iter().map(|cell| heading(&cell.text)).collect();
+
+        let known = || required.iter().chain(optional).copied();
+        for (index, (name, cell)) in headings.iter().zip(&header).enumerate() {
+            if name.is_empty() || name.starts_with('#') {
+                continue;
+            } else if !known().any(|known| known == name) {
+                let advice = super::suggest(name, known());
+                text.mark(cell.span.clone(), &format!("unknown column `{name}`; {advice} A column of notes starts with #"));
+            } else if headings[..index].contains(name) {
+                text.mark(cell.span.clone(), &format!("the column `{name}` comes twice; remove one"));
+            }
+        }
+        let is_stray = |(index, cell): &(usize, &Cell)| !cell.text.is_empty() && headings.get(*index).is_none_or(String::is_empty);
+        for (_, cell) in rows.iter().filter_map(|row| row.iter().enumerate().find(is_stray)) {
+            text.mark(cell.span.clone(), "this cell is under no column; put quotes around text that holds the separator");
+        }
+        let is_numeric = |name: &String| ["scale", "offset", "min", "max", "missing"].contains(&name.as_str());
+        let mut cells = rows.iter().flat_map(|row| headings.iter().zip(row));
+        let decimal_commas = cells.any(|(name, cell)| is_numeric(name) && has_decimal_comma(&cell.text));
+        Some(Self { text, headings, rows, decimal_commas })
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.rows.iter().map(|cells| Row { sheet: self, cells })
+    }
+}
+
+/// The reader gives no place for a cell, so each is looked for after the one before.
+fn cells_of(row: &csv::StringRecord, text: &str) -> Vec<Cell> {
+    let start = text.floor_char_boundary(row.position().map_or(0, |position| position.byte() as usize));
+    let mut at = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
+    let cell = |cell: &str| {
+        let line = text[at..].split('\n').next().unwrap_or_default();
+        let span = line.find(cell).map_or(at..at, |found| at + found..at + found + cell.len());
+        at = text.ceil_char_boundary(span.end + usize::from(span.end < at + line.len()));
+        Cell { text: cell.trim().into(), span }
+    };
+    row.iter().map(cell).collect()
+}
+
+impl<'a> Row<'a> {
+    fn cell(self, column: &str) -> Option<&'a Cell> {
+        self.cells.get(self.sheet.headings.iter().position(|name| name == column)?)
+    }
+
+    /// `None` if the cell is blank.
+    pub fn text(self, column: &str) -> Option<&'a str> {
+        self.cell(column).map(|cell| cell.text.as_str()).filter(|text| !text.is_empty())
+    }
+
+    pub fn mark(self, column: &str, message: &str) {
+        let cell = self.cell(column).or(self.cells.first());
+        self.sheet.text.mark(cell.map_or(0..0, |cell| cell.span.clone()), message);
+    }
+
+    /// `None` if the cell is blank, or wrong and now marked.
+    pub fn parse<T>(self, column: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        parse(self.text(column)?).map_err(|message| self.mark(column, &message)).ok()
+    }
+
+    pub fn require<T>(self, column: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        if self.text(column).is_none() {
+            self.mark(column, &format!("`{column}` is blank; fill it in"));
+        }
+        self.parse(column, parse)
+    }
+
+    /// As [`Self::parse`], with a decimal point and no grouping.
+    pub fn number<T>(self, column: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        self.parse(column, |text| parse(&plain_number(&text.replace('−', "-"), self.sheet.decimal_commas)?))
+    }
+
+    pub fn choice<T: Copy>(self, column: &str, choices: &[(&str, T)]) -> Option<T> {
+        self.parse(column, |text| {
+            let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+            found.map(|choice| choice.1).ok_or_else(|| {
+                format!("unknown {column} `{text}`; {}", super::suggest(text, choices.iter().map(|choice| choice.0)))
+            })
+        })
+    }
+}

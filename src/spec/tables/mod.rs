@@ -1,0 +1,160 @@
+//! The rule tables `items.csv`, `fields.csv` and `checks.csv`.
+
+mod fields;
+
+use indexmap::IndexMap;
+
+use super::column::declared_name;
+use super::settings::Span;
+use super::sheet::{Row, Sheet};
+use super::{Action, Check, Folder, Format, Item, Layout, Mistakes, Part, Settings, Shape, number, suggest};
+
+/// An item, with the rows that declare it, so that later mistakes can point to them.
+struct Declared<'a> {
+    item: Item,
+    row: Row<'a>,
+    field_rows: Vec<Row<'a>>,
+    /// Some field is wrong, so that further checks would only cause false alarms.
+    flawed: bool,
+}
+
+type Items<'a> = IndexMap<String, Declared<'a>>;
+
+pub fn read(folder: &Folder, settings: &Settings, mistakes: &Mistakes) -> Vec<Item> {
+    let binary = settings.source.format == Format::Binary;
+    let open = |name: &'static str, needed: bool, required: &[&str], optional: &[&str]| {
+        if needed && !folder.files.contains_key(name) {
+            mistakes.in_file(name, &format!("a binary spec needs {name}"));
+        }
+        let advice = "name its character set with `encoding` in spec.toml";
+        let text = mistakes.decode(name, folder.files.get(name)?, settings.character_set(), advice)?;
+        Sheet::read(text, required, optional)
+    };
+    let item_columns = ["id", "sub_id", "source", "shape", "interval", "keep", "description"];
+    let item_sheet = open("items.csv", binary, &["item"], &item_columns);
+    let field_sheet = open("fields.csv", binary, &["item", "field"], fields::COLUMNS);
+    let check_sheet = open("checks.csv", false, &["item", "expression"], &["check", "action", "description"]);
+
+    let mut items = Items::new();
+    for row in item_sheet.iter().flat_map(Sheet::rows) {
+        add_item(&mut items, row, settings);
+    }
+    for row in field_sheet.iter().flat_map(Sheet::rows) {
+        // Without `items.csv`, the fields declare their items.
+        if item_sheet.is_none() && !row.text("item").is_some_and(|name| items.contains_key(&name.to_lowercase())) {
+            items.extend(named_item(row).map(|declared| (declared.item.name.clone(), declared)));
+        }
+        let Some(declared) = item_of(row, &mut items) else { continue };
+        let before = mistakes.count();
+        if let Some(field) = fields::read(row, &declared.item, binary) {
+            declared.item.fields.push(field);
+            declared.field_rows.push(row);
+        }
+        declared.flawed |= mistakes.count() > before;
+    }
+    if field_sheet.is_some() {
+        items.values_mut().filter(|declared| !declared.flawed).for_each(|declared| declared.finish(settings));
+    }
+    for row in check_sheet.iter().flat_map(Sheet::rows) {
+        if let Some(declared) = item_of(row, &mut items) {
+            declared.add_check(row);
+        }
+    }
+    items.into_values().map(|declared| declared.item).collect()
+}
+
+fn item_of<'a, 'b>(row: Row, items: &'b mut Items<'a>) -> Option<&'b mut Declared<'a>> {
+    let index = row.require("item", |name| {
+        let unknown = || format!("unknown item `{name}`; {}", suggest(name, items.keys().map(String::as_str)));
+        items.get_index_of(&name.to_lowercase()).ok_or_else(unknown)
+    })?;
+    Some(&mut items[index])
+}
+
+fn named_item(row: Row<'_>) -> Option<Declared<'_>> {
+    let name = row.require("item", declared_name)?;
+    if super::is_reserved_table(&name) {
+        row.mark("item", &format!("`{name}` is one of the lake's own tables; choose another name"));
+    }
+    Some(Declared { item: Item { name, ..Item::default() }, row, field_rows: Vec::new(), flawed: false })
+}
+
+fn add_item<'a>(items: &mut Items<'a>, row: Row<'a>, settings: &Settings) {
+    let Some(mut declared) = named_item(row) else { return };
+    let item = &mut declared.item;
+    let shapes = [("series", Shape::Series), ("partial", Shape::Partial), ("list", Shape::List)];
+    item.shape = row.choice("shape", &shapes).unwrap_or_default();
+    item.description = row.text("description").map(String::from);
+    item.keep = row.parse("keep", |text| Span::try_from(text.to_lowercase())).map(|span| span.0);
+    item.interval = row.number("interval", |text| {
+        let interval = u32::try_from(number::integer(text)?).ok().filter(|&interval| interval > 0);
+        match (interval, settings.source.period) {
+            (None, _) => Err("this is no interval; give the seconds between samples".into()),
+            (Some(interval), Some(period)) if period % interval != 0 => {
+                Err(format!("{interval} does not divide the period; use a divisor of {period}"))
+            }
+            (Some(interval), _) => Ok(interval),
+        }
+    });
+
+    let others = || items.values().map(|other| &other.item);
+    let twin = if settings.source.format == Format::Binary {
+        if row.text("id").is_none() {
+            row.mark("id", "`id` is blank; give the item's number in the file");
+        }
+        let id = row.number("id", |text| id_in("item", text, settings));
+        (item.id, item.sub_id) = (id.unwrap_or(0), row.number("sub_id", |text| id_in("sub_item", text, settings)));
+        let shares_sub_id = |other: &Item| other.sub_id.zip(item.sub_id).is_none_or(|(a, b)| a == b);
+        others().find(|other| Some(other.id) == id && shares_sub_id(other))
+    } else {
+        item.source = row.text("source").or(row.text("id")).map(String::from);
+        others().find(|other| other.source.is_some() && other.source == item.source)
+    };
+    if items.contains_key(&item.name) {
+        return row.mark("item", &format!("the item `{}` comes twice; remove or rename one", item.name));
+    } else if let Some(twin) = twin {
+        row.mark("id", &format!("`{}` has the same id; give each item its own", twin.name));
+    }
+    items.insert(item.name.clone(), declared);
+}
+
+/// A number that the record's part `role` can hold.
+fn id_in(role: &str, text: &str, settings: &Settings) -> Result<u64, String> {
+    let part = Part::find(&settings.binary.record, role);
+    if part.is_none() && role == "sub_item" {
+        return Err("records have no `sub_item`; give a part of binary.record that name".into());
+    }
+    let (id, range) = (number::integer(text)?, part.filter(|part| part.add == 0).and_then(|part| part.ty.range()));
+    let fitting = u64::try_from(id).ok().filter(|_| range.is_none_or(|range| range.contains(&id)));
+    fitting.ok_or_else(|| format!("{text} does not fit the part `{role}`; mend the number, or the part's type"))
+}
+
+impl Declared<'_> {
+    fn finish(&mut self, settings: &Settings) {
+        let item = &mut self.item;
+        if item.columns().len() > settings.limits.columns {
+            self.row.mark("item", "the item has too many fields; raise limits.columns");
+        }
+        if settings.source.format != Format::Binary {
+            return;
+        }
+        if item.fields.is_empty() {
+            self.row.mark("item", "the item has no fields; add them to fields.csv");
+        }
+        match Layout::all(&item.fields, &settings.source.versions, settings.binary.byte_order) {
+            Ok(layouts) => item.layouts = layouts,
+            Err((field, column, message)) => self.field_rows[field].mark(column, &message),
+        }
+    }
+
+    fn add_check(&mut self, row: Row) {
+        let action = row.choice("action", &[("reject", Action::Reject), ("warn", Action::Warn)]).unwrap_or_default();
+        let name = row.text("check").or(row.text("expression")).unwrap_or_default().to_string();
+        if self.item.checks.iter().any(|check| check.name == name) {
+            row.mark("check", &format!("the check `{name}` comes twice for this item; rename one"));
+        }
+        let columns = self.item.columns();
+        let planned = row.require("expression", |sql| Ok((sql.to_string(), super::check::plan_failure(sql, &columns)?)));
+        self.item.checks.extend(planned.map(|(sql, fails)| Check { name, sql, fails, action }));
+    }
+}

@@ -1,0 +1,65 @@
+//! Times are microseconds since 1970 in UTC. The spec's zone turns them into days and hours.
+
+use chrono::format::{Parsed, StrftimeItems};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, Offset, TimeZone};
+use chrono_tz::Tz;
+
+pub const SECOND: i64 = 1_000_000;
+pub const HOUR: i64 = 3600 * SECOND;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Zone(pub Tz);
+
+impl Zone {
+    pub fn local(self, time: i64) -> DateTime<Tz> {
+        DateTime::from_timestamp_micros(time).unwrap_or_default().with_timezone(&self.0)
+    }
+
+    pub fn date(self, time: i64) -> NaiveDate {
+        self.local(time).date_naive()
+    }
+
+    /// The start of the local hour, which in some zones is half past in UTC.
+    pub fn hour(self, time: i64) -> i64 {
+        let offset = i64::from(self.local(time).offset().fix().local_minus_utc()) * SECOND;
+        time - (time + offset).rem_euclid(HOUR)
+    }
+
+    /// When the clocks first show `local` or, if they skip it, something later.
+    pub fn first(self, local: NaiveDateTime) -> i64 {
+        let later = (0..).map_while(|n| local.checked_add_signed(chrono::TimeDelta::minutes(15 * n)));
+        let mut times = later.filter_map(|local| self.0.from_local_datetime(&local).earliest());
+        times.next().map_or(i64::MAX, |time| time.timestamp_micros())
+    }
+
+    /// A local time that happens twice is the later one only if that is not past `latest`.
+    pub fn resolve(self, local: NaiveDateTime, latest: i64) -> Result<i64, String> {
+        let times = self.0.from_local_datetime(&local).map(|time| time.timestamp_micros());
+        let time = times.latest().filter(|&time| time <= latest).or(times.earliest());
+        time.ok_or_else(|| format!("the clocks of {} skip {local}", self.0))
+    }
+
+    pub fn show(self, time: i64) -> String {
+        self.local(time).format("%Y-%m-%d %H:%M:%S %Z").to_string()
+    }
+}
+
+/// Reads `text` by a strftime pattern. What the pattern leaves out of the time of day is zero.
+pub fn parse_time(text: &str, pattern: &str, zone: Zone, latest: i64) -> Result<i64, String> {
+    let unlike = |error| format!("`{text}` is not a time like {pattern}: {error}");
+    let mut parsed = Parsed::new();
+    chrono::format::parse(&mut parsed, text, StrftimeItems::new(pattern)).map_err(unlike)?;
+    if let Some(seconds) = parsed.timestamp() {
+        return Ok(seconds.saturating_mul(SECOND));
+    }
+    if parsed.hour_mod_12().is_none() {
+        parsed.set_hour(0).map_err(unlike)?;
+    }
+    if parsed.minute().is_none() {
+        parsed.set_minute(0).map_err(unlike)?;
+    }
+    match parsed.offset() {
+        Some(_) => Ok(parsed.to_datetime().map_err(unlike)?.timestamp_micros()),
+        None => zone.resolve(parsed.to_naive_datetime_with_offset(0).map_err(unlike)?, latest),
+    }
+}
