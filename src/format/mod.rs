@@ -6,7 +6,7 @@
 pub mod binary;
 mod named;
 mod parts;
-mod time;
+
 
 use std::ops::Range;
 
@@ -14,7 +14,8 @@ use indexmap::IndexSet;
 pub use named::{Cell, Counters, Form, Group, is_blank};
 use parts::Parts;
 
-use crate::spec::{Format, Spec};
+use crate::spec::time::EVER;
+use crate::spec::{Format, Spec, Zone};
 use crate::unpack::{Content, Member};
 use crate::verdict::{Fault, Reason};
 
@@ -120,12 +121,12 @@ pub fn read(spec: &Spec, chunk: &[u8], members: &[Member], latest: i64) -> Frame
                 Format::Xml | Format::Delimited => named::read(&input, &mut file, &mut framed)?,
             }
             let times = framed.records[before.0..].iter().map(|record| record.time);
-            file.start.into_iter().chain(times).try_for_each(|time| time::check(time, latest, spec.zone()))
+            file.start.into_iter().chain(times).try_for_each(|time| check_time(time, latest, spec.zone()))
         });
         if let Err(fault) = read {
             framed.records.truncate(before.0);
             framed.rejects.truncate(before.1);
-            file.start = file.start.filter(|start| time::CALENDAR_RANGE.contains(start));
+            file.start = file.start.filter(|start| EVER.contains(start));
             (file.fault, file.unknown_version) = (Some(fault), None);
         }
         framed.files.push(file);
@@ -134,6 +135,16 @@ pub fn read(spec: &Spec, chunk: &[u8], members: &[Member], latest: i64) -> Frame
         }
     }
     framed
+}
+
+fn check_time(time: i64, latest: i64, zone: Zone) -> Result<(), Fault> {
+    if !EVER.contains(&time) {
+        Err(Reason::BadTime.because("its time is outside the years 1900 to 9999"))
+    } else if time > latest {
+        Err(Reason::BadTime.because(format!("{} is further ahead than source.max_ahead", zone.show(time))))
+    } else {
+        Ok(())
+    }
 }
 
 impl Input<'_> {

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{Input, time};
-use crate::spec::{CALENDAR, SECOND, parse_time};
+use super::Input;
+use crate::spec::{CALENDAR, SECOND, parse_time, time};
 use crate::verdict::{Fault, Reason};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -116,7 +116,7 @@ impl<'a> Job<'a> {
 
     fn unit(&self, state: &State, sources: Vec<Source>, only: Option<&BTreeSet<String>>) -> Unit {
         let stored = state.items().filter(|_| self.spec.is_named());
-        let max_ahead = self.spec.settings.source.max_ahead.0.as_micros().try_into().unwrap_or(i64::MAX);
+        let max_ahead = self.spec.settings.source.max_ahead.micros();
         Unit {
             sources,
             only: only.cloned(),

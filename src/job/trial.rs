@@ -25,7 +25,7 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(spec: &'a Spec, memory: usize, now: i64) -> Result<Self> {
-        let latest = now.saturating_add(spec.settings.source.max_ahead.0.as_micros().try_into().unwrap_or(i64::MAX));
+        let latest = now.saturating_add(spec.settings.source.max_ahead.micros());
         Ok(Self { spec, rules: Rules::new(spec, &BTreeMap::new())?, memory, latest })
     }
 

@@ -80,6 +80,26 @@ impl IdSet {
     pub fn union(&self, other: &Self) -> Self {
         self.ranges().chain(other.ranges()).collect()
     }
+
+    pub fn intersection(&self, other: &Self) -> Self {
+        self.complement().union(&other.complement()).complement()
+    }
+
+    pub fn difference(&self, other: &Self) -> Self {
+        self.complement().union(other).complement()
+    }
+
+    fn complement(&self) -> Self {
+        let starts = std::iter::once(Some(i64::MIN)).chain(self.0.iter().map(|range| range.1.checked_add(1)));
+        let ends = self.0.iter().map(|range| range.0.checked_sub(1)).chain([Some(i64::MAX)]);
+        Self(starts.zip(ends).filter_map(|(start, end)| start.zip(end)).collect())
+    }
+}
+
+impl From<RangeInclusive<i64>> for IdSet {
+    fn from(range: RangeInclusive<i64>) -> Self {
+        std::iter::once(range).collect()
+    }
 }
 
 impl FromIterator<RangeInclusive<i64>> for IdSet {

@@ -79,6 +79,10 @@ table! {
         archive_digest: String as String,
         /// The values of source.identity
         identity: Option<String> as String,
+        /// With starts and ends: each stretch of time that it covers for a station
+        stations: Vec<String> as String [array],
+        starts: Vec<i64> as Timestamp [array],
+        ends: Vec<i64> as Timestamp [array],
     }
 }
 

@@ -70,6 +70,7 @@ impl Tables {
         for path in state.tables.keys() {
             match path.split('/').collect::<Vec<_>>()[..] {
                 ["rollups", every, item] => _ = paths.entry(format!("{item}_{every}")).or_insert_with(|| path.clone()),
+                ["rollups", name] => _ = paths.entry(name.into()).or_insert_with(|| path.clone()),
                 [.., name] => _ = paths.insert(name.to_string(), path.clone()),
                 [] => {}
             }

@@ -37,6 +37,17 @@ impl Column {
         Self { comment: Some(comment.into()), ..Self::new(name, kind) }
     }
 
+    pub fn find(columns: &[Self], name: &str) -> Result<Self, String> {
+        columns.iter().find(|column| column.name == name).cloned().ok_or_else(|| {
+            format!("there is no field `{name}`; {}", super::suggest(name, columns.iter().map(|column| column.name.as_str())))
+        })
+    }
+
+    /// Whether it holds numbers that were measured.
+    pub fn is_counter(&self) -> bool {
+        matches!(self.kind, Kind::Long | Kind::Double) && !is_key_column(&self.name)
+    }
+
     pub fn has_type_of(&self, other: &Self) -> bool {
         (self.kind, self.array) == (other.kind, other.array)
     }

@@ -38,6 +38,11 @@ pub fn diff(old: &Spec, new: &Spec) -> Changes {
             Err(_) => changes.push((Effect::Widens, format!("{}: a new table", item.name))),
         }
     }
+    for table in ["kpis.csv", "alerts.csv", "sleeping.csv", "stations.csv", "objects.csv"] {
+        if old.folder.files.get(table) != new.folder.files.get(table) {
+            changes.push((Effect::Widens, format!("{table} changes; the next run brings what depends on it up to date")));
+        }
+    }
     for item in old.items.iter().filter(|item| new.item(&item.name).is_err()) {
         changes.push((Effect::Reprocess, format!("{}: no longer declared; its table stays", item.name)));
     }
@@ -53,6 +58,10 @@ fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
     let checks = |item: &Item| item.checks.iter().map(|check| (check.sql.clone(), check.action)).collect_vec();
     if checks(old) != checks(new) {
         note(Effect::Reprocess, ": its checks change".into());
+    }
+    let rules = |field: &Field| (field.over_time.clone(), field.over_objects.clone());
+    if new.fields.iter().any(|field| old.fields.iter().any(|before| before.name == field.name && rules(before) != rules(field))) {
+        note(Effect::Widens, ": its roll-up rules change; the next run computes its roll-ups again".into());
     }
     let (before, after) = (old.columns(), new.columns());
     for column in &after {
@@ -75,7 +84,7 @@ fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
 
 /// Whether the field `name` has another place or meaning in a version that both items know.
 fn reads_differently(old: &Item, new: &Item, name: &str) -> bool {
-    let meaning = |field: &Field| Field { versions: Default::default(), unit: None, description: None, ..field.clone() };
+    let meaning = |field: &Field| Field { versions: Default::default(), unit: None, description: None, over_time: Default::default(), over_objects: Default::default(), ..field.clone() };
     let reading = |item: &Item, layout: &super::Layout| {
         let place = layout.places.iter().find(|place| item.fields[place.field].name == name);
         place.map(|place| (place.scalar, place.repeat, meaning(&item.fields[place.field])))

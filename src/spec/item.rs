@@ -73,9 +73,26 @@ pub struct Field {
     pub max: Option<f64>,
     pub labels: BTreeMap<i128, String>,
     pub key: bool,
+    pub over_time: RollUp,
+    pub over_objects: RollUp,
     pub unit: Option<String>,
     pub source: Option<String>,
     pub description: Option<String>,
+}
+
+/// How many values of a field become one. Every rule skips NULLs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum RollUp {
+    #[default]
+    Sum,
+    Min,
+    Max,
+    Last,
+    Avg,
+    /// Weighted by that field.
+    AvgBy(String),
+    /// Of decibels, as power.
+    AvgDb,
 }
 
 #[derive(Clone, Debug)]
@@ -125,6 +142,8 @@ impl Field {
             max: None,
             labels: BTreeMap::new(),
             key: false,
+            over_time: RollUp::Sum,
+            over_objects: RollUp::Sum,
             unit: None,
             source: None,
             description: None,

@@ -2,8 +2,10 @@
 //!
 //! This stage knows no storage and no clock.
 
+mod analysis;
 mod binary;
-mod check;
+mod formula;
+pub mod time;
 mod column;
 mod diff;
 mod folder;
@@ -22,9 +24,12 @@ pub use binary::{Algorithm, Binary, CALENDAR, Checksum, Covers, Part};
 pub use column::{Column, Kind, Schema, is_key_column, is_reserved_table, key_columns, safe_name};
 pub use diff::{Effect, diff};
 pub use folder::Folder;
-pub use item::{Action, Check, Extent, Field, Item, Missing, Shape};
+pub use analysis::{Alert, Analysis, Better, Inventory, Kpi, Listed, SILENT_STATION, Sleeping};
+pub use formula::{Formula, Gives, Input};
+pub use item::{Action, Check, Extent, Field, Item, Missing, RollUp, Shape};
 pub use layout::{Layout, Place, Repeat, SPAN_BYTES};
 use mistakes::Mistakes;
+use tables::Tables;
 pub use number::{Scale, has_decimal_comma, plain_number};
 pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings};
 pub use sheet::{find_header, heading};
@@ -38,6 +43,7 @@ pub struct Spec {
     pub folder: Folder,
     pub settings: Settings,
     pub items: Vec<Item>,
+    pub analysis: Analysis,
     /// Changes with any byte of the spec.
     pub hash: String,
     /// Changes with whatever decides which files are found, and which of them are sound.
@@ -52,12 +58,11 @@ impl Spec {
 
     pub fn check(folder: &Folder) -> Result<Self> {
         let mistakes = Mistakes::new(&folder.name);
-        let read = Settings::read(folder, &mistakes).map(|(settings, framing)| Self {
-            items: tables::read(folder, &settings, &mistakes),
-            settings,
-            folder: folder.clone(),
-            hash: folder.hash(),
-            framing_hash: folder::hash(framing.as_bytes()),
+        let read = Settings::read(folder, &mistakes).map(|(settings, framing)| {
+            let items = Tables { folder, settings: &settings, mistakes: &mistakes }.items();
+            let (hash, framing_hash) = (folder.hash(), folder::hash(framing.as_bytes()));
+            let spec = Self { folder: folder.clone(), settings, items, analysis: Analysis::default(), hash, framing_hash };
+            Self { analysis: Tables { folder, settings: &spec.settings, mistakes: &mistakes }.analysis(&spec), ..spec }
         });
         read.filter(|_| mistakes.is_empty()).ok_or_else(|| Error::Spec(mistakes.render()))
     }

@@ -28,6 +28,7 @@ pub fn find_header<'a>(text: &'a str, required: &[String]) -> Option<(csv::Strin
 pub struct Sheet<'a> {
     text: Text<'a>,
     headings: Vec<String>,
+    header: Vec<Cell>,
     rows: Vec<Vec<Cell>>,
     decimal_commas: bool,
 }
@@ -44,7 +45,7 @@ pub struct Row<'a> {
 }
 
 impl<'a> Sheet<'a> {
-    pub fn read(text: Text<'a>, required: &[&str], optional: &[&str]) -> Option<Self> {
+    pub fn read(text: Text<'a>, required: &[&str], optional: Option<&[&str]>) -> Option<Self> {
         let wanted: Vec<String> = required.iter().map(|name| name.to_string()).collect();
         let Some((header, reader)) = find_header(&text.text, &wanted) else {
             text.mark(0..0, &format!("no row is a header; one must name the columns {}", required.join(", ")));
@@ -55,11 +56,11 @@ impl<'a> Sheet<'a> {
         let rows: Vec<_> = rows.filter(|row| row.iter().any(|cell| !cell.text.is_empty())).collect();
         let headings: Vec<_> = header.iter().map(|cell| heading(&cell.text)).collect();
 
-        let known = || required.iter().chain(optional).copied();
+        let known = || required.iter().chain(optional.unwrap_or_default()).copied();
         for (index, (name, cell)) in headings.iter().zip(&header).enumerate() {
             if name.is_empty() || name.starts_with('#') {
                 continue;
-            } else if !known().any(|known| known == name) {
+            } else if optional.is_some() && !known().any(|known| known == name) {
                 let advice = super::suggest(name, known());
                 text.mark(cell.span.clone(), &format!("unknown column `{name}`; {advice} A column of notes starts with #"));
             } else if headings[..index].contains(name) {
@@ -70,10 +71,19 @@ impl<'a> Sheet<'a> {
         for (_, cell) in rows.iter().filter_map(|row| row.iter().enumerate().find(is_stray)) {
             text.mark(cell.span.clone(), "this cell is under no column; put quotes around text that holds the separator");
         }
-        let is_numeric = |name: &String| ["scale", "offset", "min", "max", "missing"].contains(&name.as_str());
+        let is_numeric = |name: &String| ["scale", "offset", "min", "max", "missing", "min_volume", "min_traffic", "share"].contains(&name.as_str());
         let mut cells = rows.iter().flat_map(|row| headings.iter().zip(row));
         let decimal_commas = cells.any(|(name, cell)| is_numeric(name) && has_decimal_comma(&cell.text));
-        Some(Self { text, headings, rows, decimal_commas })
+        Some(Self { text, headings, header, rows, decimal_commas })
+    }
+
+    /// Those of notes are left out.
+    pub fn headings(&self) -> impl Iterator<Item = &str> {
+        self.headings.iter().map(String::as_str).filter(|name| !name.is_empty() && !name.starts_with('#'))
+    }
+
+    pub fn header(&self) -> Row<'_> {
+        Row { sheet: self, cells: &self.header }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {

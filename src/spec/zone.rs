@@ -25,6 +25,16 @@ impl Zone {
         time - (time + offset).rem_euclid(HOUR)
     }
 
+    /// The start of the local day.
+    pub fn day(self, time: i64) -> i64 {
+        self.first(self.date(time).into())
+    }
+
+    /// When the clocks show the same, some days later or earlier.
+    pub fn add_days(self, time: i64, days: i64) -> i64 {
+        self.first(self.local(time).naive_local() + chrono::TimeDelta::days(days))
+    }
+
     /// When the clocks first show `local` or, if they skip it, something later.
     pub fn first(self, local: NaiveDateTime) -> i64 {
         let later = (0..).map_while(|n| local.checked_add_signed(chrono::TimeDelta::minutes(15 * n)));

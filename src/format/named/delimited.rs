@@ -6,8 +6,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::rows::{CounterId, GroupId, Key, Rows};
 use crate::format::parts::Value;
-use crate::format::{Parts, time};
-use crate::spec::{Delimited, Spec, Type, find_header, has_decimal_comma, heading, plain_number};
+use crate::format::Parts;
+use crate::spec::{time,Delimited, Spec, Type, find_header, has_decimal_comma, heading, plain_number};
 use crate::verdict::{Fault, Reason};
 
 pub fn read(text: &str, parts: &Parts, rows: &mut Rows) -> Result<(), Fault> {

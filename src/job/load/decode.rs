@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::piles::Piles;
 use super::{Context, Outcome, Read, Unit, Verdict};
 use crate::error::Result;
-use crate::format::{self, File, Framed};
+use crate::format::{self, File, Framed, Record};
 use crate::lake::ledger::{FileRow, RawRow, Status};
 use crate::lake::{Row, Writer, item_table};
 use crate::rules::{Input, Rejection, Rules, Sink};
@@ -68,9 +68,8 @@ impl<'a> Decoder<'a> {
         let mut new_ids = new_ids.into_iter();
         let describe = |(member, file)| self.describe(chunk, member, file, &mut new_ids);
         let mut files: Vec<_> = members.iter().zip(&framed.files).map(describe).collect();
-        for record in &framed.records {
-            let file = &mut files[record.file as usize];
-            file.last_ts = file.last_ts.max(Some(record.time));
+        for records in framed.records.chunk_by(|a, b| a.file == b.file) {
+            note_coverage(&mut files[records[0].file as usize], records, framed);
         }
         let file_ids: Vec<_> = files.iter().map(|file| file.file_id).collect();
         let mut sink = ChunkSink { decoder: self, members, files: &files };
@@ -115,6 +114,9 @@ impl<'a> Decoder<'a> {
             size: bytes.len() as u64,
             digest: reason.is_none().then(|| format!("{:016x}", twox_hash::XxHash3_64::oneshot(bytes))),
             identity: file.identity.clone(),
+            stations: Vec::new(),
+            starts: Vec::new(),
+            ends: Vec::new(),
             ..place
         }
     }
@@ -149,6 +151,15 @@ impl<'a> Decoder<'a> {
         let hours = std::mem::take(&mut *lock(&self.hours)).into_iter().map(|(item, hours)| (item, as_sets(hours))).collect();
         Ok(Outcome { reads, hours, tables: self.writer.finish(threads)? })
     }
+}
+
+fn note_coverage(file: &mut FileRow, records: &[Record], framed: &Framed) {
+    let periods = records.iter().map(|record| (record.station, record.time, record.period)).dedup();
+    let periods = periods.map(|(station, time, period)| (framed.names.get(station), time, time + i64::from(period) * SECOND));
+    let periods = periods.sorted_unstable().collect_vec();
+    file.last_ts = file.last_ts.max(periods.iter().map(|period| period.1).max());
+    let stretches = periods.into_iter().coalesce(|a, b| if a.0 == b.0 && b.1 <= a.2 { Ok((a.0, a.1, a.2.max(b.2))) } else { Err((a, b)) });
+    (file.stations, file.starts, file.ends) = stretches.map(|(station, start, end)| (station.to_string(), start, end)).multiunzip();
 }
 
 struct ChunkSink<'a> {

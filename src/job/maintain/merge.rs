@@ -64,8 +64,8 @@ impl Job<'_> {
     fn sorted(&self, table: &Table, schema: &Schema, date: Option<NaiveDate>, files: &[DataFile], file_size: usize) -> Result<Vec<DataFile>> {
         const GROUP_BYTES: usize = 16 << 20;
         let order: &[&str] = match table.name.as_str() {
-            _ if schema.column("object").is_some() => &["station", "object", "ts"],
-            _ => &["archive_id", "step", "ts", "file_id", "entry_id"],
+            _ if schema.column("object").and(schema.column("ts")).is_some() => &["station", "object", "ts"],
+            _ => &["archive_id", "step", "ts", "started", "station", "file_id", "entry_id"],
         };
         let order = order.iter().filter(|name| schema.column(name).is_some()).map(|name| ident(*name).sort(true, true));
         let session = query::session(self.lake.options.memory / 2, 1)?;

@@ -37,6 +37,7 @@ pub struct Settings {
     pub quality: Quality,
     pub lake: Storage,
     pub limits: Limits,
+    pub alerts: Alerts,
     pub binary: Binary,
     pub delimited: Delimited,
 }
@@ -84,6 +85,15 @@ pub enum Encoding {
     #[default]
     Tuned,
     Compatible,
+}
+
+/// The built-in alert `silent_station`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Alerts {
+    /// A station is silent once the rest of the network has reported this much past its hour. By default "1h".
+    #[schemars(with = "String")]
+    pub lateness: Span,
 }
 
 /// Input past one of these is quarantined as `limit`.
@@ -135,6 +145,12 @@ pub struct Delimited {
 impl Default for Quality {
     fn default() -> Self {
         Self { max_rejected: 0.01, out_of_range: OutOfRange::Reject }
+    }
+}
+
+impl Default for Alerts {
+    fn default() -> Self {
+        Self { lateness: Span(Duration::from_secs(3600)) }
     }
 }
 
@@ -209,6 +225,12 @@ impl Settings {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Span(pub Duration);
+
+impl Span {
+    pub fn micros(self) -> i64 {
+        self.0.as_micros().try_into().unwrap_or(i64::MAX)
+    }
+}
 
 impl TryFrom<String> for Span {
     type Error = String;

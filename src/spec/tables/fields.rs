@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::spec::column::declared_name;
 use crate::spec::number::{Ratio, integer};
 use crate::spec::sheet::Row;
-use crate::spec::{ByteOrder, Extent, Field, Item, Kind, Missing, Scale, Type, is_key_column, suggest};
+use crate::spec::{ByteOrder, Extent, Field, Item, Kind, Missing, RollUp, Scale, Type, is_key_column, suggest};
 
 pub const COLUMNS: &[&str] = &[
     "type", "size", "count", "group", "byte_order", "versions", "missing", "valid", "scale", "offset", "min", "max",
@@ -40,12 +40,13 @@ pub fn read(row: Row, item: &Item, binary: bool) -> Option<Field> {
         max: row.number("max", bound),
         labels: row.parse("labels", labels).unwrap_or_default(),
         key: row.choice("key", &yes_or_no).unwrap_or(false),
+        over_time: row.parse("over_time", roll_up).unwrap_or_default(),
+        over_objects: row.parse("over_objects", roll_up).unwrap_or_default(),
         unit: owned("unit"),
         source: owned("source"),
         description: owned("description"),
     };
-    row.parse("over_time", roll_up);
-    row.parse("over_objects", roll_up);
+    
     if let Err((column, message)) = check(&field, item, binary) {
         row.mark(column, &message);
     }
@@ -71,6 +72,8 @@ fn check(field: &Field, item: &Item, binary: bool) -> Result<(), (&'static str, 
         ("type", "text has no scale, offset, min or max; leave them blank".into())
     } else if field.min.zip(field.max).is_some_and(|(min, max)| min > max) {
         ("min", "`min` is above `max`; swap them".into())
+    } else if namesakes().any(|other| (&other.over_time, &other.over_objects) != (&field.over_time, &field.over_objects)) {
+        ("over_time", format!("`{name}` is rolled up differently in another version; give both the same rules"))
     } else if field.key && field.count.is_some() {
         ("key", "an array cannot be a key; leave this blank".into())
     } else {
@@ -119,7 +122,7 @@ fn scale(row: Row) -> Scale {
     })
 }
 
-fn bound(text: &str) -> Result<f64, String> {
+pub fn bound(text: &str) -> Result<f64, String> {
     let number = text.parse().ok().filter(|number: &f64| number.is_finite());
     number.or(integer(text).ok().map(|number| number as f64)).ok_or_else(|| format!("`{text}` is not a number; write one like -140.5"))
 }
@@ -136,8 +139,17 @@ fn labels(text: &str) -> Result<BTreeMap<i128, String>, String> {
     Ok(labels)
 }
 
-fn roll_up(text: &str) -> Result<(), String> {
-    let (rule, rules) = (text.to_lowercase(), ["sum", "min", "max", "last", "avg", "avg_db"]);
-    let known = rules.contains(&rule.as_str()) || rule.starts_with("avg(") && rule.ends_with(')');
-    known.then_some(()).ok_or_else(|| format!("unknown roll-up `{text}`; {}", suggest(text, rules)))
+fn roll_up(text: &str) -> Result<RollUp, String> {
+    Ok(match text.to_lowercase().replace(' ', "").as_str() {
+        "sum" => RollUp::Sum,
+        "min" => RollUp::Min,
+        "max" => RollUp::Max,
+        "last" => RollUp::Last,
+        "avg" => RollUp::Avg,
+        "avg_db" => RollUp::AvgDb,
+        other => match other.strip_prefix("avg(").and_then(|rest| rest.strip_suffix(')')) {
+            Some(weight) => RollUp::AvgBy(weight.into()),
+            None => return Err(format!("unknown roll-up `{text}`; {}", suggest(text, "sum min max last avg avg(field) avg_db".split(' ')))),
+        },
+    })
 }

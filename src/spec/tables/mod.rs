@@ -1,13 +1,37 @@
-//! The rule tables `items.csv`, `fields.csv` and `checks.csv`.
+//! The rule tables. `items.csv`, `fields.csv` and `checks.csv` come together here.
 
+mod analysis;
 mod fields;
+mod inventory;
 
 use indexmap::IndexMap;
 
 use super::column::declared_name;
 use super::settings::Span;
 use super::sheet::{Row, Sheet};
-use super::{Action, Check, Folder, Format, Item, Layout, Mistakes, Part, Settings, Shape, number, suggest};
+use super::{Action, Analysis, Check, Column, Folder, Format, Formula, Item, Layout, Mistakes, Part, RollUp, Settings, Shape, Spec, number, suggest};
+
+pub struct Tables<'a> {
+    pub folder: &'a Folder,
+    pub settings: &'a Settings,
+    pub mistakes: &'a Mistakes,
+}
+
+impl<'a> Tables<'a> {
+    pub fn items(&self) -> Vec<Item> {
+        read_items(self)
+    }
+
+    pub fn analysis(&self, spec: &Spec) -> Analysis {
+        analysis::read(self, spec)
+    }
+
+    /// Without `optional`, a table may have any other columns.
+    fn open(&self, name: &'static str, required: &[&str], optional: Option<&[&str]>) -> Option<Sheet<'a>> {
+        let advice = "name its character set with `encoding` in spec.toml";
+        Sheet::read(self.mistakes.decode(name, self.folder.files.get(name)?, self.settings.character_set(), advice)?, required, optional)
+    }
+}
 
 /// An item, with the rows that declare it, so that later mistakes can point to them.
 struct Declared<'a> {
@@ -20,20 +44,15 @@ struct Declared<'a> {
 
 type Items<'a> = IndexMap<String, Declared<'a>>;
 
-pub fn read(folder: &Folder, settings: &Settings, mistakes: &Mistakes) -> Vec<Item> {
+fn read_items(tables: &Tables) -> Vec<Item> {
+    let Tables { folder, settings, mistakes } = *tables;
     let binary = settings.source.format == Format::Binary;
-    let open = |name: &'static str, needed: bool, required: &[&str], optional: &[&str]| {
-        if needed && !folder.files.contains_key(name) {
-            mistakes.in_file(name, &format!("a binary spec needs {name}"));
-        }
-        let advice = "name its character set with `encoding` in spec.toml";
-        let text = mistakes.decode(name, folder.files.get(name)?, settings.character_set(), advice)?;
-        Sheet::read(text, required, optional)
-    };
-    let item_columns = ["id", "sub_id", "source", "shape", "interval", "keep", "description"];
-    let item_sheet = open("items.csv", binary, &["item"], &item_columns);
-    let field_sheet = open("fields.csv", binary, &["item", "field"], fields::COLUMNS);
-    let check_sheet = open("checks.csv", false, &["item", "expression"], &["check", "action", "description"]);
+    for name in ["items.csv", "fields.csv"].into_iter().filter(|name| binary && !folder.files.contains_key(*name)) {
+        mistakes.in_file(name, &format!("a binary spec needs {name}"));
+    }
+    let item_sheet = tables.open("items.csv", &["item"], Some(&["id", "sub_id", "source", "shape", "interval", "keep", "description"]));
+    let field_sheet = tables.open("fields.csv", &["item", "field"], Some(fields::COLUMNS));
+    let check_sheet = tables.open("checks.csv", &["item", "expression"], Some(&["check", "action", "description"]));
 
     let mut items = Items::new();
     for row in item_sheet.iter().flat_map(Sheet::rows) {
@@ -135,6 +154,14 @@ impl Declared<'_> {
         if item.columns().len() > settings.limits.columns {
             self.row.mark("item", "the item has too many fields; raise limits.columns");
         }
+        let weights: Vec<_> = item.columns().into_iter().filter(|column| column.is_counter() && !column.array).collect();
+        for (field, row) in item.fields.iter().zip(&self.field_rows) {
+            for (column, rule) in [("over_time", &field.over_time), ("over_objects", &field.over_objects)] {
+                if let RollUp::AvgBy(weight) = rule {
+                    row.parse(column, |_| Column::find(&weights, weight));
+                }
+            }
+        }
         if settings.source.format != Format::Binary {
             return;
         }
@@ -154,7 +181,7 @@ impl Declared<'_> {
             row.mark("check", &format!("the check `{name}` comes twice for this item; rename one"));
         }
         let columns = self.item.columns();
-        let planned = row.require("expression", |sql| Ok((sql.to_string(), super::check::plan_failure(sql, &columns)?)));
+        let planned = row.require("expression", |sql| Ok((sql.to_string(), Formula::condition(sql, &columns)?.failure(&columns)?)));
         self.item.checks.extend(planned.map(|(sql, fails)| Check { name, sql, fails, action }));
     }
 }

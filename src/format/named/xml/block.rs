@@ -6,8 +6,7 @@ use foldhash::HashMap;
 
 use super::bad_syntax;
 use crate::format::named::rows::{CounterId, GroupId, Key, Rows};
-use crate::format::time;
-use crate::spec::SECOND;
+use crate::spec::{SECOND, time};
 use crate::verdict::{Fault, Reason};
 
 #[derive(Default)]

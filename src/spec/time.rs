@@ -1,26 +1,15 @@
 //! Times and durations, as equipment and spreadsheets spell them.
 
-use std::ops::Range;
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
 use regex::Regex;
 
-use crate::spec::{SECOND, Zone};
-use crate::verdict::{Fault, Reason};
+use super::{HOUR, SECOND, Zone};
 
 /// The years 1900 to 9999, less a day, which every reader of the lake can show.
-pub const CALENDAR_RANGE: Range<i64> = -2_208_988_800 * SECOND..253_402_214_400 * SECOND;
-
-pub fn check(time: i64, latest: i64, zone: Zone) -> Result<(), Fault> {
-    if !CALENDAR_RANGE.contains(&time) {
-        Err(Reason::BadTime.because("its time is outside the years 1900 to 9999"))
-    } else if time > latest {
-        Err(Reason::BadTime.because(format!("{} is further ahead than source.max_ahead", zone.show(time))))
-    } else {
-        Ok(())
-    }
-}
+pub const EVER: RangeInclusive<i64> = -2_208_988_800 * SECOND..=253_402_214_400 * SECOND - 1;
 
 static TIME: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?xi-u) ^ (?:
@@ -34,7 +23,23 @@ static TIME: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Reads a time without a pattern. One without an offset is in `zone`; see [`Zone::resolve`].
 pub fn parse(text: &str, zone: Zone, latest: i64) -> Result<i64, String> {
-    let unlike = || format!("`{text}` is not a time like 2026-03-02T09:00:00+09:00");
+    match read(text)? {
+        (local, None, _) => zone.resolve(local, latest),
+        (local, Some(offset), _) => Ok(local.and_utc().timestamp_micros() - offset),
+    }
+}
+
+/// All of the day, hour, minute or second that `text` names.
+pub fn span(text: &str, zone: Zone) -> Result<RangeInclusive<i64>, String> {
+    let (local, offset, length) = read(text)?;
+    let time = |local: NaiveDateTime| offset.map_or_else(|| zone.first(local), |offset| local.and_utc().timestamp_micros() - offset);
+    let span = time(local)..=time(local + TimeDelta::microseconds(length)) - 1;
+    Some(span).filter(|span| EVER.contains(span.start())).ok_or_else(|| format!("`{text}` is outside the years 1900 to 9999"))
+}
+
+/// What the clock showed, its offset from UTC if that is given, and the length of the last unit given.
+fn read(text: &str) -> Result<(NaiveDateTime, Option<i64>, i64), String> {
+    let unlike = || format!("`{text}` is not a time; write one like 2026-03-02, 2026-03-02T09 or 2026-03-02T09:00:00+09:00");
     let parts = TIME.captures(text.trim()).ok_or_else(unlike)?;
     let word = |name| parts.name(name).map(|part| part.as_str());
     let number = |name| word(name).and_then(|digits| digits.parse::<u32>().ok());
@@ -46,7 +51,7 @@ pub fn parse(text: &str, zone: Zone, latest: i64) -> Result<i64, String> {
         (day, None) => (named_month("second"), day),
         (Some(day), Some(month)) if day > 12 || day == month || word("mark") == Some(".") => (Some(month), Some(day)),
         (Some(month), Some(day)) if day > 12 => (Some(month), Some(day)),
-        _ => return Err(format!("`{text}` could be day first or month first; give its pattern in the spec")),
+        _ => return Err(format!("`{text}` could be day first or month first; write the year first, or give a file's pattern in the spec")),
     };
     let hour = number("hour").unwrap_or(0);
     let hour = word("half").map_or(hour, |half| hour % 12 + if half.eq_ignore_ascii_case("PM") { 12 } else { 0 });
@@ -55,11 +60,11 @@ pub fn parse(text: &str, zone: Zone, latest: i64) -> Result<i64, String> {
     let date = number("year").or(number("last")).zip(month).zip(day);
     let local = date.and_then(|((year, month), day)| calendar([year, month, day], clock)).ok_or_else(unlike)?;
     let local = local + TimeDelta::milliseconds(millis);
-    if word("zone").is_none() {
-        return zone.resolve(local, latest);
-    }
+    
     let offset = i64::from(number("hours").unwrap_or(0) * 3600 + number("minutes").unwrap_or(0) * 60) * SECOND;
-    Ok(local.and_utc().timestamp_micros() - if word("sign") == Some("-") { -offset } else { offset })
+    let offset = word("zone").map(|_| if word("sign") == Some("-") { -offset } else { offset });
+    let mut units = [("seconds", SECOND), ("minute", 60 * SECOND), ("hour", HOUR)].into_iter();
+    Ok((local, offset, units.find(|unit| word(unit.0).is_some()).map_or(24 * HOUR, |unit| unit.1)))
 }
 
 /// 24:00:00 is the end of the day.
@@ -117,6 +122,12 @@ mod tests {
         assert_eq!(parse("2026-10-25 02:00", BERLIN, later - 1), Ok(earlier));
         assert_eq!(parse("2026-10-25 02:00", BERLIN, later), Ok(later));
         assert!(parse("2026-03-29 02:30", BERLIN, 0).unwrap_err().contains("skip"));
+    }
+
+    #[test]
+    fn a_span_is_the_whole_of_its_last_unit() {
+        let hours = |text| span(text, BERLIN).map(|span| (span.end() + 1 - span.start()) / HOUR);
+        assert_eq!(["2026-03-29", "2026-10-25", "2026-10-25T02", "2026-10-25T03"].map(hours), [Ok(23), Ok(25), Ok(2), Ok(1)]);
     }
 
     #[test]

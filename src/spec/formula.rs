@@ -1,0 +1,123 @@
+//! Users' SQL expressions, planned once.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, SchemaError, TableReference};
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{BinaryExpr, ExprSchemable, Operator, binary_expr, cast};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::prelude::{Expr, SessionContext, ident, lit, nullif};
+
+use super::Column;
+
+static SESSION: LazyLock<SessionContext> = LazyLock::new(SessionContext::new);
+
+#[derive(Clone, Debug)]
+pub struct Formula {
+    pub sql: String,
+    /// Over columns that are named as [`Input::name`] says.
+    pub expression: Expr,
+    pub inputs: Vec<Input>,
+}
+
+/// A column that a formula reads.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    /// What stands before the dot, if anything does.
+    pub item: Option<String>,
+    pub column: Column,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gives {
+    Truth,
+    Number,
+}
+
+impl Input {
+    pub fn name(&self) -> String {
+        self.item.as_ref().map_or(self.column.name.clone(), |item| format!("{item}.{}", self.column.name))
+    }
+}
+
+impl Formula {
+    /// `find` is asked for each `item.name` or bare `name` that `sql` mentions.
+    pub fn plan(sql: &str, gives: Gives, find: &dyn Fn(Option<&str>, &str) -> Result<Column, String>) -> Result<Self, String> {
+        // The planner recurses over operators, and must not run out of stack.
+        const LONGEST: usize = 2000;
+        if sql.len() > LONGEST {
+            return Err(format!("the expression is over {LONGEST} bytes long; split it into several"));
+        }
+        let mut inputs = Vec::new();
+        loop {
+            let error = match plan_over(sql, gives, &inputs) {
+                Ok(expression) => return Ok(Self { sql: sql.into(), expression, inputs }),
+                Err(error) => error,
+            };
+            let DataFusionError::SchemaError(cause, _) = error.find_root() else { return Err(unplanned(&error)) };
+            let SchemaError::FieldNotFound { field, .. } = &**cause else { return Err(unplanned(&error)) };
+            let item = field.relation.as_ref().map(ToString::to_string);
+            let input = Input { column: find(item.as_deref(), &field.name)?, item };
+            if inputs.contains(&input) {
+                return Err(unplanned(&error));
+            }
+            inputs.push(input);
+        }
+    }
+
+    /// A condition over `columns`, which are the fields of an item or the like.
+    pub fn condition(sql: &str, columns: &[Column]) -> Result<Self, String> {
+        Self::plan(sql, Gives::Truth, &|item, name| match item {
+            Some(item) => Err(format!("`{item}.{name}` has a prefix; write `{name}` alone")),
+            None => Column::find(columns, name),
+        })
+    }
+
+    /// Compiles a condition, to be true where it is false. NULL passes.
+    pub(super) fn failure(&self, columns: &[Column]) -> Result<Arc<dyn PhysicalExpr>, String> {
+        let schema = DFSchema::try_from(Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>()));
+        let compiled = schema.and_then(|schema| SESSION.create_physical_expr(self.expression.clone().is_false(), &schema));
+        compiled.map_err(|error| unplanned(&error))
+    }
+}
+
+fn plan_over(sql: &str, gives: Gives, inputs: &[Input]) -> Result<Expr, DataFusionError> {
+    let field = |input: &Input| (input.item.clone().map(TableReference::bare), Arc::new(input.column.field()));
+    let schema = DFSchema::new_with_metadata(inputs.iter().map(field).collect(), Default::default())?;
+    let expression = SESSION.parse_sql_expr(sql, &schema)?.unalias().transform_up(safe_arithmetic)?.data;
+    let expression = match (gives, expression.get_type(&schema)?) {
+        (Gives::Truth, DataType::Boolean) => expression,
+        (Gives::Number, found) if found.is_numeric() => cast(expression, DataType::Float64),
+        (Gives::Truth, found) => return Err(DataFusionError::Plan(format!("it gives {found}, not true or false"))),
+        (Gives::Number, found) => return Err(DataFusionError::Plan(format!("it gives {found}, not a number"))),
+    };
+    // Only compiling refuses aggregates and subqueries.
+    SESSION.create_physical_expr(expression.clone(), &schema)?;
+    let flatten = |part| match part {
+        Expr::Column(column) => Ok(Transformed::yes(ident(column.flat_name()))),
+        other => Ok(Transformed::no(other)),
+    };
+    Ok(expression.transform_up(flatten)?.data)
+}
+
+fn unplanned(error: &DataFusionError) -> String {
+    let cause = error.find_root().message();
+    format!("the expression does not plan: {}; write it in SQL, without aggregates", cause.lines().next().unwrap_or_default())
+}
+
+/// Integer products wrap silently, `7 / 2` is 3, and one zero divisor fails a whole batch.
+fn safe_arithmetic(expression: Expr) -> Result<Transformed<Expr>, DataFusionError> {
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expression else {
+        return Ok(Transformed::no(expression));
+    };
+    let (left, right) = (left.as_ref().clone(), right.as_ref().clone());
+    let double = |operand| cast(operand, DataType::Float64);
+    Ok(match op {
+        Operator::Multiply => Transformed::yes(double(left) * double(right)),
+        Operator::Divide => Transformed::yes(double(left) / nullif(double(right), lit(0.0))),
+        Operator::Modulo => Transformed::yes(binary_expr(left, *op, nullif(right, lit(0i64)))),
+        _ => Transformed::no(expression),
+    })
+}
