@@ -56,3 +56,10 @@ pub fn go_on() -> Result<()> {
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Ends once a signal has asked the process to stop.
+pub async fn stopped() {
+    while go_on().is_ok() {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+}

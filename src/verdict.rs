@@ -63,6 +63,20 @@ pub struct Fault {
 }
 
 impl Reason {
+    /// What an operator does about it.
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::GzipCrc | Self::Truncated | Self::BadArchive => "have the archive sent again",
+            Self::Checksum => "have the file sent again, or mend [binary.checksum]",
+            Self::BadHeader | Self::BadFraming | Self::BadSyntax => "`ranlake inspect` shows where; mend the spec, or have it sent again",
+            Self::BadTime => "mend the station's clock or the spec, then `reprocess --quarantined`",
+            Self::Limit => "raise [limits] or --memory, and run again",
+            Self::Unsupported => "have it sent in a format that ranlake reads",
+            Self::DuplicateRecord => "the first was loaded; ask the vendor why it came twice",
+            Self::UnknownItem | Self::UnknownVersion | Self::BadLength => "add or mend its layout, then `reprocess --quarantined`",
+            Self::OutOfRange | Self::CheckFailed | Self::BadValue => "if the rule is wrong, mend it, then `reprocess --quarantined`",
+        }
+    }
     pub fn because(self, detail: impl fmt::Display) -> Fault {
         const LONGEST_DETAIL: usize = 500;
         let mut detail = detail.to_string();

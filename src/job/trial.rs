@@ -13,7 +13,8 @@ use crate::verdict::{Fault, Tally};
 /// Is told of each file before its rows.
 pub trait Observer: Sink {
     fn file(&mut self, member: &Member, file: &File, bytes: &[u8]) -> Result<()>;
-    fn tally(&mut self, tally: Tally);
+    /// Comes after the file's rows.
+    fn tally(&mut self, tally: Tally) -> Result<()>;
 }
 
 pub struct Trial<'a> {
@@ -44,7 +45,7 @@ impl<'a> Trial<'a> {
                 let bytes = member.content.as_ref().map_or(&[][..], |content| &chunk.bytes()[content.range.clone()]);
                 observer.file(member, &framed.files[0], bytes)?;
                 let tallies = self.rules.apply(Input { chunk: chunk.bytes(), framed: &framed, file_ids: &[0] }, observer)?;
-                observer.tally(tallies[0]);
+                observer.tally(tallies[0])?;
             }
             chunk.clear();
             map.release();

@@ -145,3 +145,16 @@ impl<'a> Row<'a> {
         })
     }
 }
+
+/// What a spreadsheet takes for the start of a formula.
+const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
+/// `text` with an apostrophe before it, if a spreadsheet would otherwise run it. A number stays as it is.
+pub fn as_cell(text: &str) -> std::borrow::Cow<'_, str> {
+    if text.starts_with(FORMULA_STARTS) && text.parse::<f64>().is_err() { format!("'{text}").into() } else { text.into() }
+}
+
+/// Undoes [`as_cell`].
+pub(super) fn from_cell(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|text| text.starts_with(FORMULA_STARTS)).unwrap_or(cell)
+}

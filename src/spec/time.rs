@@ -136,3 +136,10 @@ mod tests {
         assert!(["PT", "P1M", "PT0S", "soon", "PT99999999999S"].iter().all(|text| seconds(text).is_err()));
     }
 }
+
+/// From the start of one [`span`] to the end of another. Each comes with the name by which to blame it.
+pub fn between(from: (&str, &str), to: (&str, &str), zone: Zone) -> Result<RangeInclusive<i64>, String> {
+    let span = |(name, text)| span(text, zone).map_err(|message| format!("{name}: {message}"));
+    let range = *span(from)?.start()..=*span(to)?.end();
+    if range.is_empty() { Err(format!("{} is before {}; swap them", to.0, from.0)) } else { Ok(range) }
+}

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::spec::{Algorithm, Binary, ByteOrder, Checksum, Covers, Part};
+use crate::spec::{Scalar, Algorithm, Binary, ByteOrder, Checksum, Covers, Part};
 use crate::unpack::ByteSums;
 use crate::verdict::{Fault, Reason};
 
@@ -18,11 +18,29 @@ pub fn of_record(binary: &Binary, bytes: &[u8], payload: Range<usize>) -> Option
 
 fn verify(
     checksum: Checksum,
-    [header, trailer]: [&[Part]; 2],
+    sections: [&[Part]; 2],
     bytes: &[u8],
     payload: Range<usize>,
     sums_of_all: impl Fn() -> ByteSums,
 ) -> Option<Result<(), Fault>> {
+    let (scalar, computed) = compute(checksum, sections, bytes, payload, sums_of_all)?;
+    Some(match scalar.raw(bytes) {
+        stored if stored == computed => Ok(()),
+        stored => {
+            let detail = format!("its checksum is {stored:#06x}, and its bytes give {computed:#06x}");
+            Err(Reason::Checksum.because(detail).at(scalar.bytes().start))
+        }
+    })
+}
+
+/// Where the checksum of a file or record lies, and what it should be.
+pub fn compute(
+    checksum: Checksum,
+    [header, trailer]: [&[Part]; 2],
+    bytes: &[u8],
+    payload: Range<usize>,
+    sums_of_all: impl Fn() -> ByteSums,
+) -> Option<(Scalar, u64)> {
     let in_trailer = || Some(Part::find(trailer, "checksum")?.scalar.moved(8 * payload.end));
     let scalar = Part::find(header, "checksum").map(|part| part.scalar).or_else(in_trailer)?;
     let (own, stored) = (scalar.bytes(), scalar.raw(bytes));
@@ -52,10 +70,6 @@ fn verify(
                 sum => sum,
             }
         }
-    } & scalar.mask();
-    Some(if computed == stored {
-        Ok(())
-    } else {
-        Err(Reason::Checksum.because(format!("its checksum is {stored:#06x}, and its bytes give {computed:#06x}")).at(own.start))
-    })
+    };
+    Some((scalar, computed & scalar.mask()))
 }

@@ -1,6 +1,6 @@
 //! Binary files, framed as `[binary]` says.
 
-mod checksum;
+pub mod checksum;
 mod records;
 
 use std::borrow::Cow;

@@ -43,7 +43,7 @@ pub fn read(row: Row, item: &Item, binary: bool) -> Option<Field> {
         over_time: row.parse("over_time", roll_up).unwrap_or_default(),
         over_objects: row.parse("over_objects", roll_up).unwrap_or_default(),
         unit: owned("unit"),
-        source: owned("source"),
+        source: row.text("source").map(|cell| crate::spec::sheet::from_cell(cell).into()),
         description: owned("description"),
     };
     

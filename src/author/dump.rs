@@ -1,0 +1,154 @@
+//! A binary file's offsets, bytes and values, side by side.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::ops::Range;
+
+use itertools::Itertools;
+
+use crate::analyse::export::printable;
+use crate::format::binary::{self, Frame, frames};
+use crate::spec::{Field, Item, Layout, Part, Place, Repeat, SPAN_BYTES, Scalar, Spec, Type};
+
+pub struct Dump<'a> {
+    pub spec: &'a Spec,
+    pub bytes: &'a [u8],
+    /// If set, every sample of this item is shown. Else the first sample of each item is.
+    pub item: Option<&'a str>,
+    pub out: &'a mut dyn Write,
+}
+
+impl<'a> Dump<'a> {
+    pub fn file(&mut self) -> io::Result<()> {
+        let binary = &self.spec.settings.binary;
+        let (header, trailer) = (Part::width(&binary.header), Part::width(&binary.trailer));
+        writeln!(self.out, "{:>8}  {:<36}  value", "offset", "bytes")?;
+        self.parts(&binary.header, 0)?;
+        let Some(end) = self.bytes.len().checked_sub(trailer).filter(|&end| end >= header) else { return Ok(()) };
+        let version = self.number(&binary.header, 0, "version").or(self.number(&binary.trailer, end, "version"));
+        let mut shown = Vec::new();
+        for frame in frames(&self.spec.settings, self.bytes, header..end) {
+            match frame {
+                Ok(frame) => self.record(&frame, version, &mut shown)?,
+                Err(fault) => {
+                    let at = fault.offset.unwrap_or_default() as usize;
+                    self.line(at..end, format!("framing goes wrong here: {}", fault.detail))?;
+                }
+            }
+        }
+        self.parts(&binary.trailer, end)?;
+        writeln!(self.out)
+    }
+
+    fn line(&mut self, range: Range<usize>, meaning: impl Display) -> io::Result<()> {
+        const WIDEST: usize = 12;
+        let hex = self.bytes[range.clone()].iter().take(WIDEST).map(|byte| format!("{byte:02x}")).join(" ");
+        let hex = if range.len() > WIDEST { hex + "…" } else { hex };
+        writeln!(self.out, "{:>8}  {hex:<36}  {}", range.start, printable(&meaning.to_string()))
+    }
+
+    fn part(&self, part: &Part, at: usize) -> String {
+        match binary::value(part, &self.bytes[at..], self.spec.settings.character_set()) {
+            _ if part.ty == Type::Skip => "(skipped)".into(),
+            Ok(value) => format!("{} = {value}", part.name),
+            Err(problem) => problem,
+        }
+    }
+
+    fn parts(&mut self, parts: &[Part], at: usize) -> io::Result<()> {
+        for part in parts {
+            let range = part.scalar.moved(8 * at).bytes();
+            if range.end <= self.bytes.len() {
+                self.line(range, self.part(part, at))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn number(&self, parts: &[Part], at: usize, name: &str) -> Option<u64> {
+        binary::value(Part::find(parts, name)?, &self.bytes[at..], self.spec.settings.character_set()).ok()?.number()
+    }
+
+    fn record(&mut self, frame: &Frame, version: Option<u64>, shown: &mut Vec<&'a str>) -> io::Result<()> {
+        let (spec, at) = (self.spec, frame.whole.start);
+        let parts = &spec.settings.binary.record;
+        let [id, sub_id, own_version] = ["item", "sub_item", "version"].map(|name| self.number(parts, at, name));
+        let matches = |item: &&Item| Some(item.id) == id && item.sub_id.is_none_or(|own| Some(own) == sub_id);
+        let item = spec.items.iter().find(matches);
+        if self.item.is_some_and(|chosen| item.is_none_or(|item| item.name != chosen)) {
+            return Ok(());
+        }
+        let values = parts.iter().filter(|part| part.ty != Type::Skip).map(|part| self.part(part, at)).join(", ");
+        self.line(at..frame.payload.start, format!("record of {}: {values}", item.map_or("an unknown item", |item| &item.name)))?;
+        let version = own_version.or(version).unwrap_or(0);
+        let Some((item, layout)) = item.and_then(|item| Some((item, item.layouts.iter().find(|layout| layout.versions.contains(&version))?))) else {
+            return self.line(frame.payload.clone(), "  no layout is known for it");
+        };
+        if self.item.is_none() && shown.contains(&item.name.as_str()) {
+            return Ok(());
+        }
+        shown.push(&item.name);
+        let mut rest = frame.payload.clone();
+        while !rest.is_empty() {
+            let Some((values, end)) = locate(layout, &self.bytes[..rest.end], rest.start) else {
+                return self.line(rest.clone(), format!("  {} bytes are left, which is no whole sample", rest.len()));
+            };
+            for (place, index, scalar) in values {
+                let (field, index) = (&item.fields[place.field], index.map(|index| format!("[{index}]")).unwrap_or_default());
+                self.line(scalar.bytes(), format!("  {}{index} = {}", field.name, self.value(field, scalar)))?;
+            }
+            rest.start = if self.item.is_some() { end } else { rest.end };
+        }
+        Ok(())
+    }
+
+    /// As it is stored, and after its scale. The rows below the dump show what else the rules do to it.
+    fn value(&self, field: &Field, scalar: Scalar) -> String {
+        let stored = match scalar.ty {
+            Type::Text | Type::Skip => {
+                let text = binary::text(&self.bytes[scalar.bytes()], self.spec.settings.character_set());
+                return text.map_or("(not text)".into(), |text| format!("{text:?}"));
+            }
+            Type::F32 => f32::from_bits(scalar.raw(self.bytes) as u32).to_string(),
+            Type::F64 => f64::from_bits(scalar.raw(self.bytes)).to_string(),
+            _ => scalar.integer(scalar.raw(self.bytes)).map_or("(not decimal)".into(), |number| number.to_string()),
+        };
+        match stored.parse().ok().filter(|_| field.scale != crate::spec::Scale::NONE) {
+            Some(number) => format!("{stored}, scaled to {}", field.scale.doubles()(number)),
+            None => stored,
+        }
+    }
+}
+
+type Located<'a> = (&'a Place, Option<usize>, Scalar);
+
+/// Where each value of the sample at `start` lies, and where the sample ends. `None` if `bytes` end first.
+fn locate<'a>(layout: &'a Layout, bytes: &[u8], start: usize) -> Option<(Vec<Located<'a>>, usize)> {
+    // Each stretch has a span in the layout. For each: its place there, and its place and count in `bytes`.
+    let mut stretches: Vec<(usize, Range<usize>, usize)> = Vec::new();
+    let in_bytes = |stretches: &[(usize, Range<usize>, usize)], byte: usize| match stretches.iter().rfind(|stretch| stretch.0 < byte) {
+        Some((at, range, _)) => range.end + byte - at - SPAN_BYTES,
+        None => start + byte,
+    };
+    let moved = |stretches: &[_], scalar: Scalar| Scalar { bit: 8 * in_bytes(stretches, scalar.bit / 8) + scalar.bit % 8, ..scalar };
+    for stretch in &layout.stretches {
+        let counter = Some(moved(&stretches, stretch.count)).filter(|counter| counter.bytes().end <= bytes.len())?;
+        let count = usize::try_from(counter.integer(counter.raw(bytes))?).ok().filter(|&count| count <= bytes.len())?;
+        let first = in_bytes(&stretches, stretch.at);
+        stretches.push((stretch.at, first..first + count * stretch.element_bytes, count));
+    }
+    let end = Some(in_bytes(&stretches, layout.width)).filter(|&end| end <= bytes.len())?;
+    let mut values = Vec::new();
+    for place in layout.stored() {
+        let stretch = |at| stretches.iter().find(|stretch| stretch.0 == at);
+        let (first, count) = match place.repeat {
+            Repeat::Once => (moved(&stretches, place.scalar), None),
+            Repeat::Times(count) => (moved(&stretches, place.scalar), Some(count)),
+            Repeat::Span(at) => stretch(at).map(|(_, range, count)| (place.scalar.moved(8 * range.start), Some(*count)))?,
+            Repeat::Text(at) => stretch(at).map(|(_, range, _)| (Scalar { bit: 8 * range.start, bits: 8 * range.len(), ..place.scalar }, None))?,
+        };
+        values.extend((0..count.unwrap_or(1)).map(|index| (place, count.and(Some(index)), first.moved(index * place.stride))));
+    }
+    values.sort_by_key(|value| value.2.bit);
+    Some((values, end))
+}

@@ -1,0 +1,10 @@
+//! Tools for a spec's author. They decode files as a run would, and need no lake.
+
+mod dump;
+mod infer;
+mod inspect;
+mod sample;
+
+pub use infer::infer;
+pub use inspect::{Selection, inspect};
+pub use sample::try_sample;

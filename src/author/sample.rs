@@ -1,0 +1,99 @@
+//! What a run would make of a file or archive.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use chrono::NaiveDate;
+use indexmap::IndexMap;
+
+use crate::error::Result;
+use crate::format::File;
+use crate::job::trial::{Observer, Trial};
+use crate::rules::{Rejection, Sink};
+use crate::spec::Schema;
+use crate::unpack::Member;
+use crate::verdict::{Fault, Level, Reason, Tally};
+
+#[derive(Default)]
+pub struct Findings {
+    pub files: u64,
+    /// Of the items that had rows.
+    pub schemas: IndexMap<String, Schema>,
+    records: u64,
+    rows: u64,
+    /// For each kind of fault, how often it came, and where it came first.
+    faults: BTreeMap<(Level, Reason, Option<String>), (usize, String)>,
+    member: String,
+}
+
+pub fn try_sample(trial: &Trial, path: &Path) -> Result<Findings> {
+    let mut findings = Findings::default();
+    if let Err(fault) = trial.read(path, &|_| true, &mut findings)? {
+        findings.archive(&fault);
+    }
+    Ok(findings)
+}
+
+impl Findings {
+    pub fn is_sound(&self) -> bool {
+        self.faults.is_empty() && self.files > 0
+    }
+
+    pub fn archive(&mut self, fault: &Fault) {
+        self.faults.insert((Level::Archive, fault.reason, None), (1, fault.detail.clone()));
+    }
+
+    fn count(&mut self, kind: (Level, Reason, Option<String>), count: usize, first: impl FnOnce() -> Fault) {
+        let describe = || {
+            let Fault { detail, offset, .. } = first();
+            (0, format!("{}{}: {detail}", self.member, offset.map(|offset| format!(" at offset {offset}")).unwrap_or_default()))
+        };
+        self.faults.entry(kind).or_insert_with(describe).0 += count;
+    }
+}
+
+impl Observer for Findings {
+    fn file(&mut self, member: &Member, file: &File, _: &[u8]) -> Result<()> {
+        self.files += 1;
+        self.member.clone_from(&member.name);
+        if let Some(fault) = &file.fault {
+            self.count((Level::File, fault.reason, None), 1, || fault.clone());
+        }
+        Ok(())
+    }
+
+    fn tally(&mut self, tally: Tally) -> Result<()> {
+        self.records += tally.records_loaded;
+        self.rows += tally.rows_loaded;
+        Ok(())
+    }
+}
+
+impl Sink for Findings {
+    fn rows(&mut self, item: &str, schema: &Arc<Schema>, _: NaiveDate, _: RecordBatch) -> Result<()> {
+        self.schemas.entry(item.into()).or_default().widen(schema);
+        Ok(())
+    }
+
+    fn reject(&mut self, rejection: Rejection, evidence: &dyn Fn(usize) -> Fault) {
+        let Rejection { level, reason, item, count, .. } = rejection;
+        self.count((level, reason, item.map(String::from)), count, || evidence(0));
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.files {
+            0 => write!(f, "no file matches source.members")?,
+            files => write!(f, "{files} files, with {} sound records and {} rows of {} items", self.records, self.rows, self.schemas.len())?,
+        }
+        for ((level, reason, item), (count, first)) in &self.faults {
+            let item = item.as_ref().map(|item| format!(" of {item}")).unwrap_or_default();
+            write!(f, "\n  {reason}: {count} {level}{}{item}; {first}", if *count == 1 { "" } else { "s" })?;
+        }
+        Ok(())
+    }
+}

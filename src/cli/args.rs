@@ -1,0 +1,122 @@
+//! Arguments that several commands share.
+
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+
+use bytesize::ByteSize;
+use clap::{Args, ValueEnum};
+
+use crate::analyse::Receiver;
+use crate::error::{Error, Result};
+use crate::lake::{Inbox, Lake, Options, Storage};
+use crate::spec::{Spec, Zone, time};
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Globals {
+    /// The most resident memory to use; at least 512MiB
+    #[arg(long, global = true, env = "RANLAKE_MEMORY", value_name = "SIZE", default_value = "2GiB", value_parser = memory)]
+    pub memory: usize,
+    /// Of what goes to stderr; RANLAKE_LOG=debug says more
+    #[arg(long, global = true, env = "RANLAKE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+fn memory(text: &str) -> Result<usize, String> {
+    let size: ByteSize = text.parse().map_err(|_| "give a size such as 2GiB")?;
+    let bytes = usize::try_from(size.0).ok().filter(|_| size >= ByteSize::mib(512));
+    bytes.ok_or_else(|| "the least is 512MiB".into())
+}
+
+#[derive(Args)]
+pub struct SpecArg {
+    /// A spec's folder, or the name of a built-in one: 3gpp or reference
+    #[arg(long, env = "RANLAKE_SPEC")]
+    pub spec: String,
+}
+
+impl SpecArg {
+    pub fn open(&self) -> Result<Spec> {
+        Spec::open(&self.spec)
+    }
+}
+
+#[derive(Args)]
+pub struct InboxArg {
+    /// Where archives arrive: a path, or a file://, s3:// or az:// URL
+    #[arg(long, env = "RANLAKE_INBOX", value_name = "URL")]
+    pub inbox: String,
+}
+
+impl InboxArg {
+    pub fn open(&self) -> Result<Inbox> {
+        Storage::open(&self.inbox).map(Inbox)
+    }
+}
+
+#[derive(Args)]
+pub struct LakeArg {
+    /// Where the tables are: a path, or a file://, s3:// or az:// URL
+    #[arg(long, env = "RANLAKE_LAKE", value_name = "URL")]
+    pub lake: String,
+}
+
+impl LakeArg {
+    pub fn open(&self, spec: Option<&Spec>, globals: &Globals) -> Result<Lake> {
+        Ok(Lake::new(Storage::open(&self.lake)?, Options::new(spec, globals.memory)))
+    }
+}
+
+#[derive(Args, Default)]
+pub struct Receivers {
+    /// POST alert episodes here, as a JSON array
+    #[arg(long, env = "RANLAKE_WEBHOOK", hide_env_values = true, value_name = "URL", value_parser = http_url)]
+    webhook: Vec<url::Url>,
+    /// Send alert episodes to this Prometheus Alertmanager
+    #[arg(long, env = "RANLAKE_ALERTMANAGER", hide_env_values = true, value_name = "URL", value_parser = http_url)]
+    alertmanager: Vec<url::Url>,
+}
+
+impl Receivers {
+    pub fn open(&self) -> Vec<Receiver> {
+        let webhooks = self.webhook.iter().cloned().map(Receiver::webhook);
+        webhooks.chain(self.alertmanager.iter().cloned().map(Receiver::alertmanager)).collect()
+    }
+}
+
+fn http_url(text: &str) -> Result<url::Url, &'static str> {
+    let url = url::Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or("give a URL that starts with http:// or https://")
+}
+
+/// From the start of `from` to the end of `to`.
+pub fn range(from: &str, to: &str, zone: Zone) -> Result<RangeInclusive<i64>> {
+    time::between(("--from", from), ("--to", to), zone).map_err(Error::Usage)
+}
+
+/// Start a Ballista scheduler, for `run --cluster` and `reprocess --cluster`
+#[derive(Args)]
+#[command(after_help = "Ballista has no authentication: listen only where every caller is trusted.")]
+pub struct Scheduler {
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:50050")]
+    pub listen: SocketAddr,
+}
+
+/// Start a Ballista executor, which loads archives on every core of this machine
+#[derive(Args)]
+#[command(after_help = "Example:\n  ranlake executor --scheduler df://10.0.0.1:50050 --listen 10.0.0.2:50051")]
+pub struct Executor {
+    #[arg(long, value_name = "URL", default_value = "df://127.0.0.1:50050")]
+    pub scheduler: String,
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:50051")]
+    pub listen: SocketAddr,
+    /// The name by which others reach this machine, if not that of --listen
+    #[arg(long, value_name = "HOST")]
+    pub advertise: Option<String>,
+}

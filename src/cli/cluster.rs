@@ -1,0 +1,20 @@
+//! `scheduler`, `executor` and `--cluster`.
+
+use super::args::{Executor, Globals, Scheduler};
+use super::process::stop_on_signal;
+use crate::error::Result;
+use crate::job::{Loader, cluster};
+
+pub fn loader(url: &str) -> Result<Box<dyn Loader>> {
+    Ok(Box::new(cluster::Cluster::new(url)?))
+}
+
+pub fn schedule(command: &Scheduler) -> Result<()> {
+    stop_on_signal(0)?;
+    cluster::schedule(command.listen)
+}
+
+pub fn execute(command: &Executor, globals: &Globals) -> Result<()> {
+    stop_on_signal(0)?;
+    cluster::execute(&command.scheduler, command.listen, command.advertise.clone(), globals.memory)
+}

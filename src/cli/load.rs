@@ -1,0 +1,244 @@
+//! The commands that write a lake and end: `run`, `reprocess` and `maintain`.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use clap::Args;
+
+use super::args::{Globals, InboxArg, LakeArg, Receivers, SpecArg, range};
+use super::output::{note, replace_file, say, say_json};
+use super::process::{now, progress_bar, stop_on_signal};
+use super::{TRY_AGAIN, cluster, exit_code, report};
+use crate::analyse::{self, Receiver, Status, metrics};
+use crate::error::{Error, Result};
+use crate::job::{Job, Local, Outcome, Request, Summary};
+use crate::lake::Lake;
+use crate::runtime::{go_on, lock};
+use crate::spec::{Spec, suggest};
+
+/// Load whatever is new or changed in the inbox
+#[derive(Args)]
+#[command(after_help = "\
+It compares the inbox with the lake's ledger, so a missed or doubled run does no harm.
+
+Examples:
+  ranlake run --spec 3gpp --inbox /data/inbox --lake /data/lake
+  ranlake run --spec vendor/ --inbox s3://pm/inbox --lake s3://pm/lake --json")]
+pub struct Run {
+    #[command(flatten)]
+    loading: Loading,
+    #[command(flatten)]
+    receivers: Receivers,
+}
+
+/// Apply today's spec to files that were read before
+#[derive(Args)]
+#[command(after_help = "\
+It works beside the hourly run, and goes on where it stopped if it is run again.
+
+Examples:
+  ranlake reprocess --from 2026-03-01 --to 2026-03-07 --item lte_paging --dry-run
+  ranlake reprocess --quarantined")]
+pub struct Reprocess {
+    #[command(flatten)]
+    loading: Loading,
+    /// The first day or hour, such as 2026-03-02 or 2026-03-02T09, in the spec's time zone
+    #[arg(long, value_name = "T", requires = "to", required_unless_present_any = ["quarantined", "retype"])]
+    from: Option<String>,
+    /// The last day or hour
+    #[arg(long, value_name = "T", requires = "from")]
+    to: Option<String>,
+    /// Only this item
+    #[arg(long, value_name = "NAME")]
+    item: Vec<String>,
+    /// Only files and archives that have something in quarantine
+    #[arg(long)]
+    quarantined: bool,
+    /// Rewrite the tables in which the spec changes a column's type
+    #[arg(long)]
+    retype: bool,
+    /// Say what would be read, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// Expire old days, merge small files, and delete what history no longer needs
+#[derive(Args)]
+#[command(after_help = "Example, once a day:\n  ranlake maintain --spec vendor/ --lake /data/lake")]
+pub struct Maintain {
+    #[command(flatten)]
+    spec: SpecArg,
+    #[command(flatten)]
+    lake: LakeArg,
+    /// Say what would be done, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+#[derive(Args)]
+struct Loading {
+    #[command(flatten)]
+    spec: SpecArg,
+    #[command(flatten)]
+    inbox: InboxArg,
+    #[command(flatten)]
+    lake: LakeArg,
+    /// Load on this Ballista cluster, such as df://127.0.0.1:50050
+    #[arg(long, env = "RANLAKE_CLUSTER", value_name = "URL")]
+    cluster: Option<String>,
+    /// Print the plan, with its joins and their row counts
+    #[arg(long, conflicts_with = "cluster")]
+    explain: bool,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+#[derive(Args)]
+pub struct Reporting {
+    /// Print the summary as one line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Write metrics for node_exporter's textfile collector
+    #[arg(long, env = "RANLAKE_METRICS_FILE", value_name = "FILE")]
+    metrics_file: Option<PathBuf>,
+}
+
+impl Run {
+    pub fn execute(self, globals: &Globals) -> Result<Outcome> {
+        self.loading.execute("run", globals, |job| {
+            let loaded = job.run(&self.loading.inbox.open()?, &mut |_| true);
+            conclude(job, loaded.map(drop), &mut self.receivers.open())
+        })
+    }
+}
+
+impl Reprocess {
+    pub fn execute(self, globals: &Globals) -> Result<Outcome> {
+        self.loading.execute("reprocess", globals, |job| {
+            let request = self.request(job.spec, job.lake)?;
+            let loaded = job.reprocess(&self.loading.inbox.open()?, &request);
+            if self.dry_run {
+                note("This is a dry run: nothing is written.");
+                job.summary.conclude(job.spec.settings.quality.max_rejected, false);
+                return loaded;
+            }
+            conclude(job, loaded, &mut [])
+        })
+    }
+
+    fn request(&self, spec: &Spec, lake: &Lake) -> Result<Request> {
+        let state = lake.existing()?;
+        let known = || spec.items.iter().map(|item| item.name.as_str()).chain(state.items().map(|item| item.0));
+        if let Some(item) = self.item.iter().find(|item| known().all(|known| known != *item)) {
+            return Err(Error::Usage(format!("there is no item `{item}`; {}", suggest(item, known()))));
+        }
+        Ok(Request {
+            range: self.from.as_ref().zip(self.to.as_ref()).map(|(from, to)| range(from, to, spec.zone())).transpose()?,
+            items: (!self.item.is_empty()).then(|| self.item.iter().cloned().collect()),
+            quarantined: self.quarantined,
+            retype: self.retype,
+            dry_run: self.dry_run,
+        })
+    }
+}
+
+impl Maintain {
+    pub fn execute(self, globals: &Globals) -> Result<Outcome> {
+        stop_on_signal(TRY_AGAIN)?;
+        let ended = self.maintain(globals);
+        self.reporting.metrics(&self.lake, globals, &ended);
+        ended
+    }
+
+    fn maintain(&self, globals: &Globals) -> Result<Outcome> {
+        let spec = self.spec.open()?;
+        let lake = self.lake.open(Some(&spec), globals)?;
+        let mut job = start("maintain", &spec, &lake);
+        lake.existing()?.check_fit(&spec)?;
+        if self.dry_run {
+            note("This is a dry run: nothing is written.");
+        } else {
+            // Rows must reach the roll-ups before they expire.
+            analyse::catch_up(&spec, &lake, &mut [], now())?;
+        }
+        let upkeep = job.maintain(self.dry_run)?;
+        if !self.dry_run {
+            job.record(now(), false)?;
+        }
+        if self.reporting.json { say_json(&upkeep)? } else { report::upkeep(&upkeep) }
+        Ok(Outcome::Done)
+    }
+}
+
+impl Loading {
+    fn execute(&self, command: &'static str, globals: &Globals, work: impl FnOnce(&mut Job) -> Result<()>) -> Result<Outcome> {
+        stop_on_signal(TRY_AGAIN)?;
+        let ended = self.spec.open().and_then(|spec| {
+            let lake = self.lake.open(Some(&spec), globals)?;
+            let loader = self.cluster.as_deref().map_or(Ok(Box::new(Local) as _), cluster::loader)?;
+            let mut job = start(command, &spec, &lake);
+            (job.loader, job.progress, job.explain) = (&*loader, progress_bar(globals), self.explain.then(Mutex::default));
+            let worked = work(&mut job);
+            job.progress.finish_and_clear();
+            worked?;
+            if let Some(explain) = &job.explain {
+                // JSON stays alone on stdout.
+                if self.reporting.json { note(lock(explain)) } else { say(lock(explain)) }
+            }
+            self.reporting.summary(&job.summary).map(|()| job.summary.outcome)
+        });
+        self.reporting.metrics(&self.lake, globals, &ended);
+        ended
+    }
+}
+
+pub fn start<'a>(command: &'static str, spec: &'a Spec, lake: &'a Lake) -> Job<'a> {
+    let job = Job::new(command, spec, lake, now());
+    tracing::Span::current().record("run_id", &job.summary.run_id);
+    job
+}
+
+/// Follows a load with roll-ups and alerts, and records the run.
+pub fn conclude(job: &mut Job, loaded: Result<()>, receivers: &mut [Receiver]) -> Result<()> {
+    match loaded {
+        Ok(()) => follow(job, receivers).and_then(|()| job.record(now(), false)),
+        Err(error @ Error::Failed(_)) => {
+            // Whatever failed the load may fail this too, and is the better thing to report.
+            _ = job.record(now(), true);
+            Err(error)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// A failure here undoes no load, so it is only a warning.
+pub fn follow(job: &Job, receivers: &mut [Receiver]) -> Result<()> {
+    job.progress.finish_and_clear();
+    if let Err(error) = analyse::catch_up(job.spec, job.lake, receivers, now()) {
+        go_on()?;
+        tracing::warn!("roll-ups and alerts are behind, and the next run catches up: {error}");
+    }
+    Ok(())
+}
+
+impl Reporting {
+    pub fn summary(&self, summary: &Summary) -> Result<()> {
+        let (files, rows) = (summary.files.loaded, summary.rows.loaded);
+        tracing::info!(outcome = %summary.outcome, seconds = summary.seconds, files, rows, "the run has ended");
+        if self.json { say_json(summary)? } else { report::summary(summary) }
+        Ok(())
+    }
+
+    /// Metrics that cannot be written are noticed by their age, and do not fail the run.
+    pub fn metrics(&self, lake: &LakeArg, globals: &Globals, ended: &Result<Outcome>) {
+        let Some(path) = &self.metrics_file else { return };
+        let lake = lake.open(None, globals).ok().filter(|_| !matches!(ended, Err(Error::TryAgain(_))));
+        let status = lake.and_then(|lake| Status::read(&analyse::Source::of(&lake).ok()?).ok());
+        let text = metrics::file(status.as_ref(), &std::fs::read_to_string(path).unwrap_or_default(), exit_code(ended), now());
+        if let Err(error) = replace_file(path, |file| Ok(std::io::Write::write_all(file, text.as_bytes())?)) {
+            tracing::warn!("cannot write the metrics: {error}");
+        }
+    }
+}

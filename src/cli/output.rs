@@ -1,0 +1,110 @@
+//! Results on stdout, and remarks on stderr.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use clap::{Args, ValueEnum};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+use crate::analyse::export::{self, printable};
+use crate::error::{Error, Result};
+
+/// For commands that only print. Once their reader has had enough, as `head` has, they are done.
+pub struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match io::stdout().write(bytes) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+            written => written,
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+/// A line of a result. A reader that has gone away must not change the exit code.
+pub fn say(text: impl Display) {
+    _ = writeln!(io::stdout(), "{}", printable(&text.to_string()));
+}
+
+pub fn note(text: impl Display) {
+    _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+pub fn say_json(value: &impl serde::Serialize) -> Result<()> {
+    serde_json::to_string(value).map(say).map_err(Into::into)
+}
+
+#[derive(Args, Default)]
+pub struct Rows {
+    /// By default table, or what the name of --output ends with
+    #[arg(long)]
+    format: Option<Format>,
+    /// Write to this file instead of stdout
+    #[arg(long, short, visible_alias = "out", value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Json,
+    Parquet,
+}
+
+type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
+
+impl Rows {
+    /// Returns how many rows it wrote. A file appears whole or not at all.
+    pub fn write(&self, schema: SchemaRef, batches: Batches) -> Result<usize> {
+        let mut rows = 0;
+        let batches = &mut batches.inspect(|batch| rows += batch.as_ref().map_or(0, RecordBatch::num_rows));
+        let by_ending = || Format::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
+        match (self.format.or_else(by_ending).unwrap_or(Format::Table), &self.output) {
+            (Format::Parquet, None) if io::IsTerminal::is_terminal(&io::stdout()) => {
+                return Err(Error::Usage("Parquet is not for a terminal; add --output FILE".into()));
+            }
+            (format, None) => format.write(schema, batches, &mut Stdout)?,
+            (format, Some(path)) => replace_file(path, |file| format.write(schema, batches, file))?,
+        }
+        Ok(rows)
+    }
+}
+
+impl Format {
+    fn write(self, schema: SchemaRef, batches: Batches, out: &mut (dyn Write + Send)) -> Result<()> {
+        let mut out = io::BufWriter::new(out);
+        match self {
+            Self::Table => export::table(schema, batches, &mut out)?,
+            Self::Csv => export::csv(schema, batches, &mut out)?,
+            Self::Json => export::json(batches, &mut out)?,
+            Self::Parquet => {
+                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+                let mut writer = ArrowWriter::try_new(&mut out, schema, Some(properties))?;
+                for batch in batches {
+                    writer.write(&batch?)?;
+                }
+                writer.close()?;
+            }
+        }
+        Ok(out.flush()?)
+    }
+}
+
+/// Writes beside `path` and then renames, so that no reader sees half a file.
+pub fn replace_file(path: &std::path::Path, write: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
+    let folder = std::path::absolute(path)?.with_file_name(".");
+    let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+    let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder).map_err(Error::at(path))?;
+    write(file.as_file_mut())?;
+    file.persist(path).map(drop).map_err(|failure| Error::at(path)(failure.error))
+}

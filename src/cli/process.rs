@@ -1,0 +1,60 @@
+//! What the process gets from its surroundings: the clock, signals, and a place for logs.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::span::EnteredSpan;
+use tracing_subscriber::EnvFilter;
+
+use super::args::{Globals, LogFormat};
+use crate::error::{Error, Result};
+use crate::runtime;
+
+pub fn now() -> i64 {
+    chrono::Utc::now().timestamp_micros()
+}
+
+/// In JSON, the span that it returns puts the run's id on each line.
+pub fn start_logs(globals: &Globals) -> Option<EnteredSpan> {
+    let is_json = globals.log_format == LogFormat::Json;
+    let default = if is_json { "ranlake=info" } else { "ranlake=warn" };
+    let filter = EnvFilter::try_from_env("RANLAKE_LOG").unwrap_or_else(|_| EnvFilter::new(default));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    if is_json {
+        logs.json().flatten_event(true).with_span_list(false).init();
+    } else {
+        logs.with_ansi(std::io::stderr().is_terminal()).without_time().init();
+    }
+    is_json.then(|| tracing::error_span!("ranlake", run_id = tracing::field::Empty).entered())
+}
+
+pub fn log_error(globals: &Globals, error: &Error) {
+    match globals.log_format {
+        LogFormat::Json => tracing::error!("{error}"),
+        LogFormat::Text => super::output::note(format!("error: {}", error.to_string().trim_start_matches("error: "))),
+    }
+}
+
+/// On SIGTERM or SIGINT, asks the work to stop. Any moment is safe to end at, so work that is stuck
+/// in a slow request is ended soon after, with `code`.
+pub fn stop_on_signal(code: u8) -> Result<()> {
+    const GRACE: Duration = Duration::from_secs(5);
+    let _runtime = runtime::tokio().enter();
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    std::thread::spawn(move || {
+        runtime::block_on(futures::future::select(Box::pin(terminate.recv()), Box::pin(interrupt.recv())));
+        runtime::request_stop();
+        std::thread::sleep(GRACE);
+        std::process::exit(code.into());
+    });
+    Ok(())
+}
+
+/// It shows only at a terminal.
+pub fn progress_bar(globals: &Globals) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left");
+    let style = style.ok().filter(|_| globals.log_format == LogFormat::Text);
+    style.map_or_else(ProgressBar::hidden, |style| ProgressBar::new(0).with_style(style))
+}

@@ -1,0 +1,74 @@
+//! Summaries for a person.
+
+use bytesize::ByteSize;
+use indicatif::HumanCount;
+use itertools::Itertools;
+
+use super::output::say;
+use crate::analyse::Status;
+use crate::job::{Summary, Upkeep};
+use crate::spec::Zone;
+
+pub fn summary(summary: &Summary) {
+    summary.kept.iter().for_each(|file| say(format!("cannot be read again: {file}")));
+    if summary.files_kept > summary.kept.len() as u64 {
+        say(format!("and {} more", summary.files_kept - summary.kept.len() as u64));
+    }
+    summary.unreadable.iter().for_each(|cause| say(format!("unreadable: {cause}")));
+    let line = |name: &str, text: String| (!text.is_empty()).then(|| format!("{name:<11}{text}"));
+    let counts = |counts: &mut dyn Iterator<Item = (String, u64)>| {
+        counts.filter(|count| count.1 > 0).map(|(name, count)| format!("{} {name}", HumanCount(count))).join(", ")
+    };
+    let levels = summary.levels().map(|(name, level)| line(name, counts(&mut level.named().into_iter().map(|(name, count)| (name.into(), count)))));
+    let notes = [("files replaced", summary.files_replaced), ("rows warned", summary.rows_warned), ("values nulled", summary.values_nulled)];
+    let more = [
+        line("also", counts(&mut notes.into_iter().map(|(name, count)| (name.into(), count)))),
+        line("quarantine", counts(&mut summary.reasons.iter().map(|(reason, &count)| (reason.to_string(), count)))),
+    ];
+    levels.into_iter().chain(more).flatten().for_each(say);
+    say(match summary.bytes {
+        0 if summary.archives.rejected == 0 => "Nothing to load.".into(),
+        bytes => format!("Read {} in {:.1} s.", ByteSize(bytes), summary.seconds),
+    });
+    summary.problems.iter().for_each(|problem| say(format!("Look at this: {problem}.")));
+    if !summary.reasons.is_empty() {
+        say("`ranlake status` and the table `quarantine` show what was set aside.");
+    }
+}
+
+pub fn upkeep(upkeep: &Upkeep) {
+    let Upkeep { expired_data_files, expired_rows, expired_files, merged_data_files, merged_into, deleted } = upkeep;
+    say(format!("expired  {} rows in {expired_data_files} data files, and {expired_files} station files", HumanCount(*expired_rows)));
+    say(format!("merged   {merged_data_files} data files into {merged_into}"));
+    say(format!("deleted  {} old files of {}, and {} log entries", deleted.files, ByteSize(deleted.bytes), deleted.log_entries));
+}
+
+pub fn status(status: &Status) {
+    let time = |time: Option<i64>| time.map_or("none".into(), |time| Zone(status.timezone).show(time));
+    say(format!("spec          {} ({}), with {} item tables", status.spec, status.timezone, status.items));
+    say(match &status.last_run {
+        Some(run) => format!(
+            "last run      {}: {}, {}; {} files and {} rows loaded",
+            time(Some(run.ended)),
+            run.command,
+            run.outcome,
+            HumanCount(run.files_loaded),
+            HumanCount(run.rows_loaded)
+        ),
+        None => "last run      none has ended".into(),
+    });
+    say(format!("newest data   {}", time(status.newest_data)));
+    say(format!("open alerts   {}", status.open_alerts));
+    for (label, hour) in std::iter::once("completeness").chain(std::iter::repeat("")).zip(status.completeness.iter().rev().take(6)) {
+        say(format!("{label:<14}{}: {} received, {} expected, {} missing", time(Some(hour.ts)), hour.received, hour.expected, hour.missing));
+    }
+    if !status.missing.is_empty() {
+        say(format!("missing       {}", status.missing.join(", ")));
+    }
+    if status.quarantine.is_empty() {
+        say("quarantine    empty");
+    }
+    for (label, heap) in std::iter::once("quarantine").chain(std::iter::repeat("")).zip(&status.quarantine) {
+        say(format!("{label:<14}{} ({}): {}; {}", heap.reason, heap.level, HumanCount(heap.count), heap.reason.remedy()));
+    }
+}

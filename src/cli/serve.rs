@@ -1,0 +1,37 @@
+//! `serve`.
+
+use std::net::SocketAddr;
+
+use clap::Args;
+
+use super::args::{Globals, LakeArg, SpecArg};
+use super::output::say;
+use super::process::stop_on_signal;
+use crate::error::Result;
+use crate::serve::Server;
+
+/// Show the network and the job on a read-only web page
+#[derive(Args)]
+#[command(after_help = "Example:\n  RANLAKE_TOKEN=$(openssl rand -hex 16) ranlake serve --spec 3gpp --lake lake --listen 0.0.0.0:8080")]
+pub struct Serve {
+    #[command(flatten)]
+    spec: SpecArg,
+    #[command(flatten)]
+    lake: LakeArg,
+    #[arg(long, env = "RANLAKE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    listen: SocketAddr,
+    /// The password that callers must give; any address but loopback needs one
+    #[arg(long, env = "RANLAKE_TOKEN", hide_env_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    token: Option<String>,
+}
+
+impl Serve {
+    pub fn execute(self, globals: &Globals) -> Result<()> {
+        stop_on_signal(0)?;
+        let spec = self.spec.open()?;
+        let lake = self.lake.open(Some(&spec), globals)?;
+        let server = Server::bind(spec, lake, self.listen, self.token)?;
+        say(format!("Serving http://{}/", server.address()?));
+        server.run()
+    }
+}

@@ -1,0 +1,133 @@
+//! The commands for a spec's author: `spec` and `inspect`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use itertools::Itertools;
+
+use super::args::{Globals, LakeArg, SpecArg};
+use super::output::{Stdout, say};
+use super::process::now;
+use crate::author::{self, Selection};
+use crate::error::Result;
+use crate::job::Outcome;
+use crate::job::trial::Trial;
+use crate::spec::{Effect, Folder, Settings, Spec, diff};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Report every mistake in a spec
+    #[command(after_help = "Example:\n  ranlake spec check vendor/ --sample inbox/09.tar.gz --lake /data/lake")]
+    Check {
+        /// A spec's folder, or the name of a built-in one
+        #[arg(env = "RANLAKE_SPEC")]
+        spec: String,
+        /// Also decode this file or archive; exits 65 if any of it would be set aside
+        #[arg(long, value_name = "FILE")]
+        sample: Vec<PathBuf>,
+        /// Also see whether the spec fits this lake's tables
+        #[arg(long, value_name = "URL")]
+        lake: Option<String>,
+    },
+    /// Write rule tables for the groups and counters in sample files
+    #[command(after_help = "Example:\n  ranlake spec infer samples/*.xml --out vendor/")]
+    Infer {
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        /// The spec whose spec.toml reads the files
+        #[arg(long, default_value = "3gpp")]
+        spec: String,
+    },
+    /// Say what a change of spec means for a lake
+    Diff { old: String, new: String },
+    /// Write out a built-in spec: 3gpp or reference
+    Export { name: String, dir: PathBuf },
+    /// Print the JSON Schema of spec.toml, for editors
+    Schema,
+}
+
+impl Command {
+    pub fn execute(self, globals: &Globals) -> Result<Outcome> {
+        match self {
+            Self::Check { spec, sample, lake } => return check(&Spec::open(&spec)?, &sample, lake, globals),
+            Self::Infer { files, out, spec } => {
+                let spec = Spec::open(&spec)?;
+                let inferred = author::infer(&spec, &Trial::new(&spec, globals.memory, now())?, &files)?;
+                inferred.folder.write(&out)?;
+                say(format!("Wrote {} to {}.", contents(&inferred), out.display()));
+            }
+            Self::Diff { old, new } => {
+                let changes = diff(&Spec::open(&old)?, &Spec::open(&new)?);
+                if changes.is_empty() {
+                    say("Nothing changes for the item tables.");
+                }
+                for (effect, change) in changes {
+                    let effect = match effect {
+                        Effect::Widens => "widens",
+                        Effect::Reprocess => "needs reprocess",
+                        Effect::Refused => "refused",
+                    };
+                    say(format!("{effect}: {change}"));
+                }
+            }
+            Self::Export { name, dir } => Folder::built_in(&name)?.write(&dir)?,
+            Self::Schema => say(serde_json::to_string_pretty(&Settings::json_schema())?),
+        }
+        Ok(Outcome::Done)
+    }
+}
+
+fn check(spec: &Spec, samples: &[PathBuf], lake: Option<String>, globals: &Globals) -> Result<Outcome> {
+    say(format!("The spec `{}` is sound: {}.", spec.settings.name, contents(spec)));
+    if let Some(lake) = lake {
+        let lake = LakeArg { lake }.open(Some(spec), globals)?;
+        let state = lake.peek()?;
+        state.check_fit(spec)?;
+        say(if state.step == 0 { "There is no lake there yet; a run makes one." } else { "It fits the lake." });
+    }
+    let (trial, mut outcome) = (Trial::new(spec, globals.memory, now())?, Outcome::Done);
+    for path in samples {
+        let findings = author::try_sample(&trial, path)?;
+        say(format!("{}: {findings}", path.display()));
+        if !findings.is_sound() {
+            outcome = Outcome::RejectedData;
+        }
+    }
+    Ok(outcome)
+}
+
+fn contents(spec: &Spec) -> String {
+    let counts = [
+        ("item", spec.items.len()),
+        ("field", spec.items.iter().map(|item| item.columns().len()).sum()),
+        ("check", spec.items.iter().map(|item| item.checks.len()).sum()),
+        ("KPI", spec.analysis.kpis.len()),
+        ("alert", spec.analysis.alerts.len() + spec.analysis.sleeping.len()),
+    ];
+    counts.iter().map(|(name, count)| format!("{count} {name}{}", if *count == 1 { "" } else { "s" })).join(", ")
+}
+
+/// Decode a file or archive without a lake
+#[derive(Args)]
+#[command(after_help = "Example:\n  ranlake inspect --spec vendor/ inbox/09.tar.gz --member 17.bin --item lte_paging")]
+pub struct Inspect {
+    #[command(flatten)]
+    spec: SpecArg,
+    file: PathBuf,
+    /// Only the member with this path or base name
+    #[arg(long, value_name = "NAME")]
+    member: Option<String>,
+    /// Only this item, and all of its rows instead of the first few
+    #[arg(long, value_name = "NAME")]
+    item: Option<String>,
+}
+
+impl Inspect {
+    pub fn execute(self, globals: &Globals) -> Result<()> {
+        let spec = self.spec.open()?;
+        let selection = Selection { member: self.member, item: self.item };
+        author::inspect(&spec, &Trial::new(&spec, globals.memory, now())?, &self.file, &selection, &mut Stdout)
+    }
+}

@@ -1,0 +1,110 @@
+//! Faults that the spec's alerts and the job's checks should find.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::Expr;
+use datafusion::prelude::SessionContext;
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::Network;
+use crate::error::Result;
+use crate::spec::{Alert, HOUR, SECOND, SILENT_STATION, Sleeping};
+
+#[derive(Serialize)]
+pub struct Planted {
+    /// Of the alert, or the quarantine reason, that should find it.
+    pub name: String,
+    pub station: u32,
+    pub object: Option<u32>,
+    pub from: i64,
+    /// Not included.
+    pub until: i64,
+    #[serde(skip)]
+    pub(super) effect: Effect,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Effect {
+    /// These fields of this item have these values.
+    Values(String, Vec<(String, f64)>),
+    /// These items see this share of their usual load.
+    Idle(Vec<String>, f64),
+    Silence,
+    FlippedBit,
+    UnknownRecord,
+}
+
+/// A fault of each kind for every twenty stations, in the last six hours. None share an object.
+pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<Vec<Planted>> {
+    let (spec, period) = (network.spec, i64::from(network.period) * SECOND);
+    let Some(end) = starts.last().map(|last| last + period) else { return Ok(Vec::new()) };
+    let before_end = |hours: i64| starts.iter().copied().find(|&start| start >= end - hours * HOUR).unwrap_or(end - period);
+    let mut random = network.random("faults");
+    let mut numbers: Vec<_> = (1..=stations).collect();
+    random.shuffle(&mut numbers);
+    let mut planted = Vec::new();
+    let rules: Vec<_> = spec.analysis.alerts.iter().map(|alert| Ok((alert, values_that_meet(alert)?))).collect::<Result<_>>()?;
+    for group in numbers.chunks(20) {
+        let mut stations = group.iter().copied();
+        let mut plant = |name: &str, station, object, (from, until), effect| planted.push(Planted { name: name.into(), station, object, from, until, effect });
+        // A station must have been heard before it can fall silent, and a network needs others.
+        if let Some(station) = (starts.len() > 1 && group.len() > 2).then(|| stations.next()).flatten() {
+            plant(SILENT_STATION, station, None, (before_end(3).max(starts[1]), end), Effect::Silence);
+        }
+        // The last file is never overdue, so losing it raises no alert.
+        let others: Vec<_> = stations.collect();
+        let last_file = (end - period, end);
+        if let Some(&station) = others.last().filter(|_| spec.settings.binary.checksum.is_some_and(|checksum| checksum.algorithm != crate::spec::Algorithm::None)) {
+            plant("checksum", station, None, last_file, Effect::FlippedBit);
+        }
+        if let [station, _, ..] = others[..] {
+            plant("unknown_item", station, None, last_file, Effect::UnknownRecord);
+        }
+        let sound = &others[..others.len().saturating_sub(1)];
+        let mut objects = (0..network.objects).cartesian_product(sound);
+        for ((alert, values), (object, &station)) in rules.iter().filter_map(|(alert, values)| Some((alert, values.clone()?))).zip(&mut objects) {
+            let from = before_end(random.i64(2..=6));
+            let until = from + (3 * i64::from(alert.window) * SECOND).max(HOUR / 2);
+            plant(&alert.name, station, Some(object), (from, until), Effect::Values(alert.item.clone(), values));
+        }
+        for (rule, (object, &station)) in spec.analysis.sleeping.iter().zip(&mut objects) {
+            // Some keep a trickle of traffic, and a few keep more than the rule looks for.
+            let share = if group.len() < 20 { 0.0 } else { 0.15 * random.f64().powi(3) };
+            plant(&rule.name, station, Some(object), (before_end(random.i64(2..=6)), end), Effect::Idle(traffic_items(rule), share));
+        }
+    }
+    Ok(planted)
+}
+
+fn traffic_items(rule: &Sleeping) -> Vec<String> {
+    rule.traffic.inputs.iter().filter_map(|input| input.item.clone()).collect()
+}
+
+/// Tries the numbers near those in the alert's condition. `None` if none of them meet it.
+fn values_that_meet(alert: &Alert) -> Result<Option<Vec<(String, f64)>>> {
+    const MOST_TRIES: usize = 100_000;
+    let (condition, mut numbers) = (&alert.condition, vec![1.0]);
+    if condition.inputs.is_empty() || condition.inputs.iter().any(|input| !input.column.is_counter() || input.column.array) {
+        return Ok(None);
+    }
+    condition.expression.apply(|part| {
+        if let Expr::Literal(value, _) = part
+            && let Ok(ScalarValue::Float64(Some(number))) = value.cast_to(&arrow::datatypes::DataType::Float64)
+        {
+            numbers.push(number.round());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let near: Vec<f64> = [0.0, 1.0, -1.0].iter().flat_map(|step| numbers.iter().map(move |number| number + step)).collect();
+    let tries: Vec<Vec<f64>> = condition.inputs.iter().map(|_| near.clone()).multi_cartesian_product().take(MOST_TRIES).collect();
+    let column = |index: usize| Arc::new(Float64Array::from_iter_values(tries.iter().map(|values| values[index]))) as ArrayRef;
+    let batch = RecordBatch::try_from_iter(condition.inputs.iter().enumerate().map(|(index, input)| (input.name(), column(index))))?;
+    let compiled = SessionContext::new().create_physical_expr(condition.expression.clone(), &DFSchema::try_from(batch.schema())?)?;
+    let holds = compiled.evaluate(&batch)?.into_array(tries.len())?;
+    let found = holds.as_boolean().iter().position(|holds| holds == Some(true));
+    Ok(found.map(|row| condition.inputs.iter().map(|input| input.name()).zip(tries[row].iter().copied()).collect()))
+}
