@@ -63,6 +63,12 @@ pub struct Fault {
 }
 
 impl Reason {
+    #[rustfmt::skip]
+    pub const ALL: [Self; 17] = [
+        Self::GzipCrc, Self::Truncated, Self::BadArchive, Self::Limit, Self::Checksum, Self::BadHeader, Self::BadTime,
+        Self::BadFraming, Self::BadSyntax, Self::Unsupported, Self::UnknownItem, Self::UnknownVersion, Self::BadLength,
+        Self::DuplicateRecord, Self::OutOfRange, Self::CheckFailed, Self::BadValue,
+    ];
     /// What an operator does about it.
     pub fn remedy(self) -> &'static str {
         match self {

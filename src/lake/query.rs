@@ -42,17 +42,13 @@ impl Table {
     }
 }
 
-/// Hands each batch of a query's result to `visit`, on the calling thread.
-pub fn each_batch(query: DataFrame, visit: &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-    drain(block_on(query.execute_stream())?, visit)
+/// A query's result, for the calling thread.
+pub fn batches(query: DataFrame) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    Ok(pull(block_on(query.execute_stream())?))
 }
 
-pub fn drain(mut batches: SendableRecordBatchStream, visit: &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-    while let Some(batch) = block_on(batches.try_next())? {
-        go_on()?;
-        visit(batch)?;
-    }
-    Ok(())
+pub fn pull(mut stream: SendableRecordBatchStream) -> impl Iterator<Item = Result<RecordBatch>> {
+    std::iter::from_fn(move || go_on().and_then(|()| Ok(block_on(stream.try_next())?)).transpose())
 }
 
 /// Tables by their bare names, each opened when a query first needs it.

@@ -101,7 +101,11 @@ impl Lake {
 
     /// The state for a reader, which changes nothing. It lists only tables that exist.
     pub fn peek(&self) -> Result<State> {
-        let (Step { mut state, changes, .. }, _) = self.last_step()?;
+        let (Step { mut state, changes, .. }, is_finished) = self.last_step()?;
+        if !is_finished {
+            // The notes must not claim work that the tables do not show yet.
+            state.notes = Step::read(self, HEAD)?.map(|finished| finished.state.notes).unwrap_or_default();
+        }
         for (table, _) in changes.iter().filter(|(_, change)| change.base.is_none()) {
             if !self.storage.exists(&entry::path(table, 0))? {
                 state.tables.remove(table);

@@ -126,7 +126,7 @@ fn add_item<'a>(items: &mut Items<'a>, row: Row<'a>, settings: &Settings) {
         let shares_sub_id = |other: &Item| other.sub_id.zip(item.sub_id).is_none_or(|(a, b)| a == b);
         others().find(|other| Some(other.id) == id && shares_sub_id(other))
     } else {
-        item.source = row.text("source").or(row.text("id")).map(String::from);
+        item.source = row.text("source").or(row.text("id")).map(|cell| super::sheet::from_cell(cell).into());
         others().find(|other| other.source.is_some() && other.source == item.source)
     };
     if items.contains_key(&item.name) {

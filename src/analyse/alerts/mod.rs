@@ -1,0 +1,9 @@
+//! Alerts: when each holds, the episodes that this makes, and their delivery.
+
+mod announce;
+mod detect;
+mod episodes;
+
+pub use announce::Receiver;
+pub use detect::Detector;
+pub use episodes::{Episode, Revision};

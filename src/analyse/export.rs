@@ -1,0 +1,69 @@
+//! Rows as a table, CSV or JSON. Text from users' files stays text in each.
+
+use std::borrow::Cow;
+use std::io::Write;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use arrow::json::writer::{JsonArray, WriterBuilder};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::pretty::pretty_format_batches_with_schema;
+
+use crate::error::Result;
+use crate::spec::as_cell;
+
+type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
+
+/// Without the control characters that a terminal would obey. JSON stays valid.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_obeyed = |c: char| c.is_control() && c != '\n' && c != '\t';
+    if !text.contains(is_obeyed) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_obeyed(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).collect::<String>().into()
+}
+
+/// Columns line up within a page, so that a long result need not be held whole.
+pub fn table(schema: SchemaRef, batches: Batches, out: &mut dyn Write) -> Result<()> {
+    const PAGE_ROWS: usize = 50_000;
+    let (mut batches, mut page, mut rows) = (batches.peekable(), Vec::new(), 0);
+    loop {
+        if let Some(batch) = batches.next().transpose()? {
+            rows += batch.num_rows();
+            page.push(batch);
+        }
+        let is_last = batches.peek().is_none();
+        if is_last || rows >= PAGE_ROWS {
+            writeln!(out, "{}", printable(&pretty_format_batches_with_schema(schema.clone(), &page)?.to_string()))?;
+            (page, rows) = Default::default();
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}
+
+pub fn csv(schema: SchemaRef, batches: Batches, out: &mut dyn Write) -> Result<()> {
+    let (mut writer, options) = (csv::Writer::from_writer(out), FormatOptions::default());
+    let mut write = |cells: &mut dyn Iterator<Item = Result<String>>| -> Result<()> {
+        let cells: Vec<_> = cells.map(|cell| Ok(as_cell(&cell?).into_owned())).collect::<Result<_>>()?;
+        Ok(writer.write_record(cells).map_err(std::io::Error::from)?)
+    };
+    write(&mut schema.fields().iter().map(|field| Ok(field.name().clone())))?;
+    for batch in batches {
+        let batch = batch?;
+        let columns: Vec<_> = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options)).collect::<Result<_, _>>()?;
+        (0..batch.num_rows()).try_for_each(|row| write(&mut columns.iter().map(|column| Ok(column.value(row).try_to_string()?))))?;
+    }
+    Ok(writer.flush()?)
+}
+
+/// One array of objects.
+pub fn json(batches: Batches, out: &mut dyn Write) -> Result<()> {
+    let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(out);
+    for batch in batches {
+        writer.write(&batch?)?;
+    }
+    writer.finish()?;
+    Ok(writeln!(writer.into_inner())?)
+}

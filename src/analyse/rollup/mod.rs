@@ -1,0 +1,199 @@
+//! How many rows of an item become one, by each field's `over_time` and `over_objects`.
+//!
+//! Samples, hours and days all have one shape, so any mix of them can be merged. Beside a field `f`
+//! that is averaged, it has `_f_weight`; beside one whose last value counts, `_f_at`.
+
+mod bins;
+
+use std::collections::BTreeSet;
+
+use datafusion::prelude::DataFrame;
+use itertools::Itertools;
+
+use super::Source;
+use crate::error::Result;
+use crate::lake::{IdSet, State, item_table};
+use crate::spec::{Column, Kind, RollUp, Schema, Shape, Spec, key_columns};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grain {
+    Hour,
+    Day,
+}
+
+#[derive(Clone)]
+pub struct Rollup {
+    pub item: String,
+    /// Of the item's table.
+    stored: Vec<Column>,
+    counters: Vec<Counter>,
+    /// Whether one object may have several rows at one time, as a list has.
+    repeats: bool,
+}
+
+#[derive(Clone)]
+struct Counter {
+    /// Always of doubles.
+    column: Column,
+    over_time: RollUp,
+    over_objects: RollUp,
+}
+
+impl Rollup {
+    /// Of every number in the item that is not a key.
+    pub fn of(spec: &Spec, state: &State, item: &str) -> Self {
+        let declared = spec.item(item).ok();
+        let mut schema = state.tables.get(&item_table(item)).map(|table| table.schema.clone()).unwrap_or_default();
+        schema.widen(&declared.map_or(Schema { columns: key_columns(true), ..Schema::default() }, |item| spec.schema(item)));
+        let counter = |column: &Column| {
+            let field = declared.and_then(|item| item.fields.iter().find(|field| field.name == column.name));
+            let is_number = column.is_counter() || column.name == "suspect" && column.kind != Kind::String;
+            let (over_time, over_objects) = field.map(|field| (field.over_time.clone(), field.over_objects.clone())).unwrap_or_default();
+            (is_number && field.is_none_or(|field| !field.key)).then(|| Counter { column: Column { kind: Kind::Double, ..column.clone() }, over_time, over_objects })
+        };
+        let repeats = spec.is_named() || declared.is_some_and(|item| item.shape == Shape::List);
+        Self { item: item.into(), counters: schema.columns.iter().filter_map(counter).collect(), stored: schema.columns, repeats }
+    }
+
+    /// Of `columns` and their weights alone. One that no file has had is NULL.
+    pub fn only(mut self, columns: &[&Column]) -> Self {
+        for &column in columns.iter().filter(|column| !self.stored.iter().any(|stored| stored.name == column.name)).collect_vec() {
+            self.stored.push(column.clone());
+            self.counters.push(Counter { column: column.clone(), over_time: RollUp::Sum, over_objects: RollUp::Sum });
+        }
+        let mut needed: BTreeSet<String> = columns.iter().map(|column| column.name.clone()).collect();
+        // A weight may have a weight of its own.
+        while let Some(weight) = self.counters.iter().filter(|counter| needed.contains(counter.name())).flat_map(Counter::weights).find(|weight| !needed.contains(*weight)) {
+            needed.insert(weight.into());
+        }
+        self.counters.retain(|counter| needed.contains(counter.name()));
+        self
+    }
+
+    /// Changes when stored rows must be computed again. A new field that is summed needs no such thing.
+    pub fn definition(&self) -> String {
+        let special = self.counters.iter().filter(|counter| counter.column.array || (&counter.over_time, &counter.over_objects) != (&RollUp::Sum, &RollUp::Sum));
+        let rules = special.map(|counter| format!("{} {} {:?} {:?}", counter.name(), counter.column.type_name(), counter.over_time, counter.over_objects));
+        format!("{} {}", self.repeats, rules.format(", "))
+    }
+
+    pub fn table(&self, grain: Grain) -> String {
+        format!("rollups/{}/{}", if grain == Grain::Hour { "hour" } else { "day" }, self.item)
+    }
+
+    pub fn schema(&self) -> Schema {
+        let mut columns = key_columns(false);
+        columns.retain(|column| column.name != "file_id");
+        columns[1].comment = Some("The start of the hour or day".into());
+        columns[2].comment = Some("The seconds that its samples cover".into());
+        columns.extend(self.counters.iter().map(|counter| counter.column.clone()));
+        columns.extend(self.counters.iter().flat_map(Counter::helpers));
+        Schema { description: Some(format!("{}, rolled up over time", self.item)), source: None, columns }
+    }
+
+    pub fn stored_rows(&self, source: &Source, grain: Grain, times: &IdSet) -> Result<DataFrame> {
+        source.during(&self.table(grain), &self.schema().columns, times)
+    }
+
+    /// The item's own rows, one for each object and time, in the shape of a roll-up.
+    pub fn samples(&self, source: &Source, times: &IdSet) -> Result<DataFrame> {
+        let rows = self.lift(source, source.during(&item_table(&self.item), &self.stored, times)?)?;
+        if !self.repeats {
+            return Ok(rows);
+        }
+        self.lift(source, self.over_objects(source, rows, &["ts", "station", "object"])?)
+    }
+
+    fn lift(&self, source: &Source, rows: DataFrame) -> Result<DataFrame> {
+        let values = self.counters.iter().map(|counter| {
+            let name = counter.name();
+            format!(r#", cast("{name}" as double{}) as "{name}""#, if counter.column.array { "[]" } else { "" })
+        });
+        let helpers = self.counters.iter().flat_map(|counter| {
+            let name = counter.name();
+            let weight = counter.time_weight().map(|weight| format!(r#"case when "{name}" is not null then cast("{weight}" as double) end"#));
+            let weight = weight.map(|weight| if counter.column.array { format!("make_array({weight})") } else { weight });
+            let at = counter.keeps_time().then(|| format!(r#", case when "{name}" is not null then ts end as "_{name}_at""#));
+            weight.map(|weight| format!(r#", {weight} as "_{name}_weight""#)).into_iter().chain(at)
+        });
+        source.sql(&format!("select ts, cast(period as bigint) as period, station, object{} from rows", values.chain(helpers).join("")), [("rows", rows)])
+    }
+
+    /// Merges each object's rows that have the same `bucket(ts)`, and the same values in the columns `more`.
+    pub fn over_time(&self, source: &Source, rows: DataFrame, more: &[&str]) -> Result<DataFrame> {
+        bins::register(&source.session);
+        let values = self.counters.iter().map(|counter| counter.merged(&counter.over_time, &format!(r#""_{}_weight""#, counter.name())));
+        let helpers = self.counters.iter().flat_map(|counter| {
+            let name = counter.name();
+            let total = if counter.column.array { format!(r#"bins_weight("{name}", "_{name}_weight")"#) } else { format!(r#"sum("_{name}_weight")"#) };
+            let at = counter.keeps_time().then(|| format!(r#", max("_{name}_at") as "_{name}_at""#));
+            counter.time_weight().map(|_| format!(r#", {total} as "_{name}_weight""#)).into_iter().chain(at)
+        });
+        let (columns, more) = (values.chain(helpers).join(""), more.iter().map(|name| format!(r#", "{name}""#)).join(""));
+        let query = format!("select bucket(ts) as ts, sum(period) as period, station, object{columns}{more} from rows group by bucket(ts), station, object{more}");
+        source.sql(&query, [("rows", rows)])
+    }
+
+    /// Merges the rows that have the same `keys`, which include `ts`.
+    pub fn over_objects(&self, source: &Source, rows: DataFrame, keys: &[&str]) -> Result<DataFrame> {
+        bins::register(&source.session);
+        let values = self.counters.iter().map(|counter| {
+            let weight = if let RollUp::AvgBy(weight) = &counter.over_objects { format!(r#""{weight}""#) } else { "1.0".into() };
+            let weight = if counter.column.array { format!("make_array({weight})") } else { format!(r#"case when "{}" is not null then {weight} end"#, counter.name()) };
+            counter.merged(&counter.over_objects, &weight)
+        });
+        let keys = keys.iter().map(|key| format!(r#""{key}""#)).join(", ");
+        source.sql(&format!("select {keys}, avg(period) as period{} from rows group by {keys}", values.format("")), [("rows", rows)])
+    }
+}
+
+impl Counter {
+    fn name(&self) -> &str {
+        &self.column.name
+    }
+
+    fn weights(&self) -> impl Iterator<Item = &str> {
+        [&self.over_time, &self.over_objects].into_iter().filter_map(|rule| if let RollUp::AvgBy(weight) = rule { Some(weight.as_str()) } else { None })
+    }
+
+    /// The column that weighs a sample in an average over time.
+    fn time_weight(&self) -> Option<&str> {
+        match &self.over_time {
+            RollUp::Avg | RollUp::AvgDb => Some("period"),
+            RollUp::AvgBy(weight) => Some(weight),
+            _ => None,
+        }
+    }
+
+    fn keeps_time(&self) -> bool {
+        self.over_time == RollUp::Last || self.over_objects == RollUp::Last
+    }
+
+    fn helpers(&self) -> impl Iterator<Item = Column> {
+        let name = self.name();
+        let weight = Column::described(&format!("_{name}_weight"), Kind::Double, &format!("The weight behind the average {name}"));
+        let at = Column::described(&format!("_{name}_at"), Kind::Timestamp, &format!("The time of the last {name}"));
+        self.time_weight().map(|_| Column { array: self.column.array, ..weight }).into_iter().chain(self.keeps_time().then_some(at))
+    }
+
+    /// The aggregate for `rule`, as one more column of a query. `weight` is NULL where the value is.
+    fn merged(&self, rule: &RollUp, weight: &str) -> String {
+        let (name, value) = (self.name(), format!(r#""{}""#, self.name()));
+        let mean = |value: &str| format!("sum({value} * {weight}) / nullif(sum({weight}), 0)");
+        let aggregate = match (rule, self.column.array) {
+            // The value breaks ties, so that the order of rows does not.
+            (RollUp::Last, _) => format!(r#"last_value({value} order by "_{name}_at", {value}) filter (where {value} is not null)"#),
+            (RollUp::Sum, false) => format!("sum({value})"),
+            (RollUp::Min, false) => format!("min({value})"),
+            (RollUp::Max, false) => format!("max({value})"),
+            (RollUp::Avg | RollUp::AvgBy(_), false) => mean(&value),
+            (RollUp::AvgDb, false) => format!("10 * log10({})", mean(&format!("power(10.0, {value} / 10)"))),
+            (RollUp::Sum, true) => format!("bins_sum({value}, make_array(1.0))"),
+            (RollUp::Min, true) => format!("bins_min({value}, make_array(1.0))"),
+            (RollUp::Max, true) => format!("bins_max({value}, make_array(1.0))"),
+            (RollUp::Avg | RollUp::AvgBy(_), true) => format!("bins_avg({value}, {weight})"),
+            (RollUp::AvgDb, true) => format!("bins_avg_db({value}, {weight})"),
+        };
+        format!(", {aggregate} as {value}")
+    }
+}
