@@ -18,7 +18,11 @@ const STACK: usize = 16 << 20;
 pub fn tokio() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder.enable_all().thread_stack_size(STACK).build().expect("the system gives threads at start-up")
+        builder
+            .enable_all()
+            .thread_stack_size(STACK)
+            .build()
+            .expect("the system gives threads at start-up")
     });
     &RUNTIME
 }
@@ -36,11 +40,16 @@ pub fn pool(threads: usize) -> Result<rayon::ThreadPool> {
 }
 
 /// Maps `items` on at most `threads` threads, and keeps their order.
-pub fn side_by_side<T: Send, R: Send>(threads: usize, items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
+pub fn side_by_side<T: Send, R: Send>(
+    threads: usize,
+    items: Vec<T>,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
     if threads.min(items.len()) <= 1 {
         return items.into_iter().map(work).collect();
     }
-    pool(threads.min(items.len()))?.install(|| items.into_par_iter().with_max_len(1).map(&work).collect())
+    pool(threads.min(items.len()))?
+        .install(|| items.into_par_iter().with_max_len(1).map(&work).collect())
 }
 
 pub fn request_stop() {

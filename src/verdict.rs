@@ -5,7 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// How much a fault costs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     #[default]
@@ -15,7 +17,9 @@ pub enum Level {
     Row,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     GzipCrc,
@@ -74,13 +78,19 @@ impl Reason {
         match self {
             Self::GzipCrc | Self::Truncated | Self::BadArchive => "have the archive sent again",
             Self::Checksum => "have the file sent again, or mend [binary.checksum]",
-            Self::BadHeader | Self::BadFraming | Self::BadSyntax => "`ranlake inspect` shows where; mend the spec, or have it sent again",
+            Self::BadHeader | Self::BadFraming | Self::BadSyntax => {
+                "`ranlake inspect` shows where; mend the spec, or have it sent again"
+            }
             Self::BadTime => "mend the station's clock or the spec, then `reprocess --quarantined`",
             Self::Limit => "raise [limits] or --memory, and run again",
             Self::Unsupported => "have it sent in a format that ranlake reads",
             Self::DuplicateRecord => "the first was loaded; ask the vendor why it came twice",
-            Self::UnknownItem | Self::UnknownVersion | Self::BadLength => "add or mend its layout, then `reprocess --quarantined`",
-            Self::OutOfRange | Self::CheckFailed | Self::BadValue => "if the rule is wrong, mend it, then `reprocess --quarantined`",
+            Self::UnknownItem | Self::UnknownVersion | Self::BadLength => {
+                "add or mend its layout, then `reprocess --quarantined`"
+            }
+            Self::OutOfRange | Self::CheckFailed | Self::BadValue => {
+                "if the rule is wrong, mend it, then `reprocess --quarantined`"
+            }
         }
     }
     pub fn because(self, detail: impl fmt::Display) -> Fault {

@@ -20,7 +20,10 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_obeyed) {
         return text.into();
     }
-    text.chars().map(|c| if is_obeyed(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).collect::<String>().into()
+    text.chars()
+        .map(|c| if is_obeyed(c) { format!("\\u{:04x}", c as u32) } else { c.into() })
+        .collect::<String>()
+        .into()
 }
 
 /// Columns line up within a page, so that a long result need not be held whole.
@@ -34,7 +37,11 @@ pub fn table(schema: SchemaRef, batches: Batches, out: &mut dyn Write) -> Result
         }
         let is_last = batches.peek().is_none();
         if is_last || rows >= PAGE_ROWS {
-            writeln!(out, "{}", printable(&pretty_format_batches_with_schema(schema.clone(), &page)?.to_string()))?;
+            writeln!(
+                out,
+                "{}",
+                printable(&pretty_format_batches_with_schema(schema.clone(), &page)?.to_string())
+            )?;
             (page, rows) = Default::default();
         }
         if is_last {
@@ -46,14 +53,21 @@ pub fn table(schema: SchemaRef, batches: Batches, out: &mut dyn Write) -> Result
 pub fn csv(schema: SchemaRef, batches: Batches, out: &mut dyn Write) -> Result<()> {
     let (mut writer, options) = (csv::Writer::from_writer(out), FormatOptions::default());
     let mut write = |cells: &mut dyn Iterator<Item = Result<String>>| -> Result<()> {
-        let cells: Vec<_> = cells.map(|cell| Ok(as_cell(&cell?).into_owned())).collect::<Result<_>>()?;
+        let cells: Vec<_> =
+            cells.map(|cell| Ok(as_cell(&cell?).into_owned())).collect::<Result<_>>()?;
         Ok(writer.write_record(cells).map_err(std::io::Error::from)?)
     };
     write(&mut schema.fields().iter().map(|field| Ok(field.name().clone())))?;
     for batch in batches {
         let batch = batch?;
-        let columns: Vec<_> = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options)).collect::<Result<_, _>>()?;
-        (0..batch.num_rows()).try_for_each(|row| write(&mut columns.iter().map(|column| Ok(column.value(row).try_to_string()?))))?;
+        let columns: Vec<_> = batch
+            .columns()
+            .iter()
+            .map(|column| ArrayFormatter::try_new(column, &options))
+            .collect::<Result<_, _>>()?;
+        (0..batch.num_rows()).try_for_each(|row| {
+            write(&mut columns.iter().map(|column| Ok(column.value(row).try_to_string()?)))
+        })?;
     }
     Ok(writer.flush()?)
 }

@@ -17,24 +17,39 @@ pub fn tables(spec: &Spec) -> [(&'static str, Option<&Inventory>); 2] {
 fn schema(table: &str, inventory: &Inventory) -> Schema {
     let keys = ["station"].into_iter().chain((table == "objects").then_some("object"));
     let times = [
-        Column::described("from", Kind::Timestamp, "The first moment of which the row is true, if there is one"),
+        Column::described(
+            "from",
+            Kind::Timestamp,
+            "The first moment of which the row is true, if there is one",
+        ),
         Column::described("to", Kind::Timestamp, "The last such moment, if there is one"),
     ];
     let text = |name| Column::new(name, Kind::String);
-    let columns = keys.map(text).chain(times).chain(inventory.attributes.iter().map(|name| text(name))).collect();
+    let columns = keys
+        .map(text)
+        .chain(times)
+        .chain(inventory.attributes.iter().map(|name| text(name)))
+        .collect();
     Schema { description: Some(format!("The rows of {table}.csv")), source: None, columns }
 }
 
 pub fn batch(table: &str, inventory: &Inventory) -> Result<RecordBatch> {
-    let texts = |value: &dyn Fn(&Listed) -> Option<&str>| Arc::new(StringArray::from_iter(inventory.rows.iter().map(value))) as ArrayRef;
+    let texts = |value: &dyn Fn(&Listed) -> Option<&str>| {
+        Arc::new(StringArray::from_iter(inventory.rows.iter().map(value))) as ArrayRef
+    };
     let times = |value: fn(&Listed) -> i64| {
-        let times = inventory.rows.iter().map(|row| Some(value(row)).filter(|time| time != EVER.start() && time != EVER.end()));
+        let times = inventory
+            .rows
+            .iter()
+            .map(|row| Some(value(row)).filter(|time| time != EVER.start() && time != EVER.end()));
         Arc::new(TimestampMicrosecondArray::from_iter(times).with_timezone("UTC")) as ArrayRef
     };
     let mut arrays = vec![texts(&|row| Some(&row.station))];
     arrays.extend((table == "objects").then(|| texts(&|row| row.object.as_deref())));
     arrays.extend([times(|row| *row.times.start()), times(|row| *row.times.end())]);
-    arrays.extend((0..inventory.attributes.len()).map(|index| texts(&|row| row.values[index].as_deref())));
+    arrays.extend(
+        (0..inventory.attributes.len()).map(|index| texts(&|row| row.values[index].as_deref())),
+    );
     let fields: Vec<_> = schema(table, inventory).columns.iter().map(Column::field).collect();
     Ok(RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields)), arrays)?)
 }

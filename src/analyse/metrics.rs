@@ -11,7 +11,8 @@ const OWN: &str = "ranlake_last_exit_";
 
 /// For the textfile collector. If the lake could not be read, what `old` said of it is carried over.
 pub fn file(status: Option<&Status>, old: &str, exit_code: u8, now: i64) -> String {
-    let carried = || old.lines().filter(|line| !line.contains(OWN)).map(|line| format!("{line}\n")).collect();
+    let carried =
+        || old.lines().filter(|line| !line.contains(OWN)).map(|line| format!("{line}\n")).collect();
     let own = [
         single("last_exit_code", "The exit code of the last command", exit_code.into()),
         single("last_exit_timestamp_seconds", "When the last command ended", seconds(Some(now))),
@@ -24,24 +25,60 @@ pub fn render(status: &Status, now: i64) -> String {
     let summary: Summary = serde_json::from_str(&run.summary).unwrap_or_default();
     let hour = status.completeness.last().cloned().unwrap_or_default();
     let counts = summary.levels().into_iter().flat_map(|(level, counts)| {
-        counts.named().map(|(outcome, count)| (format!("{{level=\"{level}\",outcome=\"{outcome}\"}}"), count))
+        counts
+            .named()
+            .map(|(outcome, count)| (format!("{{level=\"{level}\",outcome=\"{outcome}\"}}"), count))
     });
-    let by_reason = |count: &dyn Fn(Reason) -> u64| Reason::ALL.map(|reason| (format!("{{reason=\"{reason}\"}}"), count(reason)));
-    let waiting = |reason| status.quarantine.iter().filter(|heap| heap.reason == reason).map(|heap| heap.count).sum();
-    let outcomes = ["done", "rejected_data", "failed"].map(|outcome| (format!("{{outcome=\"{outcome}\"}}"), u64::from(run.outcome == outcome)));
-    let stations = [("expected", hour.expected), ("received", hour.received), ("missing", hour.missing)];
+    let by_reason = |count: &dyn Fn(Reason) -> u64| {
+        Reason::ALL.map(|reason| (format!("{{reason=\"{reason}\"}}"), count(reason)))
+    };
+    let waiting = |reason| {
+        status.quarantine.iter().filter(|heap| heap.reason == reason).map(|heap| heap.count).sum()
+    };
+    let outcomes = ["done", "rejected_data", "failed"]
+        .map(|outcome| (format!("{{outcome=\"{outcome}\"}}"), u64::from(run.outcome == outcome)));
+    let stations =
+        [("expected", hour.expected), ("received", hour.received), ("missing", hour.missing)];
     [
-        single("last_success_timestamp_seconds", "When the last run ended that did not fail", seconds(status.last_success)),
+        single(
+            "last_success_timestamp_seconds",
+            "When the last run ended that did not fail",
+            seconds(status.last_success),
+        ),
         single("last_run_timestamp_seconds", "When the last run ended", seconds(Some(run.ended))),
         single("last_run_duration_seconds", "How long the last run took", summary.seconds),
-        single("last_run_read_bytes", "The size of the archives that the last run read", summary.bytes as f64),
+        single(
+            "last_run_read_bytes",
+            "The size of the archives that the last run read",
+            summary.bytes as f64,
+        ),
         gauge("last_run_outcome", "1 for how the last run ended", outcomes),
-        gauge("last_run_things", "What became of the archives, files, records and rows of the last run", counts),
-        gauge("last_run_rejections", "What the last run set aside", by_reason(&|reason| summary.reasons.get(&reason).copied().unwrap_or(0))),
+        gauge(
+            "last_run_things",
+            "What became of the archives, files, records and rows of the last run",
+            counts,
+        ),
+        gauge(
+            "last_run_rejections",
+            "What the last run set aside",
+            by_reason(&|reason| summary.reasons.get(&reason).copied().unwrap_or(0)),
+        ),
         gauge("quarantine_things", "What waits in quarantine", by_reason(&waiting)),
-        single("newest_data_timestamp_seconds", "The start of the newest file", seconds(status.newest_data)),
-        single("data_age_seconds", "How long ago the newest file started, when this was written", seconds(status.newest_data.map(|newest| now - newest))),
-        gauge("stations", "Stations in the newest hour", stations.map(|(state, count)| (format!("{{state=\"{state}\"}}"), count))),
+        single(
+            "newest_data_timestamp_seconds",
+            "The start of the newest file",
+            seconds(status.newest_data),
+        ),
+        single(
+            "data_age_seconds",
+            "How long ago the newest file started, when this was written",
+            seconds(status.newest_data.map(|newest| now - newest)),
+        ),
+        gauge(
+            "stations",
+            "Stations in the newest hour",
+            stations.map(|(state, count)| (format!("{{state=\"{state}\"}}"), count)),
+        ),
         single("open_alerts", "Alert episodes that have not ended", status.open_alerts as f64),
     ]
     .concat()
@@ -55,7 +92,14 @@ fn single(name: &str, help: &str, value: f64) -> String {
     gauge(name, help, [(String::new(), value)])
 }
 
-fn gauge<T: std::fmt::Display>(name: &str, help: &str, samples: impl IntoIterator<Item = (String, T)>) -> String {
-    let samples = samples.into_iter().map(|(labels, value)| format!("ranlake_{name}{labels} {value}\n")).join("");
+fn gauge<T: std::fmt::Display>(
+    name: &str,
+    help: &str,
+    samples: impl IntoIterator<Item = (String, T)>,
+) -> String {
+    let samples = samples
+        .into_iter()
+        .map(|(labels, value)| format!("ranlake_{name}{labels} {value}\n"))
+        .join("");
     format!("# HELP ranlake_{name} {help}.\n# TYPE ranlake_{name} gauge\n{samples}")
 }

@@ -66,21 +66,29 @@ impl Report {
     }
 
     pub fn missing(source: &Source, times: &IdSet) -> Result<DataFrame> {
-        Ok(Self::during(source, times)?.filter(col("expected").and(col("seconds").eq(lit(0))))?.sort_by(vec![col("ts"), col("station")])?)
+        Ok(Self::during(source, times)?
+            .filter(col("expected").and(col("seconds").eq(lit(0))))?
+            .sort_by(vec![col("ts"), col("station")])?)
     }
 }
 
 /// The files that count as reports: sound, the newest copy, and with rows.
 fn sound_files(source: &Source, starts: &IdSet) -> Result<DataFrame> {
-    let is_sound = col("status").in_list(vec![lit("loaded"), lit("expired")], false).and(col("rows").gt(lit(0)));
+    let is_sound = col("status")
+        .in_list(vec![lit("loaded"), lit("expired")], false)
+        .and(col("rows").gt(lit(0)));
     Ok(source.during(FileRow::TABLE, &FileRow::schema().columns, starts)?.filter(is_sound)?)
 }
 
 /// The start of the newest file.
 pub fn newest_file(source: &Source) -> Result<Option<i64>> {
-    let spans: IdSet = source.files(FileRow::TABLE)?.iter().filter_map(|file| source.span(file)).collect();
+    let spans: IdSet =
+        source.files(FileRow::TABLE)?.iter().filter_map(|file| source.span(file)).collect();
     for span in spans.ranges().collect_vec().into_iter().rev() {
-        let newest = source.sql("select max(ts) as ts from files", [("files", sound_files(source, &span.into())?)])?;
+        let newest = source.sql(
+            "select max(ts) as ts from files",
+            [("files", sound_files(source, &span.into())?)],
+        )?;
         if let [(Some(newest),)] = collect::<(Option<i64>,)>(newest)?[..] {
             return Ok(Some(newest));
         }
@@ -89,12 +97,23 @@ pub fn newest_file(source: &Source) -> Result<Option<i64>> {
 }
 
 /// Works off the start of `pending`, up to about `most_rows`. Returns the hours whose rows changed.
-pub fn update(source: &Source, draft: &mut Draft, listed: Option<&Inventory>, progress: &mut Progress, pending: &mut IdSet, most_rows: usize) -> Result<IdSet> {
+pub fn update(
+    source: &Source,
+    draft: &mut Draft,
+    listed: Option<&Inventory>,
+    progress: &mut Progress,
+    pending: &mut IdSet,
+    most_rows: usize,
+) -> Result<IdSet> {
     let newest = newest_file(source)?.map(|newest| source.zone().hour(newest));
     match std::mem::replace(&mut progress.newest, newest) {
-        Some(before) if Some(before) < newest => *pending = pending.union(&times::hour(before + HOUR).into()),
+        Some(before) if Some(before) < newest => {
+            *pending = pending.union(&times::hour(before + HOUR).into())
+        }
         Some(before) if Some(before) > newest => {
-            let beyond = source.extent(Report::TABLE)?.intersection(&(newest.map_or(i64::MIN, |newest| newest + HOUR)..=i64::MAX).into());
+            let beyond = source
+                .extent(Report::TABLE)?
+                .intersection(&(newest.map_or(i64::MIN, |newest| newest + HOUR)..=i64::MAX).into());
             *pending = pending.union(&beyond);
         }
         _ => {}
@@ -105,21 +124,39 @@ pub fn update(source: &Source, draft: &mut Draft, listed: Option<&Inventory>, pr
         let range = *range.start()..=(*range.end()).min(range.start() + 12 * HOUR - 1);
         let (mut heard, overrun) = heard(source, &range, &mut progress.reach)?;
         let around = IdSet::from(range.start() - HOUR..=*range.end());
-        let stored = source.rows(&Filter::Numbers("ts", &around), |report: &Report| around.contains(report.ts))?;
-        let mut stored = stored.into_iter().sorted_by(|a, b| a.station.cmp(&b.station)).into_group_map_by(|report| report.ts);
-        *pending = pending.union(&times::whole_hours(&overrun, source.zone())).difference(&range.clone().into());
+        let stored = source
+            .rows(&Filter::Numbers("ts", &around), |report: &Report| around.contains(report.ts))?;
+        let mut stored = stored
+            .into_iter()
+            .sorted_by(|a, b| a.station.cmp(&b.station))
+            .into_group_map_by(|report| report.ts);
+        *pending = pending
+            .union(&times::whole_hours(&overrun, source.zone()))
+            .difference(&range.clone().into());
         for hour in range.clone().step_by(HOUR as usize) {
-            let before = changed.get(&(hour - HOUR)).or(stored.get(&(hour - HOUR))).map_or(&[][..], Vec::as_slice);
+            let before = changed
+                .get(&(hour - HOUR))
+                .or(stored.get(&(hour - HOUR)))
+                .map_or(&[][..], Vec::as_slice);
             let heard = heard.remove(&hour).unwrap_or_default();
-            let reports = if heard.is_empty() && Some(hour) > newest { Vec::new() } else { reports(hour, before, &heard, listed) };
+            let reports = if heard.is_empty() && Some(hour) > newest {
+                Vec::new()
+            } else {
+                reports(hour, before, &heard, listed)
+            };
             if reports != *stored.entry(hour).or_default() {
                 changed.insert(hour, reports);
-                *pending = pending.union(&IdSet::from(times::hour(hour + HOUR)).difference(&range.clone().into()));
+                *pending = pending.union(
+                    &IdSet::from(times::hour(hour + HOUR)).difference(&range.clone().into()),
+                );
             }
         }
     }
     let hours: IdSet = changed.keys().map(|&hour| times::hour(hour)).collect();
-    draft.replace(hours.clone(), &changed.values().filter_map(|reports| Completeness::of(reports)).collect_vec())?;
+    draft.replace(
+        hours.clone(),
+        &changed.values().filter_map(|reports| Completeness::of(reports)).collect_vec(),
+    )?;
     draft.replace(hours.clone(), &changed.into_values().flatten().collect_vec())?;
     Ok(hours)
 }
@@ -128,9 +165,14 @@ pub fn update(source: &Source, draft: &mut Draft, listed: Option<&Inventory>, pr
 type Heard = BTreeMap<String, Vec<RangeInclusive<i64>>>;
 
 /// By hour. Also returns how far the files that start in `range` run on after it.
-fn heard(source: &Source, range: &RangeInclusive<i64>, reach: &mut i64) -> Result<(BTreeMap<i64, Heard>, IdSet)> {
+fn heard(
+    source: &Source,
+    range: &RangeInclusive<i64>,
+    reach: &mut i64,
+) -> Result<(BTreeMap<i64, Heard>, IdSet)> {
     let (zone, (first, last)) = (source.zone(), range.clone().into_inner());
-    let files = sound_files(source, &(first - *reach..=last).into())?.select_columns(&["ts", "stations", "starts", "ends"])?;
+    let files = sound_files(source, &(first - *reach..=last).into())?
+        .select_columns(&["ts", "stations", "starts", "ends"])?;
     let (mut hours, mut overrun): (BTreeMap<i64, Heard>, _) = (BTreeMap::new(), last);
     for (ts, stations, starts, ends) in collect::<(i64, Vec<String>, Vec<i64>, Vec<i64>)>(files)? {
         for (station, start, end) in itertools::izip!(stations, starts, ends) {
@@ -138,7 +180,12 @@ fn heard(source: &Source, range: &RangeInclusive<i64>, reach: &mut i64) -> Resul
             *reach = (*reach).max(zone.hour(end) - ts);
             overrun = overrun.max(if ts >= first { end } else { last });
             for hour in (zone.hour(start.max(first))..=end.min(last)).step_by(HOUR as usize) {
-                hours.entry(hour).or_default().entry(station.clone()).or_default().push(start.max(hour)..=end.min(hour + HOUR - 1));
+                hours
+                    .entry(hour)
+                    .or_default()
+                    .entry(station.clone())
+                    .or_default()
+                    .push(start.max(hour)..=end.min(hour + HOUR - 1));
             }
         }
     }
@@ -147,15 +194,30 @@ fn heard(source: &Source, range: &RangeInclusive<i64>, reach: &mut i64) -> Resul
 
 /// In the order of their stations. After a week without any report, there are none.
 fn reports(hour: i64, before: &[Report], heard: &Heard, listed: Option<&Inventory>) -> Vec<Report> {
-    let remembered = before.iter().filter_map(|report| Some((report.station.as_str(), report.last_seen.filter(|seen| hour - seen <= WEEK)?)));
-    let last_seen: BTreeMap<&str, i64> = remembered.chain(heard.keys().map(|station| (station.as_str(), hour))).collect();
+    let remembered = before.iter().filter_map(|report| {
+        Some((report.station.as_str(), report.last_seen.filter(|seen| hour - seen <= WEEK)?))
+    });
+    let last_seen: BTreeMap<&str, i64> =
+        remembered.chain(heard.keys().map(|station| (station.as_str(), hour))).collect();
     let expected: BTreeSet<&str> = match listed {
-        Some(listed) if !last_seen.is_empty() => listed.rows.iter().filter(|row| row.times.contains(&hour)).map(|row| row.station.as_str()).collect(),
+        Some(listed) if !last_seen.is_empty() => listed
+            .rows
+            .iter()
+            .filter(|row| row.times.contains(&hour))
+            .map(|row| row.station.as_str())
+            .collect(),
         _ => last_seen.keys().copied().collect(),
     };
     // One more row for a station that is no longer expected is what ends its silence.
-    let formerly = before.iter().filter(|report| report.expected).map(|report| report.station.as_str());
-    let seconds = |spans: &Vec<_>| IdSet::from_iter(spans.iter().cloned()).ranges().map(|span| span.end() + 1 - span.start()).sum::<i64>() / SECOND;
+    let formerly =
+        before.iter().filter(|report| report.expected).map(|report| report.station.as_str());
+    let seconds = |spans: &Vec<_>| {
+        IdSet::from_iter(spans.iter().cloned())
+            .ranges()
+            .map(|span| span.end() + 1 - span.start())
+            .sum::<i64>()
+            / SECOND
+    };
     let report = |station: &str| Report {
         ts: hour,
         station: station.into(),
@@ -163,12 +225,20 @@ fn reports(hour: i64, before: &[Report], heard: &Heard, listed: Option<&Inventor
         seconds: heard.get(station).map_or(0, seconds),
         last_seen: last_seen.get(station).copied(),
     };
-    itertools::kmerge([last_seen.keys().copied().collect_vec(), expected.iter().copied().collect(), formerly.collect()]).dedup().map(report).collect()
+    itertools::kmerge([
+        last_seen.keys().copied().collect_vec(),
+        expected.iter().copied().collect(),
+        formerly.collect(),
+    ])
+    .dedup()
+    .map(report)
+    .collect()
 }
 
 impl Completeness {
     fn of(reports: &[Report]) -> Option<Self> {
-        let count = |test: fn(&Report) -> bool| reports.iter().filter(|report| test(report)).count() as u64;
+        let count =
+            |test: fn(&Report) -> bool| reports.iter().filter(|report| test(report)).count() as u64;
         Some(Self {
             ts: reports.first()?.ts,
             expected: count(|report| report.expected),
@@ -183,8 +253,15 @@ impl Completeness {
     pub fn watermark(source: &Source, newest: i64) -> Result<Option<i64>> {
         for back in [2 * HOUR, WEEK + HOUR] {
             let times = IdSet::from(newest - back..=i64::MAX);
-            let is_reached = |hour: &Self| times.contains(hour.ts) && 3 * (hour.received + hour.unexpected) > hour.recent;
-            if let Some(hour) = source.rows(&Filter::Numbers("ts", &times), is_reached)?.iter().map(|hour| hour.ts).max() {
+            let is_reached = |hour: &Self| {
+                times.contains(hour.ts) && 3 * (hour.received + hour.unexpected) > hour.recent
+            };
+            if let Some(hour) = source
+                .rows(&Filter::Numbers("ts", &times), is_reached)?
+                .iter()
+                .map(|hour| hour.ts)
+                .max()
+            {
                 return Ok(Some(hour));
             }
         }

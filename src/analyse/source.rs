@@ -41,10 +41,20 @@ const STORE: &str = "lake://root";
 impl Source {
     /// With every core and all the memory.
     pub fn of(lake: &Lake) -> Result<Self> {
-        Self::new(lake, Arc::new(lake.existing()?), Arc::default(), session(lake.options.memory, lake.options.threads())?)
+        Self::new(
+            lake,
+            Arc::new(lake.existing()?),
+            Arc::default(),
+            session(lake.options.memory, lake.options.threads())?,
+        )
     }
 
-    pub fn new(lake: &Lake, state: Arc<State>, listings: Arc<Listings>, session: SessionContext) -> Result<Self> {
+    pub fn new(
+        lake: &Lake,
+        state: Arc<State>,
+        listings: Arc<Listings>,
+        session: SessionContext,
+    ) -> Result<Self> {
         session.register_object_store(&STORE.parse()?, lake.storage.store.clone());
         Ok(Self { state, session, storage: lake.storage.clone(), listings })
     }
@@ -56,7 +66,9 @@ impl Source {
     /// A table that does not exist yet has none.
     pub fn files(&self, table: &str) -> Result<Arc<[DataFile]>> {
         let Some(stored) = self.state.tables.get(table) else { return Ok(Arc::default()) };
-        if let Some((_, files)) = lock(&self.listings.0).get(table).filter(|known| known.0 == stored.step) {
+        if let Some((_, files)) =
+            lock(&self.listings.0).get(table).filter(|known| known.0 == stored.step)
+        {
             return Ok(files.clone());
         }
         let opened = Table::open(&self.storage, table)?;
@@ -71,29 +83,43 @@ impl Source {
     /// The times that a data file's rows may have.
     pub fn span(&self, file: &DataFile) -> Option<RangeInclusive<i64>> {
         let start = || file.date.map(|date| self.zone().first(date.into()));
-        file.stats.numbers("ts").or_else(|| start().map(|start| start..=start + times::DAY + crate::spec::HOUR))
+        file.stats
+            .numbers("ts")
+            .or_else(|| start().map(|start| start..=start + times::DAY + crate::spec::HOUR))
     }
 
     /// The hours that `table` may have rows in.
     pub fn extent(&self, table: &str) -> Result<IdSet> {
-        Ok(times::whole_hours(&self.files(table)?.iter().filter_map(|file| self.span(file)).collect(), self.zone()))
+        Ok(times::whole_hours(
+            &self.files(table)?.iter().filter_map(|file| self.span(file)).collect(),
+            self.zone(),
+        ))
     }
 
     /// `columns` of the files that `filter` cannot rule out. A column that a file lacks is NULL.
     pub fn table(&self, table: &str, columns: &[Column], filter: &Filter) -> Result<DataFrame> {
         let locate = |file: &DataFile| {
             let mut located = PartitionedFile::new("", file.size);
-            located.object_meta.location = object_store::path::Path::parse(format!("{table}/{}", file.path))?;
+            located.object_meta.location =
+                object_store::path::Path::parse(format!("{table}/{}", file.path))?;
             Ok(located)
         };
-        let files = self.files(table)?.iter().filter(|file| filter.may_match(&file.stats)).map(locate).collect::<Result<_>>()?;
+        let files = self
+            .files(table)?
+            .iter()
+            .filter(|file| filter.may_match(&file.stats))
+            .map(locate)
+            .collect::<Result<_>>()?;
         let field = |column: &Column| match column.kind {
             // Views of a dictionary page copy no text.
             Kind::String if !column.array => column.field().with_data_type(DataType::Utf8View),
             _ => column.field(),
         };
-        let fields: Vec<_> = columns.iter().filter(|column| column.name != "date").map(field).collect();
-        Ok(self.session.read_table(Arc::new(Files { schema: Arc::new(Schema::new(fields)), files }))?)
+        let fields: Vec<_> =
+            columns.iter().filter(|column| column.name != "date").map(field).collect();
+        Ok(self
+            .session
+            .read_table(Arc::new(Files { schema: Arc::new(Schema::new(fields)), files }))?)
     }
 
     /// `columns` of the rows whose `ts` is one of `times`.
@@ -101,27 +127,37 @@ impl Source {
         let Some((first, last)) = times::bounds(times).map(RangeInclusive::into_inner) else {
             return Ok(self.table(table, columns, &Filter::Any(&[]))?.limit(0, Some(0))?);
         };
-        let rows = self.table(table, columns, &Filter::Numbers("ts", times))?.filter(col("ts").between(timestamp(first), timestamp(last)))?;
+        let rows = self
+            .table(table, columns, &Filter::Numbers("ts", times))?
+            .filter(col("ts").between(timestamp(first), timestamp(last)))?;
         if times.covers(first..=last) {
             return Ok(rows);
         }
         let times = times.clone();
-        let is_wanted = times::function("is_wanted", Kind::Boolean, move |time| times.contains(time).into());
+        let is_wanted =
+            times::function("is_wanted", Kind::Boolean, move |time| times.contains(time).into());
         Ok(rows.filter(is_wanted.call(vec![col("ts")]))?)
     }
 
     /// The rows of one of the lake's own tables for which `wanted` holds. `filter` must let them all through.
     pub fn rows<T: Row>(&self, filter: &Filter, wanted: impl Fn(&T) -> bool) -> Result<Vec<T>> {
-        let (folder, mut columns, mut rows) = (self.storage.child(T::TABLE)?, T::schema().columns, Vec::new());
+        let (folder, mut columns, mut rows) =
+            (self.storage.child(T::TABLE)?, T::schema().columns, Vec::new());
         columns.retain(|column| column.name != "date");
         for file in self.files(T::TABLE)?.iter().filter(|file| filter.may_match(&file.stats)) {
-            scan(&folder, file, filter, &columns, &mut |batch| from_batch(&batch).map(|found| rows.extend(found.into_iter().filter(&wanted))))?;
+            scan(&folder, file, filter, &columns, &mut |batch| {
+                from_batch(&batch).map(|found| rows.extend(found.into_iter().filter(&wanted)))
+            })?;
         }
         Ok(rows)
     }
 
     /// Plans `query` over `views`. It must hold no text from a file or a request.
-    pub fn sql<const N: usize>(&self, query: &str, views: [(&str, DataFrame); N]) -> Result<DataFrame> {
+    pub fn sql<const N: usize>(
+        &self,
+        query: &str,
+        views: [(&str, DataFrame); N],
+    ) -> Result<DataFrame> {
         self.sql_over(query, views.map(|(name, view)| (name.to_string(), view)).into())
     }
 
@@ -161,12 +197,25 @@ impl TableProvider for Files {
         TableType::Base
     }
 
-    async fn scan(&self, state: &dyn Session, projection: Option<&Vec<usize>>, _: &[Expr], _: Option<usize>) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         let groups = match self.files.is_empty() {
             true => vec![FileGroup::default()],
-            false => FileGroup::new(self.files.clone()).split_files(state.config().target_partitions()),
+            false => {
+                FileGroup::new(self.files.clone()).split_files(state.config().target_partitions())
+            }
         };
-        let config = FileScanConfigBuilder::new(ObjectStoreUrl::parse(STORE)?, Arc::new(ParquetSource::new(self.schema.clone())));
-        Ok(DataSourceExec::from_data_source(config.with_file_groups(groups).with_projection_indices(projection.cloned())?.build()))
+        let config = FileScanConfigBuilder::new(
+            ObjectStoreUrl::parse(STORE)?,
+            Arc::new(ParquetSource::new(self.schema.clone())),
+        );
+        Ok(DataSourceExec::from_data_source(
+            config.with_file_groups(groups).with_projection_indices(projection.cloned())?.build(),
+        ))
     }
 }

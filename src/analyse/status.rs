@@ -43,10 +43,17 @@ impl Status {
         const NAMED_STATIONS: usize = 20;
         let (state, newest_data) = (&source.state, reporting::newest_file(source)?);
         let recent: IdSet = newest_data.iter().map(|newest| newest - DAY + 1..=i64::MAX).collect();
-        let mut completeness = source.rows(&Filter::Numbers("ts", &recent), |hour: &Completeness| recent.contains(hour.ts))?;
+        let mut completeness = source
+            .rows(&Filter::Numbers("ts", &recent), |hour: &Completeness| {
+                recent.contains(hour.ts)
+            })?;
         completeness.sort_by_key(|hour| hour.ts);
         let last_hour = completeness.last().map(|hour| times::hour(hour.ts)).into_iter().collect();
-        let missing: Vec<(String,)> = collect(Report::missing(source, &last_hour)?.select([col("station")])?.limit(0, Some(NAMED_STATIONS))?)?;
+        let missing: Vec<(String,)> = collect(
+            Report::missing(source, &last_hour)?
+                .select([col("station")])?
+                .limit(0, Some(NAMED_STATIONS))?,
+        )?;
         let entries = source.table(Entry::TABLE, &Entry::schema().columns, &Filter::All)?;
         let heaps = "select level, reason, sum(count) as count from entries group by 1, 2 order by 3 desc, 1, 2";
         Ok(Self {
@@ -60,7 +67,9 @@ impl Status {
             quarantine: collect(source.sql(heaps, [("entries", entries)])?)?,
             completeness,
             missing: missing.into_iter().map(|station| station.0).collect(),
-            open_alerts: source.rows(&Filter::Null("ended"), |episode: &Episode| episode.ended.is_none())?.len(),
+            open_alerts: source
+                .rows(&Filter::Null("ended"), |episode: &Episode| episode.ended.is_none())?
+                .len(),
         })
     }
 }

@@ -18,12 +18,18 @@ pub fn hour(start: i64) -> RangeInclusive<i64> {
 
 /// The hours that `times` touch.
 pub fn whole_hours(times: &IdSet, zone: Zone) -> IdSet {
-    times.ranges().map(|range| zone.hour(*range.start())..=zone.hour(*range.end()) + HOUR - 1).collect()
+    times
+        .ranges()
+        .map(|range| zone.hour(*range.start())..=zone.hour(*range.end()) + HOUR - 1)
+        .collect()
 }
 
 pub fn whole_days(times: &IdSet, zone: Zone) -> IdSet {
     // A day has 23 to 25 hours, so 36 after its start is always in the next one.
-    times.ranges().map(|range| zone.day(*range.start())..=zone.day(zone.day(*range.end()) + 36 * HOUR) - 1).collect()
+    times
+        .ranges()
+        .map(|range| zone.day(*range.start())..=zone.day(zone.day(*range.end()) + 36 * HOUR) - 1)
+        .collect()
 }
 
 /// The same times on the clock, so many days later or earlier. Near a change of the clocks, an hour more.
@@ -48,16 +54,35 @@ pub fn unexpired(state: &State, table: &str, zone: Zone) -> IdSet {
 }
 
 /// A function of a time, for SQL. It is called once for each run of equal times.
-pub fn function(name: &str, gives: Kind, map: impl Fn(i64) -> i64 + Send + Sync + 'static) -> ScalarUDF {
+pub fn function(
+    name: &str,
+    gives: Kind,
+    map: impl Fn(i64) -> i64 + Send + Sync + 'static,
+) -> ScalarUDF {
     let data_type = |kind| Column::new("", kind).field().data_type().clone();
     let call = move |arguments: &[ColumnarValue]| {
         let mut last = None;
-        let mut mapped = |time| last.insert(last.filter(|last: &(i64, i64)| last.0 == time).unwrap_or_else(|| (time, map(time)))).1;
+        let mut mapped = |time| {
+            last.insert(
+                last.filter(|last: &(i64, i64)| last.0 == time)
+                    .unwrap_or_else(|| (time, map(time))),
+            )
+            .1
+        };
         let times = ColumnarValue::values_to_arrays(arguments)?.swap_remove(0);
         let times: &TimestampMicrosecondArray = times.as_primitive::<TimestampMicrosecondType>();
-        let results = arrow::array::Int64Array::new(times.values().iter().map(|&time| mapped(time)).collect(), arrow::array::Array::nulls(times).cloned());
+        let results = arrow::array::Int64Array::new(
+            times.values().iter().map(|&time| mapped(time)).collect(),
+            arrow::array::Array::nulls(times).cloned(),
+        );
         Ok(ColumnarValue::Array(arrow::compute::cast(&results, &data_type(gives))?))
     };
     let result: DataType = data_type(gives);
-    create_udf(name, vec![data_type(Kind::Timestamp)], result, Volatility::Immutable, Arc::new(call))
+    create_udf(
+        name,
+        vec![data_type(Kind::Timestamp)],
+        result,
+        Volatility::Immutable,
+        Arc::new(call),
+    )
 }

@@ -24,8 +24,14 @@ impl<'a> Dump<'a> {
         let (header, trailer) = (Part::width(&binary.header), Part::width(&binary.trailer));
         writeln!(self.out, "{:>8}  {:<36}  value", "offset", "bytes")?;
         self.parts(&binary.header, 0)?;
-        let Some(end) = self.bytes.len().checked_sub(trailer).filter(|&end| end >= header) else { return Ok(()) };
-        let version = self.number(&binary.header, 0, "version").or(self.number(&binary.trailer, end, "version"));
+        let Some(end) = self.bytes.len().checked_sub(trailer).filter(|&end| end >= header) else {
+            return Ok(());
+        };
+        let version = self.number(&binary.header, 0, "version").or(self.number(
+            &binary.trailer,
+            end,
+            "version",
+        ));
         let mut shown = Vec::new();
         for frame in frames(&self.spec.settings, self.bytes, header..end) {
             match frame {
@@ -42,7 +48,11 @@ impl<'a> Dump<'a> {
 
     fn line(&mut self, range: Range<usize>, meaning: impl Display) -> io::Result<()> {
         const WIDEST: usize = 12;
-        let hex = self.bytes[range.clone()].iter().take(WIDEST).map(|byte| format!("{byte:02x}")).join(" ");
+        let hex = self.bytes[range.clone()]
+            .iter()
+            .take(WIDEST)
+            .map(|byte| format!("{byte:02x}"))
+            .join(" ");
         let hex = if range.len() > WIDEST { hex + "…" } else { hex };
         writeln!(self.out, "{:>8}  {hex:<36}  {}", range.start, printable(&meaning.to_string()))
     }
@@ -66,22 +76,44 @@ impl<'a> Dump<'a> {
     }
 
     fn number(&self, parts: &[Part], at: usize, name: &str) -> Option<u64> {
-        binary::value(Part::find(parts, name)?, &self.bytes[at..], self.spec.settings.character_set()).ok()?.number()
+        binary::value(
+            Part::find(parts, name)?,
+            &self.bytes[at..],
+            self.spec.settings.character_set(),
+        )
+        .ok()?
+        .number()
     }
 
-    fn record(&mut self, frame: &Frame, version: Option<u64>, shown: &mut Vec<&'a str>) -> io::Result<()> {
+    fn record(
+        &mut self,
+        frame: &Frame,
+        version: Option<u64>,
+        shown: &mut Vec<&'a str>,
+    ) -> io::Result<()> {
         let (spec, at) = (self.spec, frame.whole.start);
         let parts = &spec.settings.binary.record;
-        let [id, sub_id, own_version] = ["item", "sub_item", "version"].map(|name| self.number(parts, at, name));
-        let matches = |item: &&Item| Some(item.id) == id && item.sub_id.is_none_or(|own| Some(own) == sub_id);
+        let [id, sub_id, own_version] =
+            ["item", "sub_item", "version"].map(|name| self.number(parts, at, name));
+        let matches =
+            |item: &&Item| Some(item.id) == id && item.sub_id.is_none_or(|own| Some(own) == sub_id);
         let item = spec.items.iter().find(matches);
         if self.item.is_some_and(|chosen| item.is_none_or(|item| item.name != chosen)) {
             return Ok(());
         }
-        let values = parts.iter().filter(|part| part.ty != Type::Skip).map(|part| self.part(part, at)).join(", ");
-        self.line(at..frame.payload.start, format!("record of {}: {values}", item.map_or("an unknown item", |item| &item.name)))?;
+        let values = parts
+            .iter()
+            .filter(|part| part.ty != Type::Skip)
+            .map(|part| self.part(part, at))
+            .join(", ");
+        self.line(
+            at..frame.payload.start,
+            format!("record of {}: {values}", item.map_or("an unknown item", |item| &item.name)),
+        )?;
         let version = own_version.or(version).unwrap_or(0);
-        let Some((item, layout)) = item.and_then(|item| Some((item, item.layouts.iter().find(|layout| layout.versions.contains(&version))?))) else {
+        let Some((item, layout)) = item.and_then(|item| {
+            Some((item, item.layouts.iter().find(|layout| layout.versions.contains(&version))?))
+        }) else {
             return self.line(frame.payload.clone(), "  no layout is known for it");
         };
         if self.item.is_none() && shown.contains(&item.name.as_str()) {
@@ -91,11 +123,20 @@ impl<'a> Dump<'a> {
         let mut rest = frame.payload.clone();
         while !rest.is_empty() {
             let Some((values, end)) = locate(layout, &self.bytes[..rest.end], rest.start) else {
-                return self.line(rest.clone(), format!("  {} bytes are left, which is no whole sample", rest.len()));
+                return self.line(
+                    rest.clone(),
+                    format!("  {} bytes are left, which is no whole sample", rest.len()),
+                );
             };
             for (place, index, scalar) in values {
-                let (field, index) = (&item.fields[place.field], index.map(|index| format!("[{index}]")).unwrap_or_default());
-                self.line(scalar.bytes(), format!("  {}{index} = {}", field.name, self.value(field, scalar)))?;
+                let (field, index) = (
+                    &item.fields[place.field],
+                    index.map(|index| format!("[{index}]")).unwrap_or_default(),
+                );
+                self.line(
+                    scalar.bytes(),
+                    format!("  {}{index} = {}", field.name, self.value(field, scalar)),
+                )?;
             }
             rest.start = if self.item.is_some() { end } else { rest.end };
         }
@@ -106,12 +147,15 @@ impl<'a> Dump<'a> {
     fn value(&self, field: &Field, scalar: Scalar) -> String {
         let stored = match scalar.ty {
             Type::Text | Type::Skip => {
-                let text = binary::text(&self.bytes[scalar.bytes()], self.spec.settings.character_set());
+                let text =
+                    binary::text(&self.bytes[scalar.bytes()], self.spec.settings.character_set());
                 return text.map_or("(not text)".into(), |text| format!("{text:?}"));
             }
             Type::F32 => f32::from_bits(scalar.raw(self.bytes) as u32).to_string(),
             Type::F64 => f64::from_bits(scalar.raw(self.bytes)).to_string(),
-            _ => scalar.integer(scalar.raw(self.bytes)).map_or("(not decimal)".into(), |number| number.to_string()),
+            _ => scalar
+                .integer(scalar.raw(self.bytes))
+                .map_or("(not decimal)".into(), |number| number.to_string()),
         };
         match stored.parse().ok().filter(|_| field.scale != crate::spec::Scale::NONE) {
             Some(number) => format!("{stored}, scaled to {}", field.scale.doubles()(number)),
@@ -126,14 +170,23 @@ type Located<'a> = (&'a Place, Option<usize>, Scalar);
 fn locate<'a>(layout: &'a Layout, bytes: &[u8], start: usize) -> Option<(Vec<Located<'a>>, usize)> {
     // Each stretch has a span in the layout. For each: its place there, and its place and count in `bytes`.
     let mut stretches: Vec<(usize, Range<usize>, usize)> = Vec::new();
-    let in_bytes = |stretches: &[(usize, Range<usize>, usize)], byte: usize| match stretches.iter().rfind(|stretch| stretch.0 < byte) {
+    let in_bytes = |stretches: &[(usize, Range<usize>, usize)], byte: usize| match stretches
+        .iter()
+        .rfind(|stretch| stretch.0 < byte)
+    {
         Some((at, range, _)) => range.end + byte - at - SPAN_BYTES,
         None => start + byte,
     };
-    let moved = |stretches: &[_], scalar: Scalar| Scalar { bit: 8 * in_bytes(stretches, scalar.bit / 8) + scalar.bit % 8, ..scalar };
+    let moved = |stretches: &[_], scalar: Scalar| Scalar {
+        bit: 8 * in_bytes(stretches, scalar.bit / 8) + scalar.bit % 8,
+        ..scalar
+    };
     for stretch in &layout.stretches {
-        let counter = Some(moved(&stretches, stretch.count)).filter(|counter| counter.bytes().end <= bytes.len())?;
-        let count = usize::try_from(counter.integer(counter.raw(bytes))?).ok().filter(|&count| count <= bytes.len())?;
+        let counter = Some(moved(&stretches, stretch.count))
+            .filter(|counter| counter.bytes().end <= bytes.len())?;
+        let count = usize::try_from(counter.integer(counter.raw(bytes))?)
+            .ok()
+            .filter(|&count| count <= bytes.len())?;
         let first = in_bytes(&stretches, stretch.at);
         stretches.push((stretch.at, first..first + count * stretch.element_bytes, count));
     }
@@ -144,10 +197,16 @@ fn locate<'a>(layout: &'a Layout, bytes: &[u8], start: usize) -> Option<(Vec<Loc
         let (first, count) = match place.repeat {
             Repeat::Once => (moved(&stretches, place.scalar), None),
             Repeat::Times(count) => (moved(&stretches, place.scalar), Some(count)),
-            Repeat::Span(at) => stretch(at).map(|(_, range, count)| (place.scalar.moved(8 * range.start), Some(*count)))?,
-            Repeat::Text(at) => stretch(at).map(|(_, range, _)| (Scalar { bit: 8 * range.start, bits: 8 * range.len(), ..place.scalar }, None))?,
+            Repeat::Span(at) => stretch(at)
+                .map(|(_, range, count)| (place.scalar.moved(8 * range.start), Some(*count)))?,
+            Repeat::Text(at) => stretch(at).map(|(_, range, _)| {
+                (Scalar { bit: 8 * range.start, bits: 8 * range.len(), ..place.scalar }, None)
+            })?,
         };
-        values.extend((0..count.unwrap_or(1)).map(|index| (place, count.and(Some(index)), first.moved(index * place.stride))));
+        values.extend(
+            (0..count.unwrap_or(1))
+                .map(|index| (place, count.and(Some(index)), first.moved(index * place.stride))),
+        );
     }
     values.sort_by_key(|value| value.2.bit);
     Some((values, end))

@@ -12,7 +12,10 @@ use crate::spec::{Column, Folder, Kind, Schema, Spec, as_cell, is_key_column};
 /// `base` with rule tables for what is in `files`. Its tables and columns are those that `base` would make.
 pub fn infer(base: &Spec, trial: &Trial, files: &[PathBuf]) -> Result<Spec> {
     if !base.is_named() || !base.items.is_empty() {
-        return Err(Error::Usage("only a spec without rule tables, for files that name their counters, can infer them".into()));
+        return Err(Error::Usage(
+            "only a spec without rule tables, for files that name their counters, can infer them"
+                .into(),
+        ));
     }
     let mut schemas: IndexMap<String, Schema> = IndexMap::new();
     for path in files {
@@ -20,24 +23,35 @@ pub fn infer(base: &Spec, trial: &Trial, files: &[PathBuf]) -> Result<Spec> {
         if !findings.is_sound() {
             tracing::warn!("{}: {findings}", path.display());
         }
-        findings.schemas.iter().for_each(|(item, schema)| schemas.entry(item.clone()).or_default().widen(schema));
+        findings
+            .schemas
+            .iter()
+            .for_each(|(item, schema)| schemas.entry(item.clone()).or_default().widen(schema));
     }
     if schemas.is_empty() {
-        return Err(Error::Usage("the files name no counters; for delimited text, give --spec".into()));
+        return Err(Error::Usage(
+            "the files name no counters; for delimited text, give --spec".into(),
+        ));
     }
     let cell = |text: &Option<String>| as_cell(text.as_deref().unwrap_or_default()).into_owned();
-    let items = schemas.iter().map(|(item, schema)| vec![item.clone(), cell(&schema.source), String::new()]);
+    let items = schemas
+        .iter()
+        .map(|(item, schema)| vec![item.clone(), cell(&schema.source), String::new()]);
     let fields = schemas.iter().flat_map(|(item, schema)| {
         counters(schema).into_values().map(|column| {
             let ty = if column.kind == Kind::String { "text" } else { "f64" };
             let count = if column.array { "any" } else { "" };
-            let named = [item.clone(), column.name.clone(), ty.into(), count.into(), cell(&column.source)];
+            let named =
+                [item.clone(), column.name.clone(), ty.into(), count.into(), cell(&column.source)];
             named.into_iter().chain(std::iter::repeat_n(String::new(), 4)).collect()
         })
     });
     let mut folder: Folder = base.folder.clone();
     folder.files.insert("items.csv".into(), csv("item,source,description", items)?);
-    folder.files.insert("fields.csv".into(), csv("item,field,type,count,source,unit,over_time,over_objects,description", fields)?);
+    folder.files.insert(
+        "fields.csv".into(),
+        csv("item,field,type,count,source,unit,over_time,over_objects,description", fields)?,
+    );
     Spec::check(&folder)
 }
 

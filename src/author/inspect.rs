@@ -28,7 +28,13 @@ pub struct Selection {
 /// Of each item in each file, unless one item is chosen.
 const FIRST_ROWS: usize = 5;
 
-pub fn inspect(spec: &Spec, trial: &Trial, path: &Path, selection: &Selection, out: &mut dyn Write) -> Result<()> {
+pub fn inspect(
+    spec: &Spec,
+    trial: &Trial,
+    path: &Path,
+    selection: &Selection,
+    out: &mut dyn Write,
+) -> Result<()> {
     if let Some(item) = selection.item.as_ref().filter(|_| !spec.is_named()) {
         spec.item(item)?;
     }
@@ -37,16 +43,30 @@ pub fn inspect(spec: &Spec, trial: &Trial, path: &Path, selection: &Selection, o
         members.borrow_mut().push(name.to_string());
         selection.member.as_ref().is_none_or(|member| member == name || member == base_name(name))
     };
-    let mut inspector = Inspector { spec, item: selection.item.as_deref(), out, rows: IndexMap::new(), findings: Findings::default() };
+    let mut inspector = Inspector {
+        spec,
+        item: selection.item.as_deref(),
+        out,
+        rows: IndexMap::new(),
+        findings: Findings::default(),
+    };
     let read = trial.read(path, &wanted, &mut inspector)?;
     let Inspector { mut findings, out, .. } = inspector;
     match (read, selection) {
         (Err(fault), _) => findings.archive(&fault),
         (_, Selection { member: Some(member), .. }) if findings.files == 0 => {
-            return Err(Error::Usage(format!("there is no member `{member}`; {}", suggest(member, members.borrow().iter().map(String::as_str)))));
+            return Err(Error::Usage(format!(
+                "there is no member `{member}`; {}",
+                suggest(member, members.borrow().iter().map(String::as_str))
+            )));
         }
-        (_, Selection { item: Some(item), .. }) if spec.is_named() && findings.is_sound() && !findings.schemas.contains_key(item) => {
-            return Err(Error::Usage(format!("there is no item `{item}`; {}", suggest(item, findings.schemas.keys().map(String::as_str)))));
+        (_, Selection { item: Some(item), .. })
+            if spec.is_named() && findings.is_sound() && !findings.schemas.contains_key(item) =>
+        {
+            return Err(Error::Usage(format!(
+                "there is no item `{item}`; {}",
+                suggest(item, findings.schemas.keys().map(String::as_str))
+            )));
         }
         _ => {}
     }
@@ -68,7 +88,8 @@ impl Observer for Inspector<'_> {
             Some(format!("{} bytes", bytes.len())),
             file.station.as_ref().map(|station| format!("station {station}")),
             file.start.map(|start| format!("from {}", self.spec.zone().show(start))),
-            file.checksum_holds.map(|holds| format!("checksum {}", if holds { "passed" } else { "failed" })),
+            file.checksum_holds
+                .map(|holds| format!("checksum {}", if holds { "passed" } else { "failed" })),
         ];
         let facts: Vec<_> = facts.into_iter().flatten().collect();
         writeln!(self.out, "{}", printable(&format!("== {}: {}", member.name, facts.join(", "))))?;
@@ -76,8 +97,13 @@ impl Observer for Inspector<'_> {
             Dump { spec: self.spec, bytes, item: self.item, out: self.out }.file()?;
         }
         if let Some(fault) = &file.fault {
-            let offset = fault.offset.map(|offset| format!(" at offset {offset}")).unwrap_or_default();
-            writeln!(self.out, "The file is rejected{offset}: {}\n", printable(&fault.to_string()))?;
+            let offset =
+                fault.offset.map(|offset| format!(" at offset {offset}")).unwrap_or_default();
+            writeln!(
+                self.out,
+                "The file is rejected{offset}: {}\n",
+                printable(&fault.to_string())
+            )?;
         }
         self.findings.file(member, file, bytes)
     }
@@ -85,10 +111,16 @@ impl Observer for Inspector<'_> {
     fn tally(&mut self, tally: Tally) -> Result<()> {
         for (item, (mut schema, batches)) in self.rows.drain(..) {
             schema.columns.retain(|column| !["date", "file_id"].contains(&column.name.as_str()));
-            let batches: Vec<_> = batches.iter().map(|batch| conform(batch, &schema.columns)).collect::<Result<_>>()?;
+            let batches: Vec<_> = batches
+                .iter()
+                .map(|batch| conform(batch, &schema.columns))
+                .collect::<Result<_>>()?;
             let rows = arrow::compute::concat_batches(batches[0].schema_ref(), &batches)?;
             writeln!(self.out, "{item}: {} rows", rows.num_rows())?;
-            let shown = rows.slice(0, if self.item.is_some() { rows.num_rows() } else { rows.num_rows().min(FIRST_ROWS) });
+            let shown = rows.slice(
+                0,
+                if self.item.is_some() { rows.num_rows() } else { rows.num_rows().min(FIRST_ROWS) },
+            );
             export::table(shown.schema(), &mut std::iter::once(Ok(shown)), self.out)?;
         }
         self.findings.tally(tally)
@@ -96,7 +128,13 @@ impl Observer for Inspector<'_> {
 }
 
 impl Sink for Inspector<'_> {
-    fn rows(&mut self, item: &str, schema: &Arc<Schema>, date: NaiveDate, rows: RecordBatch) -> Result<()> {
+    fn rows(
+        &mut self,
+        item: &str,
+        schema: &Arc<Schema>,
+        date: NaiveDate,
+        rows: RecordBatch,
+    ) -> Result<()> {
         if self.item.is_none_or(|chosen| chosen == item) {
             let (widest, batches) = self.rows.entry(item.into()).or_default();
             widest.widen(schema);

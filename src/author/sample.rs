@@ -46,10 +46,22 @@ impl Findings {
         self.faults.insert((Level::Archive, fault.reason, None), (1, fault.detail.clone()));
     }
 
-    fn count(&mut self, kind: (Level, Reason, Option<String>), count: usize, first: impl FnOnce() -> Fault) {
+    fn count(
+        &mut self,
+        kind: (Level, Reason, Option<String>),
+        count: usize,
+        first: impl FnOnce() -> Fault,
+    ) {
         let describe = || {
             let Fault { detail, offset, .. } = first();
-            (0, format!("{}{}: {detail}", self.member, offset.map(|offset| format!(" at offset {offset}")).unwrap_or_default()))
+            (
+                0,
+                format!(
+                    "{}{}: {detail}",
+                    self.member,
+                    offset.map(|offset| format!(" at offset {offset}")).unwrap_or_default()
+                ),
+            )
         };
         self.faults.entry(kind).or_insert_with(describe).0 += count;
     }
@@ -73,7 +85,13 @@ impl Observer for Findings {
 }
 
 impl Sink for Findings {
-    fn rows(&mut self, item: &str, schema: &Arc<Schema>, _: NaiveDate, _: RecordBatch) -> Result<()> {
+    fn rows(
+        &mut self,
+        item: &str,
+        schema: &Arc<Schema>,
+        _: NaiveDate,
+        _: RecordBatch,
+    ) -> Result<()> {
         self.schemas.entry(item.into()).or_default().widen(schema);
         Ok(())
     }
@@ -88,11 +106,21 @@ impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.files {
             0 => write!(f, "no file matches source.members")?,
-            files => write!(f, "{files} files, with {} sound records and {} rows of {} items", self.records, self.rows, self.schemas.len())?,
+            files => write!(
+                f,
+                "{files} files, with {} sound records and {} rows of {} items",
+                self.records,
+                self.rows,
+                self.schemas.len()
+            )?,
         }
         for ((level, reason, item), (count, first)) in &self.faults {
             let item = item.as_ref().map(|item| format!(" of {item}")).unwrap_or_default();
-            write!(f, "\n  {reason}: {count} {level}{}{item}; {first}", if *count == 1 { "" } else { "s" })?;
+            write!(
+                f,
+                "\n  {reason}: {count} {level}{}{item}; {first}",
+                if *count == 1 { "" } else { "s" }
+            )?;
         }
         Ok(())
     }

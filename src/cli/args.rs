@@ -18,7 +18,13 @@ pub struct Globals {
     #[arg(long, global = true, env = "RANLAKE_MEMORY", value_name = "SIZE", default_value = "2GiB", value_parser = memory)]
     pub memory: usize,
     /// Of what goes to stderr; RANLAKE_LOG=debug says more
-    #[arg(long, global = true, env = "RANLAKE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        global = true,
+        env = "RANLAKE_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     pub log_format: LogFormat,
 }
 
@@ -102,7 +108,9 @@ pub fn range(from: &str, to: &str, zone: Zone) -> Result<RangeInclusive<i64>> {
 
 /// Start a Ballista scheduler, for `run --cluster` and `reprocess --cluster`
 #[derive(Args)]
-#[command(after_help = "Ballista has no authentication: listen only where every caller is trusted.")]
+#[command(
+    after_help = "Ballista has no authentication: listen only where every caller is trusted."
+)]
 pub struct Scheduler {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:50050")]
     pub listen: SocketAddr,
@@ -110,7 +118,9 @@ pub struct Scheduler {
 
 /// Start a Ballista executor, which loads archives on every core of this machine
 #[derive(Args)]
-#[command(after_help = "Example:\n  ranlake executor --scheduler df://10.0.0.1:50050 --listen 10.0.0.2:50051")]
+#[command(
+    after_help = "Example:\n  ranlake executor --scheduler df://10.0.0.1:50050 --listen 10.0.0.2:50051"
+)]
 pub struct Executor {
     #[arg(long, value_name = "URL", default_value = "df://127.0.0.1:50050")]
     pub scheduler: String,

@@ -11,7 +11,9 @@ use crate::spec::Zone;
 
 /// Write simulated archives for a binary spec
 #[derive(Args)]
-#[command(after_help = "Example:\n  ranlake generate --spec reference --inbox inbox --stations 100 --from 2026-03-02T09 --to 2026-03-02T11")]
+#[command(
+    after_help = "Example:\n  ranlake generate --spec reference --inbox inbox --stations 100 --from 2026-03-02T09 --to 2026-03-02T11"
+)]
 pub struct Generate {
     #[command(flatten)]
     spec: SpecArg,
@@ -40,17 +42,32 @@ impl Generate {
     pub fn execute(self) -> Result<()> {
         let spec = self.spec.open()?;
         let range = range(&self.from, self.to.as_ref().unwrap_or(&self.from), spec.zone())?;
-        let scenario = Scenario { stations: self.stations, range, faults: self.faults, seed: self.seed };
+        let scenario =
+            Scenario { stations: self.stations, range, faults: self.faults, seed: self.seed };
         let generated = generate(&spec, &scenario, &self.inbox.open()?.0)?;
-        if self.json { say_json(&generated)? } else { describe(&generated, spec.zone()) }
+        if self.json {
+            say_json(&generated)?
+        } else {
+            describe(&generated, spec.zone())
+        }
         Ok(())
     }
 }
 
 pub fn describe(generated: &Generated, zone: Zone) {
-    say(format!("Wrote {} files in {} archives, of {}.", generated.files, generated.archives, ByteSize(generated.bytes)));
+    say(format!(
+        "Wrote {} files in {} archives, of {}.",
+        generated.files,
+        generated.archives,
+        ByteSize(generated.bytes)
+    ));
     for fault in &generated.faults {
         let object = fault.object.map(|object| format!(", object {object}")).unwrap_or_default();
-        say(format!("Planted {} at station {}{object}, from {}.", fault.name, fault.station, zone.show(fault.from)));
+        say(format!(
+            "Planted {} at station {}{object}, from {}.",
+            fault.name,
+            fault.station,
+            zone.show(fault.from)
+        ));
     }
 }

@@ -130,12 +130,22 @@ impl Reprocess {
 
     fn request(&self, spec: &Spec, lake: &Lake) -> Result<Request> {
         let state = lake.existing()?;
-        let known = || spec.items.iter().map(|item| item.name.as_str()).chain(state.items().map(|item| item.0));
+        let known = || {
+            spec.items.iter().map(|item| item.name.as_str()).chain(state.items().map(|item| item.0))
+        };
         if let Some(item) = self.item.iter().find(|item| known().all(|known| known != *item)) {
-            return Err(Error::Usage(format!("there is no item `{item}`; {}", suggest(item, known()))));
+            return Err(Error::Usage(format!(
+                "there is no item `{item}`; {}",
+                suggest(item, known())
+            )));
         }
         Ok(Request {
-            range: self.from.as_ref().zip(self.to.as_ref()).map(|(from, to)| range(from, to, spec.zone())).transpose()?,
+            range: self
+                .from
+                .as_ref()
+                .zip(self.to.as_ref())
+                .map(|(from, to)| range(from, to, spec.zone()))
+                .transpose()?,
             items: (!self.item.is_empty()).then(|| self.item.iter().cloned().collect()),
             quarantined: self.quarantined,
             retype: self.retype,
@@ -167,19 +177,30 @@ impl Maintain {
         if !self.dry_run {
             job.record(now(), false)?;
         }
-        if self.reporting.json { say_json(&upkeep)? } else { report::upkeep(&upkeep) }
+        if self.reporting.json {
+            say_json(&upkeep)?
+        } else {
+            report::upkeep(&upkeep)
+        }
         Ok(Outcome::Done)
     }
 }
 
 impl Loading {
-    fn execute(&self, command: &'static str, globals: &Globals, work: impl FnOnce(&mut Job) -> Result<()>) -> Result<Outcome> {
+    fn execute(
+        &self,
+        command: &'static str,
+        globals: &Globals,
+        work: impl FnOnce(&mut Job) -> Result<()>,
+    ) -> Result<Outcome> {
         stop_on_signal(TRY_AGAIN)?;
         let ended = self.spec.open().and_then(|spec| {
             let lake = self.lake.open(Some(&spec), globals)?;
-            let loader = self.cluster.as_deref().map_or(Ok(Box::new(Local) as _), cluster::loader)?;
+            let loader =
+                self.cluster.as_deref().map_or(Ok(Box::new(Local) as _), cluster::loader)?;
             let mut job = start(command, &spec, &lake);
-            (job.loader, job.progress, job.explain) = (&*loader, progress_bar(globals), self.explain.then(Mutex::default));
+            (job.loader, job.progress, job.explain) =
+                (&*loader, progress_bar(globals), self.explain.then(Mutex::default));
             let worked = work(&mut job);
             job.progress.finish_and_clear();
             worked?;
@@ -227,17 +248,29 @@ impl Reporting {
     pub fn summary(&self, summary: &Summary) -> Result<()> {
         let (files, rows) = (summary.files.loaded, summary.rows.loaded);
         tracing::info!(outcome = %summary.outcome, seconds = summary.seconds, files, rows, "the run has ended");
-        if self.json { say_json(summary)? } else { report::summary(summary) }
+        if self.json {
+            say_json(summary)?
+        } else {
+            report::summary(summary)
+        }
         Ok(())
     }
 
     /// Metrics that cannot be written are noticed by their age, and do not fail the run.
     pub fn metrics(&self, lake: &LakeArg, globals: &Globals, ended: &Result<Outcome>) {
         let Some(path) = &self.metrics_file else { return };
-        let lake = lake.open(None, globals).ok().filter(|_| !matches!(ended, Err(Error::TryAgain(_))));
+        let lake =
+            lake.open(None, globals).ok().filter(|_| !matches!(ended, Err(Error::TryAgain(_))));
         let status = lake.and_then(|lake| Status::read(&analyse::Source::of(&lake).ok()?).ok());
-        let text = metrics::file(status.as_ref(), &std::fs::read_to_string(path).unwrap_or_default(), exit_code(ended), now());
-        if let Err(error) = replace_file(path, |file| Ok(std::io::Write::write_all(file, text.as_bytes())?)) {
+        let text = metrics::file(
+            status.as_ref(),
+            &std::fs::read_to_string(path).unwrap_or_default(),
+            exit_code(ended),
+            now(),
+        );
+        if let Err(error) =
+            replace_file(path, |file| Ok(std::io::Write::write_all(file, text.as_bytes())?))
+        {
             tracing::warn!("cannot write the metrics: {error}");
         }
     }

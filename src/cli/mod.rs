@@ -24,14 +24,19 @@ use args::Globals;
 
 /// Turns a mobile network's base-station logs into Delta Lake tables.
 #[derive(Parser)]
-#[command(name = "ranlake", version, max_term_width = 110, after_help = "\
+#[command(
+    name = "ranlake",
+    version,
+    max_term_width = 110,
+    after_help = "\
 Examples:
   ranlake demo
   ranlake run --spec 3gpp --inbox /data/inbox --lake /data/lake
   ranlake sql --lake /data/lake 'select reason, sum(count) from quarantine group by 1'
 
 Exit codes:
-  0 done   1 failed   2 wrong usage   65 data was rejected   75 run it again   78 mend the spec")]
+  0 done   1 failed   2 wrong usage   65 data was rejected   75 run it again   78 mend the spec"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -58,8 +63,12 @@ enum Command {
     Scheduler(args::Scheduler),
     Executor(args::Executor),
     /// Print completions for a shell
-    #[command(after_help = "Example:\n  ranlake completions bash > ~/.local/share/bash-completion/completions/ranlake")]
-    Completions { shell: clap_complete::Shell },
+    #[command(
+        after_help = "Example:\n  ranlake completions bash > ~/.local/share/bash-completion/completions/ranlake"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the command line of this process.

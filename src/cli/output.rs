@@ -67,11 +67,15 @@ impl Rows {
     /// Returns how many rows it wrote. A file appears whole or not at all.
     pub fn write(&self, schema: SchemaRef, batches: Batches) -> Result<usize> {
         let mut rows = 0;
-        let batches = &mut batches.inspect(|batch| rows += batch.as_ref().map_or(0, RecordBatch::num_rows));
-        let by_ending = || Format::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
+        let batches =
+            &mut batches.inspect(|batch| rows += batch.as_ref().map_or(0, RecordBatch::num_rows));
+        let by_ending =
+            || Format::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
         match (self.format.or_else(by_ending).unwrap_or(Format::Table), &self.output) {
             (Format::Parquet, None) if io::IsTerminal::is_terminal(&io::stdout()) => {
-                return Err(Error::Usage("Parquet is not for a terminal; add --output FILE".into()));
+                return Err(Error::Usage(
+                    "Parquet is not for a terminal; add --output FILE".into(),
+                ));
             }
             (format, None) => format.write(schema, batches, &mut Stdout)?,
             (format, Some(path)) => replace_file(path, |file| format.write(schema, batches, file))?,
@@ -81,14 +85,20 @@ impl Rows {
 }
 
 impl Format {
-    fn write(self, schema: SchemaRef, batches: Batches, out: &mut (dyn Write + Send)) -> Result<()> {
+    fn write(
+        self,
+        schema: SchemaRef,
+        batches: Batches,
+        out: &mut (dyn Write + Send),
+    ) -> Result<()> {
         let mut out = io::BufWriter::new(out);
         match self {
             Self::Table => export::table(schema, batches, &mut out)?,
             Self::Csv => export::csv(schema, batches, &mut out)?,
             Self::Json => export::json(batches, &mut out)?,
             Self::Parquet => {
-                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+                let properties =
+                    WriterProperties::builder().set_compression(Compression::SNAPPY).build();
                 let mut writer = ArrowWriter::try_new(&mut out, schema, Some(properties))?;
                 for batch in batches {
                     writer.write(&batch?)?;
@@ -101,10 +111,16 @@ impl Format {
 }
 
 /// Writes beside `path` and then renames, so that no reader sees half a file.
-pub fn replace_file(path: &std::path::Path, write: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
+pub fn replace_file(
+    path: &std::path::Path,
+    write: impl FnOnce(&mut std::fs::File) -> Result<()>,
+) -> Result<()> {
     let folder = std::path::absolute(path)?.with_file_name(".");
     let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-    let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder).map_err(Error::at(path))?;
+    let mut file = tempfile::Builder::new()
+        .permissions(readable)
+        .tempfile_in(folder)
+        .map_err(Error::at(path))?;
     write(file.as_file_mut())?;
     file.persist(path).map(drop).map_err(|failure| Error::at(path)(failure.error))
 }

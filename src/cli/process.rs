@@ -21,7 +21,10 @@ pub fn start_logs(globals: &Globals) -> Option<EnteredSpan> {
     let is_json = globals.log_format == LogFormat::Json;
     let default = if is_json { "ranlake=info" } else { "ranlake=warn" };
     let filter = EnvFilter::try_from_env("RANLAKE_LOG").unwrap_or_else(|_| EnvFilter::new(default));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_target(false);
     if is_json {
         logs.json().flatten_event(true).with_span_list(false).init();
     } else {
@@ -33,7 +36,10 @@ pub fn start_logs(globals: &Globals) -> Option<EnteredSpan> {
 pub fn log_error(globals: &Globals, error: &Error) {
     match globals.log_format {
         LogFormat::Json => tracing::error!("{error}"),
-        LogFormat::Text => super::output::note(format!("error: {}", error.to_string().trim_start_matches("error: "))),
+        LogFormat::Text => super::output::note(format!(
+            "error: {}",
+            error.to_string().trim_start_matches("error: ")
+        )),
     }
 }
 
@@ -42,9 +48,13 @@ pub fn log_error(globals: &Globals, error: &Error) {
 pub fn stop_on_signal(code: u8) -> Result<()> {
     const GRACE: Duration = Duration::from_secs(5);
     let _runtime = runtime::tokio().enter();
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     std::thread::spawn(move || {
-        runtime::block_on(futures::future::select(Box::pin(terminate.recv()), Box::pin(interrupt.recv())));
+        runtime::block_on(futures::future::select(
+            Box::pin(terminate.recv()),
+            Box::pin(interrupt.recv()),
+        ));
         runtime::request_stop();
         std::thread::sleep(GRACE);
         std::process::exit(code.into());
@@ -54,7 +64,9 @@ pub fn stop_on_signal(code: u8) -> Result<()> {
 
 /// It shows only at a terminal.
 pub fn progress_bar(globals: &Globals) -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left");
+    let style = ProgressStyle::with_template(
+        "{wide_bar} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left",
+    );
     let style = style.ok().filter(|_| globals.log_format == LogFormat::Text);
     style.map_or_else(ProgressBar::hidden, |style| ProgressBar::new(0).with_style(style))
 }

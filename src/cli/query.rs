@@ -26,7 +26,11 @@ pub struct Status {
 impl Status {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let status = analyse::Status::read(&Source::of(&self.lake.open(None, globals)?)?)?;
-        if self.json { say_json(&status)? } else { report::status(&status) }
+        if self.json {
+            say_json(&status)?
+        } else {
+            report::status(&status)
+        }
         Ok(())
     }
 }
@@ -56,7 +60,11 @@ impl Sql {
         let rows = self.rows.write(query.schema(), &mut query.batches()?)? as u64;
         let (seconds, scanned) = (started.elapsed().as_secs_f64(), query.bytes_scanned());
         let plural = if rows == 1 { "" } else { "s" };
-        note(format!("{} row{plural} in {seconds:.2} s; {scanned} bytes scanned ({})", HumanCount(rows), ByteSize(scanned)));
+        note(format!(
+            "{} row{plural} in {seconds:.2} s; {scanned} bytes scanned ({})",
+            HumanCount(rows),
+            ByteSize(scanned)
+        ));
         Ok(())
     }
 }
@@ -105,7 +113,15 @@ impl Kpi {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let spec = self.spec.open()?;
         let Self { kpi: kpis, every, by, condition, worst, traffic, .. } = self;
-        let request = kpi::Request { range: range(&self.from, &self.to, spec.zone())?, kpis, every, by, condition, worst, traffic };
+        let request = kpi::Request {
+            range: range(&self.from, &self.to, spec.zone())?,
+            kpis,
+            every,
+            by,
+            condition,
+            worst,
+            traffic,
+        };
         let result = request.plan(&spec, &Source::of(&self.lake.open(Some(&spec), globals)?)?)?;
         self.rows.write(result.schema().inner().clone(), &mut batches(result)?).map(drop)
     }

@@ -17,13 +17,25 @@ pub fn summary(summary: &Summary) {
     summary.unreadable.iter().for_each(|cause| say(format!("unreadable: {cause}")));
     let line = |name: &str, text: String| (!text.is_empty()).then(|| format!("{name:<11}{text}"));
     let counts = |counts: &mut dyn Iterator<Item = (String, u64)>| {
-        counts.filter(|count| count.1 > 0).map(|(name, count)| format!("{} {name}", HumanCount(count))).join(", ")
+        counts
+            .filter(|count| count.1 > 0)
+            .map(|(name, count)| format!("{} {name}", HumanCount(count)))
+            .join(", ")
     };
-    let levels = summary.levels().map(|(name, level)| line(name, counts(&mut level.named().into_iter().map(|(name, count)| (name.into(), count)))));
-    let notes = [("files replaced", summary.files_replaced), ("rows warned", summary.rows_warned), ("values nulled", summary.values_nulled)];
+    let levels = summary.levels().map(|(name, level)| {
+        line(name, counts(&mut level.named().into_iter().map(|(name, count)| (name.into(), count))))
+    });
+    let notes = [
+        ("files replaced", summary.files_replaced),
+        ("rows warned", summary.rows_warned),
+        ("values nulled", summary.values_nulled),
+    ];
     let more = [
         line("also", counts(&mut notes.into_iter().map(|(name, count)| (name.into(), count)))),
-        line("quarantine", counts(&mut summary.reasons.iter().map(|(reason, &count)| (reason.to_string(), count)))),
+        line(
+            "quarantine",
+            counts(&mut summary.reasons.iter().map(|(reason, &count)| (reason.to_string(), count))),
+        ),
     ];
     levels.into_iter().chain(more).flatten().for_each(say);
     say(match summary.bytes {
@@ -37,15 +49,34 @@ pub fn summary(summary: &Summary) {
 }
 
 pub fn upkeep(upkeep: &Upkeep) {
-    let Upkeep { expired_data_files, expired_rows, expired_files, merged_data_files, merged_into, deleted } = upkeep;
-    say(format!("expired  {} rows in {expired_data_files} data files, and {expired_files} station files", HumanCount(*expired_rows)));
+    let Upkeep {
+        expired_data_files,
+        expired_rows,
+        expired_files,
+        merged_data_files,
+        merged_into,
+        deleted,
+    } = upkeep;
+    say(format!(
+        "expired  {} rows in {expired_data_files} data files, and {expired_files} station files",
+        HumanCount(*expired_rows)
+    ));
     say(format!("merged   {merged_data_files} data files into {merged_into}"));
-    say(format!("deleted  {} old files of {}, and {} log entries", deleted.files, ByteSize(deleted.bytes), deleted.log_entries));
+    say(format!(
+        "deleted  {} old files of {}, and {} log entries",
+        deleted.files,
+        ByteSize(deleted.bytes),
+        deleted.log_entries
+    ));
 }
 
 pub fn status(status: &Status) {
-    let time = |time: Option<i64>| time.map_or("none".into(), |time| Zone(status.timezone).show(time));
-    say(format!("spec          {} ({}), with {} item tables", status.spec, status.timezone, status.items));
+    let time =
+        |time: Option<i64>| time.map_or("none".into(), |time| Zone(status.timezone).show(time));
+    say(format!(
+        "spec          {} ({}), with {} item tables",
+        status.spec, status.timezone, status.items
+    ));
     say(match &status.last_run {
         Some(run) => format!(
             "last run      {}: {}, {}; {} files and {} rows loaded",
@@ -59,8 +90,17 @@ pub fn status(status: &Status) {
     });
     say(format!("newest data   {}", time(status.newest_data)));
     say(format!("open alerts   {}", status.open_alerts));
-    for (label, hour) in std::iter::once("completeness").chain(std::iter::repeat("")).zip(status.completeness.iter().rev().take(6)) {
-        say(format!("{label:<14}{}: {} received, {} expected, {} missing", time(Some(hour.ts)), hour.received, hour.expected, hour.missing));
+    for (label, hour) in std::iter::once("completeness")
+        .chain(std::iter::repeat(""))
+        .zip(status.completeness.iter().rev().take(6))
+    {
+        say(format!(
+            "{label:<14}{}: {} received, {} expected, {} missing",
+            time(Some(hour.ts)),
+            hour.received,
+            hour.expected,
+            hour.missing
+        ));
     }
     if !status.missing.is_empty() {
         say(format!("missing       {}", status.missing.join(", ")));
@@ -68,7 +108,15 @@ pub fn status(status: &Status) {
     if status.quarantine.is_empty() {
         say("quarantine    empty");
     }
-    for (label, heap) in std::iter::once("quarantine").chain(std::iter::repeat("")).zip(&status.quarantine) {
-        say(format!("{label:<14}{} ({}): {}; {}", heap.reason, heap.level, HumanCount(heap.count), heap.reason.remedy()));
+    for (label, heap) in
+        std::iter::once("quarantine").chain(std::iter::repeat("")).zip(&status.quarantine)
+    {
+        say(format!(
+            "{label:<14}{} ({}): {}; {}",
+            heap.reason,
+            heap.level,
+            HumanCount(heap.count),
+            heap.reason.remedy()
+        ));
     }
 }

@@ -12,7 +12,9 @@ use crate::serve::Server;
 
 /// Show the network and the job on a read-only web page
 #[derive(Args)]
-#[command(after_help = "Example:\n  RANLAKE_TOKEN=$(openssl rand -hex 16) ranlake serve --spec 3gpp --lake lake --listen 0.0.0.0:8080")]
+#[command(
+    after_help = "Example:\n  RANLAKE_TOKEN=$(openssl rand -hex 16) ranlake serve --spec 3gpp --lake lake --listen 0.0.0.0:8080"
+)]
 pub struct Serve {
     #[command(flatten)]
     spec: SpecArg,

@@ -17,7 +17,9 @@ use crate::spec::{Effect, Folder, Settings, Spec, diff};
 #[derive(Subcommand)]
 pub enum Command {
     /// Report every mistake in a spec
-    #[command(after_help = "Example:\n  ranlake spec check vendor/ --sample inbox/09.tar.gz --lake /data/lake")]
+    #[command(
+        after_help = "Example:\n  ranlake spec check vendor/ --sample inbox/09.tar.gz --lake /data/lake"
+    )]
     Check {
         /// A spec's folder, or the name of a built-in one
         #[arg(env = "RANLAKE_SPEC")]
@@ -51,10 +53,13 @@ pub enum Command {
 impl Command {
     pub fn execute(self, globals: &Globals) -> Result<Outcome> {
         match self {
-            Self::Check { spec, sample, lake } => return check(&Spec::open(&spec)?, &sample, lake, globals),
+            Self::Check { spec, sample, lake } => {
+                return check(&Spec::open(&spec)?, &sample, lake, globals);
+            }
             Self::Infer { files, out, spec } => {
                 let spec = Spec::open(&spec)?;
-                let inferred = author::infer(&spec, &Trial::new(&spec, globals.memory, now())?, &files)?;
+                let inferred =
+                    author::infer(&spec, &Trial::new(&spec, globals.memory, now())?, &files)?;
                 inferred.folder.write(&out)?;
                 say(format!("Wrote {} to {}.", contents(&inferred), out.display()));
             }
@@ -79,13 +84,22 @@ impl Command {
     }
 }
 
-fn check(spec: &Spec, samples: &[PathBuf], lake: Option<String>, globals: &Globals) -> Result<Outcome> {
+fn check(
+    spec: &Spec,
+    samples: &[PathBuf],
+    lake: Option<String>,
+    globals: &Globals,
+) -> Result<Outcome> {
     say(format!("The spec `{}` is sound: {}.", spec.settings.name, contents(spec)));
     if let Some(lake) = lake {
         let lake = LakeArg { lake }.open(Some(spec), globals)?;
         let state = lake.peek()?;
         state.check_fit(spec)?;
-        say(if state.step == 0 { "There is no lake there yet; a run makes one." } else { "It fits the lake." });
+        say(if state.step == 0 {
+            "There is no lake there yet; a run makes one."
+        } else {
+            "It fits the lake."
+        });
     }
     let (trial, mut outcome) = (Trial::new(spec, globals.memory, now())?, Outcome::Done);
     for path in samples {
@@ -106,12 +120,17 @@ fn contents(spec: &Spec) -> String {
         ("KPI", spec.analysis.kpis.len()),
         ("alert", spec.analysis.alerts.len() + spec.analysis.sleeping.len()),
     ];
-    counts.iter().map(|(name, count)| format!("{count} {name}{}", if *count == 1 { "" } else { "s" })).join(", ")
+    counts
+        .iter()
+        .map(|(name, count)| format!("{count} {name}{}", if *count == 1 { "" } else { "s" }))
+        .join(", ")
 }
 
 /// Decode a file or archive without a lake
 #[derive(Args)]
-#[command(after_help = "Example:\n  ranlake inspect --spec vendor/ inbox/09.tar.gz --member 17.bin --item lte_paging")]
+#[command(
+    after_help = "Example:\n  ranlake inspect --spec vendor/ inbox/09.tar.gz --member 17.bin --item lte_paging"
+)]
 pub struct Inspect {
     #[command(flatten)]
     spec: SpecArg,
@@ -128,6 +147,12 @@ impl Inspect {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let spec = self.spec.open()?;
         let selection = Selection { member: self.member, item: self.item };
-        author::inspect(&spec, &Trial::new(&spec, globals.memory, now())?, &self.file, &selection, &mut Stdout)
+        author::inspect(
+            &spec,
+            &Trial::new(&spec, globals.memory, now())?,
+            &self.file,
+            &selection,
+            &mut Stdout,
+        )
     }
 }

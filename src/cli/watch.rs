@@ -17,7 +17,9 @@ use crate::spec::SECOND;
 
 /// Load archives as they land, until it is stopped
 #[derive(Args)]
-#[command(after_help = "Example:\n  ranlake watch --spec 3gpp --inbox /data/inbox --lake /data/lake --alertmanager http://localhost:9093")]
+#[command(
+    after_help = "Example:\n  ranlake watch --spec 3gpp --inbox /data/inbox --lake /data/lake --alertmanager http://localhost:9093"
+)]
 pub struct Watch {
     #[command(flatten)]
     spec: SpecArg,
@@ -85,7 +87,12 @@ impl Watch {
 
 impl Watcher {
     /// `None` if there was nothing to do.
-    fn look(&mut self, job: &mut Job, inbox: &Inbox, reporting: &Reporting) -> Result<Option<Outcome>> {
+    fn look(
+        &mut self,
+        job: &mut Job,
+        inbox: &Inbox,
+        reporting: &Reporting,
+    ) -> Result<Option<Outcome>> {
         let (patient_since, mut listed) = (now() - PATIENCE, HashSet::new());
         job.patient_since = Some(patient_since);
         self.stalled.retain(|delivery| delivery.modified > patient_since);

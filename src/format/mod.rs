@@ -7,7 +7,6 @@ pub mod binary;
 mod named;
 mod parts;
 
-
 use std::ops::Range;
 
 use indexmap::IndexSet;
@@ -115,13 +114,17 @@ pub fn read(spec: &Spec, chunk: &[u8], members: &[Member], latest: i64) -> Frame
         let (mut file, before) = (File::default(), (framed.records.len(), framed.rejects.len()));
         let read = member.content.as_ref().map_err(Fault::clone).and_then(|content| {
             file.at = content.range.start;
-            let input = Input { spec, member, content, bytes: &chunk[content.range.clone()], number };
+            let input =
+                Input { spec, member, content, bytes: &chunk[content.range.clone()], number };
             match spec.settings.source.format {
                 Format::Binary => binary::read(&input, &mut file, &mut framed)?,
                 Format::Xml | Format::Delimited => named::read(&input, &mut file, &mut framed)?,
             }
             let times = framed.records[before.0..].iter().map(|record| record.time);
-            file.start.into_iter().chain(times).try_for_each(|time| check_time(time, latest, spec.zone()))
+            file.start
+                .into_iter()
+                .chain(times)
+                .try_for_each(|time| check_time(time, latest, spec.zone()))
         });
         if let Err(fault) = read {
             framed.records.truncate(before.0);
@@ -141,7 +144,8 @@ fn check_time(time: i64, latest: i64, zone: Zone) -> Result<(), Fault> {
     if !EVER.contains(&time) {
         Err(Reason::BadTime.because("its time is outside the years 1900 to 9999"))
     } else if time > latest {
-        Err(Reason::BadTime.because(format!("{} is further ahead than source.max_ahead", zone.show(time))))
+        Err(Reason::BadTime
+            .because(format!("{} is further ahead than source.max_ahead", zone.show(time))))
     } else {
         Ok(())
     }
@@ -151,7 +155,9 @@ impl Input<'_> {
     fn check_record_count(&self, count: usize) -> Result<(), Fault> {
         let limit = self.spec.settings.limits.records;
         if count > limit {
-            return Err(Reason::Limit.because(format!("it has over {limit} records; raise limits.records")));
+            return Err(
+                Reason::Limit.because(format!("it has over {limit} records; raise limits.records"))
+            );
         }
         Ok(())
     }

@@ -23,7 +23,12 @@ impl Value {
     }
 
     /// Reads a time by `unix_seconds`, `unix_millis` or a strftime pattern.
-    pub(super) fn time(&self, format: Option<&str>, input: &Input, period: u32) -> Result<i64, Fault> {
+    pub(super) fn time(
+        &self,
+        format: Option<&str>,
+        input: &Input,
+        period: u32,
+    ) -> Result<i64, Fault> {
         let (zone, latest) = (input.spec.zone(), input.latest_start(period));
         let since_1970 = |unit| {
             let time = self.number().and_then(|count: i64| count.checked_mul(unit));
@@ -59,15 +64,22 @@ impl<'a> Parts<'a> {
     /// The groups of `source.name_pattern`.
     pub fn of_name(input: &'a Input<'a>) -> Result<Self, Fault> {
         let source = &input.spec.settings.source;
-        let mut parts = Self { input, values: Vec::new(), time_format: source.name_time.as_deref() };
+        let mut parts =
+            Self { input, values: Vec::new(), time_format: source.name_time.as_deref() };
         let Some(pattern) = &source.name_pattern else { return Ok(parts) };
         let path = &input.member.name;
-        let found = (pattern.captures(path).or_else(|| pattern.captures(crate::spec::base_name(path))))
-            .ok_or_else(|| Reason::BadHeader.because("its name does not match source.name_pattern"))?;
-        for (name, text) in source.name_groups().filter_map(|name| Some((name, found.name(name)?.as_str()))) {
+        let found = (pattern
+            .captures(path)
+            .or_else(|| pattern.captures(crate::spec::base_name(path))))
+        .ok_or_else(|| Reason::BadHeader.because("its name does not match source.name_pattern"))?;
+        for (name, text) in
+            source.name_groups().filter_map(|name| Some((name, found.name(name)?.as_str())))
+        {
             let is_number = name != "time" && text.bytes().all(|byte| byte.is_ascii_digit());
             let number = text.parse().ok().filter(|_| is_number);
-            parts.values.push((name, number.map_or_else(|| Value::Text(text.into()), Value::Number)));
+            parts
+                .values
+                .push((name, number.map_or_else(|| Value::Text(text.into()), Value::Number)));
         }
         Ok(parts)
     }
@@ -84,7 +96,11 @@ impl<'a> Parts<'a> {
     }
 
     pub fn number<T: TryFrom<i128>>(&self, name: &str) -> Result<Option<T>, Fault> {
-        let number = |value: &Value| value.number().ok_or_else(|| Reason::BadHeader.because(format!("its {name} is `{value}`")));
+        let number = |value: &Value| {
+            value
+                .number()
+                .ok_or_else(|| Reason::BadHeader.because(format!("its {name} is `{value}`")))
+        };
         self.get(name).map(number).transpose()
     }
 
@@ -106,11 +122,18 @@ impl<'a> Parts<'a> {
         if self.get("year").is_none() {
             return Ok(None);
         }
-        let numbers = CALENDAR.map(|name| self.get(name).map_or(0, |value| value.number().unwrap_or(u32::MAX)));
+        let numbers = CALENDAR
+            .map(|name| self.get(name).map_or(0, |value| value.number().unwrap_or(u32::MAX)));
         let [year, month, day, hour, minute, second] = numbers;
-        let local = time::calendar([if year < 100 { 2000 + year } else { year }, month, day], [hour, minute, second]);
-        let local = local.ok_or_else(|| format!("{year}-{month}-{day} {hour}:{minute}:{second} is not a time"));
-        let time = local.and_then(|local| self.input.spec.zone().resolve(local, self.input.latest_start(period)));
+        let local = time::calendar(
+            [if year < 100 { 2000 + year } else { year }, month, day],
+            [hour, minute, second],
+        );
+        let local = local
+            .ok_or_else(|| format!("{year}-{month}-{day} {hour}:{minute}:{second} is not a time"));
+        let time = local.and_then(|local| {
+            self.input.spec.zone().resolve(local, self.input.latest_start(period))
+        });
         time.map(Some).map_err(|detail| Reason::BadTime.because(detail))
     }
 

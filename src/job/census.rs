@@ -18,7 +18,11 @@ pub struct Window {
 }
 
 /// The files that are `wanted`, oldest first. Those with one start stay together.
-pub fn windows(lake: &Lake, filter: &Filter, wanted: impl Fn(&FileRow) -> bool) -> Result<Vec<Window>> {
+pub fn windows(
+    lake: &Lake,
+    filter: &Filter,
+    wanted: impl Fn(&FileRow) -> bool,
+) -> Result<Vec<Window>> {
     let mut by_time: BTreeMap<i64, (usize, u64, Vec<RangeInclusive<i64>>)> = BTreeMap::new();
     read_rows(&Table::open(&lake.storage, FileRow::TABLE)?, filter, &mut |row: FileRow| {
         if wanted(&row) {
@@ -34,7 +38,10 @@ pub fn windows(lake: &Lake, filter: &Filter, wanted: impl Fn(&FileRow) -> bool) 
     let (most_files, most_bytes) = ((lake.options.memory >> 15).min(70_000), 8 << 30);
     let mut parts: Vec<(usize, u64, Vec<_>, Vec<_>)> = Vec::new();
     for (time, (files, bytes, ids)) in by_time {
-        if parts.last().is_none_or(|last| last.0 + files > most_files || last.1 + bytes > most_bytes) {
+        if parts
+            .last()
+            .is_none_or(|last| last.0 + files > most_files || last.1 + bytes > most_bytes)
+        {
             parts.push(Default::default());
         }
         if let Some(last) = parts.last_mut() {

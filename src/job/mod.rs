@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use indicatif::ProgressBar;
-pub use load::{Context, Local, Loader};
+pub use load::{Context, Loader, Local};
 use load::{Source, Unit};
 pub use maintain::Upkeep;
 pub use reprocess::Request;
@@ -50,12 +50,28 @@ impl<'a> Job<'a> {
     /// `now` is the job's only reading of the clock, but for the time at which it ends.
     pub fn new(command: &'static str, spec: &'a Spec, lake: &'a Lake, now: i64) -> Self {
         let summary = Summary::new(uuid::Uuid::now_v7().to_string());
-        let (progress, explain, patient_since, postponed) = (ProgressBar::hidden(), None, None, Vec::new());
-        Self { spec, lake, loader: &Local, summary, progress, explain, patient_since, postponed, command, started: now }
+        let (progress, explain, patient_since, postponed) =
+            (ProgressBar::hidden(), None, None, Vec::new());
+        Self {
+            spec,
+            lake,
+            loader: &Local,
+            summary,
+            progress,
+            explain,
+            patient_since,
+            postponed,
+            command,
+            started: now,
+        }
     }
 
     /// Loads whatever is new or changed in the inbox, and `is_ready`. Says whether anything was.
-    pub fn run(&mut self, inbox: &Inbox, is_ready: &mut dyn FnMut(&Delivery) -> bool) -> Result<bool> {
+    pub fn run(
+        &mut self,
+        inbox: &Inbox,
+        is_ready: &mut dyn FnMut(&Delivery) -> bool,
+    ) -> Result<bool> {
         let mut listing = inbox.list(&self.spec.settings.source, &self.lake.storage)?;
         listing.deliveries.retain(is_ready);
         self.summary.archives.ignored = listing.ignored;
@@ -88,13 +104,24 @@ impl<'a> Job<'a> {
         self.progress.inc_length(sources.iter().map(Source::size).sum());
         let (planned_at, mut own_steps, mut left) = (state.step, 0, Vec::new());
         while !sources.is_empty() {
-            let bytes_before = sources.iter().scan(0, |bytes, source| Some(std::mem::replace(bytes, *bytes + source.size())));
+            let bytes_before = sources
+                .iter()
+                .scan(0, |bytes, source| Some(std::mem::replace(bytes, *bytes + source.size())));
             let count = bytes_before.take_while(|&bytes| bytes < STEP_BYTES).count();
             let unit = self.unit(&state, sources.drain(..count).collect(), only);
             self.lake.start_clock();
-            let context = Context { spec: self.spec, lake: self.lake, inbox, progress: &self.progress, explain: self.explain.as_ref() };
+            let context = Context {
+                spec: self.spec,
+                lake: self.lake,
+                inbox,
+                progress: &self.progress,
+                explain: self.explain.as_ref(),
+            };
             let outcomes = self.loader.load(&unit, &context)?;
-            outcomes.iter().flat_map(|outcome| &outcome.tables).for_each(|(table, written)| self.lake.keep_track(table, &written.files));
+            outcomes
+                .iter()
+                .flat_map(|outcome| &outcome.tables)
+                .for_each(|(table, written)| self.lake.keep_track(table, &written.files));
 
             let (settled, after, was_empty) = self.lake.transact(|draft| {
                 self.adopt(draft)?;
@@ -142,8 +169,17 @@ impl<'a> Job<'a> {
         fn declare<T: Row>(draft: &mut Draft) {
             draft.declare(T::TABLE, &T::schema());
         }
-        let ledger = [declare::<ArchiveRow>, declare::<FileRow>, declare::<Entry>, declare::<RunRow>, declare::<ChangeRow>];
-        ledger.into_iter().chain(self.spec.settings.lake.keep_raw.map(|_| declare::<RawRow> as _)).for_each(|declare| declare(draft));
+        let ledger = [
+            declare::<ArchiveRow>,
+            declare::<FileRow>,
+            declare::<Entry>,
+            declare::<RunRow>,
+            declare::<ChangeRow>,
+        ];
+        ledger
+            .into_iter()
+            .chain(self.spec.settings.lake.keep_raw.map(|_| declare::<RawRow> as _))
+            .for_each(|declare| declare(draft));
         Ok(())
     }
 

@@ -33,29 +33,50 @@ pub fn recorded(draft: &Draft, deliveries: &[&Delivery]) -> Result<HashMap<Strin
     }
     let names = deliveries.iter().map(|delivery| delivery.name.clone()).collect();
     let times = deliveries.iter().map(|delivery| delivery.modified).collect();
-    let keys: HashSet<_> = deliveries.iter().map(|delivery| (&delivery.name, delivery.size, delivery.modified)).collect();
+    let keys: HashSet<_> = deliveries
+        .iter()
+        .map(|delivery| (&delivery.name, delivery.size, delivery.modified))
+        .collect();
     let filter = [Filter::Texts("archive", &names), Filter::Numbers("modified", &times)];
-    let rows = draft.rows(&Filter::Each(&filter), |row: &ArchiveRow| keys.contains(&(&row.archive, row.size, row.modified)))?;
+    let rows = draft.rows(&Filter::Each(&filter), |row: &ArchiveRow| {
+        keys.contains(&(&row.archive, row.size, row.modified))
+    })?;
     Ok(rows.into_iter().map(|row| (row.archive.clone(), row)).collect())
 }
 
 pub fn find(draft: &Draft, deliveries: &[Delivery], framing_hash: &str) -> Result<Pending> {
-    let cached = draft.lake.storage.get(SEEN)?.filter(|_| draft.before().step > 0).unwrap_or_default();
-    let cached: BTreeSet<_> = cached.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-    let unsure: Vec<_> = deliveries.iter().filter(|delivery| !cached.contains(&fingerprint(delivery, framing_hash))).collect();
+    let cached =
+        draft.lake.storage.get(SEEN)?.filter(|_| draft.before().step > 0).unwrap_or_default();
+    let cached: BTreeSet<_> =
+        cached.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+    let unsure: Vec<_> = deliveries
+        .iter()
+        .filter(|delivery| !cached.contains(&fingerprint(delivery, framing_hash)))
+        .collect();
     let recorded = recorded(draft, &unsure)?;
     let mut sources = Vec::new();
     for delivery in unsure {
         let origin = Origin::Inbox(delivery.clone());
         match recorded.get(&delivery.name) {
-            None => sources.push(Source { origin, archive_id: draft.lake.ids.take(1)?.start, again: false, wanted: None }),
+            None => sources.push(Source {
+                origin,
+                archive_id: draft.lake.ids.take(1)?.start,
+                again: false,
+                wanted: None,
+            }),
             Some(row) if row.framing_hash != framing_hash && may_mend(row) => {
-                sources.push(Source { origin, archive_id: row.archive_id, again: true, wanted: None });
+                sources.push(Source {
+                    origin,
+                    archive_id: row.archive_id,
+                    again: true,
+                    wanted: None,
+                });
             }
             Some(_) => {}
         }
     }
-    let fingerprints = deliveries.iter().map(|delivery| fingerprint(delivery, framing_hash)).collect();
+    let fingerprints =
+        deliveries.iter().map(|delivery| fingerprint(delivery, framing_hash)).collect();
     Ok(Pending { sources, framing_hash: framing_hash.into(), fingerprints, cached })
 }
 

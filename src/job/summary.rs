@@ -63,7 +63,13 @@ impl fmt::Display for Outcome {
 impl Counts {
     pub fn named(&self) -> [(&'static str, u64); 5] {
         let Self { loaded, superseded, expired, rejected, ignored } = *self;
-        [("loaded", loaded), ("superseded", superseded), ("expired", expired), ("rejected", rejected), ("ignored", ignored)]
+        [
+            ("loaded", loaded),
+            ("superseded", superseded),
+            ("expired", expired),
+            ("rejected", rejected),
+            ("ignored", ignored),
+        ]
     }
 
     fn judged(&self) -> u64 {
@@ -87,7 +93,12 @@ impl Summary {
     }
 
     pub fn levels(&self) -> [(&'static str, Counts); 4] {
-        [("archives", self.archives), ("files", self.files), ("records", self.records), ("rows", self.rows)]
+        [
+            ("archives", self.archives),
+            ("files", self.files),
+            ("records", self.records),
+            ("rows", self.rows),
+        ]
     }
 
     pub(super) fn keep(&mut self, file: &crate::lake::ledger::FileRow, cause: &str) {
@@ -106,7 +117,9 @@ impl Summary {
         self.files_replaced += step.files_replaced;
         self.rows_warned += step.rows_warned;
         self.values_nulled += step.values_nulled;
-        step.reasons.into_iter().for_each(|(reason, count)| *self.reasons.entry(reason).or_default() += count);
+        step.reasons
+            .into_iter()
+            .for_each(|(reason, count)| *self.reasons.entry(reason).or_default() += count);
         self.files_kept += step.files_kept;
         self.kept.extend(step.kept);
         self.kept.truncate(Self::NAMED_FILES);
@@ -117,16 +130,28 @@ impl Summary {
         self.problems.clear();
         for (name, counts) in self.levels() {
             if counts.rejected as f64 > max_rejected * counts.judged() as f64 {
-                self.problems.push(format!("{} of {} {name} were rejected, which is above quality.max_rejected", counts.rejected, counts.judged()));
+                self.problems.push(format!(
+                    "{} of {} {name} were rejected, which is above quality.max_rejected",
+                    counts.rejected,
+                    counts.judged()
+                ));
             }
         }
         let problems = [
-            (self.reasons.contains_key(&Reason::UnknownVersion), "some records have a layout version that the spec does not know"),
-            (self.archives.loaded > 0 && self.files.judged() + self.files_kept == 0, "no member of any archive matches source.members"),
+            (
+                self.reasons.contains_key(&Reason::UnknownVersion),
+                "some records have a layout version that the spec does not know",
+            ),
+            (
+                self.archives.loaded > 0 && self.files.judged() + self.files_kept == 0,
+                "no member of any archive matches source.members",
+            ),
             (self.files_kept > 0, "some files could not be read again, and keep their old rows"),
             (!self.unreadable.is_empty(), "some of the inbox could not be read"),
         ];
-        self.problems.extend(problems.into_iter().filter(|problem| problem.0).map(|problem| problem.1.into()));
+        self.problems.extend(
+            problems.into_iter().filter(|problem| problem.0).map(|problem| problem.1.into()),
+        );
         self.outcome = match self.problems.is_empty() {
             _ if failed || !self.unreadable.is_empty() => Outcome::Failed,
             true => Outcome::Done,

@@ -31,20 +31,37 @@ impl<'a> Trial<'a> {
     }
 
     /// Returns how many members the spec does not want, or what is wrong with the archive.
-    pub fn read(&self, path: &Path, wanted: &dyn Fn(&str) -> bool, observer: &mut dyn Observer) -> Result<Result<u64, Fault>> {
+    pub fn read(
+        &self,
+        path: &Path,
+        wanted: &dyn Fn(&str) -> bool,
+        observer: &mut dyn Observer,
+    ) -> Result<Result<u64, Fault>> {
         let unreadable = |error| Error::Usage(format!("cannot read {}: {error}", path.display()));
         let file = std::fs::File::open(path).map_err(unreadable)?;
         let (map, metadata) = (Map::new(&file).map_err(unreadable)?, file.metadata()?);
         let modified = std::os::unix::fs::MetadataExt::mtime(&metadata);
-        let archive = Archive { number: 0, name: &path.to_string_lossy(), modified, bytes: map.bytes() };
+        let archive =
+            Archive { number: 0, name: &path.to_string_lossy(), modified, bytes: map.bytes() };
         let (member_size, member_count) = super::load::member_limits(self.spec, self.memory);
         let unpacker = Unpacker { source: &self.spec.settings.source, member_size, member_count };
         let unpacked = unpacker.unpack(&archive, &mut Chunk::new(4 << 20), &mut |chunk, _| {
             for member in chunk.members.iter().filter(|member| wanted(&member.name)) {
-                let framed = format::read(self.spec, chunk.bytes(), std::slice::from_ref(member), self.latest);
-                let bytes = member.content.as_ref().map_or(&[][..], |content| &chunk.bytes()[content.range.clone()]);
+                let framed = format::read(
+                    self.spec,
+                    chunk.bytes(),
+                    std::slice::from_ref(member),
+                    self.latest,
+                );
+                let bytes = member
+                    .content
+                    .as_ref()
+                    .map_or(&[][..], |content| &chunk.bytes()[content.range.clone()]);
                 observer.file(member, &framed.files[0], bytes)?;
-                let tallies = self.rules.apply(Input { chunk: chunk.bytes(), framed: &framed, file_ids: &[0] }, observer)?;
+                let tallies = self.rules.apply(
+                    Input { chunk: chunk.bytes(), framed: &framed, file_ids: &[0] },
+                    observer,
+                )?;
                 observer.tally(tallies[0])?;
             }
             chunk.clear();

@@ -29,7 +29,10 @@ impl Ids {
     pub fn take(&self, count: usize) -> Result<Range<i64>> {
         let mut free = lock(&self.free);
         while free.end - free.start < count as i64 {
-            let claimed = self.storage.create(&format!("_steps/ids/{}", free.end / BLOCK), uuid::Uuid::new_v4().to_string().into())?;
+            let claimed = self.storage.create(
+                &format!("_steps/ids/{}", free.end / BLOCK),
+                uuid::Uuid::new_v4().to_string().into(),
+            )?;
             *free = if claimed { free.end.max(1) } else { free.end + BLOCK }..free.end + BLOCK;
         }
         free.start += count as i64;
@@ -74,7 +77,8 @@ impl IdSet {
     }
 
     pub fn covers(&self, ids: RangeInclusive<i64>) -> bool {
-        self.reaching(*ids.start()).is_some_and(|(first, last)| first <= *ids.start() && *ids.end() <= last)
+        self.reaching(*ids.start())
+            .is_some_and(|(first, last)| first <= *ids.start() && *ids.end() <= last)
     }
 
     pub fn union(&self, other: &Self) -> Self {
@@ -90,7 +94,8 @@ impl IdSet {
     }
 
     fn complement(&self) -> Self {
-        let starts = std::iter::once(Some(i64::MIN)).chain(self.0.iter().map(|range| range.1.checked_add(1)));
+        let starts = std::iter::once(Some(i64::MIN))
+            .chain(self.0.iter().map(|range| range.1.checked_add(1)));
         let ends = self.0.iter().map(|range| range.0.checked_sub(1)).chain([Some(i64::MAX)]);
         Self(starts.zip(ends).filter_map(|(start, end)| start.zip(end)).collect())
     }
@@ -104,8 +109,18 @@ impl From<RangeInclusive<i64>> for IdSet {
 
 impl FromIterator<RangeInclusive<i64>> for IdSet {
     fn from_iter<I: IntoIterator<Item = RangeInclusive<i64>>>(ranges: I) -> Self {
-        let ranges = ranges.into_iter().filter(|range| !range.is_empty()).map(RangeInclusive::into_inner).sorted_unstable();
-        Self(ranges.coalesce(|a, b| if b.0 <= a.1.saturating_add(1) { Ok((a.0, a.1.max(b.1))) } else { Err((a, b)) }).collect())
+        let ranges = ranges
+            .into_iter()
+            .filter(|range| !range.is_empty())
+            .map(RangeInclusive::into_inner)
+            .sorted_unstable();
+        Self(
+            ranges
+                .coalesce(|a, b| {
+                    if b.0 <= a.1.saturating_add(1) { Ok((a.0, a.1.max(b.1))) } else { Err((a, b)) }
+                })
+                .collect(),
+        )
     }
 }
 

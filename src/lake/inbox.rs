@@ -56,8 +56,14 @@ impl Inbox {
                     modified: object.last_modified.timestamp_micros(),
                     handle: object.e_tag.unwrap_or_default().into(),
                 };
-                let in_lake = |name: &str| format!("{}{name}", self.0.url).starts_with(lake.url.as_str());
-                let deliveries = self.0.list()?.into_iter().map(delivery).filter(|delivery| !in_lake(&delivery.name));
+                let in_lake =
+                    |name: &str| format!("{}{name}", self.0.url).starts_with(lake.url.as_str());
+                let deliveries = self
+                    .0
+                    .list()?
+                    .into_iter()
+                    .map(delivery)
+                    .filter(|delivery| !in_lake(&delivery.name));
                 Listing { deliveries: deliveries.collect(), ..Listing::default() }
             }
         };
@@ -76,11 +82,16 @@ impl Inbox {
         let open = || {
             let file = File::open(&delivery.handle)?;
             let metadata = file.metadata()?;
-            let is_same = (metadata.len(), modified(&metadata)) == (delivery.size, delivery.modified);
-            is_same.then(|| Ok(Opened { map: Map::new(&file)?, original: Some((file, metadata)) })).transpose()
+            let is_same =
+                (metadata.len(), modified(&metadata)) == (delivery.size, delivery.modified);
+            is_same
+                .then(|| Ok(Opened { map: Map::new(&file)?, original: Some((file, metadata)) }))
+                .transpose()
         };
         match open() {
-            Err::<_, std::io::Error>(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            Err::<_, std::io::Error>(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                Ok(None)
+            }
             other => other.map_err(Error::at(&delivery.handle)),
         }
     }
@@ -96,7 +107,9 @@ impl Inbox {
             let range = Some((start..delivery.size.min(start + PIECE)).into());
             let options = GetOptions { if_match: if_match.clone(), range, ..GetOptions::default() };
             match block_on(async { self.0.store.get_opts(&path, options).await?.bytes().await }) {
-                Err(object_store::Error::NotFound { .. } | object_store::Error::Precondition { .. }) => return Ok(None),
+                Err(
+                    object_store::Error::NotFound { .. } | object_store::Error::Precondition { .. },
+                ) => return Ok(None),
                 piece => spool.write_all(&piece?).map_err(Error::at(std::env::temp_dir()))?,
             }
         }
@@ -107,10 +120,14 @@ impl Inbox {
 impl Opened {
     /// Whether what was read can be trusted: nobody wrote to the file in the meantime.
     pub fn is_unchanged(&self) -> Result<bool> {
-        let look = |metadata: &Metadata| (metadata.len(), modified(metadata), metadata.ctime(), metadata.ctime_nsec());
+        let look = |metadata: &Metadata| {
+            (metadata.len(), modified(metadata), metadata.ctime(), metadata.ctime_nsec())
+        };
         match &self.original {
             Some((file, before)) if look(&file.metadata()?) != look(before) => Ok(false),
-            _ if self.map.is_torn() => Err(Error::Failed("the disk could not read all of it".into())),
+            _ if self.map.is_torn() => {
+                Err(Error::Failed("the disk could not read all of it".into()))
+            }
             _ => Ok(true),
         }
     }
@@ -118,7 +135,9 @@ impl Opened {
 
 /// The store's own listing would stop at one odd name or unreadable folder.
 fn walk(root: &Path, lake: Option<PathBuf>) -> Result<Listing> {
-    std::fs::read_dir(root).map_err(|error| Error::TryAgain(format!("cannot read the inbox {}: {error}", root.display())))?;
+    std::fs::read_dir(root).map_err(|error| {
+        Error::TryAgain(format!("cannot read the inbox {}: {error}", root.display()))
+    })?;
     let mut listing = Listing::default();
     let entries = walkdir::WalkDir::new(root).follow_links(true).into_iter();
     for entry in entries.filter_entry(|entry| Some(entry.path()) != lake.as_deref()) {
@@ -130,7 +149,11 @@ fn walk(root: &Path, lake: Option<PathBuf>) -> Result<Listing> {
                 handle: path.into(),
             }),
             // A loop of links hides nothing, and neither does a file that has just been purged.
-            Err(error) if error.io_error().is_some_and(|error| error.kind() != std::io::ErrorKind::NotFound) => {
+            Err(error)
+                if error
+                    .io_error()
+                    .is_some_and(|error| error.kind() != std::io::ErrorKind::NotFound) =>
+            {
                 listing.unreadable.push(error.to_string());
             }
             _ => {}

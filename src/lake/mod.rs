@@ -3,6 +3,7 @@
 //! This stage carries out changes. Which copy wins, and what is to be retracted, is decided above it.
 
 mod commit;
+mod delta;
 mod ids;
 mod inbox;
 pub mod ledger;
@@ -13,7 +14,6 @@ mod rows;
 mod state;
 mod stats;
 mod storage;
-mod delta;
 mod sweep;
 mod writer;
 
@@ -22,6 +22,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 pub use commit::Draft;
+pub use delta::{Table, scan};
 pub use ids::{IdSet, Ids};
 pub use inbox::{Delivery, Inbox, Listing};
 pub use parquet::conform;
@@ -32,7 +33,6 @@ pub use rows::{Row, from_batch, read_rows};
 pub use state::{FORMAT_VERSION, Owner, State, TableState, item_table};
 pub use stats::{Filter, Stats};
 pub use storage::{Durable, REQUESTS, Storage};
-pub use delta::{Table, scan};
 pub use sweep::Swept;
 pub use writer::{DataFile, Writer, Written};
 
@@ -69,7 +69,9 @@ struct Scratch {
 impl Options {
     pub fn new(spec: Option<&Spec>, memory: usize) -> Self {
         let lake = spec.map(|spec| &spec.settings.lake);
-        let history = lake.and_then(|lake| lake.history).map_or(Duration::from_secs(7 * 86_400), |span| span.0);
+        let history = lake
+            .and_then(|lake| lake.history)
+            .map_or(Duration::from_secs(7 * 86_400), |span| span.0);
         Self { memory, encoding: lake.map(|lake| lake.encoding).unwrap_or_default(), history }
     }
 
@@ -96,7 +98,12 @@ impl Lake {
 
     /// A writer for one table.
     pub fn file_writer(&self) -> Writer {
-        Writer::new(&self.storage, self.options.encoding, self.options.file_size(), 2 * self.options.file_size())
+        Writer::new(
+            &self.storage,
+            self.options.encoding,
+            self.options.file_size(),
+            2 * self.options.file_size(),
+        )
     }
 
     /// Notes new files, so that they are deleted if the next step does without them.
@@ -118,17 +125,29 @@ impl Lake {
     /// A writer that was suspended for long may have had its files swept away.
     fn check_scratch_age(&self) -> Result<()> {
         match lock(&self.scratch).since.and_then(|since| since.elapsed().ok()) {
-            Some(age) if age > LITTER_AGE / 2 => Err(Error::TryAgain("a step took over 12 hours; run it again".into())),
+            Some(age) if age > LITTER_AGE / 2 => {
+                Err(Error::TryAgain("a step took over 12 hours; run it again".into()))
+            }
             _ => Ok(()),
         }
     }
 
     /// Applies `edit` to one file. A second attempt at a step gets the same answer at no cost, so
     /// that a long correction cannot lose every race.
-    fn rewrite(&self, table: &str, schema: &Arc<Schema>, file: &DataFile, edit: &Edit) -> Result<Option<Rewritten>> {
+    fn rewrite(
+        &self,
+        table: &str,
+        schema: &Arc<Schema>,
+        file: &DataFile,
+        edit: &Edit,
+    ) -> Result<Option<Rewritten>> {
         use std::hash::BuildHasher;
-        let types: Vec<_> = schema.columns.iter().map(|column| (&column.name, column.kind, column.array)).collect();
-        let key = (format!("{table}/{}", file.path), foldhash::quality::FixedState::default().hash_one((edit, types)));
+        let types: Vec<_> =
+            schema.columns.iter().map(|column| (&column.name, column.kind, column.array)).collect();
+        let key = (
+            format!("{table}/{}", file.path),
+            foldhash::quality::FixedState::default().hash_one((edit, types)),
+        );
         if let Some(known) = lock(&self.scratch).rewrites.get(&key) {
             return Ok(known.clone());
         }
@@ -139,15 +158,27 @@ impl Lake {
     }
 
     /// New files without the rows of the station files `ids`.
-    pub fn without(&self, written: Vec<(String, Written)>, ids: &IdSet) -> Result<Vec<(String, Written)>> {
+    pub fn without(
+        &self,
+        written: Vec<(String, Written)>,
+        ids: &IdSet,
+    ) -> Result<Vec<(String, Written)>> {
         let edit = Edit::retract("file_id", ids.clone());
-        runtime::side_by_side(if ids.is_empty() { 1 } else { self.options.rewriters() }, written, |(table, Written { schema, files })| {
-            let (shared, mut kept) = (Arc::new(schema.clone()), Vec::new());
-            for file in files {
-                let rewritten = if edit.filter().may_match(&file.stats) { self.rewrite(&table, &shared, &file, &edit)? } else { None };
-                kept.extend(rewritten.map_or(vec![file], |rewritten| rewritten.files));
-            }
-            Ok((table, Written { schema, files: kept }))
-        })
+        runtime::side_by_side(
+            if ids.is_empty() { 1 } else { self.options.rewriters() },
+            written,
+            |(table, Written { schema, files })| {
+                let (shared, mut kept) = (Arc::new(schema.clone()), Vec::new());
+                for file in files {
+                    let rewritten = if edit.filter().may_match(&file.stats) {
+                        self.rewrite(&table, &shared, &file, &edit)?
+                    } else {
+                        None
+                    };
+                    kept.extend(rewritten.map_or(vec![file], |rewritten| rewritten.files));
+                }
+                Ok((table, Written { schema, files: kept }))
+            },
+        )
     }
 }

@@ -25,13 +25,19 @@ pub fn session(memory: usize, threads: usize) -> Result<SessionContext> {
         // With dictionary keys, as partition columns have, these two can panic.
         .set_usize("datafusion.optimizer.hash_join_inlist_pushdown_max_size", 0)
         .set_usize("datafusion.optimizer.hash_join_inlist_pushdown_max_distinct_values", 0);
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory / 2))).build_arc()?;
+    let runtime = RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(FairSpillPool::new(memory / 2)))
+        .build_arc()?;
     Ok(SessionContext::new_with_config_rt(config, runtime))
 }
 
 impl Table {
     /// The whole table, or only some of its files.
-    pub async fn provider(&self, session: &SessionContext, files: Option<&[DataFile]>) -> Result<Arc<dyn TableProvider>> {
+    pub async fn provider(
+        &self,
+        session: &SessionContext,
+        files: Option<&[DataFile]>,
+    ) -> Result<Arc<dyn TableProvider>> {
         self.delta.update_datafusion_session(&session.state())?;
         let builder = self.delta.table_provider();
         let builder = match files {
@@ -65,7 +71,9 @@ impl Tables {
         let mut paths = BTreeMap::new();
         for path in state.tables.keys() {
             match path.split('/').collect::<Vec<_>>()[..] {
-                ["rollups", every, item] => _ = paths.entry(format!("{item}_{every}")).or_insert_with(|| path.clone()),
+                ["rollups", every, item] => {
+                    _ = paths.entry(format!("{item}_{every}")).or_insert_with(|| path.clone())
+                }
                 ["rollups", name] => _ = paths.entry(name.into()).or_insert_with(|| path.clone()),
                 [.., name] => _ = paths.insert(name.to_string(), path.clone()),
                 [] => {}
@@ -83,11 +91,16 @@ impl SchemaProvider for Tables {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>, DataFusionError> {
         let Some(path) = self.paths.get(name) else { return Ok(None) };
-        let table = Table::load(&self.lake, path).await.map_err(|error| DataFusionError::External(error.into()))?;
+        let table = Table::load(&self.lake, path)
+            .await
+            .map_err(|error| DataFusionError::External(error.into()))?;
         Ok(Some(Arc::new(table.delta.table_provider().build().await?)))
     }
 
-    async fn table_type(&self, name: &str) -> Result<Option<datafusion::datasource::TableType>, DataFusionError> {
+    async fn table_type(
+        &self,
+        name: &str,
+    ) -> Result<Option<datafusion::datasource::TableType>, DataFusionError> {
         Ok(self.table_exist(name).then_some(datafusion::datasource::TableType::Base))
     }
 

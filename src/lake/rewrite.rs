@@ -18,7 +18,10 @@ use crate::spec::{Column, Kind, Schema};
 #[serde(rename_all = "snake_case")]
 pub enum Edit {
     /// Takes out the rows that have one of `ids` in `column`, a long or a time.
-    Retract { column: String, ids: IdSet },
+    Retract {
+        column: String,
+        ids: IdSet,
+    },
     /// Casts every file to the table's new types.
     Recast,
     Clear,
@@ -47,7 +50,13 @@ impl Edit {
     }
 
     /// `None` if the file is not affected.
-    pub(super) fn apply(&self, lake: &Lake, table: &str, schema: &Arc<Schema>, file: &DataFile) -> Result<Option<Rewritten>> {
+    pub(super) fn apply(
+        &self,
+        lake: &Lake,
+        table: &str,
+        schema: &Arc<Schema>,
+        file: &DataFile,
+    ) -> Result<Option<Rewritten>> {
         let times_in = |stats: &Stats| stats.numbers("ts").into_iter().collect::<IdSet>();
         let drops_all = |stats: &Stats| match self {
             Self::Retract { column, ids } => stats.within(column, ids),
@@ -76,10 +85,12 @@ impl Edit {
 
         let writer = lake.file_writer();
         let shape = writer.shape(table, schema)?;
-        let columns: Vec<_> = schema.columns.iter().filter(|column| column.name != "date").cloned().collect();
+        let columns: Vec<_> =
+            schema.columns.iter().filter(|column| column.name != "date").cloned().collect();
         for (group, fate) in fates.into_iter().enumerate().filter(|(_, fate)| *fate != Fate::Drop) {
             go_on()?;
-            if let Some(copy) = if fate == Fate::Keep { reader.copy(group, &shape)? } else { None } {
+            if let Some(copy) = if fate == Fate::Keep { reader.copy(group, &shape)? } else { None }
+            {
                 writer.push(table, file.date, copy)?;
                 continue;
             }
@@ -93,7 +104,10 @@ impl Edit {
                 }
             }
         }
-        Ok(Some(Rewritten { files: writer.finish(1)?.remove(table).unwrap_or_default().files, times }))
+        Ok(Some(Rewritten {
+            files: writer.finish(1)?.remove(table).unwrap_or_default().files,
+            times,
+        }))
     }
 }
 
@@ -105,7 +119,13 @@ enum Fate {
 }
 
 /// Looks into a row group whose statistics leave it open, and returns the times of the rows found.
-fn find(reader: &Reader, group: usize, schema: &Schema, column: &str, ids: &IdSet) -> Result<(Fate, IdSet)> {
+fn find(
+    reader: &Reader,
+    group: usize,
+    schema: &Schema,
+    column: &str,
+    ids: &IdSet,
+) -> Result<(Fate, IdSet)> {
     let key = schema.column(column).cloned().unwrap_or_else(|| Column::new(column, Kind::Long));
     let (mut fate, mut times) = (Fate::Keep, Vec::new());
     for batch in reader.decode(group, &[key])? {
@@ -114,18 +134,30 @@ fn find(reader: &Reader, group: usize, schema: &Schema, column: &str, ids: &IdSe
         }
     }
     if fate == Fate::Decode {
-        let columns: Vec<_> = schema.columns.iter().filter(|own| own.name == "ts" || own.name == column).cloned().collect();
+        let columns: Vec<_> = schema
+            .columns
+            .iter()
+            .filter(|own| own.name == "ts" || own.name == column)
+            .cloned()
+            .collect();
         for batch in reader.decode(group, &columns)? {
             let batch = batch?;
             let gone = filter_record_batch(&batch, &matching(&batch, column, ids))?;
-            times.extend(gone.column_by_name("ts").into_iter().flat_map(|times| times.as_primitive::<TimestampMicrosecondType>()).flatten());
+            times.extend(
+                gone.column_by_name("ts")
+                    .into_iter()
+                    .flat_map(|times| times.as_primitive::<TimestampMicrosecondType>())
+                    .flatten(),
+            );
         }
     }
     Ok((fate, times.into_iter().collect()))
 }
 
 fn matching(batch: &RecordBatch, column: &str, ids: &IdSet) -> BooleanArray {
-    let Some(keys) = batch.column_by_name(column) else { return vec![false; batch.num_rows()].into() };
+    let Some(keys) = batch.column_by_name(column) else {
+        return vec![false; batch.num_rows()].into();
+    };
     let times = || keys.as_primitive::<TimestampMicrosecondType>().reinterpret_cast::<Int64Type>();
     let keys = keys.as_primitive_opt::<Int64Type>().cloned().unwrap_or_else(times);
     // Keys come in long runs, so the last answer is nearly always the next.

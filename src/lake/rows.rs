@@ -39,7 +39,9 @@ pub fn read_rows<T: Row>(table: &Table, filter: &Filter, visit: &mut dyn FnMut(T
     let schema = T::schema();
     let columns = stored_columns(&schema);
     table.files(&schema, filter)?.iter().try_for_each(|file| {
-        scan(&table.folder, file, filter, &columns, &mut |batch| from_batch(&batch).map(|rows| rows.into_iter().for_each(&mut *visit)))
+        scan(&table.folder, file, filter, &columns, &mut |batch| {
+            from_batch(&batch).map(|rows| rows.into_iter().for_each(&mut *visit))
+        })
     })
 }
 
@@ -63,15 +65,25 @@ impl Draft<'_> {
         const GROUP_ROWS: usize = 16_384;
         let schema = Arc::new(T::schema());
         self.declare(T::TABLE, &schema);
-        let zone = crate::spec::Zone(self.state.owner.as_ref().map_or(chrono_tz::UTC, |owner| owner.timezone));
+        let zone = crate::spec::Zone(
+            self.state.owner.as_ref().map_or(chrono_tz::UTC, |owner| owner.timezone),
+        );
         let mut days: BTreeMap<Option<NaiveDate>, Vec<&T>> = BTreeMap::new();
-        rows.iter().for_each(|row| days.entry(row.time().map(|time| zone.date(time))).or_default().push(row));
+        rows.iter().for_each(|row| {
+            days.entry(row.time().map(|time| zone.date(time))).or_default().push(row)
+        });
 
-        let fields: Vec<_> = stored_columns(&schema).iter().map(|column| Arc::new(column.field())).collect();
+        let fields: Vec<_> =
+            stored_columns(&schema).iter().map(|column| Arc::new(column.field())).collect();
         let writer = self.lake.file_writer();
         for (date, rows) in days {
             for rows in rows.chunks(GROUP_ROWS) {
-                writer.write(T::TABLE, &schema, date, &serde_arrow::to_record_batch(&fields, &rows)?)?;
+                writer.write(
+                    T::TABLE,
+                    &schema,
+                    date,
+                    &serde_arrow::to_record_batch(&fields, &rows)?,
+                )?;
             }
         }
         self.append(T::TABLE, writer.finish(1)?.remove(T::TABLE).unwrap_or_default().files);

@@ -56,7 +56,8 @@ impl Owner {
 
 impl std::fmt::Display for Owner {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let identity = self.identity.as_ref().map_or("the default".into(), |parts| parts.join(" + "));
+        let identity =
+            self.identity.as_ref().map_or("the default".into(), |parts| parts.join(" + "));
         write!(f, "`{}` (time zone {}, identity {identity})", self.name, self.timezone)
     }
 }
@@ -86,7 +87,10 @@ impl State {
 
     pub fn check_owner(&self, spec: &Spec) -> Result<()> {
         match self.owner.as_ref().filter(|owner| **owner != Owner::of(spec)) {
-            Some(owner) => Err(Error::Spec(format!("the lake belongs to the spec {owner}, not {}; use another lake", Owner::of(spec)))),
+            Some(owner) => Err(Error::Spec(format!(
+                "the lake belongs to the spec {owner}, not {}; use another lake",
+                Owner::of(spec)
+            ))),
             None => Ok(()),
         }
     }
@@ -96,10 +100,21 @@ impl State {
         let mut retyped = Vec::new();
         for item in &spec.items {
             let Some(table) = self.tables.get(&item_table(&item.name)) else { continue };
-            let stored: foldhash::HashMap<_, _> = table.schema.columns.iter().map(|column| (&column.name, column)).collect();
+            let stored: foldhash::HashMap<_, _> =
+                table.schema.columns.iter().map(|column| (&column.name, column)).collect();
             for column in item.columns() {
-                let Some(stored) = stored.get(&column.name).filter(|stored| !stored.has_type_of(&column)) else { continue };
-                let change = format!("{}.{} is stored as {}, and the spec makes it {}", item.name, column.name, stored.type_name(), column.type_name());
+                let Some(stored) =
+                    stored.get(&column.name).filter(|stored| !stored.has_type_of(&column))
+                else {
+                    continue;
+                };
+                let change = format!(
+                    "{}.{} is stored as {}, and the spec makes it {}",
+                    item.name,
+                    column.name,
+                    stored.type_name(),
+                    column.type_name()
+                );
                 retyped.push((item.name.clone(), change));
             }
         }
@@ -113,6 +128,9 @@ impl State {
         if changes.is_empty() {
             return Ok(());
         }
-        Err(Error::Spec(format!("{}\nUndo that, or rewrite the table with `ranlake reprocess --retype`.", changes.join("\n"))))
+        Err(Error::Spec(format!(
+            "{}\nUndo that, or rewrite the table with `ranlake reprocess --retype`.",
+            changes.join("\n")
+        )))
     }
 }

@@ -14,7 +14,10 @@ use crate::spec::{Column, Kind, Schema};
 pub fn has_stats(column: &Column) -> bool {
     let pruned_by = "ts station file_id archive archive_id entry_id modified step started ended";
     pruned_by.split(' ').any(|name| name == column.name)
-        && matches!((column.kind, column.array), (Kind::Long | Kind::Timestamp | Kind::String, false))
+        && matches!(
+            (column.kind, column.array),
+            (Kind::Long | Kind::Timestamp | Kind::String, false)
+        )
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -61,17 +64,22 @@ impl Stats {
 
     /// As the Delta log has them. Its times stop at milliseconds.
     pub fn to_json(&self, rows: u64, schema: &Schema) -> String {
-        let mut json = json!({"numRecords": rows, "minValues": {}, "maxValues": {}, "nullCount": {}});
+        let mut json =
+            json!({"numRecords": rows, "minValues": {}, "maxValues": {}, "nullCount": {}});
         for (name, bounds) in &self.0 {
             let is_time = schema.column(name).is_some_and(|column| column.kind == Kind::Timestamp);
             let value = |bound: &Bound, round_up: i64| match bound {
                 Bound::Number(time) if is_time => {
-                    json!(DateTime::from_timestamp_micros(time.saturating_add(round_up)).map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true)))
+                    json!(
+                        DateTime::from_timestamp_micros(time.saturating_add(round_up))
+                            .map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true))
+                    )
                 }
                 other => json!(other),
             };
             if let Some((least, greatest)) = &bounds.range {
-                (json["minValues"][name], json["maxValues"][name]) = (value(least, 0), value(greatest, 999));
+                (json["minValues"][name], json["maxValues"][name]) =
+                    (value(least, 0), value(greatest, 999));
             }
             json["nullCount"][name] = bounds.nulls.into();
         }
@@ -85,11 +93,17 @@ impl Stats {
         let bounds = |column: &&Column| {
             // Other writers cut a greatest time down to its millisecond.
             let bound = |side: &str, slack: i64| match (&json[side][&column.name], column.kind) {
-                (Value::String(time), Kind::Timestamp) => Some(Bound::Number(DateTime::parse_from_rfc3339(time).ok()?.timestamp_micros() + slack)),
+                (Value::String(time), Kind::Timestamp) => Some(Bound::Number(
+                    DateTime::parse_from_rfc3339(time).ok()?.timestamp_micros() + slack,
+                )),
                 (value, _) => Bound::deserialize(value).ok(),
             };
-            let (range, nulls) = (bound("minValues", 0).zip(bound("maxValues", 999)), json["nullCount"][&column.name].as_u64()?);
-            (range.is_some() || nulls == rows).then(|| (column.name.clone(), Bounds { range, nulls }))
+            let (range, nulls) = (
+                bound("minValues", 0).zip(bound("maxValues", 999)),
+                json["nullCount"][&column.name].as_u64()?,
+            );
+            (range.is_some() || nulls == rows)
+                .then(|| (column.name.clone(), Bounds { range, nulls }))
         };
         (rows, Self(columns.iter().filter_map(bounds).collect()))
     }
@@ -111,7 +125,9 @@ impl Filter<'_> {
         match *self {
             Self::All => true,
             Self::Numbers(column, ids) => match range(column) {
-                Some(Some((Bound::Number(least), Bound::Number(greatest)))) => ids.touches(*least..=*greatest),
+                Some(Some((Bound::Number(least), Bound::Number(greatest)))) => {
+                    ids.touches(*least..=*greatest)
+                }
                 other => other != Some(&None) && !ids.is_empty(),
             },
             Self::Texts(column, texts) => match range(column) {

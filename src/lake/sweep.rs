@@ -20,12 +20,18 @@ pub struct Swept {
 impl Lake {
     /// `state` must be of a finished step, or that step's files would look like litter.
     pub fn sweep(&self, state: &State, dry_run: bool) -> Result<Swept> {
-        let each = side_by_side(self.options.threads(), state.tables.keys().collect(), |table| self.sweep_table(table, dry_run))?;
+        let each = side_by_side(self.options.threads(), state.tables.keys().collect(), |table| {
+            self.sweep_table(table, dry_run)
+        })?;
         if !dry_run {
             self.empty_old_steps(state.step)?;
             self.sweep_staged();
         }
-        let add = |a: Swept, b: Swept| Swept { files: a.files + b.files, bytes: a.bytes + b.bytes, log_entries: a.log_entries + b.log_entries };
+        let add = |a: Swept, b: Swept| Swept {
+            files: a.files + b.files,
+            bytes: a.bytes + b.bytes,
+            log_entries: a.log_entries + b.log_entries,
+        };
         Ok(each.into_iter().fold(Swept::default(), add))
     }
 
@@ -33,19 +39,31 @@ impl Lake {
         go_on()?;
         let table = Table::open(&self.storage, name)?;
         table.check_writable(&Default::default())?;
-        let live: HashSet<_> = table.files(&Default::default(), &Filter::All)?.into_iter().map(|file| file.path).collect();
+        let live: HashSet<_> = table
+            .files(&Default::default(), &Filter::All)?
+            .into_iter()
+            .map(|file| file.path)
+            .collect();
         let tombstones = table.snapshot()?.all_tombstones(table.delta.log_store().as_ref());
-        let removed: HashMap<String, _> = block_on(tombstones.map_ok(|file| (file.path().into(), file.deletion_timestamp())).try_collect())?;
+        let removed: HashMap<String, _> = block_on(
+            tombstones.map_ok(|file| (file.path().into(), file.deletion_timestamp())).try_collect(),
+        )?;
 
         let (history, mut swept) = (self.options.history, Swept::default());
         for object in table.folder.list()? {
             let path = object.location.as_ref();
             let is_old = match removed.get(path) {
-                Some(when) => when.and_then(DateTime::from_timestamp_millis).is_some_and(|when| is_older(when, history)),
+                Some(when) => when
+                    .and_then(DateTime::from_timestamp_millis)
+                    .is_some_and(|when| is_older(when, history)),
                 // A checkpoint forgets a removal only after `history`. Otherwise no commit named it.
                 None => is_older(object.last_modified, history.max(LITTER_AGE)),
             };
-            if is_old && path.ends_with(".parquet") && !path.starts_with(['_', '.']) && !live.contains(path) {
+            if is_old
+                && path.ends_with(".parquet")
+                && !path.starts_with(['_', '.'])
+                && !live.contains(path)
+            {
                 (swept.files, swept.bytes) = (swept.files + 1, swept.bytes + object.size);
                 if !dry_run {
                     table.folder.delete(path)?;
@@ -54,7 +72,8 @@ impl Lake {
         }
         if !dry_run {
             block_on(deltalake::checkpoints::create_checkpoint(&table.delta, None))?;
-            swept.log_entries = block_on(deltalake::checkpoints::cleanup_metadata(&table.delta, None))? as u64;
+            swept.log_entries =
+                block_on(deltalake::checkpoints::cleanup_metadata(&table.delta, None))? as u64;
         }
         Ok(swept)
     }
@@ -62,7 +81,11 @@ impl Lake {
     /// An old step is emptied and not deleted, so that no stalled writer can take its number.
     fn empty_old_steps(&self, last: u64) -> Result<()> {
         let steps = self.storage.child("_steps")?;
-        for object in steps.list()?.iter().filter(|object| object.size > 0 && is_older(object.last_modified, LITTER_AGE)) {
+        for object in steps
+            .list()?
+            .iter()
+            .filter(|object| object.size > 0 && is_older(object.last_modified, LITTER_AGE))
+        {
             if object.location.as_ref().parse().is_ok_and(|step: u64| step < last) {
                 steps.put(object.location.as_ref(), Default::default())?;
             }
@@ -72,11 +95,14 @@ impl Lake {
 
     /// On a disk, a killed writer leaves `name#123` behind, which no listing shows.
     fn sweep_staged(&self) {
-        for entry in self.storage.local_path().into_iter().flat_map(walkdir::WalkDir::new).flatten() {
+        for entry in self.storage.local_path().into_iter().flat_map(walkdir::WalkDir::new).flatten()
+        {
             let name = entry.file_name().to_string_lossy();
-            let is_staged = name.rsplit_once('#').is_some_and(|(_, number)| number.parse::<u64>().is_ok());
+            let is_staged =
+                name.rsplit_once('#').is_some_and(|(_, number)| number.parse::<u64>().is_ok());
             let modified = || entry.metadata().ok()?.modified().ok();
-            if is_staged && modified().is_some_and(|modified| is_older(modified.into(), LITTER_AGE)) {
+            if is_staged && modified().is_some_and(|modified| is_older(modified.into(), LITTER_AGE))
+            {
                 std::fs::remove_file(entry.path()).ok();
             }
         }

@@ -74,19 +74,28 @@ impl Writer {
     }
 
     /// Adds `rows` as one row group. `date` is `None` for a table without partitions.
-    pub fn write(&self, table: &str, schema: &Arc<Schema>, date: Option<NaiveDate>, rows: &RecordBatch) -> Result<()> {
+    pub fn write(
+        &self,
+        table: &str,
+        schema: &Arc<Schema>,
+        date: Option<NaiveDate>,
+        rows: &RecordBatch,
+    ) -> Result<()> {
         let group = self.shape(table, schema)?.encode(rows, self.encoding)?;
         self.push(table, date, group)
     }
 
     /// Widens the table to `schema`, and returns what encodes rows of it.
     pub fn shape(&self, table: &str, schema: &Arc<Schema>) -> Result<Arc<Shape>> {
-        if let Some(known) = lock(&self.state).tables.get(table).filter(|known| Arc::ptr_eq(&known.latest.0, schema)) {
+        if let Some(known) =
+            lock(&self.state).tables.get(table).filter(|known| Arc::ptr_eq(&known.latest.0, schema))
+        {
             return Ok(known.latest.1.clone());
         }
         let latest = (schema.clone(), Arc::new(Shape::of(schema)?));
         let mut state = lock(&self.state);
-        let new = || Table { latest: latest.clone(), written: Written::default(), days: BTreeMap::new() };
+        let new =
+            || Table { latest: latest.clone(), written: Written::default(), days: BTreeMap::new() };
         let table = state.tables.entry(table.into()).or_insert_with(new);
         table.written.schema.widen(schema);
         table.latest = latest;
@@ -97,7 +106,11 @@ impl Writer {
     pub fn push(&self, table: &str, date: Option<NaiveDate>, group: RowGroup) -> Result<()> {
         let mut state = lock(&self.state);
         let memory = group.memory();
-        let Some(day) = state.tables.get_mut(table).map(|table| table.days.entry(date).or_default()) else { return Ok(()) };
+        let Some(day) =
+            state.tables.get_mut(table).map(|table| table.days.entry(date).or_default())
+        else {
+            return Ok(());
+        };
         day.0 += memory;
         day.1.push(group);
         let is_full = day.0 >= self.file_size;
@@ -109,21 +122,32 @@ impl Writer {
 
     fn upload(&self, Full { table, schema, date, groups }: Full) -> Result<()> {
         let rows = groups.iter().map(|group| group.rows as u64).sum();
-        let kibibytes = (groups.iter().map(RowGroup::memory).sum::<usize>() / 1024).clamp(self.share >> 16, self.share / 2048);
+        let kibibytes = (groups.iter().map(RowGroup::memory).sum::<usize>() / 1024)
+            .clamp(self.share >> 16, self.share / 2048);
         let permits = block_on(self.in_flight.clone().acquire_many_owned(kibibytes as u32));
         let (bytes, stats) = Shape::of(&schema)?.assemble(groups)?;
-        let path = format!("{}{}.parquet", date.map(|date| format!("date={date}/")).unwrap_or_default(), uuid::Uuid::now_v7());
-        let (location, store) = (object_store::path::Path::parse(format!("{table}/{path}"))?, self.lake.store.clone());
+        let path = format!(
+            "{}{}.parquet",
+            date.map(|date| format!("date={date}/")).unwrap_or_default(),
+            uuid::Uuid::now_v7()
+        );
+        let (location, store) =
+            (object_store::path::Path::parse(format!("{table}/{path}"))?, self.lake.store.clone());
         let file = DataFile { path, date, size: bytes.len() as u64, rows, stats };
         let upload = runtime::tokio().spawn(async move {
             let _permits = permits;
             store.put(&location, bytes.into()).await
         });
         let mut state = lock(&self.state);
-        state.tables.get_mut(&table).into_iter().for_each(|table| table.written.files.push(file.clone()));
+        state
+            .tables
+            .get_mut(&table)
+            .into_iter()
+            .for_each(|table| table.written.files.push(file.clone()));
         state.uploads.push(upload);
         // A full disk should end the job now, and not after the last archive.
-        let finished: Vec<_> = state.uploads.extract_if(.., |upload| upload.is_finished()).collect();
+        let finished: Vec<_> =
+            state.uploads.extract_if(.., |upload| upload.is_finished()).collect();
         drop(state);
         finished.into_iter().try_for_each(|upload| Ok(block_on(upload)?.map(drop)?))
     }
@@ -133,17 +157,27 @@ impl Writer {
         let rest = std::iter::from_fn(|| lock(&self.state).take_largest()).collect();
         let uploaded = runtime::side_by_side(threads, rest, |full| self.upload(full));
         let State { tables, uploads, .. } = std::mem::take(&mut *lock(&self.state));
-        block_on(futures::future::join_all(uploads)).into_iter().try_for_each(|upload| Ok::<_, crate::error::Error>(upload?.map(drop)?))?;
+        block_on(futures::future::join_all(uploads))
+            .into_iter()
+            .try_for_each(|upload| Ok::<_, crate::error::Error>(upload?.map(drop)?))?;
         uploaded.map(|_| tables.into_iter().map(|(name, table)| (name, table.written)).collect())
     }
 }
 
 impl State {
     fn take_largest(&mut self) -> Option<Full> {
-        let days = self.tables.iter().flat_map(|(name, table)| table.days.iter().map(move |(date, day)| (day.0, name, *date)));
-        let (memory, name, date) = days.max().map(|(memory, name, date)| (memory, name.clone(), date))?;
+        let days = self.tables.iter().flat_map(|(name, table)| {
+            table.days.iter().map(move |(date, day)| (day.0, name, *date))
+        });
+        let (memory, name, date) =
+            days.max().map(|(memory, name, date)| (memory, name.clone(), date))?;
         let table = self.tables.get_mut(&name)?;
         self.held -= memory;
-        Some(Full { groups: table.days.remove(&date)?.1, schema: table.written.schema.clone(), table: name, date })
+        Some(Full {
+            groups: table.days.remove(&date)?.1,
+            schema: table.written.schema.clone(),
+            table: name,
+            date,
+        })
     }
 }

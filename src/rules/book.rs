@@ -35,7 +35,10 @@ impl Book {
             book.add_item(&item.name, item.id, item.sub_id.map_or(ANY, |sub_id| sub_id..=sub_id));
             let schema = Arc::new(spec.schema(item));
             for layout in &item.layouts {
-                book.add_layout(layout.versions.clone(), Program::of_layout(spec, item, layout, schema.clone())?);
+                book.add_layout(
+                    layout.versions.clone(),
+                    Program::of_layout(spec, item, layout, schema.clone())?,
+                );
             }
         }
         Ok(book)
@@ -48,7 +51,11 @@ impl Book {
 
     /// Adds a layout of the last item.
     pub fn add_layout(&mut self, versions: RangeInclusive<u64>, program: Program) {
-        self.layouts.push(Rule { key: self.item_names.len() as u64 - 1, range: versions, target: self.programs.len() });
+        self.layouts.push(Rule {
+            key: self.item_names.len() as u64 - 1,
+            range: versions,
+            target: self.programs.len(),
+        });
         self.programs.push(program);
     }
 
@@ -60,7 +67,8 @@ impl Book {
 
     pub fn describe_unknown(&self, record: &Record) -> String {
         let has_sub_ids = self.items.iter().any(|rule| rule.key == record.item);
-        let sub_id = if has_sub_ids { format!(" with sub_id {}", record.sub_item) } else { String::new() };
+        let sub_id =
+            if has_sub_ids { format!(" with sub_id {}", record.sub_item) } else { String::new() };
         format!("items.csv has no id {0} ({0:#x}){sub_id}", record.item)
     }
 }

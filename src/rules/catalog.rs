@@ -38,7 +38,8 @@ impl Catalog {
     pub fn new(spec: &Spec, stored: &BTreeMap<String, Schema>) -> Self {
         let limits = &spec.settings.limits;
         let (tables, columns) = Default::default();
-        let mut catalog = Self { tables, columns, most_tables: limits.tables, most_columns: limits.columns };
+        let mut catalog =
+            Self { tables, columns, most_tables: limits.tables, most_columns: limits.columns };
         for item in &spec.items {
             catalog.tables.declare(&item.name);
             let columns = catalog.columns.entry(item.name.clone()).or_default();
@@ -46,7 +47,10 @@ impl Catalog {
         }
         for (name, schema) in stored.iter().filter(|_| spec.is_named()) {
             if catalog.tables.taken.insert(name.clone()) {
-                catalog.tables.by_source.extend(schema.source.clone().map(|source| (source, name.clone())));
+                catalog
+                    .tables
+                    .by_source
+                    .extend(schema.source.clone().map(|source| (source, name.clone())));
             }
             catalog.columns.entry(name.clone()).or_default().remember(&schema.columns);
         }
@@ -63,7 +67,13 @@ impl Catalog {
         if !self.columns.contains_key(table) {
             self.columns.insert(table.into(), Names::default());
         }
-        self.columns.get_mut(table)?.name(counter, "counter", &Form::ALL.map(suffix), is_key_column, self.most_columns)
+        self.columns.get_mut(table)?.name(
+            counter,
+            "counter",
+            &Form::ALL.map(suffix),
+            is_key_column,
+            self.most_columns,
+        )
     }
 }
 
@@ -75,12 +85,17 @@ impl Names {
     /// A stored column that was once declared, with a type of the user's, is not taken over.
     fn remember(&mut self, columns: &[Column]) {
         let declared = self.taken.clone();
-        let types: HashMap<_, _> = columns.iter().map(|column| (column.name.as_str(), column)).collect();
+        let types: HashMap<_, _> =
+            columns.iter().map(|column| (column.name.as_str(), column)).collect();
         for column in columns {
             self.taken.insert(column.name.clone());
             let (Some(source), Some(base)) = (&column.source, base_of(column)) else { continue };
             let names = Form::ALL.map(|form| format!("{base}{}", suffix(form)));
-            let is_own = |name: &String| types.get(name.as_str()).is_none_or(|other| other.source == column.source && base_of(other) == Some(base));
+            let is_own = |name: &String| {
+                types.get(name.as_str()).is_none_or(|other| {
+                    other.source == column.source && base_of(other) == Some(base)
+                })
+            };
             if names.iter().all(|name| !declared.contains(name) && is_own(name)) {
                 self.by_source.insert(source.clone(), base.into());
                 self.taken.extend(names);
@@ -88,7 +103,14 @@ impl Names {
         }
     }
 
-    fn name(&mut self, source: &str, kind: &str, suffixes: &[&str], is_reserved: fn(&str) -> bool, limit: usize) -> Option<String> {
+    fn name(
+        &mut self,
+        source: &str,
+        kind: &str,
+        suffixes: &[&str],
+        is_reserved: fn(&str) -> bool,
+        limit: usize,
+    ) -> Option<String> {
         if let Some(name) = self.by_source.get(source) {
             return Some(name.clone());
         }
@@ -97,9 +119,20 @@ impl Names {
         }
         let plain = safe_name(source);
         let stem = if plain.is_empty() { kind } else { &plain };
-        let hashed = |seed| format!("{stem}_{:06x}", twox_hash::XxHash3_64::oneshot_with_seed(seed, source.as_bytes()) >> 40);
-        let with_suffixes = |name: &str| suffixes.iter().map(|suffix| format!("{name}{suffix}")).collect::<Vec<_>>();
-        let is_free = |name: &String| !name.is_empty() && !is_reserved(name) && with_suffixes(name).iter().all(|name| !self.taken.contains(name));
+        let hashed = |seed| {
+            format!(
+                "{stem}_{:06x}",
+                twox_hash::XxHash3_64::oneshot_with_seed(seed, source.as_bytes()) >> 40
+            )
+        };
+        let with_suffixes = |name: &str| {
+            suffixes.iter().map(|suffix| format!("{name}{suffix}")).collect::<Vec<_>>()
+        };
+        let is_free = |name: &String| {
+            !name.is_empty()
+                && !is_reserved(name)
+                && with_suffixes(name).iter().all(|name| !self.taken.contains(name))
+        };
         let name = std::iter::once(plain.clone()).chain((0..).map(hashed)).find(is_free)?;
         self.taken.extend(with_suffixes(&name));
         self.by_source.insert(source.into(), name.clone());

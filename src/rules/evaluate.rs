@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, RecordBatch, RecordBatchOptions,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat, nullif, prep_null_mask_filter};
 use arrow::datatypes::{Field, Schema};
@@ -22,9 +24,22 @@ pub fn evaluate(pass: &mut Pass, program: &Program, mut samples: Samples) -> Res
         return Ok(());
     }
     let input = samples.take_batch()?;
-    let ends = samples.records.iter().scan(0, |end, (_, count)| Some(*end + count).inspect(|next| *end = *next)).collect();
-    let mut rows = Rows { pass, program, samples: &samples, ends, sound: BooleanBuffer::new_set(samples.rows) };
-    let columns = program.outputs.iter().map(|output| Ok((output.name.as_str(), rows.column(output, &input)?)));
+    let ends = samples
+        .records
+        .iter()
+        .scan(0, |end, (_, count)| Some(*end + count).inspect(|next| *end = *next))
+        .collect();
+    let mut rows = Rows {
+        pass,
+        program,
+        samples: &samples,
+        ends,
+        sound: BooleanBuffer::new_set(samples.rows),
+    };
+    let columns = program
+        .outputs
+        .iter()
+        .map(|output| Ok((output.name.as_str(), rows.column(output, &input)?)));
     let columns: Vec<_> = columns.collect::<Result<_>>()?;
 
     if !program.checks.is_empty() {
@@ -33,7 +48,9 @@ pub fn evaluate(pass: &mut Pass, program: &Program, mut samples: Samples) -> Res
         for check in &program.checks {
             let failed = failures(&check.fails, &fields)?;
             match check.action {
-                Action::Reject => rows.reject(&failed, Reason::CheckFailed, &|_| format!("{} fails: {}", check.name, check.sql)),
+                Action::Reject => rows.reject(&failed, Reason::CheckFailed, &|_| {
+                    format!("{} fails: {}", check.name, check.sql)
+                }),
                 Action::Warn => warned = &warned | &failed,
             }
         }
@@ -44,8 +61,14 @@ pub fn evaluate(pass: &mut Pass, program: &Program, mut samples: Samples) -> Res
 }
 
 pub fn batch_of(columns: Vec<(&str, ArrayRef)>, rows: usize) -> Result<RecordBatch> {
-    let fields: Vec<_> = columns.iter().map(|(name, column)| Field::new(*name, column.data_type().clone(), true)).collect();
-    let (columns, options) = (columns.into_iter().map(|column| column.1).collect(), RecordBatchOptions::new().with_row_count(Some(rows)));
+    let fields: Vec<_> = columns
+        .iter()
+        .map(|(name, column)| Field::new(*name, column.data_type().clone(), true))
+        .collect();
+    let (columns, options) = (
+        columns.into_iter().map(|column| column.1).collect(),
+        RecordBatchOptions::new().with_row_count(Some(rows)),
+    );
     Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
 }
 
@@ -57,7 +80,11 @@ fn values(expression: &Expression, input: &RecordBatch) -> Result<ArrayRef> {
 fn holds(expression: &Expression, input: &RecordBatch) -> Result<BooleanBuffer> {
     let values = values(expression, input)?;
     let values = values.as_boolean();
-    Ok(if values.null_count() > 0 { prep_null_mask_filter(values).values().clone() } else { values.values().clone() })
+    Ok(if values.null_count() > 0 {
+        prep_null_mask_filter(values).values().clone()
+    } else {
+        values.values().clone()
+    })
 }
 
 /// A user's SQL can fail on one value, as in a cast. Halving finds that row, which then fails the check.
@@ -67,8 +94,12 @@ fn failures(fails: &Expression, input: &RecordBatch) -> Result<BooleanBuffer> {
         if rows == 1 {
             return Ok(BooleanBuffer::new_set(1));
         }
-        let half = |start, length| failures(fails, &input.slice(start, length)).map(BooleanArray::from);
-        Ok(concat(&[&half(0, rows / 2)?, &half(rows / 2, rows - rows / 2)?])?.as_boolean().values().clone())
+        let half =
+            |start, length| failures(fails, &input.slice(start, length)).map(BooleanArray::from);
+        Ok(concat(&[&half(0, rows / 2)?, &half(rows / 2, rows - rows / 2)?])?
+            .as_boolean()
+            .values()
+            .clone())
     })
 }
 
@@ -88,24 +119,38 @@ impl Rows<'_, '_> {
         let list = column.as_list_opt::<i32>();
         let elements = list.map_or(&column, ListArray::values);
         if let Some(unfit) = output.unfit.as_ref().filter(|_| elements.null_count() > 0) {
-            self.reject(&holds(unfit, input)?, Reason::BadValue, &|_| format!("{} does not fit its type", output.name));
+            self.reject(&holds(unfit, input)?, Reason::BadValue, &|_| {
+                format!("{} does not fit its type", output.name)
+            });
         }
         let Some(outside) = &output.outside else { return Ok(column) };
-        let outside = holds(outside, &batch_of(vec![("value", elements.clone())], elements.len())?)?;
+        let outside =
+            holds(outside, &batch_of(vec![("value", elements.clone())], elements.len())?)?;
         if outside.count_set_bits() == 0 {
             return Ok(column);
         }
-        let row_of = |place: usize| list.map_or(place, |list| list.offsets().partition_point(|&start| start as usize <= place) - 1);
+        let row_of = |place: usize| {
+            list.map_or(place, |list| {
+                list.offsets().partition_point(|&start| start as usize <= place) - 1
+            })
+        };
         if self.pass.spec.settings.quality.out_of_range == OutOfRange::Null {
             self.count(outside.set_indices().map(row_of), |tally| &mut tally.values_nulled);
             let elements = nullif(elements, &outside.into())?;
-            let Some((field, starts, _, nulls)) = list.cloned().map(ListArray::into_parts) else { return Ok(elements) };
+            let Some((field, starts, _, nulls)) = list.cloned().map(ListArray::into_parts) else {
+                return Ok(elements);
+            };
             return Ok(Arc::new(ListArray::try_new(field, starts, elements, nulls)?));
         }
         let mut rows = vec![false; input.num_rows()];
         outside.set_indices().for_each(|place| rows[row_of(place)] = true);
         self.reject(&rows.into(), Reason::OutOfRange, &|row| {
-            format!("{} is {}, outside {}", output.name, array_value_to_string(&column, row).unwrap_or_default(), output.bounds)
+            format!(
+                "{} is {}, outside {}",
+                output.name,
+                array_value_to_string(&column, row).unwrap_or_default(),
+                output.bounds
+            )
         });
         Ok(column)
     }
@@ -122,27 +167,43 @@ impl Rows<'_, '_> {
     }
 
     fn reject(&mut self, failed: &BooleanBuffer, reason: Reason, detail: &dyn Fn(usize) -> String) {
-        let rejected: Vec<_> = (failed & &self.sound).set_indices().map(|row| (self.record_of(row), row)).collect();
+        let rejected: Vec<_> =
+            (failed & &self.sound).set_indices().map(|row| (self.record_of(row), row)).collect();
         if !rejected.is_empty() {
             self.sound = &self.sound & &!failed;
         }
         let (input, program, zone) = (self.pass.input, self.program, self.pass.spec.zone());
         for (index, rows) in &rejected.into_iter().chunk_by(|rejected| rejected.0) {
             let (record, count): (&Record, _) = self.samples.records[index];
-            let (rows, first) = (rows.map(|rejected| rejected.1).collect_vec(), self.ends[index] - count);
+            let (rows, first) =
+                (rows.map(|rejected| rejected.1).collect_vec(), self.ends[index] - count);
             let evidence = |nth: usize| {
                 let sample = rows[nth] - first;
-                let (object, time) = (input.framed.names.get(record.object), keys::time_of(program, record, sample));
-                let fault = reason.because(format!("object `{object}` at {}: {}", zone.show(time), detail(rows[nth])));
+                let (object, time) =
+                    (input.framed.names.get(record.object), keys::time_of(program, record, sample));
+                let fault = reason.because(format!(
+                    "object `{object}` at {}: {}",
+                    zone.show(time),
+                    detail(rows[nth])
+                ));
                 match &program.payload {
                     Payload::Bytes(layout) if layout.stretches.is_empty() => {
                         let start = record.payload().start + sample * layout.width;
-                        fault.at(start - input.framed.files[record.file as usize].at).showing(&input.chunk[start..][..layout.width])
+                        fault
+                            .at(start - input.framed.files[record.file as usize].at)
+                            .showing(&input.chunk[start..][..layout.width])
                     }
                     _ => fault.at(record.offset as usize).showing(&input.bytes_of(record)),
                 }
             };
-            self.pass.reject(record.file, Some(&program.item), Level::Row, reason, rows.len(), &evidence);
+            self.pass.reject(
+                record.file,
+                Some(&program.item),
+                Level::Row,
+                reason,
+                rows.len(),
+                &evidence,
+            );
         }
     }
 }

@@ -21,19 +21,30 @@ pub struct Explain {
 impl Explain {
     pub(super) fn add(&mut self, joined: &Joined, book: &Book, by_layout: &[Vec<&Record>]) {
         let mut operators = Vec::new();
-        let mut tables = [("layouts", book.layouts.len()), ("items", book.items.len()), ("records", joined.routes.len())].into_iter();
+        let mut tables = [
+            ("layouts", book.layouts.len()),
+            ("items", book.items.len()),
+            ("records", joined.routes.len()),
+        ]
+        .into_iter();
         describe(&*joined.plan, 0, &mut tables, &mut operators);
         for (index, (line, rows)) in operators.iter_mut().enumerate() {
             let before = self.operators.get(index).map_or(0, |operator| operator.1);
             // Each chunk meets the same rules, so only records add up.
-            *rows = if line.ends_with("layouts") || line.ends_with("items") { before.max(*rows) } else { before + *rows };
+            *rows = if line.ends_with("layouts") || line.ends_with("items") {
+                before.max(*rows)
+            } else {
+                before + *rows
+            };
         }
         self.operators = operators;
         for route in &joined.routes {
             self.unmatched[0] += usize::from(*route == Route::NoItem);
             self.unmatched[1] += usize::from(matches!(route, Route::NoLayout { .. }));
         }
-        for (program, records) in book.programs.iter().zip(by_layout).filter(|(_, records)| !records.is_empty()) {
+        for (program, records) in
+            book.programs.iter().zip(by_layout).filter(|(_, records)| !records.is_empty())
+        {
             *self.layouts.entry(program.to_string()).or_default() += records.len();
         }
     }
@@ -47,10 +58,15 @@ fn describe(
 ) {
     let indent = "  ".repeat(depth);
     if plan.children().is_empty() {
-        operators.extend(tables.next().map(|(name, rows)| (format!("{indent}{}: {name}", plan.name()), rows)));
+        operators.extend(
+            tables.next().map(|(name, rows)| (format!("{indent}{}: {name}", plan.name()), rows)),
+        );
     } else {
         let rows = plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0);
-        operators.push((format!("{indent}{}", displayable(plan).one_line().to_string().trim_end()), rows));
+        operators.push((
+            format!("{indent}{}", displayable(plan).one_line().to_string().trim_end()),
+            rows,
+        ));
     }
     plan.children().into_iter().for_each(|child| describe(&**child, depth + 1, tables, operators));
 }
@@ -63,7 +79,13 @@ impl fmt::Display for Explain {
         for (line, rows) in &self.operators {
             writeln!(f, "{line}, rows={rows}")?;
         }
-        writeln!(f, "Records without an item: {}. Without a layout: {}.", self.unmatched[0], self.unmatched[1])?;
-        self.layouts.iter().try_for_each(|(program, records)| write!(f, "\n{records} records of {program}"))
+        writeln!(
+            f,
+            "Records without an item: {}. Without a layout: {}.",
+            self.unmatched[0], self.unmatched[1]
+        )?;
+        self.layouts
+            .iter()
+            .try_for_each(|(program, records)| write!(f, "\n{records} records of {program}"))
     }
 }

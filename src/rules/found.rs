@@ -39,8 +39,11 @@ pub fn book(spec: &Spec, framed: &Framed, catalog: &mut Catalog) -> Result<Book>
     let mut forms: Vec<Option<Vec<[bool; 3]>>> = vec![None; counters.groups.len()];
     for record in &framed.records {
         let group = record.item as usize;
-        let forms = forms[group].get_or_insert_with(|| vec![[false; 3]; counters.groups[group].counters.len()]);
-        counters.cells[record.payload()].iter().for_each(|cell| forms[cell.counter as usize][cell.form as usize] = true);
+        let forms = forms[group]
+            .get_or_insert_with(|| vec![[false; 3]; counters.groups[group].counters.len()]);
+        counters.cells[record.payload()]
+            .iter()
+            .for_each(|cell| forms[cell.counter as usize][cell.form as usize] = true);
     }
     let declared = Declared::new(spec.items.iter().map(|item| (&item.source, &item.name)));
     let mut book = Book::default();
@@ -49,7 +52,11 @@ pub fn book(spec: &Spec, framed: &Framed, catalog: &mut Catalog) -> Result<Book>
         let item = match declared.find(source) {
             Some(index) => Some(spec.items[index].clone()),
             None if spec.unknown() != Unknown::Add => None,
-            None => catalog.table(source).map(|name| Item { name, source: Some(source.clone()), ..Item::default() }),
+            None => catalog.table(source).map(|name| Item {
+                name,
+                source: Some(source.clone()),
+                ..Item::default()
+            }),
         };
         let Some(item) = item else { continue };
         book.add_item(&item.name, id, ANY);
@@ -58,7 +65,13 @@ pub fn book(spec: &Spec, framed: &Framed, catalog: &mut Catalog) -> Result<Book>
     Ok(book)
 }
 
-fn program(spec: &Spec, mut item: Item, group: &Group, forms: &[[bool; 3]], catalog: &mut Catalog) -> Program {
+fn program(
+    spec: &Spec,
+    mut item: Item,
+    group: &Group,
+    forms: &[[bool; 3]],
+    catalog: &mut Catalog,
+) -> Program {
     let declared_count = item.fields.len();
     let declared = Declared::new(item.fields.iter().map(|field| (&field.source, &field.name)));
     let (mut slots, mut found) = (Vec::new(), Vec::new());
@@ -66,11 +79,17 @@ fn program(spec: &Spec, mut item: Item, group: &Group, forms: &[[bool; 3]], cata
         slots.push(match (declared.find(counter), spec.unknown()) {
             (Some(index), _) => [Slot::At(index); 3],
             (None, Unknown::Quarantine) => [Slot::Refused; 3],
-            (None, Unknown::Add) if forms.contains(&true) => match catalog.column(&item.name, counter) {
+            (None, Unknown::Add) if forms.contains(&true) => match catalog
+                .column(&item.name, counter)
+            {
                 None => [Slot::Refused; 3],
                 Some(name) => Form::ALL.map(|form| {
                     found.extend(forms[form as usize].then(|| found_field(&name, counter, form)));
-                    if forms[form as usize] { Slot::At(declared_count + found.len() - 1) } else { Slot::Ignored }
+                    if forms[form as usize] {
+                        Slot::At(declared_count + found.len() - 1)
+                    } else {
+                        Slot::Ignored
+                    }
                 }),
             },
             (None, _) => [Slot::Ignored; 3],
@@ -98,7 +117,10 @@ fn found_field(name: &str, counter: &str, form: Form) -> Field {
     Field {
         count: (form == Form::List).then_some(Extent::Fixed(1)),
         source: Some(counter.into()),
-        ..Field::new(&format!("{name}{}", suffix(form)), if form == Form::Text { Type::Text } else { Type::F64 })
+        ..Field::new(
+            &format!("{name}{}", suffix(form)),
+            if form == Form::Text { Type::Text } else { Type::F64 },
+        )
     }
 }
 
@@ -121,7 +143,11 @@ impl<'a> Declared<'a> {
     }
 
     fn find(&self, source: &str) -> Option<usize> {
-        let by_name = || self.by_name.get(source).or_else(|| self.by_name.get(safe_name(source).as_str()));
-        self.by_source.get(source).or_else(|| if self.by_name.is_empty() { None } else { by_name() }).copied()
+        let by_name =
+            || self.by_name.get(source).or_else(|| self.by_name.get(safe_name(source).as_str()));
+        self.by_source
+            .get(source)
+            .or_else(|| if self.by_name.is_empty() { None } else { by_name() })
+            .copied()
     }
 }

@@ -49,7 +49,8 @@ pub fn run(book: &Book, records: &[Record]) -> Result<Joined> {
     static CONTEXT: std::sync::LazyLock<Arc<TaskContext>> = std::sync::LazyLock::new(Arc::default);
     let mut routes = vec![Route::NoItem; records.len()];
     for batch in futures::executor::block_on(collect(plan.clone(), CONTEXT.clone()))? {
-        let [layouts, numbers, items] = [0, 1, 2].map(|index| batch.column(index).as_primitive::<UInt64Type>());
+        let [layouts, numbers, items] =
+            [0, 1, 2].map(|index| batch.column(index).as_primitive::<UInt64Type>());
         for (layout, &number, item) in itertools::izip!(layouts, numbers.values(), items) {
             routes[number as usize] = match (item.map(|item| item as usize), layout) {
                 (None, _) => Route::NoItem,
@@ -70,10 +71,21 @@ fn right_join(rules: Plan, records: Plan, in_range: &str, kept: &[&str]) -> Resu
     let number = right.index_of(in_range)?;
     let fields = [left.field(1), left.field(2), right.field(number)];
     let schema = Schema::new(fields.map(Clone::clone).to_vec());
-    let at_most = |a: usize, b: usize| binary(col(fields[a].name(), &schema)?, Operator::LtEq, col(fields[b].name(), &schema)?, &schema);
+    let at_most = |a: usize, b: usize| {
+        binary(
+            col(fields[a].name(), &schema)?,
+            Operator::LtEq,
+            col(fields[b].name(), &schema)?,
+            &schema,
+        )
+    };
     let between = binary(at_most(0, 2)?, Operator::And, at_most(2, 1)?, &schema)?;
     let sides = [(1, JoinSide::Left), (2, JoinSide::Left), (number, JoinSide::Right)];
-    let filter = JoinFilter::new(between, sides.map(|(index, side)| ColumnIndex { index, side }).into(), Arc::new(schema));
+    let filter = JoinFilter::new(
+        between,
+        sides.map(|(index, side)| ColumnIndex { index, side }).into(),
+        Arc::new(schema),
+    );
 
     let kept = kept.iter().map(|name| Ok(left.fields().len() + right.index_of(name)?));
     Ok(HashJoinExecBuilder::new(rules, records, on, JoinType::Right)

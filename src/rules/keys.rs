@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, Int32Array, Int64Array, RunArray, StringArray, TimestampMicrosecondArray};
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, Int32Array, Int64Array, RunArray, StringArray,
+    TimestampMicrosecondArray,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 
@@ -26,23 +29,36 @@ pub fn time_of(program: &Program, record: &Record, sample: usize) -> i64 {
     record.time + sample as i64 * spacing(program, record).0 * SECOND
 }
 
-pub fn deliver(pass: &mut Pass, program: &Program, samples: &Samples, values: Vec<(&str, ArrayRef)>, sound: BooleanBuffer) -> Result<()> {
-    let (mut times, all_sound) = (Vec::with_capacity(samples.rows), sound.count_set_bits() == samples.rows);
+pub fn deliver(
+    pass: &mut Pass,
+    program: &Program,
+    samples: &Samples,
+    values: Vec<(&str, ArrayRef)>,
+    sound: BooleanBuffer,
+) -> Result<()> {
+    let (mut times, all_sound) =
+        (Vec::with_capacity(samples.rows), sound.count_set_bits() == samples.rows);
     for &(record, count) in &samples.records {
-        let loaded = if all_sound { count } else { sound.slice(times.len(), count).count_set_bits() };
+        let loaded =
+            if all_sound { count } else { sound.slice(times.len(), count).count_set_bits() };
         pass.tallies[record.file as usize].rows_loaded += loaded as u64;
         let step = spacing(program, record).0 * SECOND;
         times.extend((0..count as i64).map(|sample| record.time + sample * step));
     }
     let times = TimestampMicrosecondArray::from(times).with_timezone("UTC");
     let input = pass.input;
-    let names = |names: Vec<Name>| StringArray::from_iter_values(names.into_iter().map(|name| input.framed.names.get(name)));
+    let names = |names: Vec<Name>| {
+        StringArray::from_iter_values(names.into_iter().map(|name| input.framed.names.get(name)))
+    };
     let mut columns = vec![
         ("ts", Arc::new(times.clone()) as ArrayRef),
         ("period", runs(samples, |record| spacing(program, record).1, Int64Array::from)?),
         ("station", runs(samples, |record| record.station, names)?),
         ("object", runs(samples, |record| record.object, names)?),
-        ("file_id", runs(samples, |record| input.file_ids[record.file as usize], Int64Array::from)?),
+        (
+            "file_id",
+            runs(samples, |record| input.file_ids[record.file as usize], Int64Array::from)?,
+        ),
     ];
     if pass.spec.is_named() {
         columns.push(("suspect", runs(samples, |record| record.suspect, BooleanArray::from)?));
@@ -51,8 +67,13 @@ pub fn deliver(pass: &mut Pass, program: &Program, samples: &Samples, values: Ve
     let batch = batch_of(columns, samples.rows)?;
 
     let (zone, times) = (pass.spec.zone(), times.values());
-    let bounds = |&(record, count): &(&Record, usize)| [record.time, time_of(program, record, count - 1)];
-    let (mut next, last) = samples.records.iter().flat_map(bounds).fold((i64::MAX, i64::MIN), |(first, last), time| (first.min(time), last.max(time)));
+    let bounds =
+        |&(record, count): &(&Record, usize)| [record.time, time_of(program, record, count - 1)];
+    let (mut next, last) = samples
+        .records
+        .iter()
+        .flat_map(bounds)
+        .fold((i64::MAX, i64::MIN), |(first, last), time| (first.min(time), last.max(time)));
     let first = next;
     loop {
         let date = zone.date(next);
@@ -60,7 +81,8 @@ pub fn deliver(pass: &mut Pass, program: &Program, samples: &Samples, values: Ve
         let rows = if all_sound && next == first && last < end {
             batch.clone()
         } else {
-            let of_day = BooleanBuffer::collect_bool(times.len(), |row| (next..end).contains(&times[row]));
+            let of_day =
+                BooleanBuffer::collect_bool(times.len(), |row| (next..end).contains(&times[row]));
             filter_record_batch(&batch, &(&of_day & &sound).into())?
         };
         if rows.num_rows() > 0 {
@@ -74,7 +96,11 @@ pub fn deliver(pass: &mut Pass, program: &Program, samples: &Samples, values: Ve
 }
 
 /// A column that is the same for all rows of a record, as runs.
-fn runs<K: PartialEq, A: Array>(samples: &Samples, key: impl Fn(&Record) -> K, array: impl Fn(Vec<K>) -> A) -> Result<ArrayRef> {
+fn runs<K: PartialEq, A: Array>(
+    samples: &Samples,
+    key: impl Fn(&Record) -> K,
+    array: impl Fn(Vec<K>) -> A,
+) -> Result<ArrayRef> {
     let (mut keys, mut ends, mut end) = (Vec::new(), Vec::<i32>::new(), 0);
     for &(record, count) in &samples.records {
         let key = key(record);

@@ -45,7 +45,13 @@ use crate::verdict::{Fault, Level, Reason, Tally};
 pub trait Sink {
     /// Rows of one item and day, with the columns of `schema` but for `date`. The rows of a file
     /// lie together, and key columns other than `ts` are run-end encoded.
-    fn rows(&mut self, item: &str, schema: &Arc<Schema>, date: NaiveDate, rows: RecordBatch) -> Result<()>;
+    fn rows(
+        &mut self,
+        item: &str,
+        schema: &Arc<Schema>,
+        date: NaiveDate,
+        rows: RecordBatch,
+    ) -> Result<()>;
 
     /// `evidence` describes the n-th of those rejected. It is costly, so a flood should not ask.
     fn reject(&mut self, rejection: Rejection, evidence: &dyn Fn(usize) -> Fault);
@@ -88,7 +94,8 @@ struct Pass<'a> {
 impl<'a> Rules<'a> {
     /// `stored` are the item tables of the lake, whose names stay as they are.
     pub fn new(spec: &'a Spec, stored: &BTreeMap<String, Schema>) -> Result<Self> {
-        let (book, catalog) = (Arc::new(Book::of_binary(spec)?), Mutex::new(Catalog::new(spec, stored)));
+        let (book, catalog) =
+            (Arc::new(Book::of_binary(spec)?), Mutex::new(Catalog::new(spec, stored)));
         Ok(Self { spec, book, catalog, only: None, explain: None })
     }
 
@@ -100,13 +107,25 @@ impl<'a> Rules<'a> {
             false => self.book.clone(),
         };
         let joined = join::run(&book, &framed.records)?;
-        let mut pass = Pass { spec: self.spec, input, sink, tallies: vec![Tally::default(); framed.files.len()] };
-        for file in framed.records.iter().map(|record| record.file).chain(framed.rejects.iter().map(|reject| reject.file)) {
+        let mut pass = Pass {
+            spec: self.spec,
+            input,
+            sink,
+            tallies: vec![Tally::default(); framed.files.len()],
+        };
+        for file in framed
+            .records
+            .iter()
+            .map(|record| record.file)
+            .chain(framed.rejects.iter().map(|reject| reject.file))
+        {
             pass.tallies[file as usize].records += 1;
         }
         for reject in &framed.rejects {
             let item = reject.item.and_then(|(id, sub_id)| book.name_of(id, sub_id));
-            pass.reject(reject.file, item, Level::Record, reject.fault.reason, 1, &|_| reject.fault.clone());
+            pass.reject(reject.file, item, Level::Record, reject.fault.reason, 1, &|_| {
+                reject.fault.clone()
+            });
         }
         let by_layout = pass.sort(&book, &joined.routes, self.only);
         for (program, records) in book.programs.iter().zip(&by_layout) {
@@ -121,7 +140,12 @@ impl<'a> Rules<'a> {
 
 impl<'a> Pass<'a> {
     /// Gives each layout its records, and sets aside those without one and those that repeat.
-    fn sort(&mut self, book: &Book, routes: &[Route], only: Option<&BTreeSet<String>>) -> Vec<Vec<&'a Record>> {
+    fn sort(
+        &mut self,
+        book: &Book,
+        routes: &[Route],
+        only: Option<&BTreeSet<String>>,
+    ) -> Vec<Vec<&'a Record>> {
         let Input { chunk, framed, .. } = self.input;
         let mut by_layout = vec![Vec::new(); book.programs.len()];
         let (mut seen, mut file) = (HashSet::default(), 0);
@@ -144,29 +168,48 @@ impl<'a> Pass<'a> {
                 }
                 Some(layout) => {
                     // A list may go on in another record, so only an equal one repeats it.
-                    let is_list = book.programs[layout].shape == Shape::List && !self.spec.is_named();
+                    let is_list =
+                        book.programs[layout].shape == Shape::List && !self.spec.is_named();
                     let content = if is_list { &chunk[record.payload()] } else { &[] };
-                    if seen.insert((item, record.station, record.object, record.time, record.period, content)) {
+                    if seen.insert((
+                        item,
+                        record.station,
+                        record.object,
+                        record.time,
+                        record.period,
+                        content,
+                    )) {
                         by_layout[layout].push(record);
                     } else {
-                        self.reject_record(record, name, Reason::DuplicateRecord, &|| "the file already has this item and object".into());
+                        self.reject_record(record, name, Reason::DuplicateRecord, &|| {
+                            "the file already has this item and object".into()
+                        });
                     }
                 }
-                None => self.reject_record(record, name, Reason::UnknownVersion, &|| format!("no layout of version {} is known", record.version)),
+                None => self.reject_record(record, name, Reason::UnknownVersion, &|| {
+                    format!("no layout of version {} is known", record.version)
+                }),
             }
         }
         by_layout
     }
 
     fn set_aside_unknown(&mut self, book: &Book, record: &Record) {
-        let group = self.input.framed.counters.groups.get_index(record.item as usize).map(|group| group.0);
+        let group =
+            self.input.framed.counters.groups.get_index(record.item as usize).map(|group| group.0);
         match (self.spec.unknown(), group) {
             (Unknown::Ignore, _) => self.tallies[record.file as usize].records_ignored += 1,
             (Unknown::Add, Some(group)) => {
-                self.reject_record(record, None, Reason::Limit, &|| format!("no table is left for `{group}`; raise limits.tables"));
+                self.reject_record(record, None, Reason::Limit, &|| {
+                    format!("no table is left for `{group}`; raise limits.tables")
+                });
             }
-            (_, Some(group)) => self.reject_record(record, None, Reason::UnknownItem, &|| format!("items.csv has no group `{group}`")),
-            (_, None) => self.reject_record(record, None, Reason::UnknownItem, &|| book.describe_unknown(record)),
+            (_, Some(group)) => self.reject_record(record, None, Reason::UnknownItem, &|| {
+                format!("items.csv has no group `{group}`")
+            }),
+            (_, None) => self.reject_record(record, None, Reason::UnknownItem, &|| {
+                book.describe_unknown(record)
+            }),
         }
     }
 
@@ -179,18 +222,37 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn reject_record(&mut self, record: &Record, item: Option<&str>, reason: Reason, detail: &dyn Fn() -> String) {
+    fn reject_record(
+        &mut self,
+        record: &Record,
+        item: Option<&str>,
+        reason: Reason,
+        detail: &dyn Fn() -> String,
+    ) {
         let input = self.input;
         let evidence = |_| {
-            let detail = format!("object `{}`: {}", input.framed.names.get(record.object), detail());
+            let detail =
+                format!("object `{}`: {}", input.framed.names.get(record.object), detail());
             reason.because(detail).at(record.offset as usize).showing(&input.bytes_of(record))
         };
         self.reject(record.file, item, Level::Record, reason, 1, &evidence);
     }
 
-    fn reject(&mut self, file: u32, item: Option<&str>, level: Level, reason: Reason, count: usize, evidence: &dyn Fn(usize) -> Fault) {
+    fn reject(
+        &mut self,
+        file: u32,
+        item: Option<&str>,
+        level: Level,
+        reason: Reason,
+        count: usize,
+        evidence: &dyn Fn(usize) -> Fault,
+    ) {
         let tally = &mut self.tallies[file as usize];
-        *(if level == Level::Row { &mut tally.rows_rejected } else { &mut tally.records_rejected }) += count as u64;
+        *(if level == Level::Row {
+            &mut tally.rows_rejected
+        } else {
+            &mut tally.records_rejected
+        }) += count as u64;
         self.sink.reject(Rejection { file: file as usize, item, level, reason, count }, evidence);
     }
 }
@@ -203,7 +265,9 @@ impl Input<'_> {
             let start = self.framed.files[record.file as usize].at + record.offset as usize;
             return self.chunk[start..record.payload().end].to_vec();
         };
-        let line = |cell: &crate::format::Cell| format!("{}={}\n", group.counters[cell.counter as usize], counters.text_of(cell));
+        let line = |cell: &crate::format::Cell| {
+            format!("{}={}\n", group.counters[cell.counter as usize], counters.text_of(cell))
+        };
         counters.cells[record.payload()].iter().map(line).collect::<String>().into()
     }
 }

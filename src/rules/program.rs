@@ -45,9 +45,22 @@ pub struct Output {
 }
 
 impl Program {
-    pub fn of_layout(spec: &Spec, item: &Item, layout: &Layout, schema: Arc<Schema>) -> Result<Self> {
-        let output = |column: Column| match layout.stored().find(|place| item.fields[place.field].name == column.name) {
-            Some(place) => Ok(Output::new(spec, &item.fields[place.field], column.kind, Location::Bytes(*place))),
+    pub fn of_layout(
+        spec: &Spec,
+        item: &Item,
+        layout: &Layout,
+        schema: Arc<Schema>,
+    ) -> Result<Self> {
+        let output = |column: Column| match layout
+            .stored()
+            .find(|place| item.fields[place.field].name == column.name)
+        {
+            Some(place) => Ok(Output::new(
+                spec,
+                &item.fields[place.field],
+                column.kind,
+                Location::Bytes(*place),
+            )),
             None => Output::null(&column),
         };
         Ok(Self {
@@ -66,16 +79,28 @@ impl Output {
     pub fn new(spec: &Spec, field: &Field, kind: Kind, location: Location) -> Self {
         let extract = Extract::new(field, kind, location, spec.settings.character_set());
         let beyond = |bound: Option<f64>, operator, round: fn(f64) -> f64| {
-            let bound = bound.map(|bound| if kind == Kind::Long { lit(round(bound) as i64) } else { lit(bound) })?;
-            Some(Arc::new(BinaryExpr::new(Arc::new(expressions::Column::new("value", 0)), operator, bound)) as Expression)
+            let bound = bound.map(|bound| {
+                if kind == Kind::Long { lit(round(bound) as i64) } else { lit(bound) }
+            })?;
+            Some(Arc::new(BinaryExpr::new(
+                Arc::new(expressions::Column::new("value", 0)),
+                operator,
+                bound,
+            )) as Expression)
         };
-        let sides = [beyond(field.min, Operator::Lt, f64::ceil), beyond(field.max, Operator::Gt, f64::floor)];
+        let sides = [
+            beyond(field.min, Operator::Lt, f64::ceil),
+            beyond(field.max, Operator::Gt, f64::floor),
+        ];
         let bound = |bound: Option<f64>| bound.map(|bound| bound.to_string()).unwrap_or_default();
         Self {
             name: field.name.clone(),
             unfit: extract.unfit().map(|unfit| Arc::new(unfit) as Expression),
             value: Arc::new(extract),
-            outside: sides.into_iter().flatten().reduce(|low, high| Arc::new(BinaryExpr::new(low, Operator::Or, high))),
+            outside: sides
+                .into_iter()
+                .flatten()
+                .reduce(|low, high| Arc::new(BinaryExpr::new(low, Operator::Or, high))),
             bounds: format!("{}..{}", bound(field.min), bound(field.max)),
         }
     }
@@ -83,20 +108,38 @@ impl Output {
     /// For a field that the layout's version lacks.
     fn null(column: &Column) -> Result<Self> {
         let value = lit(ScalarValue::try_from(column.field().data_type())?);
-        Ok(Self { name: column.name.clone(), value, unfit: None, outside: None, bounds: String::new() })
+        Ok(Self {
+            name: column.name.clone(),
+            value,
+            unfit: None,
+            outside: None,
+            bounds: String::new(),
+        })
     }
 }
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.payload {
-            Payload::Bytes(layout) => writeln!(f, "{} from version {}, {} bytes a sample", self.item, layout.versions.start(), layout.width)?,
+            Payload::Bytes(layout) => writeln!(
+                f,
+                "{} from version {}, {} bytes a sample",
+                self.item,
+                layout.versions.start(),
+                layout.width
+            )?,
             Payload::Cells(_) => writeln!(f, "{}", self.item)?,
         }
         for output in &self.outputs {
-            let bounds = if output.outside.is_some() { format!(", within {}", output.bounds) } else { String::new() };
+            let bounds = if output.outside.is_some() {
+                format!(", within {}", output.bounds)
+            } else {
+                String::new()
+            };
             writeln!(f, "  {} = {}{bounds}", output.name, output.value)?;
         }
-        self.checks.iter().try_for_each(|check| writeln!(f, "  {:?} where {}", check.action, check.fails))
+        self.checks
+            .iter()
+            .try_for_each(|check| writeln!(f, "  {:?} where {}", check.action, check.fails))
     }
 }

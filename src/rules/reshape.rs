@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, FixedSizeBinaryArray, Int32Array, RecordBatch, RunArray};
+use arrow::array::{
+    ArrayRef, BinaryArray, FixedSizeBinaryArray, Int32Array, RecordBatch, RunArray,
+};
 use arrow::buffer::{Buffer, OffsetBuffer};
 
 use super::Pass;
@@ -32,7 +34,11 @@ pub struct Samples<'a> {
 type Refusal = (Reason, String);
 
 /// Takes a bounded number of records off the front of `rest`.
-pub fn next_samples<'a>(pass: &mut Pass, program: &Program, rest: &mut &[&'a Record]) -> Samples<'a> {
+pub fn next_samples<'a>(
+    pass: &mut Pass,
+    program: &Program,
+    rest: &mut &[&'a Record],
+) -> Samples<'a> {
     let (width, values) = match &program.payload {
         Payload::Bytes(layout) => (layout.width, values_in(layout) + program.outputs.len()),
         Payload::Cells(slots) => (SPAN_BYTES * slots.count.max(1), slots.count),
@@ -46,8 +52,12 @@ pub fn next_samples<'a>(pass: &mut Pass, program: &Program, rest: &mut &[&'a Rec
         let before = (samples.bytes.len(), samples.heap.len());
         let added = match &program.payload {
             Payload::Cells(slots) => Ok(samples.push_cells(pass, program, slots, record)),
-            Payload::Bytes(layout) => (samples.push_bytes(layout, &pass.input.chunk[record.payload()], MOST_VALUES / values))
-                .and_then(|count| check_count(program, record, count)),
+            Payload::Bytes(layout) => (samples.push_bytes(
+                layout,
+                &pass.input.chunk[record.payload()],
+                MOST_VALUES / values,
+            ))
+            .and_then(|count| check_count(program, record, count)),
         };
         match added {
             Ok(count) => {
@@ -68,7 +78,11 @@ pub fn next_samples<'a>(pass: &mut Pass, program: &Program, rest: &mut &[&'a Rec
 }
 
 fn values_in(layout: &Layout) -> usize {
-    layout.places.iter().map(|place| if let Repeat::Times(count) = place.repeat { count } else { 1 }).sum()
+    layout
+        .places
+        .iter()
+        .map(|place| if let Repeat::Times(count) = place.repeat { count } else { 1 })
+        .sum()
 }
 
 fn check_count(program: &Program, record: &Record, count: usize) -> Result<usize, Refusal> {
@@ -76,31 +90,50 @@ fn check_count(program: &Program, record: &Record, count: usize) -> Result<usize
     let expected = (record.period / interval) as usize;
     match program.shape {
         Shape::List => Ok(count),
-        _ if !record.period.is_multiple_of(interval) => {
-            Err((Reason::BadLength, format!("an interval of {interval} s does not divide its period of {} s", record.period)))
-        }
+        _ if !record.period.is_multiple_of(interval) => Err((
+            Reason::BadLength,
+            format!(
+                "an interval of {interval} s does not divide its period of {} s",
+                record.period
+            ),
+        )),
         Shape::Series if count == expected => Ok(count),
         Shape::Partial if count <= expected => Ok(count),
-        _ => Err((Reason::BadLength, format!("it has {count} samples, and its period has {expected}"))),
+        _ => Err((
+            Reason::BadLength,
+            format!("it has {count} samples, and its period has {expected}"),
+        )),
     }
 }
 
 impl Samples<'_> {
-    fn push_bytes(&mut self, layout: &Layout, mut payload: &[u8], most: usize) -> Result<usize, Refusal> {
+    fn push_bytes(
+        &mut self,
+        layout: &Layout,
+        mut payload: &[u8],
+        most: usize,
+    ) -> Result<usize, Refusal> {
         let length = payload.len();
         let too_many = || (Reason::Limit, format!("it holds over {MOST_VALUES} values"));
         if layout.stretches.is_empty() {
             if !length.is_multiple_of(layout.width) {
-                return Err((Reason::BadLength, format!("its {length} bytes are not whole samples of {}", layout.width)));
+                return Err((
+                    Reason::BadLength,
+                    format!("its {length} bytes are not whole samples of {}", layout.width),
+                ));
             }
-            let count = Some(length / layout.width).filter(|&count| count <= most.max(1)).ok_or_else(too_many)?;
+            let count = Some(length / layout.width)
+                .filter(|&count| count <= most.max(1))
+                .ok_or_else(too_many)?;
             self.bytes.extend_from_slice(payload);
             return Ok(count);
         }
         let (mut count, heap_before) = (0, self.heap.len());
         while !payload.is_empty() {
             count += 1;
-            self.flatten(layout, &mut payload).ok_or_else(|| (Reason::BadLength, format!("its {length} bytes end inside sample {count}")))?;
+            self.flatten(layout, &mut payload).ok_or_else(|| {
+                (Reason::BadLength, format!("its {length} bytes end inside sample {count}"))
+            })?;
             if count > most.max(1) || self.heap.len() - heap_before > MOST_VALUES {
                 return Err(too_many());
             }
@@ -112,24 +145,34 @@ impl Samples<'_> {
     fn flatten(&mut self, layout: &Layout, payload: &mut &[u8]) -> Option<()> {
         let start = self.bytes.len();
         for stretch in &layout.stretches {
-            self.bytes.extend_from_slice(payload.split_off(..start + stretch.at - self.bytes.len())?);
+            self.bytes
+                .extend_from_slice(payload.split_off(..start + stretch.at - self.bytes.len())?);
             let count = stretch.count.integer(stretch.count.raw(&self.bytes[start..]))?;
             let count = usize::try_from(count).ok()?;
-            let span = self.keep(payload.split_off(..count.checked_mul(stretch.element_bytes)?)?, count);
+            let span =
+                self.keep(payload.split_off(..count.checked_mul(stretch.element_bytes)?)?, count);
             self.bytes.extend_from_slice(&span);
         }
         self.bytes.extend_from_slice(payload.split_off(..start + layout.width - self.bytes.len())?);
         Some(())
     }
 
-    fn push_cells(&mut self, pass: &mut Pass, program: &Program, slots: &Slots, record: &Record) -> usize {
+    fn push_cells(
+        &mut self,
+        pass: &mut Pass,
+        program: &Program,
+        slots: &Slots,
+        record: &Record,
+    ) -> usize {
         let counters = &pass.input.framed.counters;
         let start = self.bytes.len();
         self.bytes.resize(start + self.width, 0);
         let (mut refused, mut repeated) = (None, None);
         for cell in &counters.cells[record.payload()] {
             match slots.of(cell) {
-                Slot::At(slot) if span_at(&self.bytes[start..], slot * SPAN_BYTES).1 > 0 => repeated = repeated.or(Some(cell)),
+                Slot::At(slot) if span_at(&self.bytes[start..], slot * SPAN_BYTES).1 > 0 => {
+                    repeated = repeated.or(Some(cell))
+                }
                 Slot::At(slot) => {
                     let text = counters.text_of(cell);
                     let span = self.keep(text.as_bytes(), text.len());
@@ -144,11 +187,16 @@ impl Samples<'_> {
             _ => (Reason::UnknownItem, "fields.csv has no counter"),
         };
         // The counters that have no place count as a record of their own, and the rest loads.
-        for (cell, (reason, detail)) in [(refused, refusal), (repeated, (Reason::DuplicateRecord, "another counter has the field of"))] {
+        for (cell, (reason, detail)) in [
+            (refused, refusal),
+            (repeated, (Reason::DuplicateRecord, "another counter has the field of")),
+        ] {
             let Some(cell) = cell else { continue };
             let counter = &counters.groups[record.item as usize].counters[cell.counter as usize];
             pass.tallies[record.file as usize].records += 1;
-            pass.reject_record(record, Some(&program.item), reason, &|| format!("{detail} `{counter}`"));
+            pass.reject_record(record, Some(&program.item), reason, &|| {
+                format!("{detail} `{counter}`")
+            });
         }
         1
     }
@@ -161,10 +209,18 @@ impl Samples<'_> {
     /// The columns `sample` and `heap`, which is the same in every row. There must be a row.
     pub fn take_batch(&mut self) -> Result<RecordBatch> {
         let (bytes, heap) = (std::mem::take(&mut self.bytes), std::mem::take(&mut self.heap));
-        let samples = FixedSizeBinaryArray::try_new(self.width as i32, Buffer::from_vec(bytes), None)?;
-        let heap = BinaryArray::try_new(OffsetBuffer::from_lengths([heap.len()]), Buffer::from_vec(heap), None)?;
+        let samples =
+            FixedSizeBinaryArray::try_new(self.width as i32, Buffer::from_vec(bytes), None)?;
+        let heap = BinaryArray::try_new(
+            OffsetBuffer::from_lengths([heap.len()]),
+            Buffer::from_vec(heap),
+            None,
+        )?;
         let heap = RunArray::try_new(&Int32Array::from(vec![self.rows as i32]), &heap)?;
-        Ok(RecordBatch::try_from_iter([("sample", Arc::new(samples) as ArrayRef), ("heap", Arc::new(heap))])?)
+        Ok(RecordBatch::try_from_iter([
+            ("sample", Arc::new(samples) as ArrayRef),
+            ("heap", Arc::new(heap)),
+        ])?)
     }
 }
 

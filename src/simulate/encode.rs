@@ -7,7 +7,10 @@ use super::faults::{Effect, Planted};
 use super::traffic::Model;
 use crate::error::{Error, Result};
 use crate::format::binary::checksum;
-use crate::spec::{ByteOrder, Checksum, Field, Layout, Missing, Part, Repeat, SECOND, SPAN_BYTES, Scalar, Shape, Type};
+use crate::spec::{
+    ByteOrder, Checksum, Field, Layout, Missing, Part, Repeat, SECOND, SPAN_BYTES, Scalar, Shape,
+    Type,
+};
 use crate::unpack::ByteSums;
 
 pub struct File<'a> {
@@ -25,7 +28,10 @@ type Facts<'a> = &'a [(&'a str, u64)];
 impl<'a> File<'a> {
     pub(super) fn new(network: &'a Network<'a>, station: u32, start: i64) -> Self {
         let end = start + i64::from(network.period) * SECOND;
-        let faults = network.faults.iter().filter(|fault| fault.station == station && fault.from < end && start < fault.until);
+        let faults = network
+            .faults
+            .iter()
+            .filter(|fault| fault.station == station && fault.from < end && start < fault.until);
         Self { network, station, start, faults: faults.collect() }
     }
 
@@ -37,9 +43,18 @@ impl<'a> File<'a> {
         let (network, mut records) = (self.network, Vec::new());
         let binary = &network.spec.settings.binary;
         for model in &network.models {
-            let Some(layout) = model.item.layouts.iter().find(|layout| layout.versions.contains(&network.version)) else { continue };
+            let Some(layout) =
+                model.item.layouts.iter().find(|layout| layout.versions.contains(&network.version))
+            else {
+                continue;
+            };
             for object in 0..network.objects {
-                records.push(self.record(model.item.id, model.item.sub_id, object, &self.payload(model, layout, object))?);
+                records.push(self.record(
+                    model.item.id,
+                    model.item.sub_id,
+                    object,
+                    &self.payload(model, layout, object),
+                )?);
             }
         }
         if self.suffers(&Effect::UnknownRecord) {
@@ -49,7 +64,8 @@ impl<'a> File<'a> {
         let body = records.concat();
         let length = Part::width(&binary.header) + body.len() + Part::width(&binary.trailer);
         let facts = [("file_length", length as u64), ("record_count", records.len() as u64)];
-        let mut bytes = self.frame([&binary.header, &binary.trailer], &body, &facts, binary.checksum)?;
+        let mut bytes =
+            self.frame([&binary.header, &binary.trailer], &body, &facts, binary.checksum)?;
         if self.suffers(&Effect::FlippedBit) {
             bytes[Part::width(&binary.header) + body.len().saturating_sub(1)] ^= 1;
         }
@@ -58,19 +74,41 @@ impl<'a> File<'a> {
 
     fn record(&self, id: u64, sub_id: Option<u64>, object: u32, payload: &[u8]) -> Result<Vec<u8>> {
         let binary = &self.network.spec.settings.binary;
-        let length = payload.len() + if binary.length_includes_header { Part::width(&binary.record) } else { 0 };
-        let facts = [("item", id), ("sub_item", sub_id.unwrap_or(0)), ("object", object.into()), ("length", length as u64)];
-        let mut bytes = self.frame([&binary.record, &binary.record_trailer], payload, &facts, binary.record_checksum)?;
-        bytes.resize(bytes.len().next_multiple_of(binary.align.map_or(1, |align| align.get().into())), 0);
+        let length = payload.len()
+            + if binary.length_includes_header { Part::width(&binary.record) } else { 0 };
+        let facts = [
+            ("item", id),
+            ("sub_item", sub_id.unwrap_or(0)),
+            ("object", object.into()),
+            ("length", length as u64),
+        ];
+        let mut bytes = self.frame(
+            [&binary.record, &binary.record_trailer],
+            payload,
+            &facts,
+            binary.record_checksum,
+        )?;
+        bytes.resize(
+            bytes.len().next_multiple_of(binary.align.map_or(1, |align| align.get().into())),
+            0,
+        );
         Ok(bytes)
     }
 
     /// `body` between a header and a trailer.
-    fn frame(&self, sections: [&[Part]; 2], body: &[u8], facts: Facts, checksum: Option<Checksum>) -> Result<Vec<u8>> {
+    fn frame(
+        &self,
+        sections: [&[Part]; 2],
+        body: &[u8],
+        facts: Facts,
+        checksum: Option<Checksum>,
+    ) -> Result<Vec<u8>> {
         let [header, trailer] = sections.map(|parts| self.section(parts, facts));
         let mut bytes = [&header?, body, &trailer?].concat();
         let body = Part::width(sections[0])..Part::width(sections[0]) + body.len();
-        if let Some((scalar, sum)) = checksum.and_then(|checksum| checksum::compute(checksum, sections, &bytes, body, || ByteSums::of(&bytes))) {
+        if let Some((scalar, sum)) = checksum.and_then(|checksum| {
+            checksum::compute(checksum, sections, &bytes, body, || ByteSums::of(&bytes))
+        }) {
             put(scalar, &mut bytes, sum);
         }
         Ok(bytes)
@@ -79,16 +117,29 @@ impl<'a> File<'a> {
     fn section(&self, parts: &[Part], facts: Facts) -> Result<Vec<u8>> {
         let mut bytes = vec![0; Part::width(parts)];
         for part in parts.iter().filter(|part| part.ty != Type::Skip) {
-            let known = facts.iter().find(|fact| fact.0 == part.name).map(|fact| fact.1.to_string());
+            let known =
+                facts.iter().find(|fact| fact.0 == part.name).map(|fact| fact.1.to_string());
             let fixed = part.equals.as_ref().map(ToString::to_string);
-            let Some(text) = known.or(fixed).or_else(|| self.fact(&part.name, part.time.as_deref())) else { continue };
-            let unfit = || Error::Usage(format!("cannot generate these files: the part `{}` cannot hold {text}", part.name));
+            let Some(text) =
+                known.or(fixed).or_else(|| self.fact(&part.name, part.time.as_deref()))
+            else {
+                continue;
+            };
+            let unfit = || {
+                Error::Usage(format!(
+                    "cannot generate these files: the part `{}` cannot hold {text}",
+                    part.name
+                ))
+            };
             if part.ty == Type::Text {
                 let room = bytes[part.scalar.bytes()].get_mut(..text.len()).ok_or_else(unfit)?;
                 room.copy_from_slice(text.as_bytes());
                 continue;
             }
-            let (number, scale) = (text.parse::<i128>().map_err(|_| unfit())? - i128::from(part.add), i128::from(part.scale.unwrap_or(1)));
+            let (number, scale) = (
+                text.parse::<i128>().map_err(|_| unfit())? - i128::from(part.add),
+                i128::from(part.scale.unwrap_or(1)),
+            );
             let raw = stored_bits(part.scalar, number / scale);
             if part.scalar.integer(raw).map(|stored| stored * scale) != Some(number) {
                 return Err(unfit());
@@ -112,7 +163,9 @@ impl<'a> File<'a> {
                 local.format(pattern).write_to(&mut text).ok().map(|()| text)?
             }
             // Two digits fit any part, and mean this century.
-            ("year", _) if (2000..2100).contains(&local.year()) => (local.year() - 2000).to_string(),
+            ("year", _) if (2000..2100).contains(&local.year()) => {
+                (local.year() - 2000).to_string()
+            }
             ("year", _) => local.year().to_string(),
             ("month", _) => local.month().to_string(),
             ("day", _) => local.day().to_string(),
@@ -127,21 +180,34 @@ impl<'a> File<'a> {
         let (item, period) = (model.item, self.network.period);
         let is_list = item.shape == Shape::List;
         let seconds = item.interval.filter(|_| !is_list).unwrap_or(period);
-        let rows = if is_list && item.fields.iter().any(|field| field.key) { ELEMENTS } else { (period / seconds) as usize };
+        let rows = if is_list && item.fields.iter().any(|field| field.key) {
+            ELEMENTS
+        } else {
+            (period / seconds) as usize
+        };
         let mut random = self.network.random((self.station, object, self.start, &item.name));
-        let (usual, mut payload) = (self.network.load(self.station, object, self.start), Vec::new());
+        let (usual, mut payload) =
+            (self.network.load(self.station, object, self.start), Vec::new());
         for row in 0..rows {
-            let time = self.start + if is_list { 0 } else { row as i64 * i64::from(seconds) * SECOND };
-            let faults = self.faults.iter().filter(|fault| fault.object == Some(object) && (fault.from..fault.until).contains(&time));
+            let time =
+                self.start + if is_list { 0 } else { row as i64 * i64::from(seconds) * SECOND };
+            let faults = self.faults.iter().filter(|fault| {
+                fault.object == Some(object) && (fault.from..fault.until).contains(&time)
+            });
             let effect = faults.map(|fault| &fault.effect).next();
             let load = match effect {
                 Some(Effect::Idle(items, share)) if items.contains(&item.name) => usual * share,
                 _ => usual,
             };
             let mut values = model.sample(load, seconds, row, &mut random);
-            if let Some(Effect::Values(_, planted)) = effect.filter(|effect| matches!(effect, Effect::Values(name, _) if *name == item.name)) {
+            if let Some(Effect::Values(_, planted)) = effect
+                .filter(|effect| matches!(effect, Effect::Values(name, _) if *name == item.name))
+            {
                 for (field, value) in item.fields.iter().zip(&mut values) {
-                    *value = planted.iter().find(|planted| planted.0 == field.name).map_or(*value, |planted| planted.1);
+                    *value = planted
+                        .iter()
+                        .find(|planted| planted.0 == field.name)
+                        .map_or(*value, |planted| planted.1);
                 }
             }
             payload.extend(sample(&item.fields, layout, &values));
@@ -152,14 +218,22 @@ impl<'a> File<'a> {
 
 fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
     let mut fixed = vec![0; layout.width];
-    let count = |scalar: Scalar| ELEMENTS.min(scalar.ty.range().map_or(0, |range| *range.end()) as usize);
-    let mut stretches: Vec<_> = layout.stretches.iter().map(|stretch| vec![0; count(stretch.count) * stretch.element_bytes]).collect();
+    let count =
+        |scalar: Scalar| ELEMENTS.min(scalar.ty.range().map_or(0, |range| *range.end()) as usize);
+    let mut stretches: Vec<_> = layout
+        .stretches
+        .iter()
+        .map(|stretch| vec![0; count(stretch.count) * stretch.element_bytes])
+        .collect();
     for place in layout.stored() {
         let (bytes, count) = match place.repeat {
             Repeat::Once => (&mut fixed, 1),
             Repeat::Times(count) => (&mut fixed, count),
             Repeat::Span(at) | Repeat::Text(at) => {
-                let Some(index) = layout.stretches.iter().position(|stretch| stretch.at == at) else { continue };
+                let Some(index) = layout.stretches.iter().position(|stretch| stretch.at == at)
+                else {
+                    continue;
+                };
                 (&mut stretches[index], count(layout.stretches[index].count))
             }
         };
@@ -170,7 +244,11 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
                 bytes[scalar.bytes().start] = b'a' + (value.abs() % 26.0) as u8;
             } else {
                 // The bins of a histogram fall away from the first.
-                let value = if field.min.is_none() && index > 0 { value / (index + 1) as f64 } else { value };
+                let value = if field.min.is_none() && index > 0 {
+                    value / (index + 1) as f64
+                } else {
+                    value
+                };
                 put(scalar, bytes, raw(field, scalar, value));
             }
         }
@@ -179,7 +257,9 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
         let set = flags.raw(&fixed) | 1 << bit;
         put(flags, &mut fixed, set);
     }
-    layout.stretches.iter().for_each(|stretch| put(stretch.count, &mut fixed, stored_bits(stretch.count, count(stretch.count) as i128)));
+    layout.stretches.iter().for_each(|stretch| {
+        put(stretch.count, &mut fixed, stored_bits(stretch.count, count(stretch.count) as i128))
+    });
     for (stretch, bytes) in layout.stretches.iter().zip(stretches).rev() {
         fixed.splice(stretch.at..stretch.at + SPAN_BYTES, bytes);
     }
@@ -188,15 +268,25 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
 
 /// The bits that the field's rules turn into about `value`.
 fn raw(field: &Field, scalar: Scalar, value: f64) -> u64 {
-    let unscaled = (value * field.scale.over as f64 - field.scale.plus as f64) / field.scale.times as f64;
+    let unscaled =
+        (value * field.scale.over as f64 - field.scale.plus as f64) / field.scale.times as f64;
     let Some(range) = scalar.ty.range() else {
-        return if scalar.ty == Type::F32 { (unscaled as f32).to_bits().into() } else { unscaled.to_bits() };
+        return if scalar.ty == Type::F32 {
+            (unscaled as f32).to_bits().into()
+        } else {
+            unscaled.to_bits()
+        };
     };
-    let highest = if scalar.ty == Type::Bcd { 10i128.pow(scalar.bits as u32 / 4) - 1 } else { *range.end() };
+    let highest =
+        if scalar.ty == Type::Bcd { 10i128.pow(scalar.bits as u32 / 4) - 1 } else { *range.end() };
     let label = field.labels.keys().nth(unscaled.abs() as usize % field.labels.len().max(1));
     let number = label.copied().unwrap_or(unscaled.round() as i128).clamp(*range.start(), highest);
     let bits = stored_bits(scalar, number);
-    if field.missing == Some(Missing::Bits(bits)) { stored_bits(scalar, if number > 0 { number - 1 } else { number + 1 }) } else { bits }
+    if field.missing == Some(Missing::Bits(bits)) {
+        stored_bits(scalar, if number > 0 { number - 1 } else { number + 1 })
+    } else {
+        bits
+    }
 }
 
 fn stored_bits(scalar: Scalar, number: i128) -> u64 {
@@ -209,7 +299,8 @@ fn stored_bits(scalar: Scalar, number: i128) -> u64 {
 
 /// The reverse of [`Scalar::raw`].
 fn put(scalar: Scalar, bytes: &mut [u8], raw: u64) {
-    let (mask, value) = (u128::from(scalar.mask()) << scalar.shift(), u128::from(raw) << scalar.shift());
+    let (mask, value) =
+        (u128::from(scalar.mask()) << scalar.shift(), u128::from(raw) << scalar.shift());
     let touched = &mut bytes[scalar.bytes()];
     let last = touched.len() - 1;
     for (index, byte) in touched.iter_mut().enumerate() {

@@ -42,23 +42,45 @@ pub(super) enum Effect {
 pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<Vec<Planted>> {
     let (spec, period) = (network.spec, i64::from(network.period) * SECOND);
     let Some(end) = starts.last().map(|last| last + period) else { return Ok(Vec::new()) };
-    let before_end = |hours: i64| starts.iter().copied().find(|&start| start >= end - hours * HOUR).unwrap_or(end - period);
+    let before_end = |hours: i64| {
+        starts.iter().copied().find(|&start| start >= end - hours * HOUR).unwrap_or(end - period)
+    };
     let mut random = network.random("faults");
     let mut numbers: Vec<_> = (1..=stations).collect();
     random.shuffle(&mut numbers);
     let mut planted = Vec::new();
-    let rules: Vec<_> = spec.analysis.alerts.iter().map(|alert| Ok((alert, values_that_meet(alert)?))).collect::<Result<_>>()?;
+    let rules: Vec<_> = spec
+        .analysis
+        .alerts
+        .iter()
+        .map(|alert| Ok((alert, values_that_meet(alert)?)))
+        .collect::<Result<_>>()?;
     for group in numbers.chunks(20) {
         let mut stations = group.iter().copied();
-        let mut plant = |name: &str, station, object, (from, until), effect| planted.push(Planted { name: name.into(), station, object, from, until, effect });
+        let mut plant = |name: &str, station, object, (from, until), effect| {
+            planted.push(Planted { name: name.into(), station, object, from, until, effect })
+        };
         // A station must have been heard before it can fall silent, and a network needs others.
-        if let Some(station) = (starts.len() > 1 && group.len() > 2).then(|| stations.next()).flatten() {
-            plant(SILENT_STATION, station, None, (before_end(3).max(starts[1]), end), Effect::Silence);
+        if let Some(station) =
+            (starts.len() > 1 && group.len() > 2).then(|| stations.next()).flatten()
+        {
+            plant(
+                SILENT_STATION,
+                station,
+                None,
+                (before_end(3).max(starts[1]), end),
+                Effect::Silence,
+            );
         }
         // The last file is never overdue, so losing it raises no alert.
         let others: Vec<_> = stations.collect();
         let last_file = (end - period, end);
-        if let Some(&station) = others.last().filter(|_| spec.settings.binary.checksum.is_some_and(|checksum| checksum.algorithm != crate::spec::Algorithm::None)) {
+        if let Some(&station) = others.last().filter(|_| {
+            spec.settings
+                .binary
+                .checksum
+                .is_some_and(|checksum| checksum.algorithm != crate::spec::Algorithm::None)
+        }) {
             plant("checksum", station, None, last_file, Effect::FlippedBit);
         }
         if let [station, _, ..] = others[..] {
@@ -66,15 +88,31 @@ pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<
         }
         let sound = &others[..others.len().saturating_sub(1)];
         let mut objects = (0..network.objects).cartesian_product(sound);
-        for ((alert, values), (object, &station)) in rules.iter().filter_map(|(alert, values)| Some((alert, values.clone()?))).zip(&mut objects) {
+        for ((alert, values), (object, &station)) in rules
+            .iter()
+            .filter_map(|(alert, values)| Some((alert, values.clone()?)))
+            .zip(&mut objects)
+        {
             let from = before_end(random.i64(2..=6));
             let until = from + (3 * i64::from(alert.window) * SECOND).max(HOUR / 2);
-            plant(&alert.name, station, Some(object), (from, until), Effect::Values(alert.item.clone(), values));
+            plant(
+                &alert.name,
+                station,
+                Some(object),
+                (from, until),
+                Effect::Values(alert.item.clone(), values),
+            );
         }
         for (rule, (object, &station)) in spec.analysis.sleeping.iter().zip(&mut objects) {
             // Some keep a trickle of traffic, and a few keep more than the rule looks for.
             let share = if group.len() < 20 { 0.0 } else { 0.15 * random.f64().powi(3) };
-            plant(&rule.name, station, Some(object), (before_end(random.i64(2..=6)), end), Effect::Idle(traffic_items(rule), share));
+            plant(
+                &rule.name,
+                station,
+                Some(object),
+                (before_end(random.i64(2..=6)), end),
+                Effect::Idle(traffic_items(rule), share),
+            );
         }
     }
     Ok(planted)
@@ -88,23 +126,43 @@ fn traffic_items(rule: &Sleeping) -> Vec<String> {
 fn values_that_meet(alert: &Alert) -> Result<Option<Vec<(String, f64)>>> {
     const MOST_TRIES: usize = 100_000;
     let (condition, mut numbers) = (&alert.condition, vec![1.0]);
-    if condition.inputs.is_empty() || condition.inputs.iter().any(|input| !input.column.is_counter() || input.column.array) {
+    if condition.inputs.is_empty()
+        || condition.inputs.iter().any(|input| !input.column.is_counter() || input.column.array)
+    {
         return Ok(None);
     }
     condition.expression.apply(|part| {
         if let Expr::Literal(value, _) = part
-            && let Ok(ScalarValue::Float64(Some(number))) = value.cast_to(&arrow::datatypes::DataType::Float64)
+            && let Ok(ScalarValue::Float64(Some(number))) =
+                value.cast_to(&arrow::datatypes::DataType::Float64)
         {
             numbers.push(number.round());
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
-    let near: Vec<f64> = [0.0, 1.0, -1.0].iter().flat_map(|step| numbers.iter().map(move |number| number + step)).collect();
-    let tries: Vec<Vec<f64>> = condition.inputs.iter().map(|_| near.clone()).multi_cartesian_product().take(MOST_TRIES).collect();
-    let column = |index: usize| Arc::new(Float64Array::from_iter_values(tries.iter().map(|values| values[index]))) as ArrayRef;
-    let batch = RecordBatch::try_from_iter(condition.inputs.iter().enumerate().map(|(index, input)| (input.name(), column(index))))?;
-    let compiled = SessionContext::new().create_physical_expr(condition.expression.clone(), &DFSchema::try_from(batch.schema())?)?;
+    let near: Vec<f64> = [0.0, 1.0, -1.0]
+        .iter()
+        .flat_map(|step| numbers.iter().map(move |number| number + step))
+        .collect();
+    let tries: Vec<Vec<f64>> = condition
+        .inputs
+        .iter()
+        .map(|_| near.clone())
+        .multi_cartesian_product()
+        .take(MOST_TRIES)
+        .collect();
+    let column = |index: usize| {
+        Arc::new(Float64Array::from_iter_values(tries.iter().map(|values| values[index])))
+            as ArrayRef
+    };
+    let batch = RecordBatch::try_from_iter(
+        condition.inputs.iter().enumerate().map(|(index, input)| (input.name(), column(index))),
+    )?;
+    let compiled = SessionContext::new()
+        .create_physical_expr(condition.expression.clone(), &DFSchema::try_from(batch.schema())?)?;
     let holds = compiled.evaluate(&batch)?.into_array(tries.len())?;
     let found = holds.as_boolean().iter().position(|holds| holds == Some(true));
-    Ok(found.map(|row| condition.inputs.iter().map(|input| input.name()).zip(tries[row].iter().copied()).collect()))
+    Ok(found.map(|row| {
+        condition.inputs.iter().map(|input| input.name()).zip(tries[row].iter().copied()).collect()
+    }))
 }

@@ -52,35 +52,63 @@ const STATIONS_IN_AN_ARCHIVE: usize = 100;
 
 pub fn generate(spec: &Spec, scenario: &Scenario, inbox: &Storage) -> Result<Generated> {
     if spec.is_named() {
-        return Err(Error::Usage("only binary files can be generated; use a spec whose source.format is `binary`".into()));
+        return Err(Error::Usage(
+            "only binary files can be generated; use a spec whose source.format is `binary`".into(),
+        ));
     }
     let layouts = spec.items.iter().flat_map(|item| &item.layouts);
-    let version = layouts.map(|layout| if *layout.versions.end() == u64::MAX { *layout.versions.start() } else { *layout.versions.end() }).max();
+    let version = layouts
+        .map(|layout| {
+            if *layout.versions.end() == u64::MAX {
+                *layout.versions.start()
+            } else {
+                *layout.versions.end()
+            }
+        })
+        .max();
     let version = version.filter(|_| !spec.items.is_empty()).unwrap_or(0);
     let objects = if Part::find(&spec.settings.binary.record, "object").is_some() { 3 } else { 1 };
     let period = spec.settings.source.period.unwrap_or(3600);
     let models = spec.items.iter().map(Model::of).collect();
-    let mut network = Network { spec, seed: scenario.seed, period, version, objects, models, faults: Vec::new() };
-    let starts: Vec<_> = scenario.range.clone().step_by(period as usize * SECOND as usize).collect();
+    let mut network =
+        Network { spec, seed: scenario.seed, period, version, objects, models, faults: Vec::new() };
+    let starts: Vec<_> =
+        scenario.range.clone().step_by(period as usize * SECOND as usize).collect();
     if scenario.faults {
         network.faults = faults::plant(&network, scenario.stations, &starts)?;
     }
     let firsts = (1..=scenario.stations).step_by(STATIONS_IN_AN_ARCHIVE);
-    let written = side_by_side(cores(), starts.into_iter().cartesian_product(firsts).collect(), |(start, first)| {
-        let (files, bytes) = network.archive(start, (first..=scenario.stations).take(STATIONS_IN_AN_ARCHIVE))?;
-        let local = spec.zone().local(start);
-        let size = bytes.len() as u64;
-        inbox.put(&format!("{}/{}-{first:05}.tar.gz", local.format("%F"), local.to_utc().format("%Y%m%dT%H%M%SZ")), bytes.into())?;
-        Ok((files, size))
-    })?;
-    let (files, bytes) = (written.iter().map(|archive| archive.0).sum(), written.iter().map(|archive| archive.1).sum());
+    let written = side_by_side(
+        cores(),
+        starts.into_iter().cartesian_product(firsts).collect(),
+        |(start, first)| {
+            let (files, bytes) =
+                network.archive(start, (first..=scenario.stations).take(STATIONS_IN_AN_ARCHIVE))?;
+            let local = spec.zone().local(start);
+            let size = bytes.len() as u64;
+            inbox.put(
+                &format!(
+                    "{}/{}-{first:05}.tar.gz",
+                    local.format("%F"),
+                    local.to_utc().format("%Y%m%dT%H%M%SZ")
+                ),
+                bytes.into(),
+            )?;
+            Ok((files, size))
+        },
+    )?;
+    let (files, bytes) = (
+        written.iter().map(|archive| archive.0).sum(),
+        written.iter().map(|archive| archive.1).sum(),
+    );
     Ok(Generated { archives: written.len() as u64, files, bytes, faults: network.faults })
 }
 
 impl Network<'_> {
     /// Returns the count of its files, and its bytes.
     fn archive(&self, start: i64, stations: impl Iterator<Item = u32>) -> Result<(u64, Vec<u8>)> {
-        let (mut archive, mut files) = (tar::Builder::new(GzEncoder::new(Vec::new(), Compression::new(2))), 0);
+        let (mut archive, mut files) =
+            (tar::Builder::new(GzEncoder::new(Vec::new(), Compression::new(2))), 0);
         for station in stations {
             go_on()?;
             let file = encode::File::new(self, station, start);

@@ -8,7 +8,10 @@ use super::Network;
 use crate::spec::{Field, Formula, HOUR, Item, RollUp};
 
 /// Words in the names of counters that a sound cell seldom raises.
-const TROUBLE: [&str; 11] = ["fail", "err", "abnormal", "drop", "lost", "loss", "discard", "reject", "nack", "dtx", "retrans"];
+const TROUBLE: [&str; 11] = [
+    "fail", "err", "abnormal", "drop", "lost", "loss", "discard", "reject", "nack", "dtx",
+    "retrans",
+];
 const OUTAGE: [&str; 3] = ["down", "outage", "unavail"];
 
 pub struct Model<'a> {
@@ -34,7 +37,8 @@ impl Network<'_> {
         let size = 4f64.powf(self.random((station, object)).f64() - 0.5);
         let hour = f64::from(chrono::Timelike::hour(&self.spec.zone().local(time)));
         let daily = 0.6 - 0.4 * ((hour - 4.0) / 24.0 * std::f64::consts::TAU).cos();
-        let chance = 2f64.powf(self.random((station, object, time.div_euclid(HOUR))).f64() * 0.6 - 0.3);
+        let chance =
+            2f64.powf(self.random((station, object, time.div_euclid(HOUR))).f64() * 0.6 - 0.3);
         size * daily * chance
     }
 }
@@ -42,9 +46,18 @@ impl Network<'_> {
 impl<'a> Model<'a> {
     pub fn of(item: &'a Item) -> Self {
         let columns = item.columns();
-        let named = |name: &str| item.fields.iter().enumerate().filter(|(_, field)| field.name == name).map(|(index, _)| index).collect::<Vec<_>>();
+        let named = |name: &str| {
+            item.fields
+                .iter()
+                .enumerate()
+                .filter(|(_, field)| field.name == name)
+                .map(|(index, _)| index)
+                .collect::<Vec<_>>()
+        };
         let mut bounds = Vec::new();
-        for check in item.checks.iter().filter_map(|check| Formula::condition(&check.sql, &columns).ok()) {
+        for check in
+            item.checks.iter().filter_map(|check| Formula::condition(&check.sql, &columns).ok())
+        {
             for part in split_conjunction(&check.expression) {
                 let Expr::BinaryExpr(BinaryExpr { left, op, right }) = part else { continue };
                 let (lesser, greater) = match (&**left, op, &**right) {
@@ -63,9 +76,12 @@ impl<'a> Model<'a> {
         let value = |shape: &Shape| match *shape {
             Shape::Counter(rate) => {
                 let mean = rate * load * f64::from(seconds) / 60.0;
-                (mean + (random.f64() - 0.5) * (3.0 * mean.sqrt()).min(2.0 * mean) + random.f64()).floor()
+                (mean + (random.f64() - 0.5) * (3.0 * mean.sqrt()).min(2.0 * mean) + random.f64())
+                    .floor()
             }
-            Shape::Gauge(low, high) => low + (high - low) * (0.4 * load * (0.9 + 0.2 * random.f64())).min(1.0),
+            Shape::Gauge(low, high) => {
+                low + (high - low) * (0.4 * load * (0.9 + 0.2 * random.f64())).min(1.0)
+            }
             Shape::Key => row as f64 + 1.0,
         };
         let mut values: Vec<_> = self.shapes.iter().map(value).collect();
@@ -73,7 +89,8 @@ impl<'a> Model<'a> {
             *value = value.min(field.max.unwrap_or(f64::MAX)).max(field.min.unwrap_or(f64::MIN));
         }
         for &(lesser, greater) in &self.bounds {
-            values[lesser] = values[greater] - (values[greater].abs() * 0.02 * random.f64() + random.f64()).floor();
+            values[lesser] = values[greater]
+                - (values[greater].abs() * 0.02 * random.f64() + random.f64()).floor();
         }
         values
     }
@@ -81,9 +98,13 @@ impl<'a> Model<'a> {
 
 impl Shape {
     fn of(field: &Field) -> Self {
-        let has = |words: &[&str]| field.name.split('_').any(|own| words.iter().any(|word| own.starts_with(word)));
+        let has = |words: &[&str]| {
+            field.name.split('_').any(|own| words.iter().any(|word| own.starts_with(word)))
+        };
         let scaled = |raw: i128| field.scale.doubles()(raw as f64);
-        let range = field.ty.range().map_or((0.0, 100.0), |range| (scaled(*range.start().max(&-100)), scaled(*range.end().min(&1000))));
+        let range = field.ty.range().map_or((0.0, 100.0), |range| {
+            (scaled(*range.start().max(&-100)), scaled(*range.end().min(&1000)))
+        });
         match field.over_time {
             _ if field.key => Self::Key,
             RollUp::Sum if has(&OUTAGE) => Self::Counter(0.0),

@@ -83,11 +83,18 @@ impl Analysis {
     pub fn rolled_up_items(&self) -> BTreeSet<&str> {
         let of_kpis = self.kpis.iter().flat_map(|kpi| kpi.volume.iter().chain([&kpi.formula]));
         let formulas = of_kpis.chain(self.sleeping.iter().flat_map(Sleeping::formulas));
-        formulas.flat_map(|formula| &formula.inputs).filter_map(|input| input.item.as_deref()).collect()
+        formulas
+            .flat_map(|formula| &formula.inputs)
+            .filter_map(|input| input.item.as_deref())
+            .collect()
     }
 
     pub fn attributes(&self) -> impl Iterator<Item = &str> {
-        self.stations.iter().chain(&self.objects).flat_map(|inventory| &inventory.attributes).map(String::as_str)
+        self.stations
+            .iter()
+            .chain(&self.objects)
+            .flat_map(|inventory| &inventory.attributes)
+            .map(String::as_str)
     }
 }
 
@@ -102,9 +109,17 @@ impl Spec {
     pub fn formula(&self, sql: &str, gives: Gives) -> Result<Formula, String> {
         Formula::plan(sql, gives, &|item, name| {
             let item = item.ok_or_else(|| format!("`{name}` names no item; write item.field"))?;
-            let is_key = |name| self.item(item).is_ok_and(|item| item.fields.iter().any(|field| field.key && field.name == name));
+            let is_key = |name| {
+                self.item(item).is_ok_and(|item| {
+                    item.fields.iter().any(|field| field.key && field.name == name)
+                })
+            };
             match self.column(item, name)? {
-                column if column.is_counter() && !is_key(name) || name == "period" || name == "suspect" => {
+                column
+                    if column.is_counter() && !is_key(name)
+                        || name == "period"
+                        || name == "suspect" =>
+                {
                     Ok(Column { kind: Kind::Double, ..column })
                 }
                 _ => Err(format!("`{item}.{name}` is not rolled up; use a number that is no key")),
@@ -115,7 +130,8 @@ impl Spec {
     /// A column that an item has or, in files that name their counters, may come to have.
     pub(super) fn column(&self, item: &str, name: &str) -> Result<Column, String> {
         self.expect_item(item)?;
-        let declared = self.item(item).map_or_else(|_| key_columns(true), |item| self.schema(item).columns);
+        let declared =
+            self.item(item).map_or_else(|_| key_columns(true), |item| self.schema(item).columns);
         match Column::find(&declared[1..], name) {
             Err(_) if self.finds_counters() && super::safe_name(name) == name => {
                 let kind = if name.ends_with("_text") { Kind::String } else { Kind::Double };
@@ -129,7 +145,10 @@ impl Spec {
         match self.item(item) {
             Ok(_) => Ok(()),
             Err(_) if self.finds_counters() => super::column::declared_name(item).map(drop),
-            Err(_) => Err(format!("unknown item `{item}`; {}", suggest(item, self.items.iter().map(|item| item.name.as_str())))),
+            Err(_) => Err(format!(
+                "unknown item `{item}`; {}",
+                suggest(item, self.items.iter().map(|item| item.name.as_str()))
+            )),
         }
     }
 

@@ -102,13 +102,22 @@ impl Part {
     fn place(&mut self, bit: usize, order: ByteOrder) -> Result<(), String> {
         let bits = self.ty.width(self.size)?;
         self.scalar = Scalar { ty: self.ty, order: self.byte_order.unwrap_or(order), bit, bits };
-        let is_pattern = |time: &str| time.contains('%') && StrftimeItems::new(time).parse().is_ok();
+        let is_pattern =
+            |time: &str| time.contains('%') && StrftimeItems::new(time).parse().is_ok();
         let message = match self.time.as_deref() {
-            _ if !self.ty.is_number() && !bit.is_multiple_of(8) => "this starts inside a byte; fill the byte with a bit field",
-            _ if matches!(self.ty, Type::F32 | Type::F64) => "a part cannot be a float; use `skip` to pass over one",
+            _ if !self.ty.is_number() && !bit.is_multiple_of(8) => {
+                "this starts inside a byte; fill the byte with a bit field"
+            }
+            _ if matches!(self.ty, Type::F32 | Type::F64) => {
+                "a part cannot be a float; use `skip` to pass over one"
+            }
             _ if self.scale == Some(0) => "a scale of 0 leaves nothing; leave it out",
-            _ if self.name == "checksum" && !self.ty.is_integer() => "a checksum is a number; use a type such as u16",
-            None if self.name == "time" && self.ty == Type::Text || self.name == "time" && self.ty == Type::Bcd => {
+            _ if self.name == "checksum" && !self.ty.is_integer() => {
+                "a checksum is a number; use a type such as u16"
+            }
+            None if self.name == "time" && self.ty == Type::Text
+                || self.name == "time" && self.ty == Type::Bcd =>
+            {
                 "this time has no format; add one, such as time = \"%Y%m%d%H%M\""
             }
             None | Some("unix_seconds" | "unix_millis") => return Ok(()),
@@ -132,14 +141,22 @@ impl Binary {
             let mut bit = 0;
             for index in 0..parts.len() {
                 let (path, name) = (format!("binary.{section}.{index}"), &parts[index].name);
-                if parts[index].ty != Type::Skip && !name.is_empty() && Part::find(&parts[..index], name).is_some() {
+                if parts[index].ty != Type::Skip
+                    && !name.is_empty()
+                    && Part::find(&parts[..index], name).is_some()
+                {
                     wrong(&path, &format!("the part `{name}` comes twice; rename one"));
                 }
-                parts[index].place(bit, self.byte_order).unwrap_or_else(|message| wrong(&path, &message));
+                parts[index]
+                    .place(bit, self.byte_order)
+                    .unwrap_or_else(|message| wrong(&path, &message));
                 bit += parts[index].scalar.bits;
             }
             if bit % 8 != 0 {
-                wrong(&format!("binary.{section}"), &format!("it ends inside a byte; add a part of type u{}", 8 - bit % 8));
+                wrong(
+                    &format!("binary.{section}"),
+                    &format!("it ends inside a byte; add a part of type u{}", 8 - bit % 8),
+                );
             }
         }
         self.check_roles(source, wrong);
@@ -147,15 +164,25 @@ impl Binary {
     }
 
     fn check_roles(&self, source: &Source, wrong: &dyn Fn(&str, &str)) {
-        let in_file = |name| self.file_part(name).is_some() || source.name_groups().any(|group| group == name);
-        for role in ["item", "length"].into_iter().filter(|role| Part::find(&self.record, role).is_none()) {
+        let in_file = |name| {
+            self.file_part(name).is_some() || source.name_groups().any(|group| group == name)
+        };
+        for role in
+            ["item", "length"].into_iter().filter(|role| Part::find(&self.record, role).is_none())
+        {
             wrong("binary.record", &format!("records have no `{role}`; give a part that name"));
         }
         if !in_file("station") {
-            wrong("binary.header", "files have no `station`; give a part, or a group of source.name_pattern, that name");
+            wrong(
+                "binary.header",
+                "files have no `station`; give a part, or a group of source.name_pattern, that name",
+            );
         }
         if !in_file("time") && !CALENDAR[..3].iter().all(|name| in_file(name)) {
-            wrong("binary.header", "files have no `time`; give a part that name, or add `year`, `month` and `day`");
+            wrong(
+                "binary.header",
+                "files have no `time`; give a part that name, or add `year`, `month` and `day`",
+            );
         }
         if source.period.is_none() && !in_file("period") {
             wrong("source", "files have no period; give `period`, the seconds that a file covers");
@@ -167,20 +194,35 @@ impl Binary {
     }
 
     fn check_sums(&self, wrong: &dyn Fn(&str, &str)) {
-        let in_record = Part::find(&self.record, "checksum").or(Part::find(&self.record_trailer, "checksum"));
+        let in_record =
+            Part::find(&self.record, "checksum").or(Part::find(&self.record_trailer, "checksum"));
         for (path, checksum, part) in [
             ("binary.checksum", self.checksum, self.file_part("checksum")),
             ("binary.record_checksum", self.record_checksum, in_record),
         ] {
             let bits = checksum.and_then(|checksum| checksum.word_bits).unwrap_or(16);
-            let message = match (checksum.map(|checksum| checksum.algorithm), part.map(|part| part.scalar)) {
+            let message = match (
+                checksum.map(|checksum| checksum.algorithm),
+                part.map(|part| part.scalar),
+            ) {
                 (None, None) | (Some(Algorithm::None), _) => continue,
-                (None, Some(_)) => format!("a `checksum` part has no algorithm; add [{path}], with algorithm = \"none\" to pass over it"),
-                (Some(_), None) => "there is no checksum to compare with; name a part `checksum`".into(),
-                _ if bits != 16 && bits != 32 => "unknown word size; use word_bits = 16 or 32".into(),
-                (_, Some(part)) if part.bit % 8 != 0 || part.bits % 8 != 0 => "the checksum is not whole bytes; mend its part".into(),
+                (None, Some(_)) => format!(
+                    "a `checksum` part has no algorithm; add [{path}], with algorithm = \"none\" to pass over it"
+                ),
+                (Some(_), None) => {
+                    "there is no checksum to compare with; name a part `checksum`".into()
+                }
+                _ if bits != 16 && bits != 32 => {
+                    "unknown word size; use word_bits = 16 or 32".into()
+                }
+                (_, Some(part)) if part.bit % 8 != 0 || part.bits % 8 != 0 => {
+                    "the checksum is not whole bytes; mend its part".into()
+                }
                 (Some(Algorithm::OnesComplement), Some(part)) if part.bits < bits => {
-                    format!("the `checksum` part has {} bits, and words have {bits}; make them agree", part.bits)
+                    format!(
+                        "the `checksum` part has {} bits, and words have {bits}; make them agree",
+                        part.bits
+                    )
                 }
                 _ => continue,
             };

@@ -39,7 +39,10 @@ impl Column {
 
     pub fn find(columns: &[Self], name: &str) -> Result<Self, String> {
         columns.iter().find(|column| column.name == name).cloned().ok_or_else(|| {
-            format!("there is no field `{name}`; {}", super::suggest(name, columns.iter().map(|column| column.name.as_str())))
+            format!(
+                "there is no field `{name}`; {}",
+                super::suggest(name, columns.iter().map(|column| column.name.as_str()))
+            )
         })
     }
 
@@ -73,7 +76,8 @@ impl Column {
 
     pub fn field(&self) -> Field {
         let element = self.element();
-        let data_type = if self.array { DataType::List(element) } else { element.data_type().clone() };
+        let data_type =
+            if self.array { DataType::List(element) } else { element.data_type().clone() };
         Field::new(&self.name, data_type, true)
     }
 }
@@ -88,7 +92,9 @@ pub fn key_columns(named: bool) -> Vec<Column> {
         Column::described("object", Kind::String, "What was measured, such as a cell"),
         Column::described("file_id", Kind::Long, "The file's row in the table files"),
     ];
-    columns.extend(named.then(|| Column::described("suspect", Kind::Boolean, "The station doubts the sample")));
+    columns.extend(
+        named.then(|| Column::described("suspect", Kind::Boolean, "The station doubts the sample")),
+    );
     columns
 }
 
@@ -121,7 +127,10 @@ pub(super) fn declared_name(text: &str) -> Result<String, String> {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && name.len() <= 2 * LONGEST_NAME;
     is_safe.then_some(name).ok_or_else(|| {
-        format!("`{text}` cannot name a table or column; use letters, digits and `_`, as in `{}`", safe_name(text))
+        format!(
+            "`{text}` cannot name a table or column; use letters, digits and `_`, as in `{}`",
+            safe_name(text)
+        )
     })
 }
 
@@ -142,10 +151,13 @@ impl Schema {
     /// Appends the columns that are new, and takes over what `other` says of the rest, but not
     /// their types.
     pub fn widen(&mut self, other: &Self) {
-        let places: foldhash::HashMap<_, _> = self.columns.iter().map(|column| column.name.clone()).zip(0..).collect();
+        let places: foldhash::HashMap<_, _> =
+            self.columns.iter().map(|column| column.name.clone()).zip(0..).collect();
         for column in &other.columns {
             match places.get(&column.name).map(|&place: &usize| &mut self.columns[place]) {
-                Some(stored) => *stored = Column { kind: stored.kind, array: stored.array, ..column.clone() },
+                Some(stored) => {
+                    *stored = Column { kind: stored.kind, array: stored.array, ..column.clone() }
+                }
                 None => self.columns.push(column.clone()),
             }
         }

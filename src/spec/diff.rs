@@ -21,14 +21,26 @@ pub fn diff(old: &Spec, new: &Spec) -> Changes {
     let (before, after) = (&old.settings, &new.settings);
     for (changed, effect, message) in [
         (before.name != after.name, Effect::Refused, "the name changes; use a new lake"),
-        (before.timezone != after.timezone, Effect::Refused, "the time zone changes; use a new lake"),
-        (before.source.identity != after.source.identity, Effect::Refused, "source.identity changes; use a new lake"),
+        (
+            before.timezone != after.timezone,
+            Effect::Refused,
+            "the time zone changes; use a new lake",
+        ),
+        (
+            before.source.identity != after.source.identity,
+            Effect::Refused,
+            "source.identity changes; use a new lake",
+        ),
         (
             old.framing_hash != new.framing_hash,
             Effect::Reprocess,
             "the framing changes; the next run reads again only archives with a rejected file or none",
         ),
-        (before.quality.out_of_range != after.quality.out_of_range, Effect::Reprocess, "quality.out_of_range changes"),
+        (
+            before.quality.out_of_range != after.quality.out_of_range,
+            Effect::Reprocess,
+            "quality.out_of_range changes",
+        ),
     ] {
         changes.extend(changed.then(|| (effect, message.into())));
     }
@@ -40,28 +52,43 @@ pub fn diff(old: &Spec, new: &Spec) -> Changes {
     }
     for table in ["kpis.csv", "alerts.csv", "sleeping.csv", "stations.csv", "objects.csv"] {
         if old.folder.files.get(table) != new.folder.files.get(table) {
-            changes.push((Effect::Widens, format!("{table} changes; the next run brings what depends on it up to date")));
+            changes.push((
+                Effect::Widens,
+                format!("{table} changes; the next run brings what depends on it up to date"),
+            ));
         }
     }
     for item in old.items.iter().filter(|item| new.item(&item.name).is_err()) {
-        changes.push((Effect::Reprocess, format!("{}: no longer declared; its table stays", item.name)));
+        changes.push((
+            Effect::Reprocess,
+            format!("{}: no longer declared; its table stays", item.name),
+        ));
     }
     changes
 }
 
 fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
-    let mut note = |effect, message: String| changes.push((effect, format!("{}{message}", new.name)));
-    let framing = |item: &Item| (item.id, item.sub_id, item.source.clone(), item.shape, item.interval);
+    let mut note =
+        |effect, message: String| changes.push((effect, format!("{}{message}", new.name)));
+    let framing =
+        |item: &Item| (item.id, item.sub_id, item.source.clone(), item.shape, item.interval);
     if framing(old) != framing(new) {
         note(Effect::Reprocess, ": its id, shape or interval changes".into());
     }
-    let checks = |item: &Item| item.checks.iter().map(|check| (check.sql.clone(), check.action)).collect_vec();
+    let checks = |item: &Item| {
+        item.checks.iter().map(|check| (check.sql.clone(), check.action)).collect_vec()
+    };
     if checks(old) != checks(new) {
         note(Effect::Reprocess, ": its checks change".into());
     }
     let rules = |field: &Field| (field.over_time.clone(), field.over_objects.clone());
-    if new.fields.iter().any(|field| old.fields.iter().any(|before| before.name == field.name && rules(before) != rules(field))) {
-        note(Effect::Widens, ": its roll-up rules change; the next run computes its roll-ups again".into());
+    if new.fields.iter().any(|field| {
+        old.fields.iter().any(|before| before.name == field.name && rules(before) != rules(field))
+    }) {
+        note(
+            Effect::Widens,
+            ": its roll-up rules change; the next run computes its roll-ups again".into(),
+        );
     }
     let (before, after) = (old.columns(), new.columns());
     for column in &after {
@@ -70,21 +97,38 @@ fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
             None => note(Effect::Widens, format!(".{name}: a new column")),
             Some(stored) if !stored.has_type_of(column) => note(
                 Effect::Refused,
-                format!(".{name}: {} becomes {}; use reprocess --retype", stored.type_name(), column.type_name()),
+                format!(
+                    ".{name}: {} becomes {}; use reprocess --retype",
+                    stored.type_name(),
+                    column.type_name()
+                ),
             ),
-            Some(_) if reads_differently(old, new, name) => note(Effect::Reprocess, format!(".{name}: it is read differently")),
-            Some(stored) if stored != column => note(Effect::Widens, format!(".{name}: its description or unit changes")),
+            Some(_) if reads_differently(old, new, name) => {
+                note(Effect::Reprocess, format!(".{name}: it is read differently"))
+            }
+            Some(stored) if stored != column => {
+                note(Effect::Widens, format!(".{name}: its description or unit changes"))
+            }
             Some(_) => {}
         }
     }
-    for column in before.iter().filter(|stored| after.iter().all(|column| column.name != stored.name)) {
+    for column in
+        before.iter().filter(|stored| after.iter().all(|column| column.name != stored.name))
+    {
         note(Effect::Reprocess, format!(".{}: no longer read; its column stays", column.name));
     }
 }
 
 /// Whether the field `name` has another place or meaning in a version that both items know.
 fn reads_differently(old: &Item, new: &Item, name: &str) -> bool {
-    let meaning = |field: &Field| Field { versions: Default::default(), unit: None, description: None, over_time: Default::default(), over_objects: Default::default(), ..field.clone() };
+    let meaning = |field: &Field| Field {
+        versions: Default::default(),
+        unit: None,
+        description: None,
+        over_time: Default::default(),
+        over_objects: Default::default(),
+        ..field.clone()
+    };
     let reading = |item: &Item, layout: &super::Layout| {
         let place = layout.places.iter().find(|place| item.fields[place.field].name == name);
         place.map(|place| (place.scalar, place.repeat, meaning(&item.fields[place.field])))
@@ -94,6 +138,8 @@ fn reads_differently(old: &Item, new: &Item, name: &str) -> bool {
         return field(old) != field(new);
     }
     (old.layouts.iter().cartesian_product(&new.layouts))
-        .filter(|(a, b)| a.versions.start() <= b.versions.end() && b.versions.start() <= a.versions.end())
+        .filter(|(a, b)| {
+            a.versions.start() <= b.versions.end() && b.versions.start() <= a.versions.end()
+        })
         .any(|(a, b)| reading(old, a) != reading(new, b))
 }

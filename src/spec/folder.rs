@@ -20,10 +20,13 @@ pub struct Folder {
 impl Folder {
     pub fn open(name: &str) -> Result<Self> {
         let path = Path::new(name);
-        let folder = if path.is_file() { path.parent().unwrap_or(path).join(".") } else { path.into() };
+        let folder =
+            if path.is_file() { path.parent().unwrap_or(path).join(".") } else { path.into() };
         // A folder of data may well be called `3gpp`, so only one with a spec in it hides ours.
         match (Self::read(&folder), Self::built_in(name)) {
-            (Ok(files), _) if files.contains_key("spec.toml") => Ok(Self { name: name.into(), files }),
+            (Ok(files), _) if files.contains_key("spec.toml") => {
+                Ok(Self { name: name.into(), files })
+            }
             (_, Ok(built_in)) => Ok(built_in),
             (Ok(_), _) => Err(Error::Spec(format!("the folder {name} has no spec.toml"))),
             (Err(error), _) => Err(Error::Spec(format!(
@@ -34,9 +37,13 @@ impl Folder {
     }
 
     pub fn built_in(name: &str) -> Result<Self> {
-        let folder = BUILT_IN.dirs().find(|folder| folder.path() == Path::new(name)).ok_or_else(|| {
-            Error::Usage(format!("no spec `{name}` is built in; use one of {}", built_in_names()))
-        })?;
+        let folder =
+            BUILT_IN.dirs().find(|folder| folder.path() == Path::new(name)).ok_or_else(|| {
+                Error::Usage(format!(
+                    "no spec `{name}` is built in; use one of {}",
+                    built_in_names()
+                ))
+            })?;
         let files = folder.files().map(|file| (file_name(file.path()), file.contents().to_vec()));
         Ok(Self { name: name.into(), files: files.collect() })
     }
@@ -58,7 +65,10 @@ impl Folder {
         for (name, bytes) in &self.files {
             let path = folder.join(name);
             if std::fs::read(&path).is_ok_and(|there| there != *bytes) {
-                return Err(Error::Usage(format!("{} exists; choose another folder", path.display())));
+                return Err(Error::Usage(format!(
+                    "{} exists; choose another folder",
+                    path.display()
+                )));
             }
         }
         std::fs::create_dir_all(folder).map_err(Error::at(folder))?;

@@ -38,17 +38,25 @@ pub enum Gives {
 
 impl Input {
     pub fn name(&self) -> String {
-        self.item.as_ref().map_or(self.column.name.clone(), |item| format!("{item}.{}", self.column.name))
+        self.item
+            .as_ref()
+            .map_or(self.column.name.clone(), |item| format!("{item}.{}", self.column.name))
     }
 }
 
 impl Formula {
     /// `find` is asked for each `item.name` or bare `name` that `sql` mentions.
-    pub fn plan(sql: &str, gives: Gives, find: &dyn Fn(Option<&str>, &str) -> Result<Column, String>) -> Result<Self, String> {
+    pub fn plan(
+        sql: &str,
+        gives: Gives,
+        find: &dyn Fn(Option<&str>, &str) -> Result<Column, String>,
+    ) -> Result<Self, String> {
         // The planner recurses over operators, and must not run out of stack.
         const LONGEST: usize = 2000;
         if sql.len() > LONGEST {
-            return Err(format!("the expression is over {LONGEST} bytes long; split it into several"));
+            return Err(format!(
+                "the expression is over {LONGEST} bytes long; split it into several"
+            ));
         }
         let mut inputs = Vec::new();
         loop {
@@ -56,8 +64,12 @@ impl Formula {
                 Ok(expression) => return Ok(Self { sql: sql.into(), expression, inputs }),
                 Err(error) => error,
             };
-            let DataFusionError::SchemaError(cause, _) = error.find_root() else { return Err(unplanned(&error)) };
-            let SchemaError::FieldNotFound { field, .. } = &**cause else { return Err(unplanned(&error)) };
+            let DataFusionError::SchemaError(cause, _) = error.find_root() else {
+                return Err(unplanned(&error));
+            };
+            let SchemaError::FieldNotFound { field, .. } = &**cause else {
+                return Err(unplanned(&error));
+            };
             let item = field.relation.as_ref().map(ToString::to_string);
             let input = Input { column: find(item.as_deref(), &field.name)?, item };
             if inputs.contains(&input) {
@@ -77,21 +89,32 @@ impl Formula {
 
     /// Compiles a condition, to be true where it is false. NULL passes.
     pub(super) fn failure(&self, columns: &[Column]) -> Result<Arc<dyn PhysicalExpr>, String> {
-        let schema = DFSchema::try_from(Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>()));
-        let compiled = schema.and_then(|schema| SESSION.create_physical_expr(self.expression.clone().is_false(), &schema));
+        let schema =
+            DFSchema::try_from(Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>()));
+        let compiled = schema.and_then(|schema| {
+            SESSION.create_physical_expr(self.expression.clone().is_false(), &schema)
+        });
         compiled.map_err(|error| unplanned(&error))
     }
 }
 
 fn plan_over(sql: &str, gives: Gives, inputs: &[Input]) -> Result<Expr, DataFusionError> {
-    let field = |input: &Input| (input.item.clone().map(TableReference::bare), Arc::new(input.column.field()));
-    let schema = DFSchema::new_with_metadata(inputs.iter().map(field).collect(), Default::default())?;
-    let expression = SESSION.parse_sql_expr(sql, &schema)?.unalias().transform_up(safe_arithmetic)?.data;
+    let field = |input: &Input| {
+        (input.item.clone().map(TableReference::bare), Arc::new(input.column.field()))
+    };
+    let schema =
+        DFSchema::new_with_metadata(inputs.iter().map(field).collect(), Default::default())?;
+    let expression =
+        SESSION.parse_sql_expr(sql, &schema)?.unalias().transform_up(safe_arithmetic)?.data;
     let expression = match (gives, expression.get_type(&schema)?) {
         (Gives::Truth, DataType::Boolean) => expression,
         (Gives::Number, found) if found.is_numeric() => cast(expression, DataType::Float64),
-        (Gives::Truth, found) => return Err(DataFusionError::Plan(format!("it gives {found}, not true or false"))),
-        (Gives::Number, found) => return Err(DataFusionError::Plan(format!("it gives {found}, not a number"))),
+        (Gives::Truth, found) => {
+            return Err(DataFusionError::Plan(format!("it gives {found}, not true or false")));
+        }
+        (Gives::Number, found) => {
+            return Err(DataFusionError::Plan(format!("it gives {found}, not a number")));
+        }
     };
     // Only compiling refuses aggregates and subqueries.
     SESSION.create_physical_expr(expression.clone(), &schema)?;
@@ -104,7 +127,10 @@ fn plan_over(sql: &str, gives: Gives, inputs: &[Input]) -> Result<Expr, DataFusi
 
 fn unplanned(error: &DataFusionError) -> String {
     let cause = error.find_root().message();
-    format!("the expression does not plan: {}; write it in SQL, without aggregates", cause.lines().next().unwrap_or_default())
+    format!(
+        "the expression does not plan: {}; write it in SQL, without aggregates",
+        cause.lines().next().unwrap_or_default()
+    )
 }
 
 /// Integer products wrap silently, `7 / 2` is 3, and one zero divisor fails a whole batch.

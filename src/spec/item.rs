@@ -115,8 +115,10 @@ impl Item {
     /// A column for each field name. Where versions differ in type, doubles hold both.
     pub fn columns(&self) -> Vec<Column> {
         let stored = || self.fields.iter().filter(|field| field.ty != Type::Skip);
-        let doubles: foldhash::HashSet<_> =
-            stored().filter(|field| field.kind() == Kind::Double).map(|field| &field.name).collect();
+        let doubles: foldhash::HashSet<_> = stored()
+            .filter(|field| field.kind() == Kind::Double)
+            .map(|field| &field.name)
+            .collect();
         let column = |field: &Field| Column {
             kind: if doubles.contains(&field.name) { Kind::Double } else { field.kind() },
             ..field.column()

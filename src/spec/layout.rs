@@ -55,7 +55,11 @@ pub type Flaw = (usize, &'static str, String);
 
 impl Layout {
     /// One layout for each stretch of known versions over which no field comes or goes.
-    pub(super) fn all(fields: &[Field], known: &Versions, order: ByteOrder) -> Result<Vec<Self>, Flaw> {
+    pub(super) fn all(
+        fields: &[Field],
+        known: &Versions,
+        order: ByteOrder,
+    ) -> Result<Vec<Self>, Flaw> {
         let ranges = fields.iter().flat_map(|field| &field.versions.0).chain(&known.0);
         let edges = ranges.flat_map(|range| [Some(*range.start()), range.end().checked_add(1)]);
         let starts: Vec<u64> = edges.flatten().sorted().dedup().collect();
@@ -69,10 +73,13 @@ impl Layout {
 
     fn of(fields: &[Field], versions: RangeInclusive<u64>, order: ByteOrder) -> Result<Self, Flaw> {
         const WIDEST_BITS: usize = 8 << 24;
-        let present: Vec<_> = fields.iter().positions(|field| field.versions.contains(*versions.start())).collect();
+        let present: Vec<_> =
+            fields.iter().positions(|field| field.versions.contains(*versions.start())).collect();
         let mut layout = Self { versions, width: 0, places: Vec::new(), stretches: Vec::new() };
         let mut bit = 0;
-        let together = |&a: &usize, &b: &usize| fields[a].group.is_some() && fields[a].group == fields[b].group;
+        let together = |&a: &usize, &b: &usize| {
+            fields[a].group.is_some() && fields[a].group == fields[b].group
+        };
         for group in present.chunk_by(together) {
             bit = layout.add(fields, group, bit, order)?;
             if bit > WIDEST_BITS {
@@ -80,7 +87,8 @@ impl Layout {
             }
         }
         if bit % 8 != 0 {
-            let advice = format!("the sample ends inside a byte; add a field of type u{}", 8 - bit % 8);
+            let advice =
+                format!("the sample ends inside a byte; add a field of type u{}", 8 - bit % 8);
             return Err((present[present.len() - 1], "type", advice));
         }
         layout.width = bit / 8;
@@ -89,7 +97,13 @@ impl Layout {
     }
 
     /// Places fields that repeat together, or a single one, and returns the bit after them.
-    fn add(&mut self, fields: &[Field], group: &[usize], start: usize, order: ByteOrder) -> Result<usize, Flaw> {
+    fn add(
+        &mut self,
+        fields: &[Field],
+        group: &[usize],
+        start: usize,
+        order: ByteOrder,
+    ) -> Result<usize, Flaw> {
         let first = &fields[group[0]];
         let (repeat, counter) = match (&first.count, &first.size) {
             (Some(Extent::Fixed(count)), _) => (Repeat::Times(*count), None),
@@ -102,8 +116,14 @@ impl Layout {
         for &index in group {
             let field = &fields[index];
             let size = match &field.size {
-                Some(Extent::Field(_)) if first.count.is_some() || group.len() > 1 || field.ty.is_number() => {
-                    return Err((index, "size", "this size must be a number; only a single text or skip may vary".into()));
+                Some(Extent::Field(_))
+                    if first.count.is_some() || group.len() > 1 || field.ty.is_number() =>
+                {
+                    return Err((
+                        index,
+                        "size",
+                        "this size must be a number; only a single text or skip may vary".into(),
+                    ));
                 }
                 Some(Extent::Field(_)) => Some(1),
                 Some(Extent::Fixed(size)) => Some(*size),
@@ -111,24 +131,50 @@ impl Layout {
             };
             let bits = field.ty.width(size).map_err(|message| (index, "size", message))?;
             if field.count != first.count {
-                return Err((index, "count", "the fields of a group repeat together; give them one count".into()));
+                return Err((
+                    index,
+                    "count",
+                    "the fields of a group repeat together; give them one count".into(),
+                ));
             }
             if !field.ty.is_number() && (origin + stride) % 8 != 0 {
-                return Err((index, "type", "this starts inside a byte; fill the byte with a bit field".into()));
+                return Err((
+                    index,
+                    "type",
+                    "this starts inside a byte; fill the byte with a bit field".into(),
+                ));
             }
-            scalars.push(Scalar { ty: field.ty, order: field.byte_order.unwrap_or(order), bit: origin + stride, bits });
+            scalars.push(Scalar {
+                ty: field.ty,
+                order: field.byte_order.unwrap_or(order),
+                bit: origin + stride,
+                bits,
+            });
             stride += bits;
         }
         let has_text = scalars.iter().any(|scalar| !scalar.ty.is_number());
-        if (counter.is_some() || has_text && first.count.is_some()) && (start % 8 != 0 || stride % 8 != 0) {
-            return Err((group[0], "count", "this must repeat in whole bytes; fill them with a bit field".into()));
+        if (counter.is_some() || has_text && first.count.is_some())
+            && (start % 8 != 0 || stride % 8 != 0)
+        {
+            return Err((
+                group[0],
+                "count",
+                "this must repeat in whole bytes; fill them with a bit field".into(),
+            ));
         }
         if let Some((name, column)) = counter {
-            let count = self.single_integer(fields, name).map_err(|message| (group[0], column, message))?;
+            let count =
+                self.single_integer(fields, name).map_err(|message| (group[0], column, message))?;
             self.stretches.push(Stretch { at: start / 8, count, element_bytes: stride / 8 });
         }
         let places = group.iter().zip(scalars);
-        self.places.extend(places.map(|(&field, scalar)| Place { field, scalar, repeat, stride, valid: None }));
+        self.places.extend(places.map(|(&field, scalar)| Place {
+            field,
+            scalar,
+            repeat,
+            stride,
+            valid: None,
+        }));
         Ok(match repeat {
             Repeat::Once => start + stride,
             Repeat::Times(count) => start.saturating_add(stride.saturating_mul(count)),
@@ -140,9 +186,14 @@ impl Layout {
         for index in 0..self.places.len() {
             let field = self.places[index].field;
             let Some((name, bit)) = &fields[field].valid else { continue };
-            let flags = self.single_integer(fields, name).map_err(|message| (field, "valid", message))?;
+            let flags =
+                self.single_integer(fields, name).map_err(|message| (field, "valid", message))?;
             if *bit as usize >= flags.bits {
-                return Err((field, "valid", format!("`{name}` has no bit {bit}; count from 0, the lowest")));
+                return Err((
+                    field,
+                    "valid",
+                    format!("`{name}` has no bit {bit}; count from 0, the lowest"),
+                ));
             }
             self.places[index].valid = Some((flags, *bit));
         }
@@ -150,11 +201,19 @@ impl Layout {
     }
 
     fn single_integer(&self, fields: &[Field], name: &str) -> Result<Scalar, String> {
-        let usable = || self.places.iter().filter(|place| place.repeat == Repeat::Once && place.scalar.ty.is_integer());
+        let usable = || {
+            self.places
+                .iter()
+                .filter(|place| place.repeat == Repeat::Once && place.scalar.ty.is_integer())
+        };
         let found = usable().find(|place| fields[place.field].name == name);
         found.map(|place| place.scalar).ok_or_else(|| {
-            let advice = super::suggest(name, usable().map(|place| fields[place.field].name.as_str()));
-            format!("`{name}` is no earlier integer field in version {}; {advice}", self.versions.start())
+            let advice =
+                super::suggest(name, usable().map(|place| fields[place.field].name.as_str()));
+            format!(
+                "`{name}` is no earlier integer field in version {}; {advice}",
+                self.versions.start()
+            )
         })
     }
 

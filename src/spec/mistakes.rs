@@ -53,7 +53,11 @@ impl Mistakes {
 
     pub fn render(&self) -> String {
         let plural = if self.count() == 1 { "" } else { "s" };
-        format!("the spec has {} mistake{plural}\n\n{}", self.count(), self.rendered.borrow().join("\n\n"))
+        format!(
+            "the spec has {} mistake{plural}\n\n{}",
+            self.count(),
+            self.rendered.borrow().join("\n\n")
+        )
     }
 }
 
@@ -61,7 +65,8 @@ impl Text<'_> {
     /// What follows the first `; ` of `message` is shown as advice.
     pub fn mark(&self, span: Range<usize>, message: &str) {
         let (title, advice) = message.split_once("; ").unwrap_or((message, ""));
-        let span = self.text.floor_char_boundary(span.start)..self.text.floor_char_boundary(span.end);
+        let span =
+            self.text.floor_char_boundary(span.start)..self.text.floor_char_boundary(span.end);
         let snippet = Snippet::source(&self.text)
             .path(format!("{}/{}", self.mistakes.folder, self.name))
             .annotation(AnnotationKind::Primary.span(span).label(advice));

@@ -4,11 +4,10 @@
 
 mod analysis;
 mod binary;
-mod formula;
-pub mod time;
 mod column;
 mod diff;
 mod folder;
+mod formula;
 mod item;
 mod layout;
 mod mistakes;
@@ -17,23 +16,24 @@ mod settings;
 mod sheet;
 mod source;
 mod tables;
+pub mod time;
 mod types;
 mod zone;
 
+pub use analysis::{Alert, Analysis, Better, Inventory, Kpi, Listed, SILENT_STATION, Sleeping};
 pub use binary::{Algorithm, Binary, CALENDAR, Checksum, Covers, Part};
 pub use column::{Column, Kind, Schema, is_key_column, is_reserved_table, key_columns, safe_name};
 pub use diff::{Effect, diff};
 pub use folder::Folder;
-pub use analysis::{Alert, Analysis, Better, Inventory, Kpi, Listed, SILENT_STATION, Sleeping};
 pub use formula::{Formula, Gives, Input};
 pub use item::{Action, Check, Extent, Field, Item, Missing, RollUp, Shape};
 pub use layout::{Layout, Place, Repeat, SPAN_BYTES};
 use mistakes::Mistakes;
-use tables::Tables;
 pub use number::{Scale, has_decimal_comma, plain_number};
 pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings};
 pub use sheet::{as_cell, find_header, heading};
 pub use source::{Format, Packaging, Source, Unknown, base_name, without_gz};
+use tables::Tables;
 pub use types::{ByteOrder, Scalar, Type, Versions};
 pub use zone::{HOUR, SECOND, Zone, parse_time};
 
@@ -61,8 +61,19 @@ impl Spec {
         let read = Settings::read(folder, &mistakes).map(|(settings, framing)| {
             let items = Tables { folder, settings: &settings, mistakes: &mistakes }.items();
             let (hash, framing_hash) = (folder.hash(), folder::hash(framing.as_bytes()));
-            let spec = Self { folder: folder.clone(), settings, items, analysis: Analysis::default(), hash, framing_hash };
-            Self { analysis: Tables { folder, settings: &spec.settings, mistakes: &mistakes }.analysis(&spec), ..spec }
+            let spec = Self {
+                folder: folder.clone(),
+                settings,
+                items,
+                analysis: Analysis::default(),
+                hash,
+                framing_hash,
+            };
+            Self {
+                analysis: Tables { folder, settings: &spec.settings, mistakes: &mistakes }
+                    .analysis(&spec),
+                ..spec
+            }
         });
         read.filter(|_| mistakes.is_empty()).ok_or_else(|| Error::Spec(mistakes.render()))
     }
@@ -107,10 +118,13 @@ impl Spec {
 pub fn suggest<'a>(wrong: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     const SHOWN: usize = 20;
     let choices: Vec<_> = choices.into_iter().collect();
-    let likeness = |choice: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &choice.to_lowercase());
+    let likeness =
+        |choice: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &choice.to_lowercase());
     match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
-        Some(_) if choices.len() > SHOWN => format!("use one such as {}", choices[..SHOWN].join(", ")),
+        Some(_) if choices.len() > SHOWN => {
+            format!("use one such as {}", choices[..SHOWN].join(", "))
+        }
         Some(_) => format!("use one of {}", choices.join(", ")),
         None => "there is none".into(),
     }

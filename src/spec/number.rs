@@ -11,7 +11,8 @@ fn pattern(pattern: &str) -> Regex {
 
 /// Whether `text` is a number whose comma can only be a decimal mark.
 pub fn has_decimal_comma(text: &str) -> bool {
-    static DECIMAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[-+]?\d+(\.\d{3})*,\d+([eE][-+]?\d+)?$"));
+    static DECIMAL: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^[-+]?\d+(\.\d{3})*,\d+([eE][-+]?\d+)?$"));
     text.contains(',') && DECIMAL.is_match(text) && !is_ambiguous(text)
 }
 
@@ -30,14 +31,17 @@ pub fn plain_number(text: &str, decimal_commas: bool) -> Result<Cow<'_, str>, St
         return Ok(text.into());
     }
     if is_ambiguous(text) && text.contains(',') != decimal_commas {
-        return Err(format!("`{text}` is ambiguous; leave out a thousands separator, or add a 0 to a fraction"));
+        return Err(format!(
+            "`{text}` is ambiguous; leave out a thousands separator, or add a 0 to a fraction"
+        ));
     }
     let Some(parts) = MARKED.captures(text) else { return Ok(text.into()) };
     let part = |index| parts.get(index).map_or("", |part| part.as_str());
     let whole = part(2).replace(|c: char| !c.is_ascii_digit(), "");
     // A mark that comes twice groups thousands.
     let last_mark = text.chars().rfind(|c| matches!(c, '.' | ','));
-    let point = match (part(3).len(), last_mark.is_some_and(|mark| text.matches(mark).count() > 1)) {
+    let point = match (part(3).len(), last_mark.is_some_and(|mark| text.matches(mark).count() > 1))
+    {
         (0, _) | (3, true) => "",
         (_, false) => ".",
         (_, true) => return Ok(text.into()),
@@ -50,7 +54,9 @@ pub fn integer(text: &str) -> Result<i128, String> {
     let parsed = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
         Some(digits) => i128::from_str_radix(digits, 16).ok(),
         None if text.contains(['e', 'E']) && text.parse::<f64>().is_ok() => {
-            return Err(format!("`{text}` may have been rounded by a spreadsheet; write it in full, or as 0x…"));
+            return Err(format!(
+                "`{text}` may have been rounded by a spreadsheet; write it in full, or as 0x…"
+            ));
         }
         None => Ratio::parse(text).ok().filter(|ratio| ratio.1 == 1).map(|ratio| ratio.0),
     };
@@ -71,16 +77,22 @@ impl Ratio {
         let (above, below) = (text.split_once('/'))
             .or(text.strip_suffix('%').map(|percent| (percent, "100")))
             .unwrap_or((text, "1"));
-        divided(above, below).ok_or_else(|| format!("`{text}` is not a number; write one like 0.1, 1e-3 or 1/8"))
+        divided(above, below)
+            .ok_or_else(|| format!("`{text}` is not a number; write one like 0.1, 1e-3 or 1/8"))
     }
 
     fn decimal(text: &str) -> Option<Self> {
         let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
         let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
-        let exponent = exponent.parse::<i32>().ok()?.checked_sub(fraction.len().try_into().ok()?)?;
+        let exponent =
+            exponent.parse::<i32>().ok()?.checked_sub(fraction.len().try_into().ok()?)?;
         let power = 10i128.checked_pow(exponent.unsigned_abs())?;
-        if exponent < 0 { Self::new(digits, power) } else { Self::new(digits.checked_mul(power)?, 1) }
+        if exponent < 0 {
+            Self::new(digits, power)
+        } else {
+            Self::new(digits.checked_mul(power)?, 1)
+        }
     }
 
     fn new(above: i128, below: i128) -> Option<Self> {
@@ -105,7 +117,11 @@ impl Scale {
 
     pub(super) fn new(scale: Ratio, offset: Ratio) -> Option<Self> {
         let over = scale.1.checked_mul(Ratio::new(offset.1, scale.1)?.0)?;
-        Some(Self { times: scale.0.checked_mul(over / scale.1)?, plus: offset.0.checked_mul(over / offset.1)?, over })
+        Some(Self {
+            times: scale.0.checked_mul(over / scale.1)?,
+            plus: offset.0.checked_mul(over / offset.1)?,
+            over,
+        })
     }
 
     /// `None` if the result is no long.
@@ -147,7 +163,9 @@ mod tests {
 
     #[test]
     fn decimal_scales_are_exact() {
-        let scale = |scale, offset| Scale::new(Ratio::parse(scale).unwrap(), Ratio::parse(offset).unwrap()).unwrap();
+        let scale = |scale, offset| {
+            Scale::new(Ratio::parse(scale).unwrap(), Ratio::parse(offset).unwrap()).unwrap()
+        };
         assert_eq!(scale("0.1", "0").doubles()(3.0), 0.3);
         assert_eq!(scale("1/8", "-0.25").doubles()(3.0), 0.125);
         assert_eq!(scale("2.0", "-140"), Scale { times: 2, plus: -140, over: 1 });

@@ -7,18 +7,28 @@ use super::number::{has_decimal_comma, plain_number};
 
 /// A column's name without its letter case and spacing.
 pub fn heading(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c == '_' || c == '-').filter(|word| !word.is_empty());
+    let words = text
+        .split(|c: char| c.is_whitespace() || c == '_' || c == '-')
+        .filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_").to_lowercase()
 }
 
 /// Finds the first row that has all of `required` under some separator, and returns it with a
 /// reader of the rows below it.
-pub fn find_header<'a>(text: &'a str, required: &[String]) -> Option<(csv::StringRecord, csv::Reader<&'a [u8]>)> {
+pub fn find_header<'a>(
+    text: &'a str,
+    required: &[String],
+) -> Option<(csv::StringRecord, csv::Reader<&'a [u8]>)> {
     const MOST_TITLE_ROWS: usize = 100;
     let search = |separator| {
-        let mut reader =
-            csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
-        let is_header = |row: &csv::StringRecord| required.iter().all(|name| row.iter().any(|cell| heading(cell) == *name));
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(separator)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes());
+        let is_header = |row: &csv::StringRecord| {
+            required.iter().all(|name| row.iter().any(|cell| heading(cell) == *name))
+        };
         let header = reader.records().take(MOST_TITLE_ROWS).flatten().find(is_header)?;
         Some((header, reader))
     };
@@ -48,12 +58,16 @@ impl<'a> Sheet<'a> {
     pub fn read(text: Text<'a>, required: &[&str], optional: Option<&[&str]>) -> Option<Self> {
         let wanted: Vec<String> = required.iter().map(|name| name.to_string()).collect();
         let Some((header, reader)) = find_header(&text.text, &wanted) else {
-            text.mark(0..0, &format!("no row is a header; one must name the columns {}", required.join(", ")));
+            text.mark(
+                0..0,
+                &format!("no row is a header; one must name the columns {}", required.join(", ")),
+            );
             return None;
         };
         let header = cells_of(&header, &text.text);
         let rows = reader.into_records().flatten().map(|row| cells_of(&row, &text.text));
-        let rows: Vec<_> = rows.filter(|row| row.iter().any(|cell| !cell.text.is_empty())).collect();
+        let rows: Vec<_> =
+            rows.filter(|row| row.iter().any(|cell| !cell.text.is_empty())).collect();
         let headings: Vec<_> = header.iter().map(|cell| heading(&cell.text)).collect();
 
         let known = || required.iter().chain(optional.unwrap_or_default()).copied();
@@ -62,24 +76,42 @@ impl<'a> Sheet<'a> {
                 continue;
             } else if optional.is_some() && !known().any(|known| known == name) {
                 let advice = super::suggest(name, known());
-                text.mark(cell.span.clone(), &format!("unknown column `{name}`; {advice} A column of notes starts with #"));
+                text.mark(
+                    cell.span.clone(),
+                    &format!("unknown column `{name}`; {advice} A column of notes starts with #"),
+                );
             } else if headings[..index].contains(name) {
-                text.mark(cell.span.clone(), &format!("the column `{name}` comes twice; remove one"));
+                text.mark(
+                    cell.span.clone(),
+                    &format!("the column `{name}` comes twice; remove one"),
+                );
             }
         }
-        let is_stray = |(index, cell): &(usize, &Cell)| !cell.text.is_empty() && headings.get(*index).is_none_or(String::is_empty);
+        let is_stray = |(index, cell): &(usize, &Cell)| {
+            !cell.text.is_empty() && headings.get(*index).is_none_or(String::is_empty)
+        };
         for (_, cell) in rows.iter().filter_map(|row| row.iter().enumerate().find(is_stray)) {
-            text.mark(cell.span.clone(), "this cell is under no column; put quotes around text that holds the separator");
+            text.mark(
+                cell.span.clone(),
+                "this cell is under no column; put quotes around text that holds the separator",
+            );
         }
-        let is_numeric = |name: &String| ["scale", "offset", "min", "max", "missing", "min_volume", "min_traffic", "share"].contains(&name.as_str());
+        let is_numeric = |name: &String| {
+            ["scale", "offset", "min", "max", "missing", "min_volume", "min_traffic", "share"]
+                .contains(&name.as_str())
+        };
         let mut cells = rows.iter().flat_map(|row| headings.iter().zip(row));
-        let decimal_commas = cells.any(|(name, cell)| is_numeric(name) && has_decimal_comma(&cell.text));
+        let decimal_commas =
+            cells.any(|(name, cell)| is_numeric(name) && has_decimal_comma(&cell.text));
         Some(Self { text, headings, header, rows, decimal_commas })
     }
 
     /// Those of notes are left out.
     pub fn headings(&self) -> impl Iterator<Item = &str> {
-        self.headings.iter().map(String::as_str).filter(|name| !name.is_empty() && !name.starts_with('#'))
+        self.headings
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !name.is_empty() && !name.starts_with('#'))
     }
 
     pub fn header(&self) -> Row<'_> {
@@ -93,7 +125,8 @@ impl<'a> Sheet<'a> {
 
 /// The reader gives no place for a cell, so each is looked for after the one before.
 fn cells_of(row: &csv::StringRecord, text: &str) -> Vec<Cell> {
-    let start = text.floor_char_boundary(row.position().map_or(0, |position| position.byte() as usize));
+    let start =
+        text.floor_char_boundary(row.position().map_or(0, |position| position.byte() as usize));
     let mut at = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
     let cell = |cell: &str| {
         let line = text[at..].split('\n').next().unwrap_or_default();
@@ -120,11 +153,19 @@ impl<'a> Row<'a> {
     }
 
     /// `None` if the cell is blank, or wrong and now marked.
-    pub fn parse<T>(self, column: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+    pub fn parse<T>(
+        self,
+        column: &str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
         parse(self.text(column)?).map_err(|message| self.mark(column, &message)).ok()
     }
 
-    pub fn require<T>(self, column: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+    pub fn require<T>(
+        self,
+        column: &str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
         if self.text(column).is_none() {
             self.mark(column, &format!("`{column}` is blank; fill it in"));
         }
@@ -132,15 +173,24 @@ impl<'a> Row<'a> {
     }
 
     /// As [`Self::parse`], with a decimal point and no grouping.
-    pub fn number<T>(self, column: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
-        self.parse(column, |text| parse(&plain_number(&text.replace('−', "-"), self.sheet.decimal_commas)?))
+    pub fn number<T>(
+        self,
+        column: &str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        self.parse(column, |text| {
+            parse(&plain_number(&text.replace('−', "-"), self.sheet.decimal_commas)?)
+        })
     }
 
     pub fn choice<T: Copy>(self, column: &str, choices: &[(&str, T)]) -> Option<T> {
         self.parse(column, |text| {
             let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
             found.map(|choice| choice.1).ok_or_else(|| {
-                format!("unknown {column} `{text}`; {}", super::suggest(text, choices.iter().map(|choice| choice.0)))
+                format!(
+                    "unknown {column} `{text}`; {}",
+                    super::suggest(text, choices.iter().map(|choice| choice.0))
+                )
             })
         })
     }
@@ -151,7 +201,11 @@ const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
 /// `text` with an apostrophe before it, if a spreadsheet would otherwise run it. A number stays as it is.
 pub fn as_cell(text: &str) -> std::borrow::Cow<'_, str> {
-    if text.starts_with(FORMULA_STARTS) && text.parse::<f64>().is_err() { format!("'{text}").into() } else { text.into() }
+    if text.starts_with(FORMULA_STARTS) && text.parse::<f64>().is_err() {
+        format!("'{text}").into()
+    } else {
+        text.into()
+    }
 }
 
 /// Undoes [`as_cell`].

@@ -98,7 +98,9 @@ impl Source {
             (Some(members), _) => members.matches(path),
             (None, Format::Binary) => true,
             (None, Format::Xml) => ends_with(path, ".xml"),
-            (None, Format::Delimited) => [".csv", ".tsv"].iter().any(|ending| ends_with(path, ending)),
+            (None, Format::Delimited) => {
+                [".csv", ".tsv"].iter().any(|ending| ends_with(path, ending))
+            }
         };
         !is_unfinished(path) && (matches(path) || matches(without_gz(path)))
     }
@@ -131,7 +133,8 @@ fn ends_with(path: &str, ending: &str) -> bool {
 }
 
 fn is_unfinished(path: &str) -> bool {
-    base_name(path).starts_with('.') || [".tmp", ".part", ".filepart"].iter().any(|ending| ends_with(path, ending))
+    base_name(path).starts_with('.')
+        || [".tmp", ".part", ".filepart"].iter().any(|ending| ends_with(path, ending))
 }
 
 /// One glob pattern, or a list of them.
@@ -155,7 +158,10 @@ impl Globs {
         for pattern in patterns {
             set.add(GlobBuilder::new(pattern.as_ref()).case_insensitive(true).build()?);
         }
-        Ok(Self { patterns: patterns.iter().map(|pattern| pattern.as_ref().into()).collect(), set: set.build()? })
+        Ok(Self {
+            patterns: patterns.iter().map(|pattern| pattern.as_ref().into()).collect(),
+            set: set.build()?,
+        })
     }
 
     fn matches(&self, path: &str) -> bool {

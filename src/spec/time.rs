@@ -32,14 +32,23 @@ pub fn parse(text: &str, zone: Zone, latest: i64) -> Result<i64, String> {
 /// All of the day, hour, minute or second that `text` names.
 pub fn span(text: &str, zone: Zone) -> Result<RangeInclusive<i64>, String> {
     let (local, offset, length) = read(text)?;
-    let time = |local: NaiveDateTime| offset.map_or_else(|| zone.first(local), |offset| local.and_utc().timestamp_micros() - offset);
+    let time = |local: NaiveDateTime| {
+        offset
+            .map_or_else(|| zone.first(local), |offset| local.and_utc().timestamp_micros() - offset)
+    };
     let span = time(local)..=time(local + TimeDelta::microseconds(length)) - 1;
-    Some(span).filter(|span| EVER.contains(span.start())).ok_or_else(|| format!("`{text}` is outside the years 1900 to 9999"))
+    Some(span)
+        .filter(|span| EVER.contains(span.start()))
+        .ok_or_else(|| format!("`{text}` is outside the years 1900 to 9999"))
 }
 
 /// What the clock showed, its offset from UTC if that is given, and the length of the last unit given.
 fn read(text: &str) -> Result<(NaiveDateTime, Option<i64>, i64), String> {
-    let unlike = || format!("`{text}` is not a time; write one like 2026-03-02, 2026-03-02T09 or 2026-03-02T09:00:00+09:00");
+    let unlike = || {
+        format!(
+            "`{text}` is not a time; write one like 2026-03-02, 2026-03-02T09 or 2026-03-02T09:00:00+09:00"
+        )
+    };
     let parts = TIME.captures(text.trim()).ok_or_else(unlike)?;
     let word = |name| parts.name(name).map(|part| part.as_str());
     let number = |name| word(name).and_then(|digits| digits.parse::<u32>().ok());
@@ -49,26 +58,41 @@ fn read(text: &str) -> Result<(NaiveDateTime, Option<i64>, i64), String> {
         (None, None) => (number("month"), number("day")),
         (None, day) => (named_month("first"), day),
         (day, None) => (named_month("second"), day),
-        (Some(day), Some(month)) if day > 12 || day == month || word("mark") == Some(".") => (Some(month), Some(day)),
+        (Some(day), Some(month)) if day > 12 || day == month || word("mark") == Some(".") => {
+            (Some(month), Some(day))
+        }
         (Some(month), Some(day)) if day > 12 => (Some(month), Some(day)),
-        _ => return Err(format!("`{text}` could be day first or month first; write the year first, or give a file's pattern in the spec")),
+        _ => {
+            return Err(format!(
+                "`{text}` could be day first or month first; write the year first, or give a file's pattern in the spec"
+            ));
+        }
     };
     let hour = number("hour").unwrap_or(0);
-    let hour = word("half").map_or(hour, |half| hour % 12 + if half.eq_ignore_ascii_case("PM") { 12 } else { 0 });
-    let millis = word("fraction").and_then(|digits| format!("{digits:0<3}")[..3].parse().ok()).unwrap_or(0);
+    let hour = word("half")
+        .map_or(hour, |half| hour % 12 + if half.eq_ignore_ascii_case("PM") { 12 } else { 0 });
+    let millis =
+        word("fraction").and_then(|digits| format!("{digits:0<3}")[..3].parse().ok()).unwrap_or(0);
     let clock = [hour, number("minute").unwrap_or(0), number("seconds").unwrap_or(0)];
     let date = number("year").or(number("last")).zip(month).zip(day);
-    let local = date.and_then(|((year, month), day)| calendar([year, month, day], clock)).ok_or_else(unlike)?;
+    let local = date
+        .and_then(|((year, month), day)| calendar([year, month, day], clock))
+        .ok_or_else(unlike)?;
     let local = local + TimeDelta::milliseconds(millis);
-    
-    let offset = i64::from(number("hours").unwrap_or(0) * 3600 + number("minutes").unwrap_or(0) * 60) * SECOND;
+
+    let offset =
+        i64::from(number("hours").unwrap_or(0) * 3600 + number("minutes").unwrap_or(0) * 60)
+            * SECOND;
     let offset = word("zone").map(|_| if word("sign") == Some("-") { -offset } else { offset });
     let mut units = [("seconds", SECOND), ("minute", 60 * SECOND), ("hour", HOUR)].into_iter();
     Ok((local, offset, units.find(|unit| word(unit.0).is_some()).map_or(24 * HOUR, |unit| unit.1)))
 }
 
 /// 24:00:00 is the end of the day.
-pub fn calendar([year, month, day]: [u32; 3], [hour, minute, second]: [u32; 3]) -> Option<NaiveDateTime> {
+pub fn calendar(
+    [year, month, day]: [u32; 3],
+    [hour, minute, second]: [u32; 3],
+) -> Option<NaiveDateTime> {
     let date = NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day)?;
     match (hour, minute, second) {
         (24, 0, 0) => date.succ_opt()?.and_hms_opt(0, 0, 0),
@@ -88,7 +112,9 @@ pub fn seconds(text: &str) -> Result<u32, String> {
             total.checked_add(count.checked_mul(unit)?)
         })
     });
-    total.filter(|&total| total > 0).ok_or_else(|| format!("`{text}` is not a duration like PT900S"))
+    total
+        .filter(|&total| total > 0)
+        .ok_or_else(|| format!("`{text}` is not a duration like PT900S"))
 }
 
 #[cfg(test)]
@@ -113,7 +139,9 @@ mod tests {
         ] {
             assert_eq!(parse(text, BERLIN, 0), Ok(1_773_493_200 * SECOND), "{text}");
         }
-        assert!(parse("02/03/2026 14:00", BERLIN, 0).unwrap_err().contains("day first or month first"));
+        assert!(
+            parse("02/03/2026 14:00", BERLIN, 0).unwrap_err().contains("day first or month first")
+        );
     }
 
     #[test]
@@ -127,19 +155,37 @@ mod tests {
     #[test]
     fn a_span_is_the_whole_of_its_last_unit() {
         let hours = |text| span(text, BERLIN).map(|span| (span.end() + 1 - span.start()) / HOUR);
-        assert_eq!(["2026-03-29", "2026-10-25", "2026-10-25T02", "2026-10-25T03"].map(hours), [Ok(23), Ok(25), Ok(2), Ok(1)]);
+        assert_eq!(
+            ["2026-03-29", "2026-10-25", "2026-10-25T02", "2026-10-25T03"].map(hours),
+            [Ok(23), Ok(25), Ok(2), Ok(1)]
+        );
     }
 
     #[test]
     fn durations() {
-        assert_eq!(["PT900S", "PT15M", "P1DT1H", "900"].map(|text| seconds(text).unwrap()), [900, 900, 90_000, 900]);
-        assert!(["PT", "P1M", "PT0S", "soon", "PT99999999999S"].iter().all(|text| seconds(text).is_err()));
+        assert_eq!(
+            ["PT900S", "PT15M", "P1DT1H", "900"].map(|text| seconds(text).unwrap()),
+            [900, 900, 90_000, 900]
+        );
+        assert!(
+            ["PT", "P1M", "PT0S", "soon", "PT99999999999S"]
+                .iter()
+                .all(|text| seconds(text).is_err())
+        );
     }
 }
 
 /// From the start of one [`span`] to the end of another. Each comes with the name by which to blame it.
-pub fn between(from: (&str, &str), to: (&str, &str), zone: Zone) -> Result<RangeInclusive<i64>, String> {
+pub fn between(
+    from: (&str, &str),
+    to: (&str, &str),
+    zone: Zone,
+) -> Result<RangeInclusive<i64>, String> {
     let span = |(name, text)| span(text, zone).map_err(|message| format!("{name}: {message}"));
     let range = *span(from)?.start()..=*span(to)?.end();
-    if range.is_empty() { Err(format!("{} is before {}; swap them", to.0, from.0)) } else { Ok(range) }
+    if range.is_empty() {
+        Err(format!("{} is before {}; swap them", to.0, from.0))
+    } else {
+        Ok(range)
+    }
 }

@@ -59,7 +59,9 @@ impl Type {
             (Some(bits), Some(size)) if bits == size.saturating_mul(8) => Ok(bits),
             (Some(_), Some(_)) => Err(format!("`{self}` has a size of its own; leave `size` out")),
             (None, None | Some(0)) => Err(format!("`{self}` has no size; give `size` in bytes")),
-            (None, Some(9..)) if self == Self::Bcd => Err("`bcd` is too long; use at most 8 bytes".into()),
+            (None, Some(9..)) if self == Self::Bcd => {
+                Err("`bcd` is too long; use at most 8 bytes".into())
+            }
             (None, Some(LARGEST..)) => Err("the size is too large; stay under 16 MiB".into()),
             (None, Some(size)) => Ok(size * 8),
         }
@@ -71,7 +73,8 @@ impl FromStr for Type {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let name = text.trim().to_lowercase();
-        let bits = |prefix| name.strip_prefix(prefix)?.parse().ok().filter(|bits| (1..=64).contains(bits));
+        let bits =
+            |prefix| name.strip_prefix(prefix)?.parse().ok().filter(|bits| (1..=64).contains(bits));
         Ok(match (name.as_str(), bits('u'), bits('i')) {
             (_, Some(bits), _) => Self::Unsigned(bits),
             (_, _, Some(bits)) => Self::Signed(bits),
@@ -82,7 +85,10 @@ impl FromStr for Type {
             ("skip", ..) => Self::Skip,
             _ => {
                 let usual = "u8 u16 u24 u32 u64 i8 i16 i24 i32 i64 f32 f64 bcd text skip";
-                return Err(format!("unknown type `{text}`; {}", super::suggest(text, usual.split(' '))));
+                return Err(format!(
+                    "unknown type `{text}`; {}",
+                    super::suggest(text, usual.split(' '))
+                ));
             }
         })
     }
@@ -160,9 +166,11 @@ impl Scalar {
     pub fn integer(self, raw: u64) -> Option<i128> {
         match self.ty {
             Type::Signed(bits) => Some(((raw << (64 - bits)) as i64 >> (64 - bits)).into()),
-            Type::Bcd => (0..16).rev().map(|digit| raw >> (4 * digit) & 0xF).try_fold(0, |number, digit| {
-                (digit < 10).then_some(number * 10 + i128::from(digit))
-            }),
+            Type::Bcd => {
+                (0..16).rev().map(|digit| raw >> (4 * digit) & 0xF).try_fold(0, |number, digit| {
+                    (digit < 10).then_some(number * 10 + i128::from(digit))
+                })
+            }
             _ => Some(raw.into()),
         }
     }
@@ -200,7 +208,8 @@ impl FromStr for Versions {
         };
         let range = |text: &str| {
             let (from, to) = text.split_once(['-', '–', '~']).unwrap_or((text, text));
-            Some(end(from, 0)?..=end(to, u64::MAX)?).filter(|range| !range.is_empty() && !text.trim().is_empty())
+            Some(end(from, 0)?..=end(to, u64::MAX)?)
+                .filter(|range| !range.is_empty() && !text.trim().is_empty())
         };
         text.split([',', ';']).map(range).collect::<Option<_>>().map(Self).ok_or_else(|| {
             format!("`{text}` is no range of versions; write `1`, `2-` or `1-3`, in a cell formatted as text so that it does not become a date")

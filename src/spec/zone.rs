@@ -37,7 +37,8 @@ impl Zone {
 
     /// When the clocks first show `local` or, if they skip it, something later.
     pub fn first(self, local: NaiveDateTime) -> i64 {
-        let later = (0..).map_while(|n| local.checked_add_signed(chrono::TimeDelta::minutes(15 * n)));
+        let later =
+            (0..).map_while(|n| local.checked_add_signed(chrono::TimeDelta::minutes(15 * n)));
         let mut times = later.filter_map(|local| self.0.from_local_datetime(&local).earliest());
         times.next().map_or(i64::MAX, |time| time.timestamp_micros())
     }

@@ -97,7 +97,9 @@ impl Chunk {
 
     /// Forgets the last member, if it is `unwanted`.
     pub fn drop_last_if(&mut self, unwanted: impl FnOnce(&Member) -> bool) {
-        if let Some(Member { content: Ok(content), .. }) = self.members.pop_if(|member| unwanted(member)) {
+        if let Some(Member { content: Ok(content), .. }) =
+            self.members.pop_if(|member| unwanted(member))
+        {
             self.filled = content.range.start;
         }
     }

@@ -71,7 +71,9 @@ impl Unpacker<'_> {
             chunk.members.push(archive.member(0, archive.name.into(), archive.modified, content));
             progress(chunk, archive.bytes.len()).map_err(Halt::Caller)?;
             Ok(0)
-        } else if archive.bytes.starts_with(b"PK\x03\x04") || archive.bytes.starts_with(b"PK\x05\x06") {
+        } else if archive.bytes.starts_with(b"PK\x03\x04")
+            || archive.bytes.starts_with(b"PK\x05\x06")
+        {
             self.unzip(archive, chunk, progress)
         } else {
             self.untar(archive, chunk, progress)
@@ -86,7 +88,12 @@ impl Unpacker<'_> {
     }
 
     /// Inflates the member that was just appended, if it is gzipped itself.
-    fn inflate_member(&self, name: &str, content: Content, chunk: &mut Chunk) -> Result<Content, Fault> {
+    fn inflate_member(
+        &self,
+        name: &str,
+        content: Content,
+        chunk: &mut Chunk,
+    ) -> Result<Content, Fault> {
         if !is_gzipped(name, &chunk.bytes()[content.range.clone()]) {
             return Ok(content);
         }
@@ -101,7 +108,10 @@ impl Unpacker<'_> {
 
     fn check_count(&self, entries: usize) -> Result<(), Fault> {
         if entries > self.member_count {
-            let detail = format!("it has over {} members; raise limits.members, and --memory to 4 KiB for each", self.member_count);
+            let detail = format!(
+                "it has over {} members; raise limits.members, and --memory to 4 KiB for each",
+                self.member_count
+            );
             return Err(Reason::Limit.because(detail));
         }
         Ok(())
@@ -113,7 +123,13 @@ fn is_gzipped(name: &str, bytes: &[u8]) -> bool {
 }
 
 impl Archive<'_> {
-    fn member(&self, position: usize, name: String, modified: i64, content: Result<Content, Fault>) -> Member {
+    fn member(
+        &self,
+        position: usize,
+        name: String,
+        modified: i64,
+        content: Result<Content, Fault>,
+    ) -> Member {
         Member { archive: self.number, position, name, modified, content }
     }
 }

@@ -114,13 +114,16 @@ fn inflate(
     block: &mut [u8],
 ) -> Result<(usize, Option<u64>), Fault> {
     let before = (decoder.total_in(), decoder.total_out());
-    let status = (decoder.decompress(input, block, FlushDecompress::None))
-        .map_err(|error| Reason::BadArchive.because(format!("the gzip data is damaged: {error}")))?;
+    let status = (decoder.decompress(input, block, FlushDecompress::None)).map_err(|error| {
+        Reason::BadArchive.because(format!("the gzip data is damaged: {error}"))
+    })?;
     let (read, written) = (decoder.total_in() - before.0, decoder.total_out() - before.1);
     *input = &input[read as usize..];
     match status {
         Status::StreamEnd => Ok((written as usize, Some(decoder.total_out()))),
-        _ if read == 0 && written == 0 => Err(Reason::Truncated.because("the gzip data is cut short")),
+        _ if read == 0 && written == 0 => {
+            Err(Reason::Truncated.because("the gzip data is cut short"))
+        }
         _ => Ok((written as usize, None)),
     }
 }

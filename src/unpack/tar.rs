@@ -23,12 +23,16 @@ struct Shared<'a> {
 impl Read for &Shared<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.stream.borrow_mut().read(buffer)?;
-        let in_headers = self.position.replace(self.position.get() + read as u64) >= self.entry_end.get();
-        let is_padding = || read as u64 <= TAR_BLOCK && buffer[..read].iter().all(|&byte| byte == 0);
+        let in_headers =
+            self.position.replace(self.position.get() + read as u64) >= self.entry_end.get();
+        let is_padding =
+            || read as u64 <= TAR_BLOCK && buffer[..read].iter().all(|&byte| byte == 0);
         if in_headers && !is_padding() {
             self.header_bytes.update(|bytes| bytes + read as u64);
             if self.header_bytes.get() > LARGEST_HEADERS {
-                return Err(io::Error::other(Reason::Limit.because("a member's headers exceed 1 MiB")));
+                return Err(io::Error::other(
+                    Reason::Limit.because("a member's headers exceed 1 MiB"),
+                ));
             }
         }
         Ok(read)
@@ -36,7 +40,12 @@ impl Read for &Shared<'_> {
 }
 
 impl Unpacker<'_> {
-    pub(super) fn untar<E>(&self, archive: &Archive, chunk: &mut Chunk, progress: Progress<E>) -> Result<u64, Halt<E>> {
+    pub(super) fn untar<E>(
+        &self,
+        archive: &Archive,
+        chunk: &mut Chunk,
+        progress: Progress<E>,
+    ) -> Result<u64, Halt<E>> {
         let gzip = is_gzip(archive.bytes);
         let shared = Shared {
             stream: RefCell::new(Stream::new(archive.bytes, gzip)),
@@ -48,7 +57,8 @@ impl Unpacker<'_> {
         let ended_inside = shared.position.get() < shared.entry_end.get()
             || !shared.position.get().is_multiple_of(TAR_BLOCK);
         // In gzip the CRC-32 vouches for the end. A plain tar has only its marker.
-        let unmarked = !gzip && shared.position.get() < shared.entry_end.get().saturating_add(TAR_BLOCK);
+        let unmarked =
+            !gzip && shared.position.get() < shared.entry_end.get().saturating_add(TAR_BLOCK);
         let cut_short = || Reason::Truncated.because("the tar data is cut short").into();
         match walked {
             Ok(_) if unmarked => Err(cut_short()),
@@ -56,13 +66,23 @@ impl Unpacker<'_> {
                 // Damaged gzip data first shows as a bad tar header. Name the real cause.
                 let drained = io::copy(&mut shared.stream.into_inner(), &mut io::sink());
                 let left = drained.map_err(fault_in)?;
-                Err(if left == 0 && ended_inside && shared.entry_end.get() > 0 { cut_short() } else { fault.into() })
+                Err(if left == 0 && ended_inside && shared.entry_end.get() > 0 {
+                    cut_short()
+                } else {
+                    fault.into()
+                })
             }
             walked => walked,
         }
     }
 
-    fn walk<E>(&self, archive: &Archive, shared: &Shared, chunk: &mut Chunk, progress: Progress<E>) -> Result<u64, Halt<E>> {
+    fn walk<E>(
+        &self,
+        archive: &Archive,
+        shared: &Shared,
+        chunk: &mut Chunk,
+        progress: Progress<E>,
+    ) -> Result<u64, Halt<E>> {
         let mut tar = tar::Archive::new(shared);
         // Reads on to the gzip CRC-32, and through any tar that follows the first.
         tar.set_ignore_zeros(true);
@@ -71,7 +91,11 @@ impl Unpacker<'_> {
             let mut entry = entry.map_err(fault_in)?;
             self.check_count(position + 1)?;
             let kind = entry.header().entry_type();
-            let stored = if kind.is_gnu_sparse() { entry.header().entry_size().map_err(fault_in)? } else { entry.size() };
+            let stored = if kind.is_gnu_sparse() {
+                entry.header().entry_size().map_err(fault_in)?
+            } else {
+                entry.size()
+            };
             let padded = stored.div_ceil(TAR_BLOCK).saturating_mul(TAR_BLOCK);
             shared.entry_end.set(shared.position.get().saturating_add(padded));
             shared.header_bytes.set(0);
@@ -98,7 +122,12 @@ impl Unpacker<'_> {
         Ok(ignored)
     }
 
-    fn read_entry(&self, entry: &mut tar::Entry<&Shared>, shared: &Shared, chunk: &mut Chunk) -> Result<Content, Fault> {
+    fn read_entry(
+        &self,
+        entry: &mut tar::Entry<&Shared>,
+        shared: &Shared,
+        chunk: &mut Chunk,
+    ) -> Result<Content, Fault> {
         shared.stream.borrow_mut().take_sums();
         let range = chunk.append(&mut *entry, self.member_size).map_err(fault_in)?;
         if (range.len() as u64) < entry.size() {

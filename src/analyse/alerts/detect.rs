@@ -19,7 +19,9 @@ use crate::spec::{Alert, Kind, SECOND, SILENT_STATION, Schema, Sleeping, Spec, k
 pub enum Detector<'a> {
     Rule(&'a Alert),
     /// Later hours are not overdue yet.
-    Silent { overdue: Option<i64> },
+    Silent {
+        overdue: Option<i64>,
+    },
     Sleeping(&'a Spec, &'a Sleeping),
 }
 
@@ -46,7 +48,12 @@ impl Detector<'_> {
             Self::Rule(alert) => item_table(&alert.item),
             Self::Silent { .. } => Report::TABLE.into(),
             Self::Sleeping(spec, rule) => {
-                let item = rule.traffic.inputs.first().and_then(|input| input.item.as_deref()).unwrap_or_default();
+                let item = rule
+                    .traffic
+                    .inputs
+                    .first()
+                    .and_then(|input| input.item.as_deref())
+                    .unwrap_or_default();
                 Rollup::of(spec, &source.state, item).table(Grain::Hour)
             }
         }
@@ -54,7 +61,12 @@ impl Detector<'_> {
 
     /// `station`, `object`, `ts` and `holds` for the samples in `range`, each subject's in order of time.
     /// It may leave out a subject at which the alert never holds, unless that is one of `watched`.
-    pub(super) fn samples(&self, source: &Source, range: &RangeInclusive<i64>, watched: Vec<Subject>) -> Result<Option<DataFrame>> {
+    pub(super) fn samples(
+        &self,
+        source: &Source,
+        range: &RangeInclusive<i64>,
+        watched: Vec<Subject>,
+    ) -> Result<Option<DataFrame>> {
         let times = IdSet::from(range.clone());
         match *self {
             Self::Rule(alert) => rule(alert, source, range, watched),
@@ -65,20 +77,46 @@ impl Detector<'_> {
 }
 
 /// Nearly every row is sound, so a first pass finds the few subjects for which the window must slide.
-fn rule(alert: &Alert, source: &Source, range: &RangeInclusive<i64>, mut subjects: Vec<Subject>) -> Result<Option<DataFrame>> {
+fn rule(
+    alert: &Alert,
+    source: &Source,
+    range: &RangeInclusive<i64>,
+    mut subjects: Vec<Subject>,
+) -> Result<Option<DataFrame>> {
     let (table, window) = (item_table(&alert.item), i64::from(alert.window) * SECOND);
-    let mut schema = source.state.tables.get(&table).map(|table| table.schema.clone()).unwrap_or_default();
+    let mut schema =
+        source.state.tables.get(&table).map(|table| table.schema.clone()).unwrap_or_default();
     let inputs = alert.condition.inputs.iter().map(|input| input.column.clone());
-    schema.widen(&Schema { columns: key_columns(false).into_iter().chain(inputs).collect(), ..Schema::default() });
-    let rows = source.during(&table, &schema.columns, &(range.start() - window + 1..=*range.end()).into())?;
-    let object = if alert.per_station { lit(None::<String>).alias("object") } else { col("object") };
-    let rows = rows.select([col("ts"), col("station"), object, alert.condition.expression.clone().is_true().alias("matches")])?;
-    subjects.extend(collect::<Subject>(rows.clone().filter(col("matches"))?.select_columns(&["station", "object"])?.distinct()?)?);
+    schema.widen(&Schema {
+        columns: key_columns(false).into_iter().chain(inputs).collect(),
+        ..Schema::default()
+    });
+    let rows = source.during(
+        &table,
+        &schema.columns,
+        &(range.start() - window + 1..=*range.end()).into(),
+    )?;
+    let object =
+        if alert.per_station { lit(None::<String>).alias("object") } else { col("object") };
+    let rows = rows.select([
+        col("ts"),
+        col("station"),
+        object,
+        alert.condition.expression.clone().is_true().alias("matches"),
+    ])?;
+    subjects.extend(collect::<Subject>(
+        rows.clone().filter(col("matches"))?.select_columns(&["station", "object"])?.distinct()?,
+    )?);
     if subjects.is_empty() {
         return Ok(None);
     }
-    let column = |value: fn(&Subject) -> Option<&str>| std::sync::Arc::new(StringArray::from_iter(subjects.iter().map(value))) as _;
-    let subjects = RecordBatch::try_from_iter([("station", column(|subject| Some(&subject.0))), ("object", column(|subject| subject.1.as_deref()))])?;
+    let column = |value: fn(&Subject) -> Option<&str>| {
+        std::sync::Arc::new(StringArray::from_iter(subjects.iter().map(value))) as _
+    };
+    let subjects = RecordBatch::try_from_iter([
+        ("station", column(|subject| Some(&subject.0))),
+        ("object", column(|subject| subject.1.as_deref())),
+    ])?;
     let query = format!(
         "select station, object, ts, sum(matches) over (
              partition by station, object order by cast(ts as bigint) range between {} preceding and current row
@@ -91,8 +129,13 @@ fn rule(alert: &Alert, source: &Source, range: &RangeInclusive<i64>, mut subject
         alert.count,
         if alert.per_station { "" } else { "and s.object = r.object" },
     );
-    let samples = source.sql(&query, [("rows", rows), ("subjects", source.session.read_batch(subjects)?)])?;
-    Ok(Some(samples.filter(col("ts").gt_eq(timestamp(*range.start())))?.sort_by(vec![col("station"), col("object"), col("ts")])?))
+    let samples =
+        source.sql(&query, [("rows", rows), ("subjects", source.session.read_batch(subjects)?)])?;
+    Ok(Some(samples.filter(col("ts").gt_eq(timestamp(*range.start())))?.sort_by(vec![
+        col("station"),
+        col("object"),
+        col("ts"),
+    ])?))
 }
 
 /// An hour in which no station was heard says that the feed failed, and not that they all did.
@@ -108,22 +151,45 @@ fn silent(overdue: Option<i64>, source: &Source, times: &IdSet) -> Result<DataFr
 }
 
 /// An hour whose usual traffic is too low to judge gives no sample, so an episode lasts through the night.
-fn sleeping(spec: &Spec, rule: &Sleeping, source: &Source, times: &IdSet) -> Result<Option<DataFrame>> {
+fn sleeping(
+    spec: &Spec,
+    rule: &Sleeping,
+    source: &Source,
+    times: &IdSet,
+) -> Result<Option<DataFrame>> {
     /// Less of an hour says too little.
     const LEAST_SECONDS: u32 = 1800;
     let zone = spec.zone();
-    let earlier = times::whole_hours(&times::on_other_days(times, -i64::from(rule.days)..=-1, zone), zone);
-    let Some(item) = rule.traffic.inputs.first().and_then(|input| input.item.as_deref()) else { return Ok(None) };
-    let period = spec.formula(&format!(r#""{item}".period"#), crate::spec::Gives::Number).map_err(crate::error::Error::Failed)?;
-    let formulas: Vec<_> = [("traffic", &rule.traffic), ("seconds", &period)].into_iter().chain(rule.available.iter().map(|formula| ("available", formula))).collect();
-    let items = formulas.iter().flat_map(|(_, formula)| &formula.inputs).filter_map(|input| input.item.as_deref());
-    let stale: BTreeMap<_, _> = items.map(|item| (Rollup::of(spec, &source.state, item).table(Grain::Hour), IdSet::default())).collect();
+    let earlier =
+        times::whole_hours(&times::on_other_days(times, -i64::from(rule.days)..=-1, zone), zone);
+    let Some(item) = rule.traffic.inputs.first().and_then(|input| input.item.as_deref()) else {
+        return Ok(None);
+    };
+    let period = spec
+        .formula(&format!(r#""{item}".period"#), crate::spec::Gives::Number)
+        .map_err(crate::error::Error::Failed)?;
+    let formulas: Vec<_> = [("traffic", &rule.traffic), ("seconds", &period)]
+        .into_iter()
+        .chain(rule.available.iter().map(|formula| ("available", formula)))
+        .collect();
+    let items = formulas
+        .iter()
+        .flat_map(|(_, formula)| &formula.inputs)
+        .filter_map(|input| input.item.as_deref());
+    let stale: BTreeMap<_, _> = items
+        .map(|item| (Rollup::of(spec, &source.state, item).table(Grain::Hour), IdSet::default()))
+        .collect();
     let scope = Scope::new(spec, "object")?;
     let hours = |times| -> Result<DataFrame> {
-        let measure = Measure { spec, source, times, every: Every::Hour, scope: &scope, stale: &stale };
-        let rows = measure.of(formulas.iter().map(|&(name, formula)| (name.into(), formula)).collect())?;
-        let rows = if rule.available.is_some() { rows } else { rows.with_column("available", lit(true))? };
-        Ok(rows.filter(ident("seconds").gt_eq(lit(LEAST_SECONDS)).and(ident("traffic").is_not_null()))?)
+        let measure =
+            Measure { spec, source, times, every: Every::Hour, scope: &scope, stale: &stale };
+        let rows =
+            measure.of(formulas.iter().map(|&(name, formula)| (name.into(), formula)).collect())?;
+        let rows =
+            if rule.available.is_some() { rows } else { rows.with_column("available", lit(true))? };
+        Ok(rows.filter(
+            ident("seconds").gt_eq(lit(LEAST_SECONDS)).and(ident("traffic").is_not_null()),
+        )?)
     };
     let on_the_clock = move |time| zone.local(time).naive_local().and_utc().timestamp_micros();
     source.session.register_udf(times::function("clock", Kind::Long, on_the_clock));

@@ -63,10 +63,16 @@ impl Backlog {
     }
 
     /// Adds what has changed since the cursor, and all the work of a follower that is new or redefined.
-    pub fn take_changes(&mut self, spec: &Spec, source: &Source, followers: &[Follower]) -> Result<()> {
+    pub fn take_changes(
+        &mut self,
+        spec: &Spec,
+        source: &Source,
+        followers: &[Follower],
+    ) -> Result<()> {
         let changes = self.changes(source)?;
         let found = side_by_side(cores(), followers.iter().collect(), |follower| {
-            let (definition, mut hours) = (follower.definition(spec, &source.state), changed_hours(&changes, follower));
+            let (definition, mut hours) =
+                (follower.definition(spec, &source.state), changed_hours(&changes, follower));
             if self.tasks.get(&follower.name()).is_none_or(|task| task.definition != definition) {
                 hours = hours.union(&follower.extent(source)?);
             }
@@ -86,14 +92,23 @@ impl Backlog {
         if steps.is_empty() {
             return Ok(Vec::new());
         }
-        let changes = source.rows(&Filter::Numbers("step", &steps), |change: &ChangeRow| steps.contains(change.step as i64))?;
-        let by_item = changes.into_iter().map(|change| (change.item, times::hour(change.ts))).into_group_map();
+        let changes = source.rows(&Filter::Numbers("step", &steps), |change: &ChangeRow| {
+            steps.contains(change.step as i64)
+        })?;
+        let by_item = changes
+            .into_iter()
+            .map(|change| (change.item, times::hour(change.ts)))
+            .into_group_map();
         Ok(by_item.into_iter().map(|(item, hours)| (item, hours.into_iter().collect())).collect())
     }
 }
 
 fn changed_hours(changes: &[(String, IdSet)], follower: &Follower) -> IdSet {
-    changes.iter().filter(|(item, _)| follower.follows(item)).flat_map(|(_, hours)| hours.ranges()).collect()
+    changes
+        .iter()
+        .filter(|(item, _)| follower.follows(item))
+        .flat_map(|(_, hours)| hours.ranges())
+        .collect()
 }
 
 /// By roll-up table, the times at which a reader must use the item's own rows instead.
@@ -101,10 +116,20 @@ pub fn stale(spec: &Spec, source: &Source) -> Result<BTreeMap<String, IdSet>> {
     let (backlog, followers) = (Backlog::read(&source.state)?, Follower::all(spec, &source.state));
     let changes = backlog.changes(source)?;
     let behind = |follower: &Follower| {
-        let task = backlog.tasks.get(&follower.name()).filter(|task| task.definition == follower.definition(spec, &source.state));
+        let task = backlog
+            .tasks
+            .get(&follower.name())
+            .filter(|task| task.definition == follower.definition(spec, &source.state));
         let behind = task.map(|task| task.pending.union(&changed_hours(&changes, follower)));
         let unexpired = follower.unexpired(source);
-        (follower.name(), behind.map_or(unexpired.clone(), |behind| behind.intersection(&unexpired)))
+        (
+            follower.name(),
+            behind.map_or(unexpired.clone(), |behind| behind.intersection(&unexpired)),
+        )
     };
-    Ok(followers.iter().filter(|follower| matches!(follower, Follower::Rollup(..))).map(behind).collect())
+    Ok(followers
+        .iter()
+        .filter(|follower| matches!(follower, Follower::Rollup(..)))
+        .map(behind)
+        .collect())
 }

@@ -26,11 +26,19 @@ pub fn catch_up(spec: &Spec, lake: &Lake, receivers: &mut [Receiver], now: i64) 
     // Later changes are left to their own writer, or a long `reprocess` would keep this one going.
     let mut takes_changes = true;
     loop {
-        let stepped = lake.transact(|draft| Step { spec, listings: &listings, draft }.take(takes_changes))?;
+        let stepped =
+            lake.transact(|draft| Step { spec, listings: &listings, draft }.take(takes_changes))?;
         takes_changes = false;
         if !receivers.is_empty() && (stepped.changed_alerts || stepped.is_last) {
-            let source = Source::new(lake, Arc::new(lake.head()?), listings.clone(), session(lake.options.memory, 1)?)?;
-            receivers.iter_mut().try_for_each(|receiver| receiver.announce(&source, &lake.storage, now))?;
+            let source = Source::new(
+                lake,
+                Arc::new(lake.head()?),
+                listings.clone(),
+                session(lake.options.memory, 1)?,
+            )?;
+            receivers
+                .iter_mut()
+                .try_for_each(|receiver| receiver.announce(&source, &lake.storage, now))?;
         }
         if stepped.is_last {
             return Ok(());
@@ -57,23 +65,41 @@ enum Work {
 impl Step<'_, '_> {
     /// Works off a bounded part of the first stage that has anything pending.
     fn take(mut self, takes_changes: bool) -> Result<Stepped> {
-        let (spec, lake, state) = (self.spec, self.draft.lake, Arc::new(self.draft.before().clone()));
+        let (spec, lake, state) =
+            (self.spec, self.draft.lake, Arc::new(self.draft.before().clone()));
         if state.owner.is_none() {
             return Ok(Stepped { changed_alerts: false, is_last: true });
         }
         state.check_fit(spec)?;
         let (threads, listings) = (lake.options.threads(), self.listings);
-        let new_source = || Source::new(lake, state.clone(), listings.clone(), session(lake.options.memory / threads, 1)?);
+        let new_source = || {
+            Source::new(
+                lake,
+                state.clone(),
+                listings.clone(),
+                session(lake.options.memory / threads, 1)?,
+            )
+        };
         let (source, followers) = (new_source()?, Follower::all(spec, &state));
         let mut backlog = Backlog::read(&state)?;
         let mut revision = self.withdraw_dropped(&source, &backlog.drop_all_but(&followers))?;
         if takes_changes {
             backlog.take_changes(spec, &source, &followers)?;
         }
-        let stage = followers.iter().filter(|follower| !backlog.pending(follower).is_empty()).map(Follower::stage).min();
-        let mut due: Vec<_> = followers.iter().filter(|follower| Some(follower.stage()) == stage && !backlog.pending(follower).is_empty()).collect();
+        let stage = followers
+            .iter()
+            .filter(|follower| !backlog.pending(follower).is_empty())
+            .map(Follower::stage)
+            .min();
+        let mut due: Vec<_> = followers
+            .iter()
+            .filter(|follower| {
+                Some(follower.stage()) == stage && !backlog.pending(follower).is_empty()
+            })
+            .collect();
         // A step edits a table once, so one whose types change has this step for that alone.
-        let retyped: Vec<_> = due.extract_if(.., |follower| rollups::has_other_types(follower, &state)).collect();
+        let retyped: Vec<_> =
+            due.extract_if(.., |follower| rollups::has_other_types(follower, &state)).collect();
         rollups::retype(&retyped, self.draft)?;
         for follower in &due {
             self.do_in_place(follower, &source, &mut backlog)?;
@@ -85,7 +111,9 @@ impl Step<'_, '_> {
             let done = follower.window(&source, pending, most_rows)?;
             let live = done.intersection(&follower.unexpired(&source));
             let work = match (follower, follower.detector(spec, backlog.overdue)) {
-                (Follower::Rollup(rollup, grain), _) => Work::Rows(rollups::compute(rollup, *grain, &source, lake, live)?),
+                (Follower::Rollup(rollup, grain), _) => {
+                    Work::Rows(rollups::compute(rollup, *grain, &source, lake, live)?)
+                }
                 (_, Some(detector)) => Work::Episodes(Revision::of(&detector, &source, &live)?),
                 _ => return Ok(None),
             };
@@ -104,30 +132,56 @@ impl Step<'_, '_> {
         revision.apply(&source, self.draft)?;
         self.draft.declare(Completeness::TABLE, &Completeness::schema());
         backlog.write(&mut self.draft.state)?;
-        Ok(Stepped { changed_alerts, is_last: followers.iter().all(|follower| backlog.pending(follower).is_empty()) })
+        Ok(Stepped {
+            changed_alerts,
+            is_last: followers.iter().all(|follower| backlog.pending(follower).is_empty()),
+        })
     }
 
     /// What is small enough to need no thread of its own.
-    fn do_in_place(&mut self, follower: &Follower, source: &Source, backlog: &mut Backlog) -> Result<()> {
+    fn do_in_place(
+        &mut self,
+        follower: &Follower,
+        source: &Source,
+        backlog: &mut Backlog,
+    ) -> Result<()> {
         match follower {
             Follower::Inventory => {
                 inventory::store(self.spec, self.draft)?;
                 *backlog.pending_mut(follower) = IdSet::default();
             }
             Follower::Reporting => {
-                let (mut pending, most_rows) = (backlog.pending(follower).clone(), self.draft.lake.options.memory >> 12);
-                let changed = reporting::update(source, self.draft, self.spec.analysis.stations.as_ref(), &mut backlog.reporting, &mut pending, most_rows)?;
+                let (mut pending, most_rows) =
+                    (backlog.pending(follower).clone(), self.draft.lake.options.memory >> 12);
+                let changed = reporting::update(
+                    source,
+                    self.draft,
+                    self.spec.analysis.stations.as_ref(),
+                    &mut backlog.reporting,
+                    &mut pending,
+                    most_rows,
+                )?;
                 *backlog.pending_mut(follower) = pending;
                 backlog.add(&Follower::Silent, &changed);
             }
             Follower::Silent => {
-                let watermark = backlog.reporting.newest.map(|newest| Completeness::watermark(source, newest)).transpose()?.flatten();
-                let overdue = watermark.map(|hour| hour.saturating_sub(self.spec.settings.alerts.lateness.micros()));
+                let watermark = backlog
+                    .reporting
+                    .newest
+                    .map(|newest| Completeness::watermark(source, newest))
+                    .transpose()?
+                    .flatten();
+                let overdue = watermark
+                    .map(|hour| hour.saturating_sub(self.spec.settings.alerts.lateness.micros()));
                 let before = std::mem::replace(&mut backlog.overdue, overdue);
-                let between = before.min(overdue).map_or(i64::MIN, |first| first + 1)..=before.max(overdue).map_or(i64::MIN, |last| last + HOUR - 1);
+                let between = before.min(overdue).map_or(i64::MIN, |first| first + 1)
+                    ..=before.max(overdue).map_or(i64::MIN, |last| last + HOUR - 1);
                 if before != overdue {
                     let reported = source.extent(&Detector::Silent { overdue }.table(source))?;
-                    backlog.add(follower, &times::whole_hours(&reported.intersection(&between.into()), source.zone()));
+                    backlog.add(
+                        follower,
+                        &times::whole_hours(&reported.intersection(&between.into()), source.zone()),
+                    );
                 }
             }
             _ => {}
@@ -137,8 +191,13 @@ impl Step<'_, '_> {
 
     /// Nothing would ever end the open episodes of an alert that the spec has dropped.
     fn withdraw_dropped(&self, source: &Source, dropped: &[String]) -> Result<Revision> {
-        let alerts: Vec<_> = dropped.iter().filter_map(|name| name.strip_prefix(follower::ALERT)).collect();
-        let removed = if alerts.is_empty() { Vec::new() } else { Episode::since(source, i64::MAX, |episode| alerts.contains(&episode.alert.as_str()))? };
+        let alerts: Vec<_> =
+            dropped.iter().filter_map(|name| name.strip_prefix(follower::ALERT)).collect();
+        let removed = if alerts.is_empty() {
+            Vec::new()
+        } else {
+            Episode::since(source, i64::MAX, |episode| alerts.contains(&episode.alert.as_str()))?
+        };
         Ok(Revision { removed, added: Vec::new() })
     }
 }

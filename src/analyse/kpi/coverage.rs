@@ -14,10 +14,14 @@ use crate::spec::{Formula, HOUR, Kind};
 pub fn of(measure: &Measure, formula: &Formula) -> Result<DataFrame> {
     let Measure { spec, source, scope, .. } = *measure;
     let (zone, times) = (spec.zone(), times::whole_hours(measure.times, spec.zone()));
-    let mut reports = source.sql("select ts, station, seconds from reports where expected or seconds > 0", [("reports", Report::during(source, &times)?)])?;
+    let mut reports = source.sql(
+        "select ts, station, seconds from reports where expected or seconds > 0",
+        [("reports", Report::during(source, &times)?)],
+    )?;
     if scope.tells_objects_apart(spec) {
         let query = "select r.*, o.object from objects o join reports r on o.station = r.station";
-        reports = source.sql(query, [("reports", reports), ("objects", objects(measure, formula)?)])?;
+        reports =
+            source.sql(query, [("reports", reports), ("objects", objects(measure, formula)?)])?;
     }
     let every = if measure.every == Every::Quarter { Every::Hour } else { measure.every };
     measure.register_period("slot", every);
@@ -44,9 +48,16 @@ fn objects(measure: &Measure, formula: &Formula) -> Result<DataFrame> {
     let item = formula.inputs.first().and_then(|input| input.item.as_deref()).unwrap_or_default();
     let (times, scope) = (times::whole_days(measure.times, spec.zone()), Scope::default());
     let by_day = Measure { times: &times, every: Every::Day, scope: &scope, ..*measure };
-    let mut objects = by_day.rows(&Rollup::of(spec, &source.state, item).only(&[]))?.select_columns(&["station", "object"])?;
+    let mut objects = by_day
+        .rows(&Rollup::of(spec, &source.state, item).only(&[]))?
+        .select_columns(&["station", "object"])?;
     if let Some(listed) = &spec.analysis.objects {
-        objects = objects.union(source.session.read_batch(inventory::batch("objects", listed)?)?.select_columns(&["station", "object"])?)?;
+        objects = objects.union(
+            source
+                .session
+                .read_batch(inventory::batch("objects", listed)?)?
+                .select_columns(&["station", "object"])?,
+        )?;
     }
     Ok(objects.distinct()?)
 }

@@ -29,7 +29,13 @@ impl std::str::FromStr for Every {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let choices = [("15m", Self::Quarter), ("hour", Self::Hour), ("day", Self::Day), ("busy_hour", Self::BusyHour), ("all", Self::All)];
+        let choices = [
+            ("15m", Self::Quarter),
+            ("hour", Self::Hour),
+            ("day", Self::Day),
+            ("busy_hour", Self::BusyHour),
+            ("all", Self::All),
+        ];
         let found = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text));
         found.map(|choice| choice.1).ok_or_else(|| suggest(text, choices.map(|choice| choice.0)))
     }

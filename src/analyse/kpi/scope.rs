@@ -32,7 +32,12 @@ impl Scope {
             "network" => Vec::new(),
             "object" => vec!["station".into(), "object".into()],
             name if names(spec).contains(&name) => vec![column(name)],
-            _ => return Err(Error::Usage(format!("cannot group by `{by}`; {}", suggest(by, ["network"].into_iter().chain(names(spec)))))),
+            _ => {
+                return Err(Error::Usage(format!(
+                    "cannot group by `{by}`; {}",
+                    suggest(by, ["network"].into_iter().chain(names(spec)))
+                )));
+            }
         };
         Ok(Self { keys, conditions: Vec::new() })
     }
@@ -41,7 +46,8 @@ impl Scope {
     pub fn narrowed(mut self, spec: &Spec, sql: Option<&str>) -> Result<Self> {
         let Some(sql) = sql else { return Ok(self) };
         let columns: Vec<_> = names(spec).map(|name| Column::new(name, Kind::String)).collect();
-        let condition = Formula::condition(sql, &columns).map_err(|message| Error::Usage(format!("--where: {message}")))?;
+        let condition = Formula::condition(sql, &columns)
+            .map_err(|message| Error::Usage(format!("--where: {message}")))?;
         let rename = |part| match part {
             Expr::Column(found) => Ok(Transformed::yes(ident(column(&found.name)))),
             other => Ok(Transformed::no(other)),
@@ -53,7 +59,10 @@ impl Scope {
     /// To the objects whose station, object or attribute `name` is `value`.
     pub fn having(mut self, spec: &Spec, name: &str, value: &str) -> Result<Self> {
         if !names(spec).contains(&name) {
-            return Err(Error::Usage(format!("there is no attribute `{name}`; {}", suggest(name, names(spec)))));
+            return Err(Error::Usage(format!(
+                "there is no attribute `{name}`; {}",
+                suggest(name, names(spec))
+            )));
         }
         self.conditions.push(ident(column(name)).eq(lit(value)));
         Ok(self)
@@ -64,7 +73,8 @@ impl Scope {
     }
 
     fn columns(&self) -> BTreeSet<&str> {
-        let in_conditions = self.conditions.iter().flat_map(Expr::column_refs).map(|column| column.name.as_str());
+        let in_conditions =
+            self.conditions.iter().flat_map(Expr::column_refs).map(|column| column.name.as_str());
         in_conditions.chain(self.keys()).collect()
     }
 
@@ -74,14 +84,27 @@ impl Scope {
     }
 
     pub(super) fn tells_objects_apart(&self, spec: &Spec) -> bool {
-        let of_objects = spec.analysis.objects.iter().flat_map(|objects| &objects.attributes).map(|name| column(name));
+        let of_objects = spec
+            .analysis
+            .objects
+            .iter()
+            .flat_map(|objects| &objects.attributes)
+            .map(|name| column(name));
         of_objects.chain(["object".into()]).any(|column| self.columns().contains(column.as_str()))
     }
 
     /// The `rows` that it covers, with the attributes that they had at their `ts`.
-    pub(super) fn apply(&self, spec: &Spec, source: &Source, mut rows: DataFrame) -> Result<DataFrame> {
+    pub(super) fn apply(
+        &self,
+        spec: &Spec,
+        source: &Source,
+        mut rows: DataFrame,
+    ) -> Result<DataFrame> {
         for (table, listed) in inventory::tables(spec) {
-            let used = listed.iter().flat_map(|listed| &listed.attributes).filter(|name| self.columns().contains(column(name).as_str()));
+            let used = listed
+                .iter()
+                .flat_map(|listed| &listed.attributes)
+                .filter(|name| self.columns().contains(column(name).as_str()));
             let used = used.map(|name| format!(r#", l."{name}" as "@{name}""#)).join("");
             let Some(listed) = listed.filter(|_| !used.is_empty()) else { continue };
             let same_object = if table == "objects" { "and l.object = r.object" } else { "" };
@@ -89,8 +112,17 @@ impl Scope {
                 r#"select r.*{used} from listed l right join rows r on l.station = r.station {same_object}
                    and (l."from" is null or l."from" <= r.ts) and (l."to" is null or r.ts <= l."to")"#
             );
-            rows = source.sql(&query, [("rows", rows), ("listed", source.session.read_batch(inventory::batch(table, listed)?)?)])?;
+            rows = source.sql(
+                &query,
+                [
+                    ("rows", rows),
+                    ("listed", source.session.read_batch(inventory::batch(table, listed)?)?),
+                ],
+            )?;
         }
-        Ok(self.conditions.iter().try_fold(rows, |rows, condition| rows.filter(condition.clone()))?)
+        Ok(self
+            .conditions
+            .iter()
+            .try_fold(rows, |rows, condition| rows.filter(condition.clone()))?)
     }
 }

@@ -43,27 +43,63 @@ impl Rollup {
     /// Of every number in the item that is not a key.
     pub fn of(spec: &Spec, state: &State, item: &str) -> Self {
         let declared = spec.item(item).ok();
-        let mut schema = state.tables.get(&item_table(item)).map(|table| table.schema.clone()).unwrap_or_default();
-        schema.widen(&declared.map_or(Schema { columns: key_columns(true), ..Schema::default() }, |item| spec.schema(item)));
+        let mut schema = state
+            .tables
+            .get(&item_table(item))
+            .map(|table| table.schema.clone())
+            .unwrap_or_default();
+        schema.widen(
+            &declared.map_or(Schema { columns: key_columns(true), ..Schema::default() }, |item| {
+                spec.schema(item)
+            }),
+        );
         let counter = |column: &Column| {
-            let field = declared.and_then(|item| item.fields.iter().find(|field| field.name == column.name));
-            let is_number = column.is_counter() || column.name == "suspect" && column.kind != Kind::String;
-            let (over_time, over_objects) = field.map(|field| (field.over_time.clone(), field.over_objects.clone())).unwrap_or_default();
-            (is_number && field.is_none_or(|field| !field.key)).then(|| Counter { column: Column { kind: Kind::Double, ..column.clone() }, over_time, over_objects })
+            let field = declared
+                .and_then(|item| item.fields.iter().find(|field| field.name == column.name));
+            let is_number =
+                column.is_counter() || column.name == "suspect" && column.kind != Kind::String;
+            let (over_time, over_objects) = field
+                .map(|field| (field.over_time.clone(), field.over_objects.clone()))
+                .unwrap_or_default();
+            (is_number && field.is_none_or(|field| !field.key)).then(|| Counter {
+                column: Column { kind: Kind::Double, ..column.clone() },
+                over_time,
+                over_objects,
+            })
         };
         let repeats = spec.is_named() || declared.is_some_and(|item| item.shape == Shape::List);
-        Self { item: item.into(), counters: schema.columns.iter().filter_map(counter).collect(), stored: schema.columns, repeats }
+        Self {
+            item: item.into(),
+            counters: schema.columns.iter().filter_map(counter).collect(),
+            stored: schema.columns,
+            repeats,
+        }
     }
 
     /// Of `columns` and their weights alone. One that no file has had is NULL.
     pub fn only(mut self, columns: &[&Column]) -> Self {
-        for &column in columns.iter().filter(|column| !self.stored.iter().any(|stored| stored.name == column.name)).collect_vec() {
+        for &column in columns
+            .iter()
+            .filter(|column| !self.stored.iter().any(|stored| stored.name == column.name))
+            .collect_vec()
+        {
             self.stored.push(column.clone());
-            self.counters.push(Counter { column: column.clone(), over_time: RollUp::Sum, over_objects: RollUp::Sum });
+            self.counters.push(Counter {
+                column: column.clone(),
+                over_time: RollUp::Sum,
+                over_objects: RollUp::Sum,
+            });
         }
-        let mut needed: BTreeSet<String> = columns.iter().map(|column| column.name.clone()).collect();
+        let mut needed: BTreeSet<String> =
+            columns.iter().map(|column| column.name.clone()).collect();
         // A weight may have a weight of its own.
-        while let Some(weight) = self.counters.iter().filter(|counter| needed.contains(counter.name())).flat_map(Counter::weights).find(|weight| !needed.contains(*weight)) {
+        while let Some(weight) = self
+            .counters
+            .iter()
+            .filter(|counter| needed.contains(counter.name()))
+            .flat_map(Counter::weights)
+            .find(|weight| !needed.contains(*weight))
+        {
             needed.insert(weight.into());
         }
         self.counters.retain(|counter| needed.contains(counter.name()));
@@ -72,8 +108,19 @@ impl Rollup {
 
     /// Changes when stored rows must be computed again. A new field that is summed needs no such thing.
     pub fn definition(&self) -> String {
-        let special = self.counters.iter().filter(|counter| counter.column.array || (&counter.over_time, &counter.over_objects) != (&RollUp::Sum, &RollUp::Sum));
-        let rules = special.map(|counter| format!("{} {} {:?} {:?}", counter.name(), counter.column.type_name(), counter.over_time, counter.over_objects));
+        let special = self.counters.iter().filter(|counter| {
+            counter.column.array
+                || (&counter.over_time, &counter.over_objects) != (&RollUp::Sum, &RollUp::Sum)
+        });
+        let rules = special.map(|counter| {
+            format!(
+                "{} {} {:?} {:?}",
+                counter.name(),
+                counter.column.type_name(),
+                counter.over_time,
+                counter.over_objects
+            )
+        });
         format!("{} {}", self.repeats, rules.format(", "))
     }
 
@@ -88,7 +135,11 @@ impl Rollup {
         columns[2].comment = Some("The seconds that its samples cover".into());
         columns.extend(self.counters.iter().map(|counter| counter.column.clone()));
         columns.extend(self.counters.iter().flat_map(Counter::helpers));
-        Schema { description: Some(format!("{}, rolled up over time", self.item)), source: None, columns }
+        Schema {
+            description: Some(format!("{}, rolled up over time", self.item)),
+            source: None,
+            columns,
+        }
     }
 
     pub fn stored_rows(&self, source: &Source, grain: Grain, times: &IdSet) -> Result<DataFrame> {
@@ -97,7 +148,8 @@ impl Rollup {
 
     /// The item's own rows, one for each object and time, in the shape of a roll-up.
     pub fn samples(&self, source: &Source, times: &IdSet) -> Result<DataFrame> {
-        let rows = self.lift(source, source.during(&item_table(&self.item), &self.stored, times)?)?;
+        let rows =
+            self.lift(source, source.during(&item_table(&self.item), &self.stored, times)?)?;
         if !self.repeats {
             return Ok(rows);
         }
@@ -107,43 +159,93 @@ impl Rollup {
     fn lift(&self, source: &Source, rows: DataFrame) -> Result<DataFrame> {
         let values = self.counters.iter().map(|counter| {
             let name = counter.name();
-            format!(r#", cast("{name}" as double{}) as "{name}""#, if counter.column.array { "[]" } else { "" })
+            format!(
+                r#", cast("{name}" as double{}) as "{name}""#,
+                if counter.column.array { "[]" } else { "" }
+            )
         });
         let helpers = self.counters.iter().flat_map(|counter| {
             let name = counter.name();
-            let weight = counter.time_weight().map(|weight| format!(r#"case when "{name}" is not null then cast("{weight}" as double) end"#));
-            let weight = weight.map(|weight| if counter.column.array { format!("make_array({weight})") } else { weight });
-            let at = counter.keeps_time().then(|| format!(r#", case when "{name}" is not null then ts end as "_{name}_at""#));
+            let weight = counter.time_weight().map(|weight| {
+                format!(r#"case when "{name}" is not null then cast("{weight}" as double) end"#)
+            });
+            let weight = weight.map(|weight| {
+                if counter.column.array { format!("make_array({weight})") } else { weight }
+            });
+            let at = counter.keeps_time().then(|| {
+                format!(r#", case when "{name}" is not null then ts end as "_{name}_at""#)
+            });
             weight.map(|weight| format!(r#", {weight} as "_{name}_weight""#)).into_iter().chain(at)
         });
-        source.sql(&format!("select ts, cast(period as bigint) as period, station, object{} from rows", values.chain(helpers).join("")), [("rows", rows)])
+        source.sql(
+            &format!(
+                "select ts, cast(period as bigint) as period, station, object{} from rows",
+                values.chain(helpers).join("")
+            ),
+            [("rows", rows)],
+        )
     }
 
     /// Merges each object's rows that have the same `bucket(ts)`, and the same values in the columns `more`.
     pub fn over_time(&self, source: &Source, rows: DataFrame, more: &[&str]) -> Result<DataFrame> {
         bins::register(&source.session);
-        let values = self.counters.iter().map(|counter| counter.merged(&counter.over_time, &format!(r#""_{}_weight""#, counter.name())));
+        let values = self.counters.iter().map(|counter| {
+            counter.merged(&counter.over_time, &format!(r#""_{}_weight""#, counter.name()))
+        });
         let helpers = self.counters.iter().flat_map(|counter| {
             let name = counter.name();
-            let total = if counter.column.array { format!(r#"bins_weight("{name}", "_{name}_weight")"#) } else { format!(r#"sum("_{name}_weight")"#) };
-            let at = counter.keeps_time().then(|| format!(r#", max("_{name}_at") as "_{name}_at""#));
-            counter.time_weight().map(|_| format!(r#", {total} as "_{name}_weight""#)).into_iter().chain(at)
+            let total = if counter.column.array {
+                format!(r#"bins_weight("{name}", "_{name}_weight")"#)
+            } else {
+                format!(r#"sum("_{name}_weight")"#)
+            };
+            let at =
+                counter.keeps_time().then(|| format!(r#", max("_{name}_at") as "_{name}_at""#));
+            counter
+                .time_weight()
+                .map(|_| format!(r#", {total} as "_{name}_weight""#))
+                .into_iter()
+                .chain(at)
         });
-        let (columns, more) = (values.chain(helpers).join(""), more.iter().map(|name| format!(r#", "{name}""#)).join(""));
-        let query = format!("select bucket(ts) as ts, sum(period) as period, station, object{columns}{more} from rows group by bucket(ts), station, object{more}");
+        let (columns, more) = (
+            values.chain(helpers).join(""),
+            more.iter().map(|name| format!(r#", "{name}""#)).join(""),
+        );
+        let query = format!(
+            "select bucket(ts) as ts, sum(period) as period, station, object{columns}{more} from rows group by bucket(ts), station, object{more}"
+        );
         source.sql(&query, [("rows", rows)])
     }
 
     /// Merges the rows that have the same `keys`, which include `ts`.
-    pub fn over_objects(&self, source: &Source, rows: DataFrame, keys: &[&str]) -> Result<DataFrame> {
+    pub fn over_objects(
+        &self,
+        source: &Source,
+        rows: DataFrame,
+        keys: &[&str],
+    ) -> Result<DataFrame> {
         bins::register(&source.session);
         let values = self.counters.iter().map(|counter| {
-            let weight = if let RollUp::AvgBy(weight) = &counter.over_objects { format!(r#""{weight}""#) } else { "1.0".into() };
-            let weight = if counter.column.array { format!("make_array({weight})") } else { format!(r#"case when "{}" is not null then {weight} end"#, counter.name()) };
+            let weight = if let RollUp::AvgBy(weight) = &counter.over_objects {
+                format!(r#""{weight}""#)
+            } else {
+                "1.0".into()
+            };
+            let weight = if counter.column.array {
+                format!("make_array({weight})")
+            } else {
+                format!(r#"case when "{}" is not null then {weight} end"#, counter.name())
+            };
             counter.merged(&counter.over_objects, &weight)
         });
         let keys = keys.iter().map(|key| format!(r#""{key}""#)).join(", ");
-        source.sql(&format!("select {keys}, avg(period) as period{} from rows group by {keys}", values.format("")), [("rows", rows)])
+        source.sql(
+            &format!(
+                "select {keys}, avg(period) as period{} from rows group by {keys}",
+                values.format("")
+            ),
+            [("rows", rows)],
+        )
     }
 }
 
@@ -153,7 +255,9 @@ impl Counter {
     }
 
     fn weights(&self) -> impl Iterator<Item = &str> {
-        [&self.over_time, &self.over_objects].into_iter().filter_map(|rule| if let RollUp::AvgBy(weight) = rule { Some(weight.as_str()) } else { None })
+        [&self.over_time, &self.over_objects].into_iter().filter_map(|rule| {
+            if let RollUp::AvgBy(weight) = rule { Some(weight.as_str()) } else { None }
+        })
     }
 
     /// The column that weighs a sample in an average over time.
@@ -171,9 +275,20 @@ impl Counter {
 
     fn helpers(&self) -> impl Iterator<Item = Column> {
         let name = self.name();
-        let weight = Column::described(&format!("_{name}_weight"), Kind::Double, &format!("The weight behind the average {name}"));
-        let at = Column::described(&format!("_{name}_at"), Kind::Timestamp, &format!("The time of the last {name}"));
-        self.time_weight().map(|_| Column { array: self.column.array, ..weight }).into_iter().chain(self.keeps_time().then_some(at))
+        let weight = Column::described(
+            &format!("_{name}_weight"),
+            Kind::Double,
+            &format!("The weight behind the average {name}"),
+        );
+        let at = Column::described(
+            &format!("_{name}_at"),
+            Kind::Timestamp,
+            &format!("The time of the last {name}"),
+        );
+        self.time_weight()
+            .map(|_| Column { array: self.column.array, ..weight })
+            .into_iter()
+            .chain(self.keeps_time().then_some(at))
     }
 
     /// The aggregate for `rule`, as one more column of a query. `weight` is NULL where the value is.
@@ -182,12 +297,16 @@ impl Counter {
         let mean = |value: &str| format!("sum({value} * {weight}) / nullif(sum({weight}), 0)");
         let aggregate = match (rule, self.column.array) {
             // The value breaks ties, so that the order of rows does not.
-            (RollUp::Last, _) => format!(r#"last_value({value} order by "_{name}_at", {value}) filter (where {value} is not null)"#),
+            (RollUp::Last, _) => format!(
+                r#"last_value({value} order by "_{name}_at", {value}) filter (where {value} is not null)"#
+            ),
             (RollUp::Sum, false) => format!("sum({value})"),
             (RollUp::Min, false) => format!("min({value})"),
             (RollUp::Max, false) => format!("max({value})"),
             (RollUp::Avg | RollUp::AvgBy(_), false) => mean(&value),
-            (RollUp::AvgDb, false) => format!("10 * log10({})", mean(&format!("power(10.0, {value} / 10)"))),
+            (RollUp::AvgDb, false) => {
+                format!("10 * log10({})", mean(&format!("power(10.0, {value} / 10)")))
+            }
             (RollUp::Sum, true) => format!("bins_sum({value}, make_array(1.0))"),
             (RollUp::Min, true) => format!("bins_min({value}, make_array(1.0))"),
             (RollUp::Max, true) => format!("bins_max({value}, make_array(1.0))"),

@@ -2,16 +2,25 @@
 
 use std::ops::Range;
 
-use crate::spec::{Scalar, Algorithm, Binary, ByteOrder, Checksum, Covers, Part};
+use crate::spec::{Algorithm, Binary, ByteOrder, Checksum, Covers, Part, Scalar};
 use crate::unpack::ByteSums;
 use crate::verdict::{Fault, Reason};
 
 /// `None` if files have no checksum. `sums` cover all of `bytes`, and spare a pass over them.
-pub fn of_file(binary: &Binary, bytes: &[u8], sums: ByteSums, body: Range<usize>) -> Option<Result<(), Fault>> {
+pub fn of_file(
+    binary: &Binary,
+    bytes: &[u8],
+    sums: ByteSums,
+    body: Range<usize>,
+) -> Option<Result<(), Fault>> {
     verify(binary.checksum?, [&binary.header, &binary.trailer], bytes, body, || sums)
 }
 
-pub fn of_record(binary: &Binary, bytes: &[u8], payload: Range<usize>) -> Option<Result<(), Fault>> {
+pub fn of_record(
+    binary: &Binary,
+    bytes: &[u8],
+    payload: Range<usize>,
+) -> Option<Result<(), Fault>> {
     let sections = [&binary.record[..], &binary.record_trailer];
     verify(binary.record_checksum?, sections, bytes, payload, || ByteSums::of(bytes))
 }
@@ -27,7 +36,8 @@ fn verify(
     Some(match scalar.raw(bytes) {
         stored if stored == computed => Ok(()),
         stored => {
-            let detail = format!("its checksum is {stored:#06x}, and its bytes give {computed:#06x}");
+            let detail =
+                format!("its checksum is {stored:#06x}, and its bytes give {computed:#06x}");
             Err(Reason::Checksum.because(detail).at(scalar.bytes().start))
         }
     })

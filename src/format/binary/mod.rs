@@ -18,16 +18,26 @@ pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Resul
     let binary = &settings.binary;
     let (header, trailer) = (Part::width(&binary.header), Part::width(&binary.trailer));
     if bytes.len() < header + trailer {
-        let detail = format!("it has {} bytes, and its header and trailer need {}", bytes.len(), header + trailer);
+        let detail = format!(
+            "it has {} bytes, and its header and trailer need {}",
+            bytes.len(),
+            header + trailer
+        );
         return Err(Reason::BadHeader.because(detail).at(0).showing(bytes));
     }
     let body = header..bytes.len() - trailer;
     let mut parts = Parts::of_name(input)?;
-    for (section, at, reason) in [(&binary.header, 0, Reason::BadHeader), (&binary.trailer, body.end, Reason::BadFraming)] {
+    for (section, at, reason) in
+        [(&binary.header, 0, Reason::BadHeader), (&binary.trailer, body.end, Reason::BadFraming)]
+    {
         for part in section.iter().filter(|part| part.ty != Type::Skip) {
-            let value = expected_value(part, &bytes[at..], settings.character_set()).map_err(|detail| {
-                reason.because(detail).at(at + part.scalar.bytes().start).showing(&bytes[at..][part.scalar.bytes()])
-            })?;
+            let value =
+                expected_value(part, &bytes[at..], settings.character_set()).map_err(|detail| {
+                    reason
+                        .because(detail)
+                        .at(at + part.scalar.bytes().start)
+                        .showing(&bytes[at..][part.scalar.bytes()])
+                })?;
             parts.add(&part.name, value, part.time.as_deref());
         }
     }
@@ -37,8 +47,11 @@ pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Resul
     (file.station, file.start) = (parts.station(), start.clone().ok().flatten());
     file.identity = parts.identity(file);
 
-    if let Some(length) = parts.number::<usize>("file_length")?.filter(|&length| length != bytes.len()) {
-        return Err(Reason::BadFraming.because(format!("it says it has {length} bytes, and has {}", bytes.len())));
+    if let Some(length) =
+        parts.number::<usize>("file_length")?.filter(|&length| length != bytes.len())
+    {
+        return Err(Reason::BadFraming
+            .because(format!("it says it has {length} bytes, and has {}", bytes.len())));
     }
     if let Some(verdict) = checksum::of_file(binary, bytes, input.content.sums, body.clone()) {
         file.checksum_holds = Some(verdict.is_ok());
@@ -46,7 +59,9 @@ pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Resul
     }
     let (period, start) = (period?, start?);
     let Some((station, start)) = file.station.as_ref().zip(start).filter(|_| period > 0) else {
-        return Err(Reason::BadHeader.because("its name does not give a station, a time and a period"));
+        return Err(
+            Reason::BadHeader.because("its name does not give a station, a time and a period")
+        );
     };
     let version = parts.number("version")?;
     file.unknown_version = version.filter(|&version| !settings.source.versions.contains(version));
@@ -61,9 +76,8 @@ pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Resul
     };
     let count = records::read(input, body, &common, framed)?;
     match parts.number::<usize>("record_count")? {
-        Some(promised) if promised != count => {
-            Err(Reason::BadFraming.because(format!("it says it has {promised} records, and has {count}")))
-        }
+        Some(promised) if promised != count => Err(Reason::BadFraming
+            .because(format!("it says it has {promised} records, and has {count}"))),
         _ => Ok(()),
     }
 }
@@ -73,7 +87,9 @@ pub fn value(part: &Part, bytes: &[u8], encoding: &'static Encoding) -> Result<V
     let stored = &bytes[part.scalar.bytes()];
     let unreadable = || format!("its {} is not {}: {stored:02x?}", part.name, part.ty);
     match part.ty {
-        Type::Text | Type::Skip => text(stored, encoding).map(|text| Value::Text(text.into())).ok_or_else(unreadable),
+        Type::Text | Type::Skip => {
+            text(stored, encoding).map(|text| Value::Text(text.into())).ok_or_else(unreadable)
+        }
         // A pattern needs the leading zeros.
         Type::Bcd if part.time.as_ref().is_some_and(|time| time.contains('%')) => {
             Ok(Value::Text(format!("{:01$x}", part.scalar.raw(bytes), 2 * stored.len())))
@@ -91,9 +107,12 @@ fn number(part: &Part, bytes: &[u8]) -> Option<i128> {
 fn expected_value(part: &Part, bytes: &[u8], encoding: &'static Encoding) -> Result<Value, String> {
     let value = value(part, bytes, encoding)?;
     match &part.equals {
-        Some(expected) if expected.to_string().trim() != value.to_string() => {
-            Err(format!("its {} is {:?}, and should be {:?}", part.name, value.to_string(), expected.to_string()))
-        }
+        Some(expected) if expected.to_string().trim() != value.to_string() => Err(format!(
+            "its {} is {:?}, and should be {:?}",
+            part.name,
+            value.to_string(),
+            expected.to_string()
+        )),
         _ => Ok(value),
     }
 }

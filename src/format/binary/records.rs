@@ -24,27 +24,41 @@ pub fn frames<'a>(
     let binary = &settings.binary;
     let (header, trailer) = (Part::width(&binary.record), Part::width(&binary.record_trailer));
     let length = Part::find(&binary.record, "length");
-    let marks = |parts: &'a [Part]| parts.iter().filter(|part| part.equals.is_some()).collect::<Vec<_>>();
+    let marks =
+        |parts: &'a [Part]| parts.iter().filter(|part| part.equals.is_some()).collect::<Vec<_>>();
     let (header_marks, trailer_marks) = (marks(&binary.record), marks(&binary.record_trailer));
     let frame = move |at: usize| -> Result<Frame, String> {
         let rest = &bytes[at..body.end];
-        let room = rest.len().checked_sub(header + trailer).ok_or("the file ends inside a record's header")?;
+        let room = rest
+            .len()
+            .checked_sub(header + trailer)
+            .ok_or("the file ends inside a record's header")?;
         let check = |marks: &[&Part], bytes| {
-            marks.iter().try_for_each(|part| expected_value(part, bytes, settings.character_set()).map(drop))
+            marks.iter().try_for_each(|part| {
+                expected_value(part, bytes, settings.character_set()).map(drop)
+            })
         };
         check(&header_marks, rest)?;
-        let stated = length.and_then(|part| integer(part, rest, settings)).ok_or("a record's length is not a number")?;
+        let stated = length
+            .and_then(|part| integer(part, rest, settings))
+            .ok_or("a record's length is not a number")?;
         let own = if binary.length_includes_header { header } else { 0 };
         let length = (stated as usize).checked_sub(own).filter(|&length| length <= room);
-        let length = length.ok_or_else(|| format!("a record's length is {stated}, with {} bytes left", room + own))?;
+        let length = length.ok_or_else(|| {
+            format!("a record's length is {stated}, with {} bytes left", room + own)
+        })?;
         check(&trailer_marks, &rest[header + length..])?;
-        Ok(Frame { whole: at..at + header + length + trailer, payload: at + header..at + header + length })
+        Ok(Frame {
+            whole: at..at + header + length + trailer,
+            payload: at + header..at + header + length,
+        })
     };
     let (mut at, align) = (body.start, binary.align.map_or(1, |align| align.get().into()));
     std::iter::from_fn(move || {
         let evidence = || &bytes[at..body.end.min(at + header + 32)];
         let next = (at < body.end).then(|| frame(at))?;
-        let next = next.map_err(|detail| Reason::BadFraming.because(detail).at(at).showing(evidence()));
+        let next =
+            next.map_err(|detail| Reason::BadFraming.because(detail).at(at).showing(evidence()));
         at = next.as_ref().map_or(body.end, |frame| at + frame.whole.len().next_multiple_of(align));
         Some(next)
     })
@@ -58,7 +72,12 @@ fn integer(part: &Part, bytes: &[u8], settings: &Settings) -> Option<u64> {
 }
 
 /// Adds the records in `body`, each like `common` unless its own parts differ. Returns their count.
-pub fn read(input: &Input, body: Range<usize>, common: &Record, framed: &mut Framed) -> Result<usize, Fault> {
+pub fn read(
+    input: &Input,
+    body: Range<usize>,
+    common: &Record,
+    framed: &mut Framed,
+) -> Result<usize, Fault> {
     let settings = &input.spec.settings;
     let mut roles = Roles::new(input);
     let mut count = 0;
@@ -68,14 +87,22 @@ pub fn read(input: &Input, body: Range<usize>, common: &Record, framed: &mut Fra
         input.check_record_count(count)?;
         let bytes = &input.bytes[whole.clone()];
         let in_chunk = |offset: usize| (input.content.range.start + offset) as u32;
-        let mut record =
-            Record { payload: in_chunk(payload.start)..in_chunk(payload.end), offset: whole.start as u32, ..*common };
+        let mut record = Record {
+            payload: in_chunk(payload.start)..in_chunk(payload.end),
+            offset: whole.start as u32,
+            ..*common
+        };
         let read = roles.read(bytes, &mut record, &mut framed.names);
-        let verdict = checksum::of_record(&settings.binary, bytes, payload.start - whole.start..payload.end - whole.start);
+        let verdict = checksum::of_record(
+            &settings.binary,
+            bytes,
+            payload.start - whole.start..payload.end - whole.start,
+        );
         match verdict.unwrap_or(Ok(())).and(read) {
             Ok(()) => framed.records.push(record),
             Err(fault) => {
-                let (item, fault) = (Some((record.item, record.sub_item)), fault.at(whole.start).showing(bytes));
+                let (item, fault) =
+                    (Some((record.item, record.sub_item)), fault.at(whole.start).showing(bytes));
                 framed.rejects.push(Reject { file: record.file, item, fault });
             }
         }
@@ -108,17 +135,29 @@ impl<'a> Roles<'a> {
         let targets = [&mut record.item, &mut record.sub_item, &mut record.version, &mut period];
         for (part, target) in self.numbers.into_iter().zip(targets) {
             let Some(part) = part else { continue };
-            *target = integer(part, bytes, settings).ok_or_else(|| bad(format!("its {} is not a number", part.name)))?;
+            *target = integer(part, bytes, settings)
+                .ok_or_else(|| bad(format!("its {} is not a number", part.name)))?;
         }
-        record.period = u32::try_from(period).ok().filter(|&period| period > 0).ok_or_else(|| bad(format!("its period is {period}")))?;
+        record.period = u32::try_from(period)
+            .ok()
+            .filter(|&period| period > 0)
+            .ok_or_else(|| bad(format!("its period is {period}")))?;
         if let Some(part) = self.time {
             record.time = value(part)?.time(part.time.as_deref(), self.input, record.period)?;
         }
-        let stored = self.object.filter(|part| part.ty.is_number()).map(|part| part.scalar.raw(bytes));
+        let stored =
+            self.object.filter(|part| part.ty.is_number()).map(|part| part.scalar.raw(bytes));
         record.object = match stored.and_then(|stored| self.objects.get(&stored)) {
             Some(&known) => known,
             None => {
-                let name = names.add(&self.object.map(value).transpose()?.map(|value| value.to_string()).unwrap_or_default());
+                let name = names.add(
+                    &self
+                        .object
+                        .map(value)
+                        .transpose()?
+                        .map(|value| value.to_string())
+                        .unwrap_or_default(),
+                );
                 self.objects.extend(stored.map(|stored| (stored, name)));
                 name
             }

@@ -36,7 +36,9 @@ impl Form {
     fn of_unusual(text: &str) -> Self {
         if is_number(text) {
             Self::Number
-        } else if text.contains(',') && text.split(',').map(str::trim).all(|part| is_blank(part) || is_number(part)) {
+        } else if text.contains(',')
+            && text.split(',').map(str::trim).all(|part| is_blank(part) || is_number(part))
+        {
             Self::List
         } else {
             Self::Text
@@ -53,7 +55,9 @@ pub fn is_blank(text: &str) -> bool {
 
 /// Whether a double holds it. A fraction may be rounded, but an integer may not.
 fn is_number(text: &str) -> bool {
-    let Some(number) = text.parse::<f64>().ok().filter(|number| number.is_finite()) else { return false };
+    let Some(number) = text.parse::<f64>().ok().filter(|number| number.is_finite()) else {
+        return false;
+    };
     let is_integer = !text.contains(['.', 'e', 'E']);
     !is_integer || text.parse::<i128>().is_ok_and(|integer| integer == number as i128)
 }

@@ -40,14 +40,19 @@ impl Counters {
 pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Result<(), Fault> {
     let settings = &input.spec.settings;
     let declared = xml::declared_encoding(input.bytes);
-    let (text, encoding, damaged) = declared.unwrap_or(settings.character_set()).decode(input.bytes);
+    let (text, encoding, damaged) =
+        declared.unwrap_or(settings.character_set()).decode(input.bytes);
     // The tags that ASN.1 files of TS 32.436 start with: a sequence, and in it a header.
     if input.bytes.first() == Some(&0x30) && input.bytes.iter().take(7).any(|&byte| byte == 0xA0) {
         return Err(Reason::Unsupported.because("it is ASN.1 BER, which ranlake does not read"));
     }
     if damaged {
-        let detail = format!("it is not {} text; name its character set with `encoding`", encoding.name());
-        return Err(on_its_line(Reason::BadSyntax.because(detail).at(text.find('\u{FFFD}').unwrap_or(0)), &text));
+        let detail =
+            format!("it is not {} text; name its character set with `encoding`", encoding.name());
+        return Err(on_its_line(
+            Reason::BadSyntax.because(detail).at(text.find('\u{FFFD}').unwrap_or(0)),
+            &text,
+        ));
     }
     let parts = Parts::of_name(input)?;
     let mut rows = Rows::new(input, framed);
@@ -63,7 +68,9 @@ pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Resul
 
 fn on_its_line(mut fault: Fault, text: &str) -> Fault {
     if let Some(offset) = fault.offset {
-        let line = 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..text.len().min(offset as usize)]).count();
+        let line =
+            1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..text.len().min(offset as usize)])
+                .count();
         fault.detail = format!("line {line}: {}", fault.detail);
     }
     fault

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{ArrayRef, AsArray, BinaryArray, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
+use arrow::array::{
+    ArrayRef, AsArray, BinaryArray, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+};
 use arrow::datatypes::{Int32Type, Int64Type, TimestampMicrosecondType};
 use chrono::NaiveDate;
 use itertools::Itertools;
@@ -38,10 +40,20 @@ impl<'a> Decoder<'a> {
         let mut rules = Rules::new(context.spec, &unit.stored)?;
         (rules.only, rules.explain) = (unit.only.as_ref(), context.explain);
         // Holding all of a small unit until its end would leave the disk idle until then.
-        let (options, bytes) = (context.lake.options, unit.sources.iter().map(|source| source.size() as usize).sum::<usize>());
+        let (options, bytes) = (
+            context.lake.options,
+            unit.sources.iter().map(|source| source.size() as usize).sum::<usize>(),
+        );
         let share = (bytes / 3).max(64 << 20).min(options.memory / 4);
-        let writer = Writer::new(&context.lake.storage, options.encoding, options.file_size(), share);
-        let raw_schema = context.spec.settings.lake.keep_raw.filter(|_| unit.only.is_none()).map(|_| Arc::new(RawRow::schema()));
+        let writer =
+            Writer::new(&context.lake.storage, options.encoding, options.file_size(), share);
+        let raw_schema = context
+            .spec
+            .settings
+            .lake
+            .keep_raw
+            .filter(|_| unit.only.is_none())
+            .map(|_| Arc::new(RawRow::schema()));
         let (piles, files, hours) = Default::default();
         Ok(Self { unit, context, rules, writer, raw_schema, piles, files, hours })
     }
@@ -64,7 +76,11 @@ impl<'a> Decoder<'a> {
     }
 
     fn decode_framed(&self, chunk: &Chunk, members: &[Member], framed: &Framed) -> Result<()> {
-        let new_ids = self.context.lake.ids.take(members.iter().filter(|member| self.wanted(member).is_none()).count())?;
+        let new_ids = self
+            .context
+            .lake
+            .ids
+            .take(members.iter().filter(|member| self.wanted(member).is_none()).count())?;
         let mut new_ids = new_ids.into_iter();
         let describe = |(member, file)| self.describe(chunk, member, file, &mut new_ids);
         let mut files: Vec<_> = members.iter().zip(&framed.files).map(describe).collect();
@@ -73,16 +89,32 @@ impl<'a> Decoder<'a> {
         }
         let file_ids: Vec<_> = files.iter().map(|file| file.file_id).collect();
         let mut sink = ChunkSink { decoder: self, members, files: &files };
-        for (file, fault) in framed.files.iter().enumerate().filter_map(|(index, file)| Some((index, file.fault.as_ref()?))) {
-            sink.reject(Rejection { file, item: None, level: Level::File, reason: fault.reason, count: 1 }, &|_| fault.clone());
+        for (file, fault) in framed
+            .files
+            .iter()
+            .enumerate()
+            .filter_map(|(index, file)| Some((index, file.fault.as_ref()?)))
+        {
+            sink.reject(
+                Rejection { file, item: None, level: Level::File, reason: fault.reason, count: 1 },
+                &|_| fault.clone(),
+            );
         }
-        let tallies = self.rules.apply(Input { chunk: chunk.bytes(), framed, file_ids: &file_ids }, &mut sink)?;
+        let tallies = self
+            .rules
+            .apply(Input { chunk: chunk.bytes(), framed, file_ids: &file_ids }, &mut sink)?;
         if let Some(schema) = &self.raw_schema {
             self.keep_raw(chunk, members, &files, schema)?;
         }
-        lock(&self.files).extend(itertools::izip!(members, files, tallies).map(|(member, file, tally)| {
-            (member.archive, FileRow { records: tally.records, rows: tally.rows_loaded, ..file }, tally)
-        }));
+        lock(&self.files).extend(itertools::izip!(members, files, tallies).map(
+            |(member, file, tally)| {
+                (
+                    member.archive,
+                    FileRow { records: tally.records, rows: tally.rows_loaded, ..file },
+                    tally,
+                )
+            },
+        ));
         Ok(())
     }
 
@@ -90,7 +122,13 @@ impl<'a> Decoder<'a> {
         self.unit.sources[member.archive].wanted.as_ref()?.get(&member.position)
     }
 
-    fn describe(&self, chunk: &Chunk, member: &Member, file: &File, new_ids: &mut impl Iterator<Item = i64>) -> FileRow {
+    fn describe(
+        &self,
+        chunk: &Chunk,
+        member: &Member,
+        file: &File,
+        new_ids: &mut impl Iterator<Item = i64>,
+    ) -> FileRow {
         let source = &self.unit.sources[member.archive];
         let place = self.wanted(member).cloned().unwrap_or_else(|| FileRow {
             file_id: new_ids.next().unwrap_or_default(),
@@ -101,18 +139,30 @@ impl<'a> Decoder<'a> {
             position: member.position as u64,
             ..FileRow::default()
         });
-        let bytes = member.content.as_ref().map_or(&[][..], |content| &chunk.bytes()[content.range.clone()]);
-        let reason = file.fault.as_ref().map(|fault| fault.reason).or(file.unknown_version.map(|_| Reason::UnknownVersion));
+        let bytes = member
+            .content
+            .as_ref()
+            .map_or(&[][..], |content| &chunk.bytes()[content.range.clone()]);
+        let reason = file
+            .fault
+            .as_ref()
+            .map(|fault| fault.reason)
+            .or(file.unknown_version.map(|_| Reason::UnknownVersion));
         FileRow {
             station: file.station.clone(),
             ts: file.start,
             last_ts: file.start,
             status: if reason.is_some() { Status::Rejected } else { Status::Loaded },
             reason,
-            checksum: file.checksum_holds.map_or("none", |holds| if holds { "passed" } else { "failed" }).into(),
+            checksum: file
+                .checksum_holds
+                .map_or("none", |holds| if holds { "passed" } else { "failed" })
+                .into(),
             spec_hash: self.context.spec.hash.clone(),
             size: bytes.len() as u64,
-            digest: reason.is_none().then(|| format!("{:016x}", twox_hash::XxHash3_64::oneshot(bytes))),
+            digest: reason
+                .is_none()
+                .then(|| format!("{:016x}", twox_hash::XxHash3_64::oneshot(bytes))),
             identity: file.identity.clone(),
             stations: Vec::new(),
             starts: Vec::new(),
@@ -121,17 +171,48 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    fn keep_raw(&self, chunk: &Chunk, members: &[Member], files: &[FileRow], schema: &Arc<Schema>) -> Result<()> {
+    fn keep_raw(
+        &self,
+        chunk: &Chunk,
+        members: &[Member],
+        files: &[FileRow],
+        schema: &Arc<Schema>,
+    ) -> Result<()> {
         let sound = members.iter().zip(files).filter(|(_, file)| file.status == Status::Loaded);
         let time = |file: &FileRow| file.ts.unwrap_or(file.modified);
-        for (date, files) in sound.into_group_map_by(|(_, file)| self.context.spec.zone().date(time(file))) {
-            let times = |times: Vec<i64>| Arc::new(TimestampMicrosecondArray::from(times).with_timezone("UTC")) as ArrayRef;
-            let contents = files.iter().flat_map(|(member, _)| &member.content).map(|content| &chunk.bytes()[content.range.clone()]);
+        for (date, files) in
+            sound.into_group_map_by(|(_, file)| self.context.spec.zone().date(time(file)))
+        {
+            let times = |times: Vec<i64>| {
+                Arc::new(TimestampMicrosecondArray::from(times).with_timezone("UTC")) as ArrayRef
+            };
+            let contents = files
+                .iter()
+                .flat_map(|(member, _)| &member.content)
+                .map(|content| &chunk.bytes()[content.range.clone()]);
             let rows = RecordBatch::try_from_iter([
-                ("file_id", Arc::new(Int64Array::from_iter_values(files.iter().map(|(_, file)| file.file_id))) as ArrayRef),
+                (
+                    "file_id",
+                    Arc::new(Int64Array::from_iter_values(
+                        files.iter().map(|(_, file)| file.file_id),
+                    )) as ArrayRef,
+                ),
                 ("ts", times(files.iter().map(|(_, file)| time(file)).collect())),
-                ("member", Arc::new(StringArray::from_iter_values(files.iter().map(|(member, _)| &member.name)))),
-                ("modified", times(files.iter().map(|(member, _)| member.modified.clamp(0, 1 << 36) * SECOND).collect())),
+                (
+                    "member",
+                    Arc::new(StringArray::from_iter_values(
+                        files.iter().map(|(member, _)| &member.name),
+                    )),
+                ),
+                (
+                    "modified",
+                    times(
+                        files
+                            .iter()
+                            .map(|(member, _)| member.modified.clamp(0, 1 << 36) * SECOND)
+                            .collect(),
+                    ),
+                ),
                 ("content", Arc::new(BinaryArray::from_iter_values(contents.collect_vec()))),
             ])?;
             self.writer.write(RawRow::TABLE, schema, Some(date), &rows)?;
@@ -140,26 +221,39 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn finish(self, verdicts: BTreeMap<usize, Verdict>, threads: usize) -> Result<Outcome> {
-        let mut reads: BTreeMap<_, _> = verdicts.into_iter().map(|(source, verdict)| (source, Read { verdict, ..Read::default() })).collect();
+        let mut reads: BTreeMap<_, _> = verdicts
+            .into_iter()
+            .map(|(source, verdict)| (source, Read { verdict, ..Read::default() }))
+            .collect();
         for (source, file, tally) in std::mem::take(&mut *lock(&self.files)) {
             reads.entry(source).or_default().files.push((file, tally));
         }
         for (source, entry) in std::mem::take(&mut *lock(&self.piles)).into_entries() {
             reads.entry(source).or_default().entries.push(entry);
         }
-        let as_sets = |hours: BTreeMap<_, Vec<_>>| hours.into_iter().map(|(hour, ids)| (hour, ids.into_iter().collect())).collect();
-        let hours = std::mem::take(&mut *lock(&self.hours)).into_iter().map(|(item, hours)| (item, as_sets(hours))).collect();
+        let as_sets = |hours: BTreeMap<_, Vec<_>>| {
+            hours.into_iter().map(|(hour, ids)| (hour, ids.into_iter().collect())).collect()
+        };
+        let hours = std::mem::take(&mut *lock(&self.hours))
+            .into_iter()
+            .map(|(item, hours)| (item, as_sets(hours)))
+            .collect();
         Ok(Outcome { reads, hours, tables: self.writer.finish(threads)? })
     }
 }
 
 fn note_coverage(file: &mut FileRow, records: &[Record], framed: &Framed) {
     let periods = records.iter().map(|record| (record.station, record.time, record.period)).dedup();
-    let periods = periods.map(|(station, time, period)| (framed.names.get(station), time, time + i64::from(period) * SECOND));
+    let periods = periods.map(|(station, time, period)| {
+        (framed.names.get(station), time, time + i64::from(period) * SECOND)
+    });
     let periods = periods.sorted_unstable().collect_vec();
     file.last_ts = file.last_ts.max(periods.iter().map(|period| period.1).max());
-    let stretches = periods.into_iter().coalesce(|a, b| if a.0 == b.0 && b.1 <= a.2 { Ok((a.0, a.1, a.2.max(b.2))) } else { Err((a, b)) });
-    (file.stations, file.starts, file.ends) = stretches.map(|(station, start, end)| (station.to_string(), start, end)).multiunzip();
+    let stretches = periods.into_iter().coalesce(|a, b| {
+        if a.0 == b.0 && b.1 <= a.2 { Ok((a.0, a.1, a.2.max(b.2))) } else { Err((a, b)) }
+    });
+    (file.stations, file.starts, file.ends) =
+        stretches.map(|(station, start, end)| (station.to_string(), start, end)).multiunzip();
 }
 
 struct ChunkSink<'a> {
@@ -169,7 +263,13 @@ struct ChunkSink<'a> {
 }
 
 impl Sink for ChunkSink<'_> {
-    fn rows(&mut self, item: &str, schema: &Arc<Schema>, date: NaiveDate, rows: RecordBatch) -> Result<()> {
+    fn rows(
+        &mut self,
+        item: &str,
+        schema: &Arc<Schema>,
+        date: NaiveDate,
+        rows: RecordBatch,
+    ) -> Result<()> {
         self.note_hours(item, &rows);
         self.decoder.writer.write(&item_table(item), schema, Some(date), &rows)
     }
@@ -184,7 +284,8 @@ impl ChunkSink<'_> {
     fn note_hours(&self, item: &str, rows: &RecordBatch) {
         let times = rows["ts"].as_primitive::<TimestampMicrosecondType>().values();
         let files = rows["file_id"].as_run::<Int32Type>();
-        let (ids, ends) = (files.values().as_primitive::<Int64Type>().values(), files.run_ends().values());
+        let (ids, ends) =
+            (files.values().as_primitive::<Int64Type>().values(), files.run_ends().values());
         let (mut found, mut start, mut hour) = (Vec::new(), 0, 0..0);
         for (&id, &end) in ids.iter().zip(ends) {
             let mut own = &times[std::mem::replace(&mut start, end as usize)..end as usize];
@@ -202,7 +303,9 @@ impl ChunkSink<'_> {
         for (hour, id) in found {
             let ids = hours.entry(hour).or_default();
             match ids.last_mut() {
-                Some(last) if (*last.start()..=*last.end() + 1).contains(&id) => *last = *last.start()..=id.max(*last.end()),
+                Some(last) if (*last.start()..=*last.end() + 1).contains(&id) => {
+                    *last = *last.start()..=id.max(*last.end())
+                }
                 _ => ids.push(id..=id),
             }
         }

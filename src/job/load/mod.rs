@@ -107,8 +107,12 @@ impl<'a> Workers<'a> {
             let Some(source) = self.unit.sources.get(number) else { break };
             let mut pass_on = |chunk: &mut Chunk| self.pass_on(chunk, scope);
             let verdict = match (&source.origin, &source.wanted) {
-                (Origin::Inbox(delivery), wanted) => self.read_archive(number, delivery, wanted.as_ref(), chunk, &mut pass_on)?,
-                (Origin::Raw(file), wanted) => self.read_raw(number, file, wanted.as_ref(), chunk, &mut pass_on)?,
+                (Origin::Inbox(delivery), wanted) => {
+                    self.read_archive(number, delivery, wanted.as_ref(), chunk, &mut pass_on)?
+                }
+                (Origin::Raw(file), wanted) => {
+                    self.read_raw(number, file, wanted.as_ref(), chunk, &mut pass_on)?
+                }
             };
             lock(&self.verdicts).insert(number, verdict);
         }
@@ -128,7 +132,9 @@ impl<'a> Workers<'a> {
             return Err(Error::interrupted());
         }
         // Others may be waiting for an oversize chunk to be emptied, so it must not queue behind them.
-        if chunk.is_oversize() || self.idle_turns.fetch_update(SeqCst, SeqCst, |turns| turns.checked_sub(1)).is_err() {
+        if chunk.is_oversize()
+            || self.idle_turns.fetch_update(SeqCst, SeqCst, |turns| turns.checked_sub(1)).is_err()
+        {
             return self.decoder.decode(chunk).map(|()| chunk.clear());
         }
         let empty = lock(&self.spare_chunks).pop().unwrap_or_else(|| chunk.sibling());
@@ -142,7 +148,14 @@ impl<'a> Workers<'a> {
         Ok(())
     }
 
-    fn read_archive(&self, number: usize, delivery: &Delivery, wanted: Wanted, chunk: &mut Chunk, pass_on: PassOn) -> Result<Verdict> {
+    fn read_archive(
+        &self,
+        number: usize,
+        delivery: &Delivery,
+        wanted: Wanted,
+        chunk: &mut Chunk,
+        pass_on: PassOn,
+    ) -> Result<Verdict> {
         const RESIDENT_BYTES: usize = 8 << 20;
         let Context { spec, lake, inbox, progress, .. } = self.context;
         let opened = match inbox.open(delivery) {
@@ -166,10 +179,18 @@ impl<'a> Workers<'a> {
         };
         let (member_size, member_count) = member_limits(spec, lake.options.memory);
         let unpacker = Unpacker { source: &spec.settings.source, member_size, member_count };
-        let archive = Archive { number, name: &delivery.name, modified: delivery.modified.div_euclid(SECOND), bytes };
+        let archive = Archive {
+            number,
+            name: &delivery.name,
+            modified: delivery.modified.div_euclid(SECOND),
+            bytes,
+        };
         let unpacked = unpacker.unpack(&archive, chunk, &mut |chunk, consumed| {
             consume(consumed);
-            chunk.drop_last_if(|member| member.archive == number && wanted.is_some_and(|wanted| !wanted.contains_key(&member.position)));
+            chunk.drop_last_if(|member| {
+                member.archive == number
+                    && wanted.is_some_and(|wanted| !wanted.contains_key(&member.position))
+            });
             pass_on(chunk)
         });
         if unpacked.is_ok() {
@@ -181,24 +202,44 @@ impl<'a> Workers<'a> {
             (Err(Halt::Caller(error)), _) => return Err(error),
             (_, Err(error)) => Verdict::Unreadable(format!("{}: {error}", delivery.name)),
             (_, Ok(false)) => Verdict::Changed,
-            (Err(Halt::Damaged(fault)), _) => Verdict::Damaged { reason: fault.reason, detail: fault.detail },
-            (Ok(ignored), _) => Verdict::Sound { digest: format!("{:032x}", digest.finish_128()), ignored },
+            (Err(Halt::Damaged(fault)), _) => {
+                Verdict::Damaged { reason: fault.reason, detail: fault.detail }
+            }
+            (Ok(ignored), _) => {
+                Verdict::Sound { digest: format!("{:032x}", digest.finish_128()), ignored }
+            }
         })
     }
 
-    fn read_raw(&self, number: usize, file: &DataFile, wanted: Wanted, chunk: &mut Chunk, pass_on: PassOn) -> Result<Verdict> {
+    fn read_raw(
+        &self,
+        number: usize,
+        file: &DataFile,
+        wanted: Wanted,
+        chunk: &mut Chunk,
+        pass_on: PassOn,
+    ) -> Result<Verdict> {
         let ids = wanted.into_iter().flat_map(BTreeMap::keys).map(|&id| id as i64).collect();
-        let (folder, columns) = (self.context.lake.storage.child(RawRow::TABLE)?, RawRow::schema().columns);
+        let (folder, columns) =
+            (self.context.lake.storage.child(RawRow::TABLE)?, RawRow::schema().columns);
         scan(&folder, file, &Filter::Numbers(RawRow::KEY, &ids), &columns[1..], &mut |batch| {
             let [id, _, name, modified, content] = batch.columns() else { return Ok(()) };
-            for row in (0..batch.num_rows()).filter(|&row| ids.contains(id.as_primitive::<Int64Type>().value(row))) {
+            for row in (0..batch.num_rows())
+                .filter(|&row| ids.contains(id.as_primitive::<Int64Type>().value(row)))
+            {
                 let bytes = content.as_binary::<i32>().value(row);
-                let content = Ok(Content { range: chunk.append(bytes, bytes.len())?, sums: ByteSums::of(bytes) });
+                let content = Ok(Content {
+                    range: chunk.append(bytes, bytes.len())?,
+                    sums: ByteSums::of(bytes),
+                });
                 chunk.members.push(Member {
                     archive: number,
                     position: id.as_primitive::<Int64Type>().value(row) as usize,
                     name: name.as_string::<i32>().value(row).into(),
-                    modified: modified.as_primitive::<TimestampMicrosecondType>().value(row).div_euclid(SECOND),
+                    modified: modified
+                        .as_primitive::<TimestampMicrosecondType>()
+                        .value(row)
+                        .div_euclid(SECOND),
                     content,
                 });
                 pass_on(chunk)?;

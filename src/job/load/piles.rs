@@ -17,9 +17,18 @@ pub struct Piles {
 }
 
 impl Piles {
-    pub fn add(&mut self, source: usize, file: &FileRow, rejection: &Rejection, evidence: &dyn Fn(usize) -> Fault) {
+    pub fn add(
+        &mut self,
+        source: usize,
+        file: &FileRow,
+        rejection: &Rejection,
+        evidence: &dyn Fn(usize) -> Fault,
+    ) {
         let Rejection { item, level, reason, count, .. } = *rejection;
-        let pile = self.piles.entry((source, file.archive_id, item.map(String::from), level, reason)).or_default();
+        let pile = self
+            .piles
+            .entry((source, file.archive_id, item.map(String::from), level, reason))
+            .or_default();
         let mut left = count as u64;
         while left > 0 && pile.len() <= EXAMPLES {
             let Fault { detail, offset, bytes, .. } = evidence(count - left as usize);
@@ -48,7 +57,12 @@ impl Piles {
         last.count += left;
         // Threads take turns here, so a file's share is one of the last few.
         match last.file_ids.iter().rev().take(64).position(|&id| id == file.file_id) {
-            Some(from_end) => last.counts.iter_mut().nth_back(from_end).into_iter().for_each(|count| *count += left),
+            Some(from_end) => last
+                .counts
+                .iter_mut()
+                .nth_back(from_end)
+                .into_iter()
+                .for_each(|count| *count += left),
             None => {
                 last.file_ids.push(file.file_id);
                 last.counts.push(left);
@@ -59,6 +73,8 @@ impl Piles {
 
     /// Each with the source that it came from.
     pub fn into_entries(self) -> impl Iterator<Item = (usize, Entry)> {
-        self.piles.into_iter().flat_map(|(key, pile)| pile.into_iter().map(move |entry| (key.0, entry)))
+        self.piles
+            .into_iter()
+            .flat_map(|(key, pile)| pile.into_iter().map(move |entry| (key.0, entry)))
     }
 }

@@ -74,8 +74,14 @@ pub struct Read {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Verdict {
-    Sound { digest: String, ignored: u64 },
-    Damaged { reason: Reason, detail: String },
+    Sound {
+        digest: String,
+        ignored: u64,
+    },
+    Damaged {
+        reason: Reason,
+        detail: String,
+    },
     /// It was overwritten or removed while it was read.
     #[default]
     Changed,

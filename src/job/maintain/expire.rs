@@ -20,18 +20,33 @@ impl Job<'_> {
         let first_days = self.first_days(view.before());
         for (name, &day) in first_days.iter().filter(|(name, _)| *name != FileRow::TABLE) {
             let table = crate::lake::Table::open(&self.lake.storage, name)?;
-            for file in table.files(&view.before().tables[name].schema, &Filter::All)?.iter().filter(|file| file.date < Some(day)) {
-                (upkeep.expired_data_files, upkeep.expired_rows) = (upkeep.expired_data_files + 1, upkeep.expired_rows + file.rows);
+            for file in table
+                .files(&view.before().tables[name].schema, &Filter::All)?
+                .iter()
+                .filter(|file| file.date < Some(day))
+            {
+                (upkeep.expired_data_files, upkeep.expired_rows) =
+                    (upkeep.expired_data_files + 1, upkeep.expired_rows + file.rows);
             }
         }
         if !dry_run {
             self.lake.transact(|draft| self.drop_days(draft))?;
         }
         let Some(&day) = first_days.get(FileRow::TABLE) else { return Ok(()) };
-        let (start, end) = (view.before().note::<Option<i64>>(MARKED)?.unwrap_or(i64::MIN), self.spec.zone().first(day.into()));
+        let (start, end) = (
+            view.before().note::<Option<i64>>(MARKED)?.unwrap_or(i64::MIN),
+            self.spec.zone().first(day.into()),
+        );
         let times: IdSet = [start..=end - 1].into_iter().collect();
-        let is_due = |row: &FileRow| matches!(row.status, Status::Loaded | Status::Rejected) && row.last_ts.unwrap_or(row.modified) < end;
-        let due = windows(self.lake, &Filter::Any(&[Filter::Numbers("ts", &times), Filter::Null("ts")]), is_due)?;
+        let is_due = |row: &FileRow| {
+            matches!(row.status, Status::Loaded | Status::Rejected)
+                && row.last_ts.unwrap_or(row.modified) < end
+        };
+        let due = windows(
+            self.lake,
+            &Filter::Any(&[Filter::Numbers("ts", &times), Filter::Null("ts")]),
+            is_due,
+        )?;
         for window in due {
             upkeep.expired_files += window.files as u64;
             if !dry_run {
@@ -40,18 +55,26 @@ impl Job<'_> {
         }
         // A file that starts before the day and ends in it is due next time. Few span a month.
         let oldest_left = end.saturating_sub(31 * 24 * crate::spec::HOUR);
-        if dry_run { Ok(()) } else { self.lake.transact(|draft| draft.state.set_note(MARKED, &Some(oldest_left))) }
+        if dry_run {
+            Ok(())
+        } else {
+            self.lake.transact(|draft| draft.state.set_note(MARKED, &Some(oldest_left)))
+        }
     }
 
     /// The first day that each table keeps. A station file expires once all item tables have dropped its day.
     fn first_days(&self, state: &State) -> BTreeMap<String, NaiveDate> {
         let lake = &self.spec.settings.lake;
         let first_day = |table: String, keep: Option<_>| {
-            let day = keep.map(|keep| self.day_ago(keep)).max(state.tables.get(&table)?.first_day)?;
+            let day =
+                keep.map(|keep| self.day_ago(keep)).max(state.tables.get(&table)?.first_day)?;
             Some((table, day))
         };
-        let keep = |item| self.spec.item(item).ok().and_then(|item| item.keep).or(lake.keep.map(|span| span.0));
-        let mut days: BTreeMap<_, _> = state.items().filter_map(|(item, _)| first_day(item_table(item), keep(item))).collect();
+        let keep = |item| {
+            self.spec.item(item).ok().and_then(|item| item.keep).or(lake.keep.map(|span| span.0))
+        };
+        let mut days: BTreeMap<_, _> =
+            state.items().filter_map(|(item, _)| first_day(item_table(item), keep(item))).collect();
         let of_files = days.values().min().copied().filter(|_| days.len() == state.items().count());
         days.extend(of_files.map(|day| (FileRow::TABLE.into(), day)));
         days.extend(first_day(RawRow::TABLE.into(), lake.keep_raw.map(|span| span.0)));
@@ -61,9 +84,19 @@ impl Job<'_> {
     fn drop_days(&self, draft: &mut Draft) -> Result<()> {
         let mut edits = Vec::new();
         for (table, day) in self.first_days(&draft.state) {
-            let advanced = draft.state.tables.get_mut(&table).is_some_and(|table| table.first_day.replace(day) != Some(day));
+            let advanced = draft
+                .state
+                .tables
+                .get_mut(&table)
+                .is_some_and(|table| table.first_day.replace(day) != Some(day));
             if advanced && table != FileRow::TABLE {
-                edits.push((table, Edit::retract("ts", [i64::MIN..=self.spec.zone().first(day.into()) - 1].into_iter().collect())));
+                edits.push((
+                    table,
+                    Edit::retract(
+                        "ts",
+                        [i64::MIN..=self.spec.zone().first(day.into()) - 1].into_iter().collect(),
+                    ),
+                ));
             }
         }
         draft.edit(edits).map(drop)
@@ -71,11 +104,20 @@ impl Job<'_> {
 }
 
 fn mark_expired(draft: &mut Draft, ids: &IdSet) -> Result<()> {
-    let mut rows = draft.rows(&Filter::Numbers(FileRow::KEY, ids), |row: &FileRow| ids.contains(row.file_id))?;
+    let mut rows = draft
+        .rows(&Filter::Numbers(FileRow::KEY, ids), |row: &FileRow| ids.contains(row.file_id))?;
     rows.iter_mut().for_each(|row| row.status = Status::Expired);
     let archives = rows.iter().map(|row| row.archive.clone()).collect();
-    let entries = draft.rows(&Filter::Texts("archive", &archives), |entry: &Entry| entry.file_ids.iter().any(|&id| ids.contains(id)))?;
+    let entries = draft.rows(&Filter::Texts("archive", &archives), |entry: &Entry| {
+        entry.file_ids.iter().any(|&id| ids.contains(id))
+    })?;
     let entry_ids = entries.iter().map(|entry| entry.entry_id).collect();
-    draft.replace(entry_ids, &entries.into_iter().filter_map(|entry| entry.without(|id| ids.contains(id))).collect::<Vec<_>>())?;
+    draft.replace(
+        entry_ids,
+        &entries
+            .into_iter()
+            .filter_map(|entry| entry.without(|id| ids.contains(id)))
+            .collect::<Vec<_>>(),
+    )?;
     draft.replace(ids.clone(), &rows)
 }

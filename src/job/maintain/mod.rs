@@ -29,26 +29,45 @@ impl Job<'_> {
         self.lake.existing()?.check_fit(self.spec)?;
         let mut upkeep = Upkeep::default();
         if !dry_run {
-            self.lake.transact(|draft| draft.refresh(draft.state.tables.keys().cloned().collect()).and_then(|()| self.adopt(draft)))?;
+            self.lake.transact(|draft| {
+                draft
+                    .refresh(draft.state.tables.keys().cloned().collect())
+                    .and_then(|()| self.adopt(draft))
+            })?;
         }
         self.expire(dry_run, &mut upkeep)?;
-        let settle = self.spec.settings.lake.settle.map_or(Duration::from_secs(2 * 86_400), |span| span.0);
+        let settle =
+            self.spec.settings.lake.settle.map_or(Duration::from_secs(2 * 86_400), |span| span.0);
         let file_size = (self.lake.options.memory / 8).min(256 << 20);
-        let policy = merge::Policy { before: self.day_ago(settle), small: file_size as u64 / 2, least: 2, file_size };
+        let policy = merge::Policy {
+            before: self.day_ago(settle),
+            small: file_size as u64 / 2,
+            least: 2,
+            file_size,
+        };
         self.merge(&policy, dry_run, &mut upkeep)?;
-        upkeep.deleted = self.lake.sweep(&if dry_run { self.lake.existing()? } else { self.lake.head()? }, dry_run)?;
+        upkeep.deleted = self
+            .lake
+            .sweep(&if dry_run { self.lake.existing()? } else { self.lake.head()? }, dry_run)?;
         Ok(upkeep)
     }
 
     /// Merges the crumbs that frequent small runs leave, of any day, into files that are still
     /// cheap to correct.
     pub fn tidy(&self) -> Result<()> {
-        let policy = merge::Policy { before: NaiveDate::MAX, small: 1 << 20, least: 16, file_size: self.lake.options.file_size() };
+        let policy = merge::Policy {
+            before: NaiveDate::MAX,
+            small: 1 << 20,
+            least: 16,
+            file_size: self.lake.options.file_size(),
+        };
         self.merge(&policy, false, &mut Upkeep::default())
     }
 
     /// Every day before this one ended more than `age` ago.
     fn day_ago(&self, age: Duration) -> NaiveDate {
-        self.spec.zone().date(self.started.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX)))
+        self.spec
+            .zone()
+            .date(self.started.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX)))
     }
 }

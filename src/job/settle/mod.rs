@@ -32,9 +32,16 @@ pub struct Settled {
 type Judged<'a> = (&'a Source, &'a Read);
 
 /// `others_wrote` says whether another writer may have loaded some of the unit's archives too.
-pub fn settle(job: &Job, draft: &mut Draft, unit: &Unit, outcomes: &[Outcome], others_wrote: bool) -> Result<Settled> {
+pub fn settle(
+    job: &Job,
+    draft: &mut Draft,
+    unit: &Unit,
+    outcomes: &[Outcome],
+    others_wrote: bool,
+) -> Result<Settled> {
     let mut settled = Settled::default();
-    let outcomes: Vec<_> = outcomes.iter().filter(|outcome| names::accept(job.spec, draft, unit, outcome)).collect();
+    let outcomes: Vec<_> =
+        outcomes.iter().filter(|outcome| names::accept(job.spec, draft, unit, outcome)).collect();
     let reads: BTreeMap<_, _> = outcomes.iter().flat_map(|outcome| &outcome.reads).collect();
     let judged = judge(job, draft, unit, &reads, others_wrote, &mut settled)?;
 
@@ -58,12 +65,18 @@ fn judge<'a>(
     others_wrote: bool,
     settled: &mut Settled,
 ) -> Result<Vec<Judged<'a>>> {
-    let new = unit.sources.iter().filter(|source| others_wrote && !source.again).filter_map(Source::delivery);
+    let new = unit
+        .sources
+        .iter()
+        .filter(|source| others_wrote && !source.again)
+        .filter_map(Source::delivery);
     let recorded = pending::recorded(draft, &new.collect::<Vec<_>>())?;
     let mut judged = Vec::new();
     for (number, source) in unit.sources.iter().enumerate() {
         let delivery = source.delivery();
-        let is_young = delivery.zip(job.patient_since).is_some_and(|(delivery, since)| delivery.modified > since);
+        let is_young = delivery
+            .zip(job.patient_since)
+            .is_some_and(|(delivery, since)| delivery.modified > since);
         match reads.get(&number).map(|&read| (read, &read.verdict)) {
             _ if delivery.is_some_and(|delivery| recorded.contains_key(&delivery.name)) => {}
             None => settled.undone.push(source.clone()),
@@ -73,7 +86,9 @@ fn judge<'a>(
             }
             Some((read, _)) if source.wanted.is_some() => judged.push((source, read)),
             Some((_, Verdict::Changed)) => settled.postponed.push(source.clone()),
-            Some((_, Verdict::Damaged { reason: Reason::Truncated, .. })) if is_young => settled.postponed.push(source.clone()),
+            Some((_, Verdict::Damaged { reason: Reason::Truncated, .. })) if is_young => {
+                settled.postponed.push(source.clone())
+            }
             Some((read, _)) => judged.push((source, read)),
         }
     }
@@ -81,25 +96,46 @@ fn judge<'a>(
 }
 
 /// Takes stored rows out of the tables, and returns their times.
-fn retract(job: &Job, draft: &mut Draft, unit: &Unit, files: &Files) -> Result<BTreeMap<String, IdSet>> {
+fn retract(
+    job: &Job,
+    draft: &mut Draft,
+    unit: &Unit,
+    files: &Files,
+) -> Result<BTreeMap<String, IdSet>> {
     let all = files.superseded.union(&files.reloaded);
-    let items = draft.state.items().map(|(item, _)| item).filter(|item| unit.only.as_ref().is_none_or(|only| only.contains(*item)));
-    let mut edits: Vec<_> = items.map(|item| (item_table(item), Edit::retract("file_id", all.clone()))).collect();
+    let items = draft
+        .state
+        .items()
+        .map(|(item, _)| item)
+        .filter(|item| unit.only.as_ref().is_none_or(|only| only.contains(*item)));
+    let mut edits: Vec<_> =
+        items.map(|item| (item_table(item), Edit::retract("file_id", all.clone()))).collect();
     let writes_raw = job.spec.settings.lake.keep_raw.is_some() && unit.only.is_none();
-    edits.push((RawRow::TABLE.into(), Edit::retract("file_id", if writes_raw { all } else { files.superseded.clone() })));
+    edits.push((
+        RawRow::TABLE.into(),
+        Edit::retract("file_id", if writes_raw { all } else { files.superseded.clone() }),
+    ));
     draft.edit(edits)
 }
 
 /// Adds the new files, less the rows of those that do not load and of days that have expired.
-fn append(draft: &mut Draft, outcomes: &[&Outcome], unloaded: &IdSet, summary: &mut Summary) -> Result<()> {
+fn append(
+    draft: &mut Draft,
+    outcomes: &[&Outcome],
+    unloaded: &IdSet,
+    summary: &mut Summary,
+) -> Result<()> {
     let written = outcomes.iter().flat_map(|outcome| outcome.tables.clone()).collect();
     let mut rows = 0;
     for (table, Written { files, .. }) in draft.lake.without(written, unloaded)? {
-        let (expired, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.date.is_some_and(|date| draft.state.has_expired(&table, date)));
+        let (expired, files): (Vec<_>, Vec<_>) = files
+            .into_iter()
+            .partition(|file| file.date.is_some_and(|date| draft.state.has_expired(&table, date)));
         if table != RawRow::TABLE {
             let expired: u64 = expired.iter().map(|file| file.rows).sum();
             rows += files.iter().map(|file| file.rows).sum::<u64>();
-            (summary.rows.loaded, summary.rows.expired) = (summary.rows.loaded.wrapping_sub(expired), summary.rows.expired + expired);
+            (summary.rows.loaded, summary.rows.expired) =
+                (summary.rows.loaded.wrapping_sub(expired), summary.rows.expired + expired);
         }
         draft.append(&table, files);
     }
@@ -108,29 +144,53 @@ fn append(draft: &mut Draft, outcomes: &[&Outcome], unloaded: &IdSet, summary: &
 
 fn must_equal(what: &str, found: u64, counted: u64) -> Result<()> {
     if found != counted {
-        return Err(Error::Failed(format!("there are {found} {what}, and should be {counted}. Nothing was committed; this is a bug in ranlake")));
+        return Err(Error::Failed(format!(
+            "there are {found} {what}, and should be {counted}. Nothing was committed; this is a bug in ranlake"
+        )));
     }
     Ok(())
 }
 
-fn record_changes(job: &Job, draft: &mut Draft, outcomes: &[&Outcome], unloaded: &IdSet, retracted: BTreeMap<String, IdSet>) -> Result<()> {
+fn record_changes(
+    job: &Job,
+    draft: &mut Draft,
+    outcomes: &[&Outcome],
+    unloaded: &IdSet,
+    retracted: BTreeMap<String, IdSet>,
+) -> Result<()> {
     let zone = job.spec.zone();
     let mut touched = BTreeSet::new();
     for (item, hours) in outcomes.iter().flat_map(|outcome| &outcome.hours) {
-        let stays = |hour: i64, ids: &IdSet| !ids.ranges().all(|ids| unloaded.covers(ids)) && !draft.state.has_expired(&item_table(item), zone.date(hour));
-        touched.extend(hours.iter().filter(|(hour, ids)| stays(**hour, ids)).map(|(hour, _)| (item.clone(), *hour)));
+        let stays = |hour: i64, ids: &IdSet| {
+            !ids.ranges().all(|ids| unloaded.covers(ids))
+                && !draft.state.has_expired(&item_table(item), zone.date(hour))
+        };
+        touched.extend(
+            hours
+                .iter()
+                .filter(|(hour, ids)| stays(**hour, ids))
+                .map(|(hour, _)| (item.clone(), *hour)),
+        );
     }
     touched.extend(hours_of(job, &retracted));
     record_hours(job, draft, touched)
 }
 
 /// The items and hours of rows that were edited.
-pub fn hours_of<'a>(job: &Job, edited: &'a BTreeMap<String, IdSet>) -> impl Iterator<Item = (String, i64)> + use<'a> {
+pub fn hours_of<'a>(
+    job: &Job,
+    edited: &'a BTreeMap<String, IdSet>,
+) -> impl Iterator<Item = (String, i64)> + use<'a> {
     let zone = job.spec.zone();
-    edited.iter().filter_map(|(table, times)| Some((table.strip_prefix("items/")?, times))).flat_map(move |(item, times)| {
-        let hours = times.ranges().flat_map(move |times| (zone.hour(*times.start())..=*times.end()).step_by(HOUR as usize));
-        hours.map(move |hour| (item.to_string(), zone.hour(hour)))
-    })
+    edited
+        .iter()
+        .filter_map(|(table, times)| Some((table.strip_prefix("items/")?, times)))
+        .flat_map(move |(item, times)| {
+            let hours = times.ranges().flat_map(move |times| {
+                (zone.hour(*times.start())..=*times.end()).step_by(HOUR as usize)
+            });
+            hours.map(move |hour| (item.to_string(), zone.hour(hour)))
+        })
 }
 
 pub fn record_hours(job: &Job, draft: &mut Draft, touched: BTreeSet<(String, i64)>) -> Result<()> {
@@ -138,14 +198,26 @@ pub fn record_hours(job: &Job, draft: &mut Draft, touched: BTreeSet<(String, i64
     if !touched.is_empty() {
         draft.state.set_note(ChangeRow::LAST_STEP, &step)?;
     }
-    draft.insert(&touched.into_iter().map(|(item, ts)| ChangeRow { run_id: run_id.clone(), item, ts, step }).collect::<Vec<_>>())
+    draft.insert(
+        &touched
+            .into_iter()
+            .map(|(item, ts)| ChangeRow { run_id: run_id.clone(), item, ts, step })
+            .collect::<Vec<_>>(),
+    )
 }
 
-fn record_archives(job: &Job, draft: &mut Draft, judged: &[Judged], summary: &mut Summary) -> Result<()> {
+fn record_archives(
+    job: &Job,
+    draft: &mut Draft,
+    judged: &[Judged],
+    summary: &mut Summary,
+) -> Result<()> {
     let (mut rows, framing_hash) = (Vec::new(), job.framing_hash());
     summary.bytes = judged.iter().map(|(source, _)| source.size()).sum();
     let whole = || judged.iter().filter(|(source, _)| source.wanted.is_none());
-    for (source, read, delivery) in whole().filter_map(|(source, read)| Some((source, read, source.delivery()?))) {
+    for (source, read, delivery) in
+        whole().filter_map(|(source, read)| Some((source, read, source.delivery()?)))
+    {
         let row = ArchiveRow {
             archive_id: source.archive_id,
             archive: delivery.name.clone(),
@@ -158,7 +230,13 @@ fn record_archives(job: &Job, draft: &mut Draft, judged: &[Judged], summary: &mu
         if let Verdict::Sound { digest, ignored } = &read.verdict {
             let rejected = read.files.iter().filter(|(file, _)| file.status == Status::Rejected);
             let (files, files_rejected) = (read.files.len() as u64, rejected.count() as u64);
-            rows.push(ArchiveRow { files, files_rejected, members_ignored: *ignored, digest: Some(digest.clone()), ..row });
+            rows.push(ArchiveRow {
+                files,
+                files_rejected,
+                members_ignored: *ignored,
+                digest: Some(digest.clone()),
+                ..row
+            });
             summary.archives.loaded += 1;
             summary.files.ignored += ignored;
         } else if let Verdict::Damaged { reason, .. } = read.verdict {
@@ -166,5 +244,8 @@ fn record_archives(job: &Job, draft: &mut Draft, judged: &[Judged], summary: &mu
             summary.archives.rejected += 1;
         }
     }
-    draft.replace(whole().filter(|(source, _)| source.again).map(|(source, _)| source.archive_id).collect(), &rows)
+    draft.replace(
+        whole().filter(|(source, _)| source.again).map(|(source, _)| source.archive_id).collect(),
+        &rows,
+    )
 }

@@ -30,13 +30,19 @@ impl<'a> Draft<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.state == (State { step: self.state.step, ..self.before.clone() })
+        self.changes.is_empty()
+            && self.state == (State { step: self.state.step, ..self.before.clone() })
     }
 
     /// The version that each table will have, if no other engine writes in the meantime.
     pub fn versions(&self) -> impl Iterator<Item = (String, u64)> {
         self.state.tables.iter().map(|(name, table)| {
-            (name.clone(), self.changes.get(name).map_or(table.version, |change| change.base.map_or(0, |base| base + 1)))
+            (
+                name.clone(),
+                self.changes
+                    .get(name)
+                    .map_or(table.version, |change| change.base.map_or(0, |base| base + 1)),
+            )
         })
     }
 
@@ -46,7 +52,8 @@ impl<'a> Draft<'a> {
             return Ok(None);
         }
         let known = lock(&self.opened).get(name).cloned();
-        let table = known.map_or_else(|| Table::open(&self.lake.storage, name).map(Arc::new), Ok)?;
+        let table =
+            known.map_or_else(|| Table::open(&self.lake.storage, name).map(Arc::new), Ok)?;
         lock(&self.opened).insert(name.into(), table.clone());
         Ok(Some(table))
     }
@@ -58,7 +65,8 @@ impl<'a> Draft<'a> {
 
     /// Creates the table, or widens it.
     pub fn declare(&mut self, table: &str, schema: &Schema) {
-        let mut widened = self.state.tables.get(table).map(|table| table.schema.clone()).unwrap_or_default();
+        let mut widened =
+            self.state.tables.get(table).map(|table| table.schema.clone()).unwrap_or_default();
         widened.widen(schema);
         self.define(table, widened);
     }
@@ -66,7 +74,11 @@ impl<'a> Draft<'a> {
     /// Gives the table exactly this schema. Files with other types need [`Edit::Recast`] or [`Edit::Clear`].
     pub fn define(&mut self, table: &str, schema: Schema) {
         let stored = self.state.tables.entry(table.into()).or_default();
-        let defined = TableState { schema, history_seconds: self.lake.options.history.as_secs(), ..stored.clone() };
+        let defined = TableState {
+            schema,
+            history_seconds: self.lake.options.history.as_secs(),
+            ..stored.clone()
+        };
         if std::mem::replace(stored, defined.clone()) != defined {
             self.change(table).redefines = true;
         }
@@ -84,17 +96,24 @@ impl<'a> Draft<'a> {
     /// the rows that it touched in each.
     pub fn edit(&mut self, edits: Vec<(String, Edit)>) -> Result<BTreeMap<String, IdSet>> {
         let is_void = |edit: &Edit| matches!(edit, Edit::Retract { ids, .. } if ids.is_empty());
-        let edits = edits.into_iter().filter(|(table, edit)| self.before.tables.contains_key(table) && !is_void(edit));
-        let rewrites = side_by_side(self.lake.options.rewriters(), edits.collect(), |(name, edit)| {
-            // A snapshot of each of a hundred tables is too much to keep.
-            let known = lock(&self.opened).get(&name).cloned();
-            let table = known.map_or_else(|| Table::open(&self.lake.storage, &name).map(Arc::new), Ok)?;
-            self.check(&table)?;
-            let (rewrite, times) = Rewrite::of(self.lake, &table, &self.state.tables[&name].schema, edit)?;
-            Ok((name, table.version()?, rewrite, times))
-        })?;
+        let edits = edits
+            .into_iter()
+            .filter(|(table, edit)| self.before.tables.contains_key(table) && !is_void(edit));
+        let rewrites =
+            side_by_side(self.lake.options.rewriters(), edits.collect(), |(name, edit)| {
+                // A snapshot of each of a hundred tables is too much to keep.
+                let known = lock(&self.opened).get(&name).cloned();
+                let table = known
+                    .map_or_else(|| Table::open(&self.lake.storage, &name).map(Arc::new), Ok)?;
+                self.check(&table)?;
+                let (rewrite, times) =
+                    Rewrite::of(self.lake, &table, &self.state.tables[&name].schema, edit)?;
+                Ok((name, table.version()?, rewrite, times))
+            })?;
         let mut touched = BTreeMap::new();
-        for (name, version, rewrite, times) in rewrites.into_iter().filter(|(_, _, rewrite, _)| !rewrite.removes.is_empty()) {
+        for (name, version, rewrite, times) in
+            rewrites.into_iter().filter(|(_, _, rewrite, _)| !rewrite.removes.is_empty())
+        {
             self.set_rewrite(&name, version, rewrite)?;
             touched.insert(name, times);
         }
@@ -102,17 +121,28 @@ impl<'a> Draft<'a> {
     }
 
     /// Puts `adds` in the place of `removes`, which are files of `table` and hold the same rows.
-    pub fn merge(&mut self, table: &Table, removes: Vec<DataFile>, adds: Vec<DataFile>) -> Result<()> {
+    pub fn merge(
+        &mut self,
+        table: &Table,
+        removes: Vec<DataFile>,
+        adds: Vec<DataFile>,
+    ) -> Result<()> {
         self.check(table)?;
         self.lake.keep_track(&table.name, &adds);
-        self.set_rewrite(&table.name, table.version()?, Rewrite { edit: Edit::Merge, removes, adds })
+        self.set_rewrite(
+            &table.name,
+            table.version()?,
+            Rewrite { edit: Edit::Merge, removes, adds },
+        )
     }
 
     fn set_rewrite(&mut self, table: &str, version: u64, rewrite: Rewrite) -> Result<()> {
         let change = self.change(table);
         change.base = Some(version);
         match change.rewrite.replace(rewrite) {
-            Some(_) => Err(Error::Failed(format!("{table} was edited twice in one step, which is a bug in ranlake"))),
+            Some(_) => Err(Error::Failed(format!(
+                "{table} was edited twice in one step, which is a bug in ranlake"
+            ))),
             None => Ok(()),
         }
     }
@@ -124,26 +154,45 @@ impl<'a> Draft<'a> {
         let moved = side_by_side(REQUESTS, tables, |name| {
             let is_as_recorded = match self.before.tables.get(&name) {
                 Some(table) => !exists(&name, table.version + 1)? && exists(&name, table.version)?,
-                None => !exists(&name, 0)? && !self.lake.storage.exists(&format!("{name}/_delta_log/_last_checkpoint"))?,
+                None => {
+                    !exists(&name, 0)?
+                        && !self
+                            .lake
+                            .storage
+                            .exists(&format!("{name}/_delta_log/_last_checkpoint"))?
+                }
             };
             Ok((!is_as_recorded).then_some(name))
         })?;
-        let versions = side_by_side(self.lake.options.threads(), moved.into_iter().flatten().collect(), |name| {
-            let table = Table::open(&self.lake.storage, &name)?;
-            self.check(&table)?;
-            Ok((name, table.version()?))
-        })?;
+        let versions = side_by_side(
+            self.lake.options.threads(),
+            moved.into_iter().flatten().collect(),
+            |name| {
+                let table = Table::open(&self.lake.storage, &name)?;
+                self.check(&table)?;
+                Ok((name, table.version()?))
+            },
+        )?;
         for (name, version) in versions {
-            [&mut self.before, &mut self.state].into_iter().flat_map(|state| state.tables.get_mut(&name)).for_each(|table| table.version = version);
+            [&mut self.before, &mut self.state]
+                .into_iter()
+                .flat_map(|state| state.tables.get_mut(&name))
+                .for_each(|table| table.version = version);
             // A rewrite keeps the version that it saw, so that finishing notices what came since.
-            self.changes.get_mut(&name).filter(|change| change.rewrite.is_none()).into_iter().for_each(|change| change.base = Some(version));
+            self.changes
+                .get_mut(&name)
+                .filter(|change| change.rewrite.is_none())
+                .into_iter()
+                .for_each(|change| change.base = Some(version));
         }
         Ok(())
     }
 
     fn check(&self, table: &Table) -> Result<()> {
         match (self.before.tables.get(&table.name), table.marker()?) {
-            (Some(recorded), Some(marker)) if marker == recorded.step => table.check_writable(&recorded.schema),
+            (Some(recorded), Some(marker)) if marker == recorded.step => {
+                table.check_writable(&recorded.schema)
+            }
             _ => Err(Error::Spec(format!(
                 "the table {} is not as the lake's _steps folder records it; restore the two together, or use another lake",
                 table.folder
@@ -170,8 +219,14 @@ impl<'a> Draft<'a> {
 
 impl Rewrite {
     /// Also returns the times of the rows that it touches.
-    pub(super) fn of(lake: &Lake, table: &Table, schema: &Schema, edit: Edit) -> Result<(Self, IdSet)> {
-        let (mut removes, mut adds, mut times, shared) = (Vec::new(), Vec::new(), IdSet::default(), Arc::new(schema.clone()));
+    pub(super) fn of(
+        lake: &Lake,
+        table: &Table,
+        schema: &Schema,
+        edit: Edit,
+    ) -> Result<(Self, IdSet)> {
+        let (mut removes, mut adds, mut times, shared) =
+            (Vec::new(), Vec::new(), IdSet::default(), Arc::new(schema.clone()));
         for file in table.files(schema, &edit.filter())? {
             if let Some(rewritten) = lake.rewrite(&table.name, &shared, &file, &edit)? {
                 removes.push(file);

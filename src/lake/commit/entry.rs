@@ -4,14 +4,16 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use deltalake::kernel::transaction::CommitData;
-use deltalake::kernel::{Action, Add, ArrayType, DataType, Metadata, Remove, StructField, StructType, Transaction};
+use deltalake::kernel::{
+    Action, Add, ArrayType, DataType, Metadata, Remove, StructField, StructType, Transaction,
+};
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use serde_json::json;
 
 use super::Change;
 use crate::error::{Error, Result};
-use crate::lake::stats::has_stats;
 use crate::lake::delta::MARKER;
+use crate::lake::stats::has_stats;
 use crate::lake::{DataFile, Edit, TableState};
 use crate::spec::{Column, Kind};
 
@@ -24,21 +26,35 @@ pub fn bytes(state: &TableState, change: &Change, stored: Option<&Metadata>) -> 
     let now = chrono::Utc::now().timestamp_millis();
     let mut actions = Vec::new();
     if change.base.is_none() {
-        actions.push(Action::Protocol(serde_json::from_value(json!({"minReaderVersion": 1, "minWriterVersion": 2}))?));
+        actions.push(Action::Protocol(serde_json::from_value(
+            json!({"minReaderVersion": 1, "minWriterVersion": 2}),
+        )?));
     }
     if change.redefines {
         actions.push(Action::Metadata(metadata(state, stored, now)?));
     }
     let partitions = |file: &DataFile| {
-        let date = state.schema.column("date").map(|column| (column.name.clone(), file.date.map(|date| date.to_string())));
+        let date = state
+            .schema
+            .column("date")
+            .map(|column| (column.name.clone(), file.date.map(|date| date.to_string())));
         date.into_iter().collect::<HashMap<_, _>>()
     };
     let add = |file: &DataFile, data_change| {
         let (path, stats) = (file.path.clone(), Some(file.stats.to_json(file.rows, &state.schema)));
-        Action::Add(Add { path, partition_values: partitions(file), size: file.size as i64, modification_time: now, data_change, stats, ..Add::default() })
+        Action::Add(Add {
+            path,
+            partition_values: partitions(file),
+            size: file.size as i64,
+            modification_time: now,
+            data_change,
+            stats,
+            ..Add::default()
+        })
     };
     actions.extend(change.adds.iter().map(|file| add(file, true)));
-    let mut operation = DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None };
+    let mut operation =
+        DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None };
     if let Some(rewrite) = &change.rewrite {
         let data_change = rewrite.edit != Edit::Merge;
         actions.extend(rewrite.adds.iter().map(|file| add(file, data_change)));
@@ -54,12 +70,18 @@ pub fn bytes(state: &TableState, change: &Change, stored: Option<&Metadata>) -> 
             })
         }));
         operation = match rewrite.edit {
-            Edit::Merge => DeltaOperation::Optimize { predicate: None, target_size: rewrite.adds.iter().map(|file| file.size as i64).max().unwrap_or(0) },
+            Edit::Merge => DeltaOperation::Optimize {
+                predicate: None,
+                target_size: rewrite.adds.iter().map(|file| file.size as i64).max().unwrap_or(0),
+            },
             _ => DeltaOperation::Update { predicate: None },
         };
     }
-    let marker = Transaction { app_id: MARKER.into(), version: state.step as i64, last_updated: Some(now) };
-    CommitData::new(actions, operation, HashMap::new(), vec![marker]).get_bytes().map_err(|error| Error::Failed(error.to_string()))
+    let marker =
+        Transaction { app_id: MARKER.into(), version: state.step as i64, last_updated: Some(now) };
+    CommitData::new(actions, operation, HashMap::new(), vec![marker])
+        .get_bytes()
+        .map_err(|error| Error::Failed(error.to_string()))
 }
 
 /// Keeps the id, properties and columns that the table has from elsewhere.
@@ -69,7 +91,8 @@ fn metadata(state: &TableState, stored: Option<&Metadata>, now: i64) -> Result<M
     let mut json = match stored {
         Some(stored) => {
             let theirs = stored.parse_schema().map_err(deltalake::DeltaTableError::from)?;
-            let ours: foldhash::HashSet<_> = schema.columns.iter().map(|column| &column.name).collect();
+            let ours: foldhash::HashSet<_> =
+                schema.columns.iter().map(|column| &column.name).collect();
             fields.extend(theirs.fields().filter(|field| !ours.contains(&field.name)).cloned());
             serde_json::to_value(stored)?
         }
@@ -81,9 +104,17 @@ fn metadata(state: &TableState, stored: Option<&Metadata>, now: i64) -> Result<M
             "configuration": {},
         }),
     };
-    json["schemaString"] = serde_json::to_string(&StructType::try_new(fields).map_err(deltalake::DeltaTableError::from)?)?.into();
+    json["schemaString"] = serde_json::to_string(
+        &StructType::try_new(fields).map_err(deltalake::DeltaTableError::from)?,
+    )?
+    .into();
     json["description"] = json!(schema.description);
-    let with_stats: Vec<_> = schema.columns.iter().filter(|column| has_stats(column)).map(|column| column.name.as_str()).collect();
+    let with_stats: Vec<_> = schema
+        .columns
+        .iter()
+        .filter(|column| has_stats(column))
+        .map(|column| column.name.as_str())
+        .collect();
     let history = format!("interval {} seconds", state.history_seconds);
     let properties = [
         ("delta.dataSkippingStatsColumns", Some(with_stats.join(","))),
@@ -108,8 +139,10 @@ fn field(column: &Column) -> StructField {
         Kind::Timestamp => DataType::TIMESTAMP,
     };
     let data_type = if column.array { ArrayType::new(element, true).into() } else { element };
-    let metadata = [("comment", &column.comment), ("unit", &column.unit), ("source", &column.source)];
-    StructField::nullable(&column.name, data_type).with_metadata(metadata.into_iter().filter_map(|(key, value)| Some((key, value.clone()?))))
+    let metadata =
+        [("comment", &column.comment), ("unit", &column.unit), ("source", &column.source)];
+    StructField::nullable(&column.name, data_type)
+        .with_metadata(metadata.into_iter().filter_map(|(key, value)| Some((key, value.clone()?))))
 }
 
 pub fn is_stored_as(column: &Column, stored: &StructField) -> bool {

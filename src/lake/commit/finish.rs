@@ -13,16 +13,26 @@ const CHECKPOINT_EVERY: u64 = 24;
 
 impl Lake {
     /// A step that `is_fresh` was checked against the tables a moment ago, and need not open them.
-    pub(super) fn finish(&self, Step { mut state, changes, .. }: Step, is_fresh: bool) -> Result<State> {
+    pub(super) fn finish(
+        &self,
+        Step { mut state, changes, .. }: Step,
+        is_fresh: bool,
+    ) -> Result<State> {
         // A reader who finds a file in the ledger then finds its rows, too.
-        let (ledger, rest): (Vec<_>, Vec<_>) = changes.into_iter().partition(|(table, _)| crate::lake::ledger::is_ledger(table));
+        let (ledger, rest): (Vec<_>, Vec<_>) =
+            changes.into_iter().partition(|(table, _)| crate::lake::ledger::is_ledger(table));
         let mut versions = Vec::new();
         for changes in [rest, ledger] {
-            let is_heavy = !is_fresh || changes.iter().any(|(_, change)| change.redefines && change.base.is_some());
-            versions.extend(side_by_side(if is_heavy { self.options.rewriters() } else { REQUESTS }, changes, |(name, change)| {
-                let version = self.commit(&name, &state.tables[&name], change, is_fresh)?;
-                Ok((name, version))
-            })?);
+            let is_heavy = !is_fresh
+                || changes.iter().any(|(_, change)| change.redefines && change.base.is_some());
+            versions.extend(side_by_side(
+                if is_heavy { self.options.rewriters() } else { REQUESTS },
+                changes,
+                |(name, change)| {
+                    let version = self.commit(&name, &state.tables[&name], change, is_fresh)?;
+                    Ok((name, version))
+                },
+            )?);
         }
         for (name, version) in &versions {
             state.tables.entry(name.clone()).or_default().version = *version;
@@ -31,9 +41,15 @@ impl Lake {
         self.storage.put(HEAD, head.to_bytes()?)?;
 
         // Each table has its own turn, so that no step pays for them all.
-        versions.retain(|(name, version)| *version > 0 && (version + u64::from(crc32fast::hash(name.as_bytes()))).is_multiple_of(CHECKPOINT_EVERY));
+        versions.retain(|(name, version)| {
+            *version > 0
+                && (version + u64::from(crc32fast::hash(name.as_bytes())))
+                    .is_multiple_of(CHECKPOINT_EVERY)
+        });
         side_by_side(self.options.threads(), versions, |(name, _)| {
-            self.checkpoint(&name).unwrap_or_else(|error| tracing::warn!("{name} stays without a new checkpoint: {error}"));
+            self.checkpoint(&name).unwrap_or_else(|error| {
+                tracing::warn!("{name} stays without a new checkpoint: {error}")
+            });
             Ok(())
         })?;
         Ok(head.state)
@@ -45,11 +61,26 @@ impl Lake {
     }
 
     /// Returns a version of the table that has the change.
-    fn commit(&self, name: &str, state: &TableState, mut change: Change, is_fresh: bool) -> Result<u64> {
+    fn commit(
+        &self,
+        name: &str,
+        state: &TableState,
+        mut change: Change,
+        is_fresh: bool,
+    ) -> Result<u64> {
         const ATTEMPTS: usize = 20;
         let is_blind = change.base.is_none() || is_fresh && !change.redefines;
-        let is_new = || Ok::<_, Error>(is_fresh || !self.storage.exists(&format!("{name}/_delta_log/_last_checkpoint"))?);
-        if is_blind && is_new()? && self.storage.create(&entry::path(name, state.version), entry::bytes(state, &change, None)?)? {
+        let is_new = || {
+            Ok::<_, Error>(
+                is_fresh || !self.storage.exists(&format!("{name}/_delta_log/_last_checkpoint"))?,
+            )
+        };
+        if is_blind
+            && is_new()?
+            && self
+                .storage
+                .create(&entry::path(name, state.version), entry::bytes(state, &change, None)?)?
+        {
             return Ok(state.version);
         }
         for _ in 0..ATTEMPTS {
@@ -60,7 +91,11 @@ impl Lake {
             }
             if change.base != Some(version) {
                 table.check_writable(&Default::default())?;
-                change.rewrite = change.rewrite.map(|rewrite| self.rebase(rewrite, &table, state)).transpose()?.flatten();
+                change.rewrite = change
+                    .rewrite
+                    .map(|rewrite| self.rebase(rewrite, &table, state))
+                    .transpose()?
+                    .flatten();
                 change.base = Some(version);
             }
             let bytes = entry::bytes(state, &change, Some(table.snapshot()?.metadata()))?;
@@ -72,8 +107,14 @@ impl Lake {
     }
 
     /// Another engine may have compacted the files that a rewrite was to remove.
-    fn rebase(&self, rewrite: Rewrite, table: &Table, state: &TableState) -> Result<Option<Rewrite>> {
-        let live: HashSet<_> = table.files(&state.schema, &Filter::All)?.into_iter().map(|file| file.path).collect();
+    fn rebase(
+        &self,
+        rewrite: Rewrite,
+        table: &Table,
+        state: &TableState,
+    ) -> Result<Option<Rewrite>> {
+        let live: HashSet<_> =
+            table.files(&state.schema, &Filter::All)?.into_iter().map(|file| file.path).collect();
         match rewrite.edit {
             _ if rewrite.removes.iter().all(|file| live.contains(&file.path)) => Ok(Some(rewrite)),
             Edit::Merge => Ok(None),

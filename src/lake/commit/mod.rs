@@ -74,9 +74,12 @@ impl Step {
             format_version: u32,
         }
         let Some(bytes) = lake.storage.get(path)? else { return Ok(None) };
-        let damaged = |error: &dyn std::fmt::Display| Error::Failed(format!("{}/{path} is damaged: {error}", lake.storage));
+        let damaged = |error: &dyn std::fmt::Display| {
+            Error::Failed(format!("{}/{path} is damaged: {error}", lake.storage))
+        };
         let json = zstd::decode_all(&bytes[..]).map_err(|error| damaged(&error))?;
-        let Versioned { format_version } = serde_json::from_slice(&json).map_err(|error| damaged(&error))?;
+        let Versioned { format_version } =
+            serde_json::from_slice(&json).map_err(|error| damaged(&error))?;
         if format_version > FORMAT_VERSION {
             return Err(Error::Spec(format!(
                 "the lake {} has format version {format_version}, and this ranlake knows only {FORMAT_VERSION}; upgrade ranlake",
@@ -90,7 +93,8 @@ impl Step {
 impl Lake {
     /// The newest step, and whether it is known to be finished.
     fn last_step(&self) -> Result<(Step, bool)> {
-        let hint = Step::read(self, HEAD)?.unwrap_or_else(|| Step::new(State::default(), BTreeMap::new()));
+        let hint =
+            Step::read(self, HEAD)?.unwrap_or_else(|| Step::new(State::default(), BTreeMap::new()));
         let mut last = hint.state.step;
         while self.storage.exists(&step_path(last + 1))? {
             last += 1;
@@ -104,7 +108,8 @@ impl Lake {
         let (Step { mut state, changes, .. }, is_finished) = self.last_step()?;
         if !is_finished {
             // The notes must not claim work that the tables do not show yet.
-            state.notes = Step::read(self, HEAD)?.map(|finished| finished.state.notes).unwrap_or_default();
+            state.notes =
+                Step::read(self, HEAD)?.map(|finished| finished.state.notes).unwrap_or_default();
         }
         for (table, _) in changes.iter().filter(|(_, change)| change.base.is_none()) {
             if !self.storage.exists(&entry::path(table, 0))? {
@@ -116,7 +121,9 @@ impl Lake {
 
     /// As [`Self::peek`], for a lake that should exist.
     pub fn existing(&self) -> Result<State> {
-        let missing = || Error::Usage(format!("there is no lake at {}; `ranlake run` makes one", self.storage));
+        let missing = || {
+            Error::Usage(format!("there is no lake at {}; `ranlake run` makes one", self.storage))
+        };
         Some(self.peek()?).filter(|state| state.step > 0).ok_or_else(missing)
     }
 
@@ -146,7 +153,9 @@ impl Lake {
             let next = step_path(draft.state.step);
             let drafted = prepare(&mut draft).and_then(|value| Ok((value, draft.into_step()?)));
             match drafted {
-                Ok((value, None)) => return self.discard(self.take_scratch(), &BTreeMap::new()).map(|()| value),
+                Ok((value, None)) => {
+                    return self.discard(self.take_scratch(), &BTreeMap::new()).map(|()| value);
+                }
                 Ok((value, Some(step))) => {
                     // After an unclear error the step may be committed, so its files must stay.
                     let scratch = self.take_scratch();
@@ -162,7 +171,10 @@ impl Lake {
             }
             std::thread::sleep(std::time::Duration::from_millis(fastrand::u64(..=10 * attempt)));
         }
-        Err(Error::TryAgain(format!("other writers kept the lake {} busy; run it again", self.storage)))
+        Err(Error::TryAgain(format!(
+            "other writers kept the lake {} busy; run it again",
+            self.storage
+        )))
     }
 
     fn take_scratch(&self) -> Scratch {
@@ -172,12 +184,15 @@ impl Lake {
     /// Deletes the files that were written for this step, but are not in it.
     fn discard(&self, mut scratch: Scratch, changes: &BTreeMap<String, Change>) -> Result<()> {
         for (table, change) in changes {
-            for file in change.adds.iter().chain(change.rewrite.iter().flat_map(|rewrite| &rewrite.adds)) {
+            for file in
+                change.adds.iter().chain(change.rewrite.iter().flat_map(|rewrite| &rewrite.adds))
+            {
                 scratch.files.remove(&format!("{table}/{}", file.path));
             }
         }
         // One that stays is only litter, which `maintain` sweeps.
         let delete = |path: String| Ok(self.storage.delete(&path).ok());
-        side_by_side(super::storage::REQUESTS, scratch.files.into_iter().collect(), delete).map(drop)
+        side_by_side(super::storage::REQUESTS, scratch.files.into_iter().collect(), delete)
+            .map(drop)
     }
 }

@@ -55,14 +55,18 @@ pub fn deltas(values: &[i64], out: &mut Vec<u8>) {
     const BLOCK: usize = 4 * GROUP;
     [BLOCK, 4, values.len()].into_iter().for_each(|number| varint(number as u64, out));
     zigzag(values.first().copied().unwrap_or(0), out);
-    for (before, block) in values.chunks(BLOCK).zip(values.get(1..).unwrap_or_default().chunks(BLOCK)) {
-        let differences = || block.iter().zip(before).map(|(value, before)| value.wrapping_sub(*before));
+    for (before, block) in
+        values.chunks(BLOCK).zip(values.get(1..).unwrap_or_default().chunks(BLOCK))
+    {
+        let differences =
+            || block.iter().zip(before).map(|(value, before)| value.wrapping_sub(*before));
         let least = differences().min().unwrap_or(0);
         let mut groups = [[0; GROUP]; 4];
         for (slot, difference) in groups.as_flattened_mut().iter_mut().zip(differences()) {
             *slot = difference.wrapping_sub(least) as u64;
         }
-        let widths = groups.each_ref().map(|group| width_of(group.iter().fold(0, |all, value| all | value)));
+        let widths =
+            groups.each_ref().map(|group| width_of(group.iter().fold(0, |all, value| all | value)));
         zigzag(least, out);
         out.extend(widths.map(|width| width as u8));
         groups.iter().zip(widths).for_each(|(group, width)| pack(group, width, out));

@@ -17,12 +17,18 @@ use crate::error::Result;
 use crate::lake::stats::has_stats;
 use crate::spec::{Column, Encoding, Kind};
 
-pub fn encode(column: &Column, descriptor: &ColumnDescPtr, array: &ArrayRef, encoding: Encoding) -> Result<(Window, ColumnChunkMetaData)> {
+pub fn encode(
+    column: &Column,
+    descriptor: &ColumnDescPtr,
+    array: &ArrayRef,
+    encoding: Encoding,
+) -> Result<(Window, ColumnChunkMetaData)> {
     let mut page = Vec::new();
     let (count, values, repeats) = match array.as_run_opt::<Int32Type>() {
         Some(runs) if column.kind != Kind::Boolean && runs.values().null_count() == 0 => {
             let ends = runs.run_ends().sliced_values().map(|end| end as usize);
-            let repeats: Vec<_> = ends.scan(0, |start, end| Some(end - std::mem::replace(start, end))).collect();
+            let repeats: Vec<_> =
+                ends.scan(0, |start, end| Some(end - std::mem::replace(start, end))).collect();
             levels(&mut page, |out| bits::runs([(1, array.len())].into_iter(), 1, out));
             (array.len(), runs.values_slice(), Some(repeats))
         }
@@ -32,14 +38,21 @@ pub fn encode(column: &Column, descriptor: &ColumnDescPtr, array: &ArrayRef, enc
         }
         _ => {
             let array = cast(array, column.element().data_type())?;
-            levels(&mut page, |out| match array.nulls().filter(|nulls| (1..nulls.len()).contains(&nulls.null_count())) {
-                Some(nulls) => bits::bitmap(&nulls.inner().sliced(), array.len(), out),
-                None => bits::runs([((array.null_count() == 0).into(), array.len())].into_iter(), 1, out),
+            levels(&mut page, |out| {
+                match array.nulls().filter(|nulls| (1..nulls.len()).contains(&nulls.null_count())) {
+                    Some(nulls) => bits::bitmap(&nulls.inner().sliced(), array.len(), out),
+                    None => bits::runs(
+                        [((array.null_count() == 0).into(), array.len())].into_iter(),
+                        1,
+                        out,
+                    ),
+                }
             });
             (array.len(), without_nulls(&array)?, None)
         }
     };
-    let values::Values { method, dictionary } = values::encode(column, &values, repeats.as_deref(), encoding, &mut page);
+    let values::Values { method, dictionary } =
+        values::encode(column, &values, repeats.as_deref(), encoding, &mut page);
 
     // Packed deltas are as good as incompressible.
     let zstd = method != Method::DELTA_BINARY_PACKED;
@@ -49,20 +62,39 @@ pub fn encode(column: &Column, descriptor: &ColumnDescPtr, array: &ArrayRef, enc
     let (mut uncompressed, mut metadata) = (0, ColumnChunkMetaData::builder(descriptor.clone()));
     if let Some((entries, count)) = dictionary {
         let (size, num_values) = (entries.len(), count as u32);
-        let page = Page::DictionaryPage { buf: finish(entries)?.into(), num_values, encoding: Method::PLAIN, is_sorted: false };
+        let page = Page::DictionaryPage {
+            buf: finish(entries)?.into(),
+            num_values,
+            encoding: Method::PLAIN,
+            is_sorted: false,
+        };
         uncompressed += pages.write_page(CompressedPage::new(page, size))?.uncompressed_size;
         metadata = metadata.set_dictionary_page_offset(Some(0));
     }
-    let (size, num_values, def_level_encoding, rep_level_encoding) = (page.len(), count as u32, Method::RLE, Method::RLE);
-    let page = Page::DataPage { buf: finish(page)?.into(), num_values, encoding: method, def_level_encoding, rep_level_encoding, statistics: None };
+    let (size, num_values, def_level_encoding, rep_level_encoding) =
+        (page.len(), count as u32, Method::RLE, Method::RLE);
+    let page = Page::DataPage {
+        buf: finish(page)?.into(),
+        num_values,
+        encoding: method,
+        def_level_encoding,
+        rep_level_encoding,
+        statistics: None,
+    };
     let written = pages.write_page(CompressedPage::new(page, size))?;
-    if let Some(statistics) = has_stats(column).then(|| statistics(&values, array.null_count())).transpose()?.flatten() {
+    if let Some(statistics) =
+        has_stats(column).then(|| statistics(&values, array.null_count())).transpose()?.flatten()
+    {
         metadata = metadata.set_statistics(statistics);
     }
     let mut bytes = sink.into_inner()?;
     bytes.shrink_to_fit();
     let metadata = metadata
-        .set_compression(if zstd { Compression::ZSTD(Default::default()) } else { Compression::UNCOMPRESSED })
+        .set_compression(if zstd {
+            Compression::ZSTD(Default::default())
+        } else {
+            Compression::UNCOMPRESSED
+        })
         .set_encodings(vec![Method::PLAIN, Method::RLE, method])
         .set_num_values(count as i64)
         .set_data_page_offset(written.offset as i64)
@@ -90,7 +122,9 @@ fn list_levels(lists: &ListArray, page: &mut Vec<u8>) -> Result<(usize, ArrayRef
     let mut used = arrow::array::BooleanBufferBuilder::new(elements.len());
     let mut continues = arrow::array::BooleanBufferBuilder::new(elements.len());
     let mut defined = Vec::with_capacity(elements.len());
-    for (row, range) in lists.offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize).enumerate() {
+    for (row, range) in
+        lists.offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize).enumerate()
+    {
         continues.append(false);
         if lists.is_null(row) || range.is_empty() {
             defined.push(if lists.is_null(row) { NO_LIST } else { EMPTY_LIST });
@@ -100,7 +134,9 @@ fn list_levels(lists: &ListArray, page: &mut Vec<u8>) -> Result<(usize, ArrayRef
         used.append_n(range.start - used.len(), false);
         used.append_n(range.len(), true);
         match elements.nulls() {
-            Some(nulls) => defined.extend(range.map(|place| if nulls.is_null(place) { NULL_ELEMENT } else { ELEMENT })),
+            Some(nulls) => defined.extend(
+                range.map(|place| if nulls.is_null(place) { NULL_ELEMENT } else { ELEMENT }),
+            ),
             None => defined.resize(defined.len() + range.len(), ELEMENT),
         }
     }
@@ -135,7 +171,9 @@ fn compress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
     }
     ZSTD.with_borrow_mut(|context| {
         let mut packed = Vec::with_capacity(zstd::zstd_safe::compress_bound(bytes.len()));
-        context.compress(&mut packed, bytes, 1).map_err(|code| std::io::Error::other(zstd::zstd_safe::get_error_name(code)))?;
+        context
+            .compress(&mut packed, bytes, 1)
+            .map_err(|code| std::io::Error::other(zstd::zstd_safe::get_error_name(code)))?;
         Ok(packed)
     })
 }

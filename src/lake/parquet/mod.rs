@@ -44,14 +44,22 @@ pub struct Shape {
 
 impl Shape {
     pub fn of(schema: &Schema) -> Result<Self> {
-        let columns: Vec<_> = schema.columns.iter().filter(|column| column.name != "date").cloned().collect();
-        let fields = arrow::datatypes::Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>());
+        let columns: Vec<_> =
+            schema.columns.iter().filter(|column| column.name != "date").cloned().collect();
+        let fields =
+            arrow::datatypes::Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>());
         Ok(Self { descriptor: ArrowSchemaConverter::new().convert(&fields)?, columns })
     }
 
     /// Encodes the columns that `rows` has, which must be of the table's types or runs of them.
     pub fn encode(&self, rows: &RecordBatch, encoding: Encoding) -> Result<RowGroup> {
-        let arrays: HashMap<_, _> = rows.schema_ref().fields().iter().map(|field| field.name()).zip(rows.columns()).collect();
+        let arrays: HashMap<_, _> = rows
+            .schema_ref()
+            .fields()
+            .iter()
+            .map(|field| field.name())
+            .zip(rows.columns())
+            .collect();
         let columns = self.columns.iter().zip(self.descriptor.columns());
         let chunks = columns.filter_map(|(column, descriptor)| {
             let chunk = column::encode(column, descriptor, arrays.get(&column.name)?, encoding);
@@ -63,16 +71,33 @@ impl Shape {
     /// A whole file, and its statistics.
     pub fn assemble(&self, groups: Vec<RowGroup>) -> Result<(Bytes, Stats)> {
         let buffer = Vec::with_capacity(groups.iter().map(RowGroup::memory).sum());
-        let mut file = SerializedFileWriter::new(buffer, self.descriptor.root_schema_ptr(), Arc::default())?;
+        let mut file =
+            SerializedFileWriter::new(buffer, self.descriptor.root_schema_ptr(), Arc::default())?;
         let mut stats = Vec::new();
         for mut group in groups {
             let mut writer = file.next_row_group()?;
             for (column, descriptor) in self.columns.iter().zip(self.descriptor.columns()) {
-                let nulls = || column::encode(column, descriptor, &new_null_array(column.field().data_type(), group.rows), Encoding::Tuned);
-                let (window, metadata) = group.chunks.remove(&column.name).map_or_else(nulls, Ok)?;
-                let (bytes_written, rows_written) = (metadata.compressed_size() as u64, group.rows as u64);
+                let nulls = || {
+                    column::encode(
+                        column,
+                        descriptor,
+                        &new_null_array(column.field().data_type(), group.rows),
+                        Encoding::Tuned,
+                    )
+                };
+                let (window, metadata) =
+                    group.chunks.remove(&column.name).map_or_else(nulls, Ok)?;
+                let (bytes_written, rows_written) =
+                    (metadata.compressed_size() as u64, group.rows as u64);
                 let (bloom_filter, column_index, offset_index) = (None, None, None);
-                let chunk = ColumnCloseResult { bytes_written, rows_written, metadata, bloom_filter, column_index, offset_index };
+                let chunk = ColumnCloseResult {
+                    bytes_written,
+                    rows_written,
+                    metadata,
+                    bloom_filter,
+                    column_index,
+                    offset_index,
+                };
                 writer.append_column(&window, chunk)?;
             }
             stats.push(stats_of(writer.close()?.columns()));
@@ -90,15 +115,23 @@ impl RowGroup {
 
 fn stats_of(chunks: &[ColumnChunkMetaData]) -> Stats {
     let bounds = |chunk: &ColumnChunkMetaData| {
-        let ([name], statistics) = (chunk.column_path().parts(), chunk.statistics()?) else { return None };
+        let ([name], statistics) = (chunk.column_path().parts(), chunk.statistics()?) else {
+            return None;
+        };
         let text = |bytes: Option<&[u8]>| Some(Bound::Text(str::from_utf8(bytes?).ok()?.into()));
         let range = match statistics {
-            Statistics::Int64(values) => values.min_opt().zip(values.max_opt()).map(|(a, b)| (Bound::Number(*a), Bound::Number(*b))),
-            Statistics::ByteArray(values) => text(values.min_bytes_opt()).zip(text(values.max_bytes_opt())),
+            Statistics::Int64(values) => values
+                .min_opt()
+                .zip(values.max_opt())
+                .map(|(a, b)| (Bound::Number(*a), Bound::Number(*b))),
+            Statistics::ByteArray(values) => {
+                text(values.min_bytes_opt()).zip(text(values.max_bytes_opt()))
+            }
             _ => return None,
         };
         let nulls = statistics.null_count_opt()?;
-        (range.is_some() || nulls == chunk.num_values() as u64).then(|| (name.clone(), Bounds { range, nulls }))
+        (range.is_some() || nulls == chunk.num_values() as u64)
+            .then(|| (name.clone(), Bounds { range, nulls }))
     };
     Stats(chunks.iter().filter_map(bounds).collect())
 }
@@ -124,7 +157,9 @@ impl ChunkReader for Window {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        let start = start.checked_sub(self.start).ok_or_else(|| ParquetError::EOF("a page lies outside its row group".into()))?;
+        let start = start
+            .checked_sub(self.start)
+            .ok_or_else(|| ParquetError::EOF("a page lies outside its row group".into()))?;
         self.bytes.get_bytes(start, length)
     }
 }

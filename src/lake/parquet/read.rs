@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::{can_cast_types, cast};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
@@ -31,10 +33,15 @@ impl<'a> Reader<'a> {
             let bytes = folder.get_range(&file.path, start..file.size)?;
             let mut footer = ParquetMetaDataReader::new();
             match footer.try_parse_sized(&bytes, file.size) {
-                Err(ParquetError::NeedMoreData(more)) if more as u64 > wanted => wanted = more as u64,
+                Err(ParquetError::NeedMoreData(more)) if more as u64 > wanted => {
+                    wanted = more as u64
+                }
                 parsed => {
                     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-                    let metadata = ArrowReaderMetadata::try_new(Arc::new(parsed.and_then(|()| footer.finish())?), options)?;
+                    let metadata = ArrowReaderMetadata::try_new(
+                        Arc::new(parsed.and_then(|()| footer.finish())?),
+                        options,
+                    )?;
                     return Ok(Self { folder, file, metadata, tail: Window { start, bytes } });
                 }
             }
@@ -43,7 +50,12 @@ impl<'a> Reader<'a> {
 
     /// The statistics of each row group.
     pub fn groups(&self) -> Vec<Stats> {
-        self.metadata.metadata().row_groups().iter().map(|group| stats_of(group.columns())).collect()
+        self.metadata
+            .metadata()
+            .row_groups()
+            .iter()
+            .map(|group| stats_of(group.columns()))
+            .collect()
     }
 
     fn chunks(&self, group: usize) -> &[ColumnChunkMetaData] {
@@ -51,9 +63,13 @@ impl<'a> Reader<'a> {
     }
 
     fn fetch<'c>(&self, chunks: impl Iterator<Item = &'c ColumnChunkMetaData>) -> Result<Window> {
-        let ranges = chunks.map(ColumnChunkMetaData::byte_range).map(|(start, length)| (start, start + length));
+        let ranges = chunks
+            .map(ColumnChunkMetaData::byte_range)
+            .map(|(start, length)| (start, start + length));
         match ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) {
-            Some((start, end)) if start < self.tail.start => Ok(Window { start, bytes: self.folder.get_range(&self.file.path, start..end)? }),
+            Some((start, end)) if start < self.tail.start => {
+                Ok(Window { start, bytes: self.folder.get_range(&self.file.path, start..end)? })
+            }
             _ => Ok(self.tail.clone()),
         }
     }
@@ -61,8 +77,10 @@ impl<'a> Reader<'a> {
     /// The row group as it is, if its columns are stored as `shape` would store them.
     pub fn copy(&self, group: usize, shape: &Shape) -> Result<Option<RowGroup>> {
         let chunks = self.chunks(group);
-        let ours: foldhash::HashMap<_, _> = shape.descriptor.columns().iter().map(|ours| (ours.path(), &**ours)).collect();
-        if !chunks.iter().all(|chunk| ours.get(chunk.column_path()) == Some(&chunk.column_descr())) {
+        let ours: foldhash::HashMap<_, _> =
+            shape.descriptor.columns().iter().map(|ours| (ours.path(), &**ours)).collect();
+        if !chunks.iter().all(|chunk| ours.get(chunk.column_path()) == Some(&chunk.column_descr()))
+        {
             return Ok(None);
         }
         let window = self.fetch(chunks.iter())?;
@@ -76,16 +94,34 @@ impl<'a> Reader<'a> {
     }
 
     /// Decodes `columns`, as their types say. What is absent, or cannot be cast, is NULL.
-    pub fn decode<'c>(&self, group: usize, columns: &'c [Column]) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<'c>> {
+    pub fn decode<'c>(
+        &self,
+        group: usize,
+        columns: &'c [Column],
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<'c>> {
         const BATCH_VALUES: i64 = 4 << 20;
         let names: foldhash::HashSet<_> = columns.iter().map(|column| &column.name).collect();
-        let wanted: Vec<_> = self.chunks(group).iter().enumerate().filter(|(_, chunk)| names.contains(&chunk.column_path().parts()[0])).collect();
+        let wanted: Vec<_> = self
+            .chunks(group)
+            .iter()
+            .enumerate()
+            .filter(|(_, chunk)| names.contains(&chunk.column_path().parts()[0]))
+            .collect();
         let window = self.fetch(wanted.iter().map(|(_, chunk)| *chunk))?;
         let rows = self.metadata.metadata().row_group(group).num_rows().max(1);
-        let batches = 1 + wanted.iter().map(|(_, chunk)| chunk.num_values()).sum::<i64>() / BATCH_VALUES;
-        let mask = ProjectionMask::leaves(self.metadata.parquet_schema(), wanted.iter().map(|(leaf, _)| *leaf));
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(window, self.metadata.clone());
-        let batches = builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size((rows / batches + 1) as usize).build()?;
+        let batches =
+            1 + wanted.iter().map(|(_, chunk)| chunk.num_values()).sum::<i64>() / BATCH_VALUES;
+        let mask = ProjectionMask::leaves(
+            self.metadata.parquet_schema(),
+            wanted.iter().map(|(leaf, _)| *leaf),
+        );
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(window, self.metadata.clone());
+        let batches = builder
+            .with_row_groups(vec![group])
+            .with_projection(mask)
+            .with_batch_size((rows / batches + 1) as usize)
+            .build()?;
         Ok(batches.map(move |batch| conform(&batch?, columns)))
     }
 }
@@ -93,14 +129,22 @@ impl<'a> Reader<'a> {
 /// Gives `batch` exactly these columns, of their types.
 pub fn conform(batch: &RecordBatch, columns: &[Column]) -> Result<RecordBatch> {
     let fields: Vec<_> = columns.iter().map(Column::field).collect();
-    let arrays: foldhash::HashMap<_, _> = batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns()).collect();
+    let arrays: foldhash::HashMap<_, _> =
+        batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns()).collect();
     let array = |field: &arrow::datatypes::Field| -> Result<ArrayRef> {
-        match arrays.get(field.name()).filter(|array| can_cast_types(array.data_type(), field.data_type())) {
+        match arrays
+            .get(field.name())
+            .filter(|array| can_cast_types(array.data_type(), field.data_type()))
+        {
             Some(array) => Ok(cast(array, field.data_type())?),
             None => Ok(new_null_array(field.data_type(), batch.num_rows())),
         }
     };
     let arrays = fields.iter().map(array).collect::<Result<_>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(Arc::new(arrow::datatypes::Schema::new(fields)), arrays, &options)?)
+    Ok(RecordBatch::try_new_with_options(
+        Arc::new(arrow::datatypes::Schema::new(fields)),
+        arrays,
+        &options,
+    )?)
 }

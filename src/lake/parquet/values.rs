@@ -17,7 +17,13 @@ pub struct Values {
 }
 
 /// Appends `values`, which hold no NULL, to `page`. With `repeats`, each stands for a run of that length.
-pub fn encode(column: &Column, values: &dyn Array, repeats: Option<&[usize]>, encoding: Encoding, page: &mut Vec<u8>) -> Values {
+pub fn encode(
+    column: &Column,
+    values: &dyn Array,
+    repeats: Option<&[usize]>,
+    encoding: Encoding,
+    page: &mut Vec<u8>,
+) -> Values {
     let eight_bytes = |value: u64, out: &mut Vec<u8>| out.extend_from_slice(&value.to_le_bytes());
     let with_length = |value: &[u8], out: &mut Vec<u8>| {
         out.extend_from_slice(&(value.len() as u32).to_le_bytes());
@@ -26,30 +32,51 @@ pub fn encode(column: &Column, values: &dyn Array, repeats: Option<&[usize]>, en
     let without_dictionary = |method| Values { method, dictionary: None };
     match column.kind {
         _ if values.is_empty() => without_dictionary(Method::PLAIN),
-        Kind::Long if encoding == Encoding::Tuned && repeats.is_none() && !is_key_column(&column.name) => {
+        Kind::Long
+            if encoding == Encoding::Tuned && repeats.is_none() && !is_key_column(&column.name) =>
+        {
             bits::deltas(values.as_primitive::<Int64Type>().values(), page);
             without_dictionary(Method::DELTA_BINARY_PACKED)
         }
-        Kind::Long => indexed(values.as_primitive::<Int64Type>().values().iter().map(|&value| value as u64), repeats, eight_bytes, page),
+        Kind::Long => indexed(
+            values.as_primitive::<Int64Type>().values().iter().map(|&value| value as u64),
+            repeats,
+            eight_bytes,
+            page,
+        ),
         Kind::Timestamp => {
             let times = values.as_primitive::<TimestampMicrosecondType>().values();
             indexed(times.iter().map(|&time| time as u64), repeats, eight_bytes, page)
         }
-        Kind::Double => indexed(values.as_primitive::<Float64Type>().values().iter().map(|value| value.to_bits()), repeats, eight_bytes, page),
+        Kind::Double => indexed(
+            values.as_primitive::<Float64Type>().values().iter().map(|value| value.to_bits()),
+            repeats,
+            eight_bytes,
+            page,
+        ),
         Kind::String => {
             let texts = values.as_string::<i32>();
-            indexed((0..texts.len()).map(|index| texts.value(index).as_bytes()), repeats, with_length, page)
+            indexed(
+                (0..texts.len()).map(|index| texts.value(index).as_bytes()),
+                repeats,
+                with_length,
+                page,
+            )
         }
         Kind::Binary => {
             values.as_binary::<i32>().iter().flatten().for_each(|value| with_length(value, page));
             without_dictionary(Method::PLAIN)
         }
         Kind::Boolean => {
-            page.extend_from_slice(&values.as_boolean().values().sliced()[..values.len().div_ceil(8)]);
+            page.extend_from_slice(
+                &values.as_boolean().values().sliced()[..values.len().div_ceil(8)],
+            );
             without_dictionary(Method::PLAIN)
         }
         Kind::Date => {
-            page.extend_from_slice(values.as_primitive::<arrow::datatypes::Date32Type>().values().inner());
+            page.extend_from_slice(
+                values.as_primitive::<arrow::datatypes::Date32Type>().values().inner(),
+            );
             without_dictionary(Method::PLAIN)
         }
     }
@@ -63,7 +90,8 @@ fn indexed<T: Copy + Eq + Hash>(
     page: &mut Vec<u8>,
 ) -> Values {
     let most_entries = if repeats.is_some() { usize::MAX } else { 1 + values.len() * 2 / 3 };
-    let (mut places, mut entries, mut indices) = (HashMap::default(), Vec::new(), Vec::with_capacity(values.len()));
+    let (mut places, mut entries, mut indices) =
+        (HashMap::default(), Vec::new(), Vec::with_capacity(values.len()));
     for value in values.clone() {
         let next = places.len() as u32;
         indices.push(*places.entry(value).or_insert_with(|| {

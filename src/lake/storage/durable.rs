@@ -15,8 +15,9 @@ use futures::stream::BoxStream;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
-    PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
+    Result, UploadPart,
 };
 
 use crate::runtime::lock;
@@ -51,7 +52,11 @@ impl Durable {
         let written = File::create_new(&staged).and_then(|mut file| {
             payload.iter().try_for_each(|bytes| file.write_all(bytes))?;
             (self.sync)(&staged, &file)?;
-            if *mode == PutMode::Create { fs::hard_link(&staged, path) } else { fs::rename(&staged, path) }
+            if *mode == PutMode::Create {
+                fs::hard_link(&staged, path)
+            } else {
+                fs::rename(&staged, path)
+            }
         });
         // It is gone already after a rename, and `maintain` removes any that stays.
         fs::remove_file(&staged).ok();
@@ -61,10 +66,17 @@ impl Durable {
     /// Also syncs the folders above, once, since whoever made them may have died before it did.
     pub fn sync_folder(&self, folder: &FilePath) -> io::Result<()> {
         (self.sync)(folder, &File::open(folder)?)?;
-        let Some(parent) = folder.parent().filter(|_| !lock(&self.anchored).contains(folder)) else { return Ok(()) };
+        let Some(parent) = folder.parent().filter(|_| !lock(&self.anchored).contains(folder))
+        else {
+            return Ok(());
+        };
         match self.sync_folder(parent) {
             // Far above the lake lie folders that are not ours, and that need no sync.
-            Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EINVAL | libc::EROFS)) => {}
+            Err(error)
+                if matches!(
+                    error.raw_os_error(),
+                    Some(libc::EACCES | libc::EINVAL | libc::EROFS)
+                ) => {}
             other => other?,
         }
         lock(&self.anchored).insert(folder.into());
@@ -74,19 +86,31 @@ impl Durable {
 
 #[async_trait]
 impl ObjectStore for Durable {
-    async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+    async fn put_opts(
+        &self,
+        location: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
         let (path, disk) = (self.local.path_to_filesystem(location)?, self.clone());
         let write = move || match disk.write(&path, &payload, &options.mode) {
             Ok(()) => Ok(PutResult { e_tag: None, version: None }),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.exists() => {
                 Err(Error::AlreadyExists { path: path.display().to_string(), source: error.into() })
             }
-            Err(error) => Err(Error::Generic { store: "LocalFileSystem", source: format!("cannot write {}: {error}", path.display()).into() }),
+            Err(error) => Err(Error::Generic {
+                store: "LocalFileSystem",
+                source: format!("cannot write {}: {error}", path.display()).into(),
+            }),
         };
         tokio::task::spawn_blocking(write).await?
     }
 
-    async fn put_multipart_opts(&self, location: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(
+        &self,
+        location: &Path,
+        _: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
         Ok(Box::new(Upload { disk: self.clone(), location: location.clone(), parts: Vec::new() }))
     }
 
@@ -94,7 +118,10 @@ impl ObjectStore for Durable {
         self.local.get_opts(location, options).await
     }
 
-    fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+    fn delete_stream(
+        &self,
+        locations: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
         self.local.delete_stream(locations)
     }
 
@@ -102,7 +129,11 @@ impl ObjectStore for Durable {
         self.local.list(prefix)
     }
 
-    fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
+    fn list_with_offset(
+        &self,
+        prefix: Option<&Path>,
+        offset: &Path,
+    ) -> BoxStream<'static, Result<ObjectMeta>> {
         self.local.list_with_offset(prefix, offset)
     }
 
@@ -131,7 +162,9 @@ impl MultipartUpload for Upload {
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
-        self.disk.put(&self.location, mem::take(&mut self.parts).into_iter().flatten().collect()).await
+        self.disk
+            .put(&self.location, mem::take(&mut self.parts).into_iter().flatten().collect())
+            .await
     }
 
     async fn abort(&mut self) -> Result<()> {

@@ -14,7 +14,9 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ClientConfigKey, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{
+    ClientConfigKey, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
+};
 use url::Url;
 
 use crate::error::{Error, Result};
@@ -37,27 +39,48 @@ pub struct Storage {
 impl Storage {
     /// Reads and writes nothing yet. `location` is a path, or a `file`, `s3` or `az` URL.
     pub fn open(location: &str) -> Result<Self> {
-        let usage = |error: &dyn std::fmt::Display| Error::Usage(format!("cannot use {location}: {error}"));
+        let usage =
+            |error: &dyn std::fmt::Display| Error::Usage(format!("cannot use {location}: {error}"));
         let url = match location.split_once("://") {
-            Some(_) => Url::parse(&format!("{}/", location.trim_end_matches('/'))).map_err(|error| usage(&error))?,
+            Some(_) => Url::parse(&format!("{}/", location.trim_end_matches('/')))
+                .map_err(|error| usage(&error))?,
             None => {
                 let path = std::path::absolute(location).map_err(|error| usage(&error))?;
                 // Parsing resolves any `..`, which a store refuses.
-                Url::parse(Url::from_directory_path(path).map_err(|()| usage(&"it is not a path"))?.as_str())?
+                Url::parse(
+                    Url::from_directory_path(path)
+                        .map_err(|()| usage(&"it is not a path"))?
+                        .as_str(),
+                )?
             }
         };
-        let retry = RetryConfig { max_retries: 6, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() };
+        let retry = RetryConfig {
+            max_retries: 6,
+            retry_timeout: Duration::from_secs(60),
+            ..RetryConfig::default()
+        };
         // The default of 30 s includes the body, which is too short for a large file.
         let (timeout, minutes) = (ClientConfigKey::Timeout, "5m");
         let root: Arc<dyn ObjectStore> = match url.scheme() {
             "file" => return Self::on_disk(url, Durable::default()),
             "s3" | "s3a" => {
                 let builder = AmazonS3Builder::from_env().with_url(url.as_str()).with_retry(retry);
-                Arc::new(builder.with_config(AmazonS3ConfigKey::Client(timeout), minutes).build().map_err(|error| usage(&error))?)
+                Arc::new(
+                    builder
+                        .with_config(AmazonS3ConfigKey::Client(timeout), minutes)
+                        .build()
+                        .map_err(|error| usage(&error))?,
+                )
             }
             "az" | "abfs" | "abfss" => {
-                let builder = MicrosoftAzureBuilder::from_env().with_url(url.as_str()).with_retry(retry);
-                Arc::new(builder.with_config(AzureConfigKey::Client(timeout), minutes).build().map_err(|error| usage(&error))?)
+                let builder =
+                    MicrosoftAzureBuilder::from_env().with_url(url.as_str()).with_retry(retry);
+                Arc::new(
+                    builder
+                        .with_config(AzureConfigKey::Client(timeout), minutes)
+                        .build()
+                        .map_err(|error| usage(&error))?,
+                )
             }
             _ => return Err(usage(&"give a path, or a file://, s3:// or az:// URL")),
         };
@@ -65,7 +88,8 @@ impl Storage {
     }
 
     pub fn on_disk(url: Url, disk: Durable) -> Result<Self> {
-        url.to_file_path().map_err(|()| Error::Usage(format!("{url} names a host; write file:///path")))?;
+        url.to_file_path()
+            .map_err(|()| Error::Usage(format!("{url} names a host; write file:///path")))?;
         Self::new(url, Arc::new(disk.clone()), Some(disk))
     }
 
@@ -108,7 +132,11 @@ impl Storage {
     /// Puts `bytes` if nothing is there, and says whether they now are. No other writer may have
     /// the same bytes, since a put can land and still report an error.
     pub fn create(&self, path: &str, bytes: Bytes) -> Result<bool> {
-        match block_on(self.store.put_opts(&Path::parse(path)?, bytes.clone().into(), PutMode::Create.into())) {
+        match block_on(self.store.put_opts(
+            &Path::parse(path)?,
+            bytes.clone().into(),
+            PutMode::Create.into(),
+        )) {
             Ok(_) => Ok(true),
             Err(error) => {
                 let there = self.get(path).ok().flatten().ok_or(error)?;
@@ -132,7 +160,8 @@ impl Storage {
 
 impl std::fmt::Display for Storage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let location = self.local_path().map_or(self.url.to_string(), |path| path.display().to_string());
+        let location =
+            self.local_path().map_or(self.url.to_string(), |path| path.display().to_string());
         f.write_str(location.trim_end_matches('/'))
     }
 }

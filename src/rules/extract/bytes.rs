@@ -17,12 +17,17 @@ pub fn read(samples: &Samples, place: Place, encoding: &'static Encoding) -> Raw
         Repeat::Times(count) => (sample, count),
         Repeat::Span(at) | Repeat::Text(at) => {
             let (start, count) = span_at(sample, at);
-            (&samples.heap[start..][..count * place.stride / 8], if place.repeat == Repeat::Text(at) { 1 } else { count })
+            (
+                &samples.heap[start..][..count * place.stride / 8],
+                if place.repeat == Repeat::Text(at) { 1 } else { count },
+            )
         }
     };
-    let is_valid = |sample| place.valid.is_none_or(|(flags, bit)| flags.raw(sample) >> bit & 1 == 1);
+    let is_valid =
+        |sample| place.valid.is_none_or(|(flags, bit)| flags.raw(sample) >> bit & 1 == 1);
     let is_array = matches!(place.repeat, Repeat::Times(_) | Repeat::Span(_));
-    let lists = is_array.then(|| (OffsetBuffer::from_lengths(each().map(|sample| run(sample).1)), None));
+    let lists =
+        is_array.then(|| (OffsetBuffer::from_lengths(each().map(|sample| run(sample).1)), None));
     let mut unfit = Vec::new();
 
     let values = if place.scalar.ty.is_number() {
@@ -30,11 +35,17 @@ pub fn read(samples: &Samples, place: Place, encoding: &'static Encoding) -> Raw
         let gather = kernel(place.scalar, if is_array { place.stride } else { 0 });
         if is_array {
             bits.reserve(lists.as_ref().map_or(0, |(starts, _)| starts[starts.len() - 1] as usize));
-            each().map(run).for_each(|(bytes, count)| gather(place.scalar, bytes, place.stride, count, &mut bits));
+            each().map(run).for_each(|(bytes, count)| {
+                gather(place.scalar, bytes, place.stride, count, &mut bits)
+            });
         } else {
             gather(place.scalar, samples.bytes, 8 * samples.width, each().len(), &mut bits);
         }
-        let validity = || BooleanBuffer::from_iter(each().flat_map(|sample| std::iter::repeat_n(is_valid(sample), run(sample).1)));
+        let validity = || {
+            BooleanBuffer::from_iter(
+                each().flat_map(|sample| std::iter::repeat_n(is_valid(sample), run(sample).1)),
+            )
+        };
         Stored::Bits(bits, place.valid.map(|_| NullBuffer::new(validity())))
     } else {
         let (mut texts, mut count) = (StringBuilder::new(), 0);
@@ -42,7 +53,11 @@ pub fn read(samples: &Samples, place: Place, encoding: &'static Encoding) -> Raw
             let (bytes, length) = run(sample);
             for index in 0..length {
                 let whole = matches!(place.repeat, Repeat::Text(_));
-                let stored = if whole { bytes } else { &bytes[place.scalar.moved(index * place.stride).bytes()] };
+                let stored = if whole {
+                    bytes
+                } else {
+                    &bytes[place.scalar.moved(index * place.stride).bytes()]
+                };
                 let read = is_valid(sample).then(|| text(stored, encoding));
                 unfit.extend(matches!(read, Some(None)).then_some(count));
                 texts.append_option(read.flatten());
@@ -70,7 +85,13 @@ fn kernel(scalar: Scalar, stride: usize) -> Gather {
 }
 
 /// For values that touch `N` bytes, and all start at the same bit of a byte.
-fn gather<const N: usize>(scalar: Scalar, bytes: &[u8], stride: usize, count: usize, out: &mut Vec<u64>) {
+fn gather<const N: usize>(
+    scalar: Scalar,
+    bytes: &[u8],
+    stride: usize,
+    count: usize,
+    out: &mut Vec<u64>,
+) {
     let (first, step, mask) = (scalar.bit / 8, stride / 8, scalar.mask());
     let words = (0..count).map(|index| {
         let mut word = [0; 8];
@@ -79,7 +100,9 @@ fn gather<const N: usize>(scalar: Scalar, bytes: &[u8], stride: usize, count: us
     });
     let shift = scalar.shift();
     match scalar.order {
-        ByteOrder::Big => out.extend(words.map(|word| u64::from_be_bytes(word) >> (64 - 8 * N + shift) & mask)),
+        ByteOrder::Big => {
+            out.extend(words.map(|word| u64::from_be_bytes(word) >> (64 - 8 * N + shift) & mask))
+        }
         ByteOrder::Little => out.extend(words.map(|word| u64::from_le_bytes(word) >> shift & mask)),
     }
 }

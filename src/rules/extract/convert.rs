@@ -12,11 +12,18 @@ use crate::spec::{Field, Kind, Missing, Scalar, Scale, Type};
 
 /// Whether every value of an integer field's type is a long after scaling.
 pub fn always_fits(field: &Field) -> bool {
-    field.ty.range().is_some_and(|range| field.scale.long(*range.start()).and(field.scale.long(*range.end())).is_some())
+    field.ty.range().is_some_and(|range| {
+        field.scale.long(*range.start()).and(field.scale.long(*range.end())).is_some()
+    })
 }
 
 /// Adds the places of values that do not fit to `unfit`, and makes them NULL.
-pub fn convert(stored: Stored, field: &Field, kind: Kind, unfit: &mut Vec<usize>) -> Result<ArrayRef, ArrowError> {
+pub fn convert(
+    stored: Stored,
+    field: &Field,
+    kind: Kind,
+    unfit: &mut Vec<usize>,
+) -> Result<ArrayRef, ArrowError> {
     let (bits, nulls) = match (stored, &field.missing) {
         (Stored::Bits(bits, nulls), _) => (bits, nulls),
         (Stored::Text(texts), Some(Missing::Text(missing))) => {
@@ -31,27 +38,52 @@ pub fn convert(stored: Stored, field: &Field, kind: Kind, unfit: &mut Vec<usize>
     Ok(match (field.ty, kind) {
         (Type::F32, _) => doubles(bits, nulls, |raw| double(f32::from_bits(raw as u32).into())),
         (Type::F64, _) => doubles(bits, nulls, |raw| double(f64::from_bits(raw))),
-        (Type::Unsigned(..64), Kind::Double) => doubles(bits, nulls, |raw| double(raw as i64 as f64)),
-        (Type::Signed(width), Kind::Double) => doubles(bits, nulls, |raw| double(signed(raw, width) as f64)),
-        (Type::Unsigned(..64), Kind::Long) if scale == Scale::NONE => longs(bits, nulls, |raw| raw as i64),
-        (Type::Unsigned(_), Kind::Long) if always_fits(field) => longs(bits, nulls, |raw| scaled(raw as i64)),
-        (Type::Signed(width), Kind::Long) if always_fits(field) => longs(bits, nulls, |raw| scaled(signed(raw, width))),
-        (_, Kind::Long) => Arc::new(Int64Array::from(checked(&bits, nulls, field, unfit, |number| scale.long(number)))),
-        (_, Kind::Double) => Arc::new(Float64Array::from(checked(&bits, nulls, field, unfit, |number| Some(double(number as f64))))),
+        (Type::Unsigned(..64), Kind::Double) => {
+            doubles(bits, nulls, |raw| double(raw as i64 as f64))
+        }
+        (Type::Signed(width), Kind::Double) => {
+            doubles(bits, nulls, |raw| double(signed(raw, width) as f64))
+        }
+        (Type::Unsigned(..64), Kind::Long) if scale == Scale::NONE => {
+            longs(bits, nulls, |raw| raw as i64)
+        }
+        (Type::Unsigned(_), Kind::Long) if always_fits(field) => {
+            longs(bits, nulls, |raw| scaled(raw as i64))
+        }
+        (Type::Signed(width), Kind::Long) if always_fits(field) => {
+            longs(bits, nulls, |raw| scaled(signed(raw, width)))
+        }
+        (_, Kind::Long) => {
+            Arc::new(Int64Array::from(checked(&bits, nulls, field, unfit, |number| {
+                scale.long(number)
+            })))
+        }
+        (_, Kind::Double) => {
+            Arc::new(Float64Array::from(checked(&bits, nulls, field, unfit, |number| {
+                Some(double(number as f64))
+            })))
+        }
         _ => {
-            let label = |code| Some(field.labels.get(&code).cloned().unwrap_or_else(|| code.to_string()));
+            let label =
+                |code| Some(field.labels.get(&code).cloned().unwrap_or_else(|| code.to_string()));
             Arc::new(StringArray::from(checked(&bits, nulls, field, unfit, label)))
         }
     })
 }
 
 fn present(bits: &[u64], field: &Field) -> Option<NullBuffer> {
-    let unless = |is_missing: &dyn Fn(u64) -> bool| BooleanBuffer::collect_bool(bits.len(), |index| !is_missing(bits[index]));
+    let unless = |is_missing: &dyn Fn(u64) -> bool| {
+        BooleanBuffer::collect_bool(bits.len(), |index| !is_missing(bits[index]))
+    };
     let same = |a: f64, b: f64| a == b || a.is_nan() && b.is_nan();
     let present = match *field.missing.as_ref()? {
         Missing::Bits(missing) if !bits.contains(&missing) => return None,
-        Missing::Bits(missing) => BooleanBuffer::collect_bool(bits.len(), |index| bits[index] != missing),
-        Missing::Number(missing) if field.ty == Type::F32 => unless(&|raw| same(f32::from_bits(raw as u32).into(), (missing as f32).into())),
+        Missing::Bits(missing) => {
+            BooleanBuffer::collect_bool(bits.len(), |index| bits[index] != missing)
+        }
+        Missing::Number(missing) if field.ty == Type::F32 => {
+            unless(&|raw| same(f32::from_bits(raw as u32).into(), (missing as f32).into()))
+        }
         Missing::Number(missing) => unless(&|raw| same(f64::from_bits(raw), missing)),
         Missing::Text(_) => return None,
     };
@@ -67,7 +99,13 @@ fn doubles(bits: Vec<u64>, nulls: Option<NullBuffer>, convert: impl Fn(u64) -> f
 }
 
 /// The slow way, for integers that may not fit.
-fn checked<T>(bits: &[u64], nulls: Option<NullBuffer>, field: &Field, unfit: &mut Vec<usize>, convert: impl Fn(i128) -> Option<T>) -> Vec<Option<T>> {
+fn checked<T>(
+    bits: &[u64],
+    nulls: Option<NullBuffer>,
+    field: &Field,
+    unfit: &mut Vec<usize>,
+    convert: impl Fn(i128) -> Option<T>,
+) -> Vec<Option<T>> {
     let scalar = Scalar { ty: field.ty, ..Scalar::default() };
     let value = |(place, &raw)| {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(place)) {

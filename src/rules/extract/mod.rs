@@ -74,7 +74,8 @@ impl Extract {
             Location::Cell(_) => self.field.ty.is_number(),
             Location::Bytes(_) => matches!(self.field.ty, Type::Bcd | Type::Text),
         };
-        (possible || self.kind == Kind::Long && !convert::always_fits(&self.field)).then(|| Self { finds_unfit: true, ..self.clone() })
+        (possible || self.kind == Kind::Long && !convert::always_fits(&self.field))
+            .then(|| Self { finds_unfit: true, ..self.clone() })
     }
 
     fn column(&self) -> Column {
@@ -86,7 +87,8 @@ impl PhysicalExpr for Extract {
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
         let samples = batch.column(0).as_fixed_size_binary();
         let heap = batch.column(1).as_run::<Int32Type>().values().as_binary::<i32>().value(0);
-        let samples = Samples { bytes: samples.value_data(), width: samples.value_length() as usize, heap };
+        let samples =
+            Samples { bytes: samples.value_data(), width: samples.value_length() as usize, heap };
         let Raw { values, lists, mut unfit } = match self.location {
             Location::Bytes(place) => bytes::read(&samples, place, self.encoding),
             Location::Cell(slot) => cells::read(&samples, slot, &self.field),
@@ -95,18 +97,28 @@ impl PhysicalExpr for Extract {
         let column: ArrayRef = match lists {
             _ if self.finds_unfit => {
                 let mut rows = vec![false; batch.num_rows()];
-                let row_of = |place: usize| lists.as_ref().map_or(place, |(starts, _)| starts.partition_point(|&start| start as usize <= place) - 1);
+                let row_of = |place: usize| {
+                    lists.as_ref().map_or(place, |(starts, _)| {
+                        starts.partition_point(|&start| start as usize <= place) - 1
+                    })
+                };
                 unfit.into_iter().for_each(|place| rows[row_of(place)] = true);
                 Arc::new(BooleanArray::from(rows))
             }
-            Some((starts, nulls)) => Arc::new(ListArray::try_new(self.column().element(), starts, values, nulls)?),
+            Some((starts, nulls)) => {
+                Arc::new(ListArray::try_new(self.column().element(), starts, values, nulls)?)
+            }
             None => values,
         };
         Ok(ColumnarValue::Array(column))
     }
 
     fn data_type(&self, _: &Schema) -> Result<DataType> {
-        Ok(if self.finds_unfit { DataType::Boolean } else { self.column().field().data_type().clone() })
+        Ok(if self.finds_unfit {
+            DataType::Boolean
+        } else {
+            self.column().field().data_type().clone()
+        })
     }
 
     fn nullable(&self, _: &Schema) -> Result<bool> {
@@ -117,7 +129,10 @@ impl PhysicalExpr for Extract {
         Vec::new()
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn PhysicalExpr>>) -> Result<Arc<dyn PhysicalExpr>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Arc<dyn PhysicalExpr>> {
         Ok(self)
     }
 
@@ -138,9 +153,13 @@ impl fmt::Display for Extract {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.field.ty, if self.field.count.is_some() { "[]" } else { "" })?;
         match self.location {
-            Location::Bytes(place) if place.scalar.bit % 8 == 0 => write!(f, " at byte {}", place.scalar.bit / 8)?,
+            Location::Bytes(place) if place.scalar.bit % 8 == 0 => {
+                write!(f, " at byte {}", place.scalar.bit / 8)?
+            }
             Location::Bytes(place) => write!(f, " at bit {}", place.scalar.bit)?,
-            Location::Cell(_) => write!(f, " in cell `{}`", self.field.source.as_ref().unwrap_or(&self.field.name))?,
+            Location::Cell(_) => {
+                write!(f, " in cell `{}`", self.field.source.as_ref().unwrap_or(&self.field.name))?
+            }
         }
         match self.field.scale {
             Scale::NONE => Ok(()),

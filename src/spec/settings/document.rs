@@ -16,7 +16,8 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a Text) -> Option<Self> {
-        let mark = |error: toml::de::Error| text.mark(error.span().unwrap_or(0..0), error.message());
+        let mark =
+            |error: toml::de::Error| text.mark(error.span().unwrap_or(0..0), error.message());
         DeTable::parse(&text.text).map(|root| Self { text, root }).map_err(mark).ok()
     }
 
@@ -50,7 +51,9 @@ impl<'a> Document<'a> {
         for step in path.split('.') {
             let next = match values.last().map(|value| value.get_ref()) {
                 None => self.root.get_ref().get(step),
-                Some(DeValue::Array(values)) => step.parse().ok().and_then(|index: usize| values.get(index)),
+                Some(DeValue::Array(values)) => {
+                    step.parse().ok().and_then(|index: usize| values.get(index))
+                }
                 Some(other) => other.get(step),
             };
             let Some(next) = next else { break };
@@ -61,13 +64,14 @@ impl<'a> Document<'a> {
 
     /// The values of some keys, without comments and spacing.
     pub fn canonical(&self, keys: &[&str]) -> String {
-        let table = toml::Table::deserialize(Deserializer::from(self.root.clone())).unwrap_or_default();
-        let mut values = serde_json::json!(keys.iter().map(|key| table.get(*key)).collect::<Vec<_>>());
+        let table =
+            toml::Table::deserialize(Deserializer::from(self.root.clone())).unwrap_or_default();
+        let mut values =
+            serde_json::json!(keys.iter().map(|key| table.get(*key)).collect::<Vec<_>>());
         values.sort_all_objects();
         values.to_string()
     }
 }
-
 
 /// Removes the innermost key that `span` is part of.
 fn remove_key_at(table: &mut DeTable, span: &Range<usize>) -> bool {
@@ -91,7 +95,9 @@ fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let kinds = [("unknown field", "key"), ("unknown variant", "value")];
     match (kinds.iter().find(|(start, _)| message.starts_with(start)), quoted.next()) {
-        (Some((_, kind)), Some(word)) => format!("unknown {kind} `{word}`; {}", crate::spec::suggest(word, quoted)),
+        (Some((_, kind)), Some(word)) => {
+            format!("unknown {kind} `{word}`; {}", crate::spec::suggest(word, quoted))
+        }
         _ => message.into(),
     }
 }

@@ -157,7 +157,14 @@ impl Default for Alerts {
 impl Default for Limits {
     fn default() -> Self {
         let member_size = ByteSize::mib(256);
-        Self { member_size, members: 500_000, records: 1_000_000, xml_depth: 64, columns: 10_000, tables: 2_000 }
+        Self {
+            member_size,
+            members: 500_000,
+            records: 1_000_000,
+            xml_depth: 64,
+            columns: 10_000,
+            tables: 2_000,
+        }
     }
 }
 
@@ -165,7 +172,8 @@ impl Settings {
     /// Also returns a canonical text of the settings that decide which files are sound.
     pub(super) fn read(folder: &Folder, mistakes: &Mistakes) -> Option<(Self, String)> {
         let bytes = folder.files.get("spec.toml").map_or(&[][..], Vec::as_slice);
-        let text = mistakes.decode("spec.toml", bytes, encoding_rs::UTF_8, "save spec.toml as UTF-8")?;
+        let text =
+            mistakes.decode("spec.toml", bytes, encoding_rs::UTF_8, "save spec.toml as UTF-8")?;
         let document = Document::parse(&text)?;
         let mut settings: Self = document.deserialize()?;
         for key in ["format_version", "name", "timezone", "source.format"] {
@@ -177,12 +185,18 @@ impl Settings {
         if mistakes.is_empty() {
             settings.check(&|path, message| document.mark(path, message));
         }
-        Some((settings, document.canonical(&["encoding", "source", "binary", "delimited", "limits"])))
+        Some((
+            settings,
+            document.canonical(&["encoding", "source", "binary", "delimited", "limits"]),
+        ))
     }
 
     fn check(&mut self, wrong: &dyn Fn(&str, &str)) {
         if self.format_version != FORMAT_VERSION {
-            wrong("format_version", "this release reads format_version 1; upgrade ranlake, or write 1");
+            wrong(
+                "format_version",
+                "this release reads format_version 1; upgrade ranlake, or write 1",
+            );
         }
         if !(0.0..=1.0).contains(&self.quality.max_rejected) {
             wrong("quality.max_rejected", "this is a share; write 0.01 for 1%");
@@ -199,16 +213,26 @@ impl Settings {
         if self.source.format == Format::Binary {
             self.binary.check(&self.source, wrong);
             if self.source.unknown == Some(Unknown::Add) {
-                wrong("source.unknown", "binary files do not name their counters; use quarantine or ignore");
+                wrong(
+                    "source.unknown",
+                    "binary files do not name their counters; use quarantine or ignore",
+                );
             }
         }
         if self.source.identity.as_ref().is_some_and(Vec::is_empty) {
             wrong("source.identity", "all files would be copies of each other; name some parts");
         }
-        let parts = self.binary.header.iter().chain(&self.binary.trailer).map(|part| part.name.as_str());
-        let parts: Vec<_> = ["station", "time"].into_iter().chain(parts).chain(self.source.name_groups()).collect();
-        for name in self.source.identity.iter().flatten().filter(|name| !parts.contains(&name.as_str())) {
-            wrong("source.identity", &format!("no part is named `{name}`; {}", super::suggest(name, parts.clone())));
+        let parts =
+            self.binary.header.iter().chain(&self.binary.trailer).map(|part| part.name.as_str());
+        let parts: Vec<_> =
+            ["station", "time"].into_iter().chain(parts).chain(self.source.name_groups()).collect();
+        for name in
+            self.source.identity.iter().flatten().filter(|name| !parts.contains(&name.as_str()))
+        {
+            wrong(
+                "source.identity",
+                &format!("no part is named `{name}`; {}", super::suggest(name, parts.clone())),
+            );
         }
     }
 
@@ -241,7 +265,9 @@ impl TryFrom<String> for Span {
     }
 }
 
-pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(from: D) -> Result<Option<T>, D::Error> {
+pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
     String::deserialize(from)?.parse().map(Some).map_err(serde::de::Error::custom)
 }
 
@@ -254,9 +280,13 @@ fn time_zone<'de, D: Deserializer<'de>>(from: D) -> Result<Tz, D::Error> {
     })
 }
 
-fn character_set<'de, D: Deserializer<'de>>(from: D) -> Result<Option<&'static encoding_rs::Encoding>, D::Error> {
+fn character_set<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<&'static encoding_rs::Encoding>, D::Error> {
     let label = String::deserialize(from)?;
     encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Some).ok_or_else(|| {
-        serde::de::Error::custom(format!("unknown encoding `{label}`; use one such as shift_jis or windows-1252"))
+        serde::de::Error::custom(format!(
+            "unknown encoding `{label}`; use one such as shift_jis or windows-1252"
+        ))
     })
 }

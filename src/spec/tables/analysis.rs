@@ -10,8 +10,16 @@ use crate::spec::sheet::{Row, Sheet};
 use crate::spec::{Alert, Analysis, Better, Formula, Gives, Kpi, SILENT_STATION, Sleeping, Spec};
 
 pub fn read(tables: &Tables, spec: &Spec) -> Analysis {
-    let kpis = tables.open("kpis.csv", &["kpi", "expression"], Some(&["unit", "better", "volume", "min_volume", "description"]));
-    let alerts = tables.open("alerts.csv", &["alert", "item", "where"], Some(&["window", "count", "per", "severity", "description"]));
+    let kpis = tables.open(
+        "kpis.csv",
+        &["kpi", "expression"],
+        Some(&["unit", "better", "volume", "min_volume", "description"]),
+    );
+    let alerts = tables.open(
+        "alerts.csv",
+        &["alert", "item", "where"],
+        Some(&["window", "count", "per", "severity", "description"]),
+    );
     let sleeping = ["available", "share", "days", "min_traffic", "severity", "description"];
     let sleeping = tables.open("sleeping.csv", &["alert", "traffic"], Some(&sleeping));
 
@@ -21,9 +29,21 @@ pub fn read(tables: &Tables, spec: &Spec) -> Analysis {
     let stations = inventory::read(tables, "stations.csv", &["station"], &mut columns);
     let objects = inventory::read(tables, "objects.csv", &["station", "object"], &mut columns);
     Analysis {
-        kpis: kpis.iter().flat_map(Sheet::rows).filter_map(|row| kpi(row, spec, &mut columns)).collect(),
-        alerts: alerts.iter().flat_map(Sheet::rows).filter_map(|row| alert(row, spec, &mut alert_names)).collect(),
-        sleeping: sleeping.iter().flat_map(Sheet::rows).filter_map(|row| sleeping_rule(row, spec, &mut alert_names)).collect(),
+        kpis: kpis
+            .iter()
+            .flat_map(Sheet::rows)
+            .filter_map(|row| kpi(row, spec, &mut columns))
+            .collect(),
+        alerts: alerts
+            .iter()
+            .flat_map(Sheet::rows)
+            .filter_map(|row| alert(row, spec, &mut alert_names))
+            .collect(),
+        sleeping: sleeping
+            .iter()
+            .flat_map(Sheet::rows)
+            .filter_map(|row| sleeping_rule(row, spec, &mut alert_names))
+            .collect(),
         stations,
         objects,
     }
@@ -38,7 +58,11 @@ impl Names {
     }
 
     pub fn take(&mut self, name: String) -> Result<String, String> {
-        if self.0.insert(name.clone()) { Ok(name) } else { Err(format!("the name `{name}` is taken; choose another")) }
+        if self.0.insert(name.clone()) {
+            Ok(name)
+        } else {
+            Err(format!("the name `{name}` is taken; choose another"))
+        }
     }
 }
 
@@ -46,13 +70,26 @@ fn kpi(row: Row, spec: &Spec, names: &mut Names) -> Option<Kpi> {
     let name = row.require("kpi", |text| names.take(declared_name(text)?));
     let formula = row.require("expression", |sql| over_counters(spec, sql, Gives::Number));
     let volume = row.parse("volume", |sql| over_counters(spec, sql, Gives::Number));
-    let better = [("high", Better::High), ("higher", Better::High), ("low", Better::Low), ("lower", Better::Low)];
+    let better = [
+        ("high", Better::High),
+        ("higher", Better::High),
+        ("low", Better::Low),
+        ("lower", Better::Low),
+    ];
     let (better, min_volume) = (row.choice("better", &better), row.number("min_volume", bound));
     if min_volume.is_some() && row.text("volume").is_none() {
         row.mark("min_volume", "there is no volume to compare with; fill in `volume`");
     }
     let owned = |column| row.text(column).map(String::from);
-    Some(Kpi { name: name?, formula: formula?, unit: owned("unit"), better, volume, min_volume, description: owned("description") })
+    Some(Kpi {
+        name: name?,
+        formula: formula?,
+        unit: owned("unit"),
+        better,
+        volume,
+        min_volume,
+        description: owned("description"),
+    })
 }
 
 fn alert(row: Row, spec: &Spec, names: &mut Names) -> Option<Alert> {
@@ -64,14 +101,26 @@ fn alert(row: Row, spec: &Spec, names: &mut Names) -> Option<Alert> {
         row.mark("window", "`window` is blank; give the seconds in which the rows are counted");
     }
     let per_station = row.choice("per", &[("object", false), ("station", true)]).unwrap_or(false);
-    let item = row.require("item", |text| spec.expect_item(&text.to_lowercase()).map(|()| text.to_lowercase()))?;
+    let item = row.require("item", |text| {
+        spec.expect_item(&text.to_lowercase()).map(|()| text.to_lowercase())
+    })?;
     let condition = row.require("where", |sql| {
         Formula::plan(sql, Gives::Truth, &|prefix, name| match prefix {
-            Some(prefix) => Err(format!("`{prefix}.{name}` has a prefix; write a field of `{item}` alone")),
+            Some(prefix) => {
+                Err(format!("`{prefix}.{name}` has a prefix; write a field of `{item}` alone"))
+            }
             None => spec.column(&item, name),
         })
     })?;
-    Some(Alert { name: name?, item, condition, window: window.unwrap_or(1), count, per_station, severity: severity(row) })
+    Some(Alert {
+        name: name?,
+        item,
+        condition,
+        window: window.unwrap_or(1),
+        count,
+        per_station,
+        severity: severity(row),
+    })
 }
 
 fn sleeping_rule(row: Row, spec: &Spec, names: &mut Names) -> Option<Sleeping> {
@@ -82,7 +131,8 @@ fn sleeping_rule(row: Row, spec: &Spec, names: &mut Names) -> Option<Sleeping> {
         Ratio(above, below) if 0 < above && above < below => Ok(above as f64 / below as f64),
         _ => Err("this is a share; write 0.1 for a tenth".into()),
     });
-    let (days, min_traffic) = (row.number("days", |text| up_to(31, text)), row.number("min_traffic", bound));
+    let (days, min_traffic) =
+        (row.number("days", |text| up_to(31, text)), row.number("min_traffic", bound));
     Some(Sleeping {
         name: name?,
         traffic: traffic?,

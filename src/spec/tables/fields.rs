@@ -5,11 +5,30 @@ use std::collections::BTreeMap;
 use crate::spec::column::declared_name;
 use crate::spec::number::{Ratio, integer};
 use crate::spec::sheet::Row;
-use crate::spec::{ByteOrder, Extent, Field, Item, Kind, Missing, RollUp, Scale, Type, is_key_column, suggest};
+use crate::spec::{
+    ByteOrder, Extent, Field, Item, Kind, Missing, RollUp, Scale, Type, is_key_column, suggest,
+};
 
 pub const COLUMNS: &[&str] = &[
-    "type", "size", "count", "group", "byte_order", "versions", "missing", "valid", "scale", "offset", "min", "max",
-    "labels", "unit", "key", "over_time", "over_objects", "source", "description",
+    "type",
+    "size",
+    "count",
+    "group",
+    "byte_order",
+    "versions",
+    "missing",
+    "valid",
+    "scale",
+    "offset",
+    "min",
+    "max",
+    "labels",
+    "unit",
+    "key",
+    "over_time",
+    "over_objects",
+    "source",
+    "description",
 ];
 
 pub fn read(row: Row, item: &Item, binary: bool) -> Option<Field> {
@@ -20,12 +39,15 @@ pub fn read(row: Row, item: &Item, binary: bool) -> Option<Field> {
         _ => row.require("field", declared_name)?,
     };
     let owned = |column| row.text(column).map(String::from);
-    let yes_or_no = [("yes", true), ("y", true), ("true", true), ("1", true), ("x", true), ("key", true)];
-    let yes_or_no = [&yes_or_no[..], &[("no", false), ("n", false), ("false", false), ("0", false)]].concat();
+    let yes_or_no =
+        [("yes", true), ("y", true), ("true", true), ("1", true), ("x", true), ("key", true)];
+    let yes_or_no =
+        [&yes_or_no[..], &[("no", false), ("n", false), ("false", false), ("0", false)]].concat();
     let field = Field {
         name,
         ty,
-        byte_order: row.choice("byte_order", &[("big", ByteOrder::Big), ("little", ByteOrder::Little)]),
+        byte_order: row
+            .choice("byte_order", &[("big", ByteOrder::Big), ("little", ByteOrder::Little)]),
         size: row.number("size", extent),
         count: row.number("count", extent),
         group: row.text("group").map(str::to_lowercase),
@@ -46,7 +68,7 @@ pub fn read(row: Row, item: &Item, binary: bool) -> Option<Field> {
         source: row.text("source").map(|cell| crate::spec::sheet::from_cell(cell).into()),
         description: owned("description"),
     };
-    
+
     if let Err((column, message)) = check(&field, item, binary) {
         row.mark(column, &message);
     }
@@ -62,8 +84,13 @@ fn check(field: &Field, item: &Item, binary: bool) -> Result<(), (&'static str, 
         ("field", format!("every item has a column `{name}`; choose another name"))
     } else if namesakes().any(|other| !binary || other.versions.overlaps(&field.versions)) {
         ("versions", format!("`{name}` comes twice in one version; give each row its own versions"))
-    } else if namesakes().any(|other| (is_text(other), other.count.is_some()) != (is_text(field), field.count.is_some())) {
-        ("type", format!("`{name}` is of another kind in another version; give this one a new name"))
+    } else if namesakes().any(|other| {
+        (is_text(other), other.count.is_some()) != (is_text(field), field.count.is_some())
+    }) {
+        (
+            "type",
+            format!("`{name}` is of another kind in another version; give this one a new name"),
+        )
     } else if !binary && item.fields.iter().any(has_twin) {
         ("source", "another field reads the same counter; remove one".into())
     } else if !field.labels.is_empty() && !field.ty.is_integer() {
@@ -72,8 +99,15 @@ fn check(field: &Field, item: &Item, binary: bool) -> Result<(), (&'static str, 
         ("type", "text has no scale, offset, min or max; leave them blank".into())
     } else if field.min.zip(field.max).is_some_and(|(min, max)| min > max) {
         ("min", "`min` is above `max`; swap them".into())
-    } else if namesakes().any(|other| (&other.over_time, &other.over_objects) != (&field.over_time, &field.over_objects)) {
-        ("over_time", format!("`{name}` is rolled up differently in another version; give both the same rules"))
+    } else if namesakes().any(|other| {
+        (&other.over_time, &other.over_objects) != (&field.over_time, &field.over_objects)
+    }) {
+        (
+            "over_time",
+            format!(
+                "`{name}` is rolled up differently in another version; give both the same rules"
+            ),
+        )
     } else if field.key && field.count.is_some() {
         ("key", "an array cannot be a key; leave this blank".into())
     } else {
@@ -86,7 +120,9 @@ fn extent(text: &str) -> Result<Extent, String> {
         return Ok(Extent::Field(text.to_lowercase()));
     }
     let number = usize::try_from(integer(text)?).ok().filter(|&number| number > 0);
-    number.map(Extent::Fixed).ok_or_else(|| "this must be above 0; give a number, or an earlier field".into())
+    number
+        .map(Extent::Fixed)
+        .ok_or_else(|| "this must be above 0; give a number, or an earlier field".into())
 }
 
 fn missing(text: &str, ty: Type, binary: bool) -> Result<Missing, String> {
@@ -97,7 +133,11 @@ fn missing(text: &str, ty: Type, binary: bool) -> Result<Missing, String> {
         None if !is_hex => text.parse().map(Missing::Number).map_err(|_| unfit()),
         range => {
             let (number, all_bits) = (integer(text)?, (1i128 << ty.bits().unwrap_or(64)) - 1);
-            let fits = if is_hex { (0..=all_bits).contains(&number) } else { range.is_some_and(|range| range.contains(&number)) };
+            let fits = if is_hex {
+                (0..=all_bits).contains(&number)
+            } else {
+                range.is_some_and(|range| range.contains(&number))
+            };
             let bits = match ty {
                 Type::Bcd if binary && !is_hex => u64::from_str_radix(&number.to_string(), 16).ok(),
                 _ => Some((number & all_bits) as u64),
@@ -109,7 +149,10 @@ fn missing(text: &str, ty: Type, binary: bool) -> Result<Missing, String> {
 
 fn validity_bit(text: &str) -> Result<(String, u32), String> {
     let (name, bit) = text.split_once(':').unwrap_or((text, "0"));
-    let bit = bit.trim().parse().map_err(|_| "this is no bit; write a field and its bit, as in flags:3")?;
+    let bit = bit
+        .trim()
+        .parse()
+        .map_err(|_| "this is no bit; write a field and its bit, as in flags:3")?;
     Ok((name.trim().to_lowercase(), bit))
 }
 
@@ -124,7 +167,9 @@ fn scale(row: Row) -> Scale {
 
 pub fn bound(text: &str) -> Result<f64, String> {
     let number = text.parse().ok().filter(|number: &f64| number.is_finite());
-    number.or(integer(text).ok().map(|number| number as f64)).ok_or_else(|| format!("`{text}` is not a number; write one like -140.5"))
+    number
+        .or(integer(text).ok().map(|number| number as f64))
+        .ok_or_else(|| format!("`{text}` is not a number; write one like -140.5"))
 }
 
 fn labels(text: &str) -> Result<BTreeMap<i128, String>, String> {
@@ -149,7 +194,12 @@ fn roll_up(text: &str) -> Result<RollUp, String> {
         "avg_db" => RollUp::AvgDb,
         other => match other.strip_prefix("avg(").and_then(|rest| rest.strip_suffix(')')) {
             Some(weight) => RollUp::AvgBy(weight.into()),
-            None => return Err(format!("unknown roll-up `{text}`; {}", suggest(text, "sum min max last avg avg(field) avg_db".split(' ')))),
+            None => {
+                return Err(format!(
+                    "unknown roll-up `{text}`; {}",
+                    suggest(text, "sum min max last avg avg(field) avg_db".split(' '))
+                ));
+            }
         },
     })
 }

@@ -9,7 +9,10 @@ use indexmap::IndexMap;
 use super::column::declared_name;
 use super::settings::Span;
 use super::sheet::{Row, Sheet};
-use super::{Action, Analysis, Check, Column, Folder, Format, Formula, Item, Layout, Mistakes, Part, RollUp, Settings, Shape, Spec, number, suggest};
+use super::{
+    Action, Analysis, Check, Column, Folder, Format, Formula, Item, Layout, Mistakes, Part, RollUp,
+    Settings, Shape, Spec, number, suggest,
+};
 
 pub struct Tables<'a> {
     pub folder: &'a Folder,
@@ -27,9 +30,23 @@ impl<'a> Tables<'a> {
     }
 
     /// Without `optional`, a table may have any other columns.
-    fn open(&self, name: &'static str, required: &[&str], optional: Option<&[&str]>) -> Option<Sheet<'a>> {
+    fn open(
+        &self,
+        name: &'static str,
+        required: &[&str],
+        optional: Option<&[&str]>,
+    ) -> Option<Sheet<'a>> {
         let advice = "name its character set with `encoding` in spec.toml";
-        Sheet::read(self.mistakes.decode(name, self.folder.files.get(name)?, self.settings.character_set(), advice)?, required, optional)
+        Sheet::read(
+            self.mistakes.decode(
+                name,
+                self.folder.files.get(name)?,
+                self.settings.character_set(),
+                advice,
+            )?,
+            required,
+            optional,
+        )
     }
 }
 
@@ -47,12 +64,23 @@ type Items<'a> = IndexMap<String, Declared<'a>>;
 fn read_items(tables: &Tables) -> Vec<Item> {
     let Tables { folder, settings, mistakes } = *tables;
     let binary = settings.source.format == Format::Binary;
-    for name in ["items.csv", "fields.csv"].into_iter().filter(|name| binary && !folder.files.contains_key(*name)) {
+    for name in ["items.csv", "fields.csv"]
+        .into_iter()
+        .filter(|name| binary && !folder.files.contains_key(*name))
+    {
         mistakes.in_file(name, &format!("a binary spec needs {name}"));
     }
-    let item_sheet = tables.open("items.csv", &["item"], Some(&["id", "sub_id", "source", "shape", "interval", "keep", "description"]));
+    let item_sheet = tables.open(
+        "items.csv",
+        &["item"],
+        Some(&["id", "sub_id", "source", "shape", "interval", "keep", "description"]),
+    );
     let field_sheet = tables.open("fields.csv", &["item", "field"], Some(fields::COLUMNS));
-    let check_sheet = tables.open("checks.csv", &["item", "expression"], Some(&["check", "action", "description"]));
+    let check_sheet = tables.open(
+        "checks.csv",
+        &["item", "expression"],
+        Some(&["check", "action", "description"]),
+    );
 
     let mut items = Items::new();
     for row in item_sheet.iter().flat_map(Sheet::rows) {
@@ -60,7 +88,9 @@ fn read_items(tables: &Tables) -> Vec<Item> {
     }
     for row in field_sheet.iter().flat_map(Sheet::rows) {
         // Without `items.csv`, the fields declare their items.
-        if item_sheet.is_none() && !row.text("item").is_some_and(|name| items.contains_key(&name.to_lowercase())) {
+        if item_sheet.is_none()
+            && !row.text("item").is_some_and(|name| items.contains_key(&name.to_lowercase()))
+        {
             items.extend(named_item(row).map(|declared| (declared.item.name.clone(), declared)));
         }
         let Some(declared) = item_of(row, &mut items) else { continue };
@@ -72,7 +102,10 @@ fn read_items(tables: &Tables) -> Vec<Item> {
         declared.flawed |= mistakes.count() > before;
     }
     if field_sheet.is_some() {
-        items.values_mut().filter(|declared| !declared.flawed).for_each(|declared| declared.finish(settings));
+        items
+            .values_mut()
+            .filter(|declared| !declared.flawed)
+            .for_each(|declared| declared.finish(settings));
     }
     for row in check_sheet.iter().flat_map(Sheet::rows) {
         if let Some(declared) = item_of(row, &mut items) {
@@ -84,7 +117,9 @@ fn read_items(tables: &Tables) -> Vec<Item> {
 
 fn item_of<'a, 'b>(row: Row, items: &'b mut Items<'a>) -> Option<&'b mut Declared<'a>> {
     let index = row.require("item", |name| {
-        let unknown = || format!("unknown item `{name}`; {}", suggest(name, items.keys().map(String::as_str)));
+        let unknown = || {
+            format!("unknown item `{name}`; {}", suggest(name, items.keys().map(String::as_str)))
+        };
         items.get_index_of(&name.to_lowercase()).ok_or_else(unknown)
     })?;
     Some(&mut items[index])
@@ -95,7 +130,12 @@ fn named_item(row: Row<'_>) -> Option<Declared<'_>> {
     if super::is_reserved_table(&name) {
         row.mark("item", &format!("`{name}` is one of the lake's own tables; choose another name"));
     }
-    Some(Declared { item: Item { name, ..Item::default() }, row, field_rows: Vec::new(), flawed: false })
+    Some(Declared {
+        item: Item { name, ..Item::default() },
+        row,
+        field_rows: Vec::new(),
+        flawed: false,
+    })
 }
 
 fn add_item<'a>(items: &mut Items<'a>, row: Row<'a>, settings: &Settings) {
@@ -122,15 +162,19 @@ fn add_item<'a>(items: &mut Items<'a>, row: Row<'a>, settings: &Settings) {
             row.mark("id", "`id` is blank; give the item's number in the file");
         }
         let id = row.number("id", |text| id_in("item", text, settings));
-        (item.id, item.sub_id) = (id.unwrap_or(0), row.number("sub_id", |text| id_in("sub_item", text, settings)));
-        let shares_sub_id = |other: &Item| other.sub_id.zip(item.sub_id).is_none_or(|(a, b)| a == b);
+        (item.id, item.sub_id) =
+            (id.unwrap_or(0), row.number("sub_id", |text| id_in("sub_item", text, settings)));
+        let shares_sub_id =
+            |other: &Item| other.sub_id.zip(item.sub_id).is_none_or(|(a, b)| a == b);
         others().find(|other| Some(other.id) == id && shares_sub_id(other))
     } else {
-        item.source = row.text("source").or(row.text("id")).map(|cell| super::sheet::from_cell(cell).into());
+        item.source =
+            row.text("source").or(row.text("id")).map(|cell| super::sheet::from_cell(cell).into());
         others().find(|other| other.source.is_some() && other.source == item.source)
     };
     if items.contains_key(&item.name) {
-        return row.mark("item", &format!("the item `{}` comes twice; remove or rename one", item.name));
+        return row
+            .mark("item", &format!("the item `{}` comes twice; remove or rename one", item.name));
     } else if let Some(twin) = twin {
         row.mark("id", &format!("`{}` has the same id; give each item its own", twin.name));
     }
@@ -143,9 +187,14 @@ fn id_in(role: &str, text: &str, settings: &Settings) -> Result<u64, String> {
     if part.is_none() && role == "sub_item" {
         return Err("records have no `sub_item`; give a part of binary.record that name".into());
     }
-    let (id, range) = (number::integer(text)?, part.filter(|part| part.add == 0).and_then(|part| part.ty.range()));
+    let (id, range) = (
+        number::integer(text)?,
+        part.filter(|part| part.add == 0).and_then(|part| part.ty.range()),
+    );
     let fitting = u64::try_from(id).ok().filter(|_| range.is_none_or(|range| range.contains(&id)));
-    fitting.ok_or_else(|| format!("{text} does not fit the part `{role}`; mend the number, or the part's type"))
+    fitting.ok_or_else(|| {
+        format!("{text} does not fit the part `{role}`; mend the number, or the part's type")
+    })
 }
 
 impl Declared<'_> {
@@ -154,9 +203,15 @@ impl Declared<'_> {
         if item.columns().len() > settings.limits.columns {
             self.row.mark("item", "the item has too many fields; raise limits.columns");
         }
-        let weights: Vec<_> = item.columns().into_iter().filter(|column| column.is_counter() && !column.array).collect();
+        let weights: Vec<_> = item
+            .columns()
+            .into_iter()
+            .filter(|column| column.is_counter() && !column.array)
+            .collect();
         for (field, row) in item.fields.iter().zip(&self.field_rows) {
-            for (column, rule) in [("over_time", &field.over_time), ("over_objects", &field.over_objects)] {
+            for (column, rule) in
+                [("over_time", &field.over_time), ("over_objects", &field.over_objects)]
+            {
                 if let RollUp::AvgBy(weight) = rule {
                     row.parse(column, |_| Column::find(&weights, weight));
                 }
@@ -175,13 +230,17 @@ impl Declared<'_> {
     }
 
     fn add_check(&mut self, row: Row) {
-        let action = row.choice("action", &[("reject", Action::Reject), ("warn", Action::Warn)]).unwrap_or_default();
+        let action = row
+            .choice("action", &[("reject", Action::Reject), ("warn", Action::Warn)])
+            .unwrap_or_default();
         let name = row.text("check").or(row.text("expression")).unwrap_or_default().to_string();
         if self.item.checks.iter().any(|check| check.name == name) {
             row.mark("check", &format!("the check `{name}` comes twice for this item; rename one"));
         }
         let columns = self.item.columns();
-        let planned = row.require("expression", |sql| Ok((sql.to_string(), Formula::condition(sql, &columns)?.failure(&columns)?)));
+        let planned = row.require("expression", |sql| {
+            Ok((sql.to_string(), Formula::condition(sql, &columns)?.failure(&columns)?))
+        });
         self.item.checks.extend(planned.map(|(sql, fails)| Check { name, sql, fails, action }));
     }
 }

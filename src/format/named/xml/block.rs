@@ -69,7 +69,8 @@ impl Block {
     /// Without a position, it belongs to the next counter.
     pub fn result(&mut self, position: Option<u32>, text: &str, offset: usize) {
         let next = Some(self.results.len()).filter(|&next| next < self.counters.len());
-        let (counter, text) = (position.map_or(next, |position| self.find(position)), self.keep(text));
+        let (counter, text) =
+            (position.map_or(next, |position| self.find(position)), self.keep(text));
         self.results.push((counter, text, offset));
     }
 
@@ -80,18 +81,24 @@ impl Block {
     }
 
     pub fn finish_object(&mut self, offset: usize, rows: &mut Rows) -> Result<(), Fault> {
-        let (time, period) = self.period.ok_or_else(|| Reason::BadTime.because("these results have no period"))?;
+        let (time, period) =
+            self.period.ok_or_else(|| Reason::BadTime.because("these results have no period"))?;
         if self.station.is_empty() {
-            return Err(Reason::BadHeader.because("it names no station; source.name_pattern can take one from its name"));
+            return Err(Reason::BadHeader
+                .because("it names no station; source.name_pattern can take one from its name"));
         }
-        let group = rows.group(if self.group.is_empty() { class_of(&self.object) } else { &self.group });
+        let group =
+            rows.group(if self.group.is_empty() { class_of(&self.object) } else { &self.group });
         let key = Key { station: &self.station, group, object: &self.object, time, period };
         let row = rows.row(&key, self.suspect, offset)?;
         for (counter, text, offset) in self.results.drain(..) {
             let text = &self.text[text];
             let Some(counter) = counter.map(|index| &mut self.counters[index]) else {
                 let detail = format!("a result of `{}` belongs to no counter", self.object);
-                rows.reject(Some(group), Reason::BadLength.because(detail).at(offset).showing(text.as_bytes()))?;
+                rows.reject(
+                    Some(group),
+                    Reason::BadLength.because(detail).at(offset).showing(text.as_bytes()),
+                )?;
                 continue;
             };
             let id = match counter.known {
@@ -107,7 +114,9 @@ impl Block {
 
     fn find(&self, position: u32) -> Option<usize> {
         let usual = (position as usize).checked_sub(1);
-        let usual = usual.filter(|&index| self.counters.get(index).is_some_and(|counter| counter.position == position));
+        let usual = usual.filter(|&index| {
+            self.counters.get(index).is_some_and(|counter| counter.position == position)
+        });
         usual.or_else(|| self.positions.get(&position).copied())
     }
 
@@ -126,7 +135,8 @@ impl Block {
 /// A time that the file was written at least `period` seconds after.
 pub fn parse_time(text: &str, period: u32, rows: &Rows) -> Result<i64, Fault> {
     let input = rows.input;
-    time::parse(text, input.spec.zone(), input.latest_start(period)).map_err(|detail| Reason::BadTime.because(detail))
+    time::parse(text, input.spec.zone(), input.latest_start(period))
+        .map_err(|detail| Reason::BadTime.because(detail))
 }
 
 /// The first of `names` that is not empty.
@@ -140,6 +150,7 @@ pub fn is_true(text: &str) -> bool {
 
 /// `UtranCell` for `RncFunction=1,UtranCell=7`. An object without a class is the station itself.
 fn class_of(object: &str) -> &str {
-    let class = object.rsplit(',').find_map(|part| part.split_once('=')).map(|(class, _)| class.trim());
+    let class =
+        object.rsplit(',').find_map(|part| part.split_once('=')).map(|(class, _)| class.trim());
     class.filter(|class| !class.is_empty()).unwrap_or("ManagedElement")
 }

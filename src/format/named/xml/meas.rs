@@ -28,7 +28,9 @@ impl Dialect for Meas {
     fn open(&mut self, element: &Element, rows: &mut Rows) -> Result<(), Fault> {
         match (element.parent, element.name) {
             ("measInfo", "measValue") => self.block.start_object(element.text("measObjLdn")?),
-            ("measInfo", "granPeriod") => self.block.ends_at(&element.text("endTime")?, &element.text("duration")?, rows)?,
+            ("measInfo", "granPeriod") => {
+                self.block.ends_at(&element.text("endTime")?, &element.text("duration")?, rows)?
+            }
             ("measData", "measInfo") => {
                 self.block.start(element.text("measInfoId")?);
                 self.block.period = None;
@@ -40,9 +42,12 @@ impl Dialect for Meas {
             ("measCollecFile" | "measDataFile", "measData") => self.set_station("", ""),
             (_, "fileHeader") => self.prefix = element.text("dnPrefix")?,
             ("fileHeader", "fileSender") => {
-                self.sender = first_of(&[&element.text("localDn")?, &element.text("senderName")?]).into();
+                self.sender =
+                    first_of(&[&element.text("localDn")?, &element.text("senderName")?]).into();
             }
-            ("fileHeader", "measCollec" | "measData") => rows.header.1 = parse_time(&element.text("beginTime")?, 0, rows).ok(),
+            ("fileHeader", "measCollec" | "measData") => {
+                rows.header.1 = parse_time(&element.text("beginTime")?, 0, rows).ok()
+            }
             _ => {}
         }
         Ok(())
@@ -53,8 +58,12 @@ impl Dialect for Meas {
         match (element.parent, element.name) {
             ("measValue", "r") => block.result(element.position("p")?, text, element.offset),
             ("measInfo", "measType") => block.counter(element.position("p")?, text)?,
-            ("measValue", "measResults") => words.for_each(|word| block.result(None, word, element.offset)),
-            ("measInfo", "measTypes") => { words }.try_for_each(|word| block.counter(None, word))?,
+            ("measValue", "measResults") => {
+                words.for_each(|word| block.result(None, word, element.offset))
+            }
+            ("measInfo", "measTypes") => {
+                { words }.try_for_each(|word| block.counter(None, word))?
+            }
             ("measValue", "suspect") => block.suspect = is_true(text),
             ("measInfo", "measValue") => block.finish_object(element.offset, rows)?,
             _ => {}

@@ -34,7 +34,10 @@ impl Element<'_> {
         for attribute in self.tag.attributes().with_checks(false) {
             let attribute = attribute.map_err(bad_syntax)?;
             if attribute.key.local_name().into_inner() == name {
-                return attribute.normalized_value(XmlVersion::Implicit1_0).map(Some).map_err(bad_syntax);
+                return attribute
+                    .normalized_value(XmlVersion::Implicit1_0)
+                    .map(Some)
+                    .map_err(bad_syntax);
             }
         }
         Ok(None)
@@ -48,11 +51,22 @@ impl Element<'_> {
     /// An attribute that numbers a counter.
     fn position(&self, name: &str) -> Result<Option<u32>, Fault> {
         // Most of a file is `<r p="12">`, which is worth reading without the attribute parser.
-        let usual = || self.tag.attributes_raw().strip_prefix(' ')?.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"')?.parse().ok();
+        let usual = || {
+            self.tag
+                .attributes_raw()
+                .strip_prefix(' ')?
+                .strip_prefix(name)?
+                .strip_prefix("=\"")?
+                .strip_suffix('"')?
+                .parse()
+                .ok()
+        };
         if let Some(position) = usual() {
             return Ok(Some(position));
         }
-        let number = |text: Cow<str>| text.trim().parse().map_err(|_| bad_syntax(format!("{name}=\"{text}\" is no position")));
+        let number = |text: Cow<str>| {
+            text.trim().parse().map_err(|_| bad_syntax(format!("{name}=\"{text}\" is no position")))
+        };
         self.attribute(name)?.map(number).transpose()
     }
 }
@@ -63,7 +77,11 @@ fn bad_syntax(detail: impl std::fmt::Display) -> Fault {
 
 /// The character set that a declaration names. One that reads as ASCII cannot be in UTF-16.
 pub fn declared_encoding(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding> {
-    let Ok(Event::Decl(declaration)) = quick_xml::Reader::from_reader(bytes.trim_ascii_start()).read_event() else { return None };
+    let Ok(Event::Decl(declaration)) =
+        quick_xml::Reader::from_reader(bytes.trim_ascii_start()).read_event()
+    else {
+        return None;
+    };
     declaration.encoder().map(encoding_rs::Encoding::output_encoding)
 }
 
@@ -80,11 +98,14 @@ pub fn read(text: &str, parts: &Parts, rows: &mut Rows) -> Result<(), Fault> {
             other => break other.map(drop),
         };
         let read = match root.local_name().into_inner() {
-            "measCollecFile" | "measDataFile" => walk.document(root, meas::Meas::new(&station), rows),
+            "measCollecFile" | "measDataFile" => {
+                walk.document(root, meas::Meas::new(&station), rows)
+            }
             "mdc" => walk.document(root, mdc::Mdc::new(&station), rows),
             "OMeS" => walk.document(root, omes::Omes::new(&station), rows),
             "PmFile" => walk.document(root, pm_file::PmFile::new(&station), rows),
-            other => Err(Reason::Unsupported.because(format!("its root element <{other}> is of no known dialect"))),
+            other => Err(Reason::Unsupported
+                .because(format!("its root element <{other}> is of no known dialect"))),
         };
         if read.is_err() {
             break read;
@@ -118,14 +139,21 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn document(&mut self, root: BytesStart<'a>, mut dialect: impl Dialect, rows: &mut Rows) -> Result<(), Fault> {
+    fn document(
+        &mut self,
+        root: BytesStart<'a>,
+        mut dialect: impl Dialect,
+        rows: &mut Rows,
+    ) -> Result<(), Fault> {
         let deepest = rows.input.spec.settings.limits.xml_depth;
         let mut text = String::new();
         self.open.push((root, self.offset));
         while !self.open.is_empty() {
             match self.next()? {
                 Event::Start(_) if self.open.len() >= deepest => {
-                    return Err(Reason::Limit.because(format!("elements nest over {deepest} deep; raise limits.xml_depth")));
+                    return Err(Reason::Limit.because(format!(
+                        "elements nest over {deepest} deep; raise limits.xml_depth"
+                    )));
                 }
                 Event::Start(tag) => {
                     self.open.push((tag, self.offset));
@@ -140,7 +168,9 @@ impl<'a> Walk<'a> {
                 Event::Text(more) => text.push_str(&more),
                 Event::CData(more) => text.push_str(&more),
                 Event::GeneralRef(reference) => push_reference(&mut text, &reference)?,
-                Event::Eof => return Err(bad_syntax(format!("it ends inside <{}>", self.innermost().name))),
+                Event::Eof => {
+                    return Err(bad_syntax(format!("it ends inside <{}>", self.innermost().name)));
+                }
                 _ => {}
             }
         }
@@ -148,7 +178,8 @@ impl<'a> Walk<'a> {
     }
 
     fn innermost(&self) -> Element<'_> {
-        let (outer, (tag, offset)) = (self.open.len().checked_sub(2), &self.open[self.open.len() - 1]);
+        let (outer, (tag, offset)) =
+            (self.open.len().checked_sub(2), &self.open[self.open.len() - 1]);
         let parent = outer.map_or("", |outer| local_name(&self.open[outer].0));
         Element { tag, name: local_name(tag), parent, offset: *offset }
     }
@@ -160,10 +191,15 @@ fn local_name<'a>(tag: &'a BytesStart) -> &'a str {
 }
 
 fn push_reference(text: &mut String, reference: &BytesRef) -> Result<(), Fault> {
-    match (reference.resolve_char_ref().map_err(bad_syntax)?, quick_xml::escape::resolve_xml_entity(reference)) {
+    match (
+        reference.resolve_char_ref().map_err(bad_syntax)?,
+        quick_xml::escape::resolve_xml_entity(reference),
+    ) {
         (Some(character), _) => text.push(character),
         (None, Some(entity)) => text.push_str(entity),
-        (None, None) => return Err(bad_syntax(format!("the entity &{}; is not expanded", &**reference))),
+        (None, None) => {
+            return Err(bad_syntax(format!("the entity &{}; is not expanded", &**reference)));
+        }
     }
     Ok(())
 }

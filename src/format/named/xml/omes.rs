@@ -25,9 +25,16 @@ impl Dialect for Omes {
         match (element.parent, element.name) {
             ("OMeS", "PMSetup") => {
                 let minutes = element.text("interval")?;
-                let period = minutes.parse::<u32>().ok().and_then(|minutes| minutes.checked_mul(60)).filter(|&period| period > 0);
-                let period = period.ok_or_else(|| Reason::BadTime.because(format!("`{minutes}` is no interval in minutes")))?;
-                self.block.period = Some((parse_time(&element.text("startTime")?, period, rows)?, period));
+                let period = minutes
+                    .parse::<u32>()
+                    .ok()
+                    .and_then(|minutes| minutes.checked_mul(60))
+                    .filter(|&period| period > 0);
+                let period = period.ok_or_else(|| {
+                    Reason::BadTime.because(format!("`{minutes}` is no interval in minutes"))
+                })?;
+                self.block.period =
+                    Some((parse_time(&element.text("startTime")?, period, rows)?, period));
             }
             ("PMSetup", "PMMOResult") => (self.base, self.objects) = Default::default(),
             ("PMMOResult", "MO") => {}
@@ -45,10 +52,14 @@ impl Dialect for Omes {
 
     fn close(&mut self, element: &Element, text: &str, rows: &mut Rows) -> Result<(), Fault> {
         match (element.parent, element.name) {
-            (parent, name) if self.target.as_deref() == Some(parent) => self.block.named_result(name, text, element.offset),
+            (parent, name) if self.target.as_deref() == Some(parent) => {
+                self.block.named_result(name, text, element.offset)
+            }
             ("MO", "baseId") if self.base.is_empty() => self.base = text.into(),
             ("MO", "localMoid" | "DN") => self.objects.push(text.into()),
-            ("PMMOResult", _) if self.target.take().is_some() => self.block.finish_object(element.offset, rows)?,
+            ("PMMOResult", _) if self.target.take().is_some() => {
+                self.block.finish_object(element.offset, rows)?
+            }
             _ => {}
         }
         Ok(())

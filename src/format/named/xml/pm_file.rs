@@ -24,7 +24,8 @@ impl PmFile {
         let end = parse_time(&self.end, 0, rows)?;
         let begin = parse_time(&self.begin, 1, rows)?;
         let period = u32::try_from((end - begin) / SECOND).ok().filter(|&period| period > 0);
-        let period = period.ok_or_else(|| Reason::BadTime.because("its EndTime is not after its BeginTime"))?;
+        let period = period
+            .ok_or_else(|| Reason::BadTime.because("its EndTime is not after its BeginTime"))?;
         (self.block.period, rows.header.1) = (Some((begin, period)), Some(begin));
         Ok(())
     }
@@ -35,7 +36,8 @@ impl Dialect for PmFile {
         match (element.parent, element.name) {
             ("PmFile", "Measurements") => self.block.start(String::new()),
             ("PmData", "Pm") => {
-                self.block.station = first_of(&[&element.text("UserLabel")?, &self.named, &self.sender]).into();
+                self.block.station =
+                    first_of(&[&element.text("UserLabel")?, &self.named, &self.sender]).into();
                 self.block.start_object(element.text("Dn")?);
             }
             _ => {}

@@ -1,0 +1,83 @@
+//! Who may ask, and what a browser may do with the answer.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{Site, refusal};
+
+pub async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let mut response = match &site.token {
+        Some(token)
+            if !password(request.headers()).is_some_and(|given| same(&given, token.as_bytes())) =>
+        {
+            let challenge =
+                [(header::WWW_AUTHENTICATE, "Basic realm=\"ranlake\", charset=\"UTF-8\"")];
+            (
+                challenge,
+                refusal(
+                    StatusCode::UNAUTHORIZED,
+                    "give the token as a password, or as a bearer token",
+                ),
+            )
+                .into_response()
+        }
+        // Else any web site could point a name of its own at 127.0.0.1, and read the lake.
+        None if !is_loopback(request.headers()) => refusal(
+            StatusCode::FORBIDDEN,
+            "the Host header must be localhost or a loopback address",
+        ),
+        _ => next.run(request).await,
+    };
+    response.headers_mut().extend(
+        [
+            (
+                header::CONTENT_SECURITY_POLICY,
+                "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+            ),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::REFERRER_POLICY, "no-referrer"),
+            (header::CACHE_CONTROL, "no-cache"),
+        ]
+        .map(|(name, value)| (name, HeaderValue::from_static(value))),
+    );
+    response
+}
+
+fn is_loopback(headers: &HeaderMap) -> bool {
+    let authority =
+        headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    authority.is_some_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    })
+}
+
+/// A bearer token, or the password of any user name.
+fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let (scheme, value) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    match scheme.to_lowercase().as_str() {
+        "bearer" => Some(value.into()),
+        "basic" => BASE64_STANDARD
+            .decode(value)
+            .ok()?
+            .splitn(2, |&byte| byte == b':')
+            .nth(1)
+            .map(Vec::from),
+        _ => None,
+    }
+}
+
+/// In a time that does not tell where they differ.
+fn same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len()
+        && a.iter().zip(b).fold(0, |difference, (a, b)| std::hint::black_box(difference | (a ^ b)))
+            == 0
+}
