@@ -33,7 +33,9 @@ pub struct Source {
 
 /// The data files of each table that was opened, and the step that had last changed it.
 #[derive(Default)]
-pub struct Listings(Mutex<HashMap<String, (u64, Arc<[DataFile]>)>>);
+pub struct Listings(Mutex<HashMap<String, Listing>>);
+
+type Listing = (u64, Arc<[DataFile]>);
 
 /// Where a session finds the lake's files.
 const STORE: &str = "lake://root";

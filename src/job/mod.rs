@@ -22,7 +22,7 @@ pub use load::{Context, Loader, Local};
 use load::{Source, Unit};
 pub use maintain::Upkeep;
 pub use reprocess::Request;
-pub use summary::{Counts, Outcome, Summary};
+pub use summary::{Outcome, Summary};
 
 use crate::error::Result;
 use crate::lake::ledger::{ArchiveRow, ChangeRow, Entry, FileRow, RawRow, RunRow};

@@ -24,7 +24,7 @@ use std::time::{Duration, SystemTime};
 pub use commit::Draft;
 pub use delta::{Table, scan};
 pub use ids::{IdSet, Ids};
-pub use inbox::{Delivery, Inbox, Listing};
+pub use inbox::{Delivery, Inbox};
 pub use parquet::conform;
 pub use rewrite::Edit;
 use rewrite::Rewritten;
@@ -32,7 +32,7 @@ pub(crate) use rows::table;
 pub use rows::{Row, from_batch, read_rows};
 pub use state::{FORMAT_VERSION, Owner, State, TableState, item_table};
 pub use stats::{Filter, Stats};
-pub use storage::{Durable, REQUESTS, Storage};
+pub use storage::Storage;
 pub use sweep::Swept;
 pub use writer::{DataFile, Writer, Written};
 

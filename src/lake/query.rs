@@ -22,6 +22,8 @@ pub fn session(memory: usize, threads: usize) -> Result<SessionContext> {
     let config = SessionConfig::new()
         .with_target_partitions(threads)
         .with_information_schema(true)
+        // It refuses a sound plan when only the planners disagree on whether `x IS TRUE` can be NULL.
+        .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
         // With dictionary keys, as partition columns have, these two can panic.
         .set_usize("datafusion.optimizer.hash_join_inlist_pushdown_max_size", 0)
         .set_usize("datafusion.optimizer.hash_join_inlist_pushdown_max_distinct_values", 0);

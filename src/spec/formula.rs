@@ -36,6 +36,8 @@ pub enum Gives {
     Number,
 }
 
+type Find<'a> = dyn Fn(Option<&str>, &str) -> Result<Column, String> + 'a;
+
 impl Input {
     pub fn name(&self) -> String {
         self.item
@@ -49,7 +51,7 @@ impl Formula {
     pub fn plan(
         sql: &str,
         gives: Gives,
-        find: &dyn Fn(Option<&str>, &str) -> Result<Column, String>,
+        find: &Find,
     ) -> Result<Self, String> {
         // The planner recurses over operators, and must not run out of stack.
         const LONGEST: usize = 2000;

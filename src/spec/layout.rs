@@ -154,7 +154,7 @@ impl Layout {
         }
         let has_text = scalars.iter().any(|scalar| !scalar.ty.is_number());
         if (counter.is_some() || has_text && first.count.is_some())
-            && (start % 8 != 0 || stride % 8 != 0)
+            && !(start.is_multiple_of(8) && stride.is_multiple_of(8))
         {
             return Err((
                 group[0],

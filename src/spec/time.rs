@@ -117,6 +117,21 @@ pub fn seconds(text: &str) -> Result<u32, String> {
         .ok_or_else(|| format!("`{text}` is not a duration like PT900S"))
 }
 
+/// From the start of one [`span`] to the end of another. Each comes with the name by which to blame it.
+pub fn between(
+    from: (&str, &str),
+    to: (&str, &str),
+    zone: Zone,
+) -> Result<RangeInclusive<i64>, String> {
+    let span = |(name, text)| span(text, zone).map_err(|message| format!("{name}: {message}"));
+    let range = *span(from)?.start()..=*span(to)?.end();
+    if range.is_empty() {
+        Err(format!("{} is before {}; swap them", to.0, from.0))
+    } else {
+        Ok(range)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -172,20 +187,5 @@ mod tests {
                 .iter()
                 .all(|text| seconds(text).is_err())
         );
-    }
-}
-
-/// From the start of one [`span`] to the end of another. Each comes with the name by which to blame it.
-pub fn between(
-    from: (&str, &str),
-    to: (&str, &str),
-    zone: Zone,
-) -> Result<RangeInclusive<i64>, String> {
-    let span = |(name, text)| span(text, zone).map_err(|message| format!("{name}: {message}"));
-    let range = *span(from)?.start()..=*span(to)?.end();
-    if range.is_empty() {
-        Err(format!("{} is before {}; swap them", to.0, from.0))
-    } else {
-        Ok(range)
     }
 }

@@ -97,7 +97,7 @@ fn rule(
         &(range.start() - window + 1..=*range.end()).into(),
     )?;
     let object =
-        if alert.per_station { lit(None::<String>).alias("object") } else { col("object") };
+        if alert.per_station { lit(datafusion::common::ScalarValue::Utf8(None)).alias("object") } else { col("object") };
     let rows = rows.select([
         col("ts"),
         col("station"),

@@ -32,8 +32,10 @@ pub struct Decoder<'a> {
     piles: Mutex<Piles>,
     /// Each with its source.
     files: Mutex<Vec<(usize, FileRow, Tally)>>,
-    hours: Mutex<BTreeMap<String, BTreeMap<i64, Vec<RangeInclusive<i64>>>>>,
+    hours: Mutex<BTreeMap<String, FilesByHour>>,
 }
+
+type FilesByHour = BTreeMap<i64, Vec<RangeInclusive<i64>>>;
 
 impl<'a> Decoder<'a> {
     pub fn new(unit: &'a Unit, context: &'a Context<'a>) -> Result<Self> {
