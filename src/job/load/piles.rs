@@ -8,10 +8,12 @@ use crate::verdict::{Fault, Level, Reason};
 
 const EXAMPLES: usize = 10;
 
+/// The source, archive, item, level and reason.
+type Kind = (usize, i64, Option<String>, Level, Reason);
+
 #[derive(Default)]
 pub struct Piles {
-    /// By source, archive, item, level and reason.
-    piles: BTreeMap<(usize, i64, Option<String>, Level, Reason), Vec<Entry>>,
+    piles: BTreeMap<Kind, Vec<Entry>>,
     /// Roughly what the entries take.
     pub bytes: usize,
 }
