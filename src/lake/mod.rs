@@ -32,6 +32,8 @@ pub(crate) use rows::table;
 pub use rows::{Row, from_batch, read_rows};
 pub use state::{FORMAT_VERSION, Owner, State, TableState, item_table};
 pub use stats::{Filter, Stats};
+#[cfg(test)]
+pub use storage::Durable;
 pub use storage::Storage;
 pub use sweep::Swept;
 pub use writer::{DataFile, Writer, Written};

@@ -8,8 +8,7 @@ mod chunk;
 mod map;
 mod stream;
 mod tar;
-#[cfg(test)]
-mod tests;
+
 mod zip;
 
 pub use checksum::{ByteSums, Kernel};

@@ -1,0 +1,109 @@
+//! A store in memory that fails at a chosen call.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use object_store::memory::InMemory;
+use object_store::path::Path;
+use object_store::*;
+
+use crate::lake::Storage;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    /// This write and all later calls fail, as if the process had died.
+    Crash,
+    /// This read or write fails, and no other.
+    Refusal,
+    /// This write takes effect, and reports an error.
+    LostReply,
+    /// This write takes effect, and a retry inside the client then collides with it.
+    SelfCollision,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Faulty {
+    pub memory: Arc<InMemory>,
+    /// With the number of its call, among those that it can befall.
+    pub mishap: Option<(Mishap, usize)>,
+    pub calls: Arc<AtomicUsize>,
+}
+
+impl Faulty {
+    pub fn over(memory: &Arc<InMemory>, mishap: Option<(Mishap, usize)>) -> Self {
+        Self { memory: memory.clone(), mishap, calls: Arc::default() }
+    }
+
+    pub fn storage(&self) -> Storage {
+        Storage::new("memory:///lake/".parse().unwrap(), Arc::new(self.clone()), None).unwrap()
+    }
+
+    /// Fails if the call is not to take effect. Else returns what befalls its reply.
+    fn admit(&self, writes: bool) -> Result<Option<Mishap>> {
+        let Some((mishap, at)) = self.mishap else { return Ok(None) };
+        let counts = writes || mishap == Mishap::Refusal;
+        let number = self.calls.fetch_add(counts.into(), SeqCst);
+        let is_struck = counts && number == at;
+        match mishap {
+            Mishap::Crash if is_struck || number > at => Err(injected()),
+            Mishap::Refusal if is_struck => Err(injected()),
+            _ => Ok(is_struck.then_some(mishap)),
+        }
+    }
+}
+
+fn injected() -> Error {
+    Error::Generic { store: "Faulty", source: "an injected fault".into() }
+}
+
+#[async_trait]
+impl ObjectStore for Faulty {
+    async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        let (mishap, creates) = (self.admit(true)?, options.mode == PutMode::Create);
+        let put = self.memory.put_opts(path, payload, options).await?;
+        match mishap {
+            Some(Mishap::SelfCollision) if creates => Err(Error::AlreadyExists { path: path.to_string(), source: injected().into() }),
+            Some(Mishap::LostReply) => Err(injected()),
+            _ => Ok(put),
+        }
+    }
+
+    async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+        self.admit(true)?;
+        self.memory.put_multipart_opts(path, options).await
+    }
+
+    async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        self.admit(false)?;
+        self.memory.get_opts(path, options).await
+    }
+
+    fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+        let store = self.clone();
+        self.memory.delete_stream(paths.map(move |path| store.admit(true).and(path)).boxed())
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.admit(false).map_or_else(|error| stream::iter([Err(error)]).boxed(), |_| self.memory.list(prefix))
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.admit(false)?;
+        self.memory.list_with_delimiter(prefix).await
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.admit(true)?;
+        self.memory.copy_opts(from, to, options).await
+    }
+}
+
+impl fmt::Display for Faulty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Faulty")
+    }
+}
