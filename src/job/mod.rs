@@ -117,7 +117,9 @@ impl<'a> Job<'a> {
                 progress: &self.progress,
                 explain: self.explain.as_ref(),
             };
+            let loading = std::time::Instant::now();
             let outcomes = self.loader.load(&unit, &context)?;
+            tracing::debug!(loading_seconds = loading.elapsed().as_secs_f64(), "loaded a unit");
             outcomes
                 .iter()
                 .flat_map(|outcome| &outcome.tables)

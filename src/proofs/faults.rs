@@ -9,19 +9,32 @@ use super::{contents, execute, is_thorough, scenario};
 fn recovers_from(mishap: Mishap) {
     let (lake, mut random) = (Arc::default(), fastrand::Rng::with_seed(mishap as u64));
     scenario(|command, spec, inbox| {
-        let (clean, counting) = (Faulty::over(&lake, None).storage(), Faulty::over(&lake, Some((mishap, usize::MAX))));
+        let (clean, counting) =
+            (Faulty::over(&lake, None).storage(), Faulty::over(&lake, Some((mishap, usize::MAX))));
         let (before, start) = (contents(&clean), lake.fork());
         execute(command, spec, inbox, &counting.storage()).unwrap();
         let (after, calls) = (contents(&clean), counting.calls.load(SeqCst));
         assert_ne!(before, after);
         for call in random.choose_multiple(0..calls, if is_thorough() { calls } else { 3 }) {
-            let (copy, case) = (Arc::new(start.fork()), format!("{command:?}, with {mishap:?} at call {call} of {calls}"));
-            let (faulty, clean) = (Faulty::over(&copy, Some((mishap, call))).storage(), Faulty::over(&copy, None).storage());
+            let (copy, case) = (
+                Arc::new(start.fork()),
+                format!("{command:?}, with {mishap:?} at call {call} of {calls}"),
+            );
+            let (faulty, clean) = (
+                Faulty::over(&copy, Some((mishap, call))).storage(),
+                Faulty::over(&copy, None).storage(),
+            );
             if execute(command, spec, inbox, &faulty).is_err() {
-                for (table, rows) in contents(&clean).iter().filter(|(table, _)| table.starts_with("items/")) {
-                    assert!(*rows == after[table] || Some(rows) == before.get(table), "{case}: readers of {table} see a mixture");
+                for (table, rows) in
+                    contents(&clean).iter().filter(|(table, _)| table.starts_with("items/"))
+                {
+                    assert!(
+                        *rows == after[table] || Some(rows) == before.get(table),
+                        "{case}: readers of {table} see a mixture"
+                    );
                 }
-                execute(command, spec, inbox, &clean).unwrap_or_else(|error| panic!("{case}: {error}"));
+                execute(command, spec, inbox, &clean)
+                    .unwrap_or_else(|error| panic!("{case}: {error}"));
             }
             assert_eq!(contents(&clean), after, "{case}");
         }

@@ -19,9 +19,15 @@ use crate::verdict::{Fault, Tally};
 
 /// Calls `check` with copies of `sound` in which a few bytes are replaced, dropped or repeated.
 fn mutate(sound: &[u8], check: impl Fn(Vec<u8>)) {
-    let byte = prop_oneof![any::<u8>(), proptest::sample::select(&b"\x00\x01\x7f\xff09-,.;\"<>&\n"[..])];
+    let byte =
+        prop_oneof![any::<u8>(), proptest::sample::select(&b"\x00\x01\x7f\xff09-,.;\"<>&\n"[..])];
     let edits = proptest::collection::vec((any::<Index>(), 0..8, byte), 1..4);
-    let config = Config { cases: if is_thorough() { 5000 } else { 150 }, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases: if is_thorough() { 5000 } else { 150 },
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let outcome = TestRunner::new(config).run(&edits, |edits| {
         let mut bytes = sound.to_vec();
         for (place, kind, byte) in edits {
@@ -48,7 +54,13 @@ struct Auditor {
 }
 
 impl Sink for Auditor {
-    fn rows(&mut self, _: &str, _: &Arc<Schema>, _: chrono::NaiveDate, rows: RecordBatch) -> Result<()> {
+    fn rows(
+        &mut self,
+        _: &str,
+        _: &Arc<Schema>,
+        _: chrono::NaiveDate,
+        rows: RecordBatch,
+    ) -> Result<()> {
         self.rows += rows.num_rows() as u64;
         Ok(())
     }
@@ -66,7 +78,10 @@ impl Observer for Auditor {
 
     fn tally(&mut self, tally: Tally) -> Result<()> {
         assert!(tally.adds_up());
-        assert_eq!((tally.rows_loaded, tally.rows_rejected + tally.records_rejected), (self.rows, self.rejections));
+        assert_eq!(
+            (tally.rows_loaded, tally.rows_rejected + tally.records_rejected),
+            (self.rows, self.rejections)
+        );
         *self = Self { all_rows: self.all_rows + self.rows, ..Self::default() };
         Ok(())
     }
@@ -86,15 +101,23 @@ fn decodes(spec: &Spec, name: &str, sound: &[u8], wrap: impl Fn(Vec<u8>) -> Vec<
 }
 
 fn with_toml(source: &str, tables: &[(&str, &str)]) -> Spec {
-    let toml = format!("format_version = 1\nname = \"a\"\ntimezone = \"UTC\"\n[source]\nperiod = 900\n{source}");
-    let files = [("spec.toml", toml.as_str())].into_iter().chain(tables.iter().copied()).map(|(name, text)| (name.into(), text.into()));
+    let toml = format!(
+        "format_version = 1\nname = \"a\"\ntimezone = \"UTC\"\n[source]\nperiod = 900\n{source}"
+    );
+    let files = [("spec.toml", toml.as_str())]
+        .into_iter()
+        .chain(tables.iter().copied())
+        .map(|(name, text)| (name.into(), text.into()));
     Spec::check(&Folder { name: "a".into(), files: files.collect() }).unwrap()
 }
 
 #[test]
 fn archives() {
     let (spec, member) = (Spec::open(tiny::SPEC).unwrap(), tiny::report(1, 0).member());
-    let tar = tiny::tar(&[(format!("{}.bin", "a".repeat(120)), member.1.clone()), ("b.bin.gz".into(), tiny::gzip(&member.1))]);
+    let tar = tiny::tar(&[
+        (format!("{}.bin", "a".repeat(120)), member.1.clone()),
+        ("b.bin.gz".into(), tiny::gzip(&member.1)),
+    ]);
     decodes(&spec, "a.tar", &tar, |bytes| bytes);
     decodes(&spec, "a.tar.gz", &tiny::gzip(&tar), |bytes| bytes);
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
@@ -110,9 +133,18 @@ fn binary_files() {
         [binary]
         header = [{ name = "station", type = "u8" }, { name = "time", type = "i64" }, { name = "period", type = "u32" }]
         record = [{ name = "item", type = "u8" }, { name = "length", type = "i8" }]"#;
-    let fields = "item,field,type,size,count,scale\nm,n,i8,,,\nm,a,u64,,n,3\nm,t,text,n,,\nm,b,bcd,1,,";
-    let spec = with_toml(framing, &[("items.csv", "item,id,shape,interval\nm,1,partial,60"), ("fields.csv", fields)]);
-    decodes(&spec, "a", b"\x07\0\0\0\0\x69\xa5\x52\x10\0\0\x03\x84\x01\x0d\x01\0\0\0\0\0\0\0\x05x\x12\0\x34", |bytes| bytes);
+    let fields =
+        "item,field,type,size,count,scale\nm,n,i8,,,\nm,a,u64,,n,3\nm,t,text,n,,\nm,b,bcd,1,,";
+    let spec = with_toml(
+        framing,
+        &[("items.csv", "item,id,shape,interval\nm,1,partial,60"), ("fields.csv", fields)],
+    );
+    decodes(
+        &spec,
+        "a",
+        b"\x07\0\0\0\0\x69\xa5\x52\x10\0\0\x03\x84\x01\x0d\x01\0\0\0\0\0\0\0\x05x\x12\0\x34",
+        |bytes| bytes,
+    );
 }
 
 #[test]
@@ -121,7 +153,9 @@ fn files_that_name_their_counters() {
         <measType p="1">a</measType><measType p="2">é</measType><measValue measObjLdn="C=1"><r p="1">1,2</r><r p="2">2.5</r></measValue></measInfo></measData></measCollecFile>"#;
     let mdc = "<mdc><md><neid><nedn>s</nedn></neid><mi><mts>20260302091500Z</mts><gp>900</gp><mt>a</mt><mv><moid>C=1</moid><r>1</r></mv></mi></md></mdc>";
     let omes = r#"<OMeS><PMSetup startTime="2026-03-02T11:00:00+02:00" interval="15"><PMMOResult><MO><DN>A-1/B-2</DN></MO><T><a>1</a></T></PMMOResult></PMSetup></OMeS>"#;
-    [meas, mdc, omes].iter().for_each(|xml| decodes(&Spec::open("3gpp").unwrap(), "a.xml", xml.as_bytes(), |bytes| bytes));
+    [meas, mdc, omes].iter().for_each(|xml| {
+        decodes(&Spec::open("3gpp").unwrap(), "a.xml", xml.as_bytes(), |bytes| bytes)
+    });
     let text = "title\nstation;time;period;a;é\ns;2026-03-02 09:00;900;1,5;\"x\"\ns;2026-03-02 09:15;900;;2\n";
     decodes(&with_toml("format = \"delimited\"", &[]), "a.csv", text.as_bytes(), |bytes| bytes);
 }
@@ -135,7 +169,10 @@ fn specs() {
             folder.files.insert(name.clone(), bytes);
             match Spec::check(&folder) {
                 Ok(spec) => _ = Trial::new(&spec, 1 << 30, NOW).unwrap(),
-                Err(error) => assert!(error.to_string().contains(".csv") || error.to_string().contains("spec.toml"), "{error}"),
+                Err(error) => assert!(
+                    error.to_string().contains(".csv") || error.to_string().contains("spec.toml"),
+                    "{error}"
+                ),
             }
         });
     }

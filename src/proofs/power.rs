@@ -27,9 +27,17 @@ impl Disk {
         } else if path.starts_with(root) {
             let entry = |entry: fs::DirEntry| {
                 let metadata = entry.metadata().ok()?;
-                Some((entry.path(), metadata.is_file().then(|| self.bytes_by_inode.get(&metadata.ino()).cloned().unwrap_or_default())))
+                Some((
+                    entry.path(),
+                    metadata.is_file().then(|| {
+                        self.bytes_by_inode.get(&metadata.ino()).cloned().unwrap_or_default()
+                    }),
+                ))
             };
-            self.image.insert(path.into(), Arc::new(fs::read_dir(path)?.flatten().filter_map(entry).collect()));
+            self.image.insert(
+                path.into(),
+                Arc::new(fs::read_dir(path)?.flatten().filter_map(entry).collect()),
+            );
             self.history.push(self.image.clone());
         }
         Ok(())
@@ -40,7 +48,9 @@ fn restore(image: &Image, folder: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for (path, bytes) in image.get(folder).into_iter().flat_map(|entries| entries.iter()) {
         let to = to.join(path.file_name().unwrap());
-        bytes.as_ref().map_or_else(|| restore(image, path, &to), |bytes| fs::write(&to, bytes).unwrap());
+        bytes
+            .as_ref()
+            .map_or_else(|| restore(image, path, &to), |bytes| fs::write(&to, bytes).unwrap());
     }
 }
 
@@ -50,7 +60,11 @@ fn lake_in(folder: &Path, disk: Durable) -> Storage {
 
 #[test]
 fn what_was_reported_survives_and_the_rest_is_done_again() {
-    let (folder, disk, mut random) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(Disk::default())), fastrand::Rng::with_seed(1));
+    let (folder, disk, mut random) = (
+        tempfile::tempdir().unwrap(),
+        Arc::new(Mutex::new(Disk::default())),
+        fastrand::Rng::with_seed(1),
+    );
     let after_a_cut = |image: &Image| {
         let copy = tempfile::tempdir().unwrap();
         restore(image, folder.path(), copy.path());
@@ -58,13 +72,22 @@ fn what_was_reported_survives_and_the_rest_is_done_again() {
     };
     scenario(|command, spec, inbox| {
         let (watched, root) = (disk.clone(), folder.path().to_owned());
-        let live = lake_in(folder.path(), Durable::new(Arc::new(move |path, file| watched.lock().unwrap().sync(&root, path, file))));
+        let live = lake_in(
+            folder.path(),
+            Durable::new(Arc::new(move |path, file| {
+                watched.lock().unwrap().sync(&root, path, file)
+            })),
+        );
         execute(command, spec, inbox, &live).unwrap();
-        let (expected, images) = (contents(&live), std::mem::take(&mut disk.lock().unwrap().history));
+        let (expected, images) =
+            (contents(&live), std::mem::take(&mut disk.lock().unwrap().history));
         assert_eq!(contents(&after_a_cut(images.last().unwrap()).0), expected, "after {command:?}");
-        for cut in random.choose_multiple(0..images.len(), if is_thorough() { images.len() } else { 3 }) {
+        for cut in
+            random.choose_multiple(0..images.len(), if is_thorough() { images.len() } else { 3 })
+        {
             let (lake, _folder) = after_a_cut(&images[cut]);
-            execute(command, spec, inbox, &lake).unwrap_or_else(|error| panic!("{command:?}, cut at sync {cut}: {error}"));
+            execute(command, spec, inbox, &lake)
+                .unwrap_or_else(|error| panic!("{command:?}, cut at sync {cut}: {error}"));
             assert_eq!(contents(&lake), expected, "{command:?}, cut at sync {cut}");
         }
     });

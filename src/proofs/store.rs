@@ -62,17 +62,28 @@ fn injected() -> Error {
 
 #[async_trait]
 impl ObjectStore for Faulty {
-    async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+    async fn put_opts(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
         let (mishap, creates) = (self.admit(true)?, options.mode == PutMode::Create);
         let put = self.memory.put_opts(path, payload, options).await?;
         match mishap {
-            Some(Mishap::SelfCollision) if creates => Err(Error::AlreadyExists { path: path.to_string(), source: injected().into() }),
+            Some(Mishap::SelfCollision) if creates => {
+                Err(Error::AlreadyExists { path: path.to_string(), source: injected().into() })
+            }
             Some(Mishap::LostReply) => Err(injected()),
             _ => Ok(put),
         }
     }
 
-    async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
         self.admit(true)?;
         self.memory.put_multipart_opts(path, options).await
     }
@@ -82,13 +93,17 @@ impl ObjectStore for Faulty {
         self.memory.get_opts(path, options).await
     }
 
-    fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
         self.memory.delete_stream(paths.map(move |path| store.admit(true).and(path)).boxed())
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.admit(false).map_or_else(|error| stream::iter([Err(error)]).boxed(), |_| self.memory.list(prefix))
+        self.admit(false)
+            .map_or_else(|error| stream::iter([Err(error)]).boxed(), |_| self.memory.list(prefix))
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {

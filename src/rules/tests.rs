@@ -24,7 +24,12 @@ impl Sink for Seen {
 fn apply(change: impl Fn(&mut Book)) -> (Vec<String>, Vec<Reason>) {
     let (spec, (name, bytes)) = (Spec::open(tiny::SPEC).unwrap(), tiny::report(1, 0).member());
     let content = Ok(Content { range: 0..bytes.len(), sums: ByteSums::of(&bytes) });
-    let framed = crate::format::read(&spec, &bytes, &[Member { archive: 0, position: 0, name, modified: 0, content }], i64::MAX);
+    let framed = crate::format::read(
+        &spec,
+        &bytes,
+        &[Member { archive: 0, position: 0, name, modified: 0, content }],
+        i64::MAX,
+    );
     let (mut rules, mut seen) = (Rules::new(&spec, &BTreeMap::new()).unwrap(), Seen::default());
     change(Arc::get_mut(&mut rules.book).unwrap());
     rules.apply(Input { chunk: &bytes, framed: &framed, file_ids: &[0] }, &mut seen).unwrap();
@@ -34,6 +39,12 @@ fn apply(change: impl Fn(&mut Book)) -> (Vec<String>, Vec<Reason>) {
 #[test]
 fn only_the_joins_lead_from_a_record_to_its_layout() {
     assert_eq!(apply(|_| ()), (vec!["calls".into(), "power".into()], vec![]));
-    assert_eq!(apply(|book| _ = book.items.remove(0)), (vec!["power".into()], vec![Reason::UnknownItem]));
-    assert_eq!(apply(|book| _ = book.layouts.remove(1)), (vec!["calls".into()], vec![Reason::UnknownVersion]));
+    assert_eq!(
+        apply(|book| _ = book.items.remove(0)),
+        (vec!["power".into()], vec![Reason::UnknownItem])
+    );
+    assert_eq!(
+        apply(|book| _ = book.layouts.remove(1)),
+        (vec!["calls".into()], vec![Reason::UnknownVersion])
+    );
 }

@@ -115,8 +115,7 @@ impl Part {
             _ if self.name == "checksum" && !self.ty.is_integer() => {
                 "a checksum is a number; use a type such as u16"
             }
-            None if self.name == "time" && matches!(self.ty, Type::Text | Type::Bcd) =>
-            {
+            None if self.name == "time" && matches!(self.ty, Type::Text | Type::Bcd) => {
                 "this time has no format; add one, such as time = \"%Y%m%d%H%M\""
             }
             None | Some("unix_seconds" | "unix_millis") => return Ok(()),

@@ -48,11 +48,7 @@ impl Input {
 
 impl Formula {
     /// `find` is asked for each `item.name` or bare `name` that `sql` mentions.
-    pub fn plan(
-        sql: &str,
-        gives: Gives,
-        find: &Find,
-    ) -> Result<Self, String> {
+    pub fn plan(sql: &str, gives: Gives, find: &Find) -> Result<Self, String> {
         // The planner recurses over operators, and must not run out of stack.
         const LONGEST: usize = 2000;
         if sql.len() > LONGEST {

@@ -10,7 +10,11 @@ use crate::world::{World, assert_has, eventually, free_port, http};
 /// The episodes of one alert, with their times in minutes from [`MIDNIGHT`].
 fn episodes(world: &World, alert: &str) -> Vec<String> {
     let minutes = |column| format!("(to_unixtime({column}) - {MIDNIGHT}) / 60 as {column}");
-    world.sql(&format!("select station, {}, {} from alerts where alert = '{alert}' order by 1, 2", minutes("started"), minutes("ended")))
+    world.sql(&format!(
+        "select station, {}, {} from alerts where alert = '{alert}' order by 1, 2",
+        minutes("started"),
+        minutes("ended")
+    ))
 }
 
 fn dropping(station: u16, hour: i64, drops: [u16; 4]) -> Report {
@@ -38,7 +42,9 @@ fn a_window_slides_across_files_runs_and_midnight() {
 #[test]
 fn a_station_is_silent_once_the_others_have_moved_on() {
     let world = World::tiny();
-    let hour = |hour, stations: &[u16]| stations.iter().map(|&station| report(station, hour)).collect::<Vec<_>>();
+    let hour = |hour, stations: &[u16]| {
+        stations.iter().map(|&station| report(station, hour)).collect::<Vec<_>>()
+    };
     world.load("0", &[hour(0, &[1, 2, 3, 4]), hour(1, &[1, 2, 3])].concat());
     world.load("fast-clock", &hour(5, &[1]));
     assert_eq!(episodes(&world, "silent_station"), [""; 0]);
@@ -48,26 +54,51 @@ fn a_station_is_silent_once_the_others_have_moved_on() {
     assert_eq!(episodes(&world, "silent_station"), ["4,60,180"]);
     world.load("late", &[hour(1, &[4]), hour(2, &[4])].concat());
     assert_eq!(episodes(&world, "silent_station"), [""; 0]);
-    assert_has(&world.ok("status").stdout, &["1 received, 4 expected, 3 missing", "missing       2, 3, 4"]);
+    assert_has(
+        &world.ok("status").stdout,
+        &["1 received, 4 expected, 3 missing", "missing       2, 3, 4"],
+    );
 }
 
 #[test]
 fn a_cell_sleeps_when_it_is_available_and_far_below_its_usual_traffic() {
     let world = World::tiny();
-    world.write("spec/sleeping.csv", "alert,traffic,available,min_traffic\nasleep,calls.attempts,calls.load > 0,100\n");
-    let cell = |station, hour, attempts, load| Report { attempts: [attempts; 4], drops: [0; 4], load: [load; 4], ..report(station, hour) };
-    world.load("today", &[cell(1, 57, 5, 50), cell(1, 58, 90, 50), cell(2, 57, 5, 0), cell(3, 57, 0, 50)]);
-    let usual = [9, 10, 33, 34].map(|hour| [cell(1, hour, 100, 50), cell(2, hour, 100, 50), cell(3, hour, 10, 50)]);
+    world.write(
+        "spec/sleeping.csv",
+        "alert,traffic,available,min_traffic\nasleep,calls.attempts,calls.load > 0,100\n",
+    );
+    let cell = |station, hour, attempts, load| Report {
+        attempts: [attempts; 4],
+        drops: [0; 4],
+        load: [load; 4],
+        ..report(station, hour)
+    };
+    world.load(
+        "today",
+        &[cell(1, 57, 5, 50), cell(1, 58, 90, 50), cell(2, 57, 5, 0), cell(3, 57, 0, 50)],
+    );
+    let usual = [9, 10, 33, 34]
+        .map(|hour| [cell(1, hour, 100, 50), cell(2, hour, 100, 50), cell(3, hour, 10, 50)]);
     world.load("earlier", &usual.concat());
     assert_eq!(episodes(&world, "asleep"), ["1,3420,3480"]);
 }
 
 /// A webhook that keeps what it is sent, for as long as the runtime lives.
 fn webhook(port: u16) -> (tokio::runtime::Runtime, Arc<Mutex<Vec<Value>>>) {
-    let (runtime, told) = (tokio::runtime::Runtime::new().unwrap(), Arc::<Mutex<Vec<Value>>>::default());
+    let (runtime, told) =
+        (tokio::runtime::Runtime::new().unwrap(), Arc::<Mutex<Vec<Value>>>::default());
     let kept = told.clone();
-    let routes = axum::Router::new().fallback(async move |axum::Json(episodes): axum::Json<Vec<Value>>| kept.lock().unwrap().extend(episodes));
-    runtime.spawn(axum::serve(runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap(), routes).into_future());
+    let routes =
+        axum::Router::new().fallback(async move |axum::Json(episodes): axum::Json<Vec<Value>>| {
+            kept.lock().unwrap().extend(episodes)
+        });
+    runtime.spawn(
+        axum::serve(
+            runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap(),
+            routes,
+        )
+        .into_future(),
+    );
     (runtime, told)
 }
 
@@ -75,7 +106,10 @@ fn webhook(port: u16) -> (tokio::runtime::Runtime, Arc<Mutex<Vec<Value>>>) {
 fn a_webhook_is_told_each_change_once_but_not_of_old_episodes() {
     let (world, port) = (World::tiny(), free_port());
     let run = format!("run --webhook http://127.0.0.1:{port}/secret");
-    world.deliver("a", &[dropping(1, hours_ago(60), [10, 10, 0, 0]), dropping(1, hours_ago(2), [10; 4])]);
+    world.deliver(
+        "a",
+        &[dropping(1, hours_ago(60), [10, 10, 0, 0]), dropping(1, hours_ago(2), [10; 4])],
+    );
     let warning = world.ok(&run).stderr;
     assert!(warning.contains("cannot deliver alerts") && !warning.contains("secret"), "{warning}");
     let (_server, told) = webhook(port);
@@ -84,7 +118,10 @@ fn a_webhook_is_told_each_change_once_but_not_of_old_episodes() {
     world.deliver("withdrawn", &[report(1, hours_ago(2))]);
     world.ok(&run);
     let told = told.lock().unwrap();
-    assert_eq!(told.iter().map(|episode| episode["status"].as_str().unwrap()).collect::<Vec<_>>(), ["firing", "resolved"]);
+    assert_eq!(
+        told.iter().map(|episode| episode["status"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["firing", "resolved"]
+    );
     assert_eq!(told[0]["alert_id"], told[1]["alert_id"]);
     assert_eq!(episodes(&world, "dropping").len(), 1);
 }
@@ -94,7 +131,9 @@ fn watch_outlives_an_outage_and_leaves_an_upload_alone() {
     let (world, port) = (World::tiny(), free_port());
     let (_server, told) = webhook(port);
     std::fs::remove_dir(world.path("inbox")).unwrap();
-    let watch = world.start(&format!("watch --poll 0.1 --webhook http://127.0.0.1:{port}/ --metrics-file metrics.prom"));
+    let watch = world.start(&format!(
+        "watch --poll 0.1 --webhook http://127.0.0.1:{port}/ --metrics-file metrics.prom"
+    ));
     eventually("it has met the outage", || world.path("metrics.prom").exists());
     assert_has(&world.read("metrics.prom"), &["ranlake_last_exit_code 75"]);
     let upload = crate::tiny::archive(&[dropping(2, hours_ago(2), [10; 4])]);
@@ -113,12 +152,22 @@ fn watch_outlives_an_outage_and_leaves_an_upload_alone() {
 fn alertmanager_shows_an_episode_until_it_ends() {
     let (world, port) = (World::tiny(), free_port());
     world.write("alertmanager.yml", "route: {receiver: none}\nreceivers: [{name: none}]");
-    let options = format!("--config.file=alertmanager.yml --storage.path=data --cluster.listen-address= --web.listen-address=127.0.0.1:{port}");
+    let options = format!(
+        "--config.file=alertmanager.yml --storage.path=data --cluster.listen-address= --web.listen-address=127.0.0.1:{port}"
+    );
     let _server = world.server(&format!("prometheus-alertmanager {options}"), port);
-    let (run, shown) = (format!("run --alertmanager http://127.0.0.1:{port}"), || http("GET", port, "/api/v2/alerts", &[]).1);
-    world.deliver("a", &[dropping(1, hours_ago(4), [10, 10, 0, 10]), dropping(1, hours_ago(3), [10; 4])]);
+    let (run, shown) = (format!("run --alertmanager http://127.0.0.1:{port}"), || {
+        http("GET", port, "/api/v2/alerts", &[]).1
+    });
+    world.deliver(
+        "a",
+        &[dropping(1, hours_ago(4), [10, 10, 0, 10]), dropping(1, hours_ago(3), [10; 4])],
+    );
     assert_eq!(world.ok(&run).stderr, "");
-    assert_has(&shown(), &[r#""alertname":"dropping""#, r#""station":"1""#, r#""severity":"major""#]);
+    assert_has(
+        &shown(),
+        &[r#""alertname":"dropping""#, r#""station":"1""#, r#""severity":"major""#],
+    );
     world.deliver("b", &[report(1, hours_ago(2))]);
     assert_eq!(world.ok(&run).stderr, "");
     assert_eq!(shown().trim(), "[]");

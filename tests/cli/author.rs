@@ -12,7 +12,16 @@ fn every_mistake_is_reported_at_once_with_its_place_and_a_suggestion() {
     world.edit("spec/fields.csv", "watts,u16", "watts,uint16");
     world.edit("spec/kpis.csv", "calls.load", "calls.laod");
     world.edit("spec/alerts.csv", "calls,", "cals,");
-    let places = ["items.csv:2", "items.csv:3", "fields.csv:4", "fields.csv:5", "kpis.csv:4", "did you mean `load`", "alerts.csv:2", "did you mean `calls`"];
+    let places = [
+        "items.csv:2",
+        "items.csv:3",
+        "fields.csv:4",
+        "fields.csv:5",
+        "kpis.csv:4",
+        "did you mean `load`",
+        "alerts.csv:2",
+        "did you mean `calls`",
+    ];
     assert_has(&world.exits(78, "spec check spec").stderr, &places);
     world.exits(78, "run");
     assert!(!world.path("lake").exists());
@@ -29,7 +38,9 @@ fn rule_tables_read_the_same_however_a_spreadsheet_saves_them() {
     ];
     for save in savings {
         let world = World::tiny();
-        for table in ["items", "fields", "checks", "kpis", "alerts"].map(|table| format!("spec/{table}.csv")) {
+        for table in
+            ["items", "fields", "checks", "kpis", "alerts"].map(|table| format!("spec/{table}.csv"))
+        {
             world.write(&table, save(&world.read(&table)));
         }
         world.deliver("a", &[Report { drops: [10, 20, 101, 0], ..report(1, 0) }]);
@@ -41,7 +52,12 @@ fn rule_tables_read_the_same_however_a_spreadsheet_saves_them() {
 #[test]
 fn another_character_set_must_be_named() {
     let world = World::tiny();
-    world.write("spec/items.csv", encoding_rs::SHIFT_JIS.encode("item,id,interval,description\ncalls,1,900,呼の表\npower,2,,").0);
+    world.write(
+        "spec/items.csv",
+        encoding_rs::SHIFT_JIS
+            .encode("item,id,interval,description\ncalls,1,900,呼の表\npower,2,,")
+            .0,
+    );
     assert_has(&world.exits(78, "spec check spec").stderr, &["items.csv", "encoding"]);
     world.edit("spec/spec.toml", "[source]", "encoding = \"shift_jis\"\n[source]");
     world.ok("run");
@@ -52,10 +68,19 @@ fn another_character_set_must_be_named() {
 fn check_tries_samples_and_a_lake() {
     let world = World::tiny();
     world.load("a", &[report(1, 0)]);
-    assert_has(&world.ok("spec check spec --sample inbox/a.tar.gz --lake lake").stdout, &["It fits the lake", "2 sound records and 5 rows"]);
+    assert_has(
+        &world.ok("spec check spec --sample inbox/a.tar.gz --lake lake").stdout,
+        &["It fits the lake", "2 sound records and 5 rows"],
+    );
     world.edit("spec/fields.csv", "drops,u16", "drops,f32");
-    assert_has(&world.exits(65, "spec check spec --sample inbox/a.tar.gz").stdout, &["bad_length: 1 record of calls; 1-0.bin at offset 8"]);
-    assert_has(&world.exits(78, "spec check spec --lake lake").stderr, &["calls.drops", "reprocess --retype"]);
+    assert_has(
+        &world.exits(65, "spec check spec --sample inbox/a.tar.gz").stdout,
+        &["bad_length: 1 record of calls; 1-0.bin at offset 8"],
+    );
+    assert_has(
+        &world.exits(78, "spec check spec --lake lake").stderr,
+        &["calls.drops", "reprocess --retype"],
+    );
 }
 
 #[test]
@@ -63,7 +88,15 @@ fn inspect_shows_where_framing_first_goes_wrong() {
     let (world, mut bytes) = (World::tiny(), report(7, 0).bytes());
     bytes[35] = 9;
     world.write("7.bin", crate::tiny::sealed(bytes));
-    let lines = ["       0  00 07", "station = 7", "      12  00 64", "attempts = 100", "      32  02 00 00 09 00 7b", "framing goes wrong here", "bad_framing"];
+    let lines = [
+        "       0  00 07",
+        "station = 7",
+        "      12  00 64",
+        "attempts = 100",
+        "      32  02 00 00 09 00 7b",
+        "framing goes wrong here",
+        "bad_framing",
+    ];
     assert_has(&world.ok("inspect 7.bin").stdout, &lines);
     assert_has(&world.exits(2, "inspect 7.bin --item call").stderr, &["did you mean `calls`"]);
 }
@@ -92,12 +125,21 @@ fn diff_says_what_a_change_means() {
     world.edit("new/fields.csv", "0.1", "0.2");
     world.edit("new/fields.csv", "drops,u16,,", "drops,u16,,0.5");
     let said = world.ok("spec diff spec new").stdout;
-    for (effect, subject) in [("widens", "extra"), ("needs reprocess", "power"), ("refused", "drops")] {
-        assert!(said.lines().any(|line| line.starts_with(effect) && line.contains(subject)), "{said}");
+    for (effect, subject) in
+        [("widens", "extra"), ("needs reprocess", "power"), ("refused", "drops")]
+    {
+        assert!(
+            said.lines().any(|line| line.starts_with(effect) && line.contains(subject)),
+            "{said}"
+        );
     }
 }
 
 #[test]
 fn the_published_json_schema_is_current() {
-    assert_eq!(World::new(&[]).ok("spec schema").stdout, include_str!("../../docs/spec.schema.json"), "write it anew with `ranlake spec schema`");
+    assert_eq!(
+        World::new(&[]).ok("spec schema").stdout,
+        include_str!("../../docs/spec.schema.json"),
+        "write it anew with `ranlake spec schema`"
+    );
 }

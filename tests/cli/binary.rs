@@ -16,11 +16,20 @@ fn hex(text: &str) -> Vec<u8> {
 }
 
 fn load(framing: &str, items: &str, fields: &str, (name, bytes): (&str, &str), code: i32) -> World {
-    let toml = format!("format_version = 1\nname = \"vendor\"\ntimezone = \"UTC\"\n[source]\nformat = \"binary\"\n{framing}");
+    let toml = format!(
+        "format_version = 1\nname = \"vendor\"\ntimezone = \"UTC\"\n[source]\nformat = \"binary\"\n{framing}"
+    );
     let world = World::new(&[("spec.toml", &toml), ("items.csv", items), ("fields.csv", fields)]);
     world.ok("generate --inbox generated --stations 2 --from 2026-03-02T09");
-    let summary: serde_json::Value = serde_json::from_str(&world.ok("run --inbox generated --lake generated-lake --json").stdout).unwrap();
-    assert!(summary["files"]["loaded"].as_u64() >= Some(2) && summary["reasons"] == serde_json::json!({}), "{summary}");
+    let summary: serde_json::Value = serde_json::from_str(
+        &world.ok("run --inbox generated --lake generated-lake --json").stdout,
+    )
+    .unwrap();
+    assert!(
+        summary["files"]["loaded"].as_u64() >= Some(2)
+            && summary["reasons"] == serde_json::json!({}),
+        "{summary}"
+    );
     world.write(&format!("inbox/{name}"), hex(bytes));
     world.exits(code, "run");
     world
@@ -28,7 +37,13 @@ fn load(framing: &str, items: &str, fields: &str, (name, bytes): (&str, &str), c
 
 /// One record of the item `m`.
 fn record(fields: &str, payload: &str) -> World {
-    load(PLAIN, "item,id,shape\nm,1,list", fields, ("f", &format!("{HEADER} 01 {:02x} {payload}", hex(payload).len())), 0)
+    load(
+        PLAIN,
+        "item,id,shape\nm,1,list",
+        fields,
+        ("f", &format!("{HEADER} 01 {:02x} {payload}", hex(payload).len())),
+        0,
+    )
 }
 
 #[test]
@@ -42,24 +57,46 @@ fn odd_widths_byte_orders_and_bit_fields() {
 fn scales_missing_values_validity_bits_and_labels() {
     let fields = "item,field,type,scale,offset,missing,valid,labels\nm,flags,u8,,,,,\nm,a,u8,0.1,,,flags:0,\nm,b,u8,2,-140,,flags:1,\nm,c,i8,,,0x80,,\nm,state,u8,,,,,0=idle|1=busy";
     let world = record(fields, "01 03 05 80 01   02 03 05 ff 00");
-    assert_eq!(world.sql("select a, b, c, state from m order by flags"), ["0.3,,,busy", ",-130,-1,idle"]);
+    assert_eq!(
+        world.sql("select a, b, c, state from m order by flags"),
+        ["0.3,,,busy", ",-130,-1,idle"]
+    );
 }
 
 #[test]
 fn groups_and_text_whose_length_is_an_earlier_field() {
     let fields = "item,field,type,size,count,group\nm,n,u8,,,\nm,cell,u16,,n,pairs\nm,level,i8,,n,pairs\nm,size,u8,,,\nm,name,text,size,,\nm,last,u8,,,";
     let world = record(fields, "02 0001 ff 0002 fe 02 6869 09   00 00 08");
-    assert_eq!(world.sql("select cell, level, name, last from m order by last desc"), [r#""[1, 2]","[-1, -2]",hi,9"#, "[],[],,8"]);
+    assert_eq!(
+        world.sql("select cell, level, name, last from m order by last desc"),
+        [r#""[1, 2]","[-1, -2]",hi,9"#, "[],[],,8"]
+    );
     let shown = world.ok("inspect inbox/f --item m").stdout;
-    crate::world::assert_has(&shown, &["      11  00 02", "cell[1] = 2", "name = \"hi\"", "last = 8"]);
+    crate::world::assert_has(
+        &shown,
+        &["      11  00 02", "cell[1] = 2", "name = \"hi\"", "last = 8"],
+    );
 }
 
 #[test]
 fn a_series_that_a_restart_cut_short() {
-    let (fields, file) = ("item,field,type\nshort,a,u8\nwhole,a,u8", format!("{HEADER} 01 02 0506 02 02 0506"));
-    let world = load(PLAIN, "item,id,shape,interval\nshort,1,partial,900\nwhole,2,series,900", fields, ("f", &file), 65);
-    assert_eq!(world.sql("select ts, period, a from short order by 1"), ["2026-03-02T09:00:00Z,900,5", "2026-03-02T09:15:00Z,900,6"]);
-    assert_eq!(world.sql(r#"select item, reason, "offset", bytes from quarantine"#), ["whole,bad_length,9,02020506"]);
+    let (fields, file) =
+        ("item,field,type\nshort,a,u8\nwhole,a,u8", format!("{HEADER} 01 02 0506 02 02 0506"));
+    let world = load(
+        PLAIN,
+        "item,id,shape,interval\nshort,1,partial,900\nwhole,2,series,900",
+        fields,
+        ("f", &file),
+        65,
+    );
+    assert_eq!(
+        world.sql("select ts, period, a from short order by 1"),
+        ["2026-03-02T09:00:00Z,900,5", "2026-03-02T09:15:00Z,900,6"]
+    );
+    assert_eq!(
+        world.sql(r#"select item, reason, "offset", bytes from quarantine"#),
+        ["whole,bad_length,9,02020506"]
+    );
 }
 
 #[test]
@@ -76,8 +113,17 @@ fn sub_items_lengths_in_words_padding_and_a_checksum_for_each_record() {
         [binary.record_checksum]
         algorithm = "xor""#;
     let file = "41423100 202603020900  010100 0500 05 0000  010201 07000000 05  010300 0900 00 0000  03 5a";
-    let world = load(framing, "item,id,sub_id\nx,1,1\ny,1,2\nz,1,3", "item,field,type\nx,a,u16\ny,a,u32\nz,a,u16", ("f", file), 65);
-    assert_eq!(world.sql("select station, ts, a from x union all select station, ts, a from y order by a"), ["AB1,2026-03-02T09:00:00Z,5", "AB1,2026-03-02T09:00:00Z,7"]);
+    let world = load(
+        framing,
+        "item,id,sub_id\nx,1,1\ny,1,2\nz,1,3",
+        "item,field,type\nx,a,u16\ny,a,u32\nz,a,u16",
+        ("f", file),
+        65,
+    );
+    assert_eq!(
+        world.sql("select station, ts, a from x union all select station, ts, a from y order by a"),
+        ["AB1,2026-03-02T09:00:00Z,5", "AB1,2026-03-02T09:00:00Z,7"]
+    );
     assert_eq!(world.sql("select level, reason, item from quarantine"), ["record,checksum,z"]);
 }
 
@@ -90,8 +136,17 @@ fn calendar_times_and_a_station_that_only_the_name_gives() {
         [binary]
         header = [{ name = "year", type = "bcd", size = 1 }, { name = "month", type = "u8" }, { name = "day", type = "u8" }, { name = "hour", type = "u8" }, { name = "minute", type = "u8" }]
         record = [{ name = "item", type = "u8" }, { name = "length", type = "u8" }]"#;
-    let world = load(framing, "item,id\nm,1", "item,field,type\nm,a,u8", ("site0042-x.dat", "26 03 02 09 0f  01 01 05"), 0);
-    assert_eq!(world.sql("select station, ts, period, a from m"), ["42,2026-03-02T09:15:00Z,900,5"]);
+    let world = load(
+        framing,
+        "item,id\nm,1",
+        "item,field,type\nm,a,u8",
+        ("site0042-x.dat", "26 03 02 09 0f  01 01 05"),
+        0,
+    );
+    assert_eq!(
+        world.sql("select station, ts, period, a from m"),
+        ["42,2026-03-02T09:15:00Z,900,5"]
+    );
 }
 
 #[test]
@@ -102,6 +157,7 @@ fn a_time_that_only_the_name_gives() {
         name_time = "%Y%m%d%H"
         [binary]
         record = [{ name = "item", type = "u8" }, { name = "length", type = "u8" }]"#;
-    let world = load(framing, "item,id\nm,1", "item,field,type\nm,a,u8", ("2026030209_5", "01 01 05"), 0);
+    let world =
+        load(framing, "item,id\nm,1", "item,field,type\nm,a,u8", ("2026030209_5", "01 01 05"), 0);
     assert_eq!(world.sql("select station, ts, a from m"), ["5,2026-03-02T09:00:00Z,5"]);
 }

@@ -16,14 +16,20 @@ fn every_query_answers_on_an_empty_lake_and_then_shows_a_new_run() {
     let world = World::tiny();
     let (server, port) = serve(&world, "");
     let get = |path: &str| http("GET", port, path, &[]);
-    let queries = ["completeness", "kpi", "missing", "alerts"].map(|query| format!("/api/{query}?{DAY}"));
-    for path in queries.iter().map(String::as_str).chain(["/api/runs", "/api/quarantine", "/api/catalog"]) {
+    let queries =
+        ["completeness", "kpi", "missing", "alerts"].map(|query| format!("/api/{query}?{DAY}"));
+    for path in
+        queries.iter().map(String::as_str).chain(["/api/runs", "/api/quarantine", "/api/catalog"])
+    {
         assert_eq!(get(path), (200, "[]\n".into()), "{path}");
     }
     assert!(!world.path("lake").exists());
     world.load("a", &[report(1, 0)]);
     assert_has(&get(&queries[1]).1, &[r#""ts":"2026-03-02T00:00:00+01:00","drop_rate":1.0"#]);
-    assert_has(&get(&format!("/api/counter?{DAY}&station=1&item=power&field=watts")).1, &[r#""watts":12.3"#]);
+    assert_has(
+        &get(&format!("/api/counter?{DAY}&station=1&item=power&field=watts")).1,
+        &[r#""watts":12.3"#],
+    );
     assert_has(&get("/metrics").1, &["ranlake_open_alerts 0"]);
     assert_eq!(get("/healthz").0, 200);
     assert_eq!(server.stop(), Some(0));
@@ -60,7 +66,13 @@ fn names_from_files_stay_text_in_queries_and_downloads() {
     world.write("inbox/b.xml", xml("x", &block("g", content)));
     world.ok("run");
     let (_server, port) = serve(&world, "");
-    let csv = http("GET", port, &format!("/api/counter?{DAY}&item=g&field=a&format=csv&station=x' or '1'%3D'1"), &[]).1;
+    let csv = http(
+        "GET",
+        port,
+        &format!("/api/counter?{DAY}&item=g&field=a&format=csv&station=x' or '1'%3D'1"),
+        &[],
+    )
+    .1;
     assert_eq!(csv, "ts,period,object,a\n2026-03-02T09:00:00Z,900,'=cmd(),-1.0\n");
 }
 
@@ -68,9 +80,13 @@ fn names_from_files_stay_text_in_queries_and_downloads() {
 fn other_hosts_need_a_token() {
     let world = World::tiny();
     assert_has(&world.exits(2, "serve --listen 0.0.0.0:0").stderr, &["RANLAKE_TOKEN"]);
-    let ((_open, open), (_guarded, guarded)) = (serve(&world, ""), serve(&world, " --token s3cret"));
+    let ((_open, open), (_guarded, guarded)) =
+        (serve(&world, ""), serve(&world, " --token s3cret"));
     let status = |port, header| http("GET", port, "/api/runs", &[header]).0;
-    assert_eq!([status(open, ("host", "localhost:1")), status(open, ("host", "localhost.example"))], [200, 403]);
+    assert_eq!(
+        [status(open, ("host", "localhost:1")), status(open, ("host", "localhost.example"))],
+        [200, 403]
+    );
     let given = ["Bearer s3cret", "Basic dXNlcjpzM2NyZXQ=", "Bearer s3cre", ""];
     assert_eq!(given.map(|value| status(guarded, ("authorization", value))), [200, 200, 401, 401]);
 }

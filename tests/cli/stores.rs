@@ -3,14 +3,22 @@
 use crate::world::{World, assert_has, free_port, http};
 
 fn s3(world: &mut World, port: u16) {
-    let settings = [("AWS_ACCESS_KEY_ID", "dummy"), ("AWS_SECRET_ACCESS_KEY", "dummy"), ("AWS_REGION", "us-east-1"), ("AWS_ALLOW_HTTP", "true")];
+    let settings = [
+        ("AWS_ACCESS_KEY_ID", "dummy"),
+        ("AWS_SECRET_ACCESS_KEY", "dummy"),
+        ("AWS_REGION", "us-east-1"),
+        ("AWS_ALLOW_HTTP", "true"),
+    ];
     world.env.extend(settings.map(|(name, value)| (name, value.into())));
     world.env.push(("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{port}")));
 }
 
 /// Loads, overlaps, corrects, reprocesses and merges.
 fn live_in(mut world: World, bucket: &str) {
-    world.env.extend([("RANLAKE_INBOX", format!("{bucket}/inbox")), ("RANLAKE_LAKE", format!("{bucket}/lake"))]);
+    world.env.extend([
+        ("RANLAKE_INBOX", format!("{bucket}/inbox")),
+        ("RANLAKE_LAKE", format!("{bucket}/lake")),
+    ]);
     let generate = |more| world.ok(&format!("generate --stations 3 --from 2026-03-02T09 {more}"));
     generate("--to 2026-03-02T11");
     for mut run in [(); 2].map(|()| world.start("run")) {

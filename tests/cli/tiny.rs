@@ -26,9 +26,22 @@ pub fn report(station: u16, hour: i64) -> Report {
 
 impl Report {
     pub fn bytes(&self) -> Vec<u8> {
-        let mut bytes = [&self.station.to_be_bytes()[..], &((MIDNIGHT + 3600 * self.hour) as u32).to_be_bytes(), &[0, 0], &[1, 0, 0, 20]].concat();
+        let mut bytes = [
+            &self.station.to_be_bytes()[..],
+            &((MIDNIGHT + 3600 * self.hour) as u32).to_be_bytes(),
+            &[0, 0],
+            &[1, 0, 0, 20],
+        ]
+        .concat();
         for quarter in 0..4 {
-            bytes.extend([&self.attempts[quarter].to_be_bytes()[..], &self.drops[quarter].to_be_bytes(), &[self.load[quarter]]].concat());
+            bytes.extend(
+                [
+                    &self.attempts[quarter].to_be_bytes()[..],
+                    &self.drops[quarter].to_be_bytes(),
+                    &[self.load[quarter]],
+                ]
+                .concat(),
+            );
         }
         bytes.extend([2, 0, 0, 2, 0, 123]);
         sealed(bytes)
@@ -42,7 +55,10 @@ impl Report {
 /// With its RFC 1071 checksum filled in.
 pub fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes[6..8].fill(0);
-    let mut sum: u64 = bytes.chunks(2).map(|word| u64::from(word[0]) << 8 | u64::from(*word.get(1).unwrap_or(&0))).sum();
+    let mut sum: u64 = bytes
+        .chunks(2)
+        .map(|word| u64::from(word[0]) << 8 | u64::from(*word.get(1).unwrap_or(&0)))
+        .sum();
     while sum > 0xFFFF {
         sum = (sum & 0xFFFF) + (sum >> 16);
     }
@@ -75,6 +91,8 @@ pub fn land(path: &Path, bytes: &[u8], order: u64) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap()).unwrap();
     file.write_all(bytes).unwrap();
-    file.as_file().set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(MIDNIGHT as u64 + order)).unwrap();
+    file.as_file()
+        .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(MIDNIGHT as u64 + order))
+        .unwrap();
     file.persist(path).unwrap();
 }

@@ -23,8 +23,13 @@ pub struct Output {
 
 impl World {
     pub fn new(spec: &[(&str, &str)]) -> Self {
-        let env = [("RANLAKE_SPEC", "spec"), ("RANLAKE_INBOX", "inbox"), ("RANLAKE_LAKE", "lake")].map(|(name, value)| (name, value.into()));
-        let world = Self { folder: tempfile::tempdir().unwrap(), deliveries: Cell::new(0), env: env.into() };
+        let env = [("RANLAKE_SPEC", "spec"), ("RANLAKE_INBOX", "inbox"), ("RANLAKE_LAKE", "lake")]
+            .map(|(name, value)| (name, value.into()));
+        let world = Self {
+            folder: tempfile::tempdir().unwrap(),
+            deliveries: Cell::new(0),
+            env: env.into(),
+        };
         std::fs::create_dir(world.path("inbox")).unwrap();
         spec.iter().for_each(|(name, text)| world.write(&format!("spec/{name}"), text));
         world
@@ -41,8 +46,15 @@ impl World {
     }
 
     pub fn copy(&self, from: &Path, to: &str) {
-        for file in walkdir::WalkDir::new(from).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file()) {
-            self.write(&format!("{to}/{}", file.path().strip_prefix(from).unwrap().display()), std::fs::read(file.path()).unwrap());
+        for file in walkdir::WalkDir::new(from)
+            .into_iter()
+            .map(Result::unwrap)
+            .filter(|entry| entry.file_type().is_file())
+        {
+            self.write(
+                &format!("{to}/{}", file.path().strip_prefix(from).unwrap().display()),
+                std::fs::read(file.path()).unwrap(),
+            );
         }
     }
 
@@ -78,14 +90,19 @@ impl World {
     /// It sees none of the settings of whoever runs the tests.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.folder.path()).env_clear().env("PATH", std::env::var_os("PATH").unwrap()).envs(self.env.iter().cloned());
+        command
+            .current_dir(self.folder.path())
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .envs(self.env.iter().cloned());
         command
     }
 
     #[track_caller]
     pub fn call(&self, code: i32, arguments: &[&str]) -> Output {
         let output = self.command(RANLAKE).args(arguments).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         assert_eq!(output.status.code(), Some(code), "ranlake {arguments:?}\n{stdout}{stderr}");
         Output { stdout, stderr }
     }
@@ -103,7 +120,12 @@ impl World {
     /// The rows, as lines of CSV.
     #[track_caller]
     pub fn sql(&self, query: &str) -> Vec<String> {
-        self.call(0, &["sql", "--format", "csv", query]).stdout.lines().skip(1).map(String::from).collect()
+        self.call(0, &["sql", "--format", "csv", query])
+            .stdout
+            .lines()
+            .skip(1)
+            .map(String::from)
+            .collect()
     }
 
     pub fn start(&self, line: &str) -> Process {
@@ -113,8 +135,14 @@ impl World {
     /// Starts a server whose `line` names `port`, and waits for it to listen on loopback.
     pub fn server(&self, line: &str, port: u16) -> Process {
         let words: Vec<_> = line.split(' ').collect();
-        let spawned = self.command(words[0]).args(&words[1..]).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        let server = Process(spawned.unwrap_or_else(|error| panic!("cannot start {}: {error}", words[0])));
+        let spawned = self
+            .command(words[0])
+            .args(&words[1..])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+        let server =
+            Process(spawned.unwrap_or_else(|error| panic!("cannot start {}: {error}", words[0])));
         eventually("the server listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
         server
     }
@@ -126,7 +154,13 @@ pub struct Process(pub Child);
 impl Process {
     /// Sends SIGTERM, and returns the exit code.
     pub fn stop(mut self) -> Option<i32> {
-        assert!(Command::new("sh").args(["-c", &format!("kill {}", self.0.id())]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill {}", self.0.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
         self.0.wait().unwrap().code()
     }
 }
@@ -153,8 +187,13 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// Returns the status and the body.
 pub fn http(method: &str, port: u16, path: &str, headers: &[(&str, &str)]) -> (u16, String) {
-    let request = reqwest::Client::builder().no_proxy().build().unwrap().request(method.parse().unwrap(), format!("http://127.0.0.1:{port}{path}"));
-    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    let request = reqwest::Client::builder()
+        .no_proxy()
+        .build()
+        .unwrap()
+        .request(method.parse().unwrap(), format!("http://127.0.0.1:{port}{path}"));
+    let request =
+        headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let response = request.send().await.unwrap();
         (response.status().as_u16(), response.text().await.unwrap())

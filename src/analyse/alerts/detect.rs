@@ -96,8 +96,11 @@ fn rule(
         &schema.columns,
         &(range.start() - window + 1..=*range.end()).into(),
     )?;
-    let object =
-        if alert.per_station { lit(datafusion::common::ScalarValue::Utf8(None)).alias("object") } else { col("object") };
+    let object = if alert.per_station {
+        lit(datafusion::common::ScalarValue::Utf8(None)).alias("object")
+    } else {
+        col("object")
+    };
     let rows = rows.select([
         col("ts"),
         col("station"),

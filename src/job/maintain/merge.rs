@@ -117,7 +117,8 @@ impl Job<'_> {
             ),
             None => Ok(()),
         };
-        query::batches(rows)?.try_for_each(|batch| { group.push(conform(&batch?, &columns)?);
+        query::batches(rows)?.try_for_each(|batch| {
+            group.push(conform(&batch?, &columns)?);
             let (rows, bytes) = group.iter().fold((0, 0), |sum, batch| {
                 (sum.0 + batch.num_rows(), sum.1 + batch.get_array_memory_size())
             });

@@ -1,0 +1,56 @@
+//! Measures ranlake beside its peers, in one run. `docs/performance.md` has the method.
+//!
+//!     cargo bench --bench speed -- load --stations 6500 --peer 'other=./load {inbox} {lake}'
+
+mod age;
+mod analysis;
+mod checksum;
+mod load;
+mod rig;
+mod xml;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+struct Cli {
+    #[command(subcommand)]
+    bench: Option<Bench>,
+}
+
+#[derive(Subcommand)]
+enum Bench {
+    /// An hour, beside gzip -t and any peers
+    Load(load::Load),
+    /// The same hour in other archives, with corrections, and on one core
+    Shapes(load::Size),
+    /// Two executors of one core each, beside one process with both
+    Cluster(load::Size),
+    /// The fused checksum pass, beside two passes
+    Checksum,
+    /// Copies of an XML file, beside a bare scan
+    Xml(xml::Xml),
+    /// Runs on a lake with a year of runs behind it, beside one with a day
+    Age(age::Age),
+    /// KPIs, the page's queries and one station's query, over a day
+    Day(load::Size),
+    /// What roll-ups and alerts add to an hour, and how soon an alert arrives
+    Follow(load::Size),
+    /// The precision and recall of the sleeping-cell alerts, on planted faults
+    Sleeping(load::Size),
+}
+
+fn main() {
+    // Cargo adds this flag.
+    let arguments = std::env::args().filter(|argument| argument != "--bench");
+    match Cli::parse_from(arguments).bench.unwrap_or(Bench::Checksum) {
+        Bench::Load(bench) => bench.run(),
+        Bench::Shapes(size) => load::shapes(size),
+        Bench::Cluster(size) => load::cluster(size),
+        Bench::Checksum => checksum::run(),
+        Bench::Xml(bench) => bench.run(),
+        Bench::Age(bench) => bench.run(),
+        Bench::Day(size) => analysis::day(size),
+        Bench::Follow(size) => analysis::follow(size),
+        Bench::Sleeping(size) => analysis::sleeping(size),
+    }
+}
