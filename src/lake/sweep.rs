@@ -44,10 +44,12 @@ impl Lake {
             .into_iter()
             .map(|file| file.path)
             .collect();
-        let tombstones = table.snapshot()?.all_tombstones(table.delta.log_store().as_ref());
-        let removed: HashMap<String, _> = block_on(
-            tombstones.map_ok(|file| (file.path().into(), file.deletion_timestamp())).try_collect(),
-        )?;
+        let snapshot = table.snapshot()?;
+        // Even making the stream needs the runtime.
+        let removed: HashMap<String, _> = block_on(async {
+            let tombstones = snapshot.all_tombstones(table.delta.log_store().as_ref());
+            tombstones.map_ok(|file| (file.path().into(), file.deletion_timestamp())).try_collect().await
+        })?;
 
         let (history, mut swept) = (self.options.history, Swept::default());
         for object in table.folder.list()? {

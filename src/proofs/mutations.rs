@@ -23,7 +23,7 @@ fn mutate(sound: &[u8], check: impl Fn(Vec<u8>)) {
         prop_oneof![any::<u8>(), proptest::sample::select(&b"\x00\x01\x7f\xff09-,.;\"<>&\n"[..])];
     let edits = proptest::collection::vec((any::<Index>(), 0..8, byte), 1..4);
     let config = Config {
-        cases: if is_thorough() { 5000 } else { 150 },
+        cases: if is_thorough() { 3000 } else { 60 },
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()

@@ -8,7 +8,7 @@ const PLAIN: &str = r#"
     header = [{ name = "station", type = "u8" }, { name = "time", type = "u32" }]
     record = [{ name = "item", type = "u8" }, { name = "length", type = "u8" }]"#;
 /// Station 7, at 2026-03-02 09:00 UTC.
-const HEADER: &str = "07 69a55210";
+const HEADER: &str = "07 69a55190";
 
 fn hex(text: &str) -> Vec<u8> {
     let digits: Vec<_> = text.chars().filter_map(|digit| digit.to_digit(16)).collect();

@@ -51,7 +51,7 @@ fn every_period_and_grouping() {
         world.sql("select expected, received, missing from completeness order by ts"),
         ["3,2,1", "3,3,0"]
     );
-    assert_eq!(world.sql("select count(*), (select count(*) from objects) from stations"), ["4,2"]);
+    assert_eq!(world.sql("select count(*) as n, (select count(*) from objects) from stations"), ["4,2"]);
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn each_rule_gives_the_same_from_samples_and_from_roll_ups() {
     let line = |(object, time, period, weight, value)| {
         format!(
             "s,{object},2026-03-02 {time},{period},{weight}{}\n",
-            each(&|_, _| format!(",{value},\"{value},{value}\""))
+            each(&|_, _| format!(",{value},\"{value},{value}\"").replace("\",\"", ""))
         )
     };
     world.write(

@@ -45,7 +45,7 @@ fn a_lake_of_format_1_opens_and_grows() {
         .set_modified(std::time::SystemTime::now())
         .unwrap();
     assert_eq!(world.ok("run").stderr, "");
-    assert_eq!(world.sql("select count(*), sum(drops), (select sum(drops) from calls_day), (select count(*) from alerts) from calls"), ["12,12,12.0,0"]);
+    assert_eq!(world.sql("select count(*) as n, sum(drops), (select sum(drops) from calls_day), (select count(*) from alerts) from calls"), ["12,12,12.0,0"]);
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn a_newer_lake_is_refused() {
         )
         .unwrap(),
     );
-    assert_has(&world.exits(78, "run").stderr, &["newer"]);
+    assert_has(&world.exits(78, "run").stderr, &["format version 2", "upgrade ranlake"]);
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn overlapping_runs_load_each_row_once() {
     }
     world.ok("run");
     assert_eq!(
-        world.sql("select count(*), (select sum(attempts) from calls_day) from calls"),
+        world.sql("select count(*) as n, (select sum(attempts) from calls_day) from calls"),
         ["36,3600.0"]
     );
 }
@@ -119,7 +119,7 @@ fn expired_days_stay_gone_and_their_roll_ups_stay() {
     world.ok("maintain");
     world.load("late", &[report(2, -24 * 60)]);
     world.ok("reprocess --from 2025-12-01 --to 2026-02-01");
-    assert_eq!(world.sql("select count(*), (select count(*) from raw), (select sum(attempts) from calls_day) from calls"), ["4,1,800.0"]);
+    assert_eq!(world.sql("select count(*) as n, (select count(*) from raw), (select sum(attempts) from calls_day) from calls"), ["4,1,800.0"]);
     assert_eq!(
         world.sql("select status, count(*) from files group by 1 order by 1"),
         ["expired,2", "loaded,1"]
