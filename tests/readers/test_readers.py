@@ -48,7 +48,7 @@ def lake(request: pytest.FixtureRequest, tmp_path: Path, monkeypatch: pytest.Mon
 
 def run(title: str) -> dict[str, Any]:
     names: dict[str, Any] = {}
-    exec(SNIPPETS[title], names)
+    exec(SNIPPETS[title], names)  # noqa: S102 (the snippets are ours)
     return names
 
 
