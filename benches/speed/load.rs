@@ -46,16 +46,31 @@ impl Load {
     pub fn run(self) {
         let (rig, runs) = (Rig::without_analysis(), self.size.runs);
         match self.inbox {
-            Some(inbox) => std::os::unix::fs::symlink(inbox.canonicalize().unwrap(), rig.path("hour")).unwrap(),
+            Some(inbox) => {
+                std::os::unix::fs::symlink(inbox.canonicalize().unwrap(), rig.path("hour")).unwrap()
+            }
             None => _ = self.size.generate(&rig, "hour", "--from 2026-03-02T09"),
         }
         println!("{} of archives", ByteSize(rig.size("hour")));
         let ours = rig.median(runs, FRESH, "ranlake run --inbox hour");
         let written = || format!("{} written", ByteSize(rig.size("lake")));
-        ours.print("ranlake", ours, &format!("{}, {} rows", written(), rig.run("ranlake sql --format csv 'select rows_loaded from runs' | tail -1").trim()));
-        rig.median(runs, FRESH, "find hour/ -name '*gz' | xargs -n 2 -P $(nproc) gzip -t").print("gzip -t", ours, "");
-        for (name, command) in self.peer.iter().map(|peer| peer.split_once('=').expect("write --peer NAME=COMMAND")) {
-            let command = command.replace("{inbox}", &format!("{}/", rig.path("hour").display())).replace("{lake}", &rig.path("lake").to_string_lossy());
+        ours.print(
+            "ranlake",
+            ours,
+            &format!(
+                "{}, {} rows",
+                written(),
+                rig.run("ranlake sql --format csv 'select rows_loaded from runs' | tail -1").trim()
+            ),
+        );
+        rig.median(runs, FRESH, "find hour/ -name '*gz' | xargs -n 2 -P $(nproc) gzip -t")
+            .print("gzip -t", ours, "");
+        for (name, command) in
+            self.peer.iter().map(|peer| peer.split_once('=').expect("write --peer NAME=COMMAND"))
+        {
+            let command = command
+                .replace("{inbox}", &format!("{}/", rig.path("hour").display()))
+                .replace("{lake}", &rig.path("lake").to_string_lossy());
             rig.median(runs, FRESH, &command).print(name, ours, &written());
         }
     }
@@ -64,7 +79,11 @@ impl Load {
 type Member = (PathBuf, Vec<u8>);
 
 fn members(rig: &Rig, inbox: &str) -> impl Iterator<Item = Member> {
-    let archives = walkdir::WalkDir::new(rig.path(inbox)).sort_by_file_name().into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    let archives = walkdir::WalkDir::new(rig.path(inbox))
+        .sort_by_file_name()
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
     archives.flat_map(|archive| {
         let mut archive = tar::Archive::new(GzDecoder::new(File::open(archive.path()).unwrap()));
         let read = |mut entry: tar::Entry<_>| {
@@ -102,7 +121,11 @@ pub fn shapes(size: Size) {
     let base = rig.median(runs, FRESH, "ranlake run");
     base.print("100 stations in an archive", base, "");
     rig.median(runs, FRESH, "ranlake run --inbox one").print("one archive", base, "");
-    rig.median(runs, FRESH, "ranlake run --inbox each").print("an archive for each station", base, "");
+    rig.median(runs, FRESH, "ranlake run --inbox each").print(
+        "an archive for each station",
+        base,
+        "",
+    );
     rig.median(runs, FRESH, "ranlake run --memory 512MiB").print("in 512 MiB", base, "");
     rig.median(runs, FRESH, "taskset -c 0 ranlake run").print("on one core", base, "");
 
@@ -110,9 +133,17 @@ pub fn shapes(size: Size) {
     let clean = rig.median(runs, loaded, "ranlake run --inbox next");
     clean.print("the next hour", clean, "");
     pack(&rig, "next/corrections", members(&rig, "other").skip(500).step_by(1000), 1);
-    rig.median(runs, loaded, "ranlake run --inbox next").print("the same, and 0.1% of the last corrected", clean, "");
+    rig.median(runs, loaded, "ranlake run --inbox next").print(
+        "the same, and 0.1% of the last corrected",
+        clean,
+        "",
+    );
     let small = "ranlake generate --stations 10 --inbox small --from 2026-03-$(($(ls small | wc -l) + 10))T09";
-    rig.median(5, &format!("mkdir -p small && {small}"), "ranlake run --inbox small").print("10 stations into 120 tables", clean, "");
+    rig.median(5, &format!("mkdir -p small && {small}"), "ranlake run --inbox small").print(
+        "10 stations into 120 tables",
+        clean,
+        "",
+    );
     rig.median(5, "", "ranlake run --inbox small").print("nothing new", clean, "");
 }
 
@@ -122,12 +153,28 @@ pub fn cluster(size: Size) {
     let local = rig.median(size.runs, FRESH, "taskset -c 0,1 ranlake run");
     local.print("one process with two cores", local, "");
     let _scheduler = rig.start(&format!("ranlake scheduler --listen 127.0.0.1:{port}"));
-    let executor = |core| rig.start(&format!("taskset -c {core} ranlake executor --scheduler df://127.0.0.1:{port} --listen 127.0.0.1:{}", free_port()));
+    let executor = |core| {
+        rig.start(&format!("taskset -c {core} ranlake executor --scheduler df://127.0.0.1:{port} --listen 127.0.0.1:{}", free_port()))
+    };
     let _executors = [0, 1].map(executor);
     rig.run("sleep 3");
     let cost = rig.median(size.runs, FRESH, &format!("RANLAKE_LOG=ranlake=debug ranlake run --log-format json --cluster df://127.0.0.1:{port} 2> log"));
     let log = rig.read("log");
-    let loading: f64 = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok()?["loading_seconds"].as_f64()).sum();
-    let whole: f64 = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok()?["seconds"].as_f64()).sum();
-    cost.print("two executors with one core each", local, &format!("the committer alone works for {:.2} s of {whole:.2}", whole - loading));
+    let loading: f64 = log
+        .lines()
+        .filter_map(|line| {
+            serde_json::from_str::<serde_json::Value>(line).ok()?["loading_seconds"].as_f64()
+        })
+        .sum();
+    let whole: f64 = log
+        .lines()
+        .filter_map(|line| {
+            serde_json::from_str::<serde_json::Value>(line).ok()?["seconds"].as_f64()
+        })
+        .sum();
+    cost.print(
+        "two executors with one core each",
+        local,
+        &format!("the committer alone works for {:.2} s of {whole:.2}", whole - loading),
+    );
 }

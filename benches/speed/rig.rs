@@ -37,8 +37,15 @@ impl Rig {
     pub fn keep_items(&self, wanted: impl Fn(&str) -> bool) {
         for table in ["spec/items.csv", "spec/fields.csv", "spec/checks.csv"] {
             let text = self.read(table);
-            let lines = text.lines().enumerate().filter(|(number, line)| *number == 0 || wanted(line.split(',').next().unwrap()));
-            std::fs::write(self.path(table), lines.map(|(_, line)| format!("{line}\n")).collect::<String>()).unwrap();
+            let lines = text
+                .lines()
+                .enumerate()
+                .filter(|(number, line)| *number == 0 || wanted(line.split(',').next().unwrap()));
+            std::fs::write(
+                self.path(table),
+                lines.map(|(_, line)| format!("{line}\n")).collect::<String>(),
+            )
+            .unwrap();
         }
     }
 
@@ -53,15 +60,27 @@ impl Rig {
     fn command(&self, script: &str) -> Command {
         let folder = Path::new(env!("CARGO_BIN_EXE_ranlake")).parent().unwrap();
         let mut command = Command::new("sh");
-        command.args(["-c", script]).current_dir(self.0.path()).env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
-        command.envs([("RANLAKE_SPEC", "spec"), ("RANLAKE_INBOX", "inbox"), ("RANLAKE_LAKE", "lake")]);
+        command
+            .args(["-c", script])
+            .current_dir(self.0.path())
+            .env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+        command.envs([
+            ("RANLAKE_SPEC", "spec"),
+            ("RANLAKE_INBOX", "inbox"),
+            ("RANLAKE_LAKE", "lake"),
+        ]);
         command
     }
 
     /// Returns what it printed.
     pub fn run(&self, script: &str) -> String {
         let output = self.command(script).output().unwrap();
-        assert!(output.status.success(), "{script}: {}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{script}: {}\n{}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
@@ -86,27 +105,42 @@ impl Rig {
 
     /// The median of `runs`, each after `prepare`.
     pub fn median(&self, runs: usize, prepare: &str, script: &str) -> Cost {
-        let mut costs: Vec<_> = (0..runs).map(|_| (self.run(prepare), self.time(script)).1).collect();
+        let mut costs: Vec<_> =
+            (0..runs).map(|_| (self.run(prepare), self.time(script)).1).collect();
         costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
         costs[runs / 2]
     }
 
     pub fn size(&self, folder: &str) -> u64 {
-        let entries = walkdir::WalkDir::new(self.path(folder)).follow_links(true).into_iter().flatten();
-        entries.filter(|entry| entry.file_type().is_file()).map(|file| file.metadata().unwrap().len()).sum()
+        let entries =
+            walkdir::WalkDir::new(self.path(folder)).follow_links(true).into_iter().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_file())
+            .map(|file| file.metadata().unwrap().len())
+            .sum()
     }
 }
 
 fn peak_memory(process: u32) -> u64 {
-    let read = |file: String| std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default();
-    let own = read("status".into()).lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+    let read = |file: String| {
+        std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default()
+    };
+    let own = read("status".into()).lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok()
+    });
     let children = read(format!("task/{process}/children"));
-    1024 * own.unwrap_or(0) + children.split_whitespace().flat_map(str::parse).map(peak_memory).sum::<u64>()
+    1024 * own.unwrap_or(0)
+        + children.split_whitespace().flat_map(str::parse).map(peak_memory).sum::<u64>()
 }
 
 impl Cost {
     pub fn print(self, name: &str, base: Self, more: &str) {
-        println!("{name:<46} {:>8.3} s {:>7.2} x {:>10}  {more}", self.seconds, self.seconds / base.seconds, ByteSize(self.memory).to_string());
+        println!(
+            "{name:<46} {:>8.3} s {:>7.2} x {:>10}  {more}",
+            self.seconds,
+            self.seconds / base.seconds,
+            ByteSize(self.memory).to_string()
+        );
     }
 }
 

@@ -24,7 +24,9 @@ impl Xml {
         assert!(text.contains(&self.station), "the file does not name that station");
         let copy = |number| text.replace(&self.station, &format!("{}-{number}", self.station));
         let copies: Vec<_> = (0..self.megabytes * 1_000_000 / text.len()).map(copy).collect();
-        copies.iter().enumerate().for_each(|(number, copy)| std::fs::write(rig.path(&format!("inbox/{number}.xml")), copy).unwrap());
+        copies.iter().enumerate().for_each(|(number, copy)| {
+            std::fs::write(rig.path(&format!("inbox/{number}.xml")), copy).unwrap()
+        });
         rig.run("mkdir tar gz && tar cf tar/a.tar inbox && gzip < tar/a.tar > gz/a.tar.gz");
 
         let start = Instant::now();
@@ -33,11 +35,24 @@ impl Xml {
             while std::hint::black_box(reader.read_event().unwrap()) != Event::Eof {}
         }
         let scan = Cost { seconds: start.elapsed().as_secs_f64(), memory: 0 };
-        let print = |cost: Cost, name| cost.print(name, scan, &format!("{:.0} MB/s", rig.size("inbox") as f64 / cost.seconds / 1e6));
+        let print = |cost: Cost, name| {
+            cost.print(
+                name,
+                scan,
+                &format!("{:.0} MB/s", rig.size("inbox") as f64 / cost.seconds / 1e6),
+            )
+        };
         print(scan, "a bare quick-xml scan");
         for inbox in ["tar", "gz"] {
-            let cost = rig.median(3, "rm -rf lake", &format!("taskset -c 0 ranlake run --spec 3gpp --inbox {inbox}"));
-            print(cost, if inbox == "tar" { "ranlake, from .tar" } else { "ranlake, from .tar.gz" });
+            let cost = rig.median(
+                3,
+                "rm -rf lake",
+                &format!("taskset -c 0 ranlake run --spec 3gpp --inbox {inbox}"),
+            );
+            print(
+                cost,
+                if inbox == "tar" { "ranlake, from .tar" } else { "ranlake, from .tar.gz" },
+            );
         }
     }
 }

@@ -53,7 +53,7 @@ pub fn unexpired(state: &State, table: &str, zone: Zone) -> IdSet {
     (first_day.map_or(*EVER.start(), |day| zone.first(day.into()))..=*EVER.end()).into()
 }
 
-/// A function of a time, for SQL. It is called once for each run of equal times.
+/// A function of a time, for SQL. A batch has few different times, so it remembers its answers.
 pub fn function(
     name: &str,
     gives: Kind,
@@ -61,13 +61,12 @@ pub fn function(
 ) -> ScalarUDF {
     let data_type = |kind| Column::new("", kind).field().data_type().clone();
     let call = move |arguments: &[ColumnarValue]| {
-        let mut last = None;
-        let mut mapped = |time| {
-            last.insert(
-                last.filter(|last: &(i64, i64)| last.0 == time)
-                    .unwrap_or_else(|| (time, map(time))),
-            )
-            .1
+        let mut known = [None; 256];
+        let mut mapped = |time: i64| match &mut known
+            [((time as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize]
+        {
+            Some((asked, answer)) if *asked == time => *answer,
+            slot => slot.insert((time, map(time))).1,
         };
         let times = ColumnarValue::values_to_arrays(arguments)?.swap_remove(0);
         let times: &TimestampMicrosecondArray = times.as_primitive::<TimestampMicrosecondType>();

@@ -48,7 +48,10 @@ impl Lake {
         // Even making the stream needs the runtime.
         let removed: HashMap<String, _> = block_on(async {
             let tombstones = snapshot.all_tombstones(table.delta.log_store().as_ref());
-            tombstones.map_ok(|file| (file.path().into(), file.deletion_timestamp())).try_collect().await
+            tombstones
+                .map_ok(|file| (file.path().into(), file.deletion_timestamp()))
+                .try_collect()
+                .await
         })?;
 
         let (history, mut swept) = (self.options.history, Swept::default());

@@ -153,7 +153,19 @@ impl Scalar {
     }
 
     /// The stored bits of a number. `bytes` must reach to its end.
+    #[inline]
     pub fn raw(self, bytes: &[u8]) -> u64 {
+        let (skipped, end) = (self.bit % 8, self.bit % 8 + self.bits);
+        match (bytes[self.bit / 8..].first_chunk().filter(|_| (1..=64).contains(&end)), self.order)
+        {
+            (Some(&word), ByteOrder::Big) => u64::from_be_bytes(word) >> (64 - end) & self.mask(),
+            (Some(&word), ByteOrder::Little) => u64::from_le_bytes(word) >> skipped & self.mask(),
+            (None, _) => self.raw_bytewise(bytes),
+        }
+    }
+
+    /// For a number near the end of `bytes`, or one that touches nine.
+    fn raw_bytewise(self, bytes: &[u8]) -> u64 {
         let push = |word: u128, &byte: &u8| word << 8 | u128::from(byte);
         let word = match self.order {
             ByteOrder::Big => bytes[self.bytes()].iter().fold(0, push),
@@ -163,6 +175,7 @@ impl Scalar {
     }
 
     /// What stored bits mean as an integer. `None` for a digit above 9 in BCD.
+    #[inline]
     pub fn integer(self, raw: u64) -> Option<i128> {
         match self.ty {
             Type::Signed(bits) => Some(((raw << (64 - bits)) as i64 >> (64 - bits)).into()),

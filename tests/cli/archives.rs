@@ -128,5 +128,8 @@ fn input_past_a_limit_waits_until_the_limit_is_raised() {
     );
     world.edit("spec/spec.toml", "members = 2\nmember_size = \"30B\"", "");
     world.ok("run");
-    assert_eq!(world.sql("select count(*) as n, (select count(*) from quarantine) from power"), ["4,0"]);
+    assert_eq!(
+        world.sql("select count(*) as n, (select count(*) from quarantine) from power"),
+        ["4,0"]
+    );
 }

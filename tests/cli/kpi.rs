@@ -51,7 +51,10 @@ fn every_period_and_grouping() {
         world.sql("select expected, received, missing from completeness order by ts"),
         ["3,2,1", "3,3,0"]
     );
-    assert_eq!(world.sql("select count(*) as n, (select count(*) from objects) from stations"), ["4,2"]);
+    assert_eq!(
+        world.sql("select count(*) as n, (select count(*) from objects) from stations"),
+        ["4,2"]
+    );
 }
 
 #[test]

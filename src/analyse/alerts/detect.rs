@@ -6,11 +6,11 @@ use std::ops::RangeInclusive;
 use arrow::array::{RecordBatch, StringArray};
 use datafusion::prelude::{DataFrame, col, ident, lit};
 
-use super::episodes::Subject;
+use super::window::{Subject, Visit, Window};
 use crate::analyse::kpi::{Every, Measure, Scope};
 use crate::analyse::rollup::{Grain, Rollup};
 use crate::analyse::times::{self, DAY};
-use crate::analyse::{Completeness, Report, Source, collect, timestamp};
+use crate::analyse::{Completeness, Report, Source, collect};
 use crate::error::Result;
 use crate::lake::{IdSet, Row, item_table};
 use crate::spec::{Alert, Kind, SECOND, SILENT_STATION, Schema, Sleeping, Spec, key_columns};
@@ -59,20 +59,29 @@ impl Detector<'_> {
         }
     }
 
-    /// `station`, `object`, `ts` and `holds` for the samples in `range`, each subject's in order of time.
+    /// Visits each subject's first sample in `range`, and then those at which the answer changes.
     /// It may leave out a subject at which the alert never holds, unless that is one of `watched`.
-    pub(super) fn samples(
+    pub(super) fn visit(
         &self,
         source: &Source,
         range: &RangeInclusive<i64>,
         watched: Vec<Subject>,
-    ) -> Result<Option<DataFrame>> {
-        let times = IdSet::from(range.clone());
-        match *self {
-            Self::Rule(alert) => rule(alert, source, range, watched),
-            Self::Silent { overdue } => silent(overdue, source, &times).map(Some),
-            Self::Sleeping(spec, rule) => sleeping(spec, rule, source, &times),
-        }
+        visit: Visit,
+    ) -> Result<()> {
+        let (window, count) = if let Self::Rule(alert) = self {
+            (i64::from(alert.window) * SECOND, alert.count)
+        } else {
+            (1, 1)
+        };
+        let times = IdSet::from(range.start() - window + 1..=*range.end());
+        let rows = match *self {
+            Self::Rule(alert) => rule(alert, source, &times, watched)?,
+            Self::Silent { overdue } => Some(silent(overdue, source, &times)?),
+            Self::Sleeping(spec, rule) => sleeping(spec, rule, source, &times)?,
+        };
+        rows.map_or(Ok(()), |rows| {
+            Window::new(window, count as usize, *range.start(), visit).slide_over(rows)
+        })
     }
 }
 
@@ -80,10 +89,10 @@ impl Detector<'_> {
 fn rule(
     alert: &Alert,
     source: &Source,
-    range: &RangeInclusive<i64>,
+    times: &IdSet,
     mut subjects: Vec<Subject>,
 ) -> Result<Option<DataFrame>> {
-    let (table, window) = (item_table(&alert.item), i64::from(alert.window) * SECOND);
+    let table = item_table(&alert.item);
     let mut schema =
         source.state.tables.get(&table).map(|table| table.schema.clone()).unwrap_or_default();
     let inputs = alert.condition.inputs.iter().map(|input| input.column.clone());
@@ -91,11 +100,7 @@ fn rule(
         columns: key_columns(false).into_iter().chain(inputs).collect(),
         ..Schema::default()
     });
-    let rows = source.during(
-        &table,
-        &schema.columns,
-        &(range.start() - window + 1..=*range.end()).into(),
-    )?;
+    let rows = source.during(&table, &schema.columns, times)?;
     let object = if alert.per_station {
         lit(datafusion::common::ScalarValue::Utf8(None)).alias("object")
     } else {
@@ -120,33 +125,21 @@ fn rule(
         ("station", column(|subject| Some(&subject.0))),
         ("object", column(|subject| subject.1.as_deref())),
     ])?;
+    let same_object = if alert.per_station { "" } else { "and s.object = r.object" };
     let query = format!(
-        "select station, object, ts, sum(matches) over (
-             partition by station, object order by cast(ts as bigint) range between {} preceding and current row
-         ) >= {} as holds
-         from (
-             select r.station, r.object, r.ts, sum(cast(r.matches as bigint)) as matches
-             from subjects s right semi join rows r on s.station = r.station {} group by 1, 2, 3
-         )",
-        window - 1,
-        alert.count,
-        if alert.per_station { "" } else { "and s.object = r.object" },
+        "select r.* from subjects s right semi join rows r on s.station = r.station {same_object}"
     );
-    let samples =
-        source.sql(&query, [("rows", rows), ("subjects", source.session.read_batch(subjects)?)])?;
-    Ok(Some(samples.filter(col("ts").gt_eq(timestamp(*range.start())))?.sort_by(vec![
-        col("station"),
-        col("object"),
-        col("ts"),
-    ])?))
+    source
+        .sql(&query, [("rows", rows), ("subjects", source.session.read_batch(subjects)?)])
+        .map(Some)
 }
 
 /// An hour in which no station was heard says that the feed failed, and not that they all did.
 fn silent(overdue: Option<i64>, source: &Source, times: &IdSet) -> Result<DataFrame> {
     let query = format!(
-        "select r.station, cast(null as varchar) as object, r.ts, r.expected and r.seconds = 0 as holds
+        "select r.station, cast(null as varchar) as object, r.ts, r.expected and r.seconds = 0 as matches
          from hours h join reports r on h.ts = r.ts
-         where not r.expected or r.seconds > 0 or (h.received + h.unexpected > 0 and cast(r.ts as bigint) <= {}) order by r.ts",
+         where not r.expected or r.seconds > 0 or (h.received + h.unexpected > 0 and cast(r.ts as bigint) <= {})",
         overdue.unwrap_or(*crate::spec::time::EVER.start())
     );
     let hours = source.during(Completeness::TABLE, &Completeness::schema().columns, times)?;
@@ -198,11 +191,11 @@ fn sleeping(
     source.session.register_udf(times::function("clock", Kind::Long, on_the_clock));
     let (share, least, reach) = (rule.share, rule.min_traffic, i64::from(rule.days) * DAY);
     let query = format!(
-        "select station, object, ts, holds from (
+        "select station, object, ts, matches from (
              select *, case
                  when not available or traffic * 3600 / seconds >= {share:?} * greatest(usual, {least:?}) then false
                  when available and days >= 2 and usual >= {least:?} then true
-             end as holds
+             end as matches
              from (
                  select n.station, n.object, n.ts, n.traffic, n.seconds, n.available,
                         median(e.traffic * 3600 / e.seconds) as usual, count(e.traffic) as days
@@ -211,7 +204,7 @@ fn sleeping(
                   and clock(n.ts) - clock(e.ts) between {DAY} and {reach}
                  group by 1, 2, 3, 4, 5, 6
              )
-         ) where holds is not null order by ts"
+         ) where matches is not null"
     );
     source.sql(&query, [("now", hours(times)?), ("earlier", hours(&earlier)?)]).map(Some)
 }

@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
 use super::Detector;
+use super::window::Subject;
 use crate::analyse::{Source, times};
 use crate::error::Result;
-use crate::lake::query::batches;
-use crate::lake::{Draft, Filter, IdSet, from_batch, table};
+
+use crate::lake::{Draft, Filter, IdSet, table};
 use crate::spec::HOUR;
 
 table! {
@@ -29,9 +30,6 @@ table! {
         ended: Option<i64> as Timestamp,
     }
 }
-
-/// A station, and perhaps an object of it.
-pub(super) type Subject = (String, Option<String>);
 
 /// From the start of an episode to its end, if it has one.
 type Run = (i64, Option<i64>);
@@ -139,7 +137,8 @@ impl Walker<'_> {
             }
         }
         let mut closed = Vec::new();
-        self.visit(
+        self.detector.visit(
+            self.source,
             &range,
             open.keys().cloned().collect(),
             &mut |subject, time, holds| match holds {
@@ -193,28 +192,16 @@ impl Walker<'_> {
             .filter(|_| !subjects.is_empty())
         {
             let range = *later.start()..=later.start() + reach - 1;
-            self.visit(&range, subjects.iter().cloned().collect(), &mut |subject, time, _| {
-                next.extend(subjects.take(&subject).map(|subject| (subject, time)))
-            })?;
+            self.detector.visit(
+                self.source,
+                &range,
+                subjects.iter().cloned().collect(),
+                &mut |subject, time, _| {
+                    next.extend(subjects.take(&subject).map(|subject| (subject, time)))
+                },
+            )?;
             (time, reach) = (*range.end(), (2 * reach).min(times::DAY));
         }
         Ok(next)
-    }
-
-    fn visit(
-        &self,
-        range: &RangeInclusive<i64>,
-        watched: Vec<Subject>,
-        visit: &mut dyn FnMut(Subject, i64, bool),
-    ) -> Result<()> {
-        let Some(samples) = self.detector.samples(self.source, range, watched)? else {
-            return Ok(());
-        };
-        for batch in batches(samples)? {
-            from_batch(&batch?)?
-                .into_iter()
-                .for_each(|(station, object, time, holds)| visit((station, object), time, holds));
-        }
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod announce;
 mod detect;
 mod episodes;
+mod window;
 
 pub use announce::Receiver;
 pub use detect::Detector;

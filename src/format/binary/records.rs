@@ -64,8 +64,10 @@ pub fn frames<'a>(
     })
 }
 
+#[inline]
 fn integer(part: &Part, bytes: &[u8], settings: &Settings) -> Option<u64> {
     match part.ty {
+        Type::Unsigned(_) if part.scale.is_none() && part.add == 0 => Some(part.scalar.raw(bytes)),
         Type::Text => value(part, bytes, settings.character_set()).ok()?.number(),
         _ => number(part, bytes)?.try_into().ok(),
     }
@@ -92,7 +94,7 @@ pub fn read(
             offset: whole.start as u32,
             ..*common
         };
-        let read = roles.read(bytes, &mut record, &mut framed.names);
+        let read = roles.read(&input.bytes[whole.start..], &mut record, &mut framed.names);
         let verdict = checksum::of_record(
             &settings.binary,
             bytes,

@@ -60,7 +60,14 @@ pub fn deltas(values: &[i64], out: &mut Vec<u8>) {
     {
         let differences =
             || block.iter().zip(before).map(|(value, before)| value.wrapping_sub(*before));
-        let least = differences().min().unwrap_or(0);
+        // Every processor has vectors for the least of small numbers, and few for that of longs.
+        let is_narrow = block.iter().fold(before[0], |all, value| all | value) >> 31 == 0;
+        let least = match is_narrow {
+            true => {
+                differences().map(|difference| difference as i32).fold(i32::MAX, i32::min).into()
+            }
+            false => differences().fold(i64::MAX, i64::min),
+        };
         let mut groups = [[0; GROUP]; 4];
         for (slot, difference) in groups.as_flattened_mut().iter_mut().zip(differences()) {
             *slot = difference.wrapping_sub(least) as u64;
@@ -90,17 +97,19 @@ fn pack(group: &[u64; GROUP], width: usize, out: &mut Vec<u8>) {
 
 #[inline(always)]
 fn pack_at(group: &[u64; GROUP], width: usize, out: &mut Vec<u8>) {
-    let mut words = [[0; 8]; GROUP + 1];
-    let (mut word, mut filled, mut done) = (0u64, 0, 0);
-    for &value in group {
-        word |= value << filled;
-        filled += width;
-        if filled >= 64 {
-            words[done] = word.to_le_bytes();
-            (filled, done) = (filled - 64, done + 1);
-            word = if filled == 0 { 0 } else { value >> (width - filled) };
-        }
+    let mut words = [0u64; GROUP + 1];
+    // The compiler leaves a loop of this length rolled up.
+    macro_rules! each {
+        ($($index:literal)*) => {$(
+            let (word, shift) = (width.wrapping_mul($index) / 64, width.wrapping_mul($index) % 64);
+            words[word] |= group[$index] << shift;
+            words[word + 1] |= if shift + width > 64 { group[$index] >> (64 - shift) } else { 0 };
+        )*};
     }
-    words[done] = word.to_le_bytes();
-    out.extend_from_slice(&words.as_flattened()[..4 * width]);
+    each!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+    let mut bytes = [[0; 8]; GROUP];
+    for word in 0..width.div_ceil(2) {
+        bytes[word] = words[word].to_le_bytes();
+    }
+    out.extend_from_slice(&bytes.as_flattened()[..4 * width]);
 }

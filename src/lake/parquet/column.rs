@@ -23,7 +23,7 @@ pub fn encode(
     array: &ArrayRef,
     encoding: Encoding,
 ) -> Result<(Window, ColumnChunkMetaData)> {
-    let mut page = Vec::new();
+    let mut page = Vec::with_capacity(array.len());
     let (count, values, repeats) = match array.as_run_opt::<Int32Type>() {
         Some(runs) if column.kind != Kind::Boolean && runs.values().null_count() == 0 => {
             let ends = runs.run_ends().sliced_values().map(|end| end as usize);
@@ -57,7 +57,7 @@ pub fn encode(
     // Packed deltas are as good as incompressible.
     let zstd = method != Method::DELTA_BINARY_PACKED;
     let finish = |bytes: Vec<u8>| if zstd { compress(&bytes) } else { Ok(bytes) };
-    let mut sink = TrackedWrite::new(Vec::new());
+    let mut sink = TrackedWrite::new(Vec::with_capacity(if zstd { 0 } else { page.len() + 64 }));
     let mut pages = SerializedPageWriter::new(&mut sink);
     let (mut uncompressed, mut metadata) = (0, ColumnChunkMetaData::builder(descriptor.clone()));
     if let Some((entries, count)) = dictionary {

@@ -90,19 +90,26 @@ fn indexed<T: Copy + Eq + Hash>(
     page: &mut Vec<u8>,
 ) -> Values {
     let most_entries = if repeats.is_some() { usize::MAX } else { 1 + values.len() * 2 / 3 };
-    let (mut places, mut entries, mut indices) =
-        (HashMap::default(), Vec::new(), Vec::with_capacity(values.len()));
-    for value in values.clone() {
-        let next = places.len() as u32;
-        indices.push(*places.entry(value).or_insert_with(|| {
-            plain(value, &mut entries);
-            next
-        }));
-        if places.len() > most_entries {
-            values.for_each(|value| plain(value, page));
-            return Values { method: Method::PLAIN, dictionary: None };
+    let (mut places, mut distinct) =
+        (HashMap::with_capacity_and_hasher(256, Default::default()), Vec::new());
+    let (mut indices, mut index) = (vec![0; values.len()], 0);
+    for (slot, value) in indices.iter_mut().zip(values.clone()) {
+        // Times and objects come round in the same order again and again, which spares hashing them.
+        index += 1;
+        if distinct.get(index as usize) != Some(&value) {
+            index = *places.entry(value).or_insert(distinct.len() as u32);
+            if index as usize == distinct.len() {
+                distinct.push(value);
+                if distinct.len() > most_entries {
+                    values.for_each(|value| plain(value, page));
+                    return Values { method: Method::PLAIN, dictionary: None };
+                }
+            }
         }
+        *slot = index;
     }
+    let mut entries = Vec::new();
+    distinct.into_iter().for_each(|value| plain(value, &mut entries));
     let width = bits::width_of(places.len() as u64 - 1).max(1);
     page.push(width as u8);
     match repeats {

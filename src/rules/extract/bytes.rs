@@ -32,7 +32,7 @@ pub fn read(samples: &Samples, place: Place, encoding: &'static Encoding) -> Raw
 
     let values = if place.scalar.ty.is_number() {
         let mut bits = Vec::new();
-        let gather = kernel(place.scalar, if is_array { place.stride } else { 0 });
+        let gather = kernel(place.scalar, if is_array { place.stride } else { 8 * samples.width });
         if is_array {
             bits.reserve(lists.as_ref().map_or(0, |(starts, _)| starts[starts.len() - 1] as usize));
             each().map(run).for_each(|(bytes, count)| {
@@ -74,7 +74,7 @@ type Gather = fn(Scalar, &[u8], usize, usize, &mut Vec<u64>);
 
 fn kernel(scalar: Scalar, stride: usize) -> Gather {
     match scalar.bytes().len() {
-        _ if !stride.is_multiple_of(8) => gather_any,
+        length if !stride.is_multiple_of(8) || 8 * length > stride => gather_any,
         1 => gather::<1>,
         2 => gather::<2>,
         3 => gather::<3>,
@@ -93,9 +93,12 @@ fn gather<const N: usize>(
     out: &mut Vec<u64>,
 ) {
     let (first, step, mask) = (scalar.bit / 8, stride / 8, scalar.mask());
-    let words = (0..count).map(|index| {
+    let Some(before_last) = count.checked_sub(1) else { return };
+    // Only the last value may lack a whole step, so the others need no check of bounds.
+    let (others, last) = bytes[first..].split_at(before_last * step);
+    let words = others.chunks_exact(step).chain([last]).map(|value| {
         let mut word = [0; 8];
-        word[..N].copy_from_slice(&bytes[first + index * step..][..N]);
+        word[..N].copy_from_slice(&value[..N]);
         word
     });
     let shift = scalar.shift();

@@ -44,8 +44,10 @@ pub fn convert(
         (Type::Signed(width), Kind::Double) => {
             doubles(bits, nulls, |raw| double(signed(raw, width) as f64))
         }
-        (Type::Unsigned(..64), Kind::Long) if scale == Scale::NONE => {
-            longs(bits, nulls, |raw| raw as i64)
+        (Type::Unsigned(width), Kind::Long)
+            if scale == Scale::NONE && (width < 64 || are_longs(&bits, field)) =>
+        {
+            Arc::new(Int64Array::new(arrow::buffer::Buffer::from_vec(bits).into(), nulls))
         }
         (Type::Unsigned(_), Kind::Long) if always_fits(field) => {
             longs(bits, nulls, |raw| scaled(raw as i64))
@@ -69,6 +71,10 @@ pub fn convert(
             Arc::new(StringArray::from(checked(&bits, nulls, field, unfit, label)))
         }
     })
+}
+
+fn are_longs(bits: &[u64], field: &Field) -> bool {
+    bits.iter().all(|&raw| raw as i64 >= 0 || field.missing == Some(Missing::Bits(raw)))
 }
 
 fn present(bits: &[u64], field: &Field) -> Option<NullBuffer> {

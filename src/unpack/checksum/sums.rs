@@ -12,19 +12,18 @@ pub struct ByteSums {
 
 impl ByteSums {
     pub fn of(bytes: &[u8]) -> Self {
-        const LANES: usize = 32;
+        const EVERY_OTHER_BYTE: u64 = 0x00FF_00FF_00FF_00FF;
         let mut sums = Self { totals: [0; 4], length: bytes.len() };
-        let (vectors, tail) = bytes.as_chunks::<LANES>();
-        // 256 bytes fit a 16-bit lane, and the compiler vectorises lanes of that shape.
-        for group in vectors.chunks(256) {
-            let mut lanes = [0u16; LANES];
-            for vector in group {
-                for (lane, &byte) in lanes.iter_mut().zip(vector) {
-                    *lane += u16::from(byte);
-                }
-            }
-            for (position, lane) in lanes.into_iter().enumerate() {
-                sums.totals[position % 4] += u64::from(lane);
+        let (words, tail) = bytes.as_chunks::<8>();
+        // 256 bytes add up within a 16-bit lane, and the compiler vectorises plain sums of words.
+        for group in words.chunks(256) {
+            let words = group.iter().map(|word| u64::from_le_bytes(*word));
+            let (even, odd) = words.fold((0, 0), |(even, odd), word| {
+                (even + (word & EVERY_OTHER_BYTE), odd + (word >> 8 & EVERY_OTHER_BYTE))
+            });
+            for position in 0..8 {
+                sums.totals[position % 4] +=
+                    [even, odd][position % 2] >> (position / 2 * 16) & 0xFFFF;
             }
         }
         for (position, &byte) in tail.iter().enumerate() {
