@@ -21,13 +21,13 @@ let browser, page, site, problems;
 async function serve(...words) {
   const server = spawn(RANLAKE, ["serve", "--listen", "127.0.0.1:0", ...words], { cwd: folder, env, stdio: ["ignore", "pipe", "inherit"] });
   servers.push(server);
-  return String(await once(server.stdout, "data")).match(/http\S+/)[0];
+  return String(await once(server.stdout, "data", { signal: AbortSignal.timeout(30_000) })).match(/http\S+/)[0];
 }
 
 /** Reads a file of the demo again, by a spec that takes the station from its name, in which its cell 0 is down. */
 function addStationNamedLikeAScript() {
   const spec = readFileSync(join(folder, "spec/spec.toml"), "utf8");
-  const named = spec.replace('name = "station"', 'name = "number"').replace("[source]", "[source]\nname_pattern = '^(?<station>.+)/down\\.bin$'");
+  const named = spec.replace('name = "station"', 'name = "number"').replace("[source]", "[source]\nname_pattern = '^(?<station>.+)/down.bin'");
   const query = "select archive, member from files f join alerts a on f.station = a.station and f.ts = date_trunc('hour', a.started) where alert = 'lte_cell_down'";
   const [{ archive, member }] = JSON.parse(ranlake("sql", "--format", "json", query));
   execFileSync("sh", ["-c", 'mkdir -p "other/$3" && tar xzOf "inbox/$1" "$2" > "other/$3/down.bin"', "sh", archive, member, SCRIPT], { cwd: folder });
