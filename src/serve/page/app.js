@@ -10,11 +10,11 @@ import { quarantine } from "./views/quarantine.js";
 import { station } from "./views/station.js";
 
 const VIEWS = [
-  { name: "network", title: "Network", draw: network, days: 1 },
+  { name: "network", title: "Network", draw: network, days: 2 },
   { name: "data", title: "Data", draw: data, days: 14 },
   { name: "quarantine", title: "Quarantine", draw: quarantine, days: 1 },
   { name: "catalog", title: "Catalog", draw: catalog, days: 1 },
-  { name: "station", title: null, draw: station, days: 1 },
+  { name: "station", title: null, draw: station, days: 2 },
 ];
 const POLL_MILLISECONDS = 10_000;
 

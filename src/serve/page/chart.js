@@ -77,7 +77,7 @@ export function chart({ clock, params }, chart) {
     scales: { x: { min: first, max: end } },
     axes: [
       { ...axis, size: 26, values: (_, times) => times.map(tick) },
-      { ...axis, label: chart.unit ?? "no unit", labelSize: 16, labelFont: "12px system-ui", size: 52, values: (_, values) => values.map(short.format) },
+      { ...axis, label: chart.unit ?? "no unit", labelSize: 16, labelFont: "12px system-ui", size: 60, values: (_, values) => values.map(short.format) },
     ],
     series: [
       { label: "Time", value: (_, time) => (time == null ? "–" : clock.show(time * 1000)) },
