@@ -8,12 +8,25 @@ use std::time::Instant;
 use crate::load::Size;
 use crate::rig::{Rig, free_port};
 
-pub fn day(size: Size) {
+#[derive(clap::Args)]
+pub struct Day {
+    #[command(flatten)]
+    size: Size,
+    /// Keep the day's lake here, and use it again if it exists
+    #[arg(long)]
+    lake: Option<std::path::PathBuf>,
+}
+
+pub fn day(Day { size, lake }: Day) {
     let rig = Rig::new();
     // No query here reads another item, and a whole day of them would only take longer to make.
     let kpis = rig.read("spec/kpis.csv");
     rig.keep_items(|item| kpis.contains(&format!("{item}.")));
-    for hour in 0..24 {
+    if let Some(lake) = lake {
+        std::fs::create_dir_all(&lake).unwrap();
+        std::os::unix::fs::symlink(lake.canonicalize().unwrap(), rig.path("lake")).unwrap();
+    }
+    for hour in if rig.path("lake/runs").exists() { 0..0 } else { 0..24 } {
         size.generate(&rig, "inbox", &format!("--from 2026-03-02T{hour:02}"));
         rig.run("ranlake run && rm -r inbox/*");
     }

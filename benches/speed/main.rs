@@ -32,7 +32,7 @@ enum Bench {
     /// Runs on a lake with a year of runs behind it, beside one with a day
     Age(age::Age),
     /// KPIs, the page's queries and one station's query, over a day
-    Day(load::Size),
+    Day(analysis::Day),
     /// What roll-ups and alerts add to an hour, and how soon an alert arrives
     Follow(load::Size),
     /// The precision and recall of the sleeping-cell alerts, on planted faults
@@ -49,7 +49,7 @@ fn main() {
         Bench::Checksum => checksum::run(),
         Bench::Xml(bench) => bench.run(),
         Bench::Age(bench) => bench.run(),
-        Bench::Day(size) => analysis::day(size),
+        Bench::Day(day) => analysis::day(day),
         Bench::Follow(size) => analysis::follow(size),
         Bench::Sleeping(size) => analysis::sleeping(size),
     }

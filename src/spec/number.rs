@@ -12,23 +12,29 @@ fn pattern(pattern: &str) -> Regex {
 /// Whether `text` is a number whose comma can only be a decimal mark.
 pub fn has_decimal_comma(text: &str) -> bool {
     static DECIMAL: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^[-+]?\d+(\.\d{3})*,\d+([eE][-+]?\d+)?$"));
+        LazyLock::new(|| pattern(r"^[-+]?[0-9]+(\.[0-9]{3})*,[0-9]+([eE][-+]?[0-9]+)?$"));
     text.contains(',') && DECIMAL.is_match(text) && !is_ambiguous(text)
 }
 
 /// Such as `1,024`, which is near one or near a thousand.
 fn is_ambiguous(text: &str) -> bool {
-    static AMBIGUOUS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"));
+    static AMBIGUOUS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"));
     AMBIGUOUS.is_match(text)
 }
 
 /// Rewrites a number with a decimal point and no grouping. Other text stays as it is.
 pub fn plain_number(text: &str, decimal_commas: bool) -> Result<Cow<'_, str>, String> {
     static MARKED: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"^([-+]?)(\d*|[1-9]\d{0,2}(?:[.,'\s]\d{3})+?)(?:[.,](\d+))?([eE][-+]?\d+)?$")
+        pattern(
+            r"^([-+]?)([0-9]*|[1-9][0-9]{0,2}(?:[.,'\s][0-9]{3})+?)(?:[.,]([0-9]+))?([eE][-+]?[0-9]+)?$",
+        )
     });
     if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.' && !decimal_commas) {
         return Ok(text.into());
+    }
+    if let Some(ascii) = in_ascii(text) {
+        return Ok(plain_number(&ascii, decimal_commas)?.into_owned().into());
     }
     if is_ambiguous(text) && text.contains(',') != decimal_commas {
         return Err(format!(
@@ -47,6 +53,19 @@ pub fn plain_number(text: &str, decimal_commas: bool) -> Result<Cow<'_, str>, St
         (_, true) => return Ok(text.into()),
     };
     Ok(format!("{}{whole}{point}{}{}", part(1), part(3), part(4)).into())
+}
+
+/// `None` unless it is a number with full-width digits or a typographic minus.
+fn in_ascii(text: &str) -> Option<String> {
+    let narrow = |c: char| match c {
+        '−' => '-',
+        '＋'..='９' => char::from((c as u32 - 0xFEE0) as u8),
+        other => other,
+    };
+    let ascii: String = text.chars().map(narrow).collect();
+    (ascii != text
+        && ascii.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || "+-.,'eE".contains(c)))
+    .then_some(ascii)
 }
 
 /// Decimal, or `0x` hexadecimal.

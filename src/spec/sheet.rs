@@ -78,7 +78,7 @@ impl<'a> Sheet<'a> {
                 let advice = super::suggest(name, known());
                 text.mark(
                     cell.span.clone(),
-                    &format!("unknown column `{name}`; {advice} A column of notes starts with #"),
+                    &format!("unknown column `{name}` (one of notes starts with #); {advice}"),
                 );
             } else if headings[..index].contains(name) {
                 text.mark(
@@ -178,9 +178,7 @@ impl<'a> Row<'a> {
         column: &str,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<T> {
-        self.parse(column, |text| {
-            parse(&plain_number(&text.replace('−', "-"), self.sheet.decimal_commas)?)
-        })
+        self.parse(column, |text| parse(&plain_number(text, self.sheet.decimal_commas)?))
     }
 
     pub fn choice<T: Copy>(self, column: &str, choices: &[(&str, T)]) -> Option<T> {

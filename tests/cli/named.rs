@@ -244,6 +244,14 @@ fn one_value_on_each_line_and_a_bad_line_among_them() {
 }
 
 #[test]
+fn typographic_digits_and_signs_are_numbers() {
+    let world = delimited("");
+    world.write("inbox/a.csv", "station,time,a,b,c\nS,2026-03-02 09:00,１２００,−3.5,٣\n");
+    world.ok("run");
+    assert_eq!(world.sql("select a, b, c_text from pm"), ["1200.0,-3.5,٣"]);
+}
+
+#[test]
 fn a_number_that_can_be_read_two_ways_is_named() {
     let world = delimited("");
     world.write("inbox/a.csv", "station;time;a\nS;2026-03-02 09:00;1,234\n");
