@@ -1,6 +1,11 @@
-//! A lake that has had a run every hour and `maintain` every day, beside a young one.
+//! A lake with a year of hourly runs and nightly upkeep behind it, beside one with a day.
+//!
+//! The year is made quickly: one real run for each day's 24 archives, and a log entry for each other hour.
 
-use chrono::{NaiveDate, TimeDelta};
+use std::io::Write;
+use std::time::{Duration, SystemTime};
+
+use chrono::NaiveDate;
 use clap::Args;
 
 use crate::rig::Rig;
@@ -8,7 +13,7 @@ use crate::rig::Rig;
 #[derive(Args)]
 pub struct Age {
     #[arg(long, default_value_t = 365)]
-    days: i64,
+    days: u64,
     #[arg(long, default_value_t = 20)]
     stations: u32,
 }
@@ -17,37 +22,38 @@ impl Age {
     pub fn run(self) {
         let rig = Rig::without_analysis();
         rig.keep_items(|item| ["lte_erab_setup", "lte_cqi"].contains(&item));
-        // The year passes in minutes, so nothing is old enough for `maintain` to delete: every log entry stays.
-        let first = NaiveDate::from_ymd_opt(2025, 1, 1).unwrap() - TimeDelta::days(self.days);
-        let generate = |from: String, to: String| {
-            format!("ranlake generate --stations {} --from {from} --to {to}", self.stations)
-        };
-        for day in first.iter_days().take(self.days as usize) {
-            let lakes = if day.succ_opt().unwrap() - first == TimeDelta::days(self.days) {
-                "old young"
-            } else {
-                "old"
-            };
-            rig.run(&format!("{} --inbox stage", generate(day.to_string(), day.to_string())));
-            rig.run(&format!("set -e; for archive in stage/*/*; do mv $archive inbox; for lake in {lakes}; do ranlake run --lake $lake; done; done"));
-            rig.run("ranlake maintain --lake old && ls -d inbox/* | head -n -1000 | xargs rm -f");
+        let generate = |time: &str, inbox: &str| format!("ranlake generate --stations {} --from {time} --inbox {inbox}", self.stations);
+        let last = NaiveDate::from_ymd_opt(2025, 12, 31).unwrap();
+        for day in (last - chrono::Days::new(self.days)).iter_days().take(self.days as usize) {
+            let trim = "find inbox -type f | sort | head -n -1000 | xargs rm -f && find inbox -mindepth 1 -empty -delete";
+            rig.run(&format!("{} && ranlake run --lake old && {trim}", generate(&day.to_string(), "inbox")));
         }
-        let next_hour = |lake: &str| {
-            let hour = format!("2025-01-01T$((10 + $(ls {lake}-hours | wc -l)))");
-            format!(
-                "mkdir -p {lake}-hours && {} --inbox inbox/{lake} && mktemp -p {lake}-hours",
-                generate(hour.clone(), hour)
-            )
-        };
-        let [young, old] = ["young", "old"].map(|lake| {
-            let run = format!("ranlake run --lake {lake}");
-            let costs = [rig.median(9, "", &run), rig.median(9, &next_hour(lake), &run)];
-            rig.run(&format!("rm -r inbox/{lake}"));
-            costs
+        self.lengthen_logs(&rig);
+        rig.run(&format!("ranlake maintain --lake old && {} && mkdir young-inbox", generate(&last.to_string(), "stage")));
+        let [young, old] = ["ranlake run --lake young --inbox young-inbox", "ranlake run --lake old"];
+        rig.run(&format!("set -e; for archive in stage/*/*; do cp $archive young-inbox; {young}; mv $archive inbox; {old}; done"));
+
+        let [young, old] = [(young, "young-inbox"), (old, "inbox")].map(|(run, inbox)| {
+            let next_hour = generate(&format!("2026-01-01T$((10 + $(find {inbox} -path '*2026-01-01/*' | wc -l)))"), inbox);
+            [rig.median(13, "", run), rig.median(13, &next_hour, run)]
         });
         for (work, young, old) in itertools::izip!(["nothing new", "one new hour"], young, old) {
             young.print(&format!("{work}, after a day"), young, "");
             old.print(&format!("{work}, after {} days", self.days), young, "");
+        }
+    }
+
+    /// Gives each table a version for every hour, dated so that `maintain` keeps the last week of them.
+    fn lengthen_logs(&self, rig: &Rig) {
+        let (hours, entries) = (24 * self.days, walkdir::WalkDir::new(rig.path("old")).into_iter().flatten());
+        for log in entries.filter(|entry| entry.file_name() == "_delta_log").collect::<Vec<_>>() {
+            for version in 0..hours {
+                let mut entry = std::fs::File::options().create(true).append(true).open(log.path().join(format!("{version:020}.json"))).unwrap();
+                if entry.metadata().unwrap().len() == 0 {
+                    writeln!(entry, r#"{{"commitInfo":{{"operation":"WRITE"}}}}"#).unwrap();
+                }
+                entry.set_modified(SystemTime::now() - Duration::from_secs(3600 * (hours - version))).unwrap();
+            }
         }
     }
 }

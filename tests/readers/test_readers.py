@@ -63,7 +63,7 @@ def test_an_engine_finds_the_same_sums(engine: str) -> None:
     to_arrow = {"delta-rs": "to_table", "Polars": "collect", "DuckDB": "to_arrow_table", "Spark": "toArrow"}[engine]
     for item, sums in SUMS.items():
         rows = getattr(names["table"](f"items/{item}"), to_arrow)()
-        found = duckdb.connect().register("rows", rows).sql(f"select {sums} from rows").fetchone()
+        (found,) = duckdb.connect().register("rows", rows).sql(f"select {sums} from rows").fetchall()
         assert list(found) == stored(f"select {sums} from {item}")
 
 
