@@ -22,19 +22,31 @@ impl Age {
     pub fn run(self) {
         let rig = Rig::without_analysis();
         rig.keep_items(|item| ["lte_erab_setup", "lte_cqi"].contains(&item));
-        let generate = |time: &str, inbox: &str| format!("ranlake generate --stations {} --from {time} --inbox {inbox}", self.stations);
+        let generate = |time: &str, inbox: &str| {
+            format!("ranlake generate --stations {} --from {time} --inbox {inbox}", self.stations)
+        };
         let last = NaiveDate::from_ymd_opt(2025, 12, 31).unwrap();
         for day in (last - chrono::Days::new(self.days)).iter_days().take(self.days as usize) {
             let trim = "find inbox -type f | sort | head -n -1000 | xargs rm -f && find inbox -mindepth 1 -empty -delete";
-            rig.run(&format!("{} && ranlake run --lake old && {trim}", generate(&day.to_string(), "inbox")));
+            rig.run(&format!(
+                "{} && ranlake run --lake old && {trim}",
+                generate(&day.to_string(), "inbox")
+            ));
         }
         self.lengthen_logs(&rig);
-        rig.run(&format!("ranlake maintain --lake old && {} && mkdir young-inbox", generate(&last.to_string(), "stage")));
-        let [young, old] = ["ranlake run --lake young --inbox young-inbox", "ranlake run --lake old"];
+        rig.run(&format!(
+            "ranlake maintain --lake old && {} && mkdir young-inbox",
+            generate(&last.to_string(), "stage")
+        ));
+        let [young, old] =
+            ["ranlake run --lake young --inbox young-inbox", "ranlake run --lake old"];
         rig.run(&format!("set -e; for archive in stage/*/*; do cp $archive young-inbox; {young}; mv $archive inbox; {old}; done"));
 
         let [young, old] = [(young, "young-inbox"), (old, "inbox")].map(|(run, inbox)| {
-            let next_hour = generate(&format!("2026-01-01T$((10 + $(find {inbox} -path '*2026-01-01/*' | wc -l)))"), inbox);
+            let next_hour = generate(
+                &format!("2026-01-01T$((10 + $(find {inbox} -path '*2026-01-01/*' | wc -l)))"),
+                inbox,
+            );
             [rig.median(13, "", run), rig.median(13, &next_hour, run)]
         });
         for (work, young, old) in itertools::izip!(["nothing new", "one new hour"], young, old) {
@@ -45,14 +57,21 @@ impl Age {
 
     /// Gives each table a version for every hour, dated so that `maintain` keeps the last week of them.
     fn lengthen_logs(&self, rig: &Rig) {
-        let (hours, entries) = (24 * self.days, walkdir::WalkDir::new(rig.path("old")).into_iter().flatten());
+        let (hours, entries) =
+            (24 * self.days, walkdir::WalkDir::new(rig.path("old")).into_iter().flatten());
         for log in entries.filter(|entry| entry.file_name() == "_delta_log").collect::<Vec<_>>() {
             for version in 0..hours {
-                let mut entry = std::fs::File::options().create(true).append(true).open(log.path().join(format!("{version:020}.json"))).unwrap();
+                let mut entry = std::fs::File::options()
+                    .create(true)
+                    .append(true)
+                    .open(log.path().join(format!("{version:020}.json")))
+                    .unwrap();
                 if entry.metadata().unwrap().len() == 0 {
                     writeln!(entry, r#"{{"commitInfo":{{"operation":"WRITE"}}}}"#).unwrap();
                 }
-                entry.set_modified(SystemTime::now() - Duration::from_secs(3600 * (hours - version))).unwrap();
+                entry
+                    .set_modified(SystemTime::now() - Duration::from_secs(3600 * (hours - version)))
+                    .unwrap();
             }
         }
     }

@@ -82,9 +82,14 @@ impl Options {
         runtime::cores().min(self.memory >> 28).max(1)
     }
 
+    /// What is left once the program's own pages, the spec and the lake's state are resident.
+    pub fn spare(&self) -> usize {
+        self.memory.saturating_sub(192 << 20)
+    }
+
     /// Each holds one file twice over, as row groups and as a whole, and a decoded batch.
     fn rewriters(&self) -> usize {
-        (self.threads() + 1).min(self.memory / 2 / (2 * self.file_size() + (96 << 20))).max(1)
+        (self.threads() + 1).min(self.spare() / 2 / (2 * self.file_size() + (96 << 20))).max(1)
     }
 
     /// Of the files that loading writes. Larger ones would make a correction costlier.

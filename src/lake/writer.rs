@@ -156,11 +156,28 @@ impl Writer {
     pub fn finish(self, threads: usize) -> Result<BTreeMap<String, Written>> {
         let rest = std::iter::from_fn(|| lock(&self.state).take_largest()).collect();
         let uploaded = runtime::side_by_side(threads, rest, |full| self.upload(full));
+        let uploads = std::mem::take(&mut lock(&self.state).uploads);
+        for upload in block_on(futures::future::join_all(uploads)) {
+            upload??;
+        }
+        uploaded?;
+        let tables = std::mem::take(&mut lock(&self.state).tables);
+        Ok(tables.into_iter().map(|(name, table)| (name, table.written)).collect())
+    }
+}
+
+/// A writer that did not finish takes its files away, or they would keep a full disk full.
+impl Drop for Writer {
+    fn drop(&mut self) {
         let State { tables, uploads, .. } = std::mem::take(&mut *lock(&self.state));
-        block_on(futures::future::join_all(uploads))
-            .into_iter()
-            .try_for_each(|upload| Ok::<_, crate::error::Error>(upload?.map(drop)?))?;
-        uploaded.map(|_| tables.into_iter().map(|(name, table)| (name, table.written)).collect())
+        if !uploads.is_empty() {
+            block_on(futures::future::join_all(uploads));
+        }
+        let mut paths = tables.iter().flat_map(|(name, table)| {
+            table.written.files.iter().map(move |file| format!("{name}/{}", file.path))
+        });
+        // `maintain` deletes what stays.
+        _ = paths.try_for_each(|path| self.lake.delete(&path));
     }
 }
 

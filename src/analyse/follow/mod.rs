@@ -77,7 +77,7 @@ impl Step<'_, '_> {
                 lake,
                 state.clone(),
                 listings.clone(),
-                session(lake.options.memory / threads, 1)?,
+                session(lake.options.spare() / threads, 1)?,
             )
         };
         let (source, followers) = (new_source()?, Follower::all(spec, &state));

@@ -46,7 +46,7 @@ impl<'a> Decoder<'a> {
             context.lake.options,
             unit.sources.iter().map(|source| source.size() as usize).sum::<usize>(),
         );
-        let share = (bytes / 3).max(64 << 20).min(options.memory / 4);
+        let share = (bytes / 3).max(64 << 20).min(options.spare() / 4);
         let writer =
             Writer::new(&context.lake.storage, options.encoding, options.file_size(), share);
         let raw_schema = context
