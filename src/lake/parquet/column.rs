@@ -54,8 +54,8 @@ pub fn encode(
     let values::Values { method, dictionary } =
         values::encode(column, &values, repeats.as_deref(), encoding, &mut page);
 
-    // Packed deltas are as good as incompressible.
-    let zstd = method != Method::DELTA_BINARY_PACKED;
+    // Packed deltas repay compressing only where they are narrow, as those of rare events are.
+    let zstd = method != Method::DELTA_BINARY_PACKED || 8 * page.len() < 6 * count;
     let finish = |bytes: Vec<u8>| if zstd { compress(&bytes) } else { Ok(bytes) };
     let mut sink = TrackedWrite::new(Vec::with_capacity(if zstd { 0 } else { page.len() + 64 }));
     let mut pages = SerializedPageWriter::new(&mut sink);
