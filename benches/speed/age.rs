@@ -21,7 +21,9 @@ pub struct Age {
 impl Age {
     pub fn run(self) {
         let rig = Rig::without_analysis();
-        rig.keep_items(|item| ["lte_erab_setup", "lte_cqi"].contains(&item));
+        rig.keep_items(|item| {
+            item.contains("_handover_") || item.contains("_erab_") || item.ends_with("_cqi")
+        });
         let generate = |time: &str, inbox: &str| {
             format!("ranlake generate --stations {} --from {time} --inbox {inbox}", self.stations)
         };
@@ -38,6 +40,8 @@ impl Age {
             "ranlake maintain --lake old && {} && mkdir young-inbox",
             generate(&last.to_string(), "stage")
         ));
+        // Both inboxes get 1,000 entries, so that only the lakes differ.
+        rig.run("for n in $(seq 976); do head -c 1024 /dev/zero > young-inbox/$n.tar; done");
         let [young, old] =
             ["ranlake run --lake young --inbox young-inbox", "ranlake run --lake old"];
         rig.run(&format!("set -e; for archive in stage/*/*; do cp $archive young-inbox; {young}; mv $archive inbox; {old}; done"));
