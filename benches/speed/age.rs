@@ -35,7 +35,10 @@ impl Age {
                 generate(&day.to_string(), "inbox")
             ));
         }
-        self.lengthen_logs(&rig);
+        // A log is trimmed only up to a checkpoint that is past `lake.history`.
+        self.lengthen_logs(&rig, 24 * self.days.saturating_sub(8));
+        rig.run("ranlake maintain --lake old && find old -name '*.checkpoint.*' | xargs touch -d '8 days ago'");
+        self.lengthen_logs(&rig, 24 * self.days);
         rig.run(&format!(
             "ranlake maintain --lake old && {} && mkdir young-inbox",
             generate(&last.to_string(), "stage")
@@ -46,6 +49,10 @@ impl Age {
             ["ranlake run --lake young --inbox young-inbox", "ranlake run --lake old"];
         rig.run(&format!("set -e; for archive in stage/*/*; do cp $archive young-inbox; {young}; mv $archive inbox; {old}; done"));
 
+        println!(
+            "the old ledger's log has {} files",
+            rig.run("ls old/files/_delta_log | wc -l").trim()
+        );
         let [young, old] = [(young, "young-inbox"), (old, "inbox")].map(|(run, inbox)| {
             let next_hour = generate(
                 &format!("2026-01-01T$((10 + $(find {inbox} -path '*2026-01-01/*' | wc -l)))"),
@@ -59,12 +66,17 @@ impl Age {
         }
     }
 
-    /// Gives each table a version for every hour, dated so that `maintain` keeps the last week of them.
-    fn lengthen_logs(&self, rig: &Rig) {
+    /// Gives each table so many versions, dated an hour apart from the start of the year.
+    fn lengthen_logs(&self, rig: &Rig, versions: u64) {
         let (hours, entries) =
             (24 * self.days, walkdir::WalkDir::new(rig.path("old")).into_iter().flatten());
         for log in entries.filter(|entry| entry.file_name() == "_delta_log").collect::<Vec<_>>() {
-            for version in 0..hours {
+            let first = std::fs::read_dir(log.path())
+                .unwrap()
+                .flatten()
+                .filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok())
+                .min();
+            for version in first.unwrap_or(0)..versions {
                 let mut entry = std::fs::File::options()
                     .create(true)
                     .append(true)
