@@ -21,7 +21,7 @@
 //!    │  job      choose the newest copy of each file, retract the others, commit one step
 //!    ▼
 //! items/*, archives, files, quarantine, runs, changes
-//!    │  analyse  follow `changes`
+//!    │  derive   follow `changes`
 //!    ▼
 //! rollups/*, completeness, alerts
 //! ```
@@ -29,13 +29,15 @@
 //! `spec` comes before them all. `author`, `simulate`, `serve` and `cli` come after. A stage
 //! imports only those before it.
 
-mod analyse;
 mod author;
 mod cli;
+mod derive;
 mod error;
 mod format;
 mod job;
 mod lake;
+mod memory;
+mod query;
 mod rules;
 mod runtime;
 mod serve;

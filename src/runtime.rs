@@ -40,7 +40,7 @@ pub fn pool(threads: usize) -> Result<rayon::ThreadPool> {
 }
 
 /// Maps `items` on at most `threads` threads, and keeps their order.
-pub fn side_by_side<T: Send, R: Send>(
+pub fn map_in_parallel<T: Send, R: Send>(
     threads: usize,
     items: Vec<T>,
     work: impl Fn(T) -> Result<R> + Sync,
@@ -57,7 +57,7 @@ pub fn request_stop() {
 }
 
 /// Fails once a signal has asked the process to stop.
-pub fn go_on() -> Result<()> {
+pub fn stop_if_asked() -> Result<()> {
     if STOP.load(Ordering::Relaxed) { Err(Error::interrupted()) } else { Ok(()) }
 }
 
@@ -68,7 +68,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Ends once a signal has asked the process to stop.
 pub async fn stopped() {
-    while go_on().is_ok() {
+    while stop_if_asked().is_ok() {
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
     }
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use crate::analyse::export::printable;
 use crate::format::binary::{self, Frame, frames};
+use crate::query::export::printable;
 use crate::spec::{Field, Item, Layout, Part, Place, Repeat, SPAN_BYTES, Scalar, Spec, Type};
 
 pub struct Dump<'a> {

@@ -10,11 +10,11 @@ use indexmap::IndexMap;
 
 use super::dump::Dump;
 use super::sample::Findings;
-use crate::analyse::export::{self, printable};
 use crate::error::{Error, Result};
 use crate::format::File;
 use crate::job::trial::{Observer, Trial};
 use crate::lake::conform;
+use crate::query::export::{self, printable};
 use crate::rules::{Rejection, Sink};
 use crate::spec::{Schema, Spec, base_name, suggest};
 use crate::unpack::Member;

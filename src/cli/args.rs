@@ -6,9 +6,10 @@ use std::ops::RangeInclusive;
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
 
-use crate::analyse::Receiver;
+use crate::derive::Receiver;
 use crate::error::{Error, Result};
 use crate::lake::{Inbox, Lake, Options, Storage};
+use crate::memory::Memory;
 use crate::spec::{Spec, Zone, time};
 
 #[derive(Args)]
@@ -16,7 +17,7 @@ use crate::spec::{Spec, Zone, time};
 pub struct Globals {
     /// The most resident memory to use; at least 512MiB
     #[arg(long, global = true, env = "RANLAKE_MEMORY", value_name = "SIZE", default_value = "2GiB", value_parser = memory)]
-    pub memory: usize,
+    pub memory: Memory,
     /// Of what goes to stderr; RANLAKE_LOG=debug says more
     #[arg(
         long,
@@ -34,10 +35,10 @@ pub enum LogFormat {
     Json,
 }
 
-fn memory(text: &str) -> Result<usize, String> {
+fn memory(text: &str) -> Result<Memory, String> {
     let size: ByteSize = text.parse().map_err(|_| "give a size such as 2GiB")?;
     let bytes = usize::try_from(size.0).ok().filter(|_| size >= ByteSize::mib(512));
-    bytes.ok_or_else(|| "the least is 512MiB".into())
+    bytes.map(Memory).ok_or_else(|| "the least is 512MiB".into())
 }
 
 #[derive(Args)]

@@ -9,11 +9,12 @@ use super::args::{Globals, InboxArg, LakeArg, Receivers, SpecArg, range};
 use super::output::{note, replace_file, say, say_json};
 use super::process::{now, progress_bar, stop_on_signal};
 use super::{TRY_AGAIN, cluster, exit_code, report};
-use crate::analyse::{self, Receiver, Status, metrics};
+use crate::derive::{self, Receiver};
 use crate::error::{Error, Result};
 use crate::job::{Job, Local, Outcome, Request, Summary};
 use crate::lake::Lake;
-use crate::runtime::{go_on, lock};
+use crate::query::{Status, metrics};
+use crate::runtime::{lock, stop_if_asked};
 use crate::spec::{Spec, suggest};
 
 /// Load whatever is new or changed in the inbox
@@ -171,7 +172,7 @@ impl Maintain {
             note("This is a dry run: nothing is written.");
         } else {
             // Rows must reach the roll-ups before they expire.
-            analyse::catch_up(&spec, &lake, &mut [], now())?;
+            derive::catch_up(&spec, &lake, &mut [], now())?;
         }
         let upkeep = job.maintain(self.dry_run)?;
         if !self.dry_run {
@@ -237,8 +238,8 @@ pub fn conclude(job: &mut Job, loaded: Result<()>, receivers: &mut [Receiver]) -
 /// A failure here undoes no load, so it is only a warning.
 pub fn follow(job: &Job, receivers: &mut [Receiver]) -> Result<()> {
     job.progress.finish_and_clear();
-    if let Err(error) = analyse::catch_up(job.spec, job.lake, receivers, now()) {
-        go_on()?;
+    if let Err(error) = derive::catch_up(job.spec, job.lake, receivers, now()) {
+        stop_if_asked()?;
         tracing::warn!("roll-ups and alerts are behind, and the next run catches up: {error}");
     }
     Ok(())
@@ -261,7 +262,7 @@ impl Reporting {
         let Some(path) = &self.metrics_file else { return };
         let lake =
             lake.open(None, globals).ok().filter(|_| !matches!(ended, Err(Error::TryAgain(_))));
-        let status = lake.and_then(|lake| Status::read(&analyse::Source::of(&lake).ok()?).ok());
+        let status = lake.and_then(|lake| Status::read(&derive::LakeReader::of(&lake).ok()?).ok());
         let text = metrics::file(
             status.as_ref(),
             &std::fs::read_to_string(path).unwrap_or_default(),

@@ -11,8 +11,8 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use crate::analyse::export::{self, printable};
 use crate::error::{Error, Result};
+use crate::query::export::{self, printable};
 
 /// For commands that only print. Once their reader has had enough, as `head` has, they are done.
 pub struct Stdout;

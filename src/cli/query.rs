@@ -9,9 +9,10 @@ use indicatif::HumanCount;
 use super::args::{Globals, LakeArg, SpecArg, range};
 use super::output::{Rows, note, say_json};
 use super::report;
-use crate::analyse::{self, Source, kpi, sql};
+use crate::derive::{LakeReader, kpi};
 use crate::error::Result;
 use crate::lake::query::batches;
+use crate::query::{Status, sql};
 
 /// Show the last run, the newest data, what is missing, and what waits in quarantine
 #[derive(Args)]
@@ -25,7 +26,7 @@ pub struct Status {
 
 impl Status {
     pub fn execute(self, globals: &Globals) -> Result<()> {
-        let status = analyse::Status::read(&Source::of(&self.lake.open(None, globals)?)?)?;
+        let status = Status::read(&LakeReader::of(&self.lake.open(None, globals)?)?)?;
         if self.json {
             say_json(&status)?
         } else {
@@ -122,7 +123,8 @@ impl Kpi {
             worst,
             traffic,
         };
-        let result = request.plan(&spec, &Source::of(&self.lake.open(Some(&spec), globals)?)?)?;
+        let result =
+            request.plan(&spec, &LakeReader::of(&self.lake.open(Some(&spec), globals)?)?)?;
         self.rows.write(result.schema().inner().clone(), &mut batches(result)?).map(drop)
     }
 }

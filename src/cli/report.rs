@@ -5,8 +5,8 @@ use indicatif::HumanCount;
 use itertools::Itertools;
 
 use super::output::say;
-use crate::analyse::Status;
 use crate::job::{Summary, Upkeep};
+use crate::query::Status;
 use crate::spec::Zone;
 
 pub fn summary(summary: &Summary) {

@@ -8,11 +8,11 @@ use clap::Args;
 use super::args::{Globals, InboxArg, LakeArg, Receivers, SpecArg};
 use super::load::{self, Reporting};
 use super::process::{now, stop_on_signal};
-use crate::analyse::Receiver;
+use crate::derive::Receiver;
 use crate::error::{Error, Result};
 use crate::job::{Job, Outcome};
 use crate::lake::{Delivery, Inbox};
-use crate::runtime::{block_on, go_on, stopped};
+use crate::runtime::{block_on, stop_if_asked, stopped};
 use crate::spec::SECOND;
 
 /// Load archives as they land, until it is stopped
@@ -65,13 +65,13 @@ impl Watch {
         let lake = self.lake.open(Some(&spec), globals)?;
         let mut watcher = Watcher { receivers: self.receivers.open(), ..Watcher::default() };
         let mut pause = self.poll;
-        while go_on().is_ok() {
+        while stop_if_asked().is_ok() {
             let mut job = load::start("watch", &spec, &lake);
             let ended = watcher.look(&mut job, &inbox, &self.reporting).transpose();
             ended.iter().for_each(|ended| self.reporting.metrics(&self.lake, globals, ended));
             pause = match ended {
                 Some(Err(error @ (Error::Spec(_) | Error::Usage(_)))) => return Err(error),
-                Some(Err(error)) if go_on().is_ok() => {
+                Some(Err(error)) if stop_if_asked().is_ok() => {
                     tracing::warn!("{error}");
                     (pause * 2).min(Duration::from_secs(15)).max(self.poll)
                 }

@@ -5,14 +5,14 @@ use std::ops::RangeInclusive;
 
 use crate::error::Result;
 use crate::lake::ledger::FileRow;
-use crate::lake::{Filter, IdSet, Lake, Row, Table, read_rows};
+use crate::lake::{Filter, Lake, RangeSet, Row, Table, read_rows};
 
 /// Files that lie next to each other in time.
 #[derive(Default)]
 pub struct Window {
-    pub ids: IdSet,
+    pub ids: RangeSet,
     /// Their starts or, for those with none, their archives' times.
-    pub times: IdSet,
+    pub times: RangeSet,
     pub last_time: i64,
     pub files: usize,
 }
@@ -35,7 +35,7 @@ pub fn windows(
         }
     })?;
     // About a national hour, and less where memory is short.
-    let (most_files, most_bytes) = ((lake.options.memory >> 15).min(70_000), 8 << 30);
+    let (most_files, most_bytes) = (lake.options.memory.stored_files_in_a_step(), 8 << 30);
     let mut parts: Vec<(usize, u64, Vec<_>, Vec<_>)> = Vec::new();
     for (time, (files, bytes, ids)) in by_time {
         if parts

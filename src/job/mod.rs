@@ -157,7 +157,8 @@ impl<'a> Job<'a> {
 
     /// Changes with whatever could make a rejected file sound.
     fn framing_hash(&self) -> String {
-        let (size, count) = load::member_limits(self.spec, self.lake.options.memory);
+        let (memory, limits) = (self.lake.options.memory, &self.spec.settings.limits);
+        let (size, count) = (memory.member_size(limits), memory.member_count(limits));
         format!("{}-{size:x}-{count:x}", self.spec.framing_hash)
     }
 

@@ -14,7 +14,8 @@ use super::{Job, Summary, pending, settle};
 use crate::error::{Error, Result};
 use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
 use crate::lake::{
-    DataFile, Delivery, Draft, Edit, Filter, IdSet, Inbox, Row, State, item_table, read_rows, scan,
+    DataFile, Delivery, Draft, Edit, Filter, Inbox, RangeSet, Row, State, item_table, read_rows,
+    scan,
 };
 use crate::spec::{Column, Kind, suggest};
 use crate::verdict::Level;
@@ -186,11 +187,11 @@ impl Job<'_> {
             read_rows(&table, &Filter::All, &mut |entry: Entry| {
                 // What an unknown record is may be just what the new spec knows.
                 if entry.item.as_ref().is_none_or(in_scope) {
-                    quarantined.extend(entry.file_ids.into_iter().collect::<IdSet>().ranges());
+                    quarantined.extend(entry.file_ids.into_iter().collect::<RangeSet>().ranges());
                 }
             })?;
         }
-        let (quarantined, times): (IdSet, IdSet) =
+        let (quarantined, times): (RangeSet, RangeSet) =
             (quarantined.into_iter().collect(), request.range.clone().into_iter().collect());
         let filters = [
             if request.range.is_some() { Filter::Numbers("ts", &times) } else { Filter::All },
@@ -289,7 +290,7 @@ fn sources(
 }
 
 /// The files of `raw` that may hold `ids`, each with the ids that it does hold.
-fn raw_files(draft: &Draft, ids: &IdSet) -> Result<Vec<(DataFile, IdSet)>> {
+fn raw_files(draft: &Draft, ids: &RangeSet) -> Result<Vec<(DataFile, RangeSet)>> {
     let Some(table) = draft.open(RawRow::TABLE)? else { return Ok(Vec::new()) };
     let filter = Filter::Numbers(RawRow::KEY, ids);
     let with_ids = |file: DataFile| {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::format::{self, File};
+use crate::memory::Memory;
 use crate::rules::{Input, Rules, Sink};
 use crate::spec::Spec;
 use crate::unpack::{Archive, Chunk, Halt, Map, Member, Unpacker};
@@ -20,12 +21,12 @@ pub trait Observer: Sink {
 pub struct Trial<'a> {
     spec: &'a Spec,
     rules: Rules<'a>,
-    memory: usize,
+    memory: Memory,
     latest: i64,
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(spec: &'a Spec, memory: usize, now: i64) -> Result<Self> {
+    pub fn new(spec: &'a Spec, memory: Memory, now: i64) -> Result<Self> {
         let latest = now.saturating_add(spec.settings.source.max_ahead.micros());
         Ok(Self { spec, rules: Rules::new(spec, &BTreeMap::new())?, memory, latest })
     }
@@ -43,8 +44,7 @@ impl<'a> Trial<'a> {
         let modified = std::os::unix::fs::MetadataExt::mtime(&metadata);
         let archive =
             Archive { number: 0, name: &path.to_string_lossy(), modified, bytes: map.bytes() };
-        let (member_size, member_count) = super::load::member_limits(self.spec, self.memory);
-        let unpacker = Unpacker { source: &self.spec.settings.source, member_size, member_count };
+        let unpacker = Unpacker::new(self.spec, self.memory);
         let unpacked = unpacker.unpack(&archive, &mut Chunk::new(4 << 20), &mut |chunk, _| {
             for member in chunk.members.iter().filter(|member| wanted(&member.name)) {
                 let framed = format::read(
@@ -69,7 +69,7 @@ impl<'a> Trial<'a> {
             Ok(())
         });
         match unpacked {
-            Ok(ignored) => Ok(Ok(ignored)),
+            Ok(ignored) => Ok(Ok(ignored.count())),
             Err(Halt::Damaged(fault)) => Ok(Err(fault)),
             Err(Halt::Caller(error)) => Err(error),
         }

@@ -9,7 +9,7 @@ use super::parquet::Reader;
 use super::stats::has_stats;
 use super::{DataFile, Filter, Stats, Storage};
 use crate::error::{Error, Result};
-use crate::runtime::{block_on, go_on};
+use crate::runtime::{block_on, stop_if_asked};
 use crate::spec::{Column, Schema};
 
 /// The name under which each commit records its step.
@@ -132,7 +132,7 @@ pub fn scan(
     for (group, _) in
         reader.groups().iter().enumerate().filter(|(_, stats)| filter.may_match(stats))
     {
-        go_on()?;
+        stop_if_asked()?;
         reader.decode(group, columns)?.try_for_each(|batch| visit(batch?))?;
     }
     Ok(())

@@ -53,9 +53,9 @@ impl Ids {
 
 /// Ids or times, as sorted ranges that do not touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct IdSet(Vec<(i64, i64)>);
+pub struct RangeSet(Vec<(i64, i64)>);
 
-impl IdSet {
+impl RangeSet {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -101,13 +101,13 @@ impl IdSet {
     }
 }
 
-impl From<RangeInclusive<i64>> for IdSet {
+impl From<RangeInclusive<i64>> for RangeSet {
     fn from(range: RangeInclusive<i64>) -> Self {
         std::iter::once(range).collect()
     }
 }
 
-impl FromIterator<RangeInclusive<i64>> for IdSet {
+impl FromIterator<RangeInclusive<i64>> for RangeSet {
     fn from_iter<I: IntoIterator<Item = RangeInclusive<i64>>>(ranges: I) -> Self {
         let ranges = ranges
             .into_iter()
@@ -124,7 +124,7 @@ impl FromIterator<RangeInclusive<i64>> for IdSet {
     }
 }
 
-impl FromIterator<i64> for IdSet {
+impl FromIterator<i64> for RangeSet {
     fn from_iter<I: IntoIterator<Item = i64>>(ids: I) -> Self {
         ids.into_iter().map(|id| id..=id).collect()
     }

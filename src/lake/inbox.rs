@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Storage;
 use crate::error::{Error, Result};
-use crate::runtime::{block_on, go_on};
+use crate::runtime::{block_on, stop_if_asked};
 use crate::spec::{SECOND, Source};
 use crate::unpack::Map;
 
@@ -103,7 +103,7 @@ impl Inbox {
         let if_match = delivery.handle.to_str().filter(|tag| !tag.is_empty()).map(String::from);
         let mut spool = tempfile::tempfile().map_err(Error::at(std::env::temp_dir()))?;
         for start in (0..delivery.size).step_by(PIECE as usize) {
-            go_on()?;
+            stop_if_asked()?;
             let range = Some((start..delivery.size.min(start + PIECE)).into());
             let options = GetOptions { if_match: if_match.clone(), range, ..GetOptions::default() };
             match block_on(async { self.0.store.get_opts(&path, options).await?.bytes().await }) {

@@ -23,7 +23,7 @@ use std::time::{Duration, SystemTime};
 
 pub use commit::Draft;
 pub use delta::{Table, scan};
-pub use ids::{IdSet, Ids};
+pub use ids::{Ids, RangeSet};
 pub use inbox::{Delivery, Inbox};
 pub use parquet::conform;
 pub use rewrite::Edit;
@@ -39,6 +39,7 @@ pub use sweep::Swept;
 pub use writer::{DataFile, Writer, Written};
 
 use crate::error::{Error, Result};
+use crate::memory::Memory;
 use crate::runtime::{self, lock};
 use crate::spec::{Encoding, Schema, Spec};
 
@@ -54,8 +55,7 @@ pub struct Lake {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// For the whole process, in bytes.
-    pub memory: usize,
+    pub memory: Memory,
     pub encoding: Encoding,
     pub history: Duration,
 }
@@ -69,32 +69,12 @@ struct Scratch {
 }
 
 impl Options {
-    pub fn new(spec: Option<&Spec>, memory: usize) -> Self {
+    pub fn new(spec: Option<&Spec>, memory: Memory) -> Self {
         let lake = spec.map(|spec| &spec.settings.lake);
         let history = lake
             .and_then(|lake| lake.history)
             .map_or(Duration::from_secs(7 * 86_400), |span| span.0);
         Self { memory, encoding: lake.map(|lake| lake.encoding).unwrap_or_default(), history }
-    }
-
-    /// As many as there are cores, and as the memory can keep busy.
-    pub fn threads(&self) -> usize {
-        runtime::cores().min(self.memory >> 28).max(1)
-    }
-
-    /// What is left once the program's own pages, the spec and the lake's state are resident.
-    pub fn spare(&self) -> usize {
-        self.memory.saturating_sub(192 << 20)
-    }
-
-    /// Each holds one file twice over, as row groups and as a whole, and a decoded batch.
-    fn rewriters(&self) -> usize {
-        (self.threads() + 1).min(self.spare() / 2 / (2 * self.file_size() + (96 << 20))).max(1)
-    }
-
-    /// Of the files that loading writes. Larger ones would make a correction costlier.
-    pub fn file_size(&self) -> usize {
-        (self.memory / 32).min(64 << 20)
     }
 }
 
@@ -108,8 +88,8 @@ impl Lake {
         Writer::new(
             &self.storage,
             self.options.encoding,
-            self.options.file_size(),
-            2 * self.options.file_size(),
+            self.options.memory.file_size(),
+            2 * self.options.memory.file_size(),
         )
     }
 
@@ -168,11 +148,11 @@ impl Lake {
     pub fn without(
         &self,
         written: Vec<(String, Written)>,
-        ids: &IdSet,
+        ids: &RangeSet,
     ) -> Result<Vec<(String, Written)>> {
         let edit = Edit::retract("file_id", ids.clone());
-        runtime::side_by_side(
-            if ids.is_empty() { 1 } else { self.options.rewriters() },
+        runtime::map_in_parallel(
+            if ids.is_empty() { 1 } else { self.options.memory.rewriters() },
             written,
             |(table, Written { schema, files })| {
                 let (shared, mut kept) = (Arc::new(schema.clone()), Vec::new());

@@ -15,10 +15,10 @@ use futures::TryStreamExt;
 
 use super::{DataFile, State, Storage, Table};
 use crate::error::Result;
-use crate::runtime::{block_on, go_on};
+use crate::runtime::{block_on, stop_if_asked};
 
-/// A session whose operators spill to disk before they take half of `memory`.
-pub fn session(memory: usize, threads: usize) -> Result<SessionContext> {
+/// A session whose operators spill to disk before they take `pool` bytes.
+pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
     let config = SessionConfig::new()
         .with_target_partitions(threads)
         .with_information_schema(true)
@@ -28,7 +28,7 @@ pub fn session(memory: usize, threads: usize) -> Result<SessionContext> {
         .set_usize("datafusion.optimizer.hash_join_inlist_pushdown_max_size", 0)
         .set_usize("datafusion.optimizer.hash_join_inlist_pushdown_max_distinct_values", 0);
     let runtime = RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(FairSpillPool::new(memory / 2)))
+        .with_memory_pool(Arc::new(FairSpillPool::new(pool)))
         .build_arc()?;
     Ok(SessionContext::new_with_config_rt(config, runtime))
 }
@@ -56,7 +56,9 @@ pub fn batches(query: DataFrame) -> Result<impl Iterator<Item = Result<RecordBat
 }
 
 pub fn pull(mut stream: SendableRecordBatchStream) -> impl Iterator<Item = Result<RecordBatch>> {
-    std::iter::from_fn(move || go_on().and_then(|()| Ok(block_on(stream.try_next())?)).transpose())
+    std::iter::from_fn(move || {
+        stop_if_asked().and_then(|()| Ok(block_on(stream.try_next())?)).transpose()
+    })
 }
 
 /// Tables by their bare names, each opened when a query first needs it.

@@ -8,9 +8,9 @@ use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use serde::{Deserialize, Serialize};
 
 use super::parquet::Reader;
-use super::{DataFile, Filter, IdSet, Lake, Stats};
+use super::{DataFile, Filter, Lake, RangeSet, Stats};
 use crate::error::Result;
-use crate::runtime::go_on;
+use crate::runtime::stop_if_asked;
 use crate::spec::{Column, Kind, Schema};
 
 /// A change to the rows that a table already has.
@@ -20,7 +20,7 @@ pub enum Edit {
     /// Takes out the rows that have one of `ids` in `column`, a long or a time.
     Retract {
         column: String,
-        ids: IdSet,
+        ids: RangeSet,
     },
     /// Casts every file to the table's new types.
     Recast,
@@ -34,11 +34,11 @@ pub enum Edit {
 pub struct Rewritten {
     pub files: Vec<DataFile>,
     /// Of the rows that went or changed.
-    pub times: IdSet,
+    pub times: RangeSet,
 }
 
 impl Edit {
-    pub fn retract(column: &str, ids: IdSet) -> Self {
+    pub fn retract(column: &str, ids: RangeSet) -> Self {
         Self::Retract { column: column.into(), ids }
     }
 
@@ -57,7 +57,7 @@ impl Edit {
         schema: &Arc<Schema>,
         file: &DataFile,
     ) -> Result<Option<Rewritten>> {
-        let times_in = |stats: &Stats| stats.numbers("ts").into_iter().collect::<IdSet>();
+        let times_in = |stats: &Stats| stats.numbers("ts").into_iter().collect::<RangeSet>();
         let drops_all = |stats: &Stats| match self {
             Self::Retract { column, ids } => stats.within(column, ids),
             other => *other == Self::Clear,
@@ -67,11 +67,11 @@ impl Edit {
         }
         let folder = lake.storage.child(table)?;
         let reader = Reader::open(&folder, file)?;
-        let mut times = IdSet::default();
+        let mut times = RangeSet::default();
         let mut fates = Vec::new();
         for (group, stats) in reader.groups().iter().enumerate() {
             let (fate, gone) = match self {
-                _ if !self.filter().may_match(stats) => (Fate::Keep, IdSet::default()),
+                _ if !self.filter().may_match(stats) => (Fate::Keep, RangeSet::default()),
                 _ if drops_all(stats) => (Fate::Drop, times_in(stats)),
                 Self::Retract { column, ids } => find(&reader, group, schema, column, ids)?,
                 _ => (Fate::Decode, times_in(stats)),
@@ -88,7 +88,7 @@ impl Edit {
         let columns: Vec<_> =
             schema.columns.iter().filter(|column| column.name != "date").cloned().collect();
         for (group, fate) in fates.into_iter().enumerate().filter(|(_, fate)| *fate != Fate::Drop) {
-            go_on()?;
+            stop_if_asked()?;
             if let Some(copy) = if fate == Fate::Keep { reader.copy(group, &shape)? } else { None }
             {
                 writer.push(table, file.date, copy)?;
@@ -124,8 +124,8 @@ fn find(
     group: usize,
     schema: &Schema,
     column: &str,
-    ids: &IdSet,
-) -> Result<(Fate, IdSet)> {
+    ids: &RangeSet,
+) -> Result<(Fate, RangeSet)> {
     let key = schema.column(column).cloned().unwrap_or_else(|| Column::new(column, Kind::Long));
     let (mut fate, mut times) = (Fate::Keep, Vec::new());
     for batch in reader.decode(group, &[key])? {
@@ -154,7 +154,7 @@ fn find(
     Ok((fate, times.into_iter().collect()))
 }
 
-fn matching(batch: &RecordBatch, column: &str, ids: &IdSet) -> BooleanArray {
+fn matching(batch: &RecordBatch, column: &str, ids: &RangeSet) -> BooleanArray {
     let Some(keys) = batch.column_by_name(column) else {
         return vec![false; batch.num_rows()].into();
     };

@@ -8,7 +8,7 @@ use chrono::NaiveDate;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Draft, Edit, Filter, IdSet, Table, scan};
+use super::{Draft, Edit, Filter, RangeSet, Table, scan};
 use crate::error::Result;
 use crate::spec::{Column, Schema};
 
@@ -56,7 +56,7 @@ impl Draft<'_> {
     }
 
     /// Takes out the rows with these keys, and adds `rows`. It can be done once in a step.
-    pub fn replace<T: Row>(&mut self, keys: IdSet, rows: &[T]) -> Result<()> {
+    pub fn replace<T: Row>(&mut self, keys: RangeSet, rows: &[T]) -> Result<()> {
         self.edit(vec![(T::TABLE.into(), Edit::retract(T::KEY, keys))])?;
         self.insert(rows)
     }

@@ -7,7 +7,7 @@ use chrono::{DateTime, SecondsFormat};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::IdSet;
+use super::RangeSet;
 use crate::spec::{Column, Kind, Schema};
 
 /// Statistics cost a pass over the values, so only columns that queries prune by have them.
@@ -58,7 +58,7 @@ impl Stats {
     }
 
     /// Whether every row surely has one of `ids` in `column`.
-    pub fn within(&self, column: &str, ids: &IdSet) -> bool {
+    pub fn within(&self, column: &str, ids: &RangeSet) -> bool {
         self.numbers(column).is_some_and(|range| ids.covers(range) && self.0[column].nulls == 0)
     }
 
@@ -112,7 +112,7 @@ impl Stats {
 /// Says which files and row groups need not be read. The others may still hold any row.
 pub enum Filter<'a> {
     All,
-    Numbers(&'a str, &'a IdSet),
+    Numbers(&'a str, &'a RangeSet),
     Texts(&'a str, &'a BTreeSet<String>),
     Null(&'a str),
     Any(&'a [Filter<'a>]),

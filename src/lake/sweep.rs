@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 
 use super::{Filter, LITTER_AGE, Lake, State, Table};
 use crate::error::Result;
-use crate::runtime::{block_on, go_on, side_by_side};
+use crate::runtime::{block_on, map_in_parallel, stop_if_asked};
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 pub struct Swept {
@@ -20,9 +20,11 @@ pub struct Swept {
 impl Lake {
     /// `state` must be of a finished step, or that step's files would look like litter.
     pub fn sweep(&self, state: &State, dry_run: bool) -> Result<Swept> {
-        let each = side_by_side(self.options.threads(), state.tables.keys().collect(), |table| {
-            self.sweep_table(table, dry_run)
-        })?;
+        let each = map_in_parallel(
+            self.options.memory.threads(),
+            state.tables.keys().collect(),
+            |table| self.sweep_table(table, dry_run),
+        )?;
         if !dry_run {
             self.empty_old_steps(state.step)?;
             self.sweep_staged();
@@ -36,7 +38,7 @@ impl Lake {
     }
 
     fn sweep_table(&self, name: &str, dry_run: bool) -> Result<Swept> {
-        go_on()?;
+        stop_if_asked()?;
         let table = Table::open(&self.storage, name)?;
         table.check_writable(&Default::default())?;
         let live: HashSet<_> = table

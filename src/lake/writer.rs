@@ -155,7 +155,7 @@ impl Writer {
     /// Writes what is left on `threads` threads. Every file is durable when this returns.
     pub fn finish(self, threads: usize) -> Result<BTreeMap<String, Written>> {
         let rest = std::iter::from_fn(|| lock(&self.state).take_largest()).collect();
-        let uploaded = runtime::side_by_side(threads, rest, |full| self.upload(full));
+        let uploaded = runtime::map_in_parallel(threads, rest, |full| self.upload(full));
         let uploads = std::mem::take(&mut lock(&self.state).uploads);
         for upload in block_on(futures::future::join_all(uploads)) {
             upload??;

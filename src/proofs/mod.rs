@@ -16,10 +16,11 @@ use std::path::Path;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 
-use crate::analyse::catch_up;
+use crate::derive::catch_up;
 use crate::error::Result;
 use crate::job::{Job, Request};
 use crate::lake::{Filter, Inbox, Lake, Options, Storage, Table, scan};
+use crate::memory::Memory;
 use crate::spec::{Folder, HOUR, SECOND, Spec, time::EVER};
 use tiny::{Report, report};
 
@@ -56,7 +57,7 @@ fn spec(most_drops: u16, lake: &str) -> Spec {
 fn execute(command: Command, spec: &Spec, inbox: &Path, storage: &Storage) -> Result<()> {
     let (inbox, lake) = (
         Inbox(Storage::open(&inbox.to_string_lossy())?),
-        Lake::new(storage.clone(), Options::new(Some(spec), 1 << 30)),
+        Lake::new(storage.clone(), Options::new(Some(spec), Memory(1 << 30))),
     );
     let mut job = Job::new("run", spec, &lake, NOW);
     match command {
@@ -84,7 +85,7 @@ fn execute(command: Command, spec: &Spec, inbox: &Path, storage: &Storage) -> Re
 type Contents = BTreeMap<String, Vec<String>>;
 
 fn contents(storage: &Storage) -> Contents {
-    let state = Lake::new(storage.clone(), Options::new(None, 1 << 30)).peek().unwrap();
+    let state = Lake::new(storage.clone(), Options::new(None, Memory(1 << 30))).peek().unwrap();
     let tables =
         state.tables.iter().filter(|(name, _)| !["runs", "changes"].contains(&name.as_str()));
     let rows = |(name, stored): (&String, &crate::lake::TableState)| {

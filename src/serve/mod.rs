@@ -20,10 +20,11 @@ use include_dir::{Dir, include_dir};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-use crate::analyse::{Listings, Source, Status, export, metrics};
+use crate::derive::{LakeReader, Listings};
 use crate::error::{Error, Result};
 use crate::lake::Lake;
 use crate::lake::query::session;
+use crate::query::{Status, export, metrics};
 use crate::runtime::{block_on, lock, stopped};
 use crate::spec::Spec;
 use params::Params;
@@ -103,7 +104,7 @@ impl Server {
 
 impl Site {
     /// The lake as it is now. One that does not exist yet has no tables.
-    fn source(&self) -> Result<Source> {
+    fn source(&self) -> Result<LakeReader> {
         let mut listings = lock(&self.listings);
         // Another engine may replace files without a step of ours.
         if listings.0.elapsed() > Duration::from_secs(300) {
@@ -111,18 +112,18 @@ impl Site {
         }
         let (shared, options) = (listings.1.clone(), self.lake.options);
         drop(listings);
-        Source::new(
+        LakeReader::new(
             &self.lake,
             Arc::new(self.lake.peek()?),
             shared,
-            session(options.memory / RUNNING, options.threads())?,
+            session(options.memory.for_query(RUNNING), options.memory.threads())?,
         )
     }
 
     /// Runs `work` when its turn comes. It keeps its turn until it ends, even if the caller has gone.
     async fn answer(
         self: Arc<Self>,
-        work: impl FnOnce(&Self, &Source) -> Result<Response> + Send + 'static,
+        work: impl FnOnce(&Self, &LakeReader) -> Result<Response> + Send + 'static,
     ) -> Response {
         let busy = || Error::TryAgain("too many queries are waiting; try again".into());
         let answered = async {

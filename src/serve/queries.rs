@@ -8,18 +8,19 @@ use datafusion::prelude::{DataFrame, cast, col, ident, lit};
 use serde_json::{Value, json};
 
 use super::params::{Params, wrong};
-use crate::analyse::kpi::{Every, Request, Scope};
-use crate::analyse::{Completeness, Episode, Report, Source, Status, timestamp};
+use crate::derive::kpi::{Every, Request, Scope};
+use crate::derive::{Completeness, Episode, LakeReader, Report, timestamp};
 use crate::error::Result;
 use crate::lake::ledger::{Entry, RunRow};
-use crate::lake::{Filter, IdSet, Lake, Row, item_table};
+use crate::lake::{Filter, Lake, RangeSet, Row, item_table};
+use crate::query::Status;
 use crate::spec::{Column, Kpi, Spec, Zone, is_key_column, suggest};
 use crate::verdict::Reason;
 
 pub struct Query {
     pub name: &'static str,
     pub params: &'static [&'static str],
-    pub plan: fn(&Spec, &Source, &Params) -> Result<DataFrame>,
+    pub plan: fn(&Spec, &LakeReader, &Params) -> Result<DataFrame>,
 }
 
 pub const ALL: &[Query] = &[
@@ -38,7 +39,7 @@ pub const ALL: &[Query] = &[
 ];
 
 /// The lake's status, and what the page must know of the spec.
-pub fn status(spec: &Spec, lake: &Lake, source: &Source) -> Result<Value> {
+pub fn status(spec: &Spec, lake: &Lake, source: &LakeReader) -> Result<Value> {
     let kpi = |kpi: &Kpi| json!({ "name": kpi.name, "unit": kpi.unit, "better": kpi.better, "description": kpi.description });
     let mut attributes: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for inventory in spec.analysis.stations.iter().chain(&spec.analysis.objects) {
@@ -79,7 +80,7 @@ pub fn in_zone(rows: DataFrame, zone: Zone) -> Result<DataFrame> {
     Ok(rows.clone().select(columns.collect::<Vec<_>>())?)
 }
 
-fn whole<T: Row>(source: &Source, filter: &Filter) -> Result<DataFrame> {
+fn whole<T: Row>(source: &LakeReader, filter: &Filter) -> Result<DataFrame> {
     source.table(T::TABLE, &T::schema().columns, filter)
 }
 
@@ -95,34 +96,34 @@ fn limit(params: &Params) -> Result<Option<usize>> {
     Ok(params.parsed::<std::num::NonZeroU32>("limit")?.map(|limit| limit.get() as usize))
 }
 
-fn completeness(_: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
+fn completeness(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
     Ok(source
         .during(Completeness::TABLE, &Completeness::schema().columns, &params.range()?.into())?
         .sort_by(vec![col("ts")])?)
 }
 
-fn missing(_: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
+fn missing(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
     let query = "select station, count(*) as hours, min(ts) as first, max(ts) as last from missing group by station order by last desc, hours desc, station";
     Ok(source
         .sql(query, [("missing", Report::missing(source, &params.range()?.into())?)])?
         .limit(0, limit(params)?)?)
 }
 
-fn runs(_: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
+fn runs(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
     // Each run is a file until `maintain` merges them, so only the last few are opened.
     let (limit, files) = (limit(params)?, source.files(RunRow::TABLE)?);
     let firsts = itertools::sorted(
         files.iter().filter_map(|file| Some(*file.stats.numbers("step")?.start())),
     );
     let steps =
-        IdSet::from(limit.and_then(|limit| firsts.rev().nth(limit)).unwrap_or(0)..=i64::MAX);
+        RangeSet::from(limit.and_then(|limit| firsts.rev().nth(limit)).unwrap_or(0)..=i64::MAX);
     let runs = whole::<RunRow>(source, &Filter::Numbers("step", &steps))?
         .drop_columns(&["summary", "versions"])?;
     Ok(runs.sort(vec![col("step").sort(false, false)])?.limit(0, limit)?)
 }
 
 /// Those that overlap the range, open ones first.
-fn alerts(_: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
+fn alerts(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
     let (first, last) = params.range()?.into_inner();
     let filters = [Filter::Null("ended"), Filter::Numbers("ended", &(first..=i64::MAX).into())];
     let overlaps = col("started")
@@ -138,7 +139,7 @@ fn alerts(_: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
     Ok(source.sql(query, [("episodes", episodes)])?.limit(0, limit(params)?)?)
 }
 
-fn kpi(spec: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
+fn kpi(spec: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
     let mut scope = Scope::new(spec, params.text("by").unwrap_or("network"))
         .map_err(|error| wrong("by", error))?;
     if let Some(station) = params.text("station") {
@@ -171,7 +172,7 @@ fn kpi(spec: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
 }
 
 /// One field of one station, as it is stored. The rows of a list come with their keys.
-fn counter(spec: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
+fn counter(spec: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
     let (item, field) = (params.required("item")?, params.required("field")?);
     let unknown = || {
         wrong(
@@ -201,7 +202,7 @@ fn counter(spec: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
     Ok(rows.select(names.into_iter().map(ident))?.sort_by(vec![col("ts"), col("object")])?)
 }
 
-fn quarantine(_: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
+fn quarantine(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
     let reasons = Reason::ALL.map(|reason| reason.to_string());
     if let Some(reason) =
         params.text("reason").filter(|reason| reasons.iter().all(|known| known != reason))
@@ -217,7 +218,7 @@ fn quarantine(_: &Spec, source: &Source, params: &Params) -> Result<DataFrame> {
     Ok(source.sql(query, [("entries", entries)])?.limit(0, limit(params)?)?)
 }
 
-fn catalog(_: &Spec, source: &Source, _: &Params) -> Result<DataFrame> {
+fn catalog(_: &Spec, source: &LakeReader, _: &Params) -> Result<DataFrame> {
     let fields = source.state.items().flat_map(|(item, table)| {
         table.schema.columns.iter().filter(|column| !is_key_column(&column.name)).map(
             move |column| {

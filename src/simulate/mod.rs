@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::lake::Storage;
-use crate::runtime::{cores, go_on, side_by_side};
+use crate::runtime::{cores, map_in_parallel, stop_if_asked};
 use crate::spec::{Part, SECOND, Spec};
 use faults::{Effect, Planted};
 use traffic::Model;
@@ -78,7 +78,7 @@ pub fn generate(spec: &Spec, scenario: &Scenario, inbox: &Storage) -> Result<Gen
         network.faults = faults::plant(&network, scenario.stations, &starts)?;
     }
     let firsts = (1..=scenario.stations).step_by(STATIONS_IN_AN_ARCHIVE);
-    let written = side_by_side(
+    let written = map_in_parallel(
         cores(),
         starts.into_iter().cartesian_product(firsts).collect(),
         |(start, first)| {
@@ -110,7 +110,7 @@ impl Network<'_> {
         let (mut archive, mut files) =
             (tar::Builder::new(GzEncoder::new(Vec::new(), Compression::new(2))), 0);
         for station in stations {
-            go_on()?;
+            stop_if_asked()?;
             let file = encode::File::new(self, station, start);
             if file.suffers(&Effect::Silence) {
                 continue;

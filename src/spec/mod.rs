@@ -30,7 +30,7 @@ pub use item::{Action, Check, Extent, Field, Item, Missing, RollUp, Shape};
 pub use layout::{Layout, Place, Repeat, SPAN_BYTES};
 use mistakes::Mistakes;
 pub use number::{Scale, has_decimal_comma, plain_number};
-pub use settings::{Delimited, Encoding, OutOfRange, Settings};
+pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings};
 pub use sheet::{as_cell, find_header, heading};
 pub use source::{Format, Packaging, Source, Unknown, base_name, without_gz};
 use tables::Tables;

@@ -4,6 +4,7 @@
 
 mod checksum;
 mod chunk;
+mod ignored;
 #[allow(unsafe_code)]
 mod map;
 mod stream;
@@ -13,10 +14,12 @@ mod zip;
 
 pub use checksum::{ByteSums, Kernel};
 pub use chunk::{Chunk, Content, Member};
+pub use ignored::Ignored;
 pub use map::Map;
 use stream::{Stream, fault_in, is_gzip};
 
-use crate::spec::{Packaging, Source};
+use crate::memory::Memory;
+use crate::spec::{Packaging, Source, Spec};
 use crate::verdict::{Fault, Reason};
 
 /// One archive, to be read into a chunk.
@@ -30,9 +33,9 @@ pub struct Archive<'a> {
 }
 
 pub struct Unpacker<'a> {
-    pub source: &'a Source,
-    pub member_size: usize,
-    pub member_count: usize,
+    source: &'a Source,
+    member_size: usize,
+    member_count: usize,
 }
 
 /// Why an archive was not read to its end.
@@ -53,14 +56,23 @@ impl<E> From<Fault> for Halt<E> {
 /// chunk that is full.
 pub type Progress<'a, E> = &'a mut dyn FnMut(&mut Chunk, usize) -> Result<(), E>;
 
-impl Unpacker<'_> {
-    /// Adds the members that the spec wants to `chunk`, and returns how many others there were.
+impl<'a> Unpacker<'a> {
+    pub fn new(spec: &'a Spec, memory: Memory) -> Self {
+        let (source, limits) = (&spec.settings.source, &spec.settings.limits);
+        Self {
+            source,
+            member_size: memory.member_size(limits),
+            member_count: memory.member_count(limits),
+        }
+    }
+
+    /// Adds the members that the spec wants to `chunk`, and returns the others.
     pub fn unpack<E>(
         &self,
         archive: &Archive,
         chunk: &mut Chunk,
         progress: Progress<E>,
-    ) -> Result<u64, Halt<E>> {
+    ) -> Result<Ignored, Halt<E>> {
         if self.source.packaging(archive.name) != Some(Packaging::Archive) {
             // A loose file is its own archive: damage is the archive's fault, and size the file's.
             let content = match self.read_packed(archive.name, archive.bytes, chunk) {
@@ -69,7 +81,7 @@ impl Unpacker<'_> {
             };
             chunk.members.push(archive.member(0, archive.name.into(), archive.modified, content));
             progress(chunk, archive.bytes.len()).map_err(Halt::Caller)?;
-            Ok(0)
+            Ok(Ignored::default())
         } else if archive.bytes.starts_with(b"PK\x03\x04")
             || archive.bytes.starts_with(b"PK\x05\x06")
         {

@@ -4,7 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, Read};
 
 use super::chunk::too_large;
-use super::{Archive, Chunk, Content, Halt, Progress, Stream, Unpacker, fault_in, is_gzip};
+use super::{
+    Archive, Chunk, Content, Halt, Ignored, Progress, Stream, Unpacker, fault_in, is_gzip,
+};
 use crate::verdict::{Fault, Reason};
 
 const TAR_BLOCK: u64 = 512;
@@ -45,7 +47,7 @@ impl Unpacker<'_> {
         archive: &Archive,
         chunk: &mut Chunk,
         progress: Progress<E>,
-    ) -> Result<u64, Halt<E>> {
+    ) -> Result<Ignored, Halt<E>> {
         let gzip = is_gzip(archive.bytes);
         let shared = Shared {
             stream: RefCell::new(Stream::new(archive.bytes, gzip)),
@@ -82,11 +84,11 @@ impl Unpacker<'_> {
         shared: &Shared,
         chunk: &mut Chunk,
         progress: Progress<E>,
-    ) -> Result<u64, Halt<E>> {
+    ) -> Result<Ignored, Halt<E>> {
         let mut tar = tar::Archive::new(shared);
         // Reads on to the gzip CRC-32, and through any tar that follows the first.
         tar.set_ignore_zeros(true);
-        let mut ignored = 0;
+        let mut ignored = Ignored::default();
         for (position, entry) in tar.entries().map_err(fault_in)?.enumerate() {
             let mut entry = entry.map_err(fault_in)?;
             self.check_count(position + 1)?;
@@ -114,7 +116,7 @@ impl Unpacker<'_> {
                 let modified = entry.header().mtime().map_or(archive.modified, |time| time as i64);
                 chunk.members.push(archive.member(position, name, modified, content));
             } else if !kind.is_dir() && !kind.is_pax_global_extensions() {
-                ignored += 1;
+                ignored.add(&name);
             }
             let consumed = archive.bytes.len() - shared.stream.borrow().remaining();
             progress(chunk, consumed).map_err(Halt::Caller)?;

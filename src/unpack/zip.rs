@@ -6,7 +6,7 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::chunk::too_large;
-use super::{Archive, ByteSums, Chunk, Content, Halt, Progress, Unpacker, fault_in};
+use super::{Archive, ByteSums, Chunk, Content, Halt, Ignored, Progress, Unpacker, fault_in};
 use crate::verdict::{Fault, Reason};
 
 type Zip<'a> = ZipArchive<Cursor<&'a [u8]>>;
@@ -17,13 +17,13 @@ impl Unpacker<'_> {
         archive: &Archive,
         chunk: &mut Chunk,
         progress: Progress<E>,
-    ) -> Result<u64, Halt<E>> {
+    ) -> Result<Ignored, Halt<E>> {
         let mut zip = Zip::new(Cursor::new(archive.bytes)).map_err(|error| {
             Reason::Truncated
                 .because(format!("the list of members at its end is missing or damaged: {error}"))
         })?;
         self.check_count(zip.len())?;
-        let (mut ignored, mut consumed) = (0, 0usize);
+        let (mut ignored, mut consumed) = (Ignored::default(), 0usize);
         for position in 0..zip.len() {
             let entry =
                 zip.by_index_raw(position).map_err(|error| Reason::BadArchive.because(error))?;
@@ -38,7 +38,7 @@ impl Unpacker<'_> {
                 // Zip keeps only a local time, which cannot tell a repeated hour apart.
                 chunk.members.push(archive.member(position, name, archive.modified, content));
             } else if !is_folder {
-                ignored += 1;
+                ignored.add(&name);
             }
             progress(chunk, consumed).map_err(Halt::Caller)?;
         }

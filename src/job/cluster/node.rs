@@ -19,6 +19,7 @@ use super::message::{Order, Task, VERSION, check_version, pack, row, unpack};
 use crate::error::{Error, Result};
 use crate::job::load::{Context, Outcome, Unit, load};
 use crate::lake::{Inbox, Lake, Options, Storage};
+use crate::memory::Memory;
 use crate::spec::Spec;
 
 /// Gives a reply for each [`Task`] of its input, in the same partition. It buffers nothing.
@@ -29,12 +30,17 @@ pub struct LoadExec {
     /// Only an executor of the same version unpacks it.
     order: Arc<[u8]>,
     /// The executor's own.
-    memory: usize,
+    memory: Memory,
 }
 
 impl LoadExec {
     pub fn new(input: Arc<dyn ExecutionPlan>, order: &Order) -> Result<Self> {
-        Ok(Self { input, version: VERSION.into(), order: pack(order)?.into(), memory: 0 })
+        Ok(Self {
+            input,
+            version: VERSION.into(),
+            order: pack(order)?.into(),
+            memory: Memory::default(),
+        })
     }
 
     fn perform(&self, task: &[u8]) -> Result<(Outcome, i64)> {
@@ -55,7 +61,8 @@ impl LoadExec {
             progress: &indicatif::ProgressBar::hidden(),
             explain: None,
         };
-        let mut outcome = load(&Unit { sources, ..order.unit }, &context, lake.options.threads())?;
+        let mut outcome =
+            load(&Unit { sources, ..order.unit }, &context, lake.options.memory.threads())?;
         outcome.reads =
             outcome.reads.into_iter().map(|(place, read)| (first + place, read)).collect();
         Ok((outcome, lake.ids.next_block()))
@@ -130,11 +137,11 @@ impl ExecutionPlan for LoadExec {
 pub struct Codec {
     ballista: BallistaPhysicalExtensionCodec,
     /// Set on an executor.
-    memory: Option<usize>,
+    memory: Option<Memory>,
 }
 
 impl Codec {
-    pub fn of_executor(memory: usize) -> Self {
+    pub fn of_executor(memory: Memory) -> Self {
         Self { memory: Some(memory), ..Self::default() }
     }
 }
@@ -194,14 +201,19 @@ mod tests {
     #[test]
     fn another_version_is_refused_by_name() {
         let input = Arc::new(EmptyExec::new(row(&()).unwrap().schema()));
-        let node = LoadExec { input, version: "0.0.1".into(), order: Arc::default(), memory: 0 };
+        let node = LoadExec {
+            input,
+            version: "0.0.1".into(),
+            order: Arc::default(),
+            memory: Memory::default(),
+        };
         let sent =
             PhysicalPlanNode::try_from_physical_plan(Arc::new(node), &Codec::default()).unwrap();
         let receive = |codec| sent.try_into_physical_plan(&TaskContext::default(), &codec);
         let refusal =
             |role| format!("the client is ranlake 0.0.1, and the {role} is ranlake {VERSION}");
         assert!(receive(Codec::default()).unwrap_err().to_string().contains(&refusal("scheduler")));
-        let received = receive(Codec::of_executor(1 << 30)).unwrap();
+        let received = receive(Codec::of_executor(Memory(1 << 30))).unwrap();
         let performed = received.downcast_ref::<LoadExec>().unwrap().perform(&[]);
         assert!(performed.unwrap_err().to_string().contains(&refusal("executor")));
     }

@@ -11,7 +11,8 @@ use ballista_scheduler::config::SchedulerConfig;
 use super::Cluster;
 use super::node::Codec;
 use crate::error::{Error, Result};
-use crate::runtime::{block_on, go_on, stopped};
+use crate::memory::Memory;
+use crate::runtime::{block_on, stop_if_asked, stopped};
 
 /// Executors ask for work, so that each needs only one port.
 const POLICY: TaskSchedulingPolicy = TaskSchedulingPolicy::PullStaged;
@@ -47,7 +48,7 @@ pub fn execute(
     scheduler: &str,
     address: SocketAddr,
     advertised: Option<String>,
-    memory: usize,
+    memory: Memory,
 ) -> Result<()> {
     let (cluster, work_dir) = (Cluster::new(scheduler)?, tempfile::tempdir()?);
     let config = ExecutorProcessConfig {
@@ -66,5 +67,5 @@ pub fn execute(
         ..ExecutorProcessConfig::default()
     };
     block_on(start_executor_process(Arc::new(config)))
-        .or_else(|error| if go_on().is_ok() { Err(cluster.blame(&error)) } else { Ok(()) })
+        .or_else(|error| if stop_if_asked().is_ok() { Err(cluster.blame(&error)) } else { Ok(()) })
 }

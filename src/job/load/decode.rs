@@ -41,14 +41,13 @@ impl<'a> Decoder<'a> {
     pub fn new(unit: &'a Unit, context: &'a Context<'a>) -> Result<Self> {
         let mut rules = Rules::new(context.spec, &unit.stored)?;
         (rules.only, rules.explain) = (unit.only.as_ref(), context.explain);
-        // Holding all of a small unit until its end would leave the disk idle until then.
         let (options, bytes) = (
             context.lake.options,
             unit.sources.iter().map(|source| source.size() as usize).sum::<usize>(),
         );
-        let share = (bytes / 3).max(64 << 20).min(options.spare() / 4);
+        let share = options.memory.for_encoded_rows(bytes);
         let writer =
-            Writer::new(&context.lake.storage, options.encoding, options.file_size(), share);
+            Writer::new(&context.lake.storage, options.encoding, options.memory.file_size(), share);
         let raw_schema = context
             .spec
             .settings
@@ -63,7 +62,8 @@ impl<'a> Decoder<'a> {
     /// Whether the step's bookkeeping has taken its share of memory.
     pub fn has_enough(&self) -> bool {
         let memory = self.context.lake.options.memory;
-        lock(&self.files).len() >= memory >> 14 || lock(&self.piles).bytes >= memory / 32
+        lock(&self.files).len() >= memory.files_in_a_step()
+            || lock(&self.piles).bytes >= memory.for_quarantine()
     }
 
     pub fn decode(&self, chunk: &Chunk) -> Result<()> {

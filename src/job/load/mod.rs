@@ -44,16 +44,8 @@ pub struct Local;
 
 impl Loader for Local {
     fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Outcome>> {
-        load(unit, context, context.lake.options.threads()).map(|outcome| vec![outcome])
+        load(unit, context, context.lake.options.memory.threads()).map(|outcome| vec![outcome])
     }
-}
-
-/// The size of a member, and their count in an archive, that both the spec and `memory` allow.
-pub fn member_limits(spec: &Spec, memory: usize) -> (usize, usize) {
-    // Offsets in a chunk have 32 bits, and text may triple when it is decoded.
-    const LARGEST: usize = 1 << 30;
-    let limits = &spec.settings.limits;
-    ((limits.member_size.0 as usize).min(memory / 8).min(LARGEST), limits.members.min(memory >> 12))
 }
 
 pub fn load(unit: &Unit, context: &Context, threads: usize) -> Result<Outcome> {
@@ -69,7 +61,7 @@ pub fn load(unit: &Unit, context: &Context, threads: usize) -> Result<Outcome> {
         verdicts: Mutex::default(),
         failure: Mutex::default(),
     };
-    let first = Chunk::new((memory / threads / 48).clamp(4 << 20, 24 << 20));
+    let first = Chunk::new(memory.chunk_size(threads));
     runtime::pool(threads)?.scope(|scope| {
         for mut chunk in std::iter::repeat_with(|| first.sibling()).take(threads) {
             let workers = &workers;
@@ -124,7 +116,7 @@ impl<'a> Workers<'a> {
 
     /// Empties `chunk` if it is full.
     fn pass_on<'s>(&'s self, chunk: &mut Chunk, scope: &rayon::Scope<'s>) -> Result<()> {
-        runtime::go_on()?;
+        runtime::stop_if_asked()?;
         if !chunk.is_full() && !chunk.is_oversize() {
             return Ok(());
         }
@@ -177,8 +169,7 @@ impl<'a> Workers<'a> {
                 }
             }
         };
-        let (member_size, member_count) = member_limits(spec, lake.options.memory);
-        let unpacker = Unpacker { source: &spec.settings.source, member_size, member_count };
+        let unpacker = Unpacker::new(spec, lake.options.memory);
         let archive = Archive {
             number,
             name: &delivery.name,
@@ -247,7 +238,7 @@ impl<'a> Workers<'a> {
             Ok(())
         })?;
         self.context.progress.inc(file.size);
-        Ok(Verdict::Sound { digest: String::new(), ignored: 0 })
+        Ok(Verdict::Sound { digest: String::new(), ignored: Default::default() })
     }
 }
 

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::lake::ledger::{Entry, FileRow};
-use crate::lake::{DataFile, Delivery, IdSet, Written};
+use crate::lake::{DataFile, Delivery, RangeSet, Written};
 use crate::spec::Schema;
+use crate::unpack::Ignored;
 use crate::verdict::{Reason, Tally};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,7 +62,7 @@ pub struct Outcome {
     /// By table. They hold rows of every file that was read, even from a damaged archive.
     pub tables: BTreeMap<String, Written>,
     /// For each item and hour, the files that have rows in it.
-    pub hours: BTreeMap<String, BTreeMap<i64, IdSet>>,
+    pub hours: BTreeMap<String, BTreeMap<i64, RangeSet>>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -76,7 +77,7 @@ pub struct Read {
 pub enum Verdict {
     Sound {
         digest: String,
-        ignored: u64,
+        ignored: Ignored,
     },
     Damaged {
         reason: Reason,

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::job::census::windows;
 use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
-use crate::lake::{Draft, Edit, Filter, IdSet, Row, State, item_table};
+use crate::lake::{Draft, Edit, Filter, RangeSet, Row, State, item_table};
 
 /// The lake's note of the time before which `files` has no row left to mark as expired.
 const MARKED: &str = "expired_files_before";
@@ -37,7 +37,7 @@ impl Job<'_> {
             view.before().note::<Option<i64>>(MARKED)?.unwrap_or(i64::MIN),
             self.spec.zone().first(day.into()),
         );
-        let times: IdSet = [start..=end - 1].into_iter().collect();
+        let times: RangeSet = [start..=end - 1].into_iter().collect();
         let is_due = |row: &FileRow| {
             matches!(row.status, Status::Loaded | Status::Rejected)
                 && row.last_ts.unwrap_or(row.modified) < end
@@ -103,7 +103,7 @@ impl Job<'_> {
     }
 }
 
-fn mark_expired(draft: &mut Draft, ids: &IdSet) -> Result<()> {
+fn mark_expired(draft: &mut Draft, ids: &RangeSet) -> Result<()> {
     let mut rows = draft
         .rows(&Filter::Numbers(FileRow::KEY, ids), |row: &FileRow| ids.contains(row.file_id))?;
     rows.iter_mut().for_each(|row| row.status = Status::Expired);

@@ -90,7 +90,7 @@ impl Job<'_> {
             .iter()
             .filter(|name| schema.column(name).is_some())
             .map(|name| ident(*name).sort(true, true));
-        let session = query::session(self.lake.options.spare() / 2, 1)?;
+        let session = query::session(self.lake.options.memory.for_writing_query(2), 1)?;
         let rows = session
             .read_table(block_on(table.provider(&session, Some(files)))?)?
             .sort(order.collect())?;

@@ -38,7 +38,7 @@ impl Job<'_> {
         self.expire(dry_run, &mut upkeep)?;
         let settle =
             self.spec.settings.lake.settle.map_or(Duration::from_secs(2 * 86_400), |span| span.0);
-        let file_size = (self.lake.options.memory / 8).min(256 << 20);
+        let file_size = self.lake.options.memory.merged_file_size();
         let policy = merge::Policy {
             before: self.day_ago(settle),
             small: file_size as u64 / 2,
@@ -59,7 +59,7 @@ impl Job<'_> {
             before: NaiveDate::MAX,
             small: 1 << 20,
             least: 16,
-            file_size: self.lake.options.file_size(),
+            file_size: self.lake.options.memory.file_size(),
         };
         self.merge(&policy, false, &mut Upkeep::default())
     }

@@ -8,21 +8,21 @@ use crate::error::Result;
 use crate::job::load::{Unit, Verdict};
 use crate::job::{Job, Summary};
 use crate::lake::ledger::{Entry, FileRow, Status};
-use crate::lake::{Draft, Filter, IdSet, Row};
+use crate::lake::{Draft, Filter, RangeSet, Row};
 use crate::verdict::{Level, Tally};
 
 #[derive(Default)]
 pub struct Files {
     /// Fresh files whose rows load.
-    pub loaded: IdSet,
+    pub loaded: RangeSet,
     /// Fresh files whose quarantine entries count: those that load, and those that are rejected.
-    pub accounted: IdSet,
+    pub accounted: RangeSet,
     /// Stored files whose rows give way to another copy's.
-    pub superseded: IdSet,
+    pub superseded: RangeSet,
     /// Stored files whose rows give way to their own, read again.
-    pub reloaded: IdSet,
+    pub reloaded: RangeSet,
     /// Stored files whose quarantine entries leave, and the archives that they came in.
-    pub cleared: IdSet,
+    pub cleared: RangeSet,
     pub cleared_archives: BTreeSet<String>,
 }
 
@@ -65,7 +65,7 @@ impl Files {
                 .iter()
                 .filter(|row| row.status == Status::Rejected && again.contains(&row.archive_id)),
         );
-        let gone_ids: IdSet = gone.iter().map(|row| row.file_id).collect();
+        let gone_ids: RangeSet = gone.iter().map(|row| row.file_id).collect();
         fresh
             .iter_mut()
             .for_each(|(row, _)| row.step = earlier(row).map_or(draft.state.step, |old| old.step));
@@ -195,9 +195,10 @@ fn stored_files(
         .iter()
         .flat_map(|(source, _)| source.wanted.iter().flatten())
         .map(|(_, row)| row.file_id);
-    let ids: IdSet = waiting.into_iter().flat_map(|entry| entry.file_ids).chain(wanted).collect();
+    let ids: RangeSet =
+        waiting.into_iter().flat_map(|entry| entry.file_ids).chain(wanted).collect();
 
-    let times: IdSet = fresh.iter().filter_map(|(row, _)| row.ts).collect();
+    let times: RangeSet = fresh.iter().filter_map(|(row, _)| row.ts).collect();
     let keys: HashSet<_> = fresh.iter().map(|(row, _)| key(row)).collect();
     let copies = if job.spec.settings.source.copies_share_time() {
         Filter::Numbers("ts", &times)

@@ -14,7 +14,7 @@ use super::load::{Outcome, Read, Source, Unit, Verdict};
 use super::{Job, Summary, pending};
 use crate::error::{Error, Result};
 use crate::lake::ledger::{ArchiveRow, ChangeRow, RawRow, Status};
-use crate::lake::{Draft, Edit, IdSet, Row, Written, item_table};
+use crate::lake::{Draft, Edit, RangeSet, Row, Written, item_table};
 use crate::spec::HOUR;
 use crate::verdict::Reason;
 
@@ -47,7 +47,7 @@ pub fn settle(
 
     let files = Files::settle(job, draft, unit, &judged, &mut settled.summary)?;
     let read_ids = reads.values().flat_map(|read| &read.files).map(|(file, _)| file.file_id);
-    let unloaded: IdSet = read_ids.filter(|&id| !files.loaded.contains(id)).collect();
+    let unloaded: RangeSet = read_ids.filter(|&id| !files.loaded.contains(id)).collect();
     let retracted = retract(job, draft, unit, &files)?;
     append(draft, &outcomes, &unloaded, &mut settled.summary)?;
     record_changes(job, draft, &outcomes, &unloaded, retracted)?;
@@ -101,7 +101,7 @@ fn retract(
     draft: &mut Draft,
     unit: &Unit,
     files: &Files,
-) -> Result<BTreeMap<String, IdSet>> {
+) -> Result<BTreeMap<String, RangeSet>> {
     let all = files.superseded.union(&files.reloaded);
     let items = draft
         .state
@@ -122,7 +122,7 @@ fn retract(
 fn append(
     draft: &mut Draft,
     outcomes: &[&Outcome],
-    unloaded: &IdSet,
+    unloaded: &RangeSet,
     summary: &mut Summary,
 ) -> Result<()> {
     let written = outcomes.iter().flat_map(|outcome| outcome.tables.clone()).collect();
@@ -155,13 +155,13 @@ fn record_changes(
     job: &Job,
     draft: &mut Draft,
     outcomes: &[&Outcome],
-    unloaded: &IdSet,
-    retracted: BTreeMap<String, IdSet>,
+    unloaded: &RangeSet,
+    retracted: BTreeMap<String, RangeSet>,
 ) -> Result<()> {
     let zone = job.spec.zone();
     let mut touched = BTreeSet::new();
     for (item, hours) in outcomes.iter().flat_map(|outcome| &outcome.hours) {
-        let stays = |hour: i64, ids: &IdSet| {
+        let stays = |hour: i64, ids: &RangeSet| {
             !ids.ranges().all(|ids| unloaded.covers(ids))
                 && !draft.state.has_expired(&item_table(item), zone.date(hour))
         };
@@ -179,7 +179,7 @@ fn record_changes(
 /// The items and hours of rows that were edited.
 pub fn hours_of<'a>(
     job: &Job,
-    edited: &'a BTreeMap<String, IdSet>,
+    edited: &'a BTreeMap<String, RangeSet>,
 ) -> impl Iterator<Item = (String, i64)> + use<'a> {
     let zone = job.spec.zone();
     edited
@@ -233,12 +233,12 @@ fn record_archives(
             rows.push(ArchiveRow {
                 files,
                 files_rejected,
-                members_ignored: *ignored,
+                members_ignored: ignored.count(),
                 digest: Some(digest.clone()),
                 ..row
             });
             summary.archives.loaded += 1;
-            summary.files.ignored += ignored;
+            summary.files.ignored += ignored.count();
         } else if let Verdict::Damaged { reason, .. } = read.verdict {
             rows.push(ArchiveRow { status: Status::Rejected, reason: Some(reason), ..row });
             summary.archives.rejected += 1;

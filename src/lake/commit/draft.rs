@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use super::{Change, Rewrite, Step, entry};
 use crate::error::{Error, Result};
 use crate::lake::storage::REQUESTS;
-use crate::lake::{DataFile, Edit, IdSet, Lake, State, Table, TableState};
-use crate::runtime::{lock, side_by_side};
+use crate::lake::{DataFile, Edit, Lake, RangeSet, State, Table, TableState};
+use crate::runtime::{lock, map_in_parallel};
 use crate::spec::Schema;
 
 pub struct Draft<'a> {
@@ -94,13 +94,15 @@ impl<'a> Draft<'a> {
 
     /// Edits the rows that tables had before the step, once for each table. Returns the times of
     /// the rows that it touched in each.
-    pub fn edit(&mut self, edits: Vec<(String, Edit)>) -> Result<BTreeMap<String, IdSet>> {
+    pub fn edit(&mut self, edits: Vec<(String, Edit)>) -> Result<BTreeMap<String, RangeSet>> {
         let is_void = |edit: &Edit| matches!(edit, Edit::Retract { ids, .. } if ids.is_empty());
         let edits = edits
             .into_iter()
             .filter(|(table, edit)| self.before.tables.contains_key(table) && !is_void(edit));
-        let rewrites =
-            side_by_side(self.lake.options.rewriters(), edits.collect(), |(name, edit)| {
+        let rewrites = map_in_parallel(
+            self.lake.options.memory.rewriters(),
+            edits.collect(),
+            |(name, edit)| {
                 // A snapshot of each of a hundred tables is too much to keep.
                 let known = lock(&self.opened).get(&name).cloned();
                 let table = known
@@ -109,7 +111,8 @@ impl<'a> Draft<'a> {
                 let (rewrite, times) =
                     Rewrite::of(self.lake, &table, &self.state.tables[&name].schema, edit)?;
                 Ok((name, table.version()?, rewrite, times))
-            })?;
+            },
+        )?;
         let mut touched = BTreeMap::new();
         for (name, version, rewrite, times) in
             rewrites.into_iter().filter(|(_, _, rewrite, _)| !rewrite.removes.is_empty())
@@ -151,7 +154,7 @@ impl<'a> Draft<'a> {
     /// written. Opens only those that have moved.
     pub fn refresh(&mut self, tables: Vec<String>) -> Result<()> {
         let exists = |table: &str, version| self.lake.storage.exists(&entry::path(table, version));
-        let moved = side_by_side(REQUESTS, tables, |name| {
+        let moved = map_in_parallel(REQUESTS, tables, |name| {
             let is_as_recorded = match self.before.tables.get(&name) {
                 Some(table) => !exists(&name, table.version + 1)? && exists(&name, table.version)?,
                 None => {
@@ -164,8 +167,8 @@ impl<'a> Draft<'a> {
             };
             Ok((!is_as_recorded).then_some(name))
         })?;
-        let versions = side_by_side(
-            self.lake.options.threads(),
+        let versions = map_in_parallel(
+            self.lake.options.memory.threads(),
             moved.into_iter().flatten().collect(),
             |name| {
                 let table = Table::open(&self.lake.storage, &name)?;
@@ -224,9 +227,9 @@ impl Rewrite {
         table: &Table,
         schema: &Schema,
         edit: Edit,
-    ) -> Result<(Self, IdSet)> {
+    ) -> Result<(Self, RangeSet)> {
         let (mut removes, mut adds, mut times, shared) =
-            (Vec::new(), Vec::new(), IdSet::default(), Arc::new(schema.clone()));
+            (Vec::new(), Vec::new(), RangeSet::default(), Arc::new(schema.clone()));
         for file in table.files(schema, &edit.filter())? {
             if let Some(rewritten) = lake.rewrite(&table.name, &shared, &file, &edit)? {
                 removes.push(file);

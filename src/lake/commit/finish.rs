@@ -6,7 +6,7 @@ use super::{Change, HEAD, Rewrite, Step, entry};
 use crate::error::{Error, Result};
 use crate::lake::storage::REQUESTS;
 use crate::lake::{Edit, Filter, Lake, State, Table, TableState};
-use crate::runtime::{block_on, side_by_side};
+use crate::runtime::{block_on, map_in_parallel};
 
 /// A reader replays at most this many log entries after a checkpoint.
 const CHECKPOINT_EVERY: u64 = 24;
@@ -25,8 +25,8 @@ impl Lake {
         for changes in [rest, ledger] {
             let is_heavy = !is_fresh
                 || changes.iter().any(|(_, change)| change.redefines && change.base.is_some());
-            versions.extend(side_by_side(
-                if is_heavy { self.options.rewriters() } else { REQUESTS },
+            versions.extend(map_in_parallel(
+                if is_heavy { self.options.memory.rewriters() } else { REQUESTS },
                 changes,
                 |(name, change)| {
                     let version = self.commit(&name, &state.tables[&name], change, is_fresh)?;
@@ -46,7 +46,7 @@ impl Lake {
                 && (version + u64::from(crc32fast::hash(name.as_bytes())))
                     .is_multiple_of(CHECKPOINT_EVERY)
         });
-        side_by_side(self.options.threads(), versions, |(name, _)| {
+        map_in_parallel(self.options.memory.threads(), versions, |(name, _)| {
             self.checkpoint(&name).unwrap_or_else(|error| {
                 tracing::warn!("{name} stays without a new checkpoint: {error}")
             });

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::state::FORMAT_VERSION;
 use super::{DataFile, Edit, Lake, Scratch, State};
 use crate::error::{Error, Result};
-use crate::runtime::{go_on, lock, side_by_side};
+use crate::runtime::{lock, map_in_parallel, stop_if_asked};
 
 /// Holds the last finished step. It is only a hint, and may be behind.
 const HEAD: &str = "_steps/head";
@@ -148,7 +148,7 @@ impl Lake {
     pub fn transact<T>(&self, mut prepare: impl FnMut(&mut Draft) -> Result<T>) -> Result<T> {
         const ATTEMPTS: u64 = 50;
         for attempt in 0..ATTEMPTS {
-            go_on()?;
+            stop_if_asked()?;
             let mut draft = Draft::new(self, self.head()?);
             let next = step_path(draft.state.step);
             let drafted = prepare(&mut draft).and_then(|value| Ok((value, draft.into_step()?)));
@@ -192,7 +192,7 @@ impl Lake {
         }
         // One that stays is only litter, which `maintain` sweeps.
         let delete = |path: String| Ok(self.storage.delete(&path).ok());
-        side_by_side(super::storage::REQUESTS, scratch.files.into_iter().collect(), delete)
+        map_in_parallel(super::storage::REQUESTS, scratch.files.into_iter().collect(), delete)
             .map(drop)
     }
 }

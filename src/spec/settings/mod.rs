@@ -75,6 +75,9 @@ pub struct Storage {
     /// Younger days are not to be merged into large files. By default "2d".
     #[schemars(with = "Option<String>")]
     pub settle: Option<Span>,
+    /// How long a run goes on with older roll-ups and alerts, after the newest. By default "5m".
+    #[schemars(with = "Option<String>")]
+    pub catch_up: Option<Span>,
     pub encoding: Encoding,
 }
 

@@ -15,9 +15,9 @@ pub use every::Every;
 pub use measure::Measure;
 pub use scope::Scope;
 
-use super::{Source, follow, times};
+use super::{LakeReader, follow, times};
 use crate::error::{Error, Result};
-use crate::lake::{IdSet, item_table};
+use crate::lake::{RangeSet, item_table};
 use crate::spec::{Better, Formula, Gives, Kind, Kpi, Spec, suggest};
 
 pub struct Request {
@@ -34,7 +34,7 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn plan(&self, spec: &Spec, source: &Source) -> Result<DataFrame> {
+    pub fn plan(&self, spec: &Spec, source: &LakeReader) -> Result<DataFrame> {
         self.plan_within(
             spec,
             source,
@@ -43,7 +43,12 @@ impl Request {
     }
 
     /// With `scope` in the place of `by` and `condition`.
-    pub fn plan_within(&self, spec: &Spec, source: &Source, scope: &Scope) -> Result<DataFrame> {
+    pub fn plan_within(
+        &self,
+        spec: &Spec,
+        source: &LakeReader,
+        scope: &Scope,
+    ) -> Result<DataFrame> {
         source.state.check_owner(spec)?;
         let (zone, kpis) = (spec.zone(), self.kpis(spec, source)?);
         let volumes = kpis
@@ -59,7 +64,7 @@ impl Request {
             .cloned()
             .chain(traffic.iter().map(|traffic| ("_traffic".into(), traffic)))
             .collect();
-        let asked = IdSet::from(self.range.clone());
+        let asked = RangeSet::from(self.range.clone());
         let times =
             if self.every == Every::Quarter { asked } else { times::whole_hours(&asked, zone) };
         let measure = Measure {
@@ -112,7 +117,7 @@ impl Request {
         source.sql(&query, [("rows", rows), ("coverage", coverage)])
     }
 
-    fn kpis<'a>(&self, spec: &'a Spec, source: &Source) -> Result<Vec<&'a Kpi>> {
+    fn kpis<'a>(&self, spec: &'a Spec, source: &LakeReader) -> Result<Vec<&'a Kpi>> {
         let all = &spec.analysis.kpis;
         let find = |name: &String| {
             let unknown = || {
@@ -164,7 +169,7 @@ fn volume_column(kpi: &Kpi) -> String {
 }
 
 /// Where files name their own counters, only the lake can tell a misspelt one.
-fn never_seen(spec: &Spec, source: &Source, formula: &Formula) -> Option<String> {
+fn never_seen(spec: &Spec, source: &LakeReader, formula: &Formula) -> Option<String> {
     formula.inputs.iter().filter(|_| spec.is_named()).find_map(|input| {
         let (item, name) = (input.item.as_deref()?, &input.column.name);
         let Some(table) = source.state.tables.get(&item_table(item)) else {

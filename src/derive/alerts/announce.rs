@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::Episode;
-use crate::analyse::Source;
-use crate::analyse::times::DAY;
+use crate::derive::LakeReader;
+use crate::derive::times::DAY;
 use crate::error::{Error, Result};
 use crate::lake::{Row, Storage};
 use crate::runtime::block_on;
@@ -59,7 +59,7 @@ impl Receiver {
     /// Fails only if the lake does. A receiver that is down is told later.
     pub(in crate::analyse) fn announce(
         &mut self,
-        source: &Source,
+        source: &LakeReader,
         lake: &Storage,
         now: i64,
     ) -> Result<()> {
@@ -152,7 +152,7 @@ impl Receiver {
 }
 
 impl Account {
-    fn catch_up(&mut self, source: &Source, step: u64, now: i64) -> Result<()> {
+    fn catch_up(&mut self, source: &LakeReader, step: u64, now: i64) -> Result<()> {
         let is_recent = |episode: &Episode| episode.ended.is_none_or(|ended| ended >= now - DAY);
         let was_firing =
             |id: &String| self.known.get(id).is_some_and(|known| known.ended.is_none());

@@ -8,7 +8,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::prelude::{DataFrame, Expr, ident, lit};
 use itertools::Itertools;
 
-use crate::analyse::{Source, inventory};
+use crate::derive::{LakeReader, inventory};
 use crate::error::{Error, Result};
 use crate::spec::{Column, Formula, Kind, Spec, suggest};
 
@@ -97,7 +97,7 @@ impl Scope {
     pub(super) fn apply(
         &self,
         spec: &Spec,
-        source: &Source,
+        source: &LakeReader,
         mut rows: DataFrame,
     ) -> Result<DataFrame> {
         for (table, listed) in inventory::tables(spec) {

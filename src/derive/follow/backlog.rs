@@ -6,11 +6,11 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Follower;
-use crate::analyse::{Source, reporting, times};
+use crate::derive::{LakeReader, reporting, times};
 use crate::error::Result;
 use crate::lake::ledger::ChangeRow;
-use crate::lake::{Filter, IdSet, State};
-use crate::runtime::{cores, side_by_side};
+use crate::lake::{Filter, RangeSet, State};
+use crate::runtime::{cores, map_in_parallel};
 use crate::spec::Spec;
 
 const NOTE: &str = "backlog";
@@ -31,7 +31,7 @@ pub struct Backlog {
 #[serde(default)]
 struct Task {
     definition: String,
-    pending: IdSet,
+    pending: RangeSet,
 }
 
 impl Backlog {
@@ -43,16 +43,16 @@ impl Backlog {
         state.set_note(NOTE, self)
     }
 
-    pub fn pending(&self, follower: &Follower) -> &IdSet {
-        static NOTHING: std::sync::LazyLock<IdSet> = std::sync::LazyLock::new(IdSet::default);
+    pub fn pending(&self, follower: &Follower) -> &RangeSet {
+        static NOTHING: std::sync::LazyLock<RangeSet> = std::sync::LazyLock::new(RangeSet::default);
         self.tasks.get(&follower.name()).map_or(&NOTHING, |task| &task.pending)
     }
 
-    pub fn pending_mut(&mut self, follower: &Follower) -> &mut IdSet {
+    pub fn pending_mut(&mut self, follower: &Follower) -> &mut RangeSet {
         &mut self.tasks.entry(follower.name()).or_default().pending
     }
 
-    pub fn add(&mut self, follower: &Follower, times: &IdSet) {
+    pub fn add(&mut self, follower: &Follower, times: &RangeSet) {
         *self.pending_mut(follower) = self.pending(follower).union(times);
     }
 
@@ -66,11 +66,11 @@ impl Backlog {
     pub fn take_changes(
         &mut self,
         spec: &Spec,
-        source: &Source,
+        source: &LakeReader,
         followers: &[Follower],
     ) -> Result<()> {
         let changes = self.changes(source)?;
-        let found = side_by_side(cores(), followers.iter().collect(), |follower| {
+        let found = map_in_parallel(cores(), followers.iter().collect(), |follower| {
             let (definition, mut hours) =
                 (follower.definition(spec, &source.state), changed_hours(&changes, follower));
             if self.tasks.get(&follower.name()).is_none_or(|task| task.definition != definition) {
@@ -87,8 +87,9 @@ impl Backlog {
     }
 
     /// The hours of each item that have changed since the cursor.
-    fn changes(&self, source: &Source) -> Result<Vec<(String, IdSet)>> {
-        let steps = IdSet::from(self.cursor as i64 + 1..=source.state.note(ChangeRow::LAST_STEP)?);
+    fn changes(&self, source: &LakeReader) -> Result<Vec<(String, RangeSet)>> {
+        let steps =
+            RangeSet::from(self.cursor as i64 + 1..=source.state.note(ChangeRow::LAST_STEP)?);
         if steps.is_empty() {
             return Ok(Vec::new());
         }
@@ -103,7 +104,7 @@ impl Backlog {
     }
 }
 
-fn changed_hours(changes: &[(String, IdSet)], follower: &Follower) -> IdSet {
+fn changed_hours(changes: &[(String, RangeSet)], follower: &Follower) -> RangeSet {
     changes
         .iter()
         .filter(|(item, _)| follower.follows(item))
@@ -112,7 +113,7 @@ fn changed_hours(changes: &[(String, IdSet)], follower: &Follower) -> IdSet {
 }
 
 /// By roll-up table, the times at which a reader must use the item's own rows instead.
-pub fn stale(spec: &Spec, source: &Source) -> Result<BTreeMap<String, IdSet>> {
+pub fn stale(spec: &Spec, source: &LakeReader) -> Result<BTreeMap<String, RangeSet>> {
     let (backlog, followers) = (Backlog::read(&source.state)?, Follower::all(spec, &source.state));
     let changes = backlog.changes(source)?;
     let behind = |follower: &Follower| {

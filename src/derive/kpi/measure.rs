@@ -6,29 +6,29 @@ use datafusion::prelude::{DataFrame, ident};
 use itertools::Itertools;
 
 use super::{Every, Scope};
-use crate::analyse::rollup::{Grain, Rollup};
-use crate::analyse::{Source, times};
+use crate::derive::rollup::{Grain, Rollup};
+use crate::derive::{LakeReader, times};
 use crate::error::{Error, Result};
-use crate::lake::IdSet;
-use crate::runtime::{cores, side_by_side};
+use crate::lake::RangeSet;
+use crate::runtime::{cores, map_in_parallel};
 use crate::spec::{Formula, Input, Kind, Spec};
 
 #[derive(Clone, Copy)]
 pub struct Measure<'a> {
     pub spec: &'a Spec,
-    pub source: &'a Source,
-    pub times: &'a IdSet,
+    pub source: &'a LakeReader,
+    pub times: &'a RangeSet,
     pub every: Every,
     pub scope: &'a Scope,
     /// By roll-up table, the times at which it is behind. One that is absent is behind at all times.
-    pub stale: &'a BTreeMap<String, IdSet>,
+    pub stale: &'a BTreeMap<String, RangeSet>,
 }
 
 /// The times to be read from each table.
 struct Pieces {
-    days: IdSet,
-    hours: IdSet,
-    samples: IdSet,
+    days: RangeSet,
+    hours: RangeSet,
+    samples: RangeSet,
 }
 
 impl Measure<'_> {
@@ -60,7 +60,7 @@ impl Measure<'_> {
                 .filter(|piece| !piece.0.is_empty())
                 .map(|piece| rollup.table(piece.1))
         });
-        side_by_side(cores(), tables.collect(), |table| self.source.files(&table))?;
+        map_in_parallel(cores(), tables.collect(), |table| self.source.files(&table))?;
 
         let keys: Vec<_> = ["ts"].into_iter().chain(self.scope.keys()).collect();
         let key_list = keys.iter().map(|key| format!(r#""{key}""#)).join(", ");
@@ -111,7 +111,7 @@ impl Measure<'_> {
         } else {
             self.times.intersection(behind(Grain::Hour))
         };
-        let mut days = IdSet::default();
+        let mut days = RangeSet::default();
         if matches!(self.every, Every::Day | Every::All) && !self.scope.uses_attributes() {
             let in_part = times::whole_days(self.times, zone).difference(self.times);
             days = self.times.difference(&times::whole_days(

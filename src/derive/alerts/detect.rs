@@ -7,12 +7,12 @@ use arrow::array::{RecordBatch, StringArray};
 use datafusion::prelude::{DataFrame, col, ident, lit};
 
 use super::window::{Subject, Visit, Window};
-use crate::analyse::kpi::{Every, Measure, Scope};
-use crate::analyse::rollup::{Grain, Rollup};
-use crate::analyse::times::{self, DAY};
-use crate::analyse::{Completeness, Report, Source, collect};
+use crate::derive::kpi::{Every, Measure, Scope};
+use crate::derive::rollup::{Grain, Rollup};
+use crate::derive::times::{self, DAY};
+use crate::derive::{Completeness, LakeReader, Report, collect};
 use crate::error::Result;
-use crate::lake::{IdSet, Row, item_table};
+use crate::lake::{RangeSet, Row, item_table};
 use crate::spec::{Alert, Kind, SECOND, SILENT_STATION, Schema, Sleeping, Spec, key_columns};
 
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ impl Detector<'_> {
     }
 
     /// The table whose rows give it samples.
-    pub fn table(&self, source: &Source) -> String {
+    pub fn table(&self, source: &LakeReader) -> String {
         match self {
             Self::Rule(alert) => item_table(&alert.item),
             Self::Silent { .. } => Report::TABLE.into(),
@@ -63,7 +63,7 @@ impl Detector<'_> {
     /// It may leave out a subject at which the alert never holds, unless that is one of `watched`.
     pub(super) fn visit(
         &self,
-        source: &Source,
+        source: &LakeReader,
         range: &RangeInclusive<i64>,
         watched: Vec<Subject>,
         visit: Visit,
@@ -73,7 +73,7 @@ impl Detector<'_> {
         } else {
             (1, 1)
         };
-        let times = IdSet::from(range.start() - window + 1..=*range.end());
+        let times = RangeSet::from(range.start() - window + 1..=*range.end());
         let rows = match *self {
             Self::Rule(alert) => rule(alert, source, &times, watched)?,
             Self::Silent { overdue } => Some(silent(overdue, source, &times)?),
@@ -88,8 +88,8 @@ impl Detector<'_> {
 /// Nearly every row is sound, so a first pass finds the few subjects for which the window must slide.
 fn rule(
     alert: &Alert,
-    source: &Source,
-    times: &IdSet,
+    source: &LakeReader,
+    times: &RangeSet,
     mut subjects: Vec<Subject>,
 ) -> Result<Option<DataFrame>> {
     let table = item_table(&alert.item);
@@ -135,7 +135,7 @@ fn rule(
 }
 
 /// An hour in which no station was heard says that the feed failed, and not that they all did.
-fn silent(overdue: Option<i64>, source: &Source, times: &IdSet) -> Result<DataFrame> {
+fn silent(overdue: Option<i64>, source: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
     let query = format!(
         "select r.station, cast(null as varchar) as object, r.ts, r.expected and r.seconds = 0 as matches
          from hours h join reports r on h.ts = r.ts
@@ -150,8 +150,8 @@ fn silent(overdue: Option<i64>, source: &Source, times: &IdSet) -> Result<DataFr
 fn sleeping(
     spec: &Spec,
     rule: &Sleeping,
-    source: &Source,
-    times: &IdSet,
+    source: &LakeReader,
+    times: &RangeSet,
 ) -> Result<Option<DataFrame>> {
     /// Less of an hour says too little.
     const LEAST_SECONDS: u32 = 1800;
@@ -173,7 +173,7 @@ fn sleeping(
         .flat_map(|(_, formula)| &formula.inputs)
         .filter_map(|input| input.item.as_deref());
     let stale: BTreeMap<_, _> = items
-        .map(|item| (Rollup::of(spec, &source.state, item).table(Grain::Hour), IdSet::default()))
+        .map(|item| (Rollup::of(spec, &source.state, item).table(Grain::Hour), RangeSet::default()))
         .collect();
     let scope = Scope::new(spec, "object")?;
     let hours = |times| -> Result<DataFrame> {

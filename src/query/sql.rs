@@ -11,6 +11,7 @@ use datafusion::prelude::{SQLOptions, SessionContext};
 use crate::error::{Error, Result};
 use crate::lake::query::{Tables, pull, session};
 use crate::lake::{Lake, Options, Storage};
+use crate::memory::Memory;
 use crate::runtime::{self, block_on};
 use crate::spec::{safe_name, suggest};
 
@@ -21,9 +22,9 @@ pub struct Query {
 
 impl Query {
     /// Each of `lakes` is `URL` or `NAME=URL`.
-    pub fn plan(lakes: &[String], sql: &str, memory: usize) -> Result<Self> {
+    pub fn plan(lakes: &[String], sql: &str, memory: Memory) -> Result<Self> {
         let options = Options::new(None, memory);
-        let session = session(memory, options.threads())?;
+        let session = session(memory.for_query(1), memory.threads())?;
         let catalog = session
             .catalog("datafusion")
             .ok_or_else(|| Error::Failed("DataFusion has no default catalog".into()))?;

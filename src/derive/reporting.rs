@@ -11,10 +11,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::times::{self, DAY};
-use super::{Source, collect};
+use super::{LakeReader, collect};
 use crate::error::Result;
 use crate::lake::ledger::FileRow;
-use crate::lake::{Draft, Filter, IdSet, Row, table};
+use crate::lake::{Draft, Filter, RangeSet, Row, table};
 use crate::spec::{HOUR, Inventory, SECOND};
 
 table! {
@@ -61,11 +61,11 @@ pub struct Progress {
 }
 
 impl Report {
-    pub fn during(source: &Source, times: &IdSet) -> Result<DataFrame> {
+    pub fn during(source: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
         source.during(Self::TABLE, &Self::schema().columns, times)
     }
 
-    pub fn missing(source: &Source, times: &IdSet) -> Result<DataFrame> {
+    pub fn missing(source: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
         Ok(Self::during(source, times)?
             .filter(col("expected").and(col("seconds").eq(lit(0))))?
             .sort_by(vec![col("ts"), col("station")])?)
@@ -73,7 +73,7 @@ impl Report {
 }
 
 /// The files that count as reports: sound, the newest copy, and with rows.
-fn sound_files(source: &Source, starts: &IdSet) -> Result<DataFrame> {
+fn sound_files(source: &LakeReader, starts: &RangeSet) -> Result<DataFrame> {
     let is_sound = col("status")
         .in_list(vec![lit("loaded"), lit("expired")], false)
         .and(col("rows").gt(lit(0)));
@@ -81,8 +81,8 @@ fn sound_files(source: &Source, starts: &IdSet) -> Result<DataFrame> {
 }
 
 /// The start of the newest file.
-pub fn newest_file(source: &Source) -> Result<Option<i64>> {
-    let spans: IdSet =
+pub fn newest_file(source: &LakeReader) -> Result<Option<i64>> {
+    let spans: RangeSet =
         source.files(FileRow::TABLE)?.iter().filter_map(|file| source.span(file)).collect();
     for span in spans.ranges().collect_vec().into_iter().rev() {
         let newest = source.sql(
@@ -98,13 +98,13 @@ pub fn newest_file(source: &Source) -> Result<Option<i64>> {
 
 /// Works off the start of `pending`, up to about `most_rows`. Returns the hours whose rows changed.
 pub fn update(
-    source: &Source,
+    source: &LakeReader,
     draft: &mut Draft,
     listed: Option<&Inventory>,
     progress: &mut Progress,
-    pending: &mut IdSet,
+    pending: &mut RangeSet,
     most_rows: usize,
-) -> Result<IdSet> {
+) -> Result<RangeSet> {
     let newest = newest_file(source)?.map(|newest| source.zone().hour(newest));
     match std::mem::replace(&mut progress.newest, newest) {
         Some(before) if Some(before) < newest => {
@@ -123,7 +123,7 @@ pub fn update(
         let Some(range) = pending.ranges().next() else { break };
         let range = *range.start()..=(*range.end()).min(range.start() + 12 * HOUR - 1);
         let (mut heard, overrun) = heard(source, &range, &mut progress.reach)?;
-        let around = IdSet::from(range.start() - HOUR..=*range.end());
+        let around = RangeSet::from(range.start() - HOUR..=*range.end());
         let stored = source
             .rows(&Filter::Numbers("ts", &around), |report: &Report| around.contains(report.ts))?;
         let mut stored = stored
@@ -147,12 +147,12 @@ pub fn update(
             if reports != *stored.entry(hour).or_default() {
                 changed.insert(hour, reports);
                 *pending = pending.union(
-                    &IdSet::from(times::hour(hour + HOUR)).difference(&range.clone().into()),
+                    &RangeSet::from(times::hour(hour + HOUR)).difference(&range.clone().into()),
                 );
             }
         }
     }
-    let hours: IdSet = changed.keys().map(|&hour| times::hour(hour)).collect();
+    let hours: RangeSet = changed.keys().map(|&hour| times::hour(hour)).collect();
     draft.replace(
         hours.clone(),
         &changed.values().filter_map(|reports| Completeness::of(reports)).collect_vec(),
@@ -166,10 +166,10 @@ type Heard = BTreeMap<String, Vec<RangeInclusive<i64>>>;
 
 /// By hour. Also returns how far the files that start in `range` run on after it.
 fn heard(
-    source: &Source,
+    source: &LakeReader,
     range: &RangeInclusive<i64>,
     reach: &mut i64,
-) -> Result<(BTreeMap<i64, Heard>, IdSet)> {
+) -> Result<(BTreeMap<i64, Heard>, RangeSet)> {
     let (zone, (first, last)) = (source.zone(), range.clone().into_inner());
     let files = sound_files(source, &(first - *reach..=last).into())?
         .select_columns(&["ts", "stations", "starts", "ends"])?;
@@ -212,7 +212,7 @@ fn reports(hour: i64, before: &[Report], heard: &Heard, listed: Option<&Inventor
     let formerly =
         before.iter().filter(|report| report.expected).map(|report| report.station.as_str());
     let seconds = |spans: &Vec<_>| {
-        IdSet::from_iter(spans.iter().cloned())
+        RangeSet::from_iter(spans.iter().cloned())
             .ranges()
             .map(|span| span.end() + 1 - span.start())
             .sum::<i64>()
@@ -250,9 +250,9 @@ impl Completeness {
     }
 
     /// The last hour that the network has reached: one station with a fast clock does not make the others late.
-    pub fn watermark(source: &Source, newest: i64) -> Result<Option<i64>> {
+    pub fn watermark(source: &LakeReader, newest: i64) -> Result<Option<i64>> {
         for back in [2 * HOUR, WEEK + HOUR] {
-            let times = IdSet::from(newest - back..=i64::MAX);
+            let times = RangeSet::from(newest - back..=i64::MAX);
             let is_reached = |hour: &Self| {
                 times.contains(hour.ts) && 3 * (hour.received + hour.unexpected) > hour.recent
             };

@@ -8,10 +8,10 @@ use std::ops::RangeInclusive;
 
 use super::Detector;
 use super::window::Subject;
-use crate::analyse::{Source, times};
+use crate::derive::{LakeReader, times};
 use crate::error::Result;
 
-use crate::lake::{Draft, Filter, IdSet, table};
+use crate::lake::{Draft, Filter, RangeSet, table};
 use crate::spec::HOUR;
 
 table! {
@@ -57,7 +57,11 @@ impl Episode {
     }
 
     /// Those that are open, or ended at `time` or later.
-    pub fn since(source: &Source, time: i64, wanted: impl Fn(&Self) -> bool) -> Result<Vec<Self>> {
+    pub fn since(
+        source: &LakeReader,
+        time: i64,
+        wanted: impl Fn(&Self) -> bool,
+    ) -> Result<Vec<Self>> {
         let filters = [Filter::Null("ended"), Filter::Numbers("ended", &(time..=i64::MAX).into())];
         source.rows(&Filter::Any(&filters), |episode: &Self| {
             episode.ended.is_none_or(|ended| ended >= time) && wanted(episode)
@@ -67,7 +71,7 @@ impl Episode {
 
 impl Revision {
     /// Brings the alert's episodes in line with its samples at the `changed` times.
-    pub fn of(detector: &Detector, source: &Source, changed: &IdSet) -> Result<Self> {
+    pub fn of(detector: &Detector, source: &LakeReader, changed: &RangeSet) -> Result<Self> {
         let Some(bounds) = times::bounds(changed) else { return Ok(Self::default()) };
         let stored =
             Episode::since(source, *bounds.start(), |episode| episode.alert == detector.name())?;
@@ -102,8 +106,8 @@ impl Revision {
         self.added.extend(other.added);
     }
 
-    pub fn apply(self, source: &Source, draft: &mut Draft) -> Result<()> {
-        let starts: IdSet = self.removed.iter().map(|episode| episode.started).collect();
+    pub fn apply(self, source: &LakeReader, draft: &mut Draft) -> Result<()> {
+        let starts: RangeSet = self.removed.iter().map(|episode| episode.started).collect();
         let removed: HashSet<_> = self.removed.iter().map(|episode| &episode.alert_id).collect();
         let is_bystander = |episode: &Episode| {
             starts.contains(episode.started) && !removed.contains(&episode.alert_id)
@@ -115,7 +119,7 @@ impl Revision {
 
 struct Walker<'a> {
     detector: &'a Detector<'a>,
-    source: &'a Source,
+    source: &'a LakeReader,
     runs: BTreeMap<Subject, Vec<Run>>,
 }
 
@@ -181,7 +185,7 @@ impl Walker<'_> {
     ) -> Result<BTreeMap<Subject, i64>> {
         let (mut next, mut reach) = (BTreeMap::new(), HOUR);
         let extent = if subjects.is_empty() {
-            IdSet::default()
+            RangeSet::default()
         } else {
             self.source.extent(&self.detector.table(self.source))?
         };

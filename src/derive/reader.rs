@@ -20,11 +20,11 @@ use serde::de::DeserializeOwned;
 use super::times;
 use crate::error::Result;
 use crate::lake::query::{batches, session};
-use crate::lake::{DataFile, Filter, IdSet, Lake, Row, State, Storage, Table, from_batch, scan};
+use crate::lake::{DataFile, Filter, Lake, RangeSet, Row, State, Storage, Table, from_batch, scan};
 use crate::runtime::{block_on, lock};
 use crate::spec::{Column, Kind, Zone};
 
-pub struct Source {
+pub struct LakeReader {
     pub state: Arc<State>,
     pub session: SessionContext,
     storage: Storage,
@@ -40,14 +40,14 @@ type Listing = (u64, Arc<[DataFile]>);
 /// Where a session finds the lake's files.
 const STORE: &str = "lake://root";
 
-impl Source {
+impl LakeReader {
     /// With every core and all the memory.
     pub fn of(lake: &Lake) -> Result<Self> {
         Self::new(
             lake,
             Arc::new(lake.existing()?),
             Arc::default(),
-            session(lake.options.memory, lake.options.threads())?,
+            session(lake.options.memory.for_query(1), lake.options.memory.threads())?,
         )
     }
 
@@ -91,7 +91,7 @@ impl Source {
     }
 
     /// The hours that `table` may have rows in.
-    pub fn extent(&self, table: &str) -> Result<IdSet> {
+    pub fn extent(&self, table: &str) -> Result<RangeSet> {
         Ok(times::whole_hours(
             &self.files(table)?.iter().filter_map(|file| self.span(file)).collect(),
             self.zone(),
@@ -125,7 +125,7 @@ impl Source {
     }
 
     /// `columns` of the rows whose `ts` is one of `times`.
-    pub fn during(&self, table: &str, columns: &[Column], times: &IdSet) -> Result<DataFrame> {
+    pub fn during(&self, table: &str, columns: &[Column], times: &RangeSet) -> Result<DataFrame> {
         let Some((first, last)) = times::bounds(times).map(RangeInclusive::into_inner) else {
             return Ok(self.table(table, columns, &Filter::Any(&[]))?.limit(0, Some(0))?);
         };

@@ -3,12 +3,12 @@
 use datafusion::prelude::col;
 use serde::{Deserialize, Serialize};
 
-use super::reporting::{self, Completeness, Report};
-use super::times::{self, DAY};
-use super::{Episode, Source, collect};
+use crate::derive::reporting::{self, Completeness, Report};
+use crate::derive::times::{self, DAY};
+use crate::derive::{Episode, LakeReader, collect};
 use crate::error::Result;
 use crate::lake::ledger::{Entry, RunRow};
-use crate::lake::{FORMAT_VERSION, Filter, IdSet, Row};
+use crate::lake::{FORMAT_VERSION, Filter, RangeSet, Row};
 use crate::verdict::{Level, Reason};
 
 #[derive(Serialize)]
@@ -39,10 +39,11 @@ pub struct Heap {
 }
 
 impl Status {
-    pub fn read(source: &Source) -> Result<Self> {
+    pub fn read(source: &LakeReader) -> Result<Self> {
         const NAMED_STATIONS: usize = 20;
         let (state, newest_data) = (&source.state, reporting::newest_file(source)?);
-        let recent: IdSet = newest_data.iter().map(|newest| newest - DAY + 1..=i64::MAX).collect();
+        let recent: RangeSet =
+            newest_data.iter().map(|newest| newest - DAY + 1..=i64::MAX).collect();
         let mut completeness = source
             .rows(&Filter::Numbers("ts", &recent), |hour: &Completeness| {
                 recent.contains(hour.ts)

@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
-use crate::analyse::alerts::Detector;
-use crate::analyse::rollup::{Grain, Rollup};
-use crate::analyse::{Report, Source, times};
+use crate::derive::alerts::Detector;
+use crate::derive::rollup::{Grain, Rollup};
+use crate::derive::{LakeReader, Report, times};
 use crate::error::Result;
 use crate::lake::ledger::FileRow;
-use crate::lake::{IdSet, Row, State, item_table};
+use crate::lake::{RangeSet, Row, State, item_table};
 use crate::spec::time::EVER;
 use crate::spec::{Alert, SECOND, SILENT_STATION, Sleeping, Spec};
 
@@ -104,21 +104,21 @@ impl<'a> Follower<'a> {
     }
 
     /// Every hour for which it has input.
-    pub fn extent(&self, source: &Source) -> Result<IdSet> {
+    pub fn extent(&self, source: &LakeReader) -> Result<RangeSet> {
         match self {
             Self::Reporting => {
                 Ok(source.extent(FileRow::TABLE)?.union(&source.extent(Report::TABLE)?))
             }
             Self::Silent => source.extent(Report::TABLE),
             Self::Inventory => Ok(EVER.into()),
-            _ => self.items().into_iter().try_fold(IdSet::default(), |all, item| {
+            _ => self.items().into_iter().try_fold(RangeSet::default(), |all, item| {
                 Ok(all.union(&source.extent(&item_table(item))?))
             }),
         }
     }
 
     /// The times that it must compute again when its input changes in these hours.
-    pub fn affected(&self, source: &Source, hours: &IdSet) -> Result<IdSet> {
+    pub fn affected(&self, source: &LakeReader, hours: &RangeSet) -> Result<RangeSet> {
         Ok(match self {
             Self::Rule(alert) => hours
                 .ranges()
@@ -136,12 +136,12 @@ impl<'a> Follower<'a> {
     }
 
     /// What was computed for other times stays, since their rows are gone.
-    pub fn unexpired(&self, source: &Source) -> IdSet {
+    pub fn unexpired(&self, source: &LakeReader) -> RangeSet {
         let of_item = |item| times::unexpired(&source.state, &item_table(item), source.zone());
         self.items()
             .into_iter()
             .map(of_item)
-            .fold(EVER.into(), |all: IdSet, times| all.intersection(&times))
+            .fold(EVER.into(), |all: RangeSet, times| all.intersection(&times))
     }
 
     pub fn detector(&self, spec: &'a Spec, overdue: Option<i64>) -> Option<Detector<'a>> {
@@ -154,7 +154,12 @@ impl<'a> Follower<'a> {
     }
 
     /// The start of `pending`: its first hour or day with data, and as many more as keep its input within `most_rows`.
-    pub fn window(&self, source: &Source, pending: &IdSet, most_rows: u64) -> Result<IdSet> {
+    pub fn window(
+        &self,
+        source: &LakeReader,
+        pending: &RangeSet,
+        most_rows: u64,
+    ) -> Result<RangeSet> {
         /// What opening a file costs, in rows.
         const FILE: u64 = 50_000;
         let zone = source.zone();
@@ -169,7 +174,7 @@ impl<'a> Follower<'a> {
                 32 * u64::from(rule.days + 1),
             ),
             Self::Silent => (Report::TABLE.into(), 32),
-            Self::Reporting | Self::Inventory => return Ok(IdSet::default()),
+            Self::Reporting | Self::Inventory => return Ok(RangeSet::default()),
         };
         let start_of = |time| {
             if matches!(self, Self::Rollup(_, Grain::Day)) {

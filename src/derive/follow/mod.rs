@@ -12,11 +12,11 @@ use std::sync::Arc;
 pub use backlog::stale;
 
 use super::alerts::{Detector, Revision};
-use super::{Completeness, Episode, Listings, Receiver, Source, inventory, reporting, times};
+use super::{Completeness, Episode, LakeReader, Listings, Receiver, inventory, reporting, times};
 use crate::error::Result;
 use crate::lake::query::session;
-use crate::lake::{Draft, IdSet, Lake, Row};
-use crate::runtime::side_by_side;
+use crate::lake::{Draft, Lake, RangeSet, Row};
+use crate::runtime::map_in_parallel;
 use crate::spec::{HOUR, Spec};
 use backlog::Backlog;
 use follower::Follower;
@@ -30,11 +30,11 @@ pub fn catch_up(spec: &Spec, lake: &Lake, receivers: &mut [Receiver], now: i64) 
             lake.transact(|draft| Step { spec, listings: &listings, draft }.take(takes_changes))?;
         takes_changes = false;
         if !receivers.is_empty() && (stepped.changed_alerts || stepped.is_last) {
-            let source = Source::new(
+            let source = LakeReader::new(
                 lake,
                 Arc::new(lake.head()?),
                 listings.clone(),
-                session(lake.options.memory, 1)?,
+                session(lake.options.memory.for_query(1), 1)?,
             )?;
             receivers
                 .iter_mut()
@@ -71,13 +71,13 @@ impl Step<'_, '_> {
             return Ok(Stepped { changed_alerts: false, is_last: true });
         }
         state.check_fit(spec)?;
-        let (threads, listings) = (lake.options.threads(), self.listings);
+        let (threads, listings) = (lake.options.memory.threads(), self.listings);
         let new_source = || {
-            Source::new(
+            LakeReader::new(
                 lake,
                 state.clone(),
                 listings.clone(),
-                session(lake.options.spare() / threads, 1)?,
+                session(lake.options.memory.for_writing_query(threads), 1)?,
             )
         };
         let (source, followers) = (new_source()?, Follower::all(spec, &state));
@@ -105,8 +105,8 @@ impl Step<'_, '_> {
             self.do_in_place(follower, &source, &mut backlog)?;
         }
 
-        let most_rows = lake.options.memory as u64 / 16;
-        let works = side_by_side(threads, due, |follower| {
+        let most_rows = lake.options.memory.rows_in_a_step();
+        let works = map_in_parallel(threads, due, |follower| {
             let (source, pending) = (new_source()?, backlog.pending(follower));
             let done = follower.window(&source, pending, most_rows)?;
             let live = done.intersection(&follower.unexpired(&source));
@@ -142,17 +142,19 @@ impl Step<'_, '_> {
     fn do_in_place(
         &mut self,
         follower: &Follower,
-        source: &Source,
+        source: &LakeReader,
         backlog: &mut Backlog,
     ) -> Result<()> {
         match follower {
             Follower::Inventory => {
                 inventory::store(self.spec, self.draft)?;
-                *backlog.pending_mut(follower) = IdSet::default();
+                *backlog.pending_mut(follower) = RangeSet::default();
             }
             Follower::Reporting => {
-                let (mut pending, most_rows) =
-                    (backlog.pending(follower).clone(), self.draft.lake.options.memory >> 12);
+                let (mut pending, most_rows) = (
+                    backlog.pending(follower).clone(),
+                    self.draft.lake.options.memory.reports_in_a_step(),
+                );
                 let changed = reporting::update(
                     source,
                     self.draft,
@@ -190,7 +192,7 @@ impl Step<'_, '_> {
     }
 
     /// Nothing would ever end the open episodes of an alert that the spec has dropped.
-    fn withdraw_dropped(&self, source: &Source, dropped: &[String]) -> Result<Revision> {
+    fn withdraw_dropped(&self, source: &LakeReader, dropped: &[String]) -> Result<Revision> {
         let alerts: Vec<_> =
             dropped.iter().filter_map(|name| name.strip_prefix(follower::ALERT)).collect();
         let removed = if alerts.is_empty() {

@@ -7,7 +7,7 @@ use arrow::array::{AsArray, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 
-use crate::lake::{IdSet, State};
+use crate::lake::{RangeSet, State};
 use crate::spec::{Column, HOUR, Kind, Zone, time::EVER};
 
 pub const DAY: i64 = 24 * HOUR;
@@ -17,14 +17,14 @@ pub fn hour(start: i64) -> RangeInclusive<i64> {
 }
 
 /// The hours that `times` touch.
-pub fn whole_hours(times: &IdSet, zone: Zone) -> IdSet {
+pub fn whole_hours(times: &RangeSet, zone: Zone) -> RangeSet {
     times
         .ranges()
         .map(|range| zone.hour(*range.start())..=zone.hour(*range.end()) + HOUR - 1)
         .collect()
 }
 
-pub fn whole_days(times: &IdSet, zone: Zone) -> IdSet {
+pub fn whole_days(times: &RangeSet, zone: Zone) -> RangeSet {
     // A day has 23 to 25 hours, so 36 after its start is always in the next one.
     times
         .ranges()
@@ -33,7 +33,7 @@ pub fn whole_days(times: &IdSet, zone: Zone) -> IdSet {
 }
 
 /// The same times on the clock, so many days later or earlier. Near a change of the clocks, an hour more.
-pub fn on_other_days(times: &IdSet, days: RangeInclusive<i64>, zone: Zone) -> IdSet {
+pub fn on_other_days(times: &RangeSet, days: RangeInclusive<i64>, zone: Zone) -> RangeSet {
     let shifted = |(range, days): (RangeInclusive<i64>, i64)| {
         let (first, last) = range.into_inner();
         // An hour that comes twice ends at neither of the two times that its start and end give alone.
@@ -43,12 +43,12 @@ pub fn on_other_days(times: &IdSet, days: RangeInclusive<i64>, zone: Zone) -> Id
     itertools::iproduct!(times.ranges(), days).map(shifted).collect()
 }
 
-pub fn bounds(times: &IdSet) -> Option<RangeInclusive<i64>> {
+pub fn bounds(times: &RangeSet) -> Option<RangeInclusive<i64>> {
     Some(*times.ranges().next()?.start()..=*times.ranges().last()?.end())
 }
 
 /// The times that `table` can still hold rows for.
-pub fn unexpired(state: &State, table: &str, zone: Zone) -> IdSet {
+pub fn unexpired(state: &State, table: &str, zone: Zone) -> RangeSet {
     let first_day = state.tables.get(table).and_then(|table| table.first_day);
     (first_day.map_or(*EVER.start(), |day| zone.first(day.into()))..=*EVER.end()).into()
 }

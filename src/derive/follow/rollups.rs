@@ -8,27 +8,27 @@ use arrow::datatypes::TimestampMicrosecondType;
 use itertools::Itertools;
 
 use super::Follower;
-use crate::analyse::rollup::{Grain, Rollup};
-use crate::analyse::{Source, times};
+use crate::derive::rollup::{Grain, Rollup};
+use crate::derive::{LakeReader, times};
 use crate::error::Result;
 use crate::lake::query::batches;
-use crate::lake::{DataFile, Draft, Edit, IdSet, Lake, State, conform};
+use crate::lake::{DataFile, Draft, Edit, Lake, RangeSet, State, conform};
 use crate::spec::{Kind, Schema};
 
 /// All the rows of a table at some times.
 pub struct Computed {
     table: String,
     schema: Arc<Schema>,
-    times: IdSet,
+    times: RangeSet,
     files: Vec<DataFile>,
 }
 
 pub fn compute(
     rollup: &Rollup,
     grain: Grain,
-    source: &Source,
+    source: &LakeReader,
     lake: &Lake,
-    times: IdSet,
+    times: RangeSet,
 ) -> Result<Computed> {
     let (zone, table, schema, writer) =
         (source.zone(), rollup.table(grain), Arc::new(rollup.schema()), lake.file_writer());

@@ -11,9 +11,9 @@ use std::collections::BTreeSet;
 use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 
-use super::Source;
+use super::LakeReader;
 use crate::error::Result;
-use crate::lake::{IdSet, State, item_table};
+use crate::lake::{RangeSet, State, item_table};
 use crate::spec::{Column, Kind, RollUp, Schema, Shape, Spec, key_columns};
 use counter::Counter;
 
@@ -136,12 +136,17 @@ impl Rollup {
         }
     }
 
-    pub fn stored_rows(&self, source: &Source, grain: Grain, times: &IdSet) -> Result<DataFrame> {
+    pub fn stored_rows(
+        &self,
+        source: &LakeReader,
+        grain: Grain,
+        times: &RangeSet,
+    ) -> Result<DataFrame> {
         source.during(&self.table(grain), &self.schema().columns, times)
     }
 
     /// The item's own rows, one for each object and time, in the shape of a roll-up.
-    pub fn samples(&self, source: &Source, times: &IdSet) -> Result<DataFrame> {
+    pub fn samples(&self, source: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
         let rows =
             self.lift(source, source.during(&item_table(&self.item), &self.stored, times)?)?;
         if !self.repeats {
@@ -150,7 +155,7 @@ impl Rollup {
         self.lift(source, self.over_objects(source, rows, &["ts", "station", "object"])?)
     }
 
-    fn lift(&self, source: &Source, rows: DataFrame) -> Result<DataFrame> {
+    fn lift(&self, source: &LakeReader, rows: DataFrame) -> Result<DataFrame> {
         let values = self.counters.iter().map(|counter| {
             let name = counter.name();
             format!(
@@ -181,7 +186,12 @@ impl Rollup {
     }
 
     /// Merges each object's rows that have the same `bucket(ts)`, and the same values in the columns `more`.
-    pub fn over_time(&self, source: &Source, rows: DataFrame, more: &[&str]) -> Result<DataFrame> {
+    pub fn over_time(
+        &self,
+        source: &LakeReader,
+        rows: DataFrame,
+        more: &[&str],
+    ) -> Result<DataFrame> {
         bins::register(&source.session);
         let values = self.counters.iter().map(|counter| {
             counter.merged(&counter.over_time, &format!(r#""_{}_weight""#, counter.name()))
@@ -214,7 +224,7 @@ impl Rollup {
     /// Merges the rows that have the same `keys`, which include `ts`.
     pub fn over_objects(
         &self,
-        source: &Source,
+        source: &LakeReader,
         rows: DataFrame,
         keys: &[&str],
     ) -> Result<DataFrame> {

@@ -4,10 +4,10 @@ use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 
 use super::{Every, Measure, Scope};
-use crate::analyse::rollup::Rollup;
-use crate::analyse::{Report, inventory, times};
+use crate::derive::rollup::Rollup;
+use crate::derive::{Report, inventory, times};
 use crate::error::Result;
-use crate::lake::IdSet;
+use crate::lake::RangeSet;
 use crate::spec::{Formula, HOUR, Kind};
 
 /// Has `ts`, the scope's keys and `coverage`. The function `slot` gives the `ts` for a time.
@@ -27,7 +27,9 @@ pub fn of(measure: &Measure, formula: &Formula) -> Result<DataFrame> {
     measure.register_period("slot", every);
     let hours_in_slot = move |slot: i64| {
         let slot = match every {
-            Every::Day => times.intersection(&times::whole_days(&IdSet::from(slot..=slot), zone)),
+            Every::Day => {
+                times.intersection(&times::whole_days(&RangeSet::from(slot..=slot), zone))
+            }
             Every::All => times.clone(),
             _ => return 1,
         };

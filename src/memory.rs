@@ -1,0 +1,99 @@
+//! How `--memory` is divided. No other module takes a fraction of it.
+//!
+//! Loading, rewriting, merging and querying never run at once in a writer, so each may plan with
+//! all that is [`Memory::spare`].
+
+use crate::runtime::cores;
+use crate::spec::Limits;
+
+const MIB: usize = 1 << 20;
+
+/// What the whole process may hold, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Memory(pub usize);
+
+impl Memory {
+    /// As many as there are cores, and as the memory can keep busy.
+    pub fn threads(self) -> usize {
+        cores().min(self.0 / (256 * MIB)).max(1)
+    }
+
+    /// What is left once the program's own pages, the spec and the lake's state are resident.
+    fn spare(self) -> usize {
+        self.0.saturating_sub(192 * MIB)
+    }
+
+    /// The bytes of one unpacked file.
+    pub fn member_size(self, limits: &Limits) -> usize {
+        // Offsets in a chunk have 32 bits, and text may triple when it is decoded.
+        const LARGEST: usize = 1024 * MIB;
+        (limits.member_size.0 as usize).min(self.0 / 8).min(LARGEST)
+    }
+
+    /// The members of one archive, whose ledger rows are all held until its step.
+    pub fn member_count(self, limits: &Limits) -> usize {
+        limits.members.min(self.0 / 4096)
+    }
+
+    /// The unpacked bytes that a thread gathers before it decodes them.
+    pub fn chunk_size(self, threads: usize) -> usize {
+        (self.0 / threads / 48).clamp(4 * MIB, 24 * MIB)
+    }
+
+    /// The encoded rows that wait to become files, while `packed_bytes` of archives load.
+    pub fn for_encoded_rows(self, packed_bytes: usize) -> usize {
+        // Holding all of a small load until its end would leave the disk idle until then.
+        (packed_bytes / 3).max(64 * MIB).min(self.spare() / 4)
+    }
+
+    /// The station files that one step loads.
+    pub fn files_in_a_step(self) -> usize {
+        self.0 / 16_384
+    }
+
+    /// The station files that one step reads again or expires: about a national hour at most.
+    pub fn stored_files_in_a_step(self) -> usize {
+        (self.files_in_a_step() / 2).min(70_000)
+    }
+
+    /// The quarantine entries of one step.
+    pub fn for_quarantine(self) -> usize {
+        self.0 / 32
+    }
+
+    /// Of the files that loading writes. Larger ones would make a correction costlier.
+    pub fn file_size(self) -> usize {
+        (self.0 / 32).min(64 * MIB)
+    }
+
+    /// Of the files that `maintain` merges a settled day into.
+    pub fn merged_file_size(self) -> usize {
+        (self.0 / 8).min(256 * MIB)
+    }
+
+    /// Threads that rewrite files. Each holds one twice over, and a decoded batch.
+    pub fn rewriters(self) -> usize {
+        let each = 2 * self.file_size() + 96 * MIB;
+        (self.threads() + 1).min(self.spare() / 2 / each).max(1)
+    }
+
+    /// What the operators of one of `queries` may hold before they spill, where nothing is written.
+    pub fn for_query(self, queries: usize) -> usize {
+        self.0 / 2 / queries
+    }
+
+    /// The same for each of `queries` whose results are written to the lake.
+    pub fn for_writing_query(self, queries: usize) -> usize {
+        self.spare() / 2 / queries
+    }
+
+    /// The item rows that one step rolls up.
+    pub fn rows_in_a_step(self) -> u64 {
+        self.0 as u64 / 16
+    }
+
+    /// The rows of `files` that one step of completeness follows.
+    pub fn reports_in_a_step(self) -> usize {
+        self.0 / 4096
+    }
+}
