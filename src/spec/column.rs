@@ -148,6 +148,11 @@ impl Schema {
         self.columns.iter().find(|column| column.name == name)
     }
 
+    /// The columns that a Parquet file holds: all but `date`, which is in its path.
+    pub fn stored_columns(&self) -> Vec<Column> {
+        self.columns.iter().filter(|column| column.name != "date").cloned().collect()
+    }
+
     /// Appends the columns that are new, and takes over what `other` says of the rest, but not
     /// their types.
     pub fn widen(&mut self, other: &Self) {

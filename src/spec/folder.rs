@@ -83,7 +83,8 @@ impl Folder {
     }
 }
 
-pub(super) fn hash(bytes: &[u8]) -> String {
+/// A short digest of `bytes`. Lakes hold these, so it must never change.
+pub fn hash(bytes: &[u8]) -> String {
     format!("{:016x}", twox_hash::XxHash3_64::oneshot(bytes))
 }
 

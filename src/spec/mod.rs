@@ -24,7 +24,7 @@ pub use analysis::{Alert, Analysis, Better, Inventory, Kpi, Listed, SILENT_STATI
 pub use binary::{Algorithm, Binary, CALENDAR, Checksum, Covers, Part};
 pub use column::{Column, Kind, Schema, is_key_column, is_reserved_table, key_columns, safe_name};
 pub use diff::{Effect, diff};
-pub use folder::Folder;
+pub use folder::{Folder, hash};
 pub use formula::{Formula, Gives, Input};
 pub use item::{Action, Check, Extent, Field, Item, Missing, RollUp, Shape};
 pub use layout::{Layout, Place, Repeat, SPAN_BYTES};
@@ -60,7 +60,7 @@ impl Spec {
         let mistakes = Mistakes::new(&folder.name);
         let read = Settings::read(folder, &mistakes).map(|(settings, framing)| {
             let items = Tables { folder, settings: &settings, mistakes: &mistakes }.items();
-            let (hash, framing_hash) = (folder.hash(), folder::hash(framing.as_bytes()));
+            let (hash, framing_hash) = (folder.hash(), hash(framing.as_bytes()));
             let spec = Self {
                 folder: folder.clone(),
                 settings,

@@ -35,7 +35,7 @@ pub struct Settings {
     encoding: Option<&'static encoding_rs::Encoding>,
     pub source: Source,
     pub quality: Quality,
-    pub lake: Storage,
+    pub lake: Keeping,
     pub limits: Limits,
     pub alerts: Alerts,
     pub binary: Binary,
@@ -62,7 +62,7 @@ pub enum OutOfRange {
 /// How the lake is kept.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Storage {
+pub struct Keeping {
     /// How long rows are to be kept, such as "400d".
     #[schemars(with = "Option<String>")]
     pub keep: Option<Span>,

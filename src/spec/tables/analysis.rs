@@ -24,8 +24,9 @@ pub fn read(tables: &Tables, spec: &Spec) -> Analysis {
     let sleeping = tables.open("sleeping.csv", &["alert", "traffic"], Some(&sleeping));
 
     // Attributes and KPIs are columns of one result.
-    let mut columns = Names::new(&["ts", "network", "station", "object", "period", "coverage"]);
-    let mut alert_names = Names::new(&[SILENT_STATION]);
+    let mut columns =
+        TakenNames::new(&["ts", "network", "station", "object", "period", "coverage"]);
+    let mut alert_names = TakenNames::new(&[SILENT_STATION]);
     let stations = inventory::read(tables, "stations.csv", &["station"], &mut columns);
     let objects = inventory::read(tables, "objects.csv", &["station", "object"], &mut columns);
     Analysis {
@@ -50,9 +51,9 @@ pub fn read(tables: &Tables, spec: &Spec) -> Analysis {
 }
 
 /// Names that may be given only once.
-pub struct Names(HashSet<String>);
+pub struct TakenNames(HashSet<String>);
 
-impl Names {
+impl TakenNames {
     fn new(reserved: &[&str]) -> Self {
         Self(reserved.iter().map(ToString::to_string).collect())
     }
@@ -66,7 +67,7 @@ impl Names {
     }
 }
 
-fn kpi(row: Row, spec: &Spec, names: &mut Names) -> Option<Kpi> {
+fn kpi(row: Row, spec: &Spec, names: &mut TakenNames) -> Option<Kpi> {
     let name = row.require("kpi", |text| names.take(declared_name(text)?));
     let formula = row.require("expression", |sql| over_counters(spec, sql, Gives::Number));
     let volume = row.parse("volume", |sql| over_counters(spec, sql, Gives::Number));
@@ -92,7 +93,7 @@ fn kpi(row: Row, spec: &Spec, names: &mut Names) -> Option<Kpi> {
     })
 }
 
-fn alert(row: Row, spec: &Spec, names: &mut Names) -> Option<Alert> {
+fn alert(row: Row, spec: &Spec, names: &mut TakenNames) -> Option<Alert> {
     const WEEK: u32 = 7 * 86_400;
     let name = row.require("alert", |text| names.take(declared_name(text)?));
     let window = row.number("window", |text| up_to(WEEK, text));
@@ -123,7 +124,7 @@ fn alert(row: Row, spec: &Spec, names: &mut Names) -> Option<Alert> {
     })
 }
 
-fn sleeping_rule(row: Row, spec: &Spec, names: &mut Names) -> Option<Sleeping> {
+fn sleeping_rule(row: Row, spec: &Spec, names: &mut TakenNames) -> Option<Sleeping> {
     let name = row.require("alert", |text| names.take(declared_name(text)?));
     let traffic = row.require("traffic", |sql| over_counters(spec, sql, Gives::Number));
     let available = row.parse("available", |sql| over_counters(spec, sql, Gives::Truth));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Tables;
-use super::analysis::Names;
+use super::analysis::TakenNames;
 use crate::spec::time::{self, EVER};
 use crate::spec::{Format, Inventory, Listed, Part, safe_name};
 
@@ -12,7 +12,7 @@ pub fn read(
     tables: &Tables,
     name: &'static str,
     keys: &[&str],
-    names: &mut Names,
+    names: &mut TakenNames,
 ) -> Option<Inventory> {
     let sheet = tables.open(name, keys, None)?;
     let (settings, mut inventory) = (tables.settings, Inventory::default());
