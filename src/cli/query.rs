@@ -12,7 +12,7 @@ use super::report;
 use crate::derive::{LakeReader, kpi};
 use crate::error::Result;
 use crate::lake::query::batches;
-use crate::query::{Status, sql};
+use crate::query::{self, sql};
 
 /// Show the last run, the newest data, what is missing, and what waits in quarantine
 #[derive(Args)]
@@ -26,7 +26,7 @@ pub struct Status {
 
 impl Status {
     pub fn execute(self, globals: &Globals) -> Result<()> {
-        let status = Status::read(&LakeReader::of(&self.lake.open(None, globals)?)?)?;
+        let status = query::Status::read(&LakeReader::of(&self.lake.open(None, globals)?)?)?;
         if self.json {
             say_json(&status)?
         } else {

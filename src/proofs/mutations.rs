@@ -12,6 +12,7 @@ use super::{NOW, is_thorough, tiny};
 use crate::error::Result;
 use crate::format::File;
 use crate::job::trial::{Observer, Trial};
+use crate::memory::Memory;
 use crate::rules::{Rejection, Sink};
 use crate::spec::{Folder, Schema, Spec};
 use crate::unpack::Member;
@@ -89,7 +90,8 @@ impl Observer for Auditor {
 
 /// `wrap` turns the mutated bytes into the file `name`.
 fn decodes(spec: &Spec, name: &str, sound: &[u8], wrap: impl Fn(Vec<u8>) -> Vec<u8>) {
-    let (folder, trial) = (tempfile::tempdir().unwrap(), Trial::new(spec, 1 << 30, NOW).unwrap());
+    let (folder, trial) =
+        (tempfile::tempdir().unwrap(), Trial::new(spec, Memory(1 << 30), NOW).unwrap());
     let rows = |bytes| {
         let (path, mut auditor) = (folder.path().join(name), Auditor::default());
         std::fs::write(&path, wrap(bytes)).unwrap();
@@ -168,7 +170,7 @@ fn specs() {
             let mut folder = sound.clone();
             folder.files.insert(name.clone(), bytes);
             match Spec::check(&folder) {
-                Ok(spec) => _ = Trial::new(&spec, 1 << 30, NOW).unwrap(),
+                Ok(spec) => _ = Trial::new(&spec, Memory(1 << 30), NOW).unwrap(),
                 Err(error) => assert!(
                     error.to_string().contains(".csv") || error.to_string().contains("spec.toml"),
                     "{error}"

@@ -57,7 +57,7 @@ impl Receiver {
     }
 
     /// Fails only if the lake does. A receiver that is down is told later.
-    pub(in crate::analyse) fn announce(
+    pub(in crate::derive) fn announce(
         &mut self,
         source: &LakeReader,
         lake: &Storage,
