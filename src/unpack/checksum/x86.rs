@@ -11,36 +11,42 @@ macro_rules! kernel {
         load: $load:ident, store: $store:ident, broadcast: $broadcast:path, xor: $xor:ident,
         clmul: $clmul:ident, add: $add:ident, shift: $shift:ident $(,)?
     }) => {
-        // SAFETY, for each block: the trait's caller vouches for the features and the lengths.
         impl Vector for $vector {
             const BYTES: usize = size_of::<Self>();
 
             #[inline(always)]
             unsafe fn load(bytes: &[u8]) -> Self {
+                // SAFETY: the caller vouches for the features, and for the length.
                 unsafe { $load(bytes.as_ptr().cast()) }
             }
             #[inline(always)]
             unsafe fn store(self, bytes: &mut [u8]) {
+                // SAFETY: the caller vouches for the features, and for the length.
                 unsafe { $store(bytes.as_mut_ptr().cast(), self) }
             }
             #[inline(always)]
             unsafe fn pairs(low: u64, high: u64) -> Self {
+                // SAFETY: the caller vouches for the features.
                 unsafe { $broadcast(_mm_set_epi64x(high as i64, low as i64)) }
             }
             #[inline(always)]
             unsafe fn xor(self, other: Self) -> Self {
+                // SAFETY: the caller vouches for the features.
                 unsafe { $xor(self, other) }
             }
             #[inline(always)]
             unsafe fn multiply(self, keys: Self) -> Self {
+                // SAFETY: the caller vouches for the features.
                 unsafe { $xor($clmul::<0x00>(self, keys), $clmul::<0x11>(self, keys)) }
             }
             #[inline(always)]
             unsafe fn add_words(self, other: Self) -> Self {
+                // SAFETY: the caller vouches for the features.
                 unsafe { $add(self, other) }
             }
             #[inline(always)]
             unsafe fn high_bytes(self) -> Self {
+                // SAFETY: the caller vouches for the features.
                 unsafe { $shift::<8>(self) }
             }
         }
