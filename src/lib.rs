@@ -54,5 +54,7 @@ pub use cli::main;
 /// What the benches measure. It may change in any release.
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::lake::parquet::FileSchema;
+    pub use crate::spec::{Column, Kind, Schema};
     pub use crate::unpack::{ByteSums, Kernel};
 }

@@ -7,7 +7,7 @@ mod delta;
 mod ids;
 mod inbox;
 pub mod ledger;
-mod parquet;
+pub mod parquet;
 pub mod query;
 mod rewrite;
 mod rows;

@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use chrono::NaiveDate;
-use object_store::ObjectStoreExt;
+use object_store::{ObjectStoreExt, PutPayload};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
-use super::parquet::{RowGroup, Shape};
+use super::parquet::{FileSchema, RowGroup};
 use super::{Stats, Storage};
 use crate::error::Result;
 use crate::runtime::{self, block_on, lock};
@@ -39,27 +39,27 @@ pub struct Writer {
     encoding: Encoding,
     file_size: usize,
     share: usize,
-    state: Mutex<State>,
+    pending: Mutex<Pending>,
     /// A permit for each KiB on its way to storage.
     in_flight: Arc<Semaphore>,
 }
 
 #[derive(Default)]
-struct State {
-    tables: BTreeMap<String, Table>,
+struct Pending {
+    tables: BTreeMap<String, PendingTable>,
     held: usize,
     uploads: Vec<JoinHandle<object_store::Result<object_store::PutResult>>>,
 }
 
-struct Table {
+struct PendingTable {
     /// The schema last seen, which most batches share.
-    latest: (Arc<Schema>, Arc<Shape>),
+    latest: (Arc<Schema>, Arc<FileSchema>),
     written: Written,
     /// With their memory.
     days: BTreeMap<Option<NaiveDate>, (usize, Vec<RowGroup>)>,
 }
 
-struct Full {
+struct FullFile {
     table: String,
     schema: Schema,
     date: Option<NaiveDate>,
@@ -70,7 +70,14 @@ impl Writer {
     /// Holds at most about `share` bytes, and uploads at most half as many again.
     pub fn new(lake: &Storage, encoding: Encoding, file_size: usize, share: usize) -> Self {
         let in_flight = Arc::new(Semaphore::new(share / 2048));
-        Self { lake: lake.clone(), encoding, file_size, share, state: Mutex::default(), in_flight }
+        Self {
+            lake: lake.clone(),
+            encoding,
+            file_size,
+            share,
+            pending: Mutex::default(),
+            in_flight,
+        }
     }
 
     /// Adds `rows` as one row group. `date` is `None` for a table without partitions.
@@ -86,17 +93,22 @@ impl Writer {
     }
 
     /// Widens the table to `schema`, and returns what encodes rows of it.
-    pub fn shape(&self, table: &str, schema: &Arc<Schema>) -> Result<Arc<Shape>> {
-        if let Some(known) =
-            lock(&self.state).tables.get(table).filter(|known| Arc::ptr_eq(&known.latest.0, schema))
+    pub fn shape(&self, table: &str, schema: &Arc<Schema>) -> Result<Arc<FileSchema>> {
+        if let Some(known) = lock(&self.pending)
+            .tables
+            .get(table)
+            .filter(|known| Arc::ptr_eq(&known.latest.0, schema))
         {
             return Ok(known.latest.1.clone());
         }
-        let latest = (schema.clone(), Arc::new(Shape::of(schema)?));
-        let mut state = lock(&self.state);
-        let new =
-            || Table { latest: latest.clone(), written: Written::default(), days: BTreeMap::new() };
-        let table = state.tables.entry(table.into()).or_insert_with(new);
+        let latest = (schema.clone(), Arc::new(FileSchema::of(schema)?));
+        let mut pending = lock(&self.pending);
+        let new = || PendingTable {
+            latest: latest.clone(),
+            written: Written::default(),
+            days: BTreeMap::new(),
+        };
+        let table = pending.tables.entry(table.into()).or_insert_with(new);
         table.written.schema.widen(schema);
         table.latest = latest;
         Ok(table.latest.1.clone())
@@ -104,28 +116,28 @@ impl Writer {
 
     /// Adds a row group of a shape that [`Self::shape`] gave.
     pub fn push(&self, table: &str, date: Option<NaiveDate>, group: RowGroup) -> Result<()> {
-        let mut state = lock(&self.state);
+        let mut pending = lock(&self.pending);
         let memory = group.memory();
         let Some(day) =
-            state.tables.get_mut(table).map(|table| table.days.entry(date).or_default())
+            pending.tables.get_mut(table).map(|table| table.days.entry(date).or_default())
         else {
             return Ok(());
         };
         day.0 += memory;
         day.1.push(group);
         let is_full = day.0 >= self.file_size;
-        state.held += memory;
-        let full = if is_full || state.held > self.share { state.take_largest() } else { None };
-        drop(state);
+        pending.held += memory;
+        let full = if is_full || pending.held > self.share { pending.take_largest() } else { None };
+        drop(pending);
         full.map_or(Ok(()), |full| self.upload(full))
     }
 
-    fn upload(&self, Full { table, schema, date, groups }: Full) -> Result<()> {
+    fn upload(&self, FullFile { table, schema, date, groups }: FullFile) -> Result<()> {
         let rows = groups.iter().map(|group| group.rows as u64).sum();
         let kibibytes = (groups.iter().map(RowGroup::memory).sum::<usize>() / 1024)
             .clamp(self.share >> 16, self.share / 2048);
         let permits = block_on(self.in_flight.clone().acquire_many_owned(kibibytes as u32));
-        let (bytes, stats) = Shape::of(&schema)?.assemble(groups)?;
+        let (pieces, stats) = FileSchema::of(&schema)?.assemble(groups)?;
         let path = format!(
             "{}{}.parquet",
             date.map(|date| format!("date={date}/")).unwrap_or_default(),
@@ -133,35 +145,36 @@ impl Writer {
         );
         let (location, store) =
             (object_store::path::Path::parse(format!("{table}/{path}"))?, self.lake.store.clone());
-        let file = DataFile { path, date, size: bytes.len() as u64, rows, stats };
+        let bytes = PutPayload::from_iter(pieces);
+        let file = DataFile { path, date, size: bytes.content_length() as u64, rows, stats };
         let upload = runtime::tokio().spawn(async move {
             let _permits = permits;
-            store.put(&location, bytes.into()).await
+            store.put(&location, bytes).await
         });
-        let mut state = lock(&self.state);
-        state
+        let mut pending = lock(&self.pending);
+        pending
             .tables
             .get_mut(&table)
             .into_iter()
             .for_each(|table| table.written.files.push(file.clone()));
-        state.uploads.push(upload);
+        pending.uploads.push(upload);
         // A full disk should end the job now, and not after the last archive.
         let finished: Vec<_> =
-            state.uploads.extract_if(.., |upload| upload.is_finished()).collect();
-        drop(state);
+            pending.uploads.extract_if(.., |upload| upload.is_finished()).collect();
+        drop(pending);
         finished.into_iter().try_for_each(|upload| Ok(block_on(upload)?.map(drop)?))
     }
 
     /// Writes what is left on `threads` threads. Every file is durable when this returns.
     pub fn finish(self, threads: usize) -> Result<BTreeMap<String, Written>> {
-        let rest = std::iter::from_fn(|| lock(&self.state).take_largest()).collect();
+        let rest = std::iter::from_fn(|| lock(&self.pending).take_largest()).collect();
         let uploaded = runtime::map_in_parallel(threads, rest, |full| self.upload(full));
-        let uploads = std::mem::take(&mut lock(&self.state).uploads);
+        let uploads = std::mem::take(&mut lock(&self.pending).uploads);
         for upload in block_on(futures::future::join_all(uploads)) {
             upload??;
         }
         uploaded?;
-        let tables = std::mem::take(&mut lock(&self.state).tables);
+        let tables = std::mem::take(&mut lock(&self.pending).tables);
         Ok(tables.into_iter().map(|(name, table)| (name, table.written)).collect())
     }
 }
@@ -169,7 +182,7 @@ impl Writer {
 /// A writer that did not finish takes its files away, or they would keep a full disk full.
 impl Drop for Writer {
     fn drop(&mut self) {
-        let State { tables, uploads, .. } = std::mem::take(&mut *lock(&self.state));
+        let Pending { tables, uploads, .. } = std::mem::take(&mut *lock(&self.pending));
         if !uploads.is_empty() {
             block_on(futures::future::join_all(uploads));
         }
@@ -181,8 +194,8 @@ impl Drop for Writer {
     }
 }
 
-impl State {
-    fn take_largest(&mut self) -> Option<Full> {
+impl Pending {
+    fn take_largest(&mut self) -> Option<FullFile> {
         let days = self.tables.iter().flat_map(|(name, table)| {
             table.days.iter().map(move |(date, day)| (day.0, name, *date))
         });
@@ -190,7 +203,7 @@ impl State {
             days.max().map(|(memory, name, date)| (memory, name.clone(), date))?;
         let table = self.tables.get_mut(&name)?;
         self.held -= memory;
-        Some(Full {
+        Some(FullFile {
             groups: table.days.remove(&date)?.1,
             schema: table.written.schema.clone(),
             table: name,

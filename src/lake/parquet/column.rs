@@ -12,17 +12,19 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::{Window, bits, values};
+use super::{bits, values};
 use crate::error::Result;
 use crate::lake::stats::has_stats;
 use crate::spec::{Column, Encoding, Kind};
 
+/// Appends the pages to `sink`.
 pub fn encode(
     column: &Column,
-    descriptor: &ColumnDescPtr,
+    descriptor: ColumnDescPtr,
     array: &ArrayRef,
     encoding: Encoding,
-) -> Result<(Window, ColumnChunkMetaData)> {
+    sink: &mut TrackedWrite<Vec<u8>>,
+) -> Result<ColumnChunkMetaData> {
     let mut page = Vec::with_capacity(array.len());
     let (count, values, repeats) = match array.as_run_opt::<Int32Type>() {
         Some(runs) if column.kind != Kind::Boolean && runs.values().null_count() == 0 => {
@@ -54,12 +56,12 @@ pub fn encode(
     let values::Values { method, dictionary } =
         values::encode(column, &values, repeats.as_deref(), encoding, &mut page);
 
-    // Packed deltas repay compressing only where they are narrow, as those of rare events are.
-    let zstd = method != Method::DELTA_BINARY_PACKED || 8 * page.len() < 6 * count;
+    let size = page.len() + dictionary.as_ref().map_or(0, |(entries, _)| entries.len());
+    let zstd = repays_compressing(method, size, count);
     let finish = |bytes: Vec<u8>| if zstd { compress(&bytes) } else { Ok(bytes) };
-    let mut sink = TrackedWrite::new(Vec::with_capacity(if zstd { 0 } else { page.len() + 64 }));
-    let mut pages = SerializedPageWriter::new(&mut sink);
-    let (mut uncompressed, mut metadata) = (0, ColumnChunkMetaData::builder(descriptor.clone()));
+    let start = sink.bytes_written();
+    let mut pages = SerializedPageWriter::new(sink);
+    let (mut uncompressed, mut metadata) = (0, ColumnChunkMetaData::builder(descriptor));
     if let Some((entries, count)) = dictionary {
         let (size, num_values) = (entries.len(), count as u32);
         let page = Page::DictionaryPage {
@@ -69,7 +71,7 @@ pub fn encode(
             is_sorted: false,
         };
         uncompressed += pages.write_page(CompressedPage::new(page, size))?.uncompressed_size;
-        metadata = metadata.set_dictionary_page_offset(Some(0));
+        metadata = metadata.set_dictionary_page_offset(Some(start as i64));
     }
     let (size, num_values, def_level_encoding, rep_level_encoding) =
         (page.len(), count as u32, Method::RLE, Method::RLE);
@@ -87,8 +89,6 @@ pub fn encode(
     {
         metadata = metadata.set_statistics(statistics);
     }
-    let mut bytes = sink.into_inner()?;
-    bytes.shrink_to_fit();
     let metadata = metadata
         .set_compression(if zstd {
             Compression::ZSTD(Default::default())
@@ -98,9 +98,16 @@ pub fn encode(
         .set_encodings(vec![Method::PLAIN, Method::RLE, method])
         .set_num_values(count as i64)
         .set_data_page_offset(written.offset as i64)
-        .set_total_compressed_size(bytes.len() as i64)
+        .set_total_compressed_size((sink.bytes_written() - start) as i64)
         .set_total_uncompressed_size((uncompressed + written.uncompressed_size) as i64);
-    Ok((Window { start: 0, bytes: bytes.into() }, metadata.build()?))
+    Ok(metadata.build()?)
+}
+
+fn repays_compressing(method: Method, bytes: usize, values: usize) -> bool {
+    // Below this, the frames cost what they save.
+    const LEAST_BYTES: usize = 64;
+    // Packed deltas shrink only where they are narrow, as those of rare events are.
+    bytes >= LEAST_BYTES && (method != Method::DELTA_BINARY_PACKED || 8 * bytes < 6 * values)
 }
 
 /// Levels go into a page behind their length.
@@ -112,12 +119,29 @@ fn levels(page: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     page[start..start + 4].copy_from_slice(&length.to_le_bytes());
 }
 
+const NO_LIST: u32 = 0;
+const EMPTY_LIST: u32 = 1;
+const NULL_ELEMENT: u32 = 2;
+const ELEMENT: u32 = 3;
+
 /// Returns the number of levels, and the elements that they stand for.
 fn list_levels(lists: &ListArray, page: &mut Vec<u8>) -> Result<(usize, ArrayRef)> {
-    const NO_LIST: u32 = 0;
-    const EMPTY_LIST: u32 = 1;
-    const NULL_ELEMENT: u32 = 2;
-    const ELEMENT: u32 = 3;
+    let (elements, starts) = (lists.values(), lists.offsets());
+    if lists.null_count() + elements.null_count() > 0 || starts.lengths().any(|length| length == 0)
+    {
+        return levels_with_gaps(lists, page);
+    }
+    let (first, count) = (starts[0] as usize, (starts[lists.len()] - starts[0]) as usize);
+    let mut continues = vec![u8::MAX; count.div_ceil(8)];
+    for place in starts[..lists.len()].iter().map(|&start| start as usize - first) {
+        continues[place / 8] ^= 1 << (place % 8);
+    }
+    levels(page, |out| bits::bitmap(&continues, count, out));
+    levels(page, |out| bits::runs([(ELEMENT, count)].into_iter(), 2, out));
+    Ok((count, elements.slice(first, count)))
+}
+
+fn levels_with_gaps(lists: &ListArray, page: &mut Vec<u8>) -> Result<(usize, ArrayRef)> {
     let elements = lists.values();
     let mut used = arrow::array::BooleanBufferBuilder::new(elements.len());
     let mut continues = arrow::array::BooleanBufferBuilder::new(elements.len());

@@ -10,9 +10,9 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
-use parquet::file::reader::ChunkReader;
 
-use super::{RowGroup, Shape, Window, stats_of};
+use super::group::{FileSlice, RowGroup, stats_of};
+use super::schema::FileSchema;
 use crate::error::Result;
 use crate::lake::{DataFile, Stats, Storage};
 use crate::spec::Column;
@@ -22,7 +22,7 @@ pub struct Reader<'a> {
     file: &'a DataFile,
     metadata: ArrowReaderMetadata,
     /// The end of the file, which is all of a small one.
-    tail: Window,
+    tail: FileSlice,
 }
 
 impl<'a> Reader<'a> {
@@ -42,7 +42,7 @@ impl<'a> Reader<'a> {
                         Arc::new(parsed.and_then(|()| footer.finish())?),
                         options,
                     )?;
-                    return Ok(Self { folder, file, metadata, tail: Window { start, bytes } });
+                    return Ok(Self { folder, file, metadata, tail: FileSlice { start, bytes } });
                 }
             }
         }
@@ -62,35 +62,32 @@ impl<'a> Reader<'a> {
         self.metadata.metadata().row_group(group).columns()
     }
 
-    fn fetch<'c>(&self, chunks: impl Iterator<Item = &'c ColumnChunkMetaData>) -> Result<Window> {
+    fn fetch<'c>(
+        &self,
+        chunks: impl Iterator<Item = &'c ColumnChunkMetaData>,
+    ) -> Result<FileSlice> {
         let ranges = chunks
             .map(ColumnChunkMetaData::byte_range)
             .map(|(start, length)| (start, start + length));
         match ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) {
             Some((start, end)) if start < self.tail.start => {
-                Ok(Window { start, bytes: self.folder.get_range(&self.file.path, start..end)? })
+                Ok(FileSlice { start, bytes: self.folder.get_range(&self.file.path, start..end)? })
             }
             _ => Ok(self.tail.clone()),
         }
     }
 
-    /// The row group as it is, if its columns are stored as `shape` would store them.
-    pub fn copy(&self, group: usize, shape: &Shape) -> Result<Option<RowGroup>> {
+    /// The row group as it is, if its columns are stored as `file_schema` would store them.
+    pub fn copy(&self, group: usize, file_schema: &FileSchema) -> Result<Option<RowGroup>> {
         let chunks = self.chunks(group);
         let ours: foldhash::HashMap<_, _> =
-            shape.descriptor.columns().iter().map(|ours| (ours.path(), &**ours)).collect();
+            file_schema.descriptor.columns().iter().map(|ours| (ours.path(), &**ours)).collect();
         if !chunks.iter().all(|chunk| ours.get(chunk.column_path()) == Some(&chunk.column_descr()))
         {
             return Ok(None);
         }
-        let window = self.fetch(chunks.iter())?;
-        let chunk = |chunk: &ColumnChunkMetaData| {
-            let (start, length) = chunk.byte_range();
-            let own = Window { start, bytes: window.get_bytes(start, length as usize)? };
-            Ok((chunk.column_path().parts()[0].clone(), (own, chunk.clone())))
-        };
         let rows = self.metadata.metadata().row_group(group).num_rows() as usize;
-        Ok(Some(RowGroup { rows, chunks: chunks.iter().map(chunk).collect::<Result<_>>()? }))
+        Ok(Some(RowGroup { rows, slice: self.fetch(chunks.iter())?, chunks: chunks.to_vec() }))
     }
 
     /// Decodes `columns`, as their types say. What is absent, or cannot be cast, is NULL.
@@ -107,7 +104,7 @@ impl<'a> Reader<'a> {
             .enumerate()
             .filter(|(_, chunk)| names.contains(&chunk.column_path().parts()[0]))
             .collect();
-        let window = self.fetch(wanted.iter().map(|(_, chunk)| *chunk))?;
+        let slice = self.fetch(wanted.iter().map(|(_, chunk)| *chunk))?;
         let rows = self.metadata.metadata().row_group(group).num_rows().max(1);
         let batches =
             1 + wanted.iter().map(|(_, chunk)| chunk.num_values()).sum::<i64>() / BATCH_VALUES;
@@ -116,7 +113,7 @@ impl<'a> Reader<'a> {
             wanted.iter().map(|(leaf, _)| *leaf),
         );
         let builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(window, self.metadata.clone());
+            ParquetRecordBatchReaderBuilder::new_with_metadata(slice, self.metadata.clone());
         let batches = builder
             .with_row_groups(vec![group])
             .with_projection(mask)

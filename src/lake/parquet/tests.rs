@@ -1,14 +1,17 @@
 //! The pages that are built here, read back by the library's reader.
 
+use std::sync::Arc;
+
 use arrow::array::{
-    ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, ListArray, RunArray, StringArray,
+    ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, ListArray, RecordBatch, RunArray,
+    StringArray,
 };
 use arrow::datatypes::{Int32Type, Int64Type};
 use fastrand::Rng;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use super::*;
-use crate::spec::Kind;
+use crate::spec::{Column, Encoding, Kind, Schema};
 
 /// Numbers of one random width, with runs and NULLs at one random rate each.
 fn numbers(random: &mut Rng, count: usize) -> Vec<Option<i64>> {
@@ -27,12 +30,28 @@ fn numbers(random: &mut Rng, count: usize) -> Vec<Option<i64>> {
 
 fn array(column: &Column, random: &mut Rng, rows: usize) -> ArrayRef {
     let values = numbers(random, rows).into_iter();
+    let (divisor, is_histogram) = ([1.0, 10.0][random.usize(..2)], random.bool());
     let array: ArrayRef = match column.kind {
+        _ if column.array && is_histogram => {
+            let bins =
+                |_| Some((0..random.u8(1..20)).map(|bin| Some(bin.into())).collect::<Vec<_>>());
+            Arc::new(
+                ListArray::from_iter_primitive::<Int64Type, _, _>((0..=rows).map(bins))
+                    .slice(1, rows),
+            )
+        }
+        Kind::Double if is_histogram && !column.array => {
+            let edges = [0.0, -0.0, 524_287.0, 524_288.0, 0.5, f64::NAN, 4_503_599_627_370_496.0];
+            let edge = edges[random.usize(..edges.len())];
+            let count =
+                |value: i64| if value % 9 == 0 { edge } else { value.rem_euclid(300) as f64 };
+            Arc::new(Float64Array::from_iter(values.map(|value| value.map(count))))
+        }
         _ if column.array => Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(
             values.map(|value| value.map(|value| numbers(random, value.rem_euclid(5) as usize))),
         )),
         Kind::Double => Arc::new(Float64Array::from_iter(
-            values.map(|value| value.map(|value| value as f64 / 10.0)),
+            values.map(|value| value.map(|value| value as f64 / divisor)),
         )),
         Kind::Boolean => {
             Arc::new(BooleanArray::from_iter(values.map(|value| value.map(|value| value % 2 == 0))))
@@ -59,7 +78,8 @@ fn every_kind_of_column_reads_back_in_both_encodings() {
         Column::new("file_id", Kind::Long),
         Column::new("absent", Kind::Long),
     ]);
-    let shape = Shape::of(&Schema { columns: columns.clone(), ..Schema::default() }).unwrap();
+    let file_schema =
+        FileSchema::of(&Schema { columns: columns.clone(), ..Schema::default() }).unwrap();
     for seed in 0..150 {
         let random = &mut Rng::with_seed(seed);
         let rows = [1, 2, 128, 129, 130, random.usize(1..3000)][random.usize(..6)];
@@ -81,12 +101,13 @@ fn every_kind_of_column_reads_back_in_both_encodings() {
         });
         let batch = RecordBatch::try_from_iter(arrays.collect::<Vec<_>>()).unwrap();
         let groups = [Encoding::Tuned, Encoding::Compatible]
-            .map(|encoding| shape.encode(&batch, encoding).unwrap());
-        let (file, _) = shape.assemble(groups.into()).unwrap();
-        let read: Vec<_> = ParquetRecordBatchReader::try_new(file, rows)
-            .unwrap()
-            .map(|read| conform(&read.unwrap(), &columns).unwrap())
-            .collect();
+            .map(|encoding| file_schema.encode(&batch, encoding).unwrap());
+        let (file, _) = file_schema.assemble(groups.into()).unwrap();
+        let read: Vec<_> =
+            ParquetRecordBatchReader::try_new(bytes::Bytes::from(file.concat()), rows)
+                .unwrap()
+                .map(|read| conform(&read.unwrap(), &columns).unwrap())
+                .collect();
         assert_eq!(read, vec![conform(&batch, &columns).unwrap(); 2], "seed {seed}");
     }
 }

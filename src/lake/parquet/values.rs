@@ -1,13 +1,11 @@
 //! Chooses how a column's values are encoded, and encodes them.
 
-use std::hash::Hash;
-
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Float64Type, Int64Type, TimestampMicrosecondType};
-use foldhash::HashMap;
 use parquet::basic::Encoding as Method;
 
 use super::bits;
+use super::dictionary::Dictionary;
 use crate::spec::{Column, Encoding, Kind, is_key_column};
 
 pub struct Values {
@@ -24,11 +22,6 @@ pub fn encode(
     encoding: Encoding,
     page: &mut Vec<u8>,
 ) -> Values {
-    let eight_bytes = |value: u64, out: &mut Vec<u8>| out.extend_from_slice(&value.to_le_bytes());
-    let with_length = |value: &[u8], out: &mut Vec<u8>| {
-        out.extend_from_slice(&(value.len() as u32).to_le_bytes());
-        out.extend_from_slice(value);
-    };
     let without_dictionary = |method| Values { method, dictionary: None };
     match column.kind {
         _ if values.is_empty() => without_dictionary(Method::PLAIN),
@@ -38,35 +31,26 @@ pub fn encode(
             bits::deltas(values.as_primitive::<Int64Type>().values(), page);
             without_dictionary(Method::DELTA_BINARY_PACKED)
         }
-        Kind::Long => indexed(
-            values.as_primitive::<Int64Type>().values().iter().map(|&value| value as u64),
-            repeats,
-            eight_bytes,
-            page,
-        ),
+        Kind::Long => hashed(values.as_primitive::<Int64Type>().values(), repeats, page),
         Kind::Timestamp => {
-            let times = values.as_primitive::<TimestampMicrosecondType>().values();
-            indexed(times.iter().map(|&time| time as u64), repeats, eight_bytes, page)
+            hashed(values.as_primitive::<TimestampMicrosecondType>().values(), repeats, page)
         }
-        Kind::Double => indexed(
-            values.as_primitive::<Float64Type>().values().iter().map(|value| value.to_bits()),
-            repeats,
-            eight_bytes,
-            page,
-        ),
+        Kind::Double => {
+            let doubles = values.as_primitive::<Float64Type>().values();
+            match Dictionary::of_doubles(doubles, most_entries(doubles.len(), repeats)) {
+                Some(dictionary) => indexed(dictionary, repeats, eight_bytes, page),
+                None => plain(doubles.iter().map(|value| value.to_bits()), eight_bytes, page),
+            }
+        }
         Kind::String => {
             let texts = values.as_string::<i32>();
-            indexed(
-                (0..texts.len()).map(|index| texts.value(index).as_bytes()),
-                repeats,
-                with_length,
-                page,
-            )
+            let texts = (0..texts.len()).map(|index| texts.value(index).as_bytes());
+            match Dictionary::by_hashing(texts.clone(), most_entries(texts.len(), repeats)) {
+                Some(dictionary) => indexed(dictionary, repeats, with_length, page),
+                None => plain(texts, with_length, page),
+            }
         }
-        Kind::Binary => {
-            values.as_binary::<i32>().iter().flatten().for_each(|value| with_length(value, page));
-            without_dictionary(Method::PLAIN)
-        }
+        Kind::Binary => plain(values.as_binary::<i32>().iter().flatten(), with_length, page),
         Kind::Boolean => {
             page.extend_from_slice(
                 &values.as_boolean().values().sliced()[..values.len().div_ceil(8)],
@@ -82,39 +66,51 @@ pub fn encode(
     }
 }
 
-/// A dictionary and its indices or, where most values differ, the plain values.
-fn indexed<T: Copy + Eq + Hash>(
-    values: impl ExactSizeIterator<Item = T> + Clone,
-    repeats: Option<&[usize]>,
-    plain: impl Fn(T, &mut Vec<u8>),
+fn eight_bytes(value: u64, out: &mut Vec<u8>) {
+    out.extend_from_slice(&value.to_le_bytes());
+}
+
+fn with_length(value: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(&(value.len() as u32).to_le_bytes());
+    out.extend_from_slice(value);
+}
+
+/// Where most values differ, a dictionary costs more than it saves. Runs always need one.
+fn most_entries(values: usize, repeats: Option<&[usize]>) -> usize {
+    if repeats.is_some() { usize::MAX } else { 1 + values * 2 / 3 }
+}
+
+fn hashed(longs: &[i64], repeats: Option<&[usize]>, page: &mut Vec<u8>) -> Values {
+    let bits = longs.iter().map(|&long| long as u64);
+    match Dictionary::by_hashing(bits.clone(), most_entries(longs.len(), repeats)) {
+        Some(dictionary) => indexed(dictionary, repeats, eight_bytes, page),
+        None => plain(bits, eight_bytes, page),
+    }
+}
+
+fn plain<T>(
+    values: impl Iterator<Item = T>,
+    write: impl Fn(T, &mut Vec<u8>),
     page: &mut Vec<u8>,
 ) -> Values {
-    let most_entries = if repeats.is_some() { usize::MAX } else { 1 + values.len() * 2 / 3 };
-    let (mut places, mut distinct) =
-        (HashMap::with_capacity_and_hasher(256, Default::default()), Vec::new());
-    let (mut indices, mut index) = (vec![0; values.len()], 0);
-    for (slot, value) in indices.iter_mut().zip(values.clone()) {
-        // Times and objects come round in the same order again and again, which spares hashing them.
-        index += 1;
-        if distinct.get(index as usize) != Some(&value) {
-            index = *places.entry(value).or_insert(distinct.len() as u32);
-            if index as usize == distinct.len() {
-                distinct.push(value);
-                if distinct.len() > most_entries {
-                    values.for_each(|value| plain(value, page));
-                    return Values { method: Method::PLAIN, dictionary: None };
-                }
-            }
-        }
-        *slot = index;
-    }
-    let mut entries = Vec::new();
-    distinct.into_iter().for_each(|value| plain(value, &mut entries));
-    let width = bits::width_of(places.len() as u64 - 1).max(1);
+    page.reserve(8 * values.size_hint().0);
+    values.for_each(|value| write(value, page));
+    Values { method: Method::PLAIN, dictionary: None }
+}
+
+fn indexed<T>(
+    Dictionary { distinct, indices }: Dictionary<T>,
+    repeats: Option<&[usize]>,
+    write: impl Fn(T, &mut Vec<u8>),
+    page: &mut Vec<u8>,
+) -> Values {
+    let (count, mut entries) = (distinct.len(), Vec::new());
+    plain(distinct.into_iter(), write, &mut entries);
+    let width = bits::width_of(count as u64 - 1).max(1);
     page.push(width as u8);
     match repeats {
         Some(repeats) => bits::runs(indices.into_iter().zip(repeats.iter().copied()), width, page),
         None => bits::hybrid(&indices, width, page),
     }
-    Values { method: Method::RLE_DICTIONARY, dictionary: Some((entries, places.len())) }
+    Values { method: Method::RLE_DICTIONARY, dictionary: Some((entries, count)) }
 }

@@ -1,0 +1,107 @@
+//! A file as the bytes of its row groups, which are not copied, and a footer.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
+};
+use parquet::file::properties::DEFAULT_CREATED_BY;
+use parquet::file::reader::ChunkReader;
+use parquet::schema::types::SchemaDescPtr;
+
+use super::group::{FileSlice, stats_of};
+use crate::error::Result;
+use crate::lake::stats::Stats;
+
+/// One column of a row group, and where its pages are.
+pub type Chunk<'a> = (&'a FileSlice, &'a ColumnChunkMetaData);
+
+pub struct FilePieces {
+    schema: SchemaDescPtr,
+    pieces: Vec<Bytes>,
+    /// Short pieces, gathered so that each does not cost a write.
+    crumbs: Vec<u8>,
+    length: i64,
+    groups: Vec<RowGroupMetaData>,
+}
+
+impl FilePieces {
+    pub fn new(schema: SchemaDescPtr) -> Self {
+        let magic = b"PAR1".to_vec();
+        Self {
+            schema,
+            pieces: Vec::new(),
+            length: magic.len() as i64,
+            crumbs: magic,
+            groups: Vec::new(),
+        }
+    }
+
+    /// `chunks` are one for each column, in order.
+    pub fn add_group<'a>(
+        &mut self,
+        rows: usize,
+        chunks: impl Iterator<Item = Chunk<'a>>,
+    ) -> Result<()> {
+        let (start, mut columns) = (self.length, Vec::with_capacity(self.schema.num_columns()));
+        // Chunks that lie next to each other stay one piece.
+        let mut runs: Vec<(&FileSlice, Range<u64>)> = Vec::new();
+        for (slice, chunk) in chunks {
+            let (from, length) = chunk.byte_range();
+            match runs.last_mut() {
+                Some((last, run)) if std::ptr::eq(*last, slice) && run.end == from => {
+                    run.end += length
+                }
+                _ => runs.push((slice, from..from + length)),
+            }
+            columns.push(moved(chunk, self.length - from as i64)?);
+            self.length += length as i64;
+        }
+        for (slice, run) in runs {
+            self.add_piece(slice.get_bytes(run.start, (run.end - run.start) as usize)?);
+        }
+        let group = RowGroupMetaData::builder(self.schema.clone())
+            .set_total_byte_size(columns.iter().map(ColumnChunkMetaData::uncompressed_size).sum())
+            .set_column_metadata(columns)
+            .set_num_rows(rows as i64)
+            .set_file_offset(start);
+        self.groups.push(group.build()?);
+        Ok(())
+    }
+
+    fn add_piece(&mut self, piece: Bytes) {
+        const SHORT: usize = 16 << 10;
+        if piece.len() < SHORT {
+            return self.crumbs.extend_from_slice(&piece);
+        }
+        let crumbs = Bytes::from(std::mem::take(&mut self.crumbs));
+        self.pieces.extend([crumbs, piece].into_iter().filter(|piece| !piece.is_empty()));
+    }
+
+    pub fn finish(mut self) -> Result<(Vec<Bytes>, Stats)> {
+        let stats = self.groups.iter().map(|group| stats_of(group.columns())).reduce(Stats::merge);
+        let rows = self.groups.iter().map(RowGroupMetaData::num_rows).sum();
+        let file =
+            FileMetaData::new(1, rows, Some(DEFAULT_CREATED_BY.into()), None, self.schema, None);
+        ParquetMetaDataWriter::new(&mut self.crumbs, &ParquetMetaData::new(file, self.groups))
+            .finish()?;
+        self.pieces.push(self.crumbs.into());
+        Ok((self.pieces, stats.unwrap_or_default()))
+    }
+}
+
+/// The chunk, `distance` bytes further on. Indexes and filters that lay elsewhere in its file stay behind.
+fn moved(chunk: &ColumnChunkMetaData, distance: i64) -> Result<ColumnChunkMetaData> {
+    let builder = (chunk.clone().into_builder())
+        .set_data_page_offset(chunk.data_page_offset() + distance)
+        .set_dictionary_page_offset(chunk.dictionary_page_offset().map(|offset| offset + distance))
+        .set_index_page_offset(None)
+        .set_bloom_filter_offset(None)
+        .set_bloom_filter_length(None)
+        .set_column_index_offset(None)
+        .set_column_index_length(None)
+        .set_offset_index_offset(None)
+        .set_offset_index_length(None);
+    Ok(builder.build()?)
+}

@@ -1,0 +1,75 @@
+//! A row group that has been encoded, and is only bytes.
+
+use bytes::{Buf, Bytes};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::statistics::Statistics;
+
+use crate::lake::stats::{Bound, Bounds, Stats};
+
+pub struct RowGroup {
+    pub rows: usize,
+    /// What the offsets of `chunks` point into.
+    pub(super) slice: FileSlice,
+    /// Columns that are absent are NULL.
+    pub(super) chunks: Vec<ColumnChunkMetaData>,
+}
+
+impl RowGroup {
+    pub fn memory(&self) -> usize {
+        const METADATA: usize = 600;
+        self.chunks.iter().map(|chunk| chunk.compressed_size() as usize + METADATA).sum()
+    }
+}
+
+pub fn stats_of(chunks: &[ColumnChunkMetaData]) -> Stats {
+    let bounds = |chunk: &ColumnChunkMetaData| {
+        let ([name], statistics) = (chunk.column_path().parts(), chunk.statistics()?) else {
+            return None;
+        };
+        let text = |bytes: Option<&[u8]>| Some(Bound::Text(str::from_utf8(bytes?).ok()?.into()));
+        let range = match statistics {
+            Statistics::Int64(values) => values
+                .min_opt()
+                .zip(values.max_opt())
+                .map(|(a, b)| (Bound::Number(*a), Bound::Number(*b))),
+            Statistics::ByteArray(values) => {
+                text(values.min_bytes_opt()).zip(text(values.max_bytes_opt()))
+            }
+            _ => return None,
+        };
+        let nulls = statistics.null_count_opt()?;
+        (range.is_some() || nulls == chunk.num_values() as u64)
+            .then(|| (name.clone(), Bounds { range, nulls }))
+    };
+    Stats(chunks.iter().filter_map(bounds).collect())
+}
+
+/// Some bytes of a file, addressed by their offsets in the whole.
+#[derive(Clone)]
+pub struct FileSlice {
+    pub start: u64,
+    pub bytes: Bytes,
+}
+
+impl Length for FileSlice {
+    fn len(&self) -> u64 {
+        self.start + self.bytes.len() as u64
+    }
+}
+
+impl ChunkReader for FileSlice {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        Ok(self.get_bytes(start, self.len().saturating_sub(start) as usize)?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        let start = start
+            .checked_sub(self.start)
+            .ok_or_else(|| ParquetError::EOF("a page lies outside its row group".into()))?;
+        self.bytes.get_bytes(start, length)
+    }
+}
