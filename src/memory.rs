@@ -40,6 +40,17 @@ impl Memory {
         (self.0 / threads / 48).clamp(4 * MIB, 24 * MIB)
     }
 
+    /// The values of one file that names its counters, once they are parsed.
+    pub fn for_parsed_values(self) -> usize {
+        // Places in a column have 32 bits.
+        (self.0 / 4).min(2048 * MIB)
+    }
+
+    /// The parsed values that a thread gathers from several files, before the rules take them.
+    pub fn enough_parsed_values(self) -> usize {
+        (self.0 / self.threads() / 16).min(64 * MIB)
+    }
+
     /// The encoded rows that wait to become files, while `packed_bytes` of archives load.
     pub fn for_encoded_rows(self, packed_bytes: usize) -> usize {
         // Holding all of a small load until its end would leave the disk idle until then.

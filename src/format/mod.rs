@@ -10,9 +10,11 @@ mod parts;
 use std::ops::Range;
 
 use indexmap::IndexSet;
-pub use named::{Cell, Counters, Form, Group, is_blank};
+use named::KnownLists;
+pub use named::{Counter, Counters, Form, Group, Ragged, Sparse, is_blank};
 use parts::Parts;
 
+use crate::memory::Memory;
 use crate::spec::time::EVER;
 use crate::spec::{Format, Spec, Zone};
 use crate::unpack::{Content, Member};
@@ -37,6 +39,8 @@ pub struct File {
     pub at: usize,
     pub station: Option<String>,
     pub start: Option<i64>,
+    /// Those that it names, and has no record of.
+    pub silent_stations: Vec<String>,
     /// What its copies share, if `source.identity` is set.
     pub identity: Option<String>,
     /// `None` if it has no checksum, or failed before that was read.
@@ -44,6 +48,8 @@ pub struct File {
     pub fault: Option<Fault>,
     /// Its records go on to the joins, which find no layout for them.
     pub unknown_version: Option<u64>,
+    /// The bytes of XML that needed no events.
+    pub scanned: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,7 +64,7 @@ pub struct Record {
     pub time: i64,
     /// Seconds.
     pub period: u32,
-    /// Bytes of the chunk, or cells of [`Counters`].
+    /// Bytes of the chunk, or one row of its [`Group`].
     pub payload: Range<u32>,
     /// From the start of the file.
     pub offset: u32,
@@ -98,6 +104,7 @@ impl Record {
 /// One member, as a format's reader sees it.
 struct Input<'a> {
     spec: &'a Spec,
+    memory: Memory,
     member: &'a Member,
     content: &'a Content,
     bytes: &'a [u8],
@@ -107,36 +114,44 @@ struct Input<'a> {
 
 /// Reads the first of `members`: as many as give a handy number of records, and at least one.
 /// Nothing may start after `latest`.
-pub fn read(spec: &Spec, chunk: &[u8], members: &[Member], latest: i64) -> Framed {
+pub fn read(spec: &Spec, memory: Memory, chunk: &[u8], members: &[Member], latest: i64) -> Framed {
     const ENOUGH_RECORDS: usize = 200_000;
-    let mut framed = Framed::default();
+    let (mut framed, mut lists) = (Framed::default(), KnownLists::default());
     for (number, member) in (0..).zip(members) {
         let (mut file, before) = (File::default(), (framed.records.len(), framed.rejects.len()));
+        framed.counters.start_file();
         let read = member.content.as_ref().map_err(Fault::clone).and_then(|content| {
             file.at = content.range.start;
-            let input =
-                Input { spec, member, content, bytes: &chunk[content.range.clone()], number };
+            let bytes = &chunk[content.range.clone()];
+            let input = Input { spec, memory, member, content, bytes, number };
             match spec.settings.source.format {
                 Format::Binary => binary::read(&input, &mut file, &mut framed)?,
-                Format::Xml | Format::Delimited => named::read(&input, &mut file, &mut framed)?,
+                _ => named::read(&input, &mut lists, &mut file, &mut framed)?,
             }
             let times = framed.records[before.0..].iter().map(|record| record.time);
-            file.start
-                .into_iter()
-                .chain(times)
-                .try_for_each(|time| check_time(time, latest, spec.zone()))
+            let mut times = file.start.into_iter().chain(times);
+            times.try_for_each(|time| check_time(time, latest, spec.zone()))
         });
         if let Err(fault) = read {
             framed.records.truncate(before.0);
             framed.rejects.truncate(before.1);
+            framed.counters.drop_file();
+            lists.clear();
             file.start = file.start.filter(|start| EVER.contains(start));
             (file.fault, file.unknown_version) = (Some(fault), None);
         }
         framed.files.push(file);
-        if framed.records.len() + framed.rejects.len() >= ENOUGH_RECORDS {
+        if framed.records.len() + framed.rejects.len() >= ENOUGH_RECORDS
+            || framed.counters.bytes >= memory.enough_parsed_values()
+        {
             break;
         }
     }
+    tracing::debug!(
+        files = framed.files.len(),
+        scanned_bytes = framed.files.iter().map(|file| file.scanned).sum::<usize>(),
+        "framed some files"
+    );
     framed
 }
 

@@ -49,6 +49,7 @@ impl<'a> Trial<'a> {
             for member in chunk.members.iter().filter(|member| wanted(&member.name)) {
                 let framed = format::read(
                     self.spec,
+                    self.memory,
                     chunk.bytes(),
                     std::slice::from_ref(member),
                     self.latest,

@@ -11,18 +11,20 @@ use crate::format::Form;
 use crate::spec::{Column, Kind, Schema, Spec, is_key_column, is_reserved_table, safe_name};
 
 pub struct Catalog {
-    tables: Names,
+    tables: Namespace,
     /// By table.
-    columns: HashMap<String, Names>,
+    columns: HashMap<String, Namespace>,
     most_tables: usize,
     most_columns: usize,
 }
 
 #[derive(Default)]
-struct Names {
+struct Namespace {
     by_source: HashMap<String, String>,
     taken: HashSet<String>,
     declared: usize,
+    /// Of stored counters, by their sources.
+    units: HashMap<String, String>,
 }
 
 /// Of a counter's three columns.
@@ -65,7 +67,7 @@ impl Catalog {
     /// The name of a counter's column for numbers. `None` past the limit.
     pub fn column(&mut self, table: &str, counter: &str) -> Option<String> {
         if !self.columns.contains_key(table) {
-            self.columns.insert(table.into(), Names::default());
+            self.columns.insert(table.into(), Namespace::default());
         }
         self.columns.get_mut(table)?.name(
             counter,
@@ -75,9 +77,14 @@ impl Catalog {
             self.most_columns,
         )
     }
+
+    /// The unit that the lake has for a counter, which a file without units must not erase.
+    pub fn unit(&self, table: &str, counter: &str) -> Option<String> {
+        self.columns.get(table)?.units.get(counter).cloned()
+    }
 }
 
-impl Names {
+impl Namespace {
     fn declare(&mut self, name: &str) {
         self.declared += usize::from(self.taken.insert(name.into()));
     }
@@ -99,6 +106,7 @@ impl Names {
             if names.iter().all(|name| !declared.contains(name) && is_own(name)) {
                 self.by_source.insert(source.clone(), base.into());
                 self.taken.extend(names);
+                self.units.extend(column.unit.clone().map(|unit| (source.clone(), unit)));
             }
         }
     }

@@ -2,49 +2,38 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, RecordBatch, RecordBatchOptions,
-};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat, nullif, prep_null_mask_filter};
-use arrow::datatypes::{Field, Schema};
 use arrow::util::display::array_value_to_string;
 use itertools::Itertools;
 
+use super::deliver::{deliver, time_of};
+use super::pass::Pass;
 use super::program::{Expression, Output, Payload, Program};
-use super::reshape::Samples;
-use super::{Pass, keys};
+use super::reshape::{Samples, batch_of};
 use crate::error::Result;
 use crate::format::Record;
 use crate::spec::{Action, OutOfRange};
 use crate::verdict::{Level, Reason, Tally};
 
-pub fn evaluate(pass: &mut Pass, program: &Program, mut samples: Samples) -> Result<()> {
-    if samples.rows == 0 {
-        return Ok(());
-    }
-    let input = samples.take_batch()?;
+pub fn evaluate(pass: &mut Pass, program: &Program, samples: &Samples) -> Result<()> {
+    let (input, length) = (&samples.batch, samples.batch.num_rows());
     let ends = samples
         .records
         .iter()
         .scan(0, |end, (_, count)| Some(*end + count).inspect(|next| *end = *next))
         .collect();
-    let mut rows = Rows {
-        pass,
-        program,
-        samples: &samples,
-        ends,
-        sound: BooleanBuffer::new_set(samples.rows),
-    };
+    let mut rows = Verdicts { pass, program, samples, ends, sound: BooleanBuffer::new_set(length) };
     let columns = program
         .outputs
         .iter()
-        .map(|output| Ok((output.name.as_str(), rows.column(output, &input)?)));
+        .map(|output| Ok((output.name.as_str(), rows.column(output, input)?)));
     let columns: Vec<_> = columns.collect::<Result<_>>()?;
 
     if !program.checks.is_empty() {
-        let fields = batch_of(columns.clone(), samples.rows)?;
-        let mut warned = BooleanBuffer::new_unset(samples.rows);
+        let fields = batch_of(columns.clone(), length)?;
+        let mut warned = BooleanBuffer::new_unset(length);
         for check in &program.checks {
             let failed = failures(&check.fails, &fields)?;
             match check.action {
@@ -57,19 +46,7 @@ pub fn evaluate(pass: &mut Pass, program: &Program, mut samples: Samples) -> Res
         rows.count((&warned & &rows.sound).set_indices(), |tally| &mut tally.rows_warned);
     }
     let sound = rows.sound;
-    keys::deliver(pass, program, &samples, columns, sound)
-}
-
-pub fn batch_of(columns: Vec<(&str, ArrayRef)>, rows: usize) -> Result<RecordBatch> {
-    let fields: Vec<_> = columns
-        .iter()
-        .map(|(name, column)| Field::new(*name, column.data_type().clone(), true))
-        .collect();
-    let (columns, options) = (
-        columns.into_iter().map(|column| column.1).collect(),
-        RecordBatchOptions::new().with_row_count(Some(rows)),
-    );
-    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+    deliver(pass, program, samples, columns, sound)
 }
 
 fn values(expression: &Expression, input: &RecordBatch) -> Result<ArrayRef> {
@@ -103,7 +80,8 @@ fn failures(fails: &Expression, input: &RecordBatch) -> Result<BooleanBuffer> {
     })
 }
 
-struct Rows<'a, 'p> {
+/// The rows of a batch, as their verdicts come in.
+struct Verdicts<'a, 'p> {
     pass: &'a mut Pass<'p>,
     program: &'a Program,
     samples: &'a Samples<'a>,
@@ -113,7 +91,7 @@ struct Rows<'a, 'p> {
     sound: BooleanBuffer,
 }
 
-impl Rows<'_, '_> {
+impl Verdicts<'_, '_> {
     fn column(&mut self, output: &Output, input: &RecordBatch) -> Result<ArrayRef> {
         let column = values(&output.value, input)?;
         let list = column.as_list_opt::<i32>();
@@ -180,7 +158,7 @@ impl Rows<'_, '_> {
             let evidence = |nth: usize| {
                 let sample = rows[nth] - first;
                 let (object, time) =
-                    (input.framed.names.get(record.object), keys::time_of(program, record, sample));
+                    (input.framed.names.get(record.object), time_of(program, record, sample));
                 let fault = reason.because(format!(
                     "object `{object}` at {}: {}",
                     zone.show(time),

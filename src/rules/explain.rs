@@ -5,8 +5,8 @@ use std::fmt;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use indexmap::IndexMap;
 
-use super::book::Book;
 use super::join::{Joined, Route};
+use super::tables::RuleTables;
 use crate::format::Record;
 
 #[derive(Default)]
@@ -19,15 +19,15 @@ pub struct Explain {
 }
 
 impl Explain {
-    pub(super) fn add(&mut self, joined: &Joined, book: &Book, by_layout: &[Vec<&Record>]) {
+    pub(super) fn add(&mut self, joined: &Joined, tables: &RuleTables, by_layout: &[Vec<&Record>]) {
         let mut operators = Vec::new();
-        let mut tables = [
-            ("layouts", book.layouts.len()),
-            ("items", book.items.len()),
+        let mut inputs = [
+            ("layouts", tables.layouts.len()),
+            ("items", tables.items.len()),
             ("records", joined.routes.len()),
         ]
         .into_iter();
-        describe(&*joined.plan, 0, &mut tables, &mut operators);
+        describe(&*joined.plan, 0, &mut inputs, &mut operators);
         for (index, (line, rows)) in operators.iter_mut().enumerate() {
             let before = self.operators.get(index).map_or(0, |operator| operator.1);
             // Each chunk meets the same rules, so only records add up.
@@ -43,7 +43,7 @@ impl Explain {
             self.unmatched[1] += usize::from(matches!(route, Route::NoLayout { .. }));
         }
         for (program, records) in
-            book.programs.iter().zip(by_layout).filter(|(_, records)| !records.is_empty())
+            tables.programs.iter().zip(by_layout).filter(|(_, records)| !records.is_empty())
         {
             *self.layouts.entry(program.to_string()).or_default() += records.len();
         }
@@ -53,13 +53,13 @@ impl Explain {
 fn describe(
     plan: &dyn ExecutionPlan,
     depth: usize,
-    tables: &mut impl Iterator<Item = (&'static str, usize)>,
+    inputs: &mut impl Iterator<Item = (&'static str, usize)>,
     operators: &mut Vec<(String, usize)>,
 ) {
     let indent = "  ".repeat(depth);
     if plan.children().is_empty() {
         operators.extend(
-            tables.next().map(|(name, rows)| (format!("{indent}{}: {name}", plan.name()), rows)),
+            inputs.next().map(|(name, rows)| (format!("{indent}{}: {name}", plan.name()), rows)),
         );
     } else {
         let rows = plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0);
@@ -68,7 +68,7 @@ fn describe(
             rows,
         ));
     }
-    plan.children().into_iter().for_each(|child| describe(&**child, depth + 1, tables, operators));
+    plan.children().into_iter().for_each(|child| describe(&**child, depth + 1, inputs, operators));
 }
 
 impl fmt::Display for Explain {

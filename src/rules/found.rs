@@ -1,113 +1,124 @@
 //! Turns the groups and counters that files name into rule rows, beside the declared ones.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::book::{ANY, Book};
 use super::catalog::{Catalog, suffix};
 use super::extract::Location;
-use super::program::{Output, Payload, Program};
-use crate::error::Result;
-use crate::format::{Cell, Form, Framed, Group};
-use crate::spec::{Extent, Field, Item, Shape, Spec, Type, Unknown, safe_name};
+use super::program::{Output, Payload, Program, Slot, Slots};
+use super::tables::{ANY, RuleTables};
+use crate::format::{Counter, Counters, Form, Group};
+use crate::spec::{Extent, Field, Item, Schema, Shape, Spec, Type, Unknown, safe_name};
 
-/// Where the cells of a group go in its samples.
-pub struct Slots {
-    /// For each counter and form.
-    slots: Vec<[Slot; 3]>,
-    pub count: usize,
+pub struct FoundRules {
+    catalog: Catalog,
+    /// The latest few for each group, since the next chunk nearly always has the same counters.
+    compiled: HashMap<String, Vec<Compiled>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Slot {
-    At(usize),
-    Ignored,
-    /// The rule tables lack the counter, or the table is full.
-    Refused,
+struct Compiled {
+    counters: Vec<(String, Traits)>,
+    program: Arc<Program>,
 }
 
-impl Slots {
-    pub fn of(&self, cell: &Cell) -> Slot {
-        self.slots[cell.counter as usize][cell.form as usize]
+/// All that a program depends on, beside a counter's name: its forms, and its unit.
+type Traits = ([bool; 3], Option<String>);
+
+fn traits(counter: &Counter) -> Traits {
+    (Form::ALL.map(|form| counter.has(form)), counter.unit.clone())
+}
+
+impl FoundRules {
+    pub fn new(spec: &Spec, stored: &BTreeMap<String, Schema>) -> Self {
+        Self { catalog: Catalog::new(spec, stored), compiled: HashMap::default() }
     }
-}
 
-pub fn book(spec: &Spec, framed: &Framed, catalog: &mut Catalog) -> Result<Book> {
-    let counters = &framed.counters;
-    // Only what sound files hold makes a table or a column.
-    let mut forms: Vec<Option<Vec<[bool; 3]>>> = vec![None; counters.groups.len()];
-    for record in &framed.records {
-        let group = record.item as usize;
-        let forms = forms[group]
-            .get_or_insert_with(|| vec![[false; 3]; counters.groups[group].counters.len()]);
-        counters.cells[record.payload()]
-            .iter()
-            .for_each(|cell| forms[cell.counter as usize][cell.form as usize] = true);
-    }
-    let declared = Declared::new(spec.items.iter().map(|item| (&item.source, &item.name)));
-    let mut book = Book::default();
-    for (id, ((source, group), forms)) in (0..).zip(counters.groups.iter().zip(forms)) {
-        let Some(forms) = forms else { continue };
-        let item = match declared.find(source) {
-            Some(index) => Some(spec.items[index].clone()),
-            None if spec.unknown() != Unknown::Add => None,
-            None => catalog.table(source).map(|name| Item {
-                name,
-                source: Some(source.clone()),
-                ..Item::default()
-            }),
-        };
-        let Some(item) = item else { continue };
-        book.add_item(&item.name, id, ANY);
-        book.add_layout(ANY, program(spec, item, group, &forms, catalog));
-    }
-    Ok(book)
-}
-
-fn program(
-    spec: &Spec,
-    mut item: Item,
-    group: &Group,
-    forms: &[[bool; 3]],
-    catalog: &mut Catalog,
-) -> Program {
-    let declared_count = item.fields.len();
-    let declared = Declared::new(item.fields.iter().map(|field| (&field.source, &field.name)));
-    let (mut slots, mut found) = (Vec::new(), Vec::new());
-    for (counter, forms) in group.counters.iter().zip(forms) {
-        slots.push(match (declared.find(counter), spec.unknown()) {
-            (Some(index), _) => [Slot::At(index); 3],
-            (None, Unknown::Quarantine) => [Slot::Refused; 3],
-            (None, Unknown::Add) if forms.contains(&true) => match catalog
-                .column(&item.name, counter)
-            {
-                None => [Slot::Refused; 3],
-                Some(name) => Form::ALL.map(|form| {
-                    found.extend(forms[form as usize].then(|| found_field(&name, counter, form)));
-                    if forms[form as usize] {
-                        Slot::At(declared_count + found.len() - 1)
-                    } else {
-                        Slot::Ignored
+    pub fn tables(&mut self, spec: &Spec, counters: &Counters) -> RuleTables {
+        let declared = Declared::new(spec.items.iter().map(|item| (&item.source, &item.name)));
+        let mut tables = RuleTables::default();
+        for (id, (source, group)) in
+            (0..).zip(&counters.groups).filter(|(_, group)| group.1.rows > 0)
+        {
+            let program = self.recall(source, group).or_else(|| {
+                let item = match declared.find(source) {
+                    Some(index) => spec.items[index].clone(),
+                    None if spec.unknown() != Unknown::Add => return None,
+                    None => {
+                        let name = self.catalog.table(source)?;
+                        Item { name, source: Some(source.clone()), ..Item::default() }
                     }
-                }),
-            },
-            (None, _) => [Slot::Ignored; 3],
-        });
+                };
+                let program = Arc::new(compile(spec, item, group, &mut self.catalog));
+                self.remember(source, group, &program);
+                Some(program)
+            });
+            if let Some(program) = program {
+                tables.add_item(&program.item, id, ANY);
+                tables.add_layout(ANY, program);
+            }
+        }
+        tables
     }
-    item.fields.extend(found);
-    let stored = item.fields.iter().enumerate().filter(|(_, field)| field.ty != Type::Skip);
-    let output = |(slot, field): (usize, &Field)| {
-        let output = Output::new(spec, field, field.kind(), Location::Cell(slot));
-        // A found column takes only cells of its own form.
-        Output { unfit: output.unfit.filter(|_| slot < declared_count), ..output }
+
+    fn recall(&self, source: &str, group: &Group) -> Option<Arc<Program>> {
+        let fits = |compiled: &&Compiled| {
+            compiled.counters.len() == group.counters.len()
+                && (compiled.counters.iter().zip(&group.counters))
+                    .all(|(known, (name, counter))| known.0 == *name && known.1 == traits(counter))
+        };
+        Some(self.compiled.get(source)?.iter().find(fits)?.program.clone())
+    }
+
+    fn remember(&mut self, source: &str, group: &Group, program: &Arc<Program>) {
+        const KEPT: usize = 4;
+        let counters = group.counters.iter().map(|(name, counter)| (name.clone(), traits(counter)));
+        let latest = self.compiled.entry(source.into()).or_default();
+        latest.insert(0, Compiled { counters: counters.collect(), program: program.clone() });
+        latest.truncate(KEPT);
+    }
+}
+
+fn compile(spec: &Spec, mut item: Item, group: &Group, catalog: &mut Catalog) -> Program {
+    let declared = Declared::new(item.fields.iter().map(|field| (&field.source, &field.name)));
+    let mut of_declared = vec![Vec::new(); item.fields.len()];
+    let (mut found, mut refused) = (Vec::new(), Vec::new());
+    for (place, (source, counter)) in group.counters.iter().enumerate() {
+        let forms = || Form::ALL.into_iter().filter(|&form| counter.has(form));
+        match (declared.find(source), spec.unknown()) {
+            _ if forms().next().is_none() => {}
+            (Some(field), _) => of_declared[field].push(place),
+            (None, Unknown::Ignore) => {}
+            (None, Unknown::Quarantine) => refused.push(place),
+            (None, Unknown::Add) => match catalog.column(&item.name, source) {
+                None => refused.push(place),
+                Some(name) => found.extend(forms().map(|form| {
+                    let unit = counter.unit.clone().or_else(|| catalog.unit(&item.name, source));
+                    let field = Field { unit, ..found_field(&name, source, form) };
+                    (field, Slot::Found { counter: place, form })
+                })),
+            },
+        }
+    }
+    let stored = item.fields.iter().zip(of_declared).filter(|(field, _)| field.ty != Type::Skip);
+    let declared = stored.map(|(field, counters)| {
+        (field.clone(), Slot::Declared { counters, field: field.clone().into() })
+    });
+    let (fields, slots): (Vec<_>, Vec<_>) = declared.chain(found).unzip();
+    let output = |(place, (field, slot)): (usize, (&Field, &Slot))| {
+        let output = Output::new(spec, field, field.kind(), Location::Column(place));
+        // A found column takes only values of its own form, which all fit.
+        Output { unfit: output.unfit.filter(|_| matches!(slot, Slot::Declared { .. })), ..output }
     };
+    let outputs = fields.iter().zip(&slots).enumerate().map(output).collect();
+    item.fields = fields;
     Program {
         schema: Arc::new(spec.schema(&item)),
-        payload: Payload::Cells(Slots { slots, count: item.fields.len() }),
+        payload: Payload::Counters(Slots { slots, refused }),
         shape: Shape::List,
         interval: None,
-        outputs: stored.map(output).collect(),
+        outputs,
         checks: item.checks,
         item: item.name,
     }

@@ -14,7 +14,7 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{HashJoinExecBuilder, PartitionMode};
 use datafusion::physical_plan::{ExecutionPlan, collect};
 
-use super::book::{Book, Rule};
+use super::tables::{Rule, RuleTables};
 use crate::error::Result;
 use crate::format::Record;
 
@@ -33,7 +33,7 @@ pub struct Joined {
     pub plan: Plan,
 }
 
-pub fn run(book: &Book, records: &[Record]) -> Result<Joined> {
+pub fn run(tables: &RuleTables, records: &[Record]) -> Result<Joined> {
     let column = |value: fn(&Record) -> u64| numbers(records.iter().map(value));
     let probe = table([
         ("record", numbers(0..records.len() as u64)),
@@ -41,8 +41,8 @@ pub fn run(book: &Book, records: &[Record]) -> Result<Joined> {
         ("sub_id", column(|record| record.sub_item)),
         ("version", column(|record| record.version)),
     ])?;
-    let items = rule_table(&book.items, ["id", "first_sub_id", "last_sub_id", "item"])?;
-    let layouts = rule_table(&book.layouts, ["item", "first_version", "last_version", "layout"])?;
+    let items = rule_table(&tables.items, ["id", "first_sub_id", "last_sub_id", "item"])?;
+    let layouts = rule_table(&tables.layouts, ["item", "first_version", "last_version", "layout"])?;
     let with_items = right_join(items, probe, "sub_id", &["record", "version"])?;
     let plan = right_join(layouts, with_items, "version", &["record", "item"])?;
 

@@ -9,8 +9,8 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{self, BinaryExpr, lit};
 
 use super::extract::{Extract, Location};
-use super::found::Slots;
 use crate::error::Result;
+use crate::format::Form;
 use crate::spec::{Check, Column, Field, Item, Kind, Layout, Schema, Shape, Spec};
 
 pub type Expression = Arc<dyn PhysicalExpr>;
@@ -30,7 +30,22 @@ pub struct Program {
 /// How a record becomes samples.
 pub enum Payload {
     Bytes(Layout),
-    Cells(Slots),
+    Counters(Slots),
+}
+
+/// Which counters of a group, by their places in it, make the columns of its samples.
+pub struct Slots {
+    /// One for each output.
+    pub slots: Vec<Slot>,
+    /// The rule tables lack them, or the table is full.
+    pub refused: Vec<usize>,
+}
+
+pub enum Slot {
+    /// Takes only the values of one form.
+    Found { counter: usize, form: Form },
+    /// Takes all values, to be read as the field says. Several counters may have its name.
+    Declared { counters: Vec<usize>, field: Box<Field> },
 }
 
 pub struct Output {
@@ -128,7 +143,7 @@ impl fmt::Display for Program {
                 layout.versions.start(),
                 layout.width
             )?,
-            Payload::Cells(_) => writeln!(f, "{}", self.item)?,
+            Payload::Counters(_) => writeln!(f, "{}", self.item)?,
         }
         for output in &self.outputs {
             let bounds = if output.outside.is_some() {

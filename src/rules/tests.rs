@@ -1,8 +1,13 @@
 //! The joins decide: a rule row that is taken out of a build side, and nothing else, loses its records.
 
+use arrow::array::RecordBatch;
+use chrono::NaiveDate;
+
 use super::*;
+use crate::memory::Memory;
 use crate::proofs::tiny;
 use crate::unpack::{ByteSums, Content, Member};
+use crate::verdict::{Fault, Reason};
 
 #[derive(Default)]
 struct Seen {
@@ -21,17 +26,18 @@ impl Sink for Seen {
     }
 }
 
-fn apply(change: impl Fn(&mut Book)) -> (Vec<String>, Vec<Reason>) {
+fn apply(change: impl Fn(&mut RuleTables)) -> (Vec<String>, Vec<Reason>) {
     let (spec, (name, bytes)) = (Spec::open(tiny::SPEC).unwrap(), tiny::report(1, 0).member());
     let content = Ok(Content { range: 0..bytes.len(), sums: ByteSums::of(&bytes) });
     let framed = crate::format::read(
         &spec,
+        Memory(1 << 30),
         &bytes,
         &[Member { archive: 0, position: 0, name, modified: 0, content }],
         i64::MAX,
     );
     let (mut rules, mut seen) = (Rules::new(&spec, &BTreeMap::new()).unwrap(), Seen::default());
-    change(Arc::get_mut(&mut rules.book).unwrap());
+    change(Arc::get_mut(&mut rules.tables).unwrap());
     rules.apply(Input { chunk: &bytes, framed: &framed, file_ids: &[0] }, &mut seen).unwrap();
     (seen.items, seen.reasons)
 }
@@ -40,11 +46,11 @@ fn apply(change: impl Fn(&mut Book)) -> (Vec<String>, Vec<Reason>) {
 fn only_the_joins_lead_from_a_record_to_its_layout() {
     assert_eq!(apply(|_| ()), (vec!["calls".into(), "power".into()], vec![]));
     assert_eq!(
-        apply(|book| _ = book.items.remove(0)),
+        apply(|tables| _ = tables.items.remove(0)),
         (vec!["power".into()], vec![Reason::UnknownItem])
     );
     assert_eq!(
-        apply(|book| _ = book.layouts.remove(1)),
+        apply(|tables| _ = tables.layouts.remove(1)),
         (vec!["calls".into()], vec![Reason::UnknownVersion])
     );
 }

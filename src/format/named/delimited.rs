@@ -222,7 +222,7 @@ impl<'a> Table<'a> {
             station.ok_or_else(|| Reason::BadValue.because("the line names no station"))?;
         let group = rows.group(&self.spell(self.cell(line, "item").unwrap_or(&self.defaults.item)));
         let object = self.cell(line, "object").unwrap_or_default();
-        let row = rows.row(&Key { station, group, object, time, period }, false, offset)?;
+        rows.row(&Key { station, group, object, time, period }, false, offset)?;
 
         let mut known = std::mem::take(&mut self.known);
         let own_name = self.cell(line, "counter").map(|name| self.spell(name)).unwrap_or_default();
@@ -239,7 +239,7 @@ impl<'a> Table<'a> {
             } else {
                 self.number(text)
             };
-            rows.value(row, counter, &text?, offset);
+            rows.value(counter, &text?)?;
         }
         self.known = known;
         Ok(())

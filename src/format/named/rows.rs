@@ -1,10 +1,17 @@
 //! Gathers one file's values into one record for each station, group, object and period.
 
-use indexmap::IndexMap;
+use foldhash::{HashMap, HashSet};
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
 
-use super::{Cell, Form, Hasher, is_blank};
+use super::counters::{Counter, Hasher};
+use super::late::{Conflict, LateValues, Place};
+use super::value::Value;
 use crate::format::{Framed, Input, Name, Record, Reject};
 use crate::verdict::{Fault, Reason};
+
+/// What a record takes beside its values: itself, its key, and its place in the joins.
+const RECORD_BYTES: usize = 200;
 
 /// What a reader says of a row before it gives the values.
 pub struct Key<'a> {
@@ -22,167 +29,220 @@ pub struct GroupId(u32);
 #[derive(Clone, Copy)]
 pub struct CounterId(u32);
 
-#[derive(Clone, Copy)]
-pub struct RowId(u32);
-
 pub struct Rows<'a> {
     pub input: &'a Input<'a>,
     framed: &'a mut Framed,
     /// The station and start that a file without rows goes by.
     pub header: (Option<String>, Option<i64>),
-    rows: IndexMap<(Name, GroupId, Name, i64, u32), Record, Hasher>,
-    /// Each with its row, and its offset in the file.
-    values: Vec<(u32, u32, Cell)>,
+    /// Those that the file names apart from its rows.
+    pub stations: IndexSet<String, Hasher>,
+    records: IndexMap<(Name, GroupId, Name, i64, u32), Record, Hasher>,
+    /// The group and row that values go to, and where in the file that row starts.
+    current: (u32, u32, usize),
+    late: LateValues,
+    has_values: bool,
     rejects_before: usize,
+    /// What `framed.counters` may grow to.
+    most_bytes: usize,
+    /// Of the value at hand.
+    numbers: Vec<f64>,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(input: &'a Input<'a>, framed: &'a mut Framed) -> Self {
-        let (rows, rejects_before) = (IndexMap::default(), framed.rejects.len());
-        Self { input, framed, header: (None, None), rows, values: Vec::new(), rejects_before }
+        Self {
+            input,
+            header: (None, None),
+            stations: IndexSet::default(),
+            records: IndexMap::default(),
+            current: (0, 0, 0),
+            late: LateValues::default(),
+            has_values: false,
+            rejects_before: framed.rejects.len(),
+            most_bytes: framed.counters.bytes + input.memory.for_parsed_values(),
+            numbers: Vec::new(),
+            framed,
+        }
     }
 
     pub fn group(&mut self, name: &str) -> GroupId {
-        let groups = &mut self.framed.counters.groups;
-        GroupId(
-            groups
-                .get_index_of(name)
-                .unwrap_or_else(|| groups.insert_full(name.into(), Default::default()).0)
-                as u32,
-        )
+        GroupId(self.framed.counters.group(name))
     }
 
     pub fn counter(&mut self, group: GroupId, name: &str) -> CounterId {
-        let counters = &mut self.framed.counters.groups[group.0 as usize].counters;
-        CounterId(
-            counters.get_index_of(name).unwrap_or_else(|| counters.insert_full(name.into()).0)
-                as u32,
-        )
+        CounterId(self.framed.counters.counter(group.0, name))
     }
 
-    pub fn row(&mut self, key: &Key, suspect: bool, offset: usize) -> Result<RowId, Fault> {
-        let (station, object) =
-            (self.framed.names.add(key.station), self.framed.names.add(key.object));
-        let entry = self.rows.entry((station, key.group, object, key.time, key.period));
-        let row = RowId(entry.index() as u32);
-        let (file, item, offset) = (self.input.number, key.group.0.into(), offset as u32);
-        let record = Record {
-            file,
-            station,
-            object,
-            item,
-            time: key.time,
-            period: key.period,
-            offset,
-            ..Record::default()
-        };
-        entry.or_insert(record).suspect |= suspect;
-        self.check_count().map(|()| row)
+    #[allow(dead_code)]
+    pub fn unit(&mut self, group: GroupId, counter: CounterId, unit: &str) {
+        self.column(group.0, counter).unit = Some(unit.into());
+    }
+
+    /// Starts a row, or goes back to it. The values that follow belong to it.
+    pub fn row(&mut self, key: &Key, suspect: bool, offset: usize) -> Result<(), Fault> {
+        let Framed { names, counters, .. } = self.framed;
+        let (station, object) = (names.add(key.station), names.add(key.object));
+        let entry = self.records.entry((station, key.group, object, key.time, key.period));
+        let record = entry.or_insert_with(|| {
+            counters.bytes += RECORD_BYTES + key.object.len();
+            let rows = &mut counters.groups[key.group.0 as usize].rows;
+            *rows += 1;
+            Record {
+                file: self.input.number,
+                station,
+                object,
+                item: key.group.0.into(),
+                time: key.time,
+                period: key.period,
+                payload: *rows - 1..*rows,
+                offset: offset as u32,
+                ..Record::default()
+            }
+        });
+        record.suspect |= suspect;
+        self.current = (key.group.0, record.payload.start, offset);
+        self.check_size()
     }
 
     /// A blank is no value at all, so it never conflicts with one.
-    pub fn value(&mut self, row: RowId, counter: CounterId, text: &str, offset: usize) {
-        if !is_blank(text) {
-            let all = &mut self.framed.counters.text;
-            let start = all.len() as u32;
-            all.push_str(text);
-            let cell =
-                Cell { counter: counter.0, form: Form::of(text), start, end: all.len() as u32 };
-            self.values.push((row.0, offset as u32, cell));
+    #[inline]
+    pub fn value(&mut self, counter: CounterId, text: &str) -> Result<(), Fault> {
+        let mut numbers = std::mem::take(&mut self.numbers);
+        numbers.clear();
+        if let Some(value) = Value::parse(text, &mut numbers)? {
+            self.parsed_value(counter, value, self.current.2)?;
         }
+        self.numbers = numbers;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn parsed_value(
+        &mut self,
+        counter: CounterId,
+        value: Value,
+        offset: usize,
+    ) -> Result<(), Fault> {
+        let (group, row, _) = self.current;
+        let column = self.column(group, counter);
+        let bytes = if row >= column.next_row {
+            column.push(row, value)
+        } else {
+            self.late.push(Place { group, counter: counter.0, row }, value, offset)
+        };
+        self.framed.counters.bytes += bytes;
+        self.has_values = true;
+        if self.framed.counters.bytes > self.most_bytes { self.check_size() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn column(&mut self, group: u32, counter: CounterId) -> &mut Counter {
+        &mut self.framed.counters.groups[group as usize].counters[counter.0 as usize]
     }
 
     /// Sets aside something that costs less than the file.
     pub fn reject(&mut self, group: Option<GroupId>, fault: Fault) -> Result<(), Fault> {
+        self.framed.counters.bytes += bytes_of(&fault);
         let item = group.map(|group| (group.0.into(), 0));
         self.framed.rejects.push(Reject { file: self.input.number, item, fault });
-        self.check_count()
+        self.check_size()
     }
 
-    /// Each value takes memory of its own, so they count too, sixteen to a record.
-    fn check_count(&self) -> Result<(), Fault> {
-        let records = self.rows.len() + self.framed.rejects.len() - self.rejects_before;
-        self.input.check_record_count(records.max(self.values.len() / 16))
+    pub fn has_values(&self) -> bool {
+        self.has_values
+    }
+
+    pub fn check_size(&self) -> Result<(), Fault> {
+        if self.framed.counters.bytes > self.most_bytes {
+            return Err(too_large());
+        }
+        let rejects = self.framed.rejects.len() - self.rejects_before;
+        self.input.check_record_count(self.stations.len().max(self.records.len() + rejects))
     }
 
     /// The first station and the earliest start.
     pub fn identity(&self) -> (Option<String>, Option<i64>) {
-        let station =
-            self.rows.values().next().map(|record| self.framed.names.get(record.station).into());
-        (
-            station.or(self.header.0.clone()),
-            self.rows.values().map(|record| record.time).min().or(self.header.1),
-        )
+        let first = self.records.values().next();
+        let station = first.map(|record| self.framed.names.get(record.station).into());
+        let start = self.records.values().map(|record| record.time).min();
+        (station.or(self.header.0.clone()), start.or(self.header.1))
+    }
+
+    pub fn silent_stations(&self) -> Vec<String> {
+        let with_rows = self.records.values().map(|record| record.station).dedup();
+        let with_rows: HashSet<_> = with_rows.map(|name| self.framed.names.get(name)).collect();
+        let is_silent = |name: &&String| !name.is_empty() && !with_rows.contains(name.as_str());
+        self.stations.iter().filter(is_silent).cloned().collect()
+    }
+
+    /// Forgets all that the file has given.
+    pub fn start_again(&mut self) {
+        self.framed.counters.drop_file();
+        self.framed.rejects.truncate(self.rejects_before);
+        self.most_bytes = self.framed.counters.bytes + self.input.memory.for_parsed_values();
+        (self.header, self.stations, self.records, self.late, self.has_values) = Default::default();
     }
 
     pub fn finish(mut self) -> Result<(), Fault> {
-        self.check_count()?;
-        let (mut values, rows) = (std::mem::take(&mut self.values), std::mem::take(&mut self.rows));
-        values.sort_by_key(|value| value.0);
-        let mut rest = &values[..];
-        // For each group of this file: how many counters it uses, and the last cell of each.
-        let mut groups: IndexMap<u64, (usize, Vec<Option<u32>>), Hasher> = IndexMap::default();
-        for (row, mut record) in (0..).zip(rows.into_values()) {
-            let (used, last_cells) = groups.entry(record.item).or_default();
-            last_cells
-                .resize(self.framed.counters.groups[record.item as usize].counters.len(), None);
-            let first = self.framed.counters.cells.len() as u32;
-            let own;
-            (own, rest) = rest.split_at(rest.partition_point(|value| value.0 == row));
-            for &(_, offset, cell) in own {
-                match &mut last_cells[cell.counter as usize] {
-                    Some(earlier) if *earlier >= first => {
-                        self.repeated(&record, *earlier, cell, offset)?
-                    }
-                    last => {
-                        *used += usize::from(
-                            last.replace(self.framed.counters.cells.len() as u32).is_none(),
-                        );
-                        self.framed.counters.cells.push(cell);
-                    }
-                }
+        // If all that a file holds is set aside, it is the file that cannot be read.
+        if let Some(first) = self.framed.rejects.get(self.rejects_before)
+            && !self.has_values
+        {
+            return Err(first.fault.clone());
+        }
+        self.check_width()?;
+        self.apply_late_values()?;
+        self.framed.records.extend(self.records.into_values());
+        Ok(())
+    }
+
+    fn check_width(&self) -> Result<(), Fault> {
+        let (limits, counters) = (&self.input.spec.settings.limits, &self.framed.counters);
+        let mut groups = 0;
+        for (&group, before) in &counters.before {
+            let group = &counters.groups[group as usize];
+            groups += usize::from(group.rows > before.rows);
+            let used = group.counters.values().filter(|counter| counter.next_row > before.rows);
+            if group.counters.len() > limits.columns && used.count() > limits.columns {
+                let most = limits.columns;
+                let detail = format!("a group has over {most} counters; raise limits.columns");
+                return Err(Reason::Limit.because(detail));
             }
-            record.payload = first..self.framed.counters.cells.len() as u32;
-            self.framed.records.push(record);
         }
-        let limits = &self.input.spec.settings.limits;
-        if groups.len() > limits.tables {
-            Err(Reason::Limit
-                .because(format!("it has over {} groups; raise limits.tables", limits.tables)))
-        } else if groups.values().any(|group| group.0 > limits.columns) {
-            Err(Reason::Limit.because(format!(
-                "a group has over {} counters; raise limits.columns",
-                limits.columns
-            )))
-        } else {
-            Ok(())
+        if groups > limits.tables {
+            let detail = format!("it has over {} groups; raise limits.tables", limits.tables);
+            return Err(Reason::Limit.because(detail));
         }
+        Ok(())
     }
 
     /// Two jobs may report one counter. Only a second, different value is a fault.
-    fn repeated(
-        &mut self,
-        record: &Record,
-        earlier: u32,
-        cell: Cell,
-        offset: u32,
-    ) -> Result<(), Fault> {
-        let counters = &self.framed.counters;
-        let earlier = &counters.cells[earlier as usize];
-        let (kept, again) = (counters.text_of(earlier), counters.text_of(&cell));
-        if kept == again
-            || (earlier.form, cell.form) == (Form::Number, Form::Number)
-                && kept.parse::<f64>() == again.parse()
-        {
-            return Ok(());
-        }
-        let counter = &counters.groups[record.item as usize].counters[cell.counter as usize];
-        let detail = format!(
-            "{counter} of `{}` is {kept}, and then {again}",
-            self.framed.names.get(record.object)
-        );
-        let fault =
-            Reason::DuplicateRecord.because(detail).at(offset as usize).showing(again.as_bytes());
-        self.reject(Some(GroupId(record.item as u32)), fault)
+    fn apply_late_values(&mut self) -> Result<(), Fault> {
+        let Framed { counters, names, rejects, .. } = self.framed;
+        let mut room = self.most_bytes.saturating_sub(counters.bytes);
+        let mut objects: Option<HashMap<_, _>> = None;
+        let by_row = |record: &Record| ((record.item as u32, record.payload.start), record.object);
+        std::mem::take(&mut self.late).apply(counters, |conflict| {
+            let Conflict { place, offset, counter, kept, again } = conflict;
+            let objects =
+                objects.get_or_insert_with(|| self.records.values().map(by_row).collect());
+            let object = names.get(objects[&(place.group, place.row)]);
+            let detail = format!("{counter} of `{object}` is {kept}, and then {again}");
+            let fault =
+                Reason::DuplicateRecord.because(detail).at(offset).showing(again.as_bytes());
+            room = room.checked_sub(bytes_of(&fault)).ok_or_else(too_large)?;
+            let item = Some((place.group.into(), 0));
+            rejects.push(Reject { file: self.input.number, item, fault });
+            Ok(())
+        })?;
+        self.check_size()
     }
+}
+
+fn bytes_of(fault: &Fault) -> usize {
+    2 * size_of::<Reject>() + fault.detail.capacity() + fault.bytes.as_ref().map_or(0, Vec::len)
+}
+
+fn too_large() -> Fault {
+    Reason::Limit.because("its values take more than their share of --memory; raise that")
 }

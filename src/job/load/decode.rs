@@ -69,7 +69,13 @@ impl<'a> Decoder<'a> {
     pub fn decode(&self, chunk: &Chunk) -> Result<()> {
         let mut rest = &chunk.members[..];
         while !rest.is_empty() {
-            let framed = format::read(self.context.spec, chunk.bytes(), rest, self.unit.latest);
+            let framed = format::read(
+                self.context.spec,
+                self.context.lake.options.memory,
+                chunk.bytes(),
+                rest,
+                self.unit.latest,
+            );
             let members;
             (members, rest) = rest.split_at(framed.files.len());
             self.decode_framed(chunk, members, &framed)?;

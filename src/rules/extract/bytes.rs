@@ -1,16 +1,20 @@
 //! Reads a field out of binary samples, with one strided loop for each width.
 
-use arrow::array::StringBuilder;
+use arrow::array::{AsArray, RecordBatch, StringBuilder};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::Int32Type;
 use encoding_rs::Encoding;
 
-use super::{Raw, Samples, Stored};
+use super::raw::{Raw, Stored};
 use crate::format::binary::text;
-use crate::rules::reshape::span_at;
 use crate::spec::{ByteOrder, Place, Repeat, Scalar};
 
-pub fn read(samples: &Samples, place: Place, encoding: &'static Encoding) -> Raw {
-    let each = || samples.bytes.chunks_exact(samples.width);
+/// `batch` has the samples, and then the heap that their spans point to.
+pub fn read(batch: &RecordBatch, place: Place, encoding: &'static Encoding) -> Raw {
+    let samples = batch.column(0).as_fixed_size_binary();
+    let (samples, width) = (samples.value_data(), samples.value_length() as usize);
+    let heap = batch.column(1).as_run::<Int32Type>().values().as_binary::<i32>().value(0);
+    let each = || samples.chunks_exact(width);
     // The bytes in which a sample's values lie, and how many there are.
     let run = |sample| match place.repeat {
         Repeat::Once => (sample, 1),
@@ -18,7 +22,7 @@ pub fn read(samples: &Samples, place: Place, encoding: &'static Encoding) -> Raw
         Repeat::Span(at) | Repeat::Text(at) => {
             let (start, count) = span_at(sample, at);
             (
-                &samples.heap[start..][..count * place.stride / 8],
+                &heap[start..][..count * place.stride / 8],
                 if place.repeat == Repeat::Text(at) { 1 } else { count },
             )
         }
@@ -32,14 +36,14 @@ pub fn read(samples: &Samples, place: Place, encoding: &'static Encoding) -> Raw
 
     let values = if place.scalar.ty.is_number() {
         let mut bits = Vec::new();
-        let gather = kernel(place.scalar, if is_array { place.stride } else { 8 * samples.width });
+        let gather = kernel(place.scalar, if is_array { place.stride } else { 8 * width });
         if is_array {
             bits.reserve(lists.as_ref().map_or(0, |(starts, _)| starts[starts.len() - 1] as usize));
             each().map(run).for_each(|(bytes, count)| {
                 gather(place.scalar, bytes, place.stride, count, &mut bits)
             });
         } else {
-            gather(place.scalar, samples.bytes, 8 * samples.width, each().len(), &mut bits);
+            gather(place.scalar, samples, 8 * width, each().len(), &mut bits);
         }
         let validity = || {
             BooleanBuffer::from_iter(
@@ -67,6 +71,12 @@ pub fn read(samples: &Samples, place: Place, encoding: &'static Encoding) -> Raw
         Stored::Text(texts.finish())
     };
     Raw { values, lists, unfit }
+}
+
+/// Where a span starts in the heap, and how many elements it has.
+fn span_at(sample: &[u8], at: usize) -> (usize, usize) {
+    let span = sample[at..].first_chunk().map_or(0, |span| u64::from_le_bytes(*span));
+    (span as u32 as usize, (span >> 32) as usize)
 }
 
 /// Appends the stored bits of `count` values, which lie `stride` bits apart.

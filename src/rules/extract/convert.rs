@@ -7,7 +7,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::nullif;
 use arrow::error::ArrowError;
 
-use super::Stored;
+use super::raw::Stored;
 use crate::spec::{Field, Kind, Missing, Scalar, Scale, Type};
 
 /// Whether every value of an integer field's type is a long after scaling.

@@ -1,30 +1,32 @@
 //! The leaf expression: one field out of every sample, as its column.
 //!
-//! Reading differs between formats, "u16 at byte 4" or "parse cell 7". What follows, the missing
+//! Reading differs between formats, "u16 at byte 4" or "the counter in column 7". What follows, the missing
 //! value, the scale and the labels, does not.
 
 mod bytes;
-mod cells;
 mod convert;
+mod counters;
+mod raw;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, ListArray, RecordBatch, StringArray};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Int32Type, Schema};
+use arrow::array::{ArrayRef, BooleanArray, ListArray, RecordBatch};
+use arrow::datatypes::{DataType, Schema};
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
 use encoding_rs::Encoding;
+use raw::Raw;
 
 use crate::spec::{Column, Field, Kind, Place, Scale, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
     Bytes(Place),
-    Cell(usize),
+    /// Of the batch, for a counter that has a name.
+    Column(usize),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,32 +39,11 @@ pub struct Extract {
     finds_unfit: bool,
 }
 
-/// The batch that [`super::reshape`] makes.
-struct Samples<'a> {
-    bytes: &'a [u8],
-    width: usize,
-    heap: &'a [u8],
-}
-
-/// A field's values as they are stored. Those of arrays lie end to end.
-struct Raw {
-    values: Stored,
-    /// Of an array field: where each row's values start, and the rows that have no array.
-    lists: Option<(OffsetBuffer<i32>, Option<NullBuffer>)>,
-    /// The places of values that cannot be read.
-    unfit: Vec<usize>,
-}
-
-enum Stored {
-    Bits(Vec<u64>, Option<NullBuffer>),
-    Text(StringArray),
-}
-
 impl Extract {
     pub fn new(field: &Field, kind: Kind, location: Location, encoding: &'static Encoding) -> Self {
         let ty = match (location, field.ty) {
-            (Location::Cell(_), Type::F32) => Type::F64,
-            (Location::Cell(_), Type::Bcd) => Type::Unsigned(64),
+            (Location::Column(_), Type::F32) => Type::F64,
+            (Location::Column(_), Type::Bcd) => Type::Unsigned(64),
             (_, ty) => ty,
         };
         Self { field: Field { ty, ..field.clone() }, kind, location, encoding, finds_unfit: false }
@@ -71,11 +52,20 @@ impl Extract {
     /// The expression that finds values that do not fit, if there can be any.
     pub fn unfit(&self) -> Option<Self> {
         let possible = match self.location {
-            Location::Cell(_) => self.field.ty.is_number(),
+            Location::Column(_) => self.field.ty.is_number(),
             Location::Bytes(_) => matches!(self.field.ty, Type::Bcd | Type::Text),
         };
         (possible || self.kind == Kind::Long && !convert::always_fits(&self.field))
             .then(|| Self { finds_unfit: true, ..self.clone() })
+    }
+
+    /// Whether `column` holds parsed numbers that the field does nothing to.
+    fn takes_as_it_is(&self, column: &ArrayRef) -> bool {
+        let Field { ty, missing, scale, .. } = &self.field;
+        (*ty, *scale, self.kind) == (Type::F64, Scale::NONE, Kind::Double)
+            && missing.is_none()
+            && !self.finds_unfit
+            && *column.data_type() != DataType::Utf8
     }
 
     fn column(&self) -> Column {
@@ -85,13 +75,12 @@ impl Extract {
 
 impl PhysicalExpr for Extract {
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
-        let samples = batch.column(0).as_fixed_size_binary();
-        let heap = batch.column(1).as_run::<Int32Type>().values().as_binary::<i32>().value(0);
-        let samples =
-            Samples { bytes: samples.value_data(), width: samples.value_length() as usize, heap };
         let Raw { values, lists, mut unfit } = match self.location {
-            Location::Bytes(place) => bytes::read(&samples, place, self.encoding),
-            Location::Cell(slot) => cells::read(&samples, slot, &self.field),
+            Location::Bytes(place) => bytes::read(batch, place, self.encoding),
+            Location::Column(place) if self.takes_as_it_is(batch.column(place)) => {
+                return Ok(ColumnarValue::Array(batch.column(place).clone()));
+            }
+            Location::Column(place) => counters::read(batch.column(place), &self.field),
         };
         let values = convert::convert(values, &self.field, self.kind, &mut unfit)?;
         let column: ArrayRef = match lists {
@@ -157,7 +146,7 @@ impl fmt::Display for Extract {
                 write!(f, " at byte {}", place.scalar.bit / 8)?
             }
             Location::Bytes(place) => write!(f, " at bit {}", place.scalar.bit)?,
-            Location::Cell(_) => {
+            Location::Column(_) => {
                 write!(f, " in cell `{}`", self.field.source.as_ref().unwrap_or(&self.field.name))?
             }
         }

@@ -1,16 +1,20 @@
 //! What all dialects come down to: a list of counters, and for each object their results.
 
 use std::ops::Range;
+use std::rc::Rc;
 
-use foldhash::HashMap;
-
-use super::bad_syntax;
-use crate::format::named::rows::{CounterId, GroupId, Key, Rows};
+use super::element::Element;
+use super::lists::{CounterList, KnownLists};
+use super::results::{Results, Tags, Which, skip_indent};
+use super::senders::Senders;
+use crate::format::named::rows::{GroupId, Key, Rows};
+use crate::format::named::value;
 use crate::spec::{SECOND, time};
 use crate::verdict::{Fault, Reason};
 
-#[derive(Default)]
-pub struct Block {
+pub struct Block<'a, 'r> {
+    pub rows: &'a mut Rows<'r>,
+    pub senders: &'a mut Senders,
     pub station: String,
     /// Empty if the block has no name.
     pub group: String,
@@ -18,130 +22,261 @@ pub struct Block {
     pub period: Option<(i64, u32)>,
     pub object: String,
     pub suspect: bool,
-    /// Of the counters' names, and then of the object's results.
-    text: String,
-    counters: Vec<Counter>,
-    /// Only of counters that are not numbered 1, 2, 3.
-    positions: HashMap<u32, usize>,
-    results: Vec<(Option<usize>, Range<usize>, usize)>,
+    /// The whole file.
+    text: &'a str,
+    known_lists: &'a mut KnownLists,
+    list: Rc<CounterList>,
+    list_text: ListText,
+    in_object: bool,
+    results: Results,
+    /// The last end and duration, which most blocks of a file repeat, and their period.
+    last_period: Option<(String, String, (i64, u32))>,
+    /// The offset of the element in which values were last set aside.
+    last_stray_parent: Option<usize>,
+    /// The first unknown element that may or may not hold values.
+    doubt: Option<Fault>,
 }
 
-struct Counter {
-    name: Range<usize>,
-    position: u32,
-    known: Option<(GroupId, CounterId)>,
+/// Where in the file the block's list of counters lies.
+enum ListText {
+    NotYet,
+    /// It was recognised, or has been made known.
+    Known(Range<usize>),
+    /// With the name of the element around it.
+    New(Range<usize>, String),
+    /// Other things lie within it, so it cannot be recognised by its text.
+    Broken,
 }
 
-impl Block {
+impl<'a, 'r> Block<'a, 'r> {
+    pub fn new(
+        text: &'a str,
+        senders: &'a mut Senders,
+        known_lists: &'a mut KnownLists,
+        rows: &'a mut Rows<'r>,
+    ) -> Self {
+        Self {
+            rows,
+            senders,
+            station: String::new(),
+            group: String::new(),
+            period: None,
+            object: String::new(),
+            suspect: false,
+            text,
+            known_lists,
+            list: Rc::default(),
+            list_text: ListText::NotYet,
+            in_object: false,
+            results: Results::default(),
+            last_period: None,
+            last_stray_parent: None,
+            doubt: None,
+        }
+    }
+
+    pub fn start_document(&mut self) {
+        (self.station, self.period) = Default::default();
+        self.start(String::new());
+    }
+
     /// Forgets the counters, but not the station and period.
     pub fn start(&mut self, group: String) {
-        self.group = group;
-        self.text.clear();
-        self.counters.clear();
-        self.positions.clear();
+        (self.group, self.list_text) = (group, ListText::NotYet);
+        if self.list.len() > 0 {
+            self.list = Rc::default();
+        }
     }
 
-    pub fn start_object(&mut self, object: String) {
-        (self.object, self.suspect) = (object, false);
+    pub fn ends_at(&mut self, end: &str, seconds: &str) -> Result<(), Fault> {
+        self.period = Some(match &self.last_period {
+            Some((last_end, last_seconds, period))
+                if last_end == end && last_seconds == seconds =>
+            {
+                *period
+            }
+            _ => {
+                let length = time::seconds(seconds).map_err(|why| Reason::BadTime.because(why))?;
+                let period = (self.time(end, 0)? - i64::from(length) * SECOND, length);
+                self.last_period.insert((end.into(), seconds.into(), period)).2
+            }
+        });
+        Ok(())
+    }
+
+    /// A time that the file was written at least `period` seconds after.
+    pub fn time(&self, text: &str, period: u32) -> Result<i64, Fault> {
+        let input = self.rows.input;
+        time::parse(text, input.spec.zone(), input.latest_start(period))
+            .map_err(|why| Reason::BadTime.because(why))
+    }
+
+    /// Adds the counters that `element` names, each perhaps with its position.
+    pub fn counters<'n>(
+        &mut self,
+        element: &Element,
+        counters: impl IntoIterator<Item = (Option<u32>, &'n str)>,
+    ) -> Result<(), Fault> {
+        let (list, own) = (Rc::make_mut(&mut self.list), element.span.clone());
+        counters.into_iter().try_for_each(|(position, name)| list.push(position, name))?;
+        let adjoins = |before: &Range<usize>| {
+            self.text.get(before.end..own.start).is_some_and(|gap| gap.trim_ascii().is_empty())
+        };
+        self.list_text = match std::mem::replace(&mut self.list_text, ListText::Broken) {
+            _ if element.has_children => ListText::Broken,
+            ListText::NotYet => ListText::New(own, element.parent.into()),
+            ListText::Known(before) | ListText::New(before, _) if adjoins(&before) => {
+                ListText::New(before.start..own.end, element.parent.into())
+            }
+            _ => ListText::Broken,
+        };
+        Ok(())
+    }
+
+    /// Takes a known list of counters at `at`, if the block has none yet. Returns where it ends.
+    pub fn scan_counters(&mut self, parent: &str, at: usize) -> usize {
+        let ListText::NotYet = self.list_text else { return at };
+        let rest = skip_indent(&self.text.as_bytes()[at..]);
+        let Some((list, length)) = self.known_lists.find(parent, rest) else { return at };
+        let start = self.text.len() - rest.len();
+        (self.list, self.list_text) = (list, ListText::Known(start..start + length));
+        start + length
+    }
+
+    pub fn start_object(&mut self, element: &Element, object: String) -> Result<(), Fault> {
+        if self.in_object {
+            let detail = format!("<{}> starts inside the results of another object", element.name);
+            return Err(Reason::BadSyntax.because(detail));
+        }
+        if let ListText::New(span, parent) = &self.list_text {
+            self.known_lists.add(parent, &self.text.as_bytes()[span.clone()], &self.list);
+            self.list_text = ListText::Known(span.clone());
+        }
+        (self.object, self.suspect, self.in_object) = (object, false, true);
         self.results.clear();
-    }
-
-    pub fn ends_at(&mut self, end: &str, seconds: &str, rows: &Rows) -> Result<(), Fault> {
-        let period = time::seconds(seconds).map_err(|detail| Reason::BadTime.because(detail))?;
-        self.period = Some((parse_time(end, 0, rows)? - i64::from(period) * SECOND, period));
         Ok(())
     }
 
-    /// Without a position, it is the next.
-    pub fn counter(&mut self, position: Option<u32>, name: &str) -> Result<(), Fault> {
-        let next = self.counters.len() as u32 + 1;
-        let position = position.unwrap_or(next);
-        if self.find(position).is_some() {
-            return Err(bad_syntax(format!("two counters have the position {position}")));
+    pub fn is_in_object(&self) -> bool {
+        self.in_object
+    }
+
+    /// A result whose counter is given by the attribute `position`, or else is the next.
+    pub fn result(&mut self, element: &Element, position: &str, text: &str) -> Result<(), Fault> {
+        self.results.push(&self.list, element.position(position)?, text, element.span.start)
+    }
+
+    /// A result for each counter, with white space between.
+    pub fn results_in_order(&mut self, element: &Element, text: &str) -> Result<(), Fault> {
+        self.results.push_words(&self.list, text, element.span.start)
+    }
+
+    pub fn named_result(&mut self, element: &Element, name: &str, text: &str) -> Result<(), Fault> {
+        self.results.push_named(name, text, element.span.start)
+    }
+
+    #[inline(always)]
+    pub fn scan_results(&mut self, tags: Tags, at: usize) -> usize {
+        self.results.scan(&self.list, tags, self.text, at)
+    }
+
+    pub fn scan_named_results(&mut self, at: usize) -> usize {
+        self.results.scan_named(self.text, at)
+    }
+
+    /// `text` is what lies loose in the object's element.
+    pub fn finish_object(&mut self, element: &Element, text: &str) -> Result<(), Fault> {
+        self.in_object = false;
+        if !text.is_empty() {
+            self.set_aside(element, text)?;
         }
-        if position != next {
-            self.positions.insert(position, self.counters.len());
-        }
-        self.push_counter(position, name);
-        Ok(())
-    }
-
-    /// Without a position, it belongs to the next counter.
-    pub fn result(&mut self, position: Option<u32>, text: &str, offset: usize) {
-        let next = Some(self.results.len()).filter(|&next| next < self.counters.len());
-        let (counter, text) =
-            (position.map_or(next, |position| self.find(position)), self.keep(text));
-        self.results.push((counter, text, offset));
-    }
-
-    /// A result that comes with its counter's name.
-    pub fn named_result(&mut self, name: &str, text: &str, offset: usize) {
-        let (counter, text) = (self.push_counter(0, name), self.keep(text));
-        self.results.push((Some(counter), text, offset));
-    }
-
-    pub fn finish_object(&mut self, offset: usize, rows: &mut Rows) -> Result<(), Fault> {
         let (time, period) =
             self.period.ok_or_else(|| Reason::BadTime.because("these results have no period"))?;
         if self.station.is_empty() {
             return Err(Reason::BadHeader
                 .because("it names no station; source.name_pattern can take one from its name"));
         }
-        let group =
-            rows.group(if self.group.is_empty() { class_of(&self.object) } else { &self.group });
-        let key = Key { station: &self.station, group, object: &self.object, time, period };
-        let row = rows.row(&key, self.suspect, offset)?;
-        for (counter, text, offset) in self.results.drain(..) {
-            let text = &self.text[text];
-            let Some(counter) = counter.map(|index| &mut self.counters[index]) else {
-                let detail = format!("a result of `{}` belongs to no counter", self.object);
-                rows.reject(
-                    Some(group),
-                    Reason::BadLength.because(detail).at(offset).showing(text.as_bytes()),
-                )?;
-                continue;
-            };
-            let id = match counter.known {
-                Some((known, id)) if known == group => id,
-                _ => rows.counter(group, &self.text[counter.name.clone()]),
-            };
-            counter.known = Some((group, id));
-            rows.value(row, id, text, offset);
+        let name = if self.group.is_empty() { class_of(&self.object) } else { &self.group };
+        let group = self.rows.group(name);
+        let (results, counters) = (self.results.all.len(), self.list.len());
+        if self.results.go_by_place && results != counters {
+            let detail = format!(
+                "`{}` has {results} results for {counters} counters, so they cannot be matched",
+                self.object
+            );
+            let fault = Reason::BadLength.because(detail).at(element.span.start);
+            let whole = &self.text.as_bytes()[element.span.clone()];
+            return self.rows.reject(Some(group), fault.showing(whole));
         }
-        self.text.truncate(self.counters.last().map_or(0, |counter| counter.name.end));
+        let key = Key { station: &self.station, group, object: &self.object, time, period };
+        self.rows.row(&key, self.suspect, element.span.start)?;
+        self.store_results(group)
+    }
+
+    fn store_results(&mut self, group: GroupId) -> Result<(), Fault> {
+        let Self { rows, results, list, .. } = self;
+        for result in &results.all {
+            let (value, offset) = (results.value(result), result.offset as usize);
+            let counter = match &result.counter {
+                Which::Listed(place) if (*place as usize) < list.len() => {
+                    list.id(*place, group, rows)
+                }
+                Which::Named(name) => rows.counter(group, results.text(name)),
+                Which::Listed(_) | Which::Unlisted => {
+                    let detail = format!("a result of `{}` belongs to no counter", self.object);
+                    let text = value.map(|value| value.to_string()).unwrap_or_default();
+                    let fault = Reason::BadLength.because(detail).at(offset);
+                    rows.reject(Some(group), fault.showing(text.as_bytes()))?;
+                    continue;
+                }
+            };
+            match value {
+                Some(value) => rows.parsed_value(counter, value, offset)?,
+                None => rows.check_size()?,
+            }
+        }
         Ok(())
     }
 
-    fn find(&self, position: u32) -> Option<usize> {
-        let usual = (position as usize).checked_sub(1);
-        let usual = usual.filter(|&index| {
-            self.counters.get(index).is_some_and(|counter| counter.position == position)
-        });
-        usual.or_else(|| self.positions.get(&position).copied())
+    /// An element among the measurements that the dialect does not know. If it holds values, they
+    /// must not vanish in silence.
+    pub fn unknown(&mut self, element: &Element, text: &str) -> Result<(), Fault> {
+        let is_value = |text: &str| {
+            let first = text.split([' ', '\t', '\r', '\n', ',']).next();
+            first.and_then(value::number).is_some()
+        };
+        let has_number = element.has_attribute(is_value);
+        let holds_values = match text {
+            "" => self.in_object && has_number && !element.has_children,
+            text => self.in_object || has_number || is_value(text),
+        };
+        if holds_values {
+            return self.set_aside(element, text);
+        }
+        if has_number && self.doubt.is_none() {
+            self.doubt = Some(stray(element, text));
+        }
+        Ok(())
     }
 
-    fn push_counter(&mut self, position: u32, name: &str) -> usize {
-        let name = self.keep(name);
-        self.counters.push(Counter { name, position, known: None });
-        self.counters.len() - 1
+    /// Neighbours count as one record.
+    fn set_aside(&mut self, element: &Element, text: &str) -> Result<(), Fault> {
+        let parent = Some(element.parent_offset);
+        if std::mem::replace(&mut self.last_stray_parent, parent) == parent {
+            return Ok(());
+        }
+        self.rows.reject(None, stray(element, text))
     }
 
-    fn keep(&mut self, text: &str) -> Range<usize> {
-        self.text.push_str(text);
-        self.text.len() - text.len()..self.text.len()
+    pub fn finish(self) -> Result<(), Fault> {
+        self.doubt.filter(|_| !self.rows.has_values()).map_or(Ok(()), Err)
     }
 }
 
-/// A time that the file was written at least `period` seconds after.
-pub fn parse_time(text: &str, period: u32, rows: &Rows) -> Result<i64, Fault> {
-    let input = rows.input;
-    time::parse(text, input.spec.zone(), input.latest_start(period))
-        .map_err(|detail| Reason::BadTime.because(detail))
-}
-
-/// The first of `names` that is not empty.
-pub fn first_of<'a>(names: &[&'a str]) -> &'a str {
-    names.iter().find(|name| !name.is_empty()).unwrap_or(&"")
+fn stray(element: &Element, text: &str) -> Fault {
+    let Element { name, parent, .. } = element;
+    let detail = format!("it has values in <{name}> within <{parent}>, where its dialect has none");
+    Reason::Unsupported.because(detail).at(element.span.start).showing(text.as_bytes())
 }
 
 pub fn is_true(text: &str) -> bool {

@@ -1,57 +1,69 @@
 //! `mdc`, of 3GPP TS 32.401.
 
-use super::block::{Block, first_of, is_true};
-use super::{Dialect, Element, Fault, Rows};
+use super::block::{Block, is_true};
+use super::element::Element;
+use super::meas::RESULT;
+use super::walk::Dialect;
+use crate::verdict::Fault;
 
 #[derive(Default)]
 pub struct Mdc {
-    block: Block,
-    /// What may name the station, the best first: `nedn`, `sn`, `neun` and the file's name.
-    names: [String; 4],
+    name: String,
+    label: String,
+    sender: String,
     end: String,
     seconds: String,
 }
 
-impl Mdc {
-    pub fn new(named: &str) -> Self {
-        Self { names: ["", "", "", named].map(String::from), ..Self::default() }
-    }
-}
-
 impl Dialect for Mdc {
-    fn open(&mut self, element: &Element, rows: &mut Rows) -> Result<(), Fault> {
+    fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
-            ("mdc", "md") => [0, 2].into_iter().for_each(|own| self.names[own].clear()),
+            ("mdc", "md") => (self.name, self.label) = Default::default(),
             ("md", "mi") => {
-                self.block.start(String::new());
-                self.block.station = first_of(&self.names.each_ref().map(String::as_str)).into();
-                (self.block.period, self.end, self.seconds) = Default::default();
+                block.start(String::new());
+                block.station = block.senders.station(&self.name, &self.label, &self.sender);
+                (block.period, self.end, self.seconds) = Default::default();
             }
             ("mi", "mv") => {
-                if self.block.period.is_none() {
-                    self.block.ends_at(&self.end, &self.seconds, rows)?;
+                if block.period.is_none() {
+                    block.ends_at(&self.end, &self.seconds)?;
                 }
-                self.block.start_object(String::new());
+                block.start_object(element, String::new())?;
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn close(&mut self, element: &Element, text: &str, rows: &mut Rows) -> Result<(), Fault> {
+    fn close(&mut self, element: &Element, text: &str, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
-            ("mv", "r") => self.block.result(element.position("p")?, text, element.offset),
-            ("mi", "mt") => self.block.counter(element.position("p")?, text)?,
-            ("mv", "moid") => self.block.object = text.into(),
-            ("mv", "sf") => self.block.suspect = is_true(text),
-            ("mi", "mv") => self.block.finish_object(element.offset, rows)?,
+            ("mv", "r") if block.is_in_object() => block.result(element, "p", text)?,
+            ("mi", "mt") => block.counters(element, [(element.position("p")?, text)])?,
+            ("mv", "moid") => block.object = text.into(),
+            ("mv", "sf") => block.suspect = is_true(text),
+            ("mi", "mv") => block.finish_object(element, text)?,
             ("mi", "mts") => self.end = text.into(),
             ("mi", "gp") => self.seconds = text.into(),
-            ("neid", "nedn") => self.names[0] = text.into(),
-            ("mfh", "sn") => self.names[1] = text.into(),
-            ("neid", "neun") => self.names[2] = text.into(),
-            _ => {}
+            ("neid", "nedn") => self.name = text.into(),
+            ("neid", "neun") => self.label = text.into(),
+            ("md", "neid") => {
+                let station = block.senders.station(&self.name, &self.label, &self.sender);
+                block.rows.stations.insert(station);
+            }
+            ("mfh", "sn") => self.sender = text.into(),
+            ("mi", "jobid" | "rp") | ("neid", _) => {}
+            ("", _) if text.is_empty() => {}
+            _ if matches!(element.section, "mfh" | "mff") => {}
+            _ => block.unknown(element, text)?,
         }
         Ok(())
+    }
+
+    fn scan(&mut self, parent: &str, at: usize, block: &mut Block) -> usize {
+        match parent {
+            "mv" if block.is_in_object() => block.scan_results(RESULT, at),
+            "mi" => block.scan_counters(parent, at),
+            _ => at,
+        }
     }
 }

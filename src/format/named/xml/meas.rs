@@ -1,73 +1,89 @@
 //! `measCollecFile` of 3GPP TS 32.435, and `measDataFile` of TS 28.532.
 
-use super::block::{Block, first_of, is_true, parse_time};
-use super::{Dialect, Element, Fault, Rows};
+use super::block::{Block, is_true};
+use super::element::Element;
+use super::results::Tags;
+use super::senders::first_of;
+use super::walk::Dialect;
+use crate::verdict::Fault;
+
+pub const RESULT: Tags = Tags { numbered: "<r p=\"", bare: "<r>", end: "</r>" };
 
 #[derive(Default)]
 pub struct Meas {
-    block: Block,
     prefix: String,
     sender: String,
-    /// The station that the file's name gives.
-    named: String,
 }
 
 impl Meas {
-    pub fn new(named: &str) -> Self {
-        Self { named: named.into(), ..Self::default() }
-    }
-
-    fn set_station(&mut self, own: &str, label: &str) {
-        let name = first_of(&[own, &self.sender, label, &self.named]);
+    fn set_station(&self, own: &str, label: &str, block: &mut Block) {
+        let name = block.senders.station(own, label, &self.sender);
         let comma = if self.prefix.is_empty() || name.is_empty() { "" } else { "," };
-        self.block.station = format!("{}{comma}{name}", self.prefix);
+        block.station = format!("{}{comma}{name}", self.prefix);
     }
 }
 
 impl Dialect for Meas {
-    fn open(&mut self, element: &Element, rows: &mut Rows) -> Result<(), Fault> {
+    fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
-            ("measInfo", "measValue") => self.block.start_object(element.text("measObjLdn")?),
+            ("measInfo", "measValue") => {
+                block.start_object(element, element.text("measObjLdn")?)?
+            }
             ("measInfo", "granPeriod") => {
-                self.block.ends_at(&element.text("endTime")?, &element.text("duration")?, rows)?
+                block.ends_at(&element.text("endTime")?, &element.text("duration")?)?
             }
             ("measData", "measInfo") => {
-                self.block.start(element.text("measInfoId")?);
-                self.block.period = None;
+                block.start(element.text("measInfoId")?);
+                block.period = None;
             }
             ("measData", "managedElement" | "measEntity" | "measuredEntity") => {
-                self.set_station(&element.text("localDn")?, &element.text("userLabel")?);
-                rows.header.0.get_or_insert_with(|| self.block.station.clone());
+                self.set_station(&element.text("localDn")?, &element.text("userLabel")?, block);
+                block.rows.header.0.get_or_insert_with(|| block.station.clone());
+                block.rows.stations.insert(block.station.clone());
             }
-            ("measCollecFile" | "measDataFile", "measData") => self.set_station("", ""),
+            ("measCollecFile" | "measDataFile", "measData") => self.set_station("", "", block),
             (_, "fileHeader") => self.prefix = element.text("dnPrefix")?,
             ("fileHeader", "fileSender") => {
                 self.sender =
                     first_of(&[&element.text("localDn")?, &element.text("senderName")?]).into();
             }
             ("fileHeader", "measCollec" | "measData") => {
-                rows.header.1 = parse_time(&element.text("beginTime")?, 0, rows).ok()
+                block.rows.header.1 = block.time(&element.text("beginTime")?, 0).ok()
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn close(&mut self, element: &Element, text: &str, rows: &mut Rows) -> Result<(), Fault> {
-        let (block, words) = (&mut self.block, text.split_ascii_whitespace());
+    fn close(&mut self, element: &Element, text: &str, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
-            ("measValue", "r") => block.result(element.position("p")?, text, element.offset),
-            ("measInfo", "measType") => block.counter(element.position("p")?, text)?,
-            ("measValue", "measResults") => {
-                words.for_each(|word| block.result(None, word, element.offset))
+            ("measInfo", "measValue") => block.finish_object(element, text),
+            ("measValue", "r") if block.is_in_object() => block.result(element, "p", text),
+            ("measValue", "measResults") if block.is_in_object() => {
+                block.results_in_order(element, text)
             }
+            ("measValue", "suspect") => {
+                block.suspect = is_true(text);
+                Ok(())
+            }
+            ("measInfo", "measType") => block.counters(element, [(element.position("p")?, text)]),
             ("measInfo", "measTypes") => {
-                { words }.try_for_each(|word| block.counter(None, word))?
+                block.counters(element, text.split_ascii_whitespace().map(|name| (None, name)))
             }
-            ("measValue", "suspect") => block.suspect = is_true(text),
-            ("measInfo", "measValue") => block.finish_object(element.offset, rows)?,
-            _ => {}
+            ("measInfo", "job" | "jobId" | "granPeriod" | "repPeriod")
+            | ("measValue", "exceptionCode")
+            | ("measData", "managedElement" | "measEntity" | "measuredEntity") => Ok(()),
+            ("", _) | (_, "measData" | "measInfo") if text.is_empty() => Ok(()),
+            _ if matches!(element.section, "fileHeader" | "fileFooter") => Ok(()),
+            _ => block.unknown(element, text),
         }
-        Ok(())
+    }
+
+    fn scan(&mut self, parent: &str, at: usize, block: &mut Block) -> usize {
+        match parent {
+            "measValue" if block.is_in_object() => block.scan_results(RESULT, at),
+            "measInfo" => block.scan_counters(parent, at),
+            _ => at,
+        }
     }
 }

@@ -1,69 +1,74 @@
 //! Nokia's `OMeS`.
 
-use super::block::{Block, first_of, parse_time};
-use super::{Dialect, Element, Fault, Reason, Rows};
+use super::block::Block;
+use super::element::Element;
+use super::senders::first_of;
+use super::walk::Dialect;
+use crate::verdict::{Fault, Reason};
 
 #[derive(Default)]
 pub struct Omes {
-    block: Block,
     base: String,
     /// Several `MO`s together name the object.
     objects: Vec<String>,
-    /// The name of the element whose children are counters, while it is open.
-    target: Option<String>,
-    named: String,
-}
-
-impl Omes {
-    pub fn new(named: &str) -> Self {
-        Self { named: named.into(), ..Self::default() }
-    }
+    /// The offset of the element whose children are counters, while it is open.
+    target: Option<usize>,
+    /// Whether one of those counters is open.
+    in_counter: bool,
 }
 
 impl Dialect for Omes {
-    fn open(&mut self, element: &Element, rows: &mut Rows) -> Result<(), Fault> {
+    fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
+            _ if self.target.is_some() => self.in_counter = true,
             ("OMeS", "PMSetup") => {
-                let minutes = element.text("interval")?;
-                let period = minutes
-                    .parse::<u32>()
-                    .ok()
-                    .and_then(|minutes| minutes.checked_mul(60))
-                    .filter(|&period| period > 0);
-                let period = period.ok_or_else(|| {
-                    Reason::BadTime.because(format!("`{minutes}` is no interval in minutes"))
-                })?;
-                self.block.period =
-                    Some((parse_time(&element.text("startTime")?, period, rows)?, period));
+                let period = seconds(&element.text("interval")?)?;
+                block.period = Some((block.time(&element.text("startTime")?, period)?, period));
             }
             ("PMSetup", "PMMOResult") => (self.base, self.objects) = Default::default(),
             ("PMMOResult", "MO") => {}
             ("PMMOResult", name) => {
                 let path = self.objects.first().map_or("", String::as_str);
-                self.block.station = first_of(&[&self.base, station_in(path), &self.named]).into();
-                self.block.start(first_of(&[&element.text("measurementType")?, name]).into());
-                self.block.start_object(self.objects.join(","));
-                self.target = Some(name.into());
+                let names = [&self.base, station_in(path), &block.senders.in_file_name];
+                block.station = first_of(&names).into();
+                block.start(first_of(&[&element.text("measurementType")?, name]).into());
+                block.start_object(element, self.objects.join(","))?;
+                self.target = Some(element.span.start);
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn close(&mut self, element: &Element, text: &str, rows: &mut Rows) -> Result<(), Fault> {
+    fn close(&mut self, element: &Element, text: &str, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
-            (parent, name) if self.target.as_deref() == Some(parent) => {
-                self.block.named_result(name, text, element.offset)
+            (_, name) if self.target == Some(element.parent_offset) => {
+                self.in_counter = false;
+                block.named_result(element, name, text)?
             }
+            _ if self.target == Some(element.span.start) => {
+                self.target = None;
+                block.finish_object(element, text)?
+            }
+            _ if self.target.is_some() => block.unknown(element, text)?,
             ("MO", "baseId") if self.base.is_empty() => self.base = text.into(),
             ("MO", "localMoid" | "DN") => self.objects.push(text.into()),
-            ("PMMOResult", _) if self.target.take().is_some() => {
-                self.block.finish_object(element.offset, rows)?
-            }
-            _ => {}
+            ("MO", _) => {}
+            ("", _) | (_, "PMSetup" | "PMMOResult" | "MO") if text.is_empty() => {}
+            _ => block.unknown(element, text)?,
         }
         Ok(())
     }
+
+    fn scan(&mut self, _: &str, at: usize, block: &mut Block) -> usize {
+        if self.target.is_some() && !self.in_counter { block.scan_named_results(at) } else { at }
+    }
+}
+
+fn seconds(minutes: &str) -> Result<u32, Fault> {
+    let seconds = minutes.parse::<u32>().ok().and_then(|minutes| minutes.checked_mul(60));
+    (seconds.filter(|&seconds| seconds > 0))
+        .ok_or_else(|| Reason::BadTime.because(format!("`{minutes}` is no interval in minutes")))
 }
 
 /// `PLMN-PLMN/MRBTS-1` for `PLMN-PLMN/MRBTS-1/LNBTS-1`: the path down to the first element below

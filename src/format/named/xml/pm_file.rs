@@ -1,64 +1,76 @@
 //! `PmFile`, which small cells write.
 
-use super::block::{Block, first_of, parse_time};
-use super::{Dialect, Element, Fault, Reason, Rows};
+use super::block::Block;
+use super::element::Element;
+use super::results::Tags;
+use super::senders::first_of;
+use super::walk::Dialect;
 use crate::spec::SECOND;
+use crate::verdict::{Fault, Reason};
+
+const RESULT: Tags = Tags { numbered: "<V i=\"", bare: "<V>", end: "</V>" };
 
 #[derive(Default)]
 pub struct PmFile {
-    block: Block,
     begin: String,
     end: String,
     sender: String,
     /// The name of the value that comes next in a `CV`.
     sub_counter: String,
-    named: String,
 }
 
 impl PmFile {
-    pub fn new(named: &str) -> Self {
-        Self { named: named.into(), ..Self::default() }
-    }
-
-    fn set_period(&mut self, rows: &mut Rows) -> Result<(), Fault> {
-        let end = parse_time(&self.end, 0, rows)?;
-        let begin = parse_time(&self.begin, 1, rows)?;
+    fn set_period(&self, block: &mut Block) -> Result<(), Fault> {
+        let (end, begin) = (block.time(&self.end, 0)?, block.time(&self.begin, 1)?);
         let period = u32::try_from((end - begin) / SECOND).ok().filter(|&period| period > 0);
         let period = period
             .ok_or_else(|| Reason::BadTime.because("its EndTime is not after its BeginTime"))?;
-        (self.block.period, rows.header.1) = (Some((begin, period)), Some(begin));
+        (block.period, block.rows.header.1) = (Some((begin, period)), Some(begin));
         Ok(())
     }
 }
 
 impl Dialect for PmFile {
-    fn open(&mut self, element: &Element, _: &mut Rows) -> Result<(), Fault> {
+    fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
-            ("PmFile", "Measurements") => self.block.start(String::new()),
+            ("PmFile", "Measurements") => block.start(String::new()),
             ("PmData", "Pm") => {
-                self.block.station =
-                    first_of(&[&element.text("UserLabel")?, &self.named, &self.sender]).into();
-                self.block.start_object(element.text("Dn")?);
+                let label = element.text("UserLabel")?;
+                block.station =
+                    first_of(&[&label, &block.senders.in_file_name, &self.sender]).into();
+                block.start_object(element, element.text("Dn")?)?;
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn close(&mut self, element: &Element, text: &str, rows: &mut Rows) -> Result<(), Fault> {
+    fn close(&mut self, element: &Element, text: &str, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
-            ("Pm", "V") => self.block.result(element.position("i")?, text, element.offset),
+            ("Pm", "V") if block.is_in_object() => block.result(element, "i", text)?,
             ("CV", "SN") => self.sub_counter = text.into(),
-            ("CV", "SV") => self.block.named_result(&self.sub_counter, text, element.offset),
-            ("PmName", "N") => self.block.counter(element.position("i")?, text)?,
-            ("PmData", "Pm") => self.block.finish_object(element.offset, rows)?,
-            ("Measurements", "ObjectType") => self.block.group = text.into(),
+            ("CV", "SV") if block.is_in_object() => {
+                block.named_result(element, &self.sub_counter, text)?
+            }
+            ("PmName", "N") => block.counters(element, [(element.position("i")?, text)])?,
+            ("PmData", "Pm") => block.finish_object(element, text)?,
+            ("Measurements", "ObjectType") => block.group = text.into(),
             ("FileHeader", "BeginTime") => self.begin = text.into(),
             ("FileHeader", "EndTime") => self.end = text.into(),
             ("FileHeader", "SenderName") => self.sender = text.into(),
-            ("PmFile", "FileHeader") => self.set_period(rows)?,
-            _ => {}
+            ("PmFile", "FileHeader") => self.set_period(block)?,
+            ("", _) | ("Pm", "CV") if text.is_empty() => {}
+            _ if matches!(element.section, "FileHeader" | "FileFooter") => {}
+            _ => block.unknown(element, text)?,
         }
         Ok(())
+    }
+
+    fn scan(&mut self, parent: &str, at: usize, block: &mut Block) -> usize {
+        match parent {
+            "Pm" if block.is_in_object() => block.scan_results(RESULT, at),
+            "PmName" => block.scan_counters(parent, at),
+            _ => at,
+        }
     }
 }

@@ -17,31 +17,31 @@ pub struct Rule {
 }
 
 #[derive(Default)]
-pub struct Book {
+pub struct RuleTables {
     /// From an id and sub-id to a place in `item_names`.
     pub items: Vec<Rule>,
     /// From that place and a version to a place in `programs`.
     pub layouts: Vec<Rule>,
     pub item_names: Vec<String>,
-    pub programs: Vec<Program>,
+    pub programs: Vec<Arc<Program>>,
 }
 
 pub const ANY: RangeInclusive<u64> = 0..=u64::MAX;
 
-impl Book {
+impl RuleTables {
     pub fn of_binary(spec: &Spec) -> Result<Self> {
-        let mut book = Self::default();
+        let mut tables = Self::default();
         for item in spec.items.iter().filter(|_| !spec.is_named()) {
-            book.add_item(&item.name, item.id, item.sub_id.map_or(ANY, |sub_id| sub_id..=sub_id));
+            tables.add_item(&item.name, item.id, item.sub_id.map_or(ANY, |sub_id| sub_id..=sub_id));
             let schema = Arc::new(spec.schema(item));
             for layout in &item.layouts {
-                book.add_layout(
+                tables.add_layout(
                     layout.versions.clone(),
-                    Program::of_layout(spec, item, layout, schema.clone())?,
+                    Arc::new(Program::of_layout(spec, item, layout, schema.clone())?),
                 );
             }
         }
-        Ok(book)
+        Ok(tables)
     }
 
     pub fn add_item(&mut self, name: &str, id: u64, sub_ids: RangeInclusive<u64>) {
@@ -50,7 +50,7 @@ impl Book {
     }
 
     /// Adds a layout of the last item.
-    pub fn add_layout(&mut self, versions: RangeInclusive<u64>, program: Program) {
+    pub fn add_layout(&mut self, versions: RangeInclusive<u64>, program: Arc<Program>) {
         self.layouts.push(Rule {
             key: self.item_names.len() as u64 - 1,
             range: versions,

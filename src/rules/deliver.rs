@@ -9,10 +9,9 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 
-use super::Pass;
-use super::evaluate::batch_of;
+use super::pass::Pass;
 use super::program::Program;
-use super::reshape::Samples;
+use super::reshape::{Samples, batch_of};
 use crate::error::Result;
 use crate::format::{Name, Record};
 use crate::spec::{SECOND, Shape};
@@ -37,7 +36,7 @@ pub fn deliver(
     sound: BooleanBuffer,
 ) -> Result<()> {
     let (mut times, all_sound) =
-        (Vec::with_capacity(samples.rows), sound.count_set_bits() == samples.rows);
+        (Vec::with_capacity(sound.len()), sound.count_set_bits() == sound.len());
     for &(record, count) in &samples.records {
         let loaded =
             if all_sound { count } else { sound.slice(times.len(), count).count_set_bits() };
@@ -64,7 +63,7 @@ pub fn deliver(
         columns.push(("suspect", runs(samples, |record| record.suspect, BooleanArray::from)?));
     }
     columns.extend(values);
-    let batch = batch_of(columns, samples.rows)?;
+    let batch = batch_of(columns, sound.len())?;
 
     let (zone, times) = (pass.spec.zone(), times.values());
     let bounds =

@@ -1,0 +1,148 @@
+//! The values of some files, by group and counter: a column for each, filled as they are parsed.
+
+use std::ops::Range;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::sparse::{Ragged, Sparse};
+use super::value::{self, Form, Value};
+
+pub type Hasher = foldhash::fast::RandomState;
+
+#[derive(Default)]
+pub struct Counters {
+    /// A record's `item` is its place here.
+    pub groups: IndexMap<String, Group, Hasher>,
+    /// Roughly what the values and their names take.
+    pub bytes: usize,
+    /// How many groups there were before the file at hand.
+    groups_before: usize,
+    /// The groups that the file at hand names, and how large each was before it.
+    pub(super) before: IndexMap<u32, Size, Hasher>,
+}
+
+#[derive(Default)]
+pub struct Group {
+    /// A record's `payload` is one of them.
+    pub rows: u32,
+    pub counters: IndexMap<String, Counter, Hasher>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Size {
+    pub rows: u32,
+    counters: usize,
+}
+
+/// A row has its value in just one of `numbers`, `lists` and `texts`.
+#[derive(Default)]
+pub struct Counter {
+    /// The row after the last that has a value.
+    pub(super) next_row: u32,
+    pub numbers: Sparse<f64>,
+    /// A blank element is NaN.
+    pub lists: Ragged<f64>,
+    pub texts: Ragged<u8>,
+    /// The text of the numbers and lists that are not plain, for a field that is declared as text.
+    pub spellings: Ragged<u8>,
+    pub unit: Option<String>,
+}
+
+impl Counters {
+    pub fn start_file(&mut self) {
+        self.groups_before = self.groups.len();
+        self.before.clear();
+    }
+
+    /// The place of a group of the file at hand.
+    pub(super) fn group(&mut self, name: &str) -> u32 {
+        let place = self.groups.get_index_of(name).unwrap_or_else(|| {
+            self.bytes += size_of::<(String, Group, Size)>() + name.len();
+            self.groups.insert_full(name.into(), Group::default()).0
+        });
+        let Group { rows, counters } = &self.groups[place];
+        self.before.entry(place as u32).or_insert(Size { rows: *rows, counters: counters.len() });
+        place as u32
+    }
+
+    /// The place of a counter in its group.
+    pub(super) fn counter(&mut self, group: u32, name: &str) -> u32 {
+        let counters = &mut self.groups[group as usize].counters;
+        let place = counters.get_index_of(name).unwrap_or_else(|| {
+            self.bytes += 2 * size_of::<(String, Counter)>() + name.len();
+            counters.insert_full(name.into(), Counter::default()).0
+        });
+        place as u32
+    }
+
+    /// Forgets all that came since [`Self::start_file`].
+    pub fn drop_file(&mut self) {
+        for (group, before) in self.before.drain(..) {
+            let Group { rows, counters } = &mut self.groups[group as usize];
+            *rows = before.rows;
+            counters.truncate(before.counters);
+            counters.values_mut().for_each(|counter| counter.truncate(before.rows));
+        }
+        self.groups.truncate(self.groups_before);
+    }
+}
+
+impl Counter {
+    pub fn has(&self, form: Form) -> bool {
+        match form {
+            Form::Number => !self.numbers.is_empty(),
+            Form::List => !self.lists.is_empty(),
+            Form::Text => !self.texts.is_empty(),
+        }
+    }
+
+    /// The values of `rows`, in the order of their rows.
+    pub fn values(&self, rows: Range<u32>) -> impl Iterator<Item = (u32, Value<'_>)> {
+        fn spelled((row, text): (u32, &[u8])) -> (u32, Value<'_>) {
+            (row, Value::Spelled(str::from_utf8(text).unwrap_or_default()))
+        }
+        let by_row = |a: &(u32, Value), b: &(u32, Value)| a.0 <= b.0;
+        let (with_numbers, numbers) = self.numbers.within(rows.clone());
+        let numbers = with_numbers.iter().copied().zip(numbers.chunks(1).map(Value::Plain));
+        let lists = self.lists.within(rows.clone()).map(|(row, list)| (row, Value::Plain(list)));
+        let texts = self.texts.within(rows.clone()).map(spelled);
+        // A spelling comes before its own numbers, and stands for them.
+        (self.spellings.within(rows).map(spelled))
+            .merge_by(numbers.merge_by(lists, by_row).merge_by(texts, by_row), by_row)
+            .dedup_by(|a, b| a.0 == b.0)
+    }
+
+    pub fn value(&self, row: u32) -> Option<Value<'_>> {
+        self.values(row..row + 1).next().map(|(_, value)| value)
+    }
+
+    /// `row` must not be before `next_row`. Returns the bytes that the value takes.
+    #[inline]
+    pub(super) fn push(&mut self, row: u32, value: Value) -> usize {
+        self.next_row = row + 1;
+        match value {
+            Value::Plain(&[number]) => self.numbers.push(row, number),
+            Value::Plain(list) => self.lists.push(row, list),
+            Value::Spelled(text) => self.push_spelled(row, text),
+        }
+    }
+
+    fn push_spelled(&mut self, row: u32, text: &str) -> usize {
+        let parsed = (value::number(text).map(|number| self.numbers.push(row, number)))
+            .or_else(|| value::list(text).map(|list| self.lists.push(row, &list)));
+        match parsed {
+            Some(bytes) => bytes + self.spellings.push(row, text.as_bytes()),
+            None => self.texts.push(row, text.as_bytes()),
+        }
+    }
+
+    /// Drops `row`, and all after it.
+    pub(super) fn truncate(&mut self, row: u32) {
+        self.next_row = self.next_row.min(row);
+        self.numbers.truncate(row);
+        self.lists.truncate(row);
+        self.texts.truncate(row);
+        self.spellings.truncate(row);
+    }
+}

@@ -1,0 +1,106 @@
+//! Values for a row that their counter has passed: a second job repeats it, or fills a gap.
+//!
+//! Columns only grow at their ends, so these wait until the file has been read.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use itertools::Itertools;
+
+use super::counters::{Counter, Counters};
+use super::value::{self, Value};
+use crate::verdict::Fault;
+
+#[derive(Default)]
+pub struct LateValues {
+    values: Vec<Late>,
+    text: String,
+}
+
+/// Where a value belongs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub group: u32,
+    pub counter: u32,
+    pub row: u32,
+}
+
+struct Late {
+    place: Place,
+    /// In the file.
+    offset: u32,
+    text: Range<u32>,
+}
+
+/// A second value that differs from the first, which stays.
+pub struct Conflict<'a> {
+    pub place: Place,
+    pub offset: usize,
+    pub counter: &'a str,
+    pub kept: &'a str,
+    pub again: &'a str,
+}
+
+impl LateValues {
+    /// Returns the bytes that it takes, now and while it is put in its place.
+    #[cold]
+    pub fn push(&mut self, place: Place, value: Value, offset: usize) -> usize {
+        let start = self.text.len();
+        _ = write!(self.text, "{value}");
+        let text = start as u32..self.text.len() as u32;
+        self.values.push(Late { place, offset: offset as u32, text });
+        3 * size_of::<Late>() + 5 * (self.text.len() - start)
+    }
+
+    /// Fills the gaps, drops values that repeat, and reports the others.
+    pub fn apply(
+        mut self,
+        counters: &mut Counters,
+        mut report: impl FnMut(Conflict) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        self.values.sort_by_key(|late| late.place);
+        let column = |late: &Late| (late.place.group, late.place.counter);
+        for values in self.values.chunk_by(|a, b| column(a) == column(b)) {
+            let (group, counter) = column(&values[0]);
+            let counters = &mut counters.groups[group as usize].counters;
+            let Some((name, counter)) = counters.get_index_mut(counter as usize) else { continue };
+            let mut gaps = Vec::new();
+            for values in values.chunk_by(|a, b| a.place == b.place) {
+                let (place, first) = (values[0].place, self.text_of(&values[0]));
+                let stored = counter.value(place.row).map(|value| value.to_string());
+                gaps.extend(stored.is_none().then_some((place.row, first)));
+                let kept = stored.as_deref().unwrap_or(first);
+                for late in values.iter().filter(|late| differ(kept, self.text_of(late))) {
+                    let (offset, again) = (late.offset as usize, self.text_of(late));
+                    report(Conflict { place, offset, counter: name, kept, again })?;
+                }
+            }
+            fill(counter, &gaps)?;
+        }
+        Ok(())
+    }
+
+    fn text_of(&self, late: &Late) -> &str {
+        &self.text[late.text.start as usize..late.text.end as usize]
+    }
+}
+
+fn differ(a: &str, b: &str) -> bool {
+    a != b && value::number(a).is_none_or(|number| value::number(b) != Some(number))
+}
+
+/// Writes the column again from its first gap on.
+fn fill(counter: &mut Counter, gaps: &[(u32, &str)]) -> Result<(), Fault> {
+    let Some(&(first, _)) = gaps.first() else { return Ok(()) };
+    let later = counter.values(first..u32::MAX).map(|(row, value)| (row, value.to_string()));
+    let later = later.collect_vec();
+    counter.truncate(first);
+    let mut numbers = Vec::new();
+    for (row, text) in later.iter().map(|(row, text)| (*row, text.as_str())).merge(gaps.to_vec()) {
+        numbers.clear();
+        if let Some(value) = Value::parse(text, &mut numbers)? {
+            counter.push(row, value);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,155 @@
+//! One value of a named counter, from its text.
+//!
+//! Nearly every value is *plain*: whole numbers of up to 15 digits, with no sign and no leading
+//! zero, and with commas between. Their text can be written again from the numbers alone.
+
+use itertools::Itertools;
+
+use crate::verdict::{Fault, Reason};
+
+/// The most numbers that one object may report at once, list elements included.
+pub const MOST_NUMBERS: usize = 4_000_000;
+
+/// A double holds every integer of this many digits.
+const EXACT_DIGITS: usize = 15;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Value<'a> {
+    /// One is a number, and more are a list.
+    Plain(&'a [f64]),
+    /// Anything else but a blank.
+    Spelled(&'a str),
+}
+
+/// Depends on the value alone, so that no column's type depends on which file came first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    Number,
+    /// Numbers or blanks, with commas between.
+    List,
+    Text,
+}
+
+impl Form {
+    pub const ALL: [Self; 3] = [Self::Number, Self::List, Self::Text];
+}
+
+impl<'a> Value<'a> {
+    /// `None` for a blank. The numbers of a plain value are appended to `numbers`.
+    #[inline]
+    pub fn parse(text: &'a str, numbers: &'a mut Vec<f64>) -> Result<Option<Self>, Fault> {
+        let start = numbers.len();
+        if plain_prefix(text.as_bytes(), numbers) == Some(text.len()) {
+            return Ok(Some(Self::Plain(&numbers[start..])));
+        }
+        numbers.truncate(start);
+        let commas = || memchr::memchr_iter(b',', text.as_bytes()).count();
+        if start + text.len() >= MOST_NUMBERS && start + commas() >= MOST_NUMBERS {
+            return Err(too_many_numbers());
+        }
+        Ok((!is_blank(text)).then_some(Self::Spelled(text)))
+    }
+}
+
+/// As the file spelled it.
+impl std::fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Plain(numbers) => numbers.iter().map(|&whole| whole as u64).format(",").fmt(f),
+            Self::Spelled(text) => text.fmt(f),
+        }
+    }
+}
+
+pub fn too_many_numbers() -> Fault {
+    Reason::Limit.because(format!("one object has over {MOST_NUMBERS} values"))
+}
+
+/// Appends the plain value that `bytes` start with, and returns its length. After `None`, the
+/// caller drops what was appended.
+#[inline(always)]
+pub fn plain_prefix(bytes: &[u8], numbers: &mut Vec<f64>) -> Option<usize> {
+    let mut rest = bytes;
+    while numbers.len() < MOST_NUMBERS {
+        let (number, digits) = whole_prefix(rest)?;
+        numbers.push(number as f64);
+        match &rest[digits..] {
+            [b',', after @ ..] => rest = after,
+            after => return Some(bytes.len() - after.len()),
+        }
+    }
+    None
+}
+
+/// The number that `bytes` start with, and its digits. Up to seven are read as one word, since a
+/// loop over them would end at a place that the processor cannot guess.
+#[inline(always)]
+pub fn whole_prefix(bytes: &[u8]) -> Option<(i64, usize)> {
+    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+    let Some(word) = bytes.first_chunk() else { return whole_prefix_by_bytes(bytes) };
+    let values = u64::from_le_bytes(*word) ^ (0x30 * EACH_BYTE);
+    // The top bit of each byte that is over 9. A carry can only spoil bytes after the first.
+    let no_digit = (values | values.wrapping_add(0x76 * EACH_BYTE)) & (0x80 * EACH_BYTE);
+    let digits = no_digit.trailing_zeros() as usize / 8;
+    let has_leading_zero = (values as u8 == 0) & (digits > 1);
+    if !(1..8).contains(&digits) | has_leading_zero {
+        return whole_prefix_by_bytes(bytes);
+    }
+    // Zeros go in front, and then neighbours join: to twos, to fours, and to all eight.
+    let ones = values << (64 - 8 * digits);
+    let twos = (ones.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00FF_00FF_00FF_00FF;
+    let fours = (twos.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_FFFF_0000_FFFF;
+    Some(((fours.wrapping_mul(1 + (10_000 << 32)) >> 32) as i64, digits))
+}
+
+#[inline]
+fn whole_prefix_by_bytes(bytes: &[u8]) -> Option<(i64, usize)> {
+    let (mut number, mut digits) = (0, 0);
+    for byte in bytes.iter().take_while(|byte| byte.is_ascii_digit()) {
+        if digits == EXACT_DIGITS || (digits, number) == (1, 0) {
+            return None;
+        }
+        (number, digits) = (number * 10 + i64::from(byte - b'0'), digits + 1);
+    }
+    (digits > 0).then_some((number, digits))
+}
+
+pub fn is_blank(text: &str) -> bool {
+    text.is_empty() || text.eq_ignore_ascii_case("NIL") || text.eq_ignore_ascii_case("NULL")
+}
+
+/// `None` unless a double holds it. A fraction may be rounded, but an integer may not.
+pub fn number(text: &str) -> Option<f64> {
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
+    let is_exact = text.len() <= EXACT_DIGITS
+        || text.contains(['.', 'e', 'E'])
+        || text.parse::<i128>().is_ok_and(|integer| integer == number as i128);
+    is_exact.then_some(number)
+}
+
+/// `None` unless it is a list. A blank element is NaN, which no file can spell.
+pub fn list(text: &str) -> Option<Vec<f64>> {
+    let element = |text| if is_blank(text) { Some(f64::NAN) } else { number(text) };
+    text.contains(',').then(|| text.split(',').map(str::trim).map(element).collect())?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_at_a_time_reads_what_the_standard_library_reads() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        for _ in 0..50_000 {
+            let digits: String = (0..random.usize(..18)).map(|_| random.digit(10)).collect();
+            let after = [b'/', b':', b',', b'<', 0, 0xB0, 0xFF][random.usize(..7)];
+            let tail = std::iter::once(after).chain(std::iter::repeat_with(|| random.u8(..)));
+            let tail: Vec<_> = tail.take(9).collect();
+            let bytes = [digits.as_bytes(), &tail[..random.usize(..10)]].concat();
+            let expected = (digits.parse::<i64>().ok())
+                .filter(|number| number.to_string() == digits && digits.len() <= 15)
+                .map(|number| (number, digits.len()));
+            assert_eq!(whole_prefix(&bytes), expected, "{bytes:?}");
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Lists of counters. Stations of one kind send the same ones in every file, so a list that
+//! equals a known one, byte for byte, is recognised by one comparison.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::element::bad_syntax;
+use crate::format::named::rows::{CounterId, GroupId, Rows};
+use crate::verdict::{Fault, Reason};
+
+#[derive(Clone, Default)]
+pub struct CounterList {
+    names: String,
+    counters: Vec<Listed>,
+    /// Only of counters that are not numbered 1, 2, 3.
+    positions: HashMap<u32, u32>,
+}
+
+#[derive(Clone)]
+struct Listed {
+    name: Range<u32>,
+    position: u32,
+    /// In the group that last had a result for it.
+    id: Cell<Option<(GroupId, CounterId)>>,
+}
+
+impl CounterList {
+    const LONGEST: usize = 1_000_000;
+
+    pub fn len(&self) -> usize {
+        self.counters.len()
+    }
+
+    /// Without a position, it is the next. A counter that is listed twice alike is one.
+    pub fn push(&mut self, position: Option<u32>, name: &str) -> Result<(), Fault> {
+        let place = self.len() as u32;
+        let position = position.unwrap_or(place + 1);
+        match self.find(position) {
+            Some(earlier) if self.name(earlier) == name => return Ok(()),
+            Some(earlier) => {
+                let earlier = self.name(earlier);
+                let detail = format!("both {earlier} and {name} have the position {position}");
+                return Err(bad_syntax(detail));
+            }
+            None if self.len() == Self::LONGEST => {
+                let detail = format!("it lists over {} counters at once", Self::LONGEST);
+                return Err(Reason::Limit.because(detail));
+            }
+            None if position != place + 1 => _ = self.positions.insert(position, place),
+            None => {}
+        }
+        let start = self.names.len() as u32;
+        self.names.push_str(name);
+        let name = start..self.names.len() as u32;
+        self.counters.push(Listed { name, position, id: Cell::new(None) });
+        Ok(())
+    }
+
+    /// The place of the counter that has this position.
+    #[inline]
+    pub fn find(&self, position: u32) -> Option<u32> {
+        let usual = position.wrapping_sub(1);
+        match self.counters.get(usual as usize) {
+            Some(counter) if counter.position == position => Some(usual),
+            _ => self.positions.get(&position).copied(),
+        }
+    }
+
+    #[inline]
+    pub fn id(&self, place: u32, group: GroupId, rows: &mut Rows) -> CounterId {
+        let remembered = &self.counters[place as usize].id;
+        match remembered.get() {
+            Some((known, id)) if known == group => id,
+            _ => {
+                let id = rows.counter(group, self.name(place));
+                remembered.set(Some((group, id)));
+                id
+            }
+        }
+    }
+
+    fn name(&self, place: u32) -> &str {
+        let name = &self.counters[place as usize].name;
+        &self.names[name.start as usize..name.end as usize]
+    }
+}
+
+/// It holds ids of counters, so it must be cleared when those are dropped.
+#[derive(Default)]
+pub struct KnownLists {
+    /// By the text up to the end of their first name.
+    lists: HashMap<Box<[u8]>, Vec<Known>>,
+    counters: usize,
+}
+
+struct Known {
+    /// The element that it lay in, which decides what its own elements mean.
+    parent: String,
+    text: Box<[u8]>,
+    list: Rc<CounterList>,
+}
+
+impl KnownLists {
+    /// So that files whose lists all differ cost little time and memory.
+    const MOST_ALIKE: usize = 16;
+    const MOST_COUNTERS: usize = 100_000;
+
+    pub fn clear(&mut self) {
+        *self = Self::default();
+    }
+
+    /// The longest known list that `text` starts with, and the length of its text.
+    pub fn find(&self, parent: &str, text: &[u8]) -> Option<(Rc<CounterList>, usize)> {
+        let alike = self.lists.get(key(text))?.iter();
+        let found = alike.filter(|known| known.parent == parent && text.starts_with(&known.text));
+        let longest = found.max_by_key(|known| known.text.len())?;
+        Some((longest.list.clone(), longest.text.len()))
+    }
+
+    /// `text` must be whole elements that give just this list.
+    pub fn add(&mut self, parent: &str, text: &[u8], list: &Rc<CounterList>) {
+        if self.counters + list.len() > Self::MOST_COUNTERS {
+            return;
+        }
+        let alike = self.lists.entry(key(text).into()).or_default();
+        if alike.len() < Self::MOST_ALIKE {
+            self.counters += list.len();
+            alike.push(Known { parent: parent.into(), text: text.into(), list: list.clone() });
+        }
+    }
+}
+
+fn key(text: &[u8]) -> &[u8] {
+    let start = &text[..text.len().min(128)];
+    memchr::memchr_iter(b'<', start).nth(1).map_or(start, |end| &start[..end])
+}

@@ -1,0 +1,251 @@
+//! The results of one object, parsed as they come, and the scanner for their usual forms.
+//!
+//! They wait here until the object ends, since only then is it known whether they line up with
+//! its counters.
+
+use std::ops::Range;
+
+use super::lists::CounterList;
+use crate::format::named::value::{
+    MOST_NUMBERS, Value, plain_prefix, too_many_numbers, whole_prefix,
+};
+use crate::verdict::Fault;
+
+#[derive(Default)]
+pub struct Results {
+    pub all: Vec<Reported>,
+    /// Whether any has only its place among the others to tell its counter.
+    pub go_by_place: bool,
+    numbers: Vec<f64>,
+    /// The values that are not plain, and the names that results bring.
+    text: String,
+}
+
+pub struct Reported {
+    pub counter: Which,
+    /// In the file.
+    pub offset: u32,
+    value: Kept,
+}
+
+pub enum Which {
+    /// By its place in the block's list.
+    Listed(u32),
+    Named(Range<u32>),
+    /// Its position is no counter's.
+    Unlisted,
+}
+
+enum Kept {
+    Blank,
+    Plain(Range<u32>),
+    Spelled(Range<u32>),
+}
+
+/// How a dialect writes a result, such as `<r p="7">123</r>` or `<r>123</r>`.
+pub struct Tags {
+    pub numbered: &'static str,
+    pub bare: &'static str,
+    pub end: &'static str,
+}
+
+impl Results {
+    pub fn clear(&mut self) {
+        self.all.clear();
+        self.numbers.clear();
+        self.text.clear();
+        self.go_by_place = false;
+    }
+
+    #[inline]
+    pub fn value(&self, result: &Reported) -> Option<Value<'_>> {
+        match &result.value {
+            Kept::Blank => None,
+            Kept::Plain(at) => {
+                Some(Value::Plain(&self.numbers[at.start as usize..at.end as usize]))
+            }
+            Kept::Spelled(at) => Some(Value::Spelled(self.text(at))),
+        }
+    }
+
+    pub fn text(&self, at: &Range<u32>) -> &str {
+        &self.text[at.start as usize..at.end as usize]
+    }
+
+    /// Without a position, it belongs to the next counter.
+    pub fn push(
+        &mut self,
+        list: &CounterList,
+        position: Option<u32>,
+        text: &str,
+        offset: usize,
+    ) -> Result<(), Fault> {
+        let value = self.parse(text)?;
+        let counter = self.which(list, position);
+        self.add(counter, value, offset)
+    }
+
+    pub fn push_named(&mut self, name: &str, text: &str, offset: usize) -> Result<(), Fault> {
+        let (value, name) = (self.parse(text)?, self.keep(name));
+        self.add(Which::Named(name), value, offset)
+    }
+
+    /// Results with white space between, each for the next counter.
+    pub fn push_words(
+        &mut self,
+        list: &CounterList,
+        text: &str,
+        offset: usize,
+    ) -> Result<(), Fault> {
+        let mut rest = text.trim_ascii_start();
+        while !rest.is_empty() {
+            let ends_word = |after: &[u8]| after.first().is_none_or(u8::is_ascii_whitespace);
+            let (value, length) = match self.plain(rest.as_bytes(), ends_word) {
+                Some(plain) => plain,
+                None => {
+                    let word = rest.split_ascii_whitespace().next().unwrap_or(rest);
+                    (self.parse(word)?, word.len())
+                }
+            };
+            let counter = self.which(list, None);
+            self.add(counter, value, offset)?;
+            rest = rest[length..].trim_ascii_start();
+        }
+        Ok(())
+    }
+
+    /// Takes results that are written just as `tags` say, from `at` on. Returns where they end.
+    #[inline(always)]
+    pub fn scan(&mut self, list: &CounterList, tags: Tags, text: &str, mut at: usize) -> usize {
+        let offset_of = |rest: &[u8]| text.len() - rest.len();
+        while self.all.len() < MOST_NUMBERS {
+            let element = skip_indent(&text.as_bytes()[at..]);
+            let Some((position, content)) = start_tag(element, &tags) else { break };
+            let ends_element = |after: &[u8]| after.starts_with(tags.end.as_bytes());
+            let content = offset_of(content);
+            let Some((value, length)) = self.content(text, content, ends_element) else { break };
+            let counter = self.which(list, position);
+            self.all.push(Reported { counter, offset: offset_of(element) as u32, value });
+            at = content + length + tags.end.len();
+        }
+        at
+    }
+
+    /// Takes results such as `<name>123</name>`, from `at` on. Returns where they end.
+    pub fn scan_named(&mut self, text: &str, mut at: usize) -> usize {
+        while self.all.len() < MOST_NUMBERS {
+            let offset = text.len() - skip_indent(&text.as_bytes()[at..]).len();
+            let Some(name) = bare_name(&text[offset..]) else { break };
+            let ends_element = |after: &[u8]| {
+                let after_name =
+                    after.strip_prefix(b"</").and_then(|after| after.strip_prefix(name.as_bytes()));
+                after_name.is_some_and(|after| after.starts_with(b">"))
+            };
+            let content = offset + name.len() + "<>".len();
+            let Some((value, length)) = self.content(text, content, ends_element) else { break };
+            let counter = Which::Named(self.keep(name));
+            self.all.push(Reported { counter, offset: offset as u32, value });
+            at = content + length + name.len() + "</>".len();
+        }
+        at
+    }
+
+    /// The value at `at` and its length, if it holds no markup, and its end tag follows.
+    #[inline(always)]
+    fn content(
+        &mut self,
+        text: &str,
+        at: usize,
+        ends_element: impl Fn(&[u8]) -> bool,
+    ) -> Option<(Kept, usize)> {
+        let rest = &text.as_bytes()[at..];
+        self.plain(rest, &ends_element).or_else(|| {
+            let length =
+                memchr::memchr2(b'<', b'&', rest).filter(|&end| ends_element(&rest[end..]))?;
+            Some((self.parse(text[at..at + length].trim_ascii()).ok()?, length))
+        })
+    }
+
+    /// The plain value that `bytes` start with and its length, if what follows it is its end.
+    #[inline(always)]
+    fn plain(&mut self, bytes: &[u8], is_end: impl Fn(&[u8]) -> bool) -> Option<(Kept, usize)> {
+        let start = self.numbers.len();
+        match plain_prefix(bytes, &mut self.numbers) {
+            Some(length) if is_end(&bytes[length..]) => {
+                Some((Kept::Plain(start as u32..self.numbers.len() as u32), length))
+            }
+            _ => {
+                self.numbers.truncate(start);
+                None
+            }
+        }
+    }
+
+    fn parse(&mut self, text: &str) -> Result<Kept, Fault> {
+        let start = self.numbers.len() as u32;
+        Ok(match Value::parse(text, &mut self.numbers)? {
+            None => Kept::Blank,
+            Some(Value::Plain(numbers)) => Kept::Plain(start..start + numbers.len() as u32),
+            Some(Value::Spelled(_)) => Kept::Spelled(self.keep(text)),
+        })
+    }
+
+    #[inline(always)]
+    fn which(&mut self, list: &CounterList, position: Option<u32>) -> Which {
+        self.go_by_place |= position.is_none();
+        match position {
+            Some(position) => list.find(position).map_or(Which::Unlisted, Which::Listed),
+            None => Which::Listed(self.all.len() as u32),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, counter: Which, value: Kept, offset: usize) -> Result<(), Fault> {
+        if self.all.len() == MOST_NUMBERS {
+            return Err(too_many_numbers());
+        }
+        self.all.push(Reported { counter, offset: offset as u32, value });
+        Ok(())
+    }
+
+    fn keep(&mut self, text: &str) -> Range<u32> {
+        self.text.push_str(text);
+        (self.text.len() - text.len()) as u32..self.text.len() as u32
+    }
+}
+
+/// Passes over white space. Most is a line end and some spaces, which go eight at a time.
+#[inline(always)]
+pub fn skip_indent(bytes: &[u8]) -> &[u8] {
+    let mut rest = bytes.strip_prefix(b"\n").unwrap_or(bytes);
+    while let Some(after) = rest.strip_prefix(b"        ") {
+        rest = after;
+    }
+    rest.trim_ascii_start()
+}
+
+/// The position that a result's start tag gives, and what follows the tag.
+#[inline(always)]
+fn start_tag<'a>(bytes: &'a [u8], tags: &Tags) -> Option<(Option<u32>, &'a [u8])> {
+    let Some(rest) = bytes.strip_prefix(tags.numbered.as_bytes()) else {
+        return Some((None, bytes.strip_prefix(tags.bare.as_bytes())?));
+    };
+    let (position, digits) = whole_prefix(rest)?;
+    Some((Some(position.try_into().ok()?), rest[digits..].strip_prefix(b"\">")?))
+}
+
+/// The name in a start tag that has no prefix and no attribute.
+fn bare_name(text: &str) -> Option<&str> {
+    static IN_A_NAME: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0u8);
+        while byte < 128 {
+            table[byte as usize] =
+                byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-');
+            byte += 1;
+        }
+        table
+    };
+    let rest = text.strip_prefix('<')?;
+    let length = rest.bytes().position(|byte| !IN_A_NAME[usize::from(byte)])?;
+    (length > 0 && rest.as_bytes()[length] == b'>').then(|| &rest[..length])
+}

@@ -1,0 +1,49 @@
+//! Names the stations of a file. One without a name of its own goes by the file's sender, unless
+//! it shares that sender with others: then its label keeps it apart.
+
+use foldhash::HashMap;
+
+pub struct Senders {
+    /// The station that the file's name gives.
+    pub in_file_name: String,
+    senders: HashMap<String, Sender>,
+}
+
+struct Sender {
+    /// The name and label of its first station.
+    first: (String, String),
+    is_shared: bool,
+    /// A station that has a label was named for it.
+    lent_its_name: bool,
+}
+
+impl Senders {
+    pub fn new(in_file_name: String) -> Self {
+        Self { in_file_name, senders: HashMap::default() }
+    }
+
+    pub fn station(&mut self, own: &str, label: &str, sender: &str) -> String {
+        let identity = (own.into(), if own.is_empty() { label.into() } else { String::new() });
+        let mut use_label = false;
+        if !sender.is_empty() && (own, label) != ("", "") {
+            let first = Sender { first: identity.clone(), is_shared: false, lent_its_name: false };
+            let known = self.senders.entry(sender.into()).or_insert(first);
+            known.is_shared |= known.first != identity;
+            known.lent_its_name |= own.is_empty() && !known.is_shared;
+            use_label = known.is_shared;
+        }
+        let better_label = if use_label { label } else { "" };
+        first_of(&[own, better_label, sender, label, &self.in_file_name]).into()
+    }
+
+    /// Whether a station was named before its sender turned out to be shared. Asking for all
+    /// names again then gives the right ones.
+    pub fn lent_a_shared_name(&self) -> bool {
+        self.senders.values().any(|sender| sender.is_shared && sender.lent_its_name)
+    }
+}
+
+/// The first of `names` that is not empty.
+pub fn first_of<'a>(names: &[&'a str]) -> &'a str {
+    names.iter().find(|name| !name.is_empty()).unwrap_or(&"")
+}

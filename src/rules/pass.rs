@@ -1,0 +1,108 @@
+//! One application of the rules: what goes in, where the results go, and the count of both.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use chrono::NaiveDate;
+
+use crate::error::Result;
+use crate::format::{Framed, Record};
+use crate::spec::{Schema, Spec};
+use crate::verdict::{Fault, Level, Reason, Tally};
+
+/// Takes what the rules make of some records.
+pub trait Sink {
+    /// Rows of one item and day, with the columns of `schema` but for `date`. The rows of a file
+    /// lie together, and key columns other than `ts` are run-end encoded.
+    fn rows(
+        &mut self,
+        item: &str,
+        schema: &Arc<Schema>,
+        date: NaiveDate,
+        rows: RecordBatch,
+    ) -> Result<()>;
+
+    /// `evidence` describes the n-th of those rejected. It is costly, so a flood should not ask.
+    fn reject(&mut self, rejection: Rejection, evidence: &dyn Fn(usize) -> Fault);
+}
+
+pub struct Rejection<'a> {
+    pub file: usize,
+    pub item: Option<&'a str>,
+    pub level: Level,
+    pub reason: Reason,
+    pub count: usize,
+}
+
+/// Some framed files, and the ids that their rows are to carry.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub chunk: &'a [u8],
+    pub framed: &'a Framed,
+    pub file_ids: &'a [i64],
+}
+
+pub struct Pass<'a> {
+    pub spec: &'a Spec,
+    pub input: Input<'a>,
+    pub sink: &'a mut dyn Sink,
+    /// One for each file.
+    pub tallies: Vec<Tally>,
+}
+
+impl Pass<'_> {
+    pub fn accept_record(&mut self, record: &Record, rows: usize) {
+        let tally = &mut self.tallies[record.file as usize];
+        tally.records_loaded += 1;
+        tally.rows += rows as u64;
+    }
+
+    pub fn reject_record(
+        &mut self,
+        record: &Record,
+        item: Option<&str>,
+        reason: Reason,
+        detail: &dyn Fn() -> String,
+    ) {
+        let input = self.input;
+        let evidence = |_| {
+            let detail =
+                format!("object `{}`: {}", input.framed.names.get(record.object), detail());
+            reason.because(detail).at(record.offset as usize).showing(&input.bytes_of(record))
+        };
+        self.reject(record.file, item, Level::Record, reason, 1, &evidence);
+    }
+
+    pub fn reject(
+        &mut self,
+        file: u32,
+        item: Option<&str>,
+        level: Level,
+        reason: Reason,
+        count: usize,
+        evidence: &dyn Fn(usize) -> Fault,
+    ) {
+        let tally = &mut self.tallies[file as usize];
+        *(if level == Level::Row {
+            &mut tally.rows_rejected
+        } else {
+            &mut tally.records_rejected
+        }) += count as u64;
+        self.sink.reject(Rejection { file: file as usize, item, level, reason, count }, evidence);
+    }
+}
+
+impl Input<'_> {
+    /// A binary record as it is in its file, or a named one as `counter=value` lines.
+    pub(super) fn bytes_of(&self, record: &Record) -> Vec<u8> {
+        let counters = &self.framed.counters;
+        let Some((_, group)) = counters.groups.get_index(record.item as usize) else {
+            let start = self.framed.files[record.file as usize].at + record.offset as usize;
+            return self.chunk[start..record.payload().end].to_vec();
+        };
+        let lines = group.counters.iter().filter_map(|(name, counter)| {
+            Some(format!("{name}={}\n", counter.value(record.payload.start)?))
+        });
+        lines.collect::<String>().into()
+    }
+}

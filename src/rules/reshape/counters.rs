@@ -1,0 +1,174 @@
+//! Cuts some rows out of a group's columns, as an array for each slot.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanBufferBuilder, Float64Array, ListArray, StringArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+
+use super::samples::{MOST_ROWS, MOST_VALUES, Samples, batch_of};
+use crate::error::Result;
+use crate::format::{Counter, Form, Group, Ragged, Record, Sparse};
+use crate::rules::pass::Pass;
+use crate::rules::program::{Program, Slot, Slots};
+use crate::spec::{Column, Field, Kind, Unknown};
+use crate::verdict::Reason;
+
+/// `rest` must not be empty.
+pub fn next_samples<'a>(
+    pass: &mut Pass,
+    program: &Program,
+    slots: &Slots,
+    rest: &mut &[&'a Record],
+) -> Result<Samples<'a>> {
+    let group = &pass.input.framed.counters.groups[rest[0].item as usize];
+    let records = take_neighbours(rest, rows_in_a_batch(group, slots));
+    let first = records[0].payload.start;
+    let rows = first..first + records.len() as u32;
+    records.iter().for_each(|record| pass.accept_record(record, 1));
+    set_aside_unplaced(pass, program, slots, group, records);
+
+    let column = |slot: &Slot| match slot {
+        Slot::Found { counter, form } => of_form(&group.counters[*counter], *form, rows.clone()),
+        Slot::Declared { counters, field } => {
+            let counters: Vec<_> = counters.iter().map(|&place| &group.counters[place]).collect();
+            of_field(&counters, field, rows.clone())
+        }
+    };
+    let names = program.outputs.iter().map(|output| output.name.as_str());
+    let batch = batch_of(names.zip(slots.slots.iter().map(column)).collect(), records.len())?;
+    Ok(Samples { records: records.iter().map(|&record| (record, 1)).collect(), batch })
+}
+
+fn rows_in_a_batch(group: &Group, slots: &Slots) -> usize {
+    let elements: usize = group.counters.values().map(|counter| counter.lists.total()).sum();
+    let in_a_row = 1 + slots.slots.len() + elements / group.rows as usize;
+    (MOST_VALUES / in_a_row).clamp(1, MOST_ROWS)
+}
+
+/// The first records, as far as their rows follow each other.
+fn take_neighbours<'s, 'a>(rest: &mut &'s [&'a Record], most: usize) -> &'s [&'a Record] {
+    let follows = |pair: &&[&Record]| {
+        (pair[0].item, pair[0].payload.end) == (pair[1].item, pair[1].payload.start)
+    };
+    let taken;
+    (taken, *rest) = rest.split_at(1 + rest.windows(2).take(most - 1).take_while(follows).count());
+    taken
+}
+
+/// A record's counters that have no place count as a record of their own, and the rest loads.
+fn set_aside_unplaced(
+    pass: &mut Pass,
+    program: &Program,
+    slots: &Slots,
+    group: &Group,
+    records: &[&Record],
+) {
+    let first = records[0].payload.start;
+    let rows_of = |counter: usize| {
+        let values = group.counters[counter].values(first..first + records.len() as u32);
+        values.map(|(row, _)| (row - first) as usize)
+    };
+    let (mut refused, mut repeated) = (vec![None; records.len()], vec![None; records.len()]);
+    for &counter in &slots.refused {
+        rows_of(counter).for_each(|row| _ = refused[row].get_or_insert(counter));
+    }
+    for slot in &slots.slots {
+        if let Slot::Declared { counters, .. } = slot
+            && counters.len() > 1
+        {
+            let mut is_taken = vec![false; records.len()];
+            for &counter in counters {
+                let again =
+                    rows_of(counter).filter(|&row| std::mem::replace(&mut is_taken[row], true));
+                again.for_each(|row| _ = repeated[row].get_or_insert(counter));
+            }
+        }
+    }
+    let refusal = match pass.spec.unknown() {
+        Unknown::Add => (Reason::Limit, "no column is left; raise limits.columns for"),
+        _ => (Reason::UnknownItem, "fields.csv has no counter"),
+    };
+    let repetition = (Reason::DuplicateRecord, "another counter has the field of");
+    for (counters, (reason, detail)) in [(refused, refusal), (repeated, repetition)] {
+        for (record, counter) in records.iter().zip(counters) {
+            let Some((name, _)) = counter.and_then(|place| group.counters.get_index(place)) else {
+                continue;
+            };
+            pass.tallies[record.file as usize].records += 1;
+            pass.reject_record(record, Some(&program.item), reason, &|| {
+                format!("{detail} `{name}`")
+            });
+        }
+    }
+}
+
+fn of_form(counter: &Counter, form: Form, rows: Range<u32>) -> ArrayRef {
+    match form {
+        Form::Number => numbers(&counter.numbers, rows),
+        Form::List => lists(&counter.lists, rows),
+        Form::Text => {
+            let mut texts = vec![None; rows.len()];
+            for (row, text) in counter.texts.within(rows.clone()) {
+                texts[(row - rows.start) as usize] = str::from_utf8(text).ok();
+            }
+            Arc::new(StringArray::from(texts))
+        }
+    }
+}
+
+/// The parsed numbers, where they say all that the field needs. Otherwise the text of each value.
+fn of_field(counters: &[&Counter], field: &Field, rows: Range<u32>) -> ArrayRef {
+    let form = if field.count.is_some() { Form::List } else { Form::Number };
+    if let [counter] = counters
+        && field.ty.is_number()
+        && Form::ALL.into_iter().all(|other| other == form || !counter.has(other))
+        && (counter.spellings.is_empty() || !field.ty.is_integer())
+    {
+        return of_form(counter, form, rows);
+    }
+    let mut texts = vec![None; rows.len()];
+    for (row, value) in counters.iter().flat_map(|counter| counter.values(rows.clone())) {
+        texts[(row - rows.start) as usize].get_or_insert_with(|| value.to_string());
+    }
+    Arc::new(StringArray::from(texts))
+}
+
+fn numbers(column: &Sparse<f64>, rows: Range<u32>) -> ArrayRef {
+    let (present, values) = column.within(rows.clone());
+    if present.len() == rows.len() {
+        return Arc::new(Float64Array::from(values.to_vec()));
+    }
+    let mut spread = vec![0.0; rows.len()];
+    for (row, &value) in present.iter().zip(values) {
+        spread[(row - rows.start) as usize] = value;
+    }
+    Arc::new(Float64Array::new(spread.into(), nulls(present.iter().copied(), rows)))
+}
+
+fn lists(column: &Ragged<f64>, rows: Range<u32>) -> ArrayRef {
+    let (present, mut lengths) = (column.within(rows.clone()), vec![0; rows.len()]);
+    for (row, list) in present.clone() {
+        lengths[(row - rows.start) as usize] = list.len();
+    }
+    let elements = column.values_within(rows.clone());
+    let has_blanks = elements.iter().fold(false, |any, element| any | element.is_nan());
+    let are_numbers = || BooleanBuffer::collect_bool(elements.len(), |at| !elements[at].is_nan());
+    let elements =
+        Float64Array::new(elements.to_vec().into(), has_blanks.then(|| are_numbers().into()));
+    Arc::new(ListArray::new(
+        Column::new("", Kind::Double).element(),
+        OffsetBuffer::from_lengths(lengths),
+        Arc::new(elements),
+        nulls(present.map(|(row, _)| row), rows),
+    ))
+}
+
+fn nulls(present: impl ExactSizeIterator<Item = u32>, rows: Range<u32>) -> Option<NullBuffer> {
+    (present.len() < rows.len()).then(|| {
+        let mut bits = BooleanBufferBuilder::new(rows.len());
+        bits.append_n(rows.len(), false);
+        present.for_each(|row| bits.set_bit((row - rows.start) as usize, true));
+        bits.finish().into()
+    })
+}

@@ -1,0 +1,31 @@
+//! A batch of samples, which the expressions of a layout are evaluated over.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Field, Schema};
+
+use crate::error::Result;
+use crate::format::Record;
+
+/// Bounds the memory that evaluating takes. It is also the most that one record may hold.
+pub const MOST_VALUES: usize = 4 << 20;
+pub const MOST_ROWS: usize = 256 << 10;
+
+pub struct Samples<'a> {
+    /// Each with how many samples it gave.
+    pub records: Vec<(&'a Record, usize)>,
+    pub batch: RecordBatch,
+}
+
+pub fn batch_of(columns: Vec<(&str, ArrayRef)>, rows: usize) -> Result<RecordBatch> {
+    let fields: Vec<_> = columns
+        .iter()
+        .map(|(name, column)| Field::new(*name, column.data_type().clone(), true))
+        .collect();
+    let (columns, options) = (
+        columns.into_iter().map(|column| column.1).collect(),
+        RecordBatchOptions::new().with_row_count(Some(rows)),
+    );
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+}

@@ -1,0 +1,88 @@
+//! Follows what the joins found: each record to its layout, or else to quarantine.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+
+use super::join::Route;
+use super::pass::{Input, Pass};
+use super::tables::RuleTables;
+use crate::format::Record;
+use crate::spec::{Shape, Unknown};
+use crate::verdict::Reason;
+
+impl<'a> Pass<'a> {
+    /// Gives each layout its records, and sets aside those without one and those that repeat.
+    pub fn route(
+        &mut self,
+        tables: &RuleTables,
+        routes: &[Route],
+        only: Option<&BTreeSet<String>>,
+    ) -> Vec<Vec<&'a Record>> {
+        let Input { chunk, framed, .. } = self.input;
+        let mut by_layout = vec![Vec::new(); tables.programs.len()];
+        let (mut seen, mut file) = (HashSet::default(), 0);
+        for (record, &route) in framed.records.iter().zip(routes) {
+            if std::mem::replace(&mut file, record.file) != record.file {
+                seen.clear();
+            }
+            let (item, layout) = match route {
+                Route::NoItem => {
+                    self.set_aside_unknown(tables, record);
+                    continue;
+                }
+                Route::NoLayout { item } => (item, None),
+                Route::Layout { item, layout } => (item, Some(layout)),
+            };
+            let name = Some(tables.item_names[item].as_str());
+            match layout {
+                _ if only.is_some_and(|only| !only.contains(&tables.item_names[item])) => {
+                    self.tallies[record.file as usize].records_ignored += 1;
+                }
+                Some(layout) => {
+                    // A list may go on in another record, so only an equal one repeats it.
+                    let is_list =
+                        tables.programs[layout].shape == Shape::List && !self.spec.is_named();
+                    let content = if is_list { &chunk[record.payload()] } else { &[] };
+                    if seen.insert((
+                        item,
+                        record.station,
+                        record.object,
+                        record.time,
+                        record.period,
+                        content,
+                    )) {
+                        by_layout[layout].push(record);
+                    } else {
+                        self.reject_record(record, name, Reason::DuplicateRecord, &|| {
+                            "the file already has this item and object".into()
+                        });
+                    }
+                }
+                None => self.reject_record(record, name, Reason::UnknownVersion, &|| {
+                    format!("no layout of version {} is known", record.version)
+                }),
+            }
+        }
+        by_layout
+    }
+
+    fn set_aside_unknown(&mut self, tables: &RuleTables, record: &Record) {
+        let group =
+            self.input.framed.counters.groups.get_index(record.item as usize).map(|group| group.0);
+        match (self.spec.unknown(), group) {
+            (Unknown::Ignore, _) => self.tallies[record.file as usize].records_ignored += 1,
+            (Unknown::Add, Some(group)) => {
+                self.reject_record(record, None, Reason::Limit, &|| {
+                    format!("no table is left for `{group}`; raise limits.tables")
+                });
+            }
+            (_, Some(group)) => self.reject_record(record, None, Reason::UnknownItem, &|| {
+                format!("items.csv has no group `{group}`")
+            }),
+            (_, None) => self.reject_record(record, None, Reason::UnknownItem, &|| {
+                tables.describe_unknown(record)
+            }),
+        }
+    }
+}
