@@ -35,44 +35,55 @@ pub struct Load {
     /// Load these archives instead of generated ones
     #[arg(long)]
     inbox: Option<PathBuf>,
+    /// With this spec instead of the reference
+    #[arg(long, requires = "inbox")]
+    spec: Option<String>,
+    #[command(flatten)]
+    peers: Peers,
+}
+
+#[derive(Args)]
+pub struct Peers {
     /// NAME=COMMAND, in which {inbox} and {lake} stand for folders
     #[arg(long)]
     peer: Vec<String>,
 }
 
-const FRESH: &str = "rm -rf lake";
+impl Peers {
+    pub fn commands(&self, rig: &Rig, inbox: &str) -> impl Iterator<Item = (&str, String)> {
+        let (inbox, lake) = (format!("{}/", rig.path(inbox).display()), rig.path("lake"));
+        self.peer.iter().map(move |peer| {
+            let (name, command) = peer.split_once('=').expect("write --peer NAME=COMMAND");
+            (name, command.replace("{inbox}", &inbox).replace("{lake}", &lake.to_string_lossy()))
+        })
+    }
+}
+
+pub const FRESH: &str = "rm -rf lake";
+
+/// `gzip -t` on all cores, with few enough processes that starting them costs nothing.
+pub fn unzip(rig: &Rig, inbox: &str) -> String {
+    let each = 1 + rig.files(inbox).count() / 64;
+    format!("find {inbox}/ -name '*gz' | xargs -n {each} -P $(nproc) gzip -t")
+}
 
 impl Load {
     pub fn run(self) {
-        let (rig, runs) = (Rig::without_analysis(), self.size.runs);
+        let rig = Rig::without_analysis();
         match self.inbox {
             Some(inbox) => {
                 std::os::unix::fs::symlink(inbox.canonicalize().unwrap(), rig.path("hour")).unwrap()
             }
             None => _ = self.size.generate(&rig, "hour", "--from 2026-03-02T09"),
         }
-        println!("{} of archives", ByteSize(rig.size("hour")));
-        let ours = rig.median(runs, FRESH, "ranlake run --inbox hour");
-        let written = || format!("{} written", ByteSize(rig.size("lake")));
-        ours.print(
-            "ranlake",
-            ours,
-            &format!(
-                "{}, {} rows",
-                written(),
-                rig.run("ranlake sql --format csv 'select rows_loaded from runs' | tail -1").trim()
-            ),
-        );
-        rig.median(runs, FRESH, "find hour/ -name '*gz' | xargs -n 2 -P $(nproc) gzip -t")
-            .print("gzip -t", ours, "");
-        for (name, command) in
-            self.peer.iter().map(|peer| peer.split_once('=').expect("write --peer NAME=COMMAND"))
-        {
-            let command = command
-                .replace("{inbox}", &format!("{}/", rig.path("hour").display()))
-                .replace("{lake}", &rig.path("lake").to_string_lossy());
-            rig.median(runs, FRESH, &command).print(name, ours, &written());
+        if let Some(spec) = self.spec {
+            rig.run(&format!("rm -r spec && ranlake spec export {spec} spec"));
         }
+        println!("{} of archives", ByteSize(rig.size("hour")));
+        let ours =
+            [("gzip -t", unzip(&rig, "hour")), ("ranlake", "ranlake run --inbox hour".into())];
+        let all = ours.into_iter().chain(self.peers.commands(&rig, "hour"));
+        rig.compare(self.size.runs, FRESH, &all.collect_vec());
     }
 }
 
@@ -118,26 +129,22 @@ pub fn shapes(size: Size) {
         scope.spawn(|| pack(&rig, "one", members(&rig, "inbox"), usize::MAX));
         pack(&rig, "each", members(&rig, "inbox"), 1);
     });
-    let base = rig.median(runs, FRESH, "ranlake run");
-    base.print("100 stations in an archive", base, "");
-    rig.median(runs, FRESH, "ranlake run --inbox one").print("one archive", base, "");
-    rig.median(runs, FRESH, "ranlake run --inbox each").print(
-        "an archive for each station",
-        base,
-        "",
-    );
-    rig.median(runs, FRESH, "ranlake run --memory 512MiB").print("in 512 MiB", base, "");
-    rig.median(runs, FRESH, "taskset -c 0 ranlake run").print("on one core", base, "");
+    let shapes = [
+        ("100 stations in an archive", "ranlake run"),
+        ("one archive", "ranlake run --inbox one"),
+        ("an archive for each station", "ranlake run --inbox each"),
+        ("in 512 MiB", "ranlake run --memory 512MiB"),
+        ("on one core", "taskset -c 0 ranlake run"),
+    ];
+    rig.compare(runs, FRESH, &shapes);
 
-    let loaded = "rm -rf lake && ranlake run";
-    let clean = rig.median(runs, loaded, "ranlake run --inbox next");
-    clean.print("the next hour", clean, "");
-    pack(&rig, "next/corrections", members(&rig, "other").skip(500).step_by(1000), 1);
-    rig.median(runs, loaded, "ranlake run --inbox next").print(
-        "the same, and 0.1% of the last corrected",
-        clean,
-        "",
-    );
+    rig.run("cp -a next corrected");
+    pack(&rig, "corrected/corrections", members(&rig, "other").skip(500).step_by(1000), 1);
+    let hours = [
+        ("the next hour", "ranlake run --inbox next"),
+        ("the same, and 0.1% of the last corrected", "ranlake run --inbox corrected"),
+    ];
+    let clean = rig.compare(runs, "rm -rf lake && ranlake run", &hours);
     let small = "ranlake generate --stations 10 --inbox small --from 2026-03-$(($(ls small | wc -l) + 10))T09";
     rig.median(5, &format!("mkdir -p small && {small}"), "ranlake run --inbox small").print(
         "10 stations into 120 tables",

@@ -5,9 +5,11 @@
 mod age;
 mod analysis;
 mod checksum;
+mod copies;
+mod encoder;
 mod load;
+mod named;
 mod rig;
-mod xml;
 
 use clap::{Parser, Subcommand};
 
@@ -28,7 +30,11 @@ enum Bench {
     /// The fused checksum pass, beside two passes
     Checksum,
     /// Copies of an XML file, beside a bare scan
-    Xml(xml::Xml),
+    Copies(copies::Copies),
+    /// An hour of wide XML or text in each dialect, beside gzip -t and any peers
+    Named(named::Named),
+    /// Our Parquet pages beside the library's
+    Encoder(load::Size),
     /// Runs on a lake with a year of runs behind it, beside one with a day
     Age(age::Age),
     /// KPIs, the page's queries and one station's query, over a day
@@ -47,7 +53,9 @@ fn main() {
         Bench::Shapes(size) => load::shapes(size),
         Bench::Cluster(size) => load::cluster(size),
         Bench::Checksum => checksum::run(),
-        Bench::Xml(bench) => bench.run(),
+        Bench::Copies(bench) => bench.run(),
+        Bench::Named(bench) => bench.run(),
+        Bench::Encoder(size) => encoder::run(size),
         Bench::Age(bench) => bench.run(),
         Bench::Day(day) => analysis::day(day),
         Bench::Follow(size) => analysis::follow(size),

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use arrow::array::RecordBatch;
 use bytesize::ByteSize;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 
 /// Commands find the `ranlake` under test on their path, and default to the folders `spec`, `inbox` and `lake`.
 pub struct Rig(tempfile::TempDir);
@@ -105,20 +107,57 @@ impl Rig {
 
     /// The median of `runs`, each after `prepare`.
     pub fn median(&self, runs: usize, prepare: &str, script: &str) -> Cost {
-        let mut costs: Vec<_> =
-            (0..runs).map(|_| (self.run(prepare), self.time(script)).1).collect();
-        costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        costs[runs / 2]
+        median((0..runs).map(|_| (self.run(prepare), self.time(script)).1).collect())
+    }
+
+    /// Prints each named script's median against the first's, which it returns. The scripts take
+    /// turns, so that a machine whose speed drifts treats them alike.
+    pub fn compare(&self, runs: usize, prepare: &str, scripts: &[(&str, impl AsRef<str>)]) -> Cost {
+        let mut all = vec![(Vec::new(), 0); scripts.len()];
+        for _ in 0..runs {
+            for ((_, script), (costs, lake)) in scripts.iter().zip(&mut all) {
+                self.run(prepare);
+                costs.push(self.time(script.as_ref()));
+                *lake = self.size("lake");
+            }
+        }
+        let base = median(all[0].0.clone());
+        for ((name, _), (costs, lake)) in scripts.iter().zip(all) {
+            median(costs).print(name, base, &format!("lake {}", ByteSize(lake)));
+        }
+        base
+    }
+
+    pub fn files(&self, folder: &str) -> impl Iterator<Item = PathBuf> + use<> {
+        let entries = walkdir::WalkDir::new(self.path(folder)).follow_links(true).into_iter();
+        entries.flatten().filter(|entry| entry.file_type().is_file()).map(|file| file.into_path())
     }
 
     pub fn size(&self, folder: &str) -> u64 {
-        let entries =
-            walkdir::WalkDir::new(self.path(folder)).follow_links(true).into_iter().flatten();
-        entries
-            .filter(|entry| entry.file_type().is_file())
-            .map(|file| file.metadata().unwrap().len())
-            .sum()
+        self.files(folder).map(|file| file.metadata().unwrap().len()).sum()
     }
+
+    /// Of every Parquet file in `folder`.
+    pub fn row_groups(&self, folder: &str) -> impl Iterator<Item = RecordBatch> + use<> {
+        let files = self.files(folder).filter(|file| file.extension() == Some("parquet".as_ref()));
+        files.flat_map(|file| {
+            let bytes = bytes::Bytes::from(std::fs::read(file).unwrap());
+            let metadata = ArrowReaderMetadata::load(&bytes, Default::default()).unwrap();
+            (0..metadata.metadata().num_row_groups()).flat_map(move |group| {
+                let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
+                    bytes.clone(),
+                    metadata.clone(),
+                );
+                let reader = reader.with_row_groups(vec![group]).with_batch_size(usize::MAX);
+                reader.build().unwrap().map(Result::unwrap)
+            })
+        })
+    }
+}
+
+fn median(mut costs: Vec<Cost>) -> Cost {
+    costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    costs[costs.len() / 2]
 }
 
 fn peak_memory(process: u32) -> u64 {

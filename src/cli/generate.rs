@@ -5,15 +5,17 @@ use clap::Args;
 
 use super::args::{InboxArg, SpecArg, range};
 use super::output::{say, say_json};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::simulate::named::{self, Dialect, Style};
 use crate::simulate::{Generated, Scenario, generate};
-use crate::spec::Zone;
+use crate::spec::{Format, Spec, Zone};
 
-/// Write simulated archives for a binary spec
+/// Write simulated archives: binary files that fit the spec, or XML or text with made-up counters
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  ranlake generate --spec reference --inbox inbox --stations 100 --from 2026-03-02T09 --to 2026-03-02T11"
-)]
+#[command(after_help = "\
+Examples:
+  ranlake generate --spec reference --inbox inbox --stations 100 --from 2026-03-02T09 --to 2026-03-02T11
+  ranlake generate --spec 3gpp --inbox inbox --stations 100 --from 2026-03-02T09 --dialect omes")]
 pub struct Generate {
     #[command(flatten)]
     spec: SpecArg,
@@ -30,6 +32,12 @@ pub struct Generate {
     /// Plant failing cells, silent stations and damaged files in the last six hours, and list them
     #[arg(long)]
     faults: bool,
+    /// How files that name their counters are written; by default numbered, or delimited for such a spec
+    #[arg(long, conflicts_with = "faults")]
+    dialect: Option<Dialect>,
+    /// Gzip each such file on its own, in place of a hundred stations in a .tar.gz
+    #[arg(long, conflicts_with = "faults")]
+    loose: bool,
     /// The same seed gives the same values
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -44,7 +52,37 @@ impl Generate {
         let range = range(&self.from, self.to.as_ref().unwrap_or(&self.from), spec.zone())?;
         let scenario =
             Scenario { stations: self.stations, range, faults: self.faults, seed: self.seed };
-        let generated = generate(&spec, &scenario, &self.inbox.open()?.0)?;
+        if spec.is_named() { self.named(&spec, &scenario) } else { self.binary(&spec, &scenario) }
+    }
+
+    fn named(&self, spec: &Spec, scenario: &Scenario) -> Result<()> {
+        if self.faults {
+            return Err(Error::Usage(
+                "--faults needs a spec whose source.format is `binary`".into(),
+            ));
+        }
+        let usual = match spec.settings.source.format {
+            Format::Delimited => Dialect::Delimited,
+            _ => Dialect::Numbered,
+        };
+        let style = Style { dialect: self.dialect.unwrap_or(usual), loose: self.loose };
+        let totals = named::generate(scenario, style, spec.zone(), &self.inbox.open()?.0)?;
+        if self.json {
+            return say_json(&totals);
+        }
+        say_written(totals.files, totals.archives, totals.bytes);
+        let named::Totals { rows, numbers, sum, .. } = totals;
+        say(format!("They hold {rows} rows, and {numbers} numbers whose sum is {sum}."));
+        Ok(())
+    }
+
+    fn binary(&self, spec: &Spec, scenario: &Scenario) -> Result<()> {
+        if self.dialect.is_some() || self.loose {
+            return Err(Error::Usage(
+                "--dialect and --loose need a spec for XML or text, such as 3gpp".into(),
+            ));
+        }
+        let generated = generate(spec, scenario, &self.inbox.open()?.0)?;
         if self.json {
             say_json(&generated)?
         } else {
@@ -54,13 +92,12 @@ impl Generate {
     }
 }
 
+fn say_written(files: u64, archives: u64, bytes: u64) {
+    say(format!("Wrote {files} files in {archives} archives, of {}.", ByteSize(bytes)));
+}
+
 pub fn describe(generated: &Generated, zone: Zone) {
-    say(format!(
-        "Wrote {} files in {} archives, of {}.",
-        generated.files,
-        generated.archives,
-        ByteSize(generated.bytes)
-    ));
+    say_written(generated.files, generated.archives, generated.bytes);
     for fault in &generated.faults {
         let object = fault.object.map(|object| format!(", object {object}")).unwrap_or_default();
         say(format!(

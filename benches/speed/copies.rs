@@ -9,7 +9,7 @@ use quick_xml::events::Event;
 use crate::rig::{Cost, Rig};
 
 #[derive(Args)]
-pub struct Xml {
+pub struct Copies {
     file: PathBuf,
     /// The text in it that names its station
     #[arg(long)]
@@ -18,7 +18,7 @@ pub struct Xml {
     megabytes: usize,
 }
 
-impl Xml {
+impl Copies {
     pub fn run(self) {
         let (rig, text) = (Rig::new(), std::fs::read_to_string(self.file).unwrap());
         assert!(text.contains(&self.station), "the file does not name that station");

@@ -17,13 +17,13 @@ const OUTAGE: [&str; 3] = ["down", "outage", "unavail"];
 pub struct Model<'a> {
     pub item: &'a Item,
     /// One for each field.
-    shapes: Vec<Shape>,
+    curves: Vec<Curve>,
     /// Fields that a check keeps at or below another: the lesser, and the greater.
     bounds: Vec<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]
-enum Shape {
+enum Curve {
     /// So many in a minute, at full load.
     Counter(f64),
     /// Rises from the one to the other with the load.
@@ -68,23 +68,23 @@ impl<'a> Model<'a> {
                 bounds.extend(itertools::iproduct!(named(&lesser.name), named(&greater.name)));
             }
         }
-        Self { item, shapes: item.fields.iter().map(Shape::of).collect(), bounds }
+        Self { item, curves: item.fields.iter().map(Curve::of).collect(), bounds }
     }
 
     /// A value for each field, after its scale, in row `row` of a record.
     pub fn sample(&self, load: f64, seconds: u32, row: usize, random: &mut Rng) -> Vec<f64> {
-        let value = |shape: &Shape| match *shape {
-            Shape::Counter(rate) => {
+        let value = |curve: &Curve| match *curve {
+            Curve::Counter(rate) => {
                 let mean = rate * load * f64::from(seconds) / 60.0;
                 (mean + (random.f64() - 0.5) * (3.0 * mean.sqrt()).min(2.0 * mean) + random.f64())
                     .floor()
             }
-            Shape::Gauge(low, high) => {
+            Curve::Gauge(low, high) => {
                 low + (high - low) * (0.4 * load * (0.9 + 0.2 * random.f64())).min(1.0)
             }
-            Shape::Key => row as f64 + 1.0,
+            Curve::Key => row as f64 + 1.0,
         };
-        let mut values: Vec<_> = self.shapes.iter().map(value).collect();
+        let mut values: Vec<_> = self.curves.iter().map(value).collect();
         for (value, field) in values.iter_mut().zip(&self.item.fields) {
             *value = value.min(field.max.unwrap_or(f64::MAX)).max(field.min.unwrap_or(f64::MIN));
         }
@@ -96,7 +96,7 @@ impl<'a> Model<'a> {
     }
 }
 
-impl Shape {
+impl Curve {
     fn of(field: &Field) -> Self {
         let has = |words: &[&str]| {
             field.name.split('_').any(|own| words.iter().any(|word| own.starts_with(word)))
