@@ -39,7 +39,7 @@ pub fn pool(threads: usize) -> Result<rayon::ThreadPool> {
     Ok(rayon::ThreadPoolBuilder::new().num_threads(threads.max(1)).stack_size(STACK).build()?)
 }
 
-/// Maps `items` on at most `threads` threads, and keeps their order.
+/// Maps `items` on at most `threads` threads. They start in their order, and the results keep it.
 pub fn map_in_parallel<T: Send, R: Send>(
     threads: usize,
     items: Vec<T>,
@@ -48,8 +48,12 @@ pub fn map_in_parallel<T: Send, R: Send>(
     if threads.min(items.len()) <= 1 {
         return items.into_iter().map(work).collect();
     }
-    pool(threads.min(items.len()))?
-        .install(|| items.into_par_iter().with_max_len(1).map(&work).collect())
+    let mut results: Vec<_> = pool(threads.min(items.len()))?.install(|| {
+        let numbered = items.into_iter().enumerate().par_bridge();
+        numbered.map(|(place, item)| Ok((place, work(item)?))).collect::<Result<_>>()
+    })?;
+    results.sort_unstable_by_key(|result| result.0);
+    Ok(results.into_iter().map(|result| result.1).collect())
 }
 
 pub fn request_stop() {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use crate::error::Result;
 use crate::lake::ledger::FileRow;
-use crate::lake::{Filter, Lake, RangeSet, Row, Table, read_rows};
+use crate::lake::{Filter, Lake, RangeSet};
 
 /// Files that lie next to each other in time.
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub fn windows(
     wanted: impl Fn(&FileRow) -> bool,
 ) -> Result<Vec<Window>> {
     let mut by_time: BTreeMap<i64, (usize, u64, Vec<RangeInclusive<i64>>)> = BTreeMap::new();
-    read_rows(&Table::open(&lake.storage, FileRow::TABLE)?, filter, &mut |row: FileRow| {
+    lake.snapshot()?.visit_rows(filter, &mut |row: FileRow| {
         if wanted(&row) {
             let (files, bytes, ids) = by_time.entry(row.ts.unwrap_or(row.modified)).or_default();
             (*files, *bytes) = (*files + 1, *bytes + row.size);

@@ -76,11 +76,11 @@ impl<'a> Job<'a> {
         listing.deliveries.retain(is_ready);
         self.summary.archives.ignored = listing.ignored;
         self.summary.unreadable = listing.unreadable;
-        let (state, pending) = self.lake.transact(|draft| {
+        let (state, pending) = self.lake.write(|draft| {
             draft.state.check_fit(self.spec)?;
             let pending = pending::find(draft, &listing.deliveries, &self.framing_hash())?;
             if !pending.sources.is_empty() {
-                draft.refresh(draft.state.tables.keys().cloned().collect())?;
+                draft.verify_tables()?;
             }
             Ok((draft.before().clone(), pending))
         })?;
@@ -102,7 +102,7 @@ impl<'a> Job<'a> {
     ) -> Result<Vec<Source>> {
         const STEP_BYTES: u64 = 4 << 30;
         self.progress.inc_length(sources.iter().map(Source::size).sum());
-        let (planned_at, mut own_steps, mut left) = (state.step, 0, Vec::new());
+        let mut left = Vec::new();
         while !sources.is_empty() {
             let bytes_before = sources
                 .iter()
@@ -125,16 +125,15 @@ impl<'a> Job<'a> {
                 .flat_map(|outcome| &outcome.tables)
                 .for_each(|(table, written)| self.lake.keep_track(table, &written.files));
 
-            let (settled, after, was_empty) = self.lake.transact(|draft| {
+            let (settled, after) = self.lake.write(|draft| {
                 self.adopt(draft)?;
-                let others_wrote = draft.state.step != planned_at + own_steps + 1;
-                let settled = settle::settle(self, draft, &unit, &outcomes, others_wrote)?;
+                let settled = settle::settle(self, draft, &unit, &outcomes, true)?;
                 if sources.is_empty() && settled.undone.is_empty() {
                     with_last(draft)?;
                 }
-                Ok((settled, draft.state.clone(), draft.is_empty()))
+                Ok((settled, draft.state.clone()))
             })?;
-            (state, own_steps) = (after, own_steps + u64::from(!was_empty));
+            state = after;
             self.summary.add(settled.summary);
             self.postponed.extend(settled.postponed.iter().filter_map(Source::delivery).cloned());
             left.extend(settled.postponed.into_iter().chain(settled.unreadable));
@@ -166,6 +165,7 @@ impl<'a> Job<'a> {
     fn adopt(&self, draft: &mut Draft) -> Result<()> {
         draft.state.check_fit(self.spec)?;
         draft.state.owner = Some(Owner::of(self.spec));
+        draft.state.spec.set(self.spec);
         for item in &self.spec.items {
             draft.declare(&item_table(&item.name), &self.spec.schema(item));
         }
@@ -193,9 +193,9 @@ impl<'a> Job<'a> {
         summary.seconds = (ended - self.started) as f64 / 1e6;
         summary.conclude(max_rejected, failed);
         let summary = &self.summary;
-        self.lake.transact(|draft| {
+        self.lake.write(|draft| {
             self.adopt(draft)?;
-            draft.refresh(draft.before().tables.keys().cloned().collect())?;
+            draft.verify_tables()?;
             let mut versions: BTreeMap<_, _> = draft.versions().collect();
             versions.remove(RunRow::TABLE);
             let run = RunRow {

@@ -38,7 +38,7 @@ pub fn recorded(draft: &Draft, deliveries: &[&Delivery]) -> Result<HashMap<Strin
         .map(|delivery| (&delivery.name, delivery.size, delivery.modified))
         .collect();
     let filter = [Filter::Texts("archive", &names), Filter::Numbers("modified", &times)];
-    let rows = draft.rows(&Filter::Each(&filter), |row: &ArchiveRow| {
+    let rows = draft.snapshot.rows(&Filter::Each(&filter), |row: &ArchiveRow| {
         keys.contains(&(&row.archive, row.size, row.modified))
     })?;
     Ok(rows.into_iter().map(|row| (row.archive.clone(), row)).collect())

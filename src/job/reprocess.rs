@@ -14,8 +14,7 @@ use super::{Job, Summary, pending, settle};
 use crate::error::{Error, Result};
 use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
 use crate::lake::{
-    DataFile, Delivery, Draft, Edit, Filter, Inbox, RangeSet, Row, State, item_table, read_rows,
-    scan,
+    DataFile, Delivery, Draft, Edit, Filter, Inbox, RangeSet, Row, State, item_table, scan,
 };
 use crate::spec::{Column, Kind, suggest};
 use crate::verdict::Level;
@@ -60,8 +59,8 @@ impl Job<'_> {
         let present: HashMap<_, _> =
             listing.deliveries.iter().map(|delivery| (delivery.name.as_str(), delivery)).collect();
         if !request.dry_run {
-            state = self.lake.transact(|draft| {
-                draft.refresh(draft.state.tables.keys().cloned().collect())?;
+            state = self.lake.write(|draft| {
+                draft.verify_tables()?;
                 self.retype(draft, request)
                     .and_then(|()| self.adopt(draft))
                     .map(|()| draft.state.clone())
@@ -116,7 +115,7 @@ impl Job<'_> {
         if request.dry_run {
             Ok(())
         } else {
-            self.lake.transact(|draft| set_cursor(draft, &key, None))
+            self.lake.write(|draft| set_cursor(draft, &key, None))
         }
     }
 
@@ -126,10 +125,10 @@ impl Job<'_> {
         mut read: impl FnMut(&Draft) -> Result<T>,
     ) -> Result<(State, T)> {
         if request.dry_run {
-            let draft = self.lake.view()?;
+            let draft = self.lake.rehearse()?;
             return Ok((draft.before().clone(), read(&draft)?));
         }
-        self.lake.transact(|draft| Ok((draft.before().clone(), read(draft)?)))
+        self.lake.write(|draft| Ok((draft.before().clone(), read(draft)?)))
     }
 
     fn check_request(&self, state: &State, request: &Request) -> Result<()> {
@@ -183,8 +182,7 @@ impl Job<'_> {
         if request.quarantined {
             let in_scope =
                 |item: &String| request.items.as_ref().is_none_or(|items| items.contains(item));
-            let table = crate::lake::Table::open(&self.lake.storage, Entry::TABLE)?;
-            read_rows(&table, &Filter::All, &mut |entry: Entry| {
+            self.lake.snapshot()?.visit_rows(&Filter::All, &mut |entry: Entry| {
                 // What an unknown record is may be just what the new spec knows.
                 if entry.item.as_ref().is_none_or(in_scope) {
                     quarantined.extend(entry.file_ids.into_iter().collect::<RangeSet>().ranges());
@@ -234,7 +232,7 @@ fn sources(
             || row.status == Status::Superseded
                 && row.ts.is_some_and(|ts| window.times.contains(ts))
     };
-    let rows = draft.rows(&Filter::Any(&filters), is_near)?;
+    let rows = draft.snapshot.rows(&Filter::Any(&filters), is_near)?;
     let twins = rows
         .iter()
         .filter(|row| row.digest.is_some())
@@ -291,28 +289,23 @@ fn sources(
 
 /// The files of `raw` that may hold `ids`, each with the ids that it does hold.
 fn raw_files(draft: &Draft, ids: &RangeSet) -> Result<Vec<(DataFile, RangeSet)>> {
-    let Some(table) = draft.open(RawRow::TABLE)? else { return Ok(Vec::new()) };
+    let folder = draft.lake.storage.child(RawRow::TABLE)?;
     let filter = Filter::Numbers(RawRow::KEY, ids);
     let with_ids = |file: DataFile| {
         let mut held = Vec::new();
-        scan(
-            &table.folder,
-            &file,
-            &filter,
-            &[Column::new(RawRow::KEY, Kind::Long)],
-            &mut |batch| {
-                held.extend(batch.column(0).as_primitive::<Int64Type>().iter().flatten());
-                Ok(())
-            },
-        )?;
+        scan(&folder, &file, &filter, &[Column::new(RawRow::KEY, Kind::Long)], &mut |batch| {
+            held.extend(batch.column(0).as_primitive::<Int64Type>().iter().flatten());
+            Ok(())
+        })?;
         Ok((file, held.into_iter().collect()))
     };
-    table.files(&RawRow::schema(), &filter)?.into_iter().map(with_ids).collect()
+    draft.snapshot.files(RawRow::TABLE, &filter)?.into_iter().map(with_ids).collect()
 }
 
 fn rejected_archives(draft: &Draft, present: &HashMap<&str, &Delivery>) -> Result<Vec<Source>> {
-    let entries =
-        draft.rows(&Filter::Null("file_id"), |entry: &Entry| entry.level == Level::Archive)?;
+    let entries = draft
+        .snapshot
+        .rows(&Filter::Null("file_id"), |entry: &Entry| entry.level == Level::Archive)?;
     let deliveries: Vec<_> =
         entries.iter().filter_map(|entry| present.get(entry.archive.as_str()).copied()).collect();
     let recorded = pending::recorded(draft, &deliveries)?;

@@ -2,31 +2,41 @@
 
 use arrow::array::RecordBatch;
 use deltalake::DeltaTable;
+use deltalake::kernel::{ArrayType, DataType, StructField};
 use deltalake::logstore::{StorageConfig, default_logstore};
 use deltalake::table::state::DeltaTableState;
 
 use super::parquet::Reader;
-use super::stats::has_stats;
-use super::{DataFile, Filter, Stats, Storage};
+use super::stats::{Filter, Stats, has_stats};
+use super::storage::Storage;
+use super::writer::DataFile;
 use crate::error::{Error, Result};
 use crate::runtime::{block_on, stop_if_asked};
-use crate::spec::{Column, Schema};
+use crate::spec::{Column, Kind, Schema};
 
 /// The name under which each commit records its step.
 pub(super) const MARKER: &str = "ranlake";
 
+pub(super) fn entry_path(table: &str, version: u64) -> String {
+    format!("{table}/_delta_log/{version:020}.json")
+}
+
+/// The step that wrote this log entry, if ranlake did.
+pub(super) fn marker_in(entry: &[u8]) -> Option<u64> {
+    let lines = entry.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"{\"txn\""));
+    let mut actions =
+        lines.filter_map(|line| serde_json::from_slice::<serde_json::Value>(line).ok());
+    actions.find(|action| action["txn"]["appId"] == MARKER)?["txn"]["version"].as_u64()
+}
+
 pub struct Table {
-    pub name: String,
     pub folder: Storage,
     pub delta: DeltaTable,
 }
 
 impl Table {
+    /// Fails if the table needs more of a reader than its list of files.
     pub fn open(lake: &Storage, name: &str) -> Result<Self> {
-        block_on(Self::load(lake, name))
-    }
-
-    pub async fn load(lake: &Storage, name: &str) -> Result<Self> {
         let folder = lake.child(name)?;
         let mut delta = DeltaTable::new(default_logstore(
             folder.store.clone(),
@@ -34,13 +44,17 @@ impl Table {
             &folder.url,
             &StorageConfig::default(),
         ));
-        delta.load().await.map_err(|error| match Error::from(error) {
+        block_on(delta.load()).map_err(|error| match Error::from(error) {
             Error::Failed(message) => {
                 Error::Failed(format!("cannot open the table {folder}: {message}"))
             }
             other => other,
         })?;
-        Ok(Self { name: name.into(), folder, delta })
+        let table = Self { folder, delta };
+        if table.snapshot()?.protocol().min_reader_version() > 1 {
+            return Err(table.refusal("read", &table.raised_protocol()?));
+        }
+        Ok(table)
     }
 
     pub fn snapshot(&self) -> Result<&DeltaTableState> {
@@ -67,20 +81,11 @@ impl Table {
         let differs = |column: &&Column| {
             stored
                 .field(&column.name)
-                .is_none_or(|field| !super::commit::is_stored_as(column, field))
+                .is_none_or(|stored| stored.data_type != field(column).data_type)
         };
         let partitions = schema.column("date").map(|date| date.name.clone());
-        let change = if protocol.min_reader_version() > 1 || protocol.min_writer_version() > 2 {
-            let features = protocol
-                .writer_features()
-                .into_iter()
-                .flatten()
-                .map(|feature| format!(", {feature}"));
-            format!(
-                "raised it to writer version {}{}",
-                protocol.min_writer_version(),
-                features.collect::<String>()
-            )
+        let change = if protocol.min_writer_version() > 2 {
+            self.raised_protocol()?
         } else if metadata
             .configuration()
             .get("delta.appendOnly")
@@ -96,10 +101,21 @@ impl Table {
         } else {
             return Ok(());
         };
-        Err(Error::Spec(format!(
-            "ranlake cannot write {}: another engine {change}; undo that there",
-            self.folder
-        )))
+        Err(self.refusal("write", &change))
+    }
+
+    fn raised_protocol(&self) -> Result<String> {
+        let protocol = self.snapshot()?.protocol();
+        let features = protocol.writer_features().into_iter().flatten();
+        let features: String = features.map(|feature| format!(", {feature}")).collect();
+        Ok(format!("raised it to writer version {}{features}", protocol.min_writer_version()))
+    }
+
+    fn refusal(&self, verb: &str, change: &str) -> Error {
+        let folder = &self.folder;
+        Error::Spec(format!(
+            "ranlake cannot {verb} {folder}: another engine {change}; undo that there"
+        ))
     }
 
     /// The live files that may hold rows for `filter`.
@@ -136,4 +152,22 @@ pub fn scan(
         reader.decode(group, columns)?.try_for_each(|batch| visit(batch?))?;
     }
     Ok(())
+}
+
+/// A column, as a table's log describes it.
+pub(super) fn field(column: &Column) -> StructField {
+    let element = match column.kind {
+        Kind::Long => DataType::LONG,
+        Kind::Double => DataType::DOUBLE,
+        Kind::String => DataType::STRING,
+        Kind::Boolean => DataType::BOOLEAN,
+        Kind::Binary => DataType::BINARY,
+        Kind::Date => DataType::DATE,
+        Kind::Timestamp => DataType::TIMESTAMP,
+    };
+    let data_type = if column.array { ArrayType::new(element, true).into() } else { element };
+    let metadata =
+        [("comment", &column.comment), ("unit", &column.unit), ("source", &column.source)];
+    StructField::nullable(&column.name, data_type)
+        .with_metadata(metadata.into_iter().filter_map(|(key, value)| Some((key, value.clone()?))))
 }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Storage;
+use super::storage::Storage;
 use crate::error::Result;
 use crate::runtime::lock;
 

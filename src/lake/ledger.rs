@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Row, table};
+use super::rows::{Row, table};
 use crate::verdict::{Level, Reason};
 
 /// Whether a step commits to `table` only after those with the data.

@@ -1,26 +1,42 @@
-//! Retraction: a copy of a file without some rows. Row groups that keep all theirs are copied as bytes.
+//! A copy of a data file without some rows. Row groups that keep all theirs are copied as bytes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
-use arrow::compute::{filter_record_batch, not};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::handle::Lake;
+use super::ids::RangeSet;
 use super::parquet::Reader;
-use super::{DataFile, Filter, Lake, RangeSet, Stats};
+use super::scratch::Rewritten;
+use super::stats::{Filter, Stats};
+use super::writer::DataFile;
 use crate::error::Result;
 use crate::runtime::stop_if_asked;
-use crate::spec::{Column, Kind, Schema};
+use crate::spec::Schema;
+
+/// Some stations of some files, by the files' ids.
+pub type Stations = BTreeMap<i64, BTreeSet<String>>;
+
+/// Is given the rows that an edit takes out by their station, with their table and data file.
+pub type Taker<'a> = &'a (dyn Fn(&str, &DataFile, RecordBatch) -> Result<()> + Sync);
 
 /// A change to the rows that a table already has.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Edit {
-    /// Takes out the rows that have one of `ids` in `column`, a long or a time.
+    /// Takes out the rows that have one of `ids` in `column`, a long or a time. Of the other ids
+    /// in `stations`, it takes out only those stations' rows.
     Retract {
         column: String,
         ids: RangeSet,
+        #[serde(default)]
+        stations: Stations,
     },
     /// Casts every file to the table's new types.
     Recast,
@@ -29,86 +45,33 @@ pub enum Edit {
     Merge,
 }
 
-/// What takes the place of one file.
-#[derive(Clone, Debug, Default)]
-pub struct Rewritten {
-    pub files: Vec<DataFile>,
-    /// Of the rows that went or changed.
-    pub times: RangeSet,
-}
-
 impl Edit {
     pub fn retract(column: &str, ids: RangeSet) -> Self {
-        Self::Retract { column: column.into(), ids }
+        Self::Retract { column: column.into(), ids, stations: Stations::new() }
     }
 
-    pub(super) fn filter(&self) -> Filter<'_> {
-        match self {
-            Self::Retract { column, ids } => Filter::Numbers(column, ids),
-            Self::Recast | Self::Clear | Self::Merge => Filter::All,
-        }
+    pub fn retract_files(ids: RangeSet, stations: Stations) -> Self {
+        Self::Retract { column: "file_id".into(), ids, stations }
     }
 
-    /// `None` if the file is not affected.
-    pub(super) fn apply(
-        &self,
-        lake: &Lake,
-        table: &str,
-        schema: &Arc<Schema>,
-        file: &DataFile,
-    ) -> Result<Option<Rewritten>> {
-        let times_in = |stats: &Stats| stats.numbers("ts").into_iter().collect::<RangeSet>();
-        let drops_all = |stats: &Stats| match self {
-            Self::Retract { column, ids } => stats.within(column, ids),
-            other => *other == Self::Clear,
-        };
-        if drops_all(&file.stats) {
-            return Ok(Some(Rewritten { files: Vec::new(), times: times_in(&file.stats) }));
-        }
-        let folder = lake.storage.child(table)?;
-        let reader = Reader::open(&folder, file)?;
-        let mut times = RangeSet::default();
-        let mut fates = Vec::new();
-        for (group, stats) in reader.groups().iter().enumerate() {
-            let (fate, gone) = match self {
-                _ if !self.filter().may_match(stats) => (Fate::Keep, RangeSet::default()),
-                _ if drops_all(stats) => (Fate::Drop, times_in(stats)),
-                Self::Retract { column, ids } => find(&reader, group, schema, column, ids)?,
-                _ => (Fate::Decode, times_in(stats)),
-            };
-            times = times.union(&gone);
-            fates.push(fate);
-        }
-        if fates.iter().all(|fate| *fate == Fate::Keep) {
-            return Ok(None);
-        }
-
-        let writer = lake.file_writer();
-        let shape = writer.shape(table, schema)?;
-        let columns: Vec<_> =
-            schema.columns.iter().filter(|column| column.name != "date").cloned().collect();
-        for (group, fate) in fates.into_iter().enumerate().filter(|(_, fate)| *fate != Fate::Drop) {
-            stop_if_asked()?;
-            if let Some(copy) = if fate == Fate::Keep { reader.copy(group, &shape)? } else { None }
-            {
-                writer.push(table, file.date, copy)?;
-                continue;
-            }
-            for batch in reader.decode(group, &columns)? {
-                let mut batch = batch?;
-                if let Self::Retract { column, ids } = self {
-                    batch = filter_record_batch(&batch, &not(&matching(&batch, column, ids))?)?;
-                }
-                if batch.num_rows() > 0 {
-                    writer.write(table, schema, file.date, &batch)?;
-                }
-            }
-        }
-        Ok(Some(Rewritten {
-            files: writer.finish(1)?.remove(table).unwrap_or_default().files,
-            times,
-        }))
+    pub(super) fn is_void(&self) -> bool {
+        matches!(self, Self::Retract { ids, stations, .. } if ids.is_empty() && stations.is_empty())
     }
+
+    /// Whether it hands rows to a [`Taker`].
+    pub(super) fn takes_stations(&self) -> bool {
+        matches!(self, Self::Retract { stations, .. } if !stations.is_empty())
+    }
+}
+
+/// An edit of one table, ready for each of its files.
+pub(super) struct Editor<'a> {
+    lake: &'a Lake,
+    pub table: &'a str,
+    pub schema: Arc<Schema>,
+    pub edit: &'a Edit,
+    /// All ids of which some rows may go.
+    suspects: RangeSet,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,55 +81,146 @@ enum Fate {
     Drop,
 }
 
-/// Looks into a row group whose statistics leave it open, and returns the times of the rows found.
-fn find(
-    reader: &Reader,
-    group: usize,
-    schema: &Schema,
-    column: &str,
-    ids: &RangeSet,
-) -> Result<(Fate, RangeSet)> {
-    let key = schema.column(column).cloned().unwrap_or_else(|| Column::new(column, Kind::Long));
-    let (mut fate, mut times) = (Fate::Keep, Vec::new());
-    for batch in reader.decode(group, &[key])? {
-        if matching(&batch?, column, ids).true_count() > 0 {
-            fate = Fate::Decode;
-        }
-    }
-    if fate == Fate::Decode {
-        let columns: Vec<_> = schema
-            .columns
-            .iter()
-            .filter(|own| own.name == "ts" || own.name == column)
-            .cloned()
-            .collect();
-        for batch in reader.decode(group, &columns)? {
-            let batch = batch?;
-            let gone = filter_record_batch(&batch, &matching(&batch, column, ids))?;
-            times.extend(
-                gone.column_by_name("ts")
-                    .into_iter()
-                    .flat_map(|times| times.as_primitive::<TimestampMicrosecondType>())
-                    .flatten(),
-            );
-        }
-    }
-    Ok((fate, times.into_iter().collect()))
+/// For each row of a batch, whether it goes for its id, or for its station.
+struct Matches {
+    by_id: BooleanBuffer,
+    by_station: BooleanBuffer,
 }
 
-fn matching(batch: &RecordBatch, column: &str, ids: &RangeSet) -> BooleanArray {
-    let Some(keys) = batch.column_by_name(column) else {
-        return vec![false; batch.num_rows()].into();
-    };
-    let times = || keys.as_primitive::<TimestampMicrosecondType>().reinterpret_cast::<Int64Type>();
-    let keys = keys.as_primitive_opt::<Int64Type>().cloned().unwrap_or_else(times);
-    // Keys come in long runs, so the last answer is nearly always the next.
-    let mut last = (None, false);
-    let answer = |key: Option<i64>| {
-        if key != last.0 {
-            last = (key, key.is_some_and(|key| ids.contains(key)));
+impl<'a> Editor<'a> {
+    pub fn new(lake: &'a Lake, table: &'a str, schema: &Schema, edit: &'a Edit) -> Self {
+        let suspects = match edit {
+            Edit::Retract { ids, stations, .. } => ids.union(&stations.keys().copied().collect()),
+            _ => RangeSet::default(),
+        };
+        Self { lake, table, schema: Arc::new(schema.clone()), edit, suspects }
+    }
+
+    pub fn filter(&self) -> Filter<'_> {
+        match self.edit {
+            Edit::Retract { column, .. } => Filter::Numbers(column, &self.suspects),
+            Edit::Recast | Edit::Clear | Edit::Merge => Filter::All,
         }
-        last.1
-    };
-    arrow::buffer::BooleanBuffer::from_iter(keys.iter().map(answer)).into()
+    }
+
+    /// `None` if the file is not affected.
+    pub fn apply(&self, file: &DataFile, taker: Taker) -> Result<Option<Rewritten>> {
+        let times_in = |stats: &Stats| stats.numbers("ts").into_iter().collect::<RangeSet>();
+        if self.drops_all(&file.stats) {
+            return Ok(Some(Rewritten { files: Vec::new(), times: times_in(&file.stats) }));
+        }
+        let folder = self.lake.storage.child(self.table)?;
+        let reader = Reader::open(&folder, file)?;
+        let groups = reader.groups();
+        let fates =
+            groups.iter().enumerate().map(|(group, stats)| self.fate(&reader, group, stats));
+        let fates: Vec<_> = fates.try_collect()?;
+        if fates.iter().all(|fate| *fate == Fate::Keep) {
+            return Ok(None);
+        }
+
+        let (writer, columns) = (self.lake.file_writer(), self.schema.stored_columns());
+        let (shape, mut times) = (writer.shape(self.table, &self.schema)?, RangeSet::default());
+        for (group, fate) in fates.into_iter().enumerate() {
+            stop_if_asked()?;
+            if fate == Fate::Drop || *self.edit == Edit::Recast {
+                times = times.union(&times_in(&groups[group]));
+            }
+            if fate == Fate::Drop {
+                continue;
+            }
+            if fate == Fate::Keep
+                && let Some(copy) = reader.copy(group, &shape)?
+            {
+                writer.push(self.table, file.date, copy)?;
+                continue;
+            }
+            for batch in reader.decode(group, &columns)? {
+                let batch = batch?;
+                let Matches { by_id, by_station } = self.matches(&batch);
+                let gone = &by_id | &by_station;
+                times = times.union(&times_of(&batch, &gone));
+                if let Some(taken) = rows_of(&batch, by_station)? {
+                    taker(self.table, file, taken)?;
+                }
+                if let Some(kept) = rows_of(&batch, !&gone)? {
+                    writer.write(self.table, &self.schema, file.date, &kept)?;
+                }
+            }
+        }
+        let files = writer.finish(1)?.remove(self.table).unwrap_or_default().files;
+        Ok(Some(Rewritten { files, times }))
+    }
+
+    fn drops_all(&self, stats: &Stats) -> bool {
+        match self.edit {
+            Edit::Retract { column, ids, .. } => stats.within(column, ids),
+            other => *other == Edit::Clear,
+        }
+    }
+
+    /// Decodes only the keys, and those only if the statistics leave it open.
+    fn fate(&self, reader: &Reader, group: usize, stats: &Stats) -> Result<Fate> {
+        let column = match self.edit {
+            _ if !self.filter().may_match(stats) => return Ok(Fate::Keep),
+            _ if self.drops_all(stats) => return Ok(Fate::Drop),
+            Edit::Retract { column, .. } => column,
+            _ => return Ok(Fate::Decode),
+        };
+        let names =
+            [column.as_str()].into_iter().chain(self.edit.takes_stations().then_some("station"));
+        let keys = names.filter_map(|name| self.schema.column(name).cloned()).collect_vec();
+        for batch in reader.decode(group, &keys)? {
+            let Matches { by_id, by_station } = self.matches(&batch?);
+            if by_id.count_set_bits() + by_station.count_set_bits() > 0 {
+                return Ok(Fate::Decode);
+            }
+        }
+        Ok(Fate::Keep)
+    }
+
+    fn matches(&self, batch: &RecordBatch) -> Matches {
+        let none = || BooleanBuffer::new_unset(batch.num_rows());
+        let Edit::Retract { column, ids, stations } = self.edit else {
+            return Matches { by_id: none(), by_station: none() };
+        };
+        let Some(keys) = batch.column_by_name(column) else {
+            return Matches { by_id: none(), by_station: none() };
+        };
+        let times = || keys.as_primitive::<TimestampMicrosecondType>().reinterpret_cast();
+        let keys = keys.as_primitive_opt::<Int64Type>().cloned().unwrap_or_else(times);
+        let names = batch.column_by_name("station").filter(|_| !stations.is_empty());
+        let names = names.map(|names| names.as_string::<i32>());
+
+        let builder = || arrow::array::BooleanBufferBuilder::new(batch.num_rows());
+        let (mut by_id, mut by_station) = (builder(), builder());
+        // Keys come in long runs, so each is looked up once.
+        for run in keys.values().chunk_by(|a, b| a == b) {
+            let (rows, goes) = (by_id.len()..by_id.len() + run.len(), ids.contains(run[0]));
+            by_id.append_n(run.len(), goes);
+            match names.zip(stations.get(&run[0])).filter(|_| !goes) {
+                Some((names, own)) => {
+                    rows.for_each(|row| by_station.append(own.contains(names.value(row))))
+                }
+                None => by_station.append_n(run.len(), false),
+            }
+        }
+        let by_id = match arrow::array::Array::nulls(&keys) {
+            Some(valid) => &by_id.finish() & valid.inner(),
+            None => by_id.finish(),
+        };
+        Matches { by_id, by_station: by_station.finish() }
+    }
+}
+
+/// `None` if there are none.
+fn rows_of(batch: &RecordBatch, chosen: BooleanBuffer) -> Result<Option<RecordBatch>> {
+    let any = chosen.count_set_bits() > 0;
+    Ok(any.then(|| filter_record_batch(batch, &BooleanArray::from(chosen))).transpose()?)
+}
+
+fn times_of(batch: &RecordBatch, chosen: &BooleanBuffer) -> RangeSet {
+    let Some(times) = batch.column_by_name("ts") else { return RangeSet::default() };
+    let times = times.as_primitive::<TimestampMicrosecondType>();
+    chosen.set_indices().map(|row| times.value(row)).dedup().collect()
 }

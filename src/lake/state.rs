@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::spec::{Schema, Spec};
+use crate::spec::{Schema, Spec, Zone};
 
 /// Of everything in a lake. It rises when an older release would misread or damage it.
 pub const FORMAT_VERSION: u32 = 1;
@@ -18,6 +18,7 @@ pub struct State {
     /// The step that left this state. 0 for a lake that does not exist yet.
     pub step: u64,
     pub owner: Option<Owner>,
+    pub spec: SpecInUse,
     /// By their paths, such as `items/lte_paging`.
     pub tables: BTreeMap<String, TableState>,
     pub next_id_block: i64,
@@ -37,6 +38,29 @@ pub struct TableState {
     pub history_seconds: u64,
     /// Earlier days have expired, and take no rows.
     pub first_day: Option<NaiveDate>,
+}
+
+/// The spec that last came to the lake.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SpecInUse {
+    pub fingerprint: u64,
+    /// Rises whenever another spec comes.
+    pub generation: u64,
+}
+
+impl SpecInUse {
+    pub(super) fn fingerprint(spec: &Spec) -> u64 {
+        twox_hash::XxHash3_64::oneshot(spec.hash.as_bytes())
+    }
+
+    pub fn is(&self, spec: &Spec) -> bool {
+        self.fingerprint == Self::fingerprint(spec)
+    }
+
+    pub fn set(&mut self, spec: &Spec) {
+        self.generation += u64::from(!self.is(spec));
+        self.fingerprint = Self::fingerprint(spec);
+    }
 }
 
 /// What decides the meaning of a lake's rows.
@@ -67,6 +91,21 @@ pub fn item_table(item: &str) -> String {
 }
 
 impl State {
+    pub fn zone(&self) -> Zone {
+        Zone(self.owner.as_ref().map_or(chrono_tz::UTC, |owner| owner.timezone))
+    }
+
+    /// Whether the spec, the tables and their definitions are the same, whatever rows they have.
+    pub(super) fn defines_the_same(&self, other: &Self) -> bool {
+        fn definitions(state: &State) -> impl Iterator<Item = impl PartialEq> {
+            let tables = state.tables.iter();
+            tables
+                .map(|(name, table)| (name, &table.schema, table.history_seconds, table.first_day))
+        }
+        (&self.owner, &self.spec) == (&other.owner, &other.spec)
+            && definitions(self).eq(definitions(other))
+    }
+
     /// The item tables, by their items' names.
     pub fn items(&self) -> impl Iterator<Item = (&str, &TableState)> {
         self.tables.iter().filter_map(|(path, table)| Some((path.strip_prefix("items/")?, table)))

@@ -7,12 +7,13 @@ use chrono::{DateTime, SecondsFormat};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::RangeSet;
-use crate::spec::{Column, Kind, Schema};
+use super::ids::RangeSet;
+use crate::spec::{Column, HOUR, Kind, Schema};
 
 /// Statistics cost a pass over the values, so only columns that queries prune by have them.
 pub fn has_stats(column: &Column) -> bool {
-    let pruned_by = "ts station file_id archive archive_id entry_id modified step started ended";
+    let pruned_by =
+        "ts last_ts period station file_id archive archive_id entry_id modified step started ended";
     pruned_by.split(' ').any(|name| name == column.name)
         && matches!(
             (column.kind, column.array),
@@ -25,6 +26,16 @@ pub fn has_stats(column: &Column) -> bool {
 pub enum Bound {
     Number(i64),
     Text(String),
+}
+
+impl Bound {
+    pub fn number(&self) -> Option<i64> {
+        if let Self::Number(number) = self { Some(*number) } else { None }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,10 +62,8 @@ impl Stats {
     }
 
     pub fn numbers(&self, column: &str) -> Option<RangeInclusive<i64>> {
-        match self.0.get(column)?.range {
-            Some((Bound::Number(least), Bound::Number(greatest))) => Some(least..=greatest),
-            _ => None,
-        }
+        let (least, greatest) = self.0.get(column)?.range.as_ref()?;
+        Some(least.number()?..=greatest.number()?)
     }
 
     /// Whether every row surely has one of `ids` in `column`.
@@ -114,6 +123,8 @@ pub enum Filter<'a> {
     All,
     Numbers(&'a str, &'a RangeSet),
     Texts(&'a str, &'a BTreeSet<String>),
+    /// Rows whose stretch from `ts` to `last_ts` has one of these times.
+    Spans(&'a RangeSet),
     Null(&'a str),
     Any(&'a [Filter<'a>]),
     Each(&'a [Filter<'a>]),
@@ -136,9 +147,52 @@ impl Filter<'_> {
                 }
                 other => other != Some(&None) && !texts.is_empty(),
             },
+            Self::Spans(times) => match stats.numbers("ts") {
+                Some(starts) => {
+                    // Format 1 kept no statistics of `last_ts`. Its files are taken to span a day at most.
+                    let last = stats
+                        .numbers("last_ts")
+                        .map_or(starts.end() + 24 * HOUR, |last| *last.end());
+                    times.touches(*starts.start()..=last)
+                }
+                None => Self::Numbers("ts", times).may_match(stats),
+            },
             Self::Null(column) => stats.0.get(column).is_none_or(|bounds| bounds.nulls > 0),
             Self::Any(filters) => filters.iter().any(|filter| filter.may_match(stats)),
             Self::Each(filters) => filters.iter().all(|filter| filter.may_match(stats)),
+        }
+    }
+
+    /// [`Self::may_match`], for use after what the filter borrows is gone.
+    pub fn to_predicate(&self) -> Box<dyn Fn(&Stats) -> bool + Send + Sync> {
+        let predicates =
+            |filters: &[Self]| filters.iter().map(Self::to_predicate).collect::<Vec<_>>();
+        match *self {
+            Self::All => Box::new(|_| true),
+            Self::Numbers(column, ids) => {
+                let (column, ids) = (column.to_owned(), ids.clone());
+                Box::new(move |stats| Filter::Numbers(&column, &ids).may_match(stats))
+            }
+            Self::Texts(column, texts) => {
+                let (column, texts) = (column.to_owned(), texts.clone());
+                Box::new(move |stats| Filter::Texts(&column, &texts).may_match(stats))
+            }
+            Self::Spans(times) => {
+                let times = times.clone();
+                Box::new(move |stats| Filter::Spans(&times).may_match(stats))
+            }
+            Self::Null(column) => {
+                let column = column.to_owned();
+                Box::new(move |stats| Filter::Null(&column).may_match(stats))
+            }
+            Self::Any(filters) => {
+                let any = predicates(filters);
+                Box::new(move |stats| any.iter().any(|may_match| may_match(stats)))
+            }
+            Self::Each(filters) => {
+                let each = predicates(filters);
+                Box::new(move |stats| each.iter().all(|may_match| may_match(stats)))
+            }
         }
     }
 }

@@ -1,12 +1,22 @@
 //! Deletes what no reader within `lake.history` can still need.
+//!
+//! This is not deltalake's vacuum, which has one age for files that were removed and for those that
+//! no commit names yet: with a short history, it would delete a running load's files. It also adds
+//! two versions to a table each time, and cannot see a disk's staged files.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, Utc};
+use deltalake::checkpoints::{cleanup_expired_logs_for, create_checkpoint};
 use futures::TryStreamExt;
+use object_store::ObjectMeta;
 
-use super::{Filter, LITTER_AGE, Lake, State, Table};
+use super::delta::Table;
+use super::handle::Lake;
+use super::scratch::LITTER_AGE;
+use super::state::State;
+use super::stats::Filter;
 use crate::error::Result;
 use crate::runtime::{block_on, map_in_parallel, stop_if_asked};
 
@@ -56,8 +66,9 @@ impl Lake {
                 .await
         })?;
 
-        let (history, mut swept) = (self.options.history, Swept::default());
-        for object in table.folder.list()? {
+        let (history, objects) = (self.options.history, table.folder.list()?);
+        let mut swept = Swept::default();
+        for object in &objects {
             let path = object.location.as_ref();
             let is_old = match removed.get(path) {
                 Some(when) => when
@@ -78,11 +89,30 @@ impl Lake {
             }
         }
         if !dry_run {
-            block_on(deltalake::checkpoints::create_checkpoint(&table.delta, None))?;
-            swept.log_entries =
-                block_on(deltalake::checkpoints::cleanup_metadata(&table.delta, None))? as u64;
+            block_on(create_checkpoint(&table.delta, None))?;
+            swept.log_entries = self.trim_log(&table, &objects)?;
         }
         Ok(swept)
+    }
+
+    /// Keeps the version that was the newest when the history began, however old that is: a run
+    /// within the history may have recorded it.
+    fn trim_log(&self, table: &Table, objects: &[ObjectMeta]) -> Result<u64> {
+        let version = |object: &ObjectMeta| {
+            object
+                .location
+                .as_ref()
+                .strip_prefix("_delta_log/")?
+                .strip_suffix(".json")?
+                .parse()
+                .ok()
+        };
+        let old =
+            objects.iter().filter(|object| is_older(object.last_modified, self.options.history));
+        let Some(oldest_needed) = old.filter_map(version).max() else { return Ok(0) };
+        // A checkpoint is younger than its version, so only versions decide what goes.
+        let (log, now) = (table.delta.log_store(), Utc::now().timestamp_millis());
+        Ok(block_on(cleanup_expired_logs_for(oldest_needed, log.as_ref(), now, None))? as u64)
     }
 
     /// An old step is emptied and not deleted, so that no stalled writer can take its number.

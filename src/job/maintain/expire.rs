@@ -16,7 +16,7 @@ const MARKED: &str = "expired_files_before";
 
 impl Job<'_> {
     pub(super) fn expire(&self, dry_run: bool, upkeep: &mut Upkeep) -> Result<()> {
-        let view = self.lake.view()?;
+        let view = self.lake.rehearse()?;
         let first_days = self.first_days(view.before());
         for (name, &day) in first_days.iter().filter(|(name, _)| *name != FileRow::TABLE) {
             let table = crate::lake::Table::open(&self.lake.storage, name)?;
@@ -30,7 +30,7 @@ impl Job<'_> {
             }
         }
         if !dry_run {
-            self.lake.transact(|draft| self.drop_days(draft))?;
+            self.lake.write(|draft| self.drop_days(draft))?;
         }
         let Some(&day) = first_days.get(FileRow::TABLE) else { return Ok(()) };
         let (start, end) = (
@@ -50,7 +50,7 @@ impl Job<'_> {
         for window in due {
             upkeep.expired_files += window.files as u64;
             if !dry_run {
-                self.lake.transact(|draft| mark_expired(draft, &window.ids))?;
+                self.lake.write(|draft| mark_expired(draft, &window.ids))?;
             }
         }
         // A file that starts before the day and ends in it is due next time. Few span a month.
@@ -58,7 +58,7 @@ impl Job<'_> {
         if dry_run {
             Ok(())
         } else {
-            self.lake.transact(|draft| draft.state.set_note(MARKED, &Some(oldest_left)))
+            self.lake.write(|draft| draft.state.set_note(MARKED, &Some(oldest_left)))
         }
     }
 
@@ -105,10 +105,11 @@ impl Job<'_> {
 
 fn mark_expired(draft: &mut Draft, ids: &RangeSet) -> Result<()> {
     let mut rows = draft
+        .snapshot
         .rows(&Filter::Numbers(FileRow::KEY, ids), |row: &FileRow| ids.contains(row.file_id))?;
     rows.iter_mut().for_each(|row| row.status = Status::Expired);
     let archives = rows.iter().map(|row| row.archive.clone()).collect();
-    let entries = draft.rows(&Filter::Texts("archive", &archives), |entry: &Entry| {
+    let entries = draft.snapshot.rows(&Filter::Texts("archive", &archives), |entry: &Entry| {
         entry.file_ids.iter().any(|&id| ids.contains(id))
     })?;
     let entry_ids = entries.iter().map(|entry| entry.entry_id).collect();

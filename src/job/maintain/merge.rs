@@ -1,8 +1,8 @@
 //! Merges a day's small files, sorted so that one station's query reads few row groups.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use chrono::NaiveDate;
 use datafusion::prelude::ident;
@@ -10,147 +10,150 @@ use itertools::Itertools;
 
 use super::Upkeep;
 use crate::error::Result;
-use crate::job::Job;
 use crate::lake::ledger::RawRow;
-use crate::lake::{DataFile, Filter, Row, Table, Writer, conform, query};
-use crate::runtime::block_on;
+use crate::lake::{DataFile, Lake, Row, Snapshot, Writer, conform, query};
 use crate::spec::Schema;
 
 pub struct Policy {
     /// Later days are left alone.
     pub before: NaiveDate,
-    /// Files under this size are merged, if a day has at `least` so many.
+    /// Files under this size are merged, if a day has at least `least` of them.
     pub small: u64,
     pub least: usize,
     pub file_size: usize,
 }
 
-struct Merged {
+/// The small files of one table and day.
+struct Task {
     table: String,
-    removes: Vec<DataFile>,
-    adds: Vec<DataFile>,
+    files: Vec<DataFile>,
 }
 
-impl Job<'_> {
-    pub(super) fn merge(&self, policy: &Policy, dry_run: bool, upkeep: &mut Upkeep) -> Result<()> {
-        const STEP_BYTES: u64 = 1 << 30;
-        let state = if dry_run { self.lake.existing()? } else { self.lake.head()? };
-        let mut waiting: Vec<Merged> = Vec::new();
-        // Raw files are large as it is, and their order tells nothing.
-        for (name, stored) in state.tables.iter().filter(|(name, _)| *name != RawRow::TABLE) {
-            let table = Table::open(&self.lake.storage, name)?;
-            let files = table.files(&stored.schema, &Filter::All)?.into_iter();
-            let small =
-                files.filter(|file| file.size < policy.small && file.date < Some(policy.before));
-            let days = small
-                .into_group_map_by(|file| file.date)
-                .into_iter()
-                .filter(|(_, files)| files.len() >= policy.least);
-            for (date, removes) in days.sorted_by_key(|day| day.0) {
-                upkeep.merged_data_files += removes.len() as u64;
-                if dry_run {
-                    upkeep.merged_into += removes
-                        .iter()
-                        .map(|file| file.size)
-                        .sum::<u64>()
-                        .div_ceil(policy.file_size as u64);
-                    continue;
+/// A table and a day. Tasks are done in this order.
+type Place = (String, Option<NaiveDate>);
+
+impl Task {
+    fn place(&self) -> Place {
+        (self.table.clone(), self.files[0].date)
+    }
+
+    fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+}
+
+impl Policy {
+    pub fn merge(&self, lake: &Lake, upkeep: &mut Upkeep) -> Result<()> {
+        let mut done = None;
+        loop {
+            let (tasks, written) = lake.write(|draft| {
+                let (snapshot, mut written) = (draft.snapshot.clone(), 0);
+                let tasks = self.plan(&snapshot, &done)?;
+                for Task { table, files } in &tasks {
+                    written += draft.merge(table, files.clone(), |schema, files| {
+                        self.write_sorted(lake, &snapshot, table, schema, files)
+                    })?;
                 }
-                self.lake.start_clock();
-                let adds = self.sorted(&table, &stored.schema, date, &removes, policy.file_size)?;
-                self.lake.keep_track(name, &adds);
-                upkeep.merged_into += adds.len() as u64;
-                waiting.push(Merged { table: name.clone(), removes, adds });
-                if waiting.iter().flat_map(|merged| &merged.adds).map(|file| file.size).sum::<u64>()
-                    > STEP_BYTES
-                {
-                    self.commit_merged(&std::mem::take(&mut waiting))?;
+                Ok((tasks, written))
+            })?;
+            let Some(last) = tasks.last() else { return Ok(()) };
+            done = Some(last.place());
+            upkeep.merged_data_files +=
+                tasks.iter().map(|task| task.files.len() as u64).sum::<u64>();
+            upkeep.merged_into += written as u64;
+        }
+    }
+
+    /// Counts what [`Self::merge`] would do.
+    pub fn rehearse(&self, snapshot: &Snapshot, upkeep: &mut Upkeep) -> Result<()> {
+        for table in snapshot.state.tables.keys() {
+            for task in self.tasks(snapshot, table)? {
+                upkeep.merged_data_files += task.files.len() as u64;
+                upkeep.merged_into += task.size().div_ceil(self.file_size as u64);
+            }
+        }
+        Ok(())
+    }
+
+    /// The tasks after `done` that make one step.
+    fn plan(&self, snapshot: &Snapshot, done: &Option<Place>) -> Result<Vec<Task>> {
+        const STEP_BYTES: u64 = 1 << 30;
+        let first = done.as_ref().map(|place| place.0.clone()).unwrap_or_default();
+        let (mut tasks, mut bytes) = (Vec::new(), 0);
+        for (table, _) in snapshot.state.tables.range(first..) {
+            for task in self.tasks(snapshot, table)? {
+                if bytes >= STEP_BYTES {
+                    return Ok(tasks);
+                }
+                if Some(task.place()) > *done {
+                    bytes += task.size();
+                    tasks.push(task);
                 }
             }
         }
-        if waiting.is_empty() { Ok(()) } else { self.commit_merged(&waiting) }
+        Ok(tasks)
     }
 
-    fn sorted(
+    fn tasks(&self, snapshot: &Snapshot, table: &str) -> Result<Vec<Task>> {
+        // Raw files are large as it is, and their order tells nothing.
+        if table == RawRow::TABLE {
+            return Ok(Vec::new());
+        }
+        let listing = snapshot.listing(table)?;
+        let small =
+            listing.iter().filter(|file| file.size < self.small && file.date < Some(self.before));
+        let days = small.cloned().into_group_map_by(|file| file.date).into_values();
+        let tasks = days.filter(|files| files.len() >= self.least);
+        Ok(tasks
+            .map(|files| Task { table: table.into(), files })
+            .sorted_by_key(Task::place)
+            .collect())
+    }
+
+    fn write_sorted(
         &self,
-        table: &Table,
+        lake: &Lake,
+        snapshot: &Snapshot,
+        table: &str,
         schema: &Schema,
-        date: Option<NaiveDate>,
         files: &[DataFile],
-        file_size: usize,
     ) -> Result<Vec<DataFile>> {
         const GROUP_BYTES: usize = 16 << 20;
-        let order: &[&str] = match table.name.as_str() {
-            _ if schema.column("object").and(schema.column("ts")).is_some() => {
-                &["station", "object", "ts"]
-            }
-            _ => &["archive_id", "step", "ts", "started", "station", "file_id", "entry_id"],
+        let order: &[&str] = match schema.column("object").and(schema.column("ts")) {
+            Some(_) => &["station", "object", "ts"],
+            None => &["archive_id", "step", "ts", "started", "station", "file_id", "entry_id"],
         };
-        let order = order
-            .iter()
-            .filter(|name| schema.column(name).is_some())
-            .map(|name| ident(*name).sort(true, true));
-        let session = query::session(self.lake.options.memory.for_writing_query(2), 1)?;
-        let rows = session
-            .read_table(block_on(table.provider(&session, Some(files)))?)?
-            .sort(order.collect())?;
+        let order = order.iter().filter(|name| schema.column(name).is_some());
+        let session = query::session(lake.options.memory.for_writing_query(2), 1)?;
+        let rows = snapshot.frame_of(&session, table, &schema.columns, files.to_vec())?;
+        let rows = rows.sort(order.map(|name| ident(*name).sort(true, true)).collect())?;
 
         // A station's day should be a small part of the day, even in a small network.
-        let group_rows = (files.iter().map(|file| file.rows as usize).sum::<usize>() / 200)
-            .clamp(8192, 128 << 10);
-        let columns: Vec<_> =
-            schema.columns.iter().filter(|column| column.name != "date").cloned().collect();
-        let (writer, schema) = (
-            Writer::new(&self.lake.storage, self.lake.options.encoding, file_size, 2 * file_size),
-            Arc::new(schema.clone()),
-        );
-        let mut group = Vec::new();
-        let flush = |group: &mut Vec<arrow::array::RecordBatch>| match group
-            .first()
-            .map(|batch| batch.schema())
-        {
-            Some(fields) => writer.write(
-                &table.name,
+        let all_rows: usize = files.iter().map(|file| file.rows as usize).sum();
+        let group_rows = (all_rows / 200).clamp(8192, 128 << 10);
+        let (columns, schema) = (schema.stored_columns(), Arc::new(schema.clone()));
+        let writer =
+            Writer::new(&lake.storage, lake.options.encoding, self.file_size, 2 * self.file_size);
+        let write_group = |group: Vec<RecordBatch>| {
+            let Some(first) = group.first() else { return Ok(()) };
+            writer.write(
+                table,
                 &schema,
-                date,
-                &concat_batches(&fields, &std::mem::take(group))?,
-            ),
-            None => Ok(()),
+                files[0].date,
+                &concat_batches(first.schema_ref(), &group)?,
+            )
         };
-        query::batches(rows)?.try_for_each(|batch| {
+        let mut group = Vec::new();
+        for batch in query::batches(rows)? {
             group.push(conform(&batch?, &columns)?);
-            let (rows, bytes) = group.iter().fold((0, 0), |sum, batch| {
-                (sum.0 + batch.num_rows(), sum.1 + batch.get_array_memory_size())
-            });
-            if rows >= group_rows || bytes >= GROUP_BYTES { flush(&mut group) } else { Ok(()) }
-        })?;
-        flush(&mut group)?;
-        Ok(writer.finish(1)?.remove(&table.name).unwrap_or_default().files)
-    }
-
-    /// A merge whose files a correction has replaced in the meantime is dropped.
-    fn commit_merged(&self, merged: &[Merged]) -> Result<()> {
-        self.lake.transact(|draft| {
-            for days in merged.chunk_by(|a, b| a.table == b.table) {
-                let table = Table::open(&self.lake.storage, &days[0].table)?;
-                let live: HashSet<_> = table
-                    .files(&Schema::default(), &Filter::All)?
-                    .into_iter()
-                    .map(|file| file.path)
-                    .collect();
-                let intact = || {
-                    days.iter()
-                        .filter(|day| day.removes.iter().all(|file| live.contains(&file.path)))
-                };
-                if intact().next().is_some() {
-                    draft.merge(
-                        &table,
-                        intact().flat_map(|day| day.removes.clone()).collect(),
-                        intact().flat_map(|day| day.adds.clone()).collect(),
-                    )?;
-                }
+            if group.iter().map(RecordBatch::num_rows).sum::<usize>() >= group_rows
+                || group.iter().map(RecordBatch::get_array_memory_size).sum::<usize>()
+                    >= GROUP_BYTES
+            {
+                write_group(std::mem::take(&mut group))?;
             }
-            Ok(())
-        })
+        }
+        write_group(group)?;
+        Ok(writer.finish(1)?.remove(table).unwrap_or_default().files)
     }
 }

@@ -29,11 +29,7 @@ impl Job<'_> {
         self.lake.existing()?.check_fit(self.spec)?;
         let mut upkeep = Upkeep::default();
         if !dry_run {
-            self.lake.transact(|draft| {
-                draft
-                    .refresh(draft.state.tables.keys().cloned().collect())
-                    .and_then(|()| self.adopt(draft))
-            })?;
+            self.lake.write(|draft| draft.verify_tables().and_then(|()| self.adopt(draft)))?;
         }
         self.expire(dry_run, &mut upkeep)?;
         let settle =
@@ -45,7 +41,10 @@ impl Job<'_> {
             least: 2,
             file_size,
         };
-        self.merge(&policy, dry_run, &mut upkeep)?;
+        match dry_run {
+            true => policy.rehearse(&self.lake.snapshot()?, &mut upkeep)?,
+            false => policy.merge(self.lake, &mut upkeep)?,
+        }
         upkeep.deleted = self
             .lake
             .sweep(&if dry_run { self.lake.existing()? } else { self.lake.head()? }, dry_run)?;
@@ -61,7 +60,7 @@ impl Job<'_> {
             least: 16,
             file_size: self.lake.options.memory.file_size(),
         };
-        self.merge(&policy, false, &mut Upkeep::default())
+        policy.merge(self.lake, &mut Upkeep::default())
     }
 
     /// Every day before this one ended more than `age` ago.

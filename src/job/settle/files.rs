@@ -188,7 +188,7 @@ fn stored_files(
     if fresh.is_empty() && again.is_empty() {
         return Ok(Vec::new());
     }
-    let waiting = draft.rows(&Filter::Texts("archive", &new), |entry: &Entry| {
+    let waiting = draft.snapshot.rows(&Filter::Texts("archive", &new), |entry: &Entry| {
         entry.level == Level::File && new.contains(&entry.archive)
     })?;
     let wanted = judged
@@ -206,7 +206,7 @@ fn stored_files(
         Filter::All
     };
     let filters = [copies, Filter::Texts("archive", &again), Filter::Numbers(FileRow::KEY, &ids)];
-    draft.rows(&Filter::Any(&filters), |row: &FileRow| {
+    draft.snapshot.rows(&Filter::Any(&filters), |row: &FileRow| {
         keys.contains(&key(row)) || again.contains(&row.archive) || ids.contains(row.file_id)
     })
 }

@@ -14,7 +14,7 @@ use super::load::{Outcome, Read, Source, Unit, Verdict};
 use super::{Job, Summary, pending};
 use crate::error::{Error, Result};
 use crate::lake::ledger::{ArchiveRow, ChangeRow, RawRow, Status};
-use crate::lake::{Draft, Edit, RangeSet, Row, Written, item_table};
+use crate::lake::{Draft, Edit, RangeSet, Row, Stations, item_table};
 use crate::spec::HOUR;
 use crate::verdict::Reason;
 
@@ -125,9 +125,11 @@ fn append(
     unloaded: &RangeSet,
     summary: &mut Summary,
 ) -> Result<()> {
-    let written = outcomes.iter().flat_map(|outcome| outcome.tables.clone()).collect();
+    let edit = Edit::retract_files(unloaded.clone(), Stations::new());
+    let written = outcomes.iter().flat_map(|outcome| outcome.tables.clone());
+    let edits = written.map(|(table, written)| (table, edit.clone(), written.files)).collect();
     let mut rows = 0;
-    for (table, Written { files, .. }) in draft.lake.without(written, unloaded)? {
+    for (table, files) in draft.edit_new_files(edits, &|_, _, _| Ok(()))? {
         let (expired, files): (Vec<_>, Vec<_>) = files
             .into_iter()
             .partition(|file| file.date.is_some_and(|date| draft.state.has_expired(&table, date)));

@@ -66,7 +66,7 @@ pub fn settle(
         Level::Archive => delivered.contains(&entry.archive),
         _ => in_scope(entry) && entry.file_ids.iter().any(|&id| files.cleared.contains(id)),
     };
-    let old = draft.rows(
+    let old = draft.snapshot.rows(
         &Filter::Any(&[
             Filter::Texts("archive", &delivered),
             Filter::Texts("archive", &files.cleared_archives),

@@ -1,66 +1,71 @@
 //! A step while it is being worked out. Nothing of it shows in a table.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use super::{Change, Rewrite, Step, entry};
+use itertools::Itertools;
+
+use super::step::{Change, Rewrite};
 use crate::error::{Error, Result};
-use crate::lake::storage::REQUESTS;
-use crate::lake::{DataFile, Edit, Lake, RangeSet, State, Table, TableState};
-use crate::runtime::{lock, map_in_parallel};
+use crate::lake::handle::Lake;
+use crate::lake::ids::RangeSet;
+use crate::lake::rewrite::{Edit, Editor, Taker};
+use crate::lake::rows::Row;
+use crate::lake::scratch::Rewritten;
+use crate::lake::snapshot::Snapshot;
+use crate::lake::state::{State, TableState};
+use crate::lake::writer::DataFile;
+use crate::runtime::map_in_parallel;
 use crate::spec::Schema;
 
 pub struct Draft<'a> {
     pub lake: &'a Lake,
-    /// As it will be after the step.
+    /// What the step is planned from. All reading goes through it.
+    pub snapshot: Snapshot,
+    /// The snapshot's state with the draft's changes. Its `step` is one more than the snapshot's,
+    /// though the commit may come later.
     pub state: State,
-    before: State,
-    changes: BTreeMap<String, Change>,
-    opened: Mutex<BTreeMap<String, Arc<Table>>>,
+    pub(super) changes: BTreeMap<String, Change>,
 }
 
+/// Some data files, each with what takes its place if anything does.
+type Rewrites = Vec<(DataFile, Option<Rewritten>)>;
+
 impl<'a> Draft<'a> {
-    pub(super) fn new(lake: &'a Lake, before: State) -> Self {
-        let state = State { step: before.step + 1, ..before.clone() };
-        Self { lake, state, before, changes: BTreeMap::new(), opened: Mutex::default() }
+    pub(super) fn new(lake: &'a Lake, snapshot: Snapshot) -> Self {
+        let state = State { step: snapshot.state.step + 1, ..State::clone(&snapshot.state) };
+        Self { lake, snapshot, state, changes: BTreeMap::new() }
     }
 
     pub fn before(&self) -> &State {
-        &self.before
+        &self.snapshot.state
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.changes.is_empty()
-            && self.state == (State { step: self.state.step, ..self.before.clone() })
+            && self.state.notes == self.snapshot.state.notes
+            && self.state.defines_the_same(&self.snapshot.state)
     }
 
-    /// The version that each table will have, if no other engine writes in the meantime.
-    pub fn versions(&self) -> impl Iterator<Item = (String, u64)> {
-        self.state.tables.iter().map(|(name, table)| {
-            (
-                name.clone(),
-                self.changes
-                    .get(name)
-                    .map_or(table.version, |change| change.base.map_or(0, |base| base + 1)),
-            )
-        })
-    }
-
-    /// The table as it is before the step. `None` if it does not exist yet.
-    pub fn open(&self, name: &str) -> Result<Option<Arc<Table>>> {
-        if !self.before.tables.contains_key(name) {
-            return Ok(None);
+    /// Fails if another engine has made any table into one that ranlake cannot write. A commit
+    /// checks only those that it changes.
+    pub fn verify_tables(&mut self) -> Result<()> {
+        let mut verified = State::clone(&self.snapshot.state);
+        self.lake.verify(&mut verified, self.snapshot.state.tables.keys().cloned().collect())?;
+        for (name, table) in verified.tables {
+            self.state.tables.entry(name).or_default().version = table.version;
         }
-        let known = lock(&self.opened).get(name).cloned();
-        let table =
-            known.map_or_else(|| Table::open(&self.lake.storage, name).map(Arc::new), Ok)?;
-        lock(&self.opened).insert(name.into(), table.clone());
-        Ok(Some(table))
+        Ok(())
+    }
+
+    /// The version of each table in the snapshot.
+    pub fn versions(&self) -> impl Iterator<Item = (String, u64)> {
+        self.state.tables.iter().map(|(name, table)| (name.clone(), table.version))
     }
 
     fn change(&mut self, table: &str) -> &mut Change {
-        let base = self.before.tables.get(table).map(|table| table.version);
-        self.changes.entry(table.into()).or_insert_with(|| Change { base, ..Change::default() })
+        self.changes.entry(table.into()).or_default()
     }
 
     /// Creates the table, or widens it.
@@ -73,13 +78,10 @@ impl<'a> Draft<'a> {
 
     /// Gives the table exactly this schema. Files with other types need [`Edit::Recast`] or [`Edit::Clear`].
     pub fn define(&mut self, table: &str, schema: Schema) {
+        let history_seconds = self.lake.options.history.as_secs();
         let stored = self.state.tables.entry(table.into()).or_default();
-        let defined = TableState {
-            schema,
-            history_seconds: self.lake.options.history.as_secs(),
-            ..stored.clone()
-        };
-        if std::mem::replace(stored, defined.clone()) != defined {
+        if (&stored.schema, stored.history_seconds) != (&schema, history_seconds) {
+            *stored = TableState { schema, history_seconds, ..*stored };
             self.change(table).redefines = true;
         }
     }
@@ -92,151 +94,148 @@ impl<'a> Draft<'a> {
         }
     }
 
+    pub fn insert<T: Row>(&mut self, rows: &[T]) -> Result<()> {
+        const GROUP_ROWS: usize = 16_384;
+        let (schema, zone) = (Arc::new(T::schema()), self.state.zone());
+        self.declare(T::TABLE, &schema);
+        let fields =
+            schema.stored_columns().iter().map(|column| column.field().into()).collect_vec();
+        let days = rows.iter().into_group_map_by(|row| row.time().map(|time| zone.date(time)));
+        let writer = self.lake.file_writer();
+        for (date, rows) in days {
+            for rows in rows.chunks(GROUP_ROWS) {
+                let batch = serde_arrow::to_record_batch(&fields, &rows)?;
+                writer.write(T::TABLE, &schema, date, &batch)?;
+            }
+        }
+        self.append(T::TABLE, writer.finish(1)?.remove(T::TABLE).unwrap_or_default().files);
+        Ok(())
+    }
+
+    /// Takes out the rows with these keys, and adds `rows`. It can be done once in a step.
+    pub fn replace<T: Row>(&mut self, keys: RangeSet, rows: &[T]) -> Result<()> {
+        self.edit(vec![(T::TABLE.into(), Edit::retract(T::KEY, keys))])?;
+        self.insert(rows)
+    }
+
     /// Edits the rows that tables had before the step, once for each table. Returns the times of
     /// the rows that it touched in each.
     pub fn edit(&mut self, edits: Vec<(String, Edit)>) -> Result<BTreeMap<String, RangeSet>> {
-        let is_void = |edit: &Edit| matches!(edit, Edit::Retract { ids, .. } if ids.is_empty());
-        let edits = edits
-            .into_iter()
-            .filter(|(table, edit)| self.before.tables.contains_key(table) && !is_void(edit));
-        let rewrites = map_in_parallel(
-            self.lake.options.memory.rewriters(),
-            edits.collect(),
-            |(name, edit)| {
-                // A snapshot of each of a hundred tables is too much to keep.
-                let known = lock(&self.opened).get(&name).cloned();
-                let table = known
-                    .map_or_else(|| Table::open(&self.lake.storage, &name).map(Arc::new), Ok)?;
-                self.check(&table)?;
-                let (rewrite, times) =
-                    Rewrite::of(self.lake, &table, &self.state.tables[&name].schema, edit)?;
-                Ok((name, table.version()?, rewrite, times))
-            },
-        )?;
-        let mut touched = BTreeMap::new();
-        for (name, version, rewrite, times) in
-            rewrites.into_iter().filter(|(_, _, rewrite, _)| !rewrite.removes.is_empty())
-        {
-            self.set_rewrite(&name, version, rewrite)?;
-            touched.insert(name, times);
+        self.edit_taking(edits, &|_, _, _| Ok(()))
+    }
+
+    pub fn edit_taking(
+        &mut self,
+        mut edits: Vec<(String, Edit)>,
+        taker: Taker,
+    ) -> Result<BTreeMap<String, RangeSet>> {
+        edits.retain(|(table, edit)| self.before().tables.contains_key(table) && !edit.is_void());
+        let editors = edits.iter().map(|(table, edit)| self.editor(table, edit)).collect();
+        let tasks = map_in_parallel(self.lake.options.memory.rewriters(), editors, |editor| {
+            let files = self.snapshot.files_in_passing(editor.table, &editor.filter())?;
+            Ok((editor, files))
+        })?;
+        let (rewrites, mut touched) = (self.rewrite(tasks, taker)?, BTreeMap::new());
+        for ((table, edit), rewrites) in edits.into_iter().zip(rewrites) {
+            let mut rewrite = Rewrite { edit, removes: Vec::new(), adds: Vec::new() };
+            let mut times = RangeSet::default();
+            for (file, rewritten) in rewrites {
+                let Some(rewritten) = rewritten else { continue };
+                rewrite.removes.push(file);
+                rewrite.adds.extend(rewritten.files);
+                times = times.union(&rewritten.times);
+            }
+            if !rewrite.removes.is_empty() {
+                self.add_rewrite(&table, rewrite)?;
+                touched.insert(table, times);
+            }
         }
         Ok(touched)
     }
 
-    /// Puts `adds` in the place of `removes`, which are files of `table` and hold the same rows.
+    /// Edits files of declared tables that no commit has named yet, and returns what is left.
+    pub fn edit_new_files(
+        &self,
+        edits: Vec<(String, Edit, Vec<DataFile>)>,
+        taker: Taker,
+    ) -> Result<Vec<(String, Vec<DataFile>)>> {
+        let tasks =
+            edits.iter().map(|(table, edit, files)| (self.editor(table, edit), files.clone()));
+        let left = |(file, rewritten): (_, Option<Rewritten>)| {
+            rewritten.map_or(vec![file], |rewritten| rewritten.files)
+        };
+        let rewrites = self.rewrite(tasks.collect(), taker)?;
+        let left = rewrites.into_iter().map(|files| files.into_iter().flat_map(left).collect());
+        Ok(edits.into_iter().map(|(table, ..)| table).zip(left).collect())
+    }
+
+    /// Puts what `write` returns in the place of `files`, which must hold the same rows. It is
+    /// given the table's schema. Returns how many files it wrote.
     pub fn merge(
         &mut self,
-        table: &Table,
-        removes: Vec<DataFile>,
-        adds: Vec<DataFile>,
-    ) -> Result<()> {
-        self.check(table)?;
-        self.lake.keep_track(&table.name, &adds);
-        self.set_rewrite(
-            &table.name,
-            table.version()?,
-            Rewrite { edit: Edit::Merge, removes, adds },
-        )
-    }
-
-    fn set_rewrite(&mut self, table: &str, version: u64, rewrite: Rewrite) -> Result<()> {
-        let change = self.change(table);
-        change.base = Some(version);
-        match change.rewrite.replace(rewrite) {
-            Some(_) => Err(Error::Failed(format!(
-                "{table} was edited twice in one step, which is a bug in ranlake"
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// Learns the versions that other engines have added to `tables`, and fails if they cannot be
-    /// written. Opens only those that have moved.
-    pub fn refresh(&mut self, tables: Vec<String>) -> Result<()> {
-        let exists = |table: &str, version| self.lake.storage.exists(&entry::path(table, version));
-        let moved = map_in_parallel(REQUESTS, tables, |name| {
-            let is_as_recorded = match self.before.tables.get(&name) {
-                Some(table) => !exists(&name, table.version + 1)? && exists(&name, table.version)?,
-                None => {
-                    !exists(&name, 0)?
-                        && !self
-                            .lake
-                            .storage
-                            .exists(&format!("{name}/_delta_log/_last_checkpoint"))?
-                }
-            };
-            Ok((!is_as_recorded).then_some(name))
+        table: &str,
+        files: Vec<DataFile>,
+        write: impl FnOnce(&Schema, &[DataFile]) -> Result<Vec<DataFile>>,
+    ) -> Result<usize> {
+        self.snapshot.rely_on(table, &files)?;
+        let schema = &self.state.tables[table].schema;
+        let merged = self.lake.scratch.once(table, schema, &files, Edit::Merge, || {
+            Ok(Some(Rewritten { files: write(schema, &files)?, ..Rewritten::default() }))
         })?;
-        let versions = map_in_parallel(
-            self.lake.options.memory.threads(),
-            moved.into_iter().flatten().collect(),
-            |name| {
-                let table = Table::open(&self.lake.storage, &name)?;
-                self.check(&table)?;
-                Ok((name, table.version()?))
+        let adds = merged.unwrap_or_default().files;
+        let count = adds.len();
+        self.add_rewrite(table, Rewrite { edit: Edit::Merge, removes: files, adds })?;
+        Ok(count)
+    }
+
+    fn editor<'e>(&self, table: &'e str, edit: &'e Edit) -> Editor<'e>
+    where
+        'a: 'e,
+    {
+        Editor::new(self.lake, table, &self.state.tables[table].schema, edit)
+    }
+
+    /// Each file is a task of its own, and the largest start first, so that all threads end together.
+    fn rewrite(&self, tables: Vec<(Editor, Vec<DataFile>)>, taker: Taker) -> Result<Vec<Rewrites>> {
+        let (editors, files): (Vec<_>, Vec<Vec<_>>) = tables.into_iter().unzip();
+        let mut rewrites: Vec<Rewrites> = files
+            .into_iter()
+            .map(|files| files.into_iter().map(|file| (file, None)).collect())
+            .collect();
+        let tasks = editors.iter().zip(&mut rewrites).flat_map(|(editor, files)| {
+            let affected =
+                files.iter_mut().filter(|(file, _)| editor.filter().may_match(&file.stats));
+            affected.map(move |(file, rewritten)| (editor, &*file, rewritten))
+        });
+        let tasks = tasks.sorted_by_key(|(_, file, _)| Reverse(file.size)).collect();
+        map_in_parallel(
+            self.lake.options.memory.rewriters(),
+            tasks,
+            |(editor, file, rewritten)| {
+                let (Editor { table, schema, edit, .. }, scratch) = (editor, &self.lake.scratch);
+                let (files, apply) = (std::slice::from_ref(file), || editor.apply(file, taker));
+                // The taker of another plan needs the rows again.
+                let purpose = (edit, edit.takes_stations().then(uuid::Uuid::new_v4));
+                *rewritten = scratch.once(table, schema, files, purpose, apply)?;
+                Ok(())
             },
         )?;
-        for (name, version) in versions {
-            [&mut self.before, &mut self.state]
-                .into_iter()
-                .flat_map(|state| state.tables.get_mut(&name))
-                .for_each(|table| table.version = version);
-            // A rewrite keeps the version that it saw, so that finishing notices what came since.
-            self.changes
-                .get_mut(&name)
-                .filter(|change| change.rewrite.is_none())
-                .into_iter()
-                .for_each(|change| change.base = Some(version));
+        Ok(rewrites)
+    }
+
+    fn add_rewrite(&mut self, table: &str, rewrite: Rewrite) -> Result<()> {
+        match &mut self.change(table).rewrite {
+            Some(earlier) if earlier.edit == Edit::Merge && rewrite.edit == Edit::Merge => {
+                earlier.removes.extend(rewrite.removes);
+                earlier.adds.extend(rewrite.adds);
+            }
+            Some(_) => {
+                let message =
+                    format!("{table} was edited twice in one step, which is a bug in ranlake");
+                return Err(Error::Failed(message));
+            }
+            none => *none = Some(rewrite),
         }
         Ok(())
-    }
-
-    fn check(&self, table: &Table) -> Result<()> {
-        match (self.before.tables.get(&table.name), table.marker()?) {
-            (Some(recorded), Some(marker)) if marker == recorded.step => {
-                table.check_writable(&recorded.schema)
-            }
-            _ => Err(Error::Spec(format!(
-                "the table {} is not as the lake's _steps folder records it; restore the two together, or use another lake",
-                table.folder
-            ))),
-        }
-    }
-
-    /// `None` if there is nothing to commit.
-    pub(super) fn into_step(mut self) -> Result<Option<Step>> {
-        if self.is_empty() {
-            return Ok(None);
-        }
-        self.lake.check_scratch_age()?;
-        let appended = self.changes.iter().filter(|(_, change)| change.rewrite.is_none());
-        self.refresh(appended.map(|(table, _)| table.clone()).collect())?;
-        for (name, change) in &self.changes {
-            let table = self.state.tables.entry(name.clone()).or_default();
-            (table.version, table.step) = (change.base.map_or(0, |base| base + 1), self.state.step);
-        }
-        self.state.next_id_block = self.state.next_id_block.max(self.lake.ids.next_block());
-        Ok(Some(Step::new(self.state, self.changes)))
-    }
-}
-
-impl Rewrite {
-    /// Also returns the times of the rows that it touches.
-    pub(super) fn of(
-        lake: &Lake,
-        table: &Table,
-        schema: &Schema,
-        edit: Edit,
-    ) -> Result<(Self, RangeSet)> {
-        let (mut removes, mut adds, mut times, shared) =
-            (Vec::new(), Vec::new(), RangeSet::default(), Arc::new(schema.clone()));
-        for file in table.files(schema, &edit.filter())? {
-            if let Some(rewritten) = lake.rewrite(&table.name, &shared, &file, &edit)? {
-                removes.push(file);
-                adds.extend(rewritten.files);
-                times = times.union(&rewritten.times);
-            }
-        }
-        Ok((Self { edit, removes, adds }, times))
     }
 }

@@ -4,22 +4,17 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use deltalake::kernel::transaction::CommitData;
-use deltalake::kernel::{
-    Action, Add, ArrayType, DataType, Metadata, Remove, StructField, StructType, Transaction,
-};
+use deltalake::kernel::{Action, Add, Metadata, Remove, StructType, Transaction};
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use serde_json::json;
 
-use super::Change;
+use super::step::Change;
 use crate::error::{Error, Result};
-use crate::lake::delta::MARKER;
+use crate::lake::delta::{MARKER, field};
+use crate::lake::rewrite::Edit;
+use crate::lake::state::TableState;
 use crate::lake::stats::has_stats;
-use crate::lake::{DataFile, Edit, TableState};
-use crate::spec::{Column, Kind};
-
-pub fn path(table: &str, version: u64) -> String {
-    format!("{table}/_delta_log/{version:020}.json")
-}
+use crate::lake::writer::DataFile;
 
 /// `stored` is needed only if the change redefines a table that exists.
 pub fn bytes(state: &TableState, change: &Change, stored: Option<&Metadata>) -> Result<Bytes> {
@@ -126,25 +121,4 @@ fn metadata(state: &TableState, stored: Option<&Metadata>, now: i64) -> Result<M
         json["configuration"][key] = value.into();
     }
     Ok(serde_json::from_value(json)?)
-}
-
-fn field(column: &Column) -> StructField {
-    let element = match column.kind {
-        Kind::Long => DataType::LONG,
-        Kind::Double => DataType::DOUBLE,
-        Kind::String => DataType::STRING,
-        Kind::Boolean => DataType::BOOLEAN,
-        Kind::Binary => DataType::BINARY,
-        Kind::Date => DataType::DATE,
-        Kind::Timestamp => DataType::TIMESTAMP,
-    };
-    let data_type = if column.array { ArrayType::new(element, true).into() } else { element };
-    let metadata =
-        [("comment", &column.comment), ("unit", &column.unit), ("source", &column.source)];
-    StructField::nullable(&column.name, data_type)
-        .with_metadata(metadata.into_iter().filter_map(|(key, value)| Some((key, value.clone()?))))
-}
-
-pub fn is_stored_as(column: &Column, stored: &StructField) -> bool {
-    field(column).data_type == stored.data_type
 }

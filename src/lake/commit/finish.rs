@@ -2,10 +2,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Change, HEAD, Rewrite, Step, entry};
+use super::entry;
+use super::step::{Change, HEAD, Rewrite, Step};
 use crate::error::{Error, Result};
+use crate::lake::delta::{Table, entry_path};
+use crate::lake::handle::Lake;
+use crate::lake::ledger::is_ledger;
+use crate::lake::rewrite::{Edit, Editor};
+use crate::lake::state::{State, TableState};
+use crate::lake::stats::Filter;
 use crate::lake::storage::REQUESTS;
-use crate::lake::{Edit, Filter, Lake, State, Table, TableState};
 use crate::runtime::{block_on, map_in_parallel};
 
 /// A reader replays at most this many log entries after a checkpoint.
@@ -20,7 +26,7 @@ impl Lake {
     ) -> Result<State> {
         // A reader who finds a file in the ledger then finds its rows, too.
         let (ledger, rest): (Vec<_>, Vec<_>) =
-            changes.into_iter().partition(|(table, _)| crate::lake::ledger::is_ledger(table));
+            changes.into_iter().partition(|(table, _)| is_ledger(table));
         let mut versions = Vec::new();
         for changes in [rest, ledger] {
             let is_heavy = !is_fresh
@@ -29,7 +35,8 @@ impl Lake {
                 if is_heavy { self.options.memory.rewriters() } else { REQUESTS },
                 changes,
                 |(name, change)| {
-                    let version = self.commit(&name, &state.tables[&name], change, is_fresh)?;
+                    let version =
+                        self.commit_to_table(&name, &state.tables[&name], change, is_fresh)?;
                     Ok((name, version))
                 },
             )?);
@@ -55,13 +62,13 @@ impl Lake {
         Ok(head.state)
     }
 
-    pub fn checkpoint(&self, table: &str) -> Result<()> {
+    fn checkpoint(&self, table: &str) -> Result<()> {
         let table = Table::open(&self.storage, table)?;
         Ok(block_on(deltalake::checkpoints::create_checkpoint(&table.delta, None))?)
     }
 
     /// Returns a version of the table that has the change.
-    fn commit(
+    pub(super) fn commit_to_table(
         &self,
         name: &str,
         state: &TableState,
@@ -79,7 +86,7 @@ impl Lake {
             && is_new()?
             && self
                 .storage
-                .create(&entry::path(name, state.version), entry::bytes(state, &change, None)?)?
+                .create(&entry_path(name, state.version), entry::bytes(state, &change, None)?)?
         {
             return Ok(state.version);
         }
@@ -87,19 +94,19 @@ impl Lake {
             let table = Table::open(&self.storage, name)?;
             let version = table.version()?;
             if table.marker()?.is_some_and(|marker| marker >= state.step) {
-                return self.storage.sync_folder_of(&entry::path(name, version)).map(|()| version);
+                return self.storage.sync_folder_of(&entry_path(name, version)).map(|()| version);
             }
             if change.base != Some(version) {
                 table.check_writable(&Default::default())?;
                 change.rewrite = change
                     .rewrite
-                    .map(|rewrite| self.rebase(rewrite, &table, state))
+                    .map(|rewrite| self.rebase(rewrite, name, &table, state))
                     .transpose()?
                     .flatten();
                 change.base = Some(version);
             }
             let bytes = entry::bytes(state, &change, Some(table.snapshot()?.metadata()))?;
-            if self.storage.create(&entry::path(name, version + 1), bytes)? {
+            if self.storage.create(&entry_path(name, version + 1), bytes)? {
                 return Ok(version + 1);
             }
         }
@@ -110,6 +117,7 @@ impl Lake {
     fn rebase(
         &self,
         rewrite: Rewrite,
+        name: &str,
         table: &Table,
         state: &TableState,
     ) -> Result<Option<Rewrite>> {
@@ -119,9 +127,16 @@ impl Lake {
             _ if rewrite.removes.iter().all(|file| live.contains(&file.path)) => Ok(Some(rewrite)),
             Edit::Merge => Ok(None),
             edit => {
-                let (rewrite, _) = Rewrite::of(self, table, &state.schema, edit)?;
-                self.lose_track(&table.name, &rewrite.adds);
-                Ok(Some(rewrite))
+                let editor = Editor::new(self, name, &state.schema, &edit);
+                let (mut removes, mut adds) = (Vec::new(), Vec::new());
+                for file in table.files(&state.schema, &editor.filter())? {
+                    // The change's own new files already hold the rows that it moved.
+                    if let Some(rewritten) = editor.apply(&file, &|_, _, _| Ok(()))? {
+                        removes.push(file);
+                        adds.extend(rewritten.files);
+                    }
+                }
+                Ok(Some(Rewrite { edit, removes, adds }))
             }
         }
     }

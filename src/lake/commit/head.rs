@@ -1,0 +1,76 @@
+//! Finds the newest step.
+
+use std::collections::BTreeMap;
+
+use super::step::{HEAD, Step, step_path};
+use crate::error::{Error, Result};
+use crate::lake::delta::entry_path;
+use crate::lake::handle::Lake;
+use crate::lake::snapshot::Snapshot;
+use crate::lake::state::State;
+
+impl Lake {
+    /// The newest step, and whether it is known to be finished.
+    fn last_step(&self) -> Result<(Step, bool)> {
+        let hint = Step::read(&self.storage, HEAD)?
+            .unwrap_or_else(|| Step::new(State::default(), BTreeMap::new()));
+        let mut last = hint.state.step;
+        while self.has_step_after(last)? {
+            last += 1;
+        }
+        if last == hint.state.step {
+            return Ok((hint, true));
+        }
+        Ok(Step::read(&self.storage, &step_path(last))?.map_or((hint, true), |step| (step, false)))
+    }
+
+    pub(super) fn has_step_after(&self, step: u64) -> Result<bool> {
+        self.storage.exists(&step_path(step + 1))
+    }
+
+    /// The state for a reader, which changes nothing. It lists only tables that exist.
+    pub fn peek(&self) -> Result<State> {
+        let (Step { mut state, changes, .. }, is_finished) = self.last_step()?;
+        if !is_finished {
+            // The notes must not claim work that the tables do not show yet.
+            let finished = Step::read(&self.storage, HEAD)?;
+            state.notes = finished.map(|finished| finished.state.notes).unwrap_or_default();
+        }
+        for (table, _) in changes.iter().filter(|(_, change)| change.base.is_none()) {
+            if !self.storage.exists(&entry_path(table, 0))? {
+                state.tables.remove(table);
+            }
+        }
+        Ok(state)
+    }
+
+    /// As [`Self::peek`], for a lake that should exist.
+    pub fn existing(&self) -> Result<State> {
+        let missing = || {
+            Error::Usage(format!("there is no lake at {}; `ranlake run` makes one", self.storage))
+        };
+        Some(self.peek()?).filter(|state| state.step > 0).ok_or_else(missing)
+    }
+
+    /// The state for a writer. Finishes the last step, if its own writer has not.
+    pub fn head(&self) -> Result<State> {
+        let (step, is_finished) = self.last_step()?;
+        self.check_spec(&step.state)?;
+        self.ids.skip_to(step.state.next_id_block);
+        if is_finished {
+            return Ok(step.state);
+        }
+        self.storage.sync_folder_of(HEAD)?;
+        self.finish(step, false)
+    }
+
+    /// For a reader, of a lake that should exist.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        Ok(self.snapshot_of(self.existing()?))
+    }
+
+    /// For a writer.
+    pub fn latest(&self) -> Result<Snapshot> {
+        Ok(self.snapshot_of(self.head()?))
+    }
+}

@@ -1,0 +1,76 @@
+//! Compares tables' logs with what `_steps` records, since other engines write there too.
+
+use super::step::{Step, step_path};
+use crate::error::{Error, Result};
+use crate::lake::delta::{Table, entry_path, marker_in};
+use crate::lake::handle::Lake;
+use crate::lake::state::{State, TableState};
+use crate::lake::storage::REQUESTS;
+use crate::runtime::map_in_parallel;
+
+impl Lake {
+    /// Adds to `state` the versions that other engines have given `tables`, and fails if they can
+    /// no longer be written. It opens only those that have moved.
+    pub(super) fn verify(&self, state: &mut State, tables: Vec<String>) -> Result<()> {
+        let moved = map_in_parallel(REQUESTS, tables, |name| {
+            Ok((!self.is_as_recorded(&name, state.tables.get(&name))?).then_some(name))
+        })?;
+        let moved = moved.into_iter().flatten().collect();
+        let versions = map_in_parallel(self.options.memory.threads(), moved, |name| {
+            Ok(self.true_version(state, &name)?.map(|version| (name, version)))
+        })?;
+        for (name, version) in versions.into_iter().flatten() {
+            state.tables.entry(name).or_default().version = version;
+        }
+        Ok(())
+    }
+
+    fn is_as_recorded(&self, table: &str, recorded: Option<&TableState>) -> Result<bool> {
+        let Some(TableState { version, step, .. }) = recorded else {
+            let checkpoint = format!("{table}/_delta_log/_last_checkpoint");
+            return Ok(!self.storage.exists(&entry_path(table, 0))?
+                && !self.storage.exists(&checkpoint)?);
+        };
+        let last = self.storage.get(&entry_path(table, *version))?;
+        Ok(last.is_some_and(|entry| marker_in(&entry) == Some(*step))
+            && !self.storage.exists(&entry_path(table, version + 1))?)
+    }
+
+    /// `None` if a later step has moved the table, and not another engine.
+    fn true_version(&self, state: &State, name: &str) -> Result<Option<u64>> {
+        let table = Table::open(&self.storage, name)?;
+        let (marker, version) = (table.marker()?, table.version()?);
+        let restored = match state.tables.get(name) {
+            _ if marker > Some(state.step) && self.has_step_after(state.step)? => return Ok(None),
+            Some(recorded) if marker == Some(recorded.step) => {
+                return table.check_writable(&recorded.schema).map(|()| Some(version));
+            }
+            Some(recorded) if marker < Some(recorded.step) && version >= recorded.version => {
+                self.restore(name, recorded.step)?
+            }
+            _ => None,
+        };
+        restored.map(Some).ok_or_else(|| {
+            Error::Spec(format!(
+                "the table {} is not as the lake's _steps folder records it; restore the two together, or use another lake",
+                table.folder
+            ))
+        })
+    }
+
+    /// An engine that takes itself for the only writer can put its log entry over ranlake's. The
+    /// step still has the change, until `maintain` empties it.
+    fn restore(&self, table: &str, step: u64) -> Result<Option<u64>> {
+        let path = step_path(step);
+        let Some(bytes) = self.storage.get(&path)?.filter(|bytes| !bytes.is_empty()) else {
+            return Ok(None);
+        };
+        let Step { state, mut changes, .. } = Step::parse(&self.storage, &path, &bytes)?;
+        let Some(change) = changes.remove(table) else { return Ok(None) };
+        let version = self.commit_to_table(table, &state.tables[table], change, false)?;
+        tracing::warn!(
+            "another engine overwrote a log entry of {table}, which is now restored; let it write only with conditional puts"
+        );
+        Ok(Some(version))
+    }
+}

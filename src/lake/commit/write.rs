@@ -1,0 +1,130 @@
+//! From a plan to the commit point.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::draft::Draft;
+use super::step::{Change, Step, step_path};
+use crate::error::{Error, Result};
+use crate::lake::handle::Lake;
+use crate::lake::scratch::{Contents, path_in_lake};
+use crate::lake::state::{State, TableState};
+use crate::lake::storage::REQUESTS;
+use crate::runtime::{map_in_parallel, stop_if_asked};
+
+const ATTEMPTS: u64 = 50;
+
+impl Lake {
+    /// Commits what `plan` drafts, as one step. Others may commit while it works. Only if they
+    /// change something that it read is it called again, with a newer snapshot.
+    pub fn write<T>(&self, mut plan: impl FnMut(&mut Draft) -> Result<T>) -> Result<T> {
+        for attempt in 0..ATTEMPTS {
+            stop_if_asked()?;
+            let mut draft = Draft::new(self, self.latest()?);
+            match plan(&mut draft) {
+                Ok(value) if self.commit(&draft)? => return Ok(value),
+                // What looked wrong may only have been another writer's work.
+                Err(error) if !self.is_stale(&draft).unwrap_or(false) => return Err(error),
+                _ => back_off(attempt),
+            }
+        }
+        Err(self.busy())
+    }
+
+    pub fn transact<T>(&self, plan: impl FnMut(&mut Draft) -> Result<T>) -> Result<T> {
+        self.write(plan)
+    }
+
+    /// A draft that is never committed, for a dry run.
+    pub fn rehearse(&self) -> Result<Draft<'_>> {
+        Ok(Draft::new(self, self.snapshot()?))
+    }
+
+    fn is_stale(&self, draft: &Draft) -> Result<bool> {
+        Ok(!draft.snapshot.still_stands(&self.head()?)?)
+    }
+
+    /// Returns `false` if the draft is stale.
+    fn commit(&self, draft: &Draft) -> Result<bool> {
+        let snapshot = &draft.snapshot;
+        let notes = || draft.state.notes.iter();
+        let set_notes: Vec<_> =
+            notes().filter(|&(name, note)| snapshot.state.notes.get(name) != Some(note)).collect();
+        set_notes.iter().for_each(|(name, _)| snapshot.rely_on_note(name));
+
+        for attempt in 0..ATTEMPTS {
+            stop_if_asked()?;
+            let mut state = match self.has_step_after(snapshot.state.step)? {
+                true => self.head()?,
+                false => State::clone(&snapshot.state),
+            };
+            self.verify(&mut state, draft.changes.keys().cloned().collect())?;
+            if !snapshot.still_stands(&state)? {
+                return Ok(false);
+            }
+            if draft.is_empty() {
+                return self.discard(self.scratch.take(), &BTreeMap::new()).map(|()| true);
+            }
+            state.notes.extend(set_notes.iter().map(|&(name, note)| (name.clone(), note.clone())));
+            if self.put(self.step_after(state, draft))? {
+                return Ok(true);
+            }
+            back_off(attempt);
+        }
+        Err(self.busy())
+    }
+
+    /// The draft's changes, on top of a state that defines the same as its snapshot.
+    fn step_after(&self, mut state: State, draft: &Draft) -> Step {
+        let mut changes = draft.changes.clone();
+        state.step += 1;
+        state.next_id_block = state.next_id_block.max(self.ids.next_block());
+        (state.owner, state.spec) = (draft.state.owner.clone(), draft.state.spec.clone());
+        for (name, drafted) in &draft.state.tables {
+            let stored = state.tables.get(name);
+            let base = stored.map(|stored| stored.version.max(drafted.version));
+            let (version, step) = match changes.get_mut(name) {
+                Some(change) => {
+                    change.base = base;
+                    (base.map_or(0, |base| base + 1), state.step)
+                }
+                None => (base.unwrap_or(0), stored.map_or(0, |stored| stored.step)),
+            };
+            state.tables.insert(name.clone(), TableState { version, step, ..drafted.clone() });
+        }
+        Step::new(state, changes)
+    }
+
+    /// Returns `false` if another writer got the step's number first.
+    fn put(&self, step: Step) -> Result<bool> {
+        self.scratch.check_age()?;
+        // After an unclear error the step may be committed, so its files must stay.
+        let scratch = self.scratch.take();
+        if !self.storage.create(&step_path(step.state.step), step.to_bytes()?)? {
+            self.scratch.put_back(scratch);
+            return Ok(false);
+        }
+        self.discard(scratch, &step.changes)?;
+        self.finish(step, true).map(|_| true)
+    }
+
+    /// Deletes the files that were written for this step, but are not in it.
+    fn discard(&self, mut scratch: Contents, changes: &BTreeMap<String, Change>) -> Result<()> {
+        for (table, change) in changes {
+            change
+                .new_files()
+                .for_each(|file| _ = scratch.files.remove(&path_in_lake(table, file)));
+        }
+        // One that stays is only litter, which `maintain` sweeps.
+        let delete = |path: String| Ok(self.storage.delete(&path).ok());
+        map_in_parallel(REQUESTS, scratch.files.into_iter().collect(), delete).map(drop)
+    }
+
+    fn busy(&self) -> Error {
+        Error::TryAgain(format!("other writers kept the lake {} busy; run it again", self.storage))
+    }
+}
+
+fn back_off(attempt: u64) {
+    std::thread::sleep(Duration::from_millis(fastrand::u64(..=10 * attempt)));
+}

@@ -1,0 +1,92 @@
+//! One process's handle on a lake.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::ids::Ids;
+use super::scratch::Scratch;
+use super::snapshot::{Listings, Snapshot};
+use super::state::{SpecInUse, State};
+use super::storage::Storage;
+use super::writer::{DataFile, Writer};
+use crate::error::{Error, Result};
+use crate::memory::Memory;
+use crate::spec::{Encoding, Spec};
+
+pub struct Lake {
+    pub storage: Storage,
+    pub options: Options,
+    pub ids: Ids,
+    pub(super) scratch: Scratch,
+    listings: Arc<Listings>,
+    /// Of the lake's spec, when this handle first came to write.
+    first_generation: OnceLock<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub memory: Memory,
+    pub encoding: Encoding,
+    pub history: Duration,
+    spec: Option<u64>,
+}
+
+impl Options {
+    pub fn new(spec: Option<&Spec>, memory: Memory) -> Self {
+        let lake = spec.map(|spec| &spec.settings.lake);
+        let history = lake.and_then(|lake| lake.history);
+        Self {
+            memory,
+            encoding: lake.map(|lake| lake.encoding).unwrap_or_default(),
+            history: history.map_or(Duration::from_secs(7 * 86_400), |span| span.0),
+            spec: spec.map(SpecInUse::fingerprint),
+        }
+    }
+}
+
+impl Lake {
+    pub fn new(storage: Storage, options: Options) -> Self {
+        Self {
+            ids: Ids::new(&storage, 0),
+            storage,
+            options,
+            scratch: Scratch::default(),
+            listings: Arc::default(),
+            first_generation: OnceLock::new(),
+        }
+    }
+
+    /// For the few files that a step writes beside those of a load.
+    pub fn file_writer(&self) -> Writer {
+        let file_size = self.options.memory.file_size();
+        Writer::new(&self.storage, self.options.encoding, file_size, 2 * file_size)
+    }
+
+    /// Notes that files for the next step may be written from now on.
+    pub fn start_clock(&self) {
+        self.scratch.start_clock();
+    }
+
+    /// Notes new files, so that they are deleted if the next step does without them.
+    pub fn keep_track(&self, table: &str, files: &[DataFile]) {
+        self.scratch.add(table, files);
+    }
+
+    pub(super) fn snapshot_of(&self, state: State) -> Snapshot {
+        Snapshot::new(&self.storage, state, &self.listings)
+    }
+
+    /// Fails if another spec has come to the lake since this handle did. Going on would undo what
+    /// that one wrote.
+    pub fn check_spec(&self, state: &State) -> Result<()> {
+        let first = *self.first_generation.get_or_init(|| state.spec.generation);
+        let is_other = self.options.spec.is_some_and(|own| own != state.spec.fingerprint);
+        if is_other && state.spec.generation > first {
+            return Err(Error::TryAgain(format!(
+                "another spec has written the lake {} since this command started; start it again, with the newer spec",
+                self.storage
+            )));
+        }
+        Ok(())
+    }
+}

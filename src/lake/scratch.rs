@@ -1,0 +1,93 @@
+//! What has been written for the step at hand. It outlasts a stale plan.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, Hash};
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use super::ids::RangeSet;
+use super::writer::DataFile;
+use crate::error::{Error, Result};
+use crate::runtime::lock;
+use crate::spec::Schema;
+
+/// A file that no commit has named for this long is litter. No step may take half as long.
+pub const LITTER_AGE: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Default)]
+pub struct Scratch(Mutex<Contents>);
+
+#[derive(Default)]
+pub struct Contents {
+    /// By their paths in the lake.
+    pub files: HashSet<String>,
+    rewrites: HashMap<(Vec<String>, u64), Option<Rewritten>>,
+    since: Option<SystemTime>,
+}
+
+/// What takes the place of some data files.
+#[derive(Clone, Debug, Default)]
+pub struct Rewritten {
+    pub files: Vec<DataFile>,
+    /// Of the rows that went or changed.
+    pub times: RangeSet,
+}
+
+pub fn path_in_lake(table: &str, file: &DataFile) -> String {
+    format!("{table}/{}", file.path)
+}
+
+impl Scratch {
+    pub fn start_clock(&self) {
+        lock(&self.0).since.get_or_insert_with(SystemTime::now);
+    }
+
+    pub fn add(&self, table: &str, files: &[DataFile]) {
+        self.start_clock();
+        lock(&self.0).files.extend(files.iter().map(|file| path_in_lake(table, file)));
+    }
+
+    pub fn take(&self) -> Contents {
+        std::mem::take(&mut lock(&self.0))
+    }
+
+    pub fn put_back(&self, contents: Contents) {
+        *lock(&self.0) = contents;
+    }
+
+    /// A writer that was suspended for long may have had its files swept away.
+    pub fn check_age(&self) -> Result<()> {
+        match lock(&self.0).since.and_then(|since| since.elapsed().ok()) {
+            Some(age) if age > LITTER_AGE / 2 => {
+                Err(Error::TryAgain("a step took over 12 hours; run it again".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Calls `rewrite`, unless an earlier plan did so for the same files, schema and `purpose`. So
+    /// planning again costs only what has changed, and a long task cannot lose every race.
+    pub fn once(
+        &self,
+        table: &str,
+        schema: &Schema,
+        files: &[DataFile],
+        purpose: impl Hash,
+        rewrite: impl FnOnce() -> Result<Option<Rewritten>>,
+    ) -> Result<Option<Rewritten>> {
+        let types: Vec<_> =
+            schema.columns.iter().map(|column| (&column.name, column.kind, column.array)).collect();
+        let key = (
+            files.iter().map(|file| path_in_lake(table, file)).collect(),
+            foldhash::quality::FixedState::default().hash_one((purpose, types)),
+        );
+        if let Some(known) = lock(&self.0).rewrites.get(&key) {
+            return Ok(known.clone());
+        }
+        self.start_clock();
+        let rewritten = rewrite()?;
+        self.add(table, rewritten.as_ref().map_or(&[], |rewritten| &rewritten.files));
+        lock(&self.0).rewrites.insert(key, rewritten.clone());
+        Ok(rewritten)
+    }
+}

@@ -1,0 +1,184 @@
+//! The lake as of one step, and a record of what was read from it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+use serde::de::DeserializeOwned;
+
+use super::delta::{Table, entry_path, scan};
+use super::rows::{Row, from_batch};
+use super::state::State;
+use super::stats::Filter;
+use super::storage::Storage;
+use super::writer::DataFile;
+use crate::error::Result;
+use crate::runtime::{cores, lock, map_in_parallel};
+
+/// Its clones share the record.
+///
+/// A table is opened when it is first read, and may by then be ahead of `state`. That does a writer
+/// no harm, since its commit compares all that it read with the lake as it then is.
+#[derive(Clone)]
+pub struct Snapshot {
+    /// All tables' definitions count as read. Notes count only through [`Self::note`].
+    pub state: Arc<State>,
+    pub storage: Storage,
+    /// Shared by all snapshots of one handle.
+    cached: Arc<Listings>,
+    record: Arc<Mutex<Record>>,
+}
+
+#[derive(Default)]
+pub(super) struct Listings(Mutex<HashMap<String, Listing>>);
+
+#[derive(Clone, Default)]
+struct Listing {
+    /// That had last changed the table.
+    step: u64,
+    version: u64,
+    files: Arc<[DataFile]>,
+}
+
+#[derive(Default)]
+struct Record {
+    /// So that a table looks the same each time that it is read.
+    listings: HashMap<String, Listing>,
+    selections: BTreeMap<String, Vec<Arc<Selection>>>,
+    notes: BTreeSet<String>,
+}
+
+/// Some of a table's data files, which were read.
+struct Selection {
+    version: u64,
+    selects: Box<dyn Fn(&DataFile) -> bool + Send + Sync>,
+    paths: BTreeSet<String>,
+}
+
+impl Snapshot {
+    pub(super) fn new(storage: &Storage, state: State, cached: &Arc<Listings>) -> Self {
+        let (storage, cached) = (storage.clone(), cached.clone());
+        Self { state: Arc::new(state), storage, cached, record: Arc::default() }
+    }
+
+    /// All of a table's data files, for choosing work. They do not count as read.
+    pub fn listing(&self, table: &str) -> Result<Arc<[DataFile]>> {
+        Ok(self.kept_listing(table)?.files)
+    }
+
+    /// The data files that may hold rows for `filter`. A table that does not exist has none.
+    pub fn files(&self, table: &str, filter: &Filter) -> Result<Vec<DataFile>> {
+        Ok(self.select_by(table, &self.kept_listing(table)?, filter))
+    }
+
+    /// As [`Self::files`], for one of so many tables that their listings are too much to keep.
+    pub fn files_in_passing(&self, table: &str, filter: &Filter) -> Result<Vec<DataFile>> {
+        Ok(self.select_by(table, &self.list(table)?, filter))
+    }
+
+    /// Counts these files of a listing as read, and no others.
+    pub(super) fn rely_on(&self, table: &str, files: &[DataFile]) -> Result<()> {
+        let paths: BTreeSet<_> = files.iter().map(|file| file.path.clone()).collect();
+        self.select(table, &self.kept_listing(table)?, move |file| paths.contains(&file.path));
+        Ok(())
+    }
+
+    /// Visits the rows that `filter` cannot rule out.
+    pub fn visit_rows<T: Row>(&self, filter: &Filter, visit: &mut dyn FnMut(T)) -> Result<()> {
+        let (folder, columns) = (self.storage.child(T::TABLE)?, T::schema().stored_columns());
+        self.files(T::TABLE, filter)?.iter().try_for_each(|file| {
+            scan(&folder, file, filter, &columns, &mut |batch| {
+                from_batch(&batch).map(|rows| rows.into_iter().for_each(&mut *visit))
+            })
+        })
+    }
+
+    /// The rows for which `wanted` holds. `filter` must let them all through.
+    pub fn rows<T: Row>(&self, filter: &Filter, wanted: impl Fn(&T) -> bool) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        self.visit_rows(filter, &mut |row| rows.extend(Some(row).filter(&wanted)))?;
+        Ok(rows)
+    }
+
+    pub fn note<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        self.rely_on_note(name);
+        self.state.note(name)
+    }
+
+    pub(super) fn rely_on_note(&self, name: &str) {
+        lock(&self.record).notes.insert(name.into());
+    }
+
+    /// The one rule of every commit: whether all that was read is the same in `later`.
+    pub(super) fn still_stands(&self, later: &State) -> Result<bool> {
+        let record = lock(&self.record);
+        let is_same_note = |name| self.state.notes.get(name) == later.notes.get(name);
+        if !self.state.defines_the_same(later) || !record.notes.iter().all(is_same_note) {
+            return Ok(false);
+        }
+        let mut moved = record.selections.clone();
+        drop(record);
+        moved.retain(|table, selections| {
+            let version = later.tables.get(table).map(|table| table.version);
+            selections.retain(|selection| version > Some(selection.version));
+            !selections.is_empty()
+        });
+        let stands =
+            map_in_parallel(cores(), moved.into_iter().collect(), |(name, selections)| {
+                let table = Table::open(&self.storage, &name)?;
+                let files = table.files(&later.tables[&name].schema, &Filter::All)?;
+                Ok(selections.iter().all(|selection| selection.paths_in(&files) == selection.paths))
+            })?;
+        Ok(stands.into_iter().all(|stands| stands))
+    }
+
+    fn select_by(&self, table: &str, listing: &Listing, filter: &Filter) -> Vec<DataFile> {
+        let may_match = filter.to_predicate();
+        self.select(table, listing, move |file| may_match(&file.stats))
+    }
+
+    fn select(
+        &self,
+        table: &str,
+        listing: &Listing,
+        selects: impl Fn(&DataFile) -> bool + Send + Sync + 'static,
+    ) -> Vec<DataFile> {
+        let files: Vec<_> = listing.files.iter().filter(|file| selects(file)).cloned().collect();
+        let selection = Selection {
+            version: listing.version,
+            selects: Box::new(selects),
+            paths: files.iter().map(|file| file.path.clone()).collect(),
+        };
+        lock(&self.record).selections.entry(table.into()).or_default().push(Arc::new(selection));
+        files
+    }
+
+    fn kept_listing(&self, table: &str) -> Result<Listing> {
+        let listing = self.list(table)?;
+        lock(&self.cached.0).insert(table.into(), listing.clone());
+        Ok(lock(&self.record).listings.entry(table.into()).or_insert(listing).clone())
+    }
+
+    fn list(&self, table: &str) -> Result<Listing> {
+        let Some(stored) = self.state.tables.get(table) else { return Ok(Listing::default()) };
+        if let Some(listing) = lock(&self.record).listings.get(table) {
+            return Ok(listing.clone());
+        }
+        let cached = lock(&self.cached.0).get(table).cloned();
+        if let Some(listing) = cached
+            && listing.step == stored.step
+            && listing.version >= stored.version
+            && !self.storage.exists(&entry_path(table, listing.version + 1))?
+        {
+            return Ok(listing);
+        }
+        let opened = Table::open(&self.storage, table)?;
+        let files = opened.files(&stored.schema, &Filter::All)?.into();
+        Ok(Listing { step: stored.step, version: opened.version()?, files })
+    }
+}
+
+impl Selection {
+    fn paths_in(&self, files: &[DataFile]) -> BTreeSet<String> {
+        files.iter().filter(|file| (self.selects)(file)).map(|file| file.path.clone()).collect()
+    }
+}
