@@ -23,3 +23,12 @@ groups:
         for: 2h
         labels: { severity: warning }
         annotations: { summary: Over 5% of the stations are missing from the newest hour. }
+      - alert: RanlakeAnalysisFailing
+        expr: ranlake_analysis_failing == 1
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.name }} cannot be computed; `ranlake status` says why." }
+      - alert: RanlakeAnalysisBehind
+        expr: ranlake_analysis_behind_hours > 0 unless delta(ranlake_analysis_behind_hours[3h]) < 0
+        for: 3h
+        labels: { severity: warning }
+        annotations: { summary: "Roll-ups, completeness or alerts are behind, and are not catching up." }

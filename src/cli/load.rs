@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use clap::Args;
 
@@ -172,7 +173,7 @@ impl Maintain {
             note("This is a dry run: nothing is written.");
         } else {
             // Rows must reach the roll-ups before they expire.
-            derive::catch_up(&spec, &lake, &mut [], now())?;
+            follow(&job, &mut [])?;
         }
         let upkeep = job.maintain(self.dry_run)?;
         if !self.dry_run {
@@ -238,9 +239,14 @@ pub fn conclude(job: &mut Job, loaded: Result<()>, receivers: &mut [Receiver]) -
 /// A failure here undoes no load, so it is only a warning.
 pub fn follow(job: &Job, receivers: &mut [Receiver]) -> Result<()> {
     job.progress.finish_and_clear();
-    if let Err(error) = derive::catch_up(job.spec, job.lake, receivers, now()) {
+    let time = match job.command {
+        "maintain" => Duration::MAX,
+        "watch" => derive::time_for_older_work(job.spec).min(Duration::from_secs(10)),
+        _ => derive::time_for_older_work(job.spec),
+    };
+    if let Err(error) = derive::catch_up(job.spec, job.lake, receivers, now(), time) {
         stop_if_asked()?;
-        tracing::warn!("roll-ups and alerts are behind, and the next run catches up: {error}");
+        tracing::warn!("the analysis is behind: {error}");
     }
     Ok(())
 }

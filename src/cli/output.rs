@@ -12,7 +12,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use crate::error::{Error, Result};
-use crate::query::export::{self, printable};
+use crate::query::export::{self, Batches, printable};
 
 /// For commands that only print. Once their reader has had enough, as `head` has, they are done.
 pub struct Stdout;
@@ -60,8 +60,6 @@ enum Format {
     Json,
     Parquet,
 }
-
-type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
 impl Rows {
     /// Returns how many rows it wrote. A file appears whole or not at all.

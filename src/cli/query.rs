@@ -9,10 +9,10 @@ use indicatif::HumanCount;
 use super::args::{Globals, LakeArg, SpecArg, range};
 use super::output::{Rows, note, say_json};
 use super::report;
-use crate::derive::{LakeReader, kpi};
+use crate::derive::LakeReader;
+use crate::derive::formulas::{Every, Scope};
 use crate::error::Result;
-use crate::lake::query::batches;
-use crate::query::{self, sql};
+use crate::query::{self, Plan, kpi, sql};
 
 /// Show the last run, the newest data, what is missing, and what waits in quarantine
 #[derive(Args)]
@@ -57,7 +57,7 @@ pub struct Sql {
 impl Sql {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let started = Instant::now();
-        let query = sql::Query::plan(&self.lake, &self.query, globals.memory)?;
+        let mut query = sql::plan(&self.lake, &self.query, globals.memory)?;
         let rows = self.rows.write(query.schema(), &mut query.batches()?)? as u64;
         let (seconds, scanned) = (started.elapsed().as_secs_f64(), query.bytes_scanned());
         let plural = if rows == 1 { "" } else { "s" };
@@ -93,7 +93,7 @@ pub struct Kpi {
     kpi: Vec<String>,
     /// 15m, hour, day, busy_hour or all
     #[arg(long, default_value = "hour")]
-    every: kpi::Every,
+    every: Every,
     /// network, station, object, or a column of stations.csv or objects.csv
     #[arg(long, default_value = "network")]
     by: String,
@@ -114,17 +114,16 @@ impl Kpi {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let spec = self.spec.open()?;
         let Self { kpi: kpis, every, by, condition, worst, traffic, .. } = self;
-        let request = kpi::Request {
+        let question = kpi::Question {
             range: range(&self.from, &self.to, spec.zone())?,
             kpis,
             every,
-            by,
-            condition,
+            scope: Scope::new(&spec, &by)?.narrowed(&spec, condition.as_deref())?,
             worst,
             traffic,
         };
-        let result =
-            request.plan(&spec, &LakeReader::of(&self.lake.open(Some(&spec), globals)?)?)?;
-        self.rows.write(result.schema().inner().clone(), &mut batches(result)?).map(drop)
+        let reader = LakeReader::of(&self.lake.open(Some(&spec), globals)?)?;
+        let mut query = Plan::of(question.query(&spec, &reader)?, globals.memory)?;
+        self.rows.write(query.schema(), &mut query.batches()?).map(drop)
     }
 }

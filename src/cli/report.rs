@@ -5,6 +5,7 @@ use indicatif::HumanCount;
 use itertools::Itertools;
 
 use super::output::say;
+use crate::derive::Completeness;
 use crate::job::{Summary, Upkeep};
 use crate::query::Status;
 use crate::spec::Zone;
@@ -90,33 +91,41 @@ pub fn status(status: &Status) {
     });
     say(format!("newest data   {}", time(status.newest_data)));
     say(format!("open alerts   {}", status.open_alerts));
-    for (label, hour) in std::iter::once("completeness")
-        .chain(std::iter::repeat(""))
-        .zip(status.completeness.iter().rev().take(6))
-    {
-        say(format!(
-            "{label:<14}{}: {} received, {} expected, {} missing",
-            time(Some(hour.ts)),
-            hour.received,
-            hour.expected,
-            hour.missing
-        ));
-    }
-    if !status.missing.is_empty() {
-        say(format!("missing       {}", status.missing.join(", ")));
-    }
-    if status.quarantine.is_empty() {
-        say("quarantine    empty");
-    }
-    for (label, heap) in
-        std::iter::once("quarantine").chain(std::iter::repeat("")).zip(&status.quarantine)
-    {
-        say(format!(
-            "{label:<14}{} ({}): {}; {}",
-            heap.reason,
-            heap.level,
-            HumanCount(heap.count),
-            heap.reason.remedy()
-        ));
+    let behind = &status.analysis_behind;
+    section("analysis", {
+        let hours = match behind.hours {
+            0 => "up to date".into(),
+            1 => "1 hour behind".into(),
+            hours => format!("{} hours behind", HumanCount(hours)),
+        };
+        let failures = behind.failures.iter().map(|(name, error)| format!("{name} fails: {error}"));
+        std::iter::once(hours).chain(failures)
+    });
+    section(
+        "completeness",
+        status.completeness.iter().rev().take(6).map(|hour| {
+            let Completeness { received, expected, missing, .. } = hour;
+            let start = time(Some(hour.ts));
+            format!("{start}: {received} received, {expected} expected, {missing} missing")
+        }),
+    );
+    section("missing", Some(status.missing.join(", ")));
+    let ignored = status.ignored_patterns.iter();
+    let mut ignored = ignored.map(|(pattern, &count)| format!("{pattern} ({})", HumanCount(count)));
+    section("ignored", Some(ignored.join(", ")));
+    section("quarantine", status.quarantine.is_empty().then(|| "empty".into()));
+    section(
+        "quarantine",
+        status.quarantine.iter().map(|waiting| {
+            let (reason, count) = (waiting.reason, HumanCount(waiting.count));
+            format!("{reason} ({}): {count}; {}", waiting.level, reason.remedy())
+        }),
+    );
+}
+
+/// The lines that are not empty, with `label` before the first.
+fn section(mut label: &str, lines: impl IntoIterator<Item = String>) {
+    for line in lines.into_iter().filter(|line| !line.is_empty()) {
+        say(format!("{:<14}{line}", std::mem::take(&mut label)));
     }
 }

@@ -1,11 +1,13 @@
 //! The rule tables `stations.csv` and `objects.csv`, as rows.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray};
+use itertools::Itertools;
 
 use crate::error::Result;
-use crate::lake::{Draft, Edit};
+use crate::lake::{DataFile, Draft, Edit, Filter, Lake, RangeSet, Snapshot, from_batch};
 use crate::spec::time::EVER;
 use crate::spec::{Column, Inventory, Kind, Listed, Schema, Spec};
 
@@ -54,17 +56,51 @@ pub fn batch(table: &str, inventory: &Inventory) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields)), arrays)?)
 }
 
-/// Makes the lake's tables equal to the spec's. One that the spec has dropped is left empty.
-pub fn store(spec: &Spec, draft: &mut Draft) -> Result<()> {
-    for (table, inventory) in tables(spec) {
-        draft.edit(vec![(table.into(), Edit::Clear)])?;
-        let Some(inventory) = inventory else { continue };
-        let (schema, writer) = (Arc::new(schema(table, inventory)), draft.lake.file_writer());
-        draft.declare(table, &schema);
-        if !inventory.rows.is_empty() {
-            writer.write(table, &schema, None, &batch(table, inventory)?)?;
-        }
-        draft.append(table, writer.finish(1)?.remove(table).unwrap_or_default().files);
+/// New files for each table. One that the spec has dropped has no schema, and is left empty.
+pub struct InventoryFiles(Vec<(&'static str, Option<Schema>, Vec<DataFile>)>);
+
+impl InventoryFiles {
+    pub fn write(spec: &Spec, lake: &Lake) -> Result<Self> {
+        let write = |(table, inventory): (&'static str, Option<&Inventory>)| {
+            let Some(inventory) = inventory else { return Ok((table, None, Vec::new())) };
+            let (schema, writer) = (schema(table, inventory), lake.file_writer());
+            if !inventory.rows.is_empty() {
+                writer.write(table, &Arc::new(schema.clone()), None, &batch(table, inventory)?)?;
+            }
+            let files = writer.finish(1)?.remove(table).unwrap_or_default().files;
+            lake.keep_track(table, &files);
+            Ok((table, Some(schema), files))
+        };
+        tables(spec).into_iter().map(write).collect::<Result<_>>().map(Self)
     }
-    Ok(())
+
+    pub fn store(self, draft: &mut Draft) -> Result<()> {
+        for (table, schema, files) in self.0 {
+            draft.edit(vec![(table.into(), Edit::Clear)])?;
+            schema.iter().for_each(|schema| draft.declare(table, schema));
+            draft.append(table, files);
+        }
+        Ok(())
+    }
+}
+
+/// The times at which `stations` expects other stations than the lake's table does.
+pub fn relisted(snapshot: &Snapshot, stations: &Inventory) -> Result<RangeSet> {
+    let (columns, mut stored) = (schema("stations", &Inventory::default()).columns, Vec::new());
+    snapshot.scan("stations", &Filter::All, &columns, &mut |batch| {
+        from_batch::<(String, Option<i64>, Option<i64>)>(&batch).map(|rows| stored.extend(rows))
+    })?;
+    let mut by_station: BTreeMap<&str, [Vec<_>; 2]> = BTreeMap::new();
+    for (station, from, to) in &stored {
+        let times = from.unwrap_or(*EVER.start())..=to.unwrap_or(*EVER.end());
+        by_station.entry(station).or_default()[0].push(times);
+    }
+    for Listed { station, times, .. } in &stations.rows {
+        by_station.entry(station).or_default()[1].push(times.clone());
+    }
+    let differences = by_station.into_values().flat_map(|times| {
+        let [old, new] = times.map(RangeSet::from_iter);
+        old.difference(&new).ranges().chain(new.difference(&old).ranges()).collect_vec()
+    });
+    Ok(differences.collect())
 }

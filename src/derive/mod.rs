@@ -1,17 +1,18 @@
 //! The tables that follow `changes`: roll-ups, completeness and alerts.
 //!
-//! Nothing here changes an item table.
+//! [`catch_up`] works off what they are behind by, the newest hours first. Nothing here changes an
+//! item table.
 
 mod alerts;
-mod follow;
-mod inventory;
-pub mod kpi;
+mod catch_up;
+pub mod formulas;
+pub mod inventory;
 mod reader;
 pub mod reporting;
 mod rollup;
 pub mod times;
 
 pub use alerts::{Episode, Receiver};
-pub use follow::catch_up;
-pub use reader::{LakeReader, Listings, collect, timestamp};
+pub use catch_up::{Behind, catch_up, not_rolled_up, stale_rollups, time_for_older_work};
+pub use reader::{LakeReader, collect, timestamp};
 pub use reporting::{Completeness, Report};

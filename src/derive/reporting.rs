@@ -10,11 +10,11 @@ use datafusion::prelude::{DataFrame, col, lit};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::reader::{LakeReader, collect};
 use super::times::{self, DAY};
-use super::{LakeReader, collect};
 use crate::error::Result;
 use crate::lake::ledger::FileRow;
-use crate::lake::{Draft, Filter, RangeSet, Row, table};
+use crate::lake::{Draft, Filter, RangeSet, Row, Snapshot, table};
 use crate::spec::{HOUR, Inventory, SECOND};
 
 table! {
@@ -50,44 +50,70 @@ pub const WEEK: i64 = 7 * DAY;
 /// A file that claims more is counted for this long.
 const LONGEST_FILE: i64 = 31 * DAY;
 
-/// What is remembered from one step to the next.
+/// How far the files reach, as remembered from one step to the next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Progress {
+pub struct Horizon {
     /// The hour of the newest file.
     pub newest: Option<i64>,
-    /// How far before an hour a file that covers it may start.
+    /// The hours in which files start that run on, by how many more hours they touch.
+    long_files: BTreeMap<i64, RangeSet>,
+    /// A lake of format 1 knows only how far its longest file runs on.
     reach: i64,
 }
 
-impl Report {
-    pub fn during(source: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
-        source.during(Self::TABLE, &Self::schema().columns, times)
+impl Horizon {
+    fn add_long_files(&mut self, starts: RangeInclusive<i64>, reach: i64) {
+        if reach > 0 {
+            let known = self.long_files.entry((reach + HOUR - 1) / HOUR).or_default();
+            *known = known.union(&starts.into());
+        }
     }
 
-    pub fn missing(source: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
-        Ok(Self::during(source, times)?
+    /// The times at which a file may start that covers some of `hours`.
+    fn starts_for(&self, hours: &RangeInclusive<i64>) -> RangeSet {
+        self.long_files.iter().fold(hours.clone().into(), |all, (more, starts)| {
+            all.union(&starts.intersection(&(hours.start() - more * HOUR..=*hours.end()).into()))
+        })
+    }
+
+    /// The later hours that files may cover which start in `hours`.
+    fn overrun(&self, hours: &RangeInclusive<i64>) -> RangeSet {
+        let ends = self.long_files.iter().filter_map(|(more, starts)| {
+            Some(times::bounds(&starts.intersection(&hours.clone().into()))?.end() + more * HOUR)
+        });
+        ends.map(|end| hours.end() + 1..=end).collect()
+    }
+}
+
+impl Report {
+    pub fn during(reader: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
+        reader.during(Self::TABLE, &Self::schema().columns, times)
+    }
+
+    pub fn missing(reader: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
+        Ok(Self::during(reader, times)?
             .filter(col("expected").and(col("seconds").eq(lit(0))))?
             .sort_by(vec![col("ts"), col("station")])?)
     }
 }
 
 /// The files that count as reports: sound, the newest copy, and with rows.
-fn sound_files(source: &LakeReader, starts: &RangeSet) -> Result<DataFrame> {
+fn sound_files(reader: &LakeReader, starts: &RangeSet) -> Result<DataFrame> {
     let is_sound = col("status")
         .in_list(vec![lit("loaded"), lit("expired")], false)
         .and(col("rows").gt(lit(0)));
-    Ok(source.during(FileRow::TABLE, &FileRow::schema().columns, starts)?.filter(is_sound)?)
+    Ok(reader.during(FileRow::TABLE, &FileRow::schema().columns, starts)?.filter(is_sound)?)
 }
 
 /// The start of the newest file.
-pub fn newest_file(source: &LakeReader) -> Result<Option<i64>> {
-    let spans: RangeSet =
-        source.files(FileRow::TABLE)?.iter().filter_map(|file| source.span(file)).collect();
+pub fn newest_file(reader: &LakeReader) -> Result<Option<i64>> {
+    let (files, zone) = (reader.snapshot.listing(FileRow::TABLE)?, reader.state().zone());
+    let spans: RangeSet = files.iter().filter_map(|file| times::span(file, zone)).collect();
     for span in spans.ranges().collect_vec().into_iter().rev() {
-        let newest = source.sql(
+        let newest = reader.sql(
             "select max(ts) as ts from files",
-            [("files", sound_files(source, &span.into())?)],
+            [("files", sound_files(reader, &span.into())?)],
         )?;
         if let [(Some(newest),)] = collect::<(Option<i64>,)>(newest)?[..] {
             return Ok(Some(newest));
@@ -96,101 +122,146 @@ pub fn newest_file(source: &LakeReader) -> Result<Option<i64>> {
     Ok(None)
 }
 
-/// Works off the start of `pending`, up to about `most_rows`. Returns the hours whose rows changed.
-pub fn update(
-    source: &LakeReader,
-    draft: &mut Draft,
-    listed: Option<&Inventory>,
-    progress: &mut Progress,
-    pending: &mut RangeSet,
-    most_rows: usize,
-) -> Result<RangeSet> {
-    let newest = newest_file(source)?.map(|newest| source.zone().hour(newest));
-    match std::mem::replace(&mut progress.newest, newest) {
-        Some(before) if Some(before) < newest => {
-            *pending = pending.union(&times::hour(before + HOUR).into())
+/// The reports of some hours, which are not stored yet.
+pub struct NewReports {
+    /// The hours that were looked at, and those that must be because of them.
+    pub done: RangeSet,
+    pub left: RangeSet,
+    changed: BTreeMap<i64, Vec<Report>>,
+    horizon: Horizon,
+}
+
+impl NewReports {
+    /// Goes through the newest of `hours`. Then, for up to about `most_rows`, it goes through the
+    /// rest and all that follow from them: oldest first, since each needs the one before.
+    pub fn of(
+        reader: &LakeReader,
+        listed: Option<&Inventory>,
+        horizon: &Horizon,
+        hours: &RangeSet,
+        most_rows: usize,
+        now: i64,
+    ) -> Result<Self> {
+        let (done, left, changed) = Default::default();
+        let mut new = Self { done, left, changed, horizon: horizon.clone() };
+        new.move_horizon(reader)?;
+
+        // A station's clock may be ahead of `now`.
+        let last = reader.state().zone().hour(new.horizon.newest.unwrap_or(now).min(now));
+        let newest = hours.intersection(&(last - 2 * HOUR..=i64::MAX).into());
+        while let Some(range) = first_hours(&newest.difference(&new.done)) {
+            new.redo(reader, listed, range)?;
         }
-        Some(before) if Some(before) > newest => {
-            let beyond = source
-                .extent(Report::TABLE)?
-                .intersection(&(newest.map_or(i64::MIN, |newest| newest + HOUR)..=i64::MAX).into());
-            *pending = pending.union(&beyond);
+        let mut rows = 0;
+        while rows < most_rows
+            && let Some(range) = first_hours(&hours.difference(&new.done).union(&new.left))
+        {
+            rows += new.redo(reader, listed, range)?;
         }
-        _ => {}
+        Ok(new)
     }
-    let mut changed: BTreeMap<i64, Vec<Report>> = BTreeMap::new();
-    while changed.values().map(Vec::len).sum::<usize>() < most_rows {
-        let Some(range) = pending.ranges().next() else { break };
-        let range = *range.start()..=(*range.end()).min(range.start() + 12 * HOUR - 1);
-        let (mut heard, overrun) = heard(source, &range, &mut progress.reach)?;
+
+    /// Hours are recorded up to the newest file.
+    fn move_horizon(&mut self, reader: &LakeReader) -> Result<()> {
+        let (horizon, zone) = (&mut self.horizon, reader.state().zone());
+        let newest = newest_file(reader)?.map(|newest| zone.hour(newest));
+        let Some(before) = std::mem::replace(&mut horizon.newest, newest) else { return Ok(()) };
+        let reach = std::mem::take(&mut horizon.reach);
+        horizon.add_long_files(i64::MIN..=before + HOUR - 1, reach);
+        if Some(before) < newest {
+            self.left = times::hour(before + HOUR).into();
+        } else if Some(before) > newest {
+            let beyond = newest.map_or(i64::MIN, |newest| newest + HOUR)..=i64::MAX;
+            self.left =
+                times::extent(&reader.snapshot, Report::TABLE)?.intersection(&beyond.into());
+        }
+        Ok(())
+    }
+
+    /// Returns what that cost, in rows.
+    fn redo(
+        &mut self,
+        reader: &LakeReader,
+        listed: Option<&Inventory>,
+        range: RangeInclusive<i64>,
+    ) -> Result<usize> {
+        const COST_OF_AN_HOUR: usize = 100;
+        let mut heard = self.heard(reader, &range)?;
         let around = RangeSet::from(range.start() - HOUR..=*range.end());
-        let stored = source
-            .rows(&Filter::Numbers("ts", &around), |report: &Report| around.contains(report.ts))?;
-        let mut stored = stored
-            .into_iter()
+        let is_around = |report: &Report| around.contains(report.ts);
+        let stored = reader.snapshot.rows(&Filter::Numbers("ts", &around), is_around)?.into_iter();
+        let stored = stored
             .sorted_by(|a, b| a.station.cmp(&b.station))
             .into_group_map_by(|report| report.ts);
-        *pending = pending
-            .union(&times::whole_hours(&overrun, source.zone()))
-            .difference(&range.clone().into());
+        let (mut left, mut cost) = (self.horizon.overrun(&range), 0);
         for hour in range.clone().step_by(HOUR as usize) {
-            let before = changed
-                .get(&(hour - HOUR))
-                .or(stored.get(&(hour - HOUR)))
-                .map_or(&[][..], Vec::as_slice);
+            let known =
+                |hour| self.changed.get(&hour).or(stored.get(&hour)).map_or(&[][..], Vec::as_slice);
             let heard = heard.remove(&hour).unwrap_or_default();
-            let reports = if heard.is_empty() && Some(hour) > newest {
+            let reports = if heard.is_empty() && Some(hour) > self.horizon.newest {
                 Vec::new()
             } else {
-                reports(hour, before, &heard, listed)
+                reports(hour, known(hour - HOUR), &heard, listed)
             };
-            if reports != *stored.entry(hour).or_default() {
-                changed.insert(hour, reports);
-                *pending = pending.union(
-                    &RangeSet::from(times::hour(hour + HOUR)).difference(&range.clone().into()),
-                );
+            cost += reports.len() + COST_OF_AN_HOUR;
+            if reports != known(hour) {
+                self.changed.insert(hour, reports);
+                left = left.union(&times::hour(hour + HOUR).into());
             }
         }
+        let (range, left) = (range.into(), times::whole_hours(&left, reader.state().zone()));
+        (self.done, self.left) =
+            (self.done.union(&range), self.left.union(&left).difference(&range));
+        Ok(cost)
     }
-    let hours: RangeSet = changed.keys().map(|&hour| times::hour(hour)).collect();
-    draft.replace(
-        hours.clone(),
-        &changed.values().filter_map(|reports| Completeness::of(reports)).collect_vec(),
-    )?;
-    draft.replace(hours.clone(), &changed.into_values().flatten().collect_vec())?;
-    Ok(hours)
+
+    /// By hour.
+    fn heard(
+        &mut self,
+        reader: &LakeReader,
+        range: &RangeInclusive<i64>,
+    ) -> Result<BTreeMap<i64, Heard>> {
+        let (zone, (first, last)) = (reader.state().zone(), range.clone().into_inner());
+        let files = sound_files(reader, &self.horizon.starts_for(range))?
+            .select_columns(&["ts", "stations", "starts", "ends"])?;
+        let (mut hours, mut spans) = (BTreeMap::<i64, Heard>::new(), BTreeSet::new());
+        for (ts, stations, starts, ends) in
+            collect::<(i64, Vec<String>, Vec<i64>, Vec<i64>)>(files)?
+        {
+            for (station, start, end) in itertools::izip!(stations, starts, ends) {
+                let end = end.min(ts + LONGEST_FILE) - 1;
+                spans.insert((ts, end));
+                for hour in (zone.hour(start.max(first))..=end.min(last)).step_by(HOUR as usize) {
+                    let heard = hours.entry(hour).or_default().entry(station.clone()).or_default();
+                    heard.push(start.max(hour)..=end.min(hour + HOUR - 1));
+                }
+            }
+        }
+        for (start, end) in spans.into_iter().map(|(start, end)| (zone.hour(start), zone.hour(end)))
+        {
+            self.horizon.add_long_files(times::hour(start), end - start);
+        }
+        Ok(hours)
+    }
+
+    /// Returns the hours whose rows changed, and what is to be remembered.
+    pub fn store(self, draft: &mut Draft) -> Result<(RangeSet, Horizon)> {
+        let hours: RangeSet = self.changed.keys().map(|&hour| times::hour(hour)).collect();
+        let totals = self.changed.values().filter_map(|reports| Completeness::of(reports));
+        draft.replace(hours.clone(), &totals.collect_vec())?;
+        draft.replace(hours.clone(), &self.changed.into_values().flatten().collect_vec())?;
+        Ok((hours, self.horizon))
+    }
+}
+
+/// As many as are read at once.
+fn first_hours(hours: &RangeSet) -> Option<RangeInclusive<i64>> {
+    let (first, last) = hours.ranges().next()?.into_inner();
+    Some(first..=last.min(first + 12 * HOUR - 1))
 }
 
 /// For each station, the stretches of one hour that its files cover.
 type Heard = BTreeMap<String, Vec<RangeInclusive<i64>>>;
-
-/// By hour. Also returns how far the files that start in `range` run on after it.
-fn heard(
-    source: &LakeReader,
-    range: &RangeInclusive<i64>,
-    reach: &mut i64,
-) -> Result<(BTreeMap<i64, Heard>, RangeSet)> {
-    let (zone, (first, last)) = (source.zone(), range.clone().into_inner());
-    let files = sound_files(source, &(first - *reach..=last).into())?
-        .select_columns(&["ts", "stations", "starts", "ends"])?;
-    let (mut hours, mut overrun): (BTreeMap<i64, Heard>, _) = (BTreeMap::new(), last);
-    for (ts, stations, starts, ends) in collect::<(i64, Vec<String>, Vec<i64>, Vec<i64>)>(files)? {
-        for (station, start, end) in itertools::izip!(stations, starts, ends) {
-            let end = end.min(ts + LONGEST_FILE) - 1;
-            *reach = (*reach).max(zone.hour(end) - ts);
-            overrun = overrun.max(if ts >= first { end } else { last });
-            for hour in (zone.hour(start.max(first))..=end.min(last)).step_by(HOUR as usize) {
-                hours
-                    .entry(hour)
-                    .or_default()
-                    .entry(station.clone())
-                    .or_default()
-                    .push(start.max(hour)..=end.min(hour + HOUR - 1));
-            }
-        }
-    }
-    Ok((hours, (last + 1..=overrun).into()))
-}
 
 /// In the order of their stations. After a week without any report, there are none.
 fn reports(hour: i64, before: &[Report], heard: &Heard, listed: Option<&Inventory>) -> Vec<Report> {
@@ -211,13 +282,7 @@ fn reports(hour: i64, before: &[Report], heard: &Heard, listed: Option<&Inventor
     // One more row for a station that is no longer expected is what ends its silence.
     let formerly =
         before.iter().filter(|report| report.expected).map(|report| report.station.as_str());
-    let seconds = |spans: &Vec<_>| {
-        RangeSet::from_iter(spans.iter().cloned())
-            .ranges()
-            .map(|span| span.end() + 1 - span.start())
-            .sum::<i64>()
-            / SECOND
-    };
+    let seconds = |spans: &Vec<_>| times::length(&spans.iter().cloned().collect()) / SECOND;
     let report = |station: &str| Report {
         ts: hour,
         station: station.into(),
@@ -250,13 +315,14 @@ impl Completeness {
     }
 
     /// The last hour that the network has reached: one station with a fast clock does not make the others late.
-    pub fn watermark(source: &LakeReader, newest: i64) -> Result<Option<i64>> {
+    pub fn watermark(snapshot: &Snapshot, horizon: &Horizon) -> Result<Option<i64>> {
+        let Some(newest) = horizon.newest else { return Ok(None) };
         for back in [2 * HOUR, WEEK + HOUR] {
             let times = RangeSet::from(newest - back..=i64::MAX);
             let is_reached = |hour: &Self| {
                 times.contains(hour.ts) && 3 * (hour.received + hour.unexpected) > hour.recent
             };
-            if let Some(hour) = source
+            if let Some(hour) = snapshot
                 .rows(&Filter::Numbers("ts", &times), is_reached)?
                 .iter()
                 .map(|hour| hour.ts)

@@ -3,11 +3,13 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, TimestampMicrosecondArray};
-use arrow::datatypes::{DataType, TimestampMicrosecondType};
+use arrow::array::{Array, AsArray, Int64Array};
+use arrow::compute::cast;
+use arrow::datatypes::TimestampMicrosecondType;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 
-use crate::lake::{RangeSet, State};
+use crate::error::Result;
+use crate::lake::{DataFile, RangeSet, Snapshot, State};
 use crate::spec::{Column, HOUR, Kind, Zone, time::EVER};
 
 pub const DAY: i64 = 24 * HOUR;
@@ -32,6 +34,11 @@ pub fn whole_days(times: &RangeSet, zone: Zone) -> RangeSet {
         .collect()
 }
 
+/// `times`, and all of each of `days` that they touch.
+pub fn with_whole_days(times: &RangeSet, days: &RangeSet, zone: Zone) -> RangeSet {
+    times.union(&whole_days(&times.intersection(days), zone))
+}
+
 /// The same times on the clock, so many days later or earlier. Near a change of the clocks, an hour more.
 pub fn on_other_days(times: &RangeSet, days: RangeInclusive<i64>, zone: Zone) -> RangeSet {
     let shifted = |(range, days): (RangeInclusive<i64>, i64)| {
@@ -47,41 +54,52 @@ pub fn bounds(times: &RangeSet) -> Option<RangeInclusive<i64>> {
     Some(*times.ranges().next()?.start()..=*times.ranges().last()?.end())
 }
 
-/// The times that `table` can still hold rows for.
-pub fn unexpired(state: &State, table: &str, zone: Zone) -> RangeSet {
-    let first_day = state.tables.get(table).and_then(|table| table.first_day);
-    (first_day.map_or(*EVER.start(), |day| zone.first(day.into()))..=*EVER.end()).into()
+pub fn length(times: &RangeSet) -> i64 {
+    times.ranges().map(|range| range.end() + 1 - range.start()).sum()
 }
 
-/// A function of a time, for SQL. A batch has few different times, so it remembers its answers.
+/// The times that `table` can still hold rows for.
+pub fn unexpired(state: &State, table: &str) -> RangeSet {
+    let first_day = state.tables.get(table).and_then(|table| table.first_day);
+    (first_day.map_or(*EVER.start(), |day| state.zone().first(day.into()))..=*EVER.end()).into()
+}
+
+/// The times that a data file's rows may have.
+pub fn span(file: &DataFile, zone: Zone) -> Option<RangeInclusive<i64>> {
+    let start = || file.date.map(|date| zone.first(date.into()));
+    file.stats.numbers("ts").or_else(|| start().map(|start| start..=start + DAY + HOUR))
+}
+
+/// The hours that `table` may have rows in.
+pub fn extent(snapshot: &Snapshot, table: &str) -> Result<RangeSet> {
+    let (zone, files) = (snapshot.state.zone(), snapshot.listing(table)?);
+    Ok(whole_hours(&files.iter().filter_map(|file| span(file, zone)).collect(), zone))
+}
+
+/// A batch has few different times, and a zone is slow to ask, so this remembers its answers.
+pub fn map<T: Copy>(times: &[i64], map: impl Fn(i64) -> T) -> Vec<T> {
+    let mut known = [None; 256];
+    let place = |time: i64| ((time as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize;
+    let mapped = |&time: &i64| match &mut known[place(time)] {
+        Some((asked, answer)) if *asked == time => *answer,
+        slot => slot.insert((time, map(time))).1,
+    };
+    times.iter().map(mapped).collect()
+}
+
+/// A function of a time, for SQL.
 pub fn function(
     name: &str,
     gives: Kind,
-    map: impl Fn(i64) -> i64 + Send + Sync + 'static,
+    of_time: impl Fn(i64) -> i64 + Send + Sync + 'static,
 ) -> ScalarUDF {
     let data_type = |kind| Column::new("", kind).field().data_type().clone();
     let call = move |arguments: &[ColumnarValue]| {
-        let mut known = [None; 256];
-        let mut mapped = |time: i64| match &mut known
-            [((time as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize]
-        {
-            Some((asked, answer)) if *asked == time => *answer,
-            slot => slot.insert((time, map(time))).1,
-        };
         let times = ColumnarValue::values_to_arrays(arguments)?.swap_remove(0);
-        let times: &TimestampMicrosecondArray = times.as_primitive::<TimestampMicrosecondType>();
-        let results = arrow::array::Int64Array::new(
-            times.values().iter().map(|&time| mapped(time)).collect(),
-            arrow::array::Array::nulls(times).cloned(),
-        );
-        Ok(ColumnarValue::Array(arrow::compute::cast(&results, &data_type(gives))?))
+        let results = map(times.as_primitive::<TimestampMicrosecondType>().values(), &of_time);
+        let results = Int64Array::new(results.into(), times.nulls().cloned());
+        Ok(ColumnarValue::Array(cast(&results, &data_type(gives))?))
     };
-    let result: DataType = data_type(gives);
-    create_udf(
-        name,
-        vec![data_type(Kind::Timestamp)],
-        result,
-        Volatility::Immutable,
-        Arc::new(call),
-    )
+    let takes = vec![data_type(Kind::Timestamp)];
+    create_udf(name, takes, data_type(gives), Volatility::Immutable, Arc::new(call))
 }

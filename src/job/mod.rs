@@ -42,7 +42,7 @@ pub struct Job<'a> {
     pub patient_since: Option<i64>,
     /// Archives that got no verdict, since they seemed to be still arriving.
     pub postponed: Vec<Delivery>,
-    command: &'static str,
+    pub command: &'static str,
     started: i64,
 }
 

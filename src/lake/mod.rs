@@ -36,7 +36,7 @@ mod inbox;
 pub use commit::Draft;
 pub use delta::{Table, scan};
 pub use handle::{Lake, Options};
-pub use ids::{Ids, RangeSet};
+pub use ids::RangeSet;
 pub use inbox::{Delivery, Inbox};
 pub use parquet::conform;
 pub use rewrite::{Edit, Stations};

@@ -261,10 +261,6 @@ impl Tables {
         }
         Arc::new(Self { snapshot, paths })
     }
-
-    pub fn new(_: &SessionContext, lake: &Storage, state: &super::State) -> Arc<Self> {
-        Self::of(Snapshot::new(lake, state.clone(), &Arc::default()))
-    }
 }
 
 impl fmt::Debug for Tables {

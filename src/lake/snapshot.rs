@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
+use arrow::array::RecordBatch;
 use serde::de::DeserializeOwned;
 
 use super::delta::{Table, entry_path, scan};
@@ -13,6 +14,7 @@ use super::storage::Storage;
 use super::writer::DataFile;
 use crate::error::Result;
 use crate::runtime::{cores, lock, map_in_parallel};
+use crate::spec::Column;
 
 /// Its clones share the record.
 ///
@@ -82,13 +84,23 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Decodes `columns` of the row groups that `filter` cannot rule out.
+    pub fn scan(
+        &self,
+        table: &str,
+        filter: &Filter,
+        columns: &[Column],
+        visit: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let folder = self.storage.child(table)?;
+        let files = self.files(table, filter)?;
+        files.iter().try_for_each(|file| scan(&folder, file, filter, columns, visit))
+    }
+
     /// Visits the rows that `filter` cannot rule out.
     pub fn visit_rows<T: Row>(&self, filter: &Filter, visit: &mut dyn FnMut(T)) -> Result<()> {
-        let (folder, columns) = (self.storage.child(T::TABLE)?, T::schema().stored_columns());
-        self.files(T::TABLE, filter)?.iter().try_for_each(|file| {
-            scan(&folder, file, filter, &columns, &mut |batch| {
-                from_batch(&batch).map(|rows| rows.into_iter().for_each(&mut *visit))
-            })
+        self.scan(T::TABLE, filter, &T::schema().stored_columns(), &mut |batch| {
+            from_batch(&batch).map(|rows| rows.into_iter().for_each(&mut *visit))
         })
     }
 

@@ -74,7 +74,7 @@ fn execute(command: Command, spec: &Spec, inbox: &Path, storage: &Storage) -> Re
         )?,
         Command::Maintain => {}
     }
-    catch_up(spec, &lake, &mut [], NOW)?;
+    catch_up(spec, &lake, &mut [], NOW, std::time::Duration::MAX)?;
     if command == Command::Maintain {
         job.maintain(false)?;
     }

@@ -12,7 +12,7 @@ use arrow::util::pretty::pretty_format_batches_with_schema;
 use crate::error::Result;
 use crate::spec::as_cell;
 
-type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
+pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
 /// Without the control characters that a terminal would obey. JSON stays valid.
 pub fn printable(text: &str) -> Cow<'_, str> {

@@ -33,12 +33,19 @@ pub fn render(status: &Status, now: i64) -> String {
         Reason::ALL.map(|reason| (format!("{{reason=\"{reason}\"}}"), count(reason)))
     };
     let waiting = |reason| {
-        status.quarantine.iter().filter(|heap| heap.reason == reason).map(|heap| heap.count).sum()
+        status
+            .quarantine
+            .iter()
+            .filter(|waiting| waiting.reason == reason)
+            .map(|waiting| waiting.count)
+            .sum()
     };
     let outcomes = ["done", "rejected_data", "failed"]
         .map(|outcome| (format!("{{outcome=\"{outcome}\"}}"), u64::from(run.outcome == outcome)));
     let stations =
         [("expected", hour.expected), ("received", hour.received), ("missing", hour.missing)];
+    let failing = status.analysis_behind.failures.keys();
+    let failing = failing.map(|name| (format!("{{name=\"{name}\"}}"), 1));
     [
         single(
             "last_success_timestamp_seconds",
@@ -80,6 +87,12 @@ pub fn render(status: &Status, now: i64) -> String {
             stations.map(|(state, count)| (format!("{{state=\"{state}\"}}"), count)),
         ),
         single("open_alerts", "Alert episodes that have not ended", status.open_alerts as f64),
+        single(
+            "analysis_behind_hours",
+            "Hours of data that roll-ups, completeness or alerts have yet to take in",
+            status.analysis_behind.hours as f64,
+        ),
+        gauge("analysis_failing", "1 for each rule or roll-up that cannot be computed", failing),
     ]
     .concat()
 }

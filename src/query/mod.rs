@@ -1,8 +1,11 @@
-//! Answers from the lake: SQL, status and metrics. This stage only reads.
+//! Answers from the lake: SQL, KPIs, status and metrics. This stage only reads.
 
 pub mod export;
+pub mod kpi;
 pub mod metrics;
+mod plan;
 pub mod sql;
 mod status;
 
+pub use plan::Plan;
 pub use status::Status;

@@ -1,11 +1,13 @@
 //! The state of a lake at a glance.
 
+use std::collections::BTreeMap;
+
 use datafusion::prelude::col;
 use serde::{Deserialize, Serialize};
 
 use crate::derive::reporting::{self, Completeness, Report};
 use crate::derive::times::{self, DAY};
-use crate::derive::{Episode, LakeReader, collect};
+use crate::derive::{Behind, Episode, LakeReader, collect};
 use crate::error::Result;
 use crate::lake::ledger::{Entry, RunRow};
 use crate::lake::{FORMAT_VERSION, Filter, RangeSet, Row};
@@ -22,55 +24,68 @@ pub struct Status {
     pub last_success: Option<i64>,
     /// The start of the newest file.
     pub newest_data: Option<i64>,
-    pub quarantine: Vec<Heap>,
+    pub quarantine: Vec<Waiting>,
     /// For the day up to the newest data, oldest first.
     pub completeness: Vec<Completeness>,
     /// The first few stations that are missing in the last of those hours.
     pub missing: Vec<String>,
     pub open_alerts: usize,
+    pub analysis_behind: Behind,
+    /// How many files of each pattern, such as `*.log`, the last run passed over.
+    pub ignored_patterns: BTreeMap<String, u64>,
 }
 
 /// All that waits in quarantine for one reason.
 #[derive(Serialize, Deserialize)]
-pub struct Heap {
+pub struct Waiting {
     pub level: Level,
     pub reason: Reason,
     pub count: u64,
 }
 
 impl Status {
-    pub fn read(source: &LakeReader) -> Result<Self> {
+    pub fn read(reader: &LakeReader) -> Result<Self> {
         const NAMED_STATIONS: usize = 20;
-        let (state, newest_data) = (&source.state, reporting::newest_file(source)?);
+        let (state, newest_data) = (reader.state(), reporting::newest_file(reader)?);
         let recent: RangeSet =
             newest_data.iter().map(|newest| newest - DAY + 1..=i64::MAX).collect();
-        let mut completeness = source
-            .rows(&Filter::Numbers("ts", &recent), |hour: &Completeness| {
+        let mut completeness =
+            reader.snapshot.rows(&Filter::Numbers("ts", &recent), |hour: &Completeness| {
                 recent.contains(hour.ts)
             })?;
         completeness.sort_by_key(|hour| hour.ts);
         let last_hour = completeness.last().map(|hour| times::hour(hour.ts)).into_iter().collect();
         let missing: Vec<(String,)> = collect(
-            Report::missing(source, &last_hour)?
+            Report::missing(reader, &last_hour)?
                 .select([col("station")])?
                 .limit(0, Some(NAMED_STATIONS))?,
         )?;
-        let entries = source.table(Entry::TABLE, &Entry::schema().columns, &Filter::All)?;
-        let heaps = "select level, reason, sum(count) as count from entries group by 1, 2 order by 3 desc, 1, 2";
+        let entries = reader.table(Entry::TABLE, &Entry::schema().columns, &Filter::All)?;
+        let totals = "select level, reason, sum(count) as count from entries group by 1, 2 order by 3 desc, 1, 2";
+        let last_run: Option<RunRow> = state.note(RunRow::LAST)?;
         Ok(Self {
+            analysis_behind: Behind::read(&reader.snapshot)?,
+            ignored_patterns: last_run.as_ref().map(ignored_patterns).unwrap_or_default(),
             spec: state.owner.as_ref().map(|owner| owner.name.clone()).unwrap_or_default(),
-            timezone: source.zone().0,
+            timezone: reader.state().zone().0,
             format_version: FORMAT_VERSION,
             items: state.items().count(),
-            last_run: state.note(RunRow::LAST)?,
+            last_run,
             last_success: state.note(RunRow::LAST_SUCCESS)?,
             newest_data,
-            quarantine: collect(source.sql(heaps, [("entries", entries)])?)?,
+            quarantine: collect(reader.sql(totals, [("entries", entries)])?)?,
             completeness,
             missing: missing.into_iter().map(|station| station.0).collect(),
-            open_alerts: source
+            open_alerts: reader
+                .snapshot
                 .rows(&Filter::Null("ended"), |episode: &Episode| episode.ended.is_none())?
                 .len(),
         })
     }
+}
+
+/// The summaries in a lake of format 1 have none.
+fn ignored_patterns(run: &RunRow) -> BTreeMap<String, u64> {
+    let summary: serde_json::Value = serde_json::from_str(&run.summary).unwrap_or_default();
+    BTreeMap::deserialize(&summary["ignored_patterns"]).unwrap_or_default()
 }

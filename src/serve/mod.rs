@@ -8,8 +8,8 @@ mod queries;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Path, Query, State};
@@ -20,12 +20,12 @@ use include_dir::{Dir, include_dir};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-use crate::derive::{LakeReader, Listings};
+use crate::derive::LakeReader;
 use crate::error::{Error, Result};
 use crate::lake::Lake;
 use crate::lake::query::session;
 use crate::query::{Status, export, metrics};
-use crate::runtime::{block_on, lock, stopped};
+use crate::runtime::{block_on, stopped};
 use crate::spec::Spec;
 use params::Params;
 
@@ -48,7 +48,6 @@ struct Site {
     token: Option<String>,
     admitted: Arc<Semaphore>,
     running: Arc<Semaphore>,
-    listings: Mutex<(Instant, Arc<Listings>)>,
 }
 
 impl Server {
@@ -69,17 +68,7 @@ impl Server {
         })?;
         let (admitted, running) =
             (Arc::new(Semaphore::new(ADMITTED)), Arc::new(Semaphore::new(RUNNING)));
-        Ok(Self {
-            listener,
-            site: Arc::new(Site {
-                spec,
-                lake,
-                token,
-                admitted,
-                running,
-                listings: Mutex::new((Instant::now(), Arc::default())),
-            }),
-        })
+        Ok(Self { listener, site: Arc::new(Site { spec, lake, token, admitted, running }) })
     }
 
     pub fn address(&self) -> Result<SocketAddr> {
@@ -104,20 +93,10 @@ impl Server {
 
 impl Site {
     /// The lake as it is now. One that does not exist yet has no tables.
-    fn source(&self) -> Result<LakeReader> {
-        let mut listings = lock(&self.listings);
-        // Another engine may replace files without a step of ours.
-        if listings.0.elapsed() > Duration::from_secs(300) {
-            *listings = (Instant::now(), Arc::default());
-        }
-        let (shared, options) = (listings.1.clone(), self.lake.options);
-        drop(listings);
-        LakeReader::new(
-            &self.lake,
-            Arc::new(self.lake.peek()?),
-            shared,
-            session(options.memory.for_query(RUNNING), options.memory.threads())?,
-        )
+    fn reader(&self) -> Result<LakeReader> {
+        let memory = self.lake.options.memory;
+        let session = session(memory.for_query(RUNNING), memory.threads())?;
+        Ok(LakeReader { snapshot: self.lake.snapshot_or_empty()?, session })
     }
 
     /// Runs `work` when its turn comes. It keeps its turn until it ends, even if the caller has gone.
@@ -133,7 +112,7 @@ impl Site {
                 .map_err(|_| busy())?;
             tokio::task::spawn_blocking(move || {
                 let _turn = (admitted, running);
-                work(&self, &self.source()?)
+                work(&self, &self.reader()?)
             })
             .await?
         };
@@ -153,8 +132,8 @@ fn refusal(code: StatusCode, message: &str) -> Response {
 }
 
 async fn status(State(site): State<Arc<Site>>) -> Response {
-    site.answer(|site, source| {
-        Ok(axum::Json(queries::status(&site.spec, &site.lake, source)?).into_response())
+    site.answer(|site, reader| {
+        Ok(axum::Json(queries::status(&site.spec, &site.lake, reader)?).into_response())
     })
     .await
 }
@@ -162,8 +141,8 @@ async fn status(State(site): State<Arc<Site>>) -> Response {
 async fn metrics(State(site): State<Arc<Site>>) -> Response {
     let now = chrono::Utc::now().timestamp_micros();
     let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    site.answer(move |_, source| {
-        Ok((content_type, metrics::render(&Status::read(source)?, now)).into_response())
+    site.answer(move |_, reader| {
+        Ok((content_type, metrics::render(&Status::read(reader)?, now)).into_response())
     })
     .await
 }
@@ -176,9 +155,9 @@ async fn rows(
     let Some(query) = queries::ALL.iter().find(|query| query.name == name) else {
         return refusal(StatusCode::NOT_FOUND, "there is no such query");
     };
-    site.answer(move |site, source| {
+    site.answer(move |site, reader| {
         let params = Params::new(values, query.params, site.spec.zone())?;
-        let rows = queries::in_zone((query.plan)(&site.spec, source, &params)?, site.spec.zone())?
+        let rows = queries::in_zone((query.plan)(&site.spec, reader, &params)?, site.spec.zone())?
             .limit(0, Some(MOST_ROWS + 1))?;
         let schema = rows.schema().inner().clone();
         let too_slow = |_| {

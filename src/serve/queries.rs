@@ -8,38 +8,39 @@ use datafusion::prelude::{DataFrame, cast, col, ident, lit};
 use serde_json::{Value, json};
 
 use super::params::{Params, wrong};
-use crate::derive::kpi::{Every, Request, Scope};
+use crate::derive::formulas::{Every, Scope};
 use crate::derive::{Completeness, Episode, LakeReader, Report, timestamp};
 use crate::error::Result;
 use crate::lake::ledger::{Entry, RunRow};
 use crate::lake::{Filter, Lake, RangeSet, Row, item_table};
 use crate::query::Status;
+use crate::query::kpi::Question;
 use crate::spec::{Column, Kpi, Spec, Zone, is_key_column, suggest};
 use crate::verdict::Reason;
 
-pub struct Query {
+pub struct Route {
     pub name: &'static str,
     pub params: &'static [&'static str],
     pub plan: fn(&Spec, &LakeReader, &Params) -> Result<DataFrame>,
 }
 
-pub const ALL: &[Query] = &[
-    Query { name: "completeness", params: &["from", "to"], plan: completeness },
-    Query { name: "missing", params: &["from", "to", "limit"], plan: missing },
-    Query { name: "runs", params: &["limit"], plan: runs },
-    Query { name: "alerts", params: &["from", "to", "station", "limit"], plan: alerts },
-    Query {
+pub const ALL: &[Route] = &[
+    Route { name: "completeness", params: &["from", "to"], plan: completeness },
+    Route { name: "missing", params: &["from", "to", "limit"], plan: missing },
+    Route { name: "runs", params: &["limit"], plan: runs },
+    Route { name: "alerts", params: &["from", "to", "station", "limit"], plan: alerts },
+    Route {
         name: "kpi",
         params: &["from", "to", "kpi", "every", "by", "station", "attribute", "value", "worst"],
         plan: kpi,
     },
-    Query { name: "counter", params: &["from", "to", "station", "item", "field"], plan: counter },
-    Query { name: "quarantine", params: &["reason", "archive", "limit"], plan: quarantine },
-    Query { name: "catalog", params: &[], plan: catalog },
+    Route { name: "counter", params: &["from", "to", "station", "item", "field"], plan: counter },
+    Route { name: "quarantine", params: &["reason", "archive", "limit"], plan: quarantine },
+    Route { name: "catalog", params: &[], plan: catalog },
 ];
 
 /// The lake's status, and what the page must know of the spec.
-pub fn status(spec: &Spec, lake: &Lake, source: &LakeReader) -> Result<Value> {
+pub fn status(spec: &Spec, lake: &Lake, reader: &LakeReader) -> Result<Value> {
     let kpi = |kpi: &Kpi| json!({ "name": kpi.name, "unit": kpi.unit, "better": kpi.better, "description": kpi.description });
     let mut attributes: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for inventory in spec.analysis.stations.iter().chain(&spec.analysis.objects) {
@@ -61,8 +62,8 @@ pub fn status(spec: &Spec, lake: &Lake, source: &LakeReader) -> Result<Value> {
         "lake": lake.storage.to_string(),
         "spec": spec.folder.name,
         "timezone": spec.settings.timezone,
-        "step": source.state.step,
-        "status": Status::read(source)?,
+        "step": reader.state().step,
+        "status": Status::read(reader)?,
         "kpis": spec.analysis.kpis.iter().map(kpi).collect::<Vec<_>>(),
         "attributes": attributes,
         "alert_counters": counters.collect::<BTreeMap<_, _>>(),
@@ -80,8 +81,8 @@ pub fn in_zone(rows: DataFrame, zone: Zone) -> Result<DataFrame> {
     Ok(rows.clone().select(columns.collect::<Vec<_>>())?)
 }
 
-fn whole<T: Row>(source: &LakeReader, filter: &Filter) -> Result<DataFrame> {
-    source.table(T::TABLE, &T::schema().columns, filter)
+fn whole<T: Row>(reader: &LakeReader, filter: &Filter) -> Result<DataFrame> {
+    reader.table(T::TABLE, &T::schema().columns, filter)
 }
 
 /// Keeps the rows whose column `name` is what the parameter of that name says, if there is one.
@@ -96,50 +97,50 @@ fn limit(params: &Params) -> Result<Option<usize>> {
     Ok(params.parsed::<std::num::NonZeroU32>("limit")?.map(|limit| limit.get() as usize))
 }
 
-fn completeness(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
-    Ok(source
+fn completeness(_: &Spec, reader: &LakeReader, params: &Params) -> Result<DataFrame> {
+    Ok(reader
         .during(Completeness::TABLE, &Completeness::schema().columns, &params.range()?.into())?
         .sort_by(vec![col("ts")])?)
 }
 
-fn missing(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
+fn missing(_: &Spec, reader: &LakeReader, params: &Params) -> Result<DataFrame> {
     let query = "select station, count(*) as hours, min(ts) as first, max(ts) as last from missing group by station order by last desc, hours desc, station";
-    Ok(source
-        .sql(query, [("missing", Report::missing(source, &params.range()?.into())?)])?
+    Ok(reader
+        .sql(query, [("missing", Report::missing(reader, &params.range()?.into())?)])?
         .limit(0, limit(params)?)?)
 }
 
-fn runs(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
+fn runs(_: &Spec, reader: &LakeReader, params: &Params) -> Result<DataFrame> {
     // Each run is a file until `maintain` merges them, so only the last few are opened.
-    let (limit, files) = (limit(params)?, source.files(RunRow::TABLE)?);
+    let (limit, files) = (limit(params)?, reader.snapshot.listing(RunRow::TABLE)?);
     let firsts = itertools::sorted(
         files.iter().filter_map(|file| Some(*file.stats.numbers("step")?.start())),
     );
     let steps =
         RangeSet::from(limit.and_then(|limit| firsts.rev().nth(limit)).unwrap_or(0)..=i64::MAX);
-    let runs = whole::<RunRow>(source, &Filter::Numbers("step", &steps))?
+    let runs = whole::<RunRow>(reader, &Filter::Numbers("step", &steps))?
         .drop_columns(&["summary", "versions"])?;
     Ok(runs.sort(vec![col("step").sort(false, false)])?.limit(0, limit)?)
 }
 
 /// Those that overlap the range, open ones first.
-fn alerts(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
+fn alerts(_: &Spec, reader: &LakeReader, params: &Params) -> Result<DataFrame> {
     let (first, last) = params.range()?.into_inner();
-    let filters = [Filter::Null("ended"), Filter::Numbers("ended", &(first..=i64::MAX).into())];
     let overlaps = col("started")
         .lt_eq(timestamp(last))
         .and(col("ended").is_null().or(col("ended").gt(timestamp(first))));
     let episodes = having(
-        whole::<Episode>(source, &Filter::Any(&filters))?.filter(overlaps)?,
+        Episode::filter_since(first, |filter| whole::<Episode>(reader, filter))?
+            .filter(overlaps)?,
         params,
         "station",
     )?;
     let query =
         "select * from episodes order by ended is not null, started desc, station, object, alert";
-    Ok(source.sql(query, [("episodes", episodes)])?.limit(0, limit(params)?)?)
+    Ok(reader.sql(query, [("episodes", episodes)])?.limit(0, limit(params)?)?)
 }
 
-fn kpi(spec: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
+fn kpi(spec: &Spec, reader: &LakeReader, params: &Params) -> Result<DataFrame> {
     let mut scope = Scope::new(spec, params.text("by").unwrap_or("network"))
         .map_err(|error| wrong("by", error))?;
     if let Some(station) = params.text("station") {
@@ -157,33 +158,25 @@ fn kpi(spec: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
         .map(String::from)
         .collect();
     let (every, worst) = (params.parsed("every")?.unwrap_or(Every::Hour), params.parsed("worst")?);
-    let request = Request {
-        range: params.range()?,
-        kpis,
-        every,
-        by: String::new(),
-        condition: None,
-        worst,
-        traffic: None,
-    };
-    request.plan_within(spec, source, &scope).map_err(|error| {
+    let question = Question { range: params.range()?, kpis, every, scope, worst, traffic: None };
+    question.query(spec, reader).map_err(|error| {
         if let crate::error::Error::Usage(problem) = error { wrong("kpi", problem) } else { error }
     })
 }
 
 /// One field of one station, as it is stored. The rows of a list come with their keys.
-fn counter(spec: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
+fn counter(spec: &Spec, reader: &LakeReader, params: &Params) -> Result<DataFrame> {
     let (item, field) = (params.required("item")?, params.required("field")?);
     let unknown = || {
         wrong(
             "item",
             format!(
                 "there is no item `{item}`; {}",
-                suggest(item, source.state.items().map(|item| item.0))
+                suggest(item, reader.state().items().map(|item| item.0))
             ),
         )
     };
-    let columns = &source.state.tables.get(&item_table(item)).ok_or_else(unknown)?.schema.columns;
+    let columns = &reader.state().tables.get(&item_table(item)).ok_or_else(unknown)?.schema.columns;
     let field = Column::find(&columns[1..], field).map_err(|problem| wrong("field", problem))?;
     let keys = spec
         .item(item)
@@ -195,14 +188,14 @@ fn counter(spec: &Spec, source: &LakeReader, params: &Params) -> Result<DataFram
         ["ts", "period", "object"].into_iter().chain(keys).chain([field.name.as_str()]).collect();
     params.required("station")?;
     let rows = having(
-        source.during(&item_table(item), columns, &params.range()?.into())?,
+        reader.during(&item_table(item), columns, &params.range()?.into())?,
         params,
         "station",
     )?;
     Ok(rows.select(names.into_iter().map(ident))?.sort_by(vec![col("ts"), col("object")])?)
 }
 
-fn quarantine(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFrame> {
+fn quarantine(_: &Spec, reader: &LakeReader, params: &Params) -> Result<DataFrame> {
     let reasons = Reason::ALL.map(|reason| reason.to_string());
     if let Some(reason) =
         params.text("reason").filter(|reason| reasons.iter().all(|known| known != reason))
@@ -210,16 +203,16 @@ fn quarantine(_: &Spec, source: &LakeReader, params: &Params) -> Result<DataFram
         return Err(wrong("reason", suggest(reason, reasons.iter().map(String::as_str))));
     }
     let entries = having(
-        having(whole::<Entry>(source, &Filter::All)?, params, "reason")?,
+        having(whole::<Entry>(reader, &Filter::All)?, params, "reason")?,
         params,
         "archive",
     )?;
     let query = r#"select level, reason, count, ts, archive, member, station, item, "offset", detail, encode(bytes, 'hex') as bytes from entries order by entry_id desc"#;
-    Ok(source.sql(query, [("entries", entries)])?.limit(0, limit(params)?)?)
+    Ok(reader.sql(query, [("entries", entries)])?.limit(0, limit(params)?)?)
 }
 
-fn catalog(_: &Spec, source: &LakeReader, _: &Params) -> Result<DataFrame> {
-    let fields = source.state.items().flat_map(|(item, table)| {
+fn catalog(_: &Spec, reader: &LakeReader, _: &Params) -> Result<DataFrame> {
+    let fields = reader.state().items().flat_map(|(item, table)| {
         table.schema.columns.iter().filter(|column| !is_key_column(&column.name)).map(
             move |column| {
                 let Column { name, unit, comment, source, .. } = column.clone();
@@ -242,7 +235,7 @@ fn catalog(_: &Spec, source: &LakeReader, _: &Params) -> Result<DataFrame> {
         )) as ArrayRef
     };
     let names = ["item", "field", "type", "unit", "description", "source", "item_description"];
-    Ok(source.session.read_batch(RecordBatch::try_from_iter(
+    Ok(reader.session.read_batch(RecordBatch::try_from_iter(
         names.into_iter().enumerate().map(|(index, name)| (name, column(index))),
     )?)?)
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Schema};
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, SchemaError, TableReference};
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{BinaryExpr, ExprSchemable, Operator, binary_expr, cast};
@@ -102,8 +102,9 @@ fn plan_over(sql: &str, gives: Gives, inputs: &[Input]) -> Result<Expr, DataFusi
     };
     let schema =
         DFSchema::new_with_metadata(inputs.iter().map(field).collect(), Default::default())?;
-    let expression =
-        SESSION.parse_sql_expr(sql, &schema)?.unalias().transform_up(safe_arithmetic)?.data;
+    let expression = SESSION.parse_sql_expr(sql, &schema)?.unalias();
+    expression.apply(refuse_aggregate)?;
+    let expression = expression.transform_up(safe_arithmetic)?.data;
     let expression = match (gives, expression.get_type(&schema)?) {
         (Gives::Truth, DataType::Boolean) => expression,
         (Gives::Number, found) if found.is_numeric() => cast(expression, DataType::Float64),
@@ -114,13 +115,22 @@ fn plan_over(sql: &str, gives: Gives, inputs: &[Input]) -> Result<Expr, DataFusi
             return Err(DataFusionError::Plan(format!("it gives {found}, not a number")));
         }
     };
-    // Only compiling refuses aggregates and subqueries.
+    // Only compiling refuses what else cannot be computed from one row, such as a subquery.
     SESSION.create_physical_expr(expression.clone(), &schema)?;
     let flatten = |part| match part {
         Expr::Column(column) => Ok(Transformed::yes(ident(column.flat_name()))),
         other => Ok(Transformed::no(other)),
     };
     Ok(expression.transform_up(flatten)?.data)
+}
+
+fn refuse_aggregate(part: &Expr) -> Result<TreeNodeRecursion, DataFusionError> {
+    let cause = match part {
+        Expr::AggregateFunction(call) => format!("`{}` is an aggregate", call.func.name()),
+        Expr::WindowFunction(call) => format!("`{}` is a window function", call.fun.name()),
+        _ => return Ok(TreeNodeRecursion::Continue),
+    };
+    Err(DataFusionError::Plan(format!("{cause}, but it sees one row at a time")))
 }
 
 fn unplanned(error: &DataFusionError) -> String {

@@ -127,6 +127,41 @@ fn a_webhook_is_told_each_change_once_but_not_of_old_episodes() {
 }
 
 #[test]
+fn an_episode_between_two_runs_fires_briefly_in_alertmanager_and_only_once() {
+    let (world, port) = (World::tiny(), free_port());
+    let (_server, told) = webhook(port);
+    let run = format!("run --alertmanager http://127.0.0.1:{port}");
+    world.deliver(
+        "a",
+        &[dropping(1, hours_ago(3), [10, 10, 0, 0]), dropping(2, hours_ago(3), [10; 4])],
+    );
+    world.ok(&run);
+    world.deliver("b", &[report(1, hours_ago(2)), report(2, hours_ago(2))]);
+    world.ok(&run);
+    let state = |alert: &Value| {
+        let ends = chrono::DateTime::parse_from_rfc3339(alert["endsAt"].as_str().unwrap()).unwrap();
+        let state = match (ends.to_utc() - chrono::Utc::now()).num_minutes() {
+            ..=0 => "over",
+            1..=10 => "brief",
+            _ => "firing",
+        };
+        format!("{} {state}", alert["labels"]["station"].as_str().unwrap())
+    };
+    let mut states: Vec<_> = told.lock().unwrap().iter().map(state).collect();
+    states.sort();
+    assert_eq!(states, ["1 brief", "2 firing", "2 over"]);
+}
+
+#[test]
+fn an_aggregate_in_a_rule_is_named_as_the_cause() {
+    let world = World::tiny();
+    world.edit("spec/alerts.csv", "drops >= 10", "sum(drops) >= 10");
+    let message = world.exits(78, "run").stderr;
+    assert_has(&message, &["alerts.csv", "`sum`", "aggregate"]);
+    assert!(!message.contains("AggregateFunction"), "{message}");
+}
+
+#[test]
 fn watch_outlives_an_outage_and_leaves_an_upload_alone() {
     let (world, port) = (World::tiny(), free_port());
     let (_server, told) = webhook(port);

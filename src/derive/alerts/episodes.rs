@@ -1,4 +1,4 @@
-//! Runs of samples at which an alert holds.
+//! Stretches of samples at which an alert holds.
 //!
 //! Stored episodes say whether the alert holds at every sample that has not changed. So a changed
 //! range is walked alone, and its last state is then joined to what follows it.
@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
-use super::Detector;
-use super::window::Subject;
-use crate::derive::{LakeReader, times};
+use super::detect::Detector;
+use super::sliding::Subject;
+use crate::derive::reader::LakeReader;
+use crate::derive::times;
 use crate::error::Result;
-
-use crate::lake::{Draft, Filter, RangeSet, table};
+use crate::lake::{Draft, Filter, RangeSet, Snapshot, table};
 use crate::spec::HOUR;
 
 table! {
@@ -32,7 +32,17 @@ table! {
 }
 
 /// From the start of an episode to its end, if it has one.
-type Run = (i64, Option<i64>);
+#[derive(Clone, Copy)]
+struct Stretch {
+    started: i64,
+    ended: Option<i64>,
+}
+
+impl Stretch {
+    fn covers(self, time: i64) -> bool {
+        self.started <= time && self.ended.is_none_or(|ended| time < ended)
+    }
+}
 
 /// A change to the table `alerts`.
 #[derive(Default)]
@@ -42,7 +52,8 @@ pub struct Revision {
 }
 
 impl Episode {
-    fn new(detector: &Detector, (station, object): Subject, (started, ended): Run) -> Self {
+    fn new(detector: &Detector, (station, object): Subject, stretch: Stretch) -> Self {
+        let Stretch { started, ended } = stretch;
         let identity = serde_json::json!([detector.name(), station, object, started]).to_string();
         let alert_id = format!("{:032x}", twox_hash::XxHash3_128::oneshot(identity.as_bytes()));
         Self {
@@ -56,44 +67,54 @@ impl Episode {
         }
     }
 
+    pub fn is_open(&self) -> bool {
+        self.ended.is_none()
+    }
+
     /// Those that are open, or ended at `time` or later.
     pub fn since(
-        source: &LakeReader,
+        snapshot: &Snapshot,
         time: i64,
         wanted: impl Fn(&Self) -> bool,
     ) -> Result<Vec<Self>> {
-        let filters = [Filter::Null("ended"), Filter::Numbers("ended", &(time..=i64::MAX).into())];
-        source.rows(&Filter::Any(&filters), |episode: &Self| {
-            episode.ended.is_none_or(|ended| ended >= time) && wanted(episode)
+        let is_late = |episode: &Self| episode.ended.is_none_or(|ended| ended >= time);
+        Self::filter_since(time, |filter| {
+            snapshot.rows(filter, |episode| is_late(episode) && wanted(episode))
         })
+    }
+
+    /// Gives `read` a filter that lets those through.
+    pub fn filter_since<T>(time: i64, read: impl FnOnce(&Filter) -> T) -> T {
+        let later = (time..=i64::MAX).into();
+        read(&Filter::Any(&[Filter::Null("ended"), Filter::Numbers("ended", &later)]))
     }
 }
 
 impl Revision {
     /// Brings the alert's episodes in line with its samples at the `changed` times.
-    pub fn of(detector: &Detector, source: &LakeReader, changed: &RangeSet) -> Result<Self> {
+    pub fn of(detector: &Detector, reader: &LakeReader, changed: &RangeSet) -> Result<Self> {
         let Some(bounds) = times::bounds(changed) else { return Ok(Self::default()) };
-        let stored =
-            Episode::since(source, *bounds.start(), |episode| episode.alert == detector.name())?;
-        let mut walker = Walker { detector, source, runs: BTreeMap::new() };
-        for episode in &stored {
-            walker
-                .runs
-                .entry((episode.station.clone(), episode.object.clone()))
-                .or_default()
-                .push((episode.started, episode.ended));
+        let is_own = |episode: &Episode| episode.alert == detector.name();
+        let stored = Episode::since(&reader.snapshot, *bounds.start(), is_own)?;
+        let mut walker = Walker { detector, reader, stretches: BTreeMap::new() };
+        for Episode { station, object, started, ended, .. } in stored.iter().cloned() {
+            walker.add((station, object), Stretch { started, ended });
         }
         changed.ranges().try_for_each(|range| walker.redo(range))?;
-        let episodes = walker.runs.into_iter().flat_map(|(subject, runs)| {
-            runs.into_iter().map(move |run| Episode::new(detector, subject.clone(), run))
-        });
+
         let mut removed: BTreeMap<_, _> =
             stored.into_iter().map(|episode| (episode.alert_id.clone(), episode)).collect();
-        let is_new = |episode: &Episode| {
-            removed.get(&episode.alert_id) != Some(episode)
-                || removed.remove(&episode.alert_id).is_none()
-        };
-        let added = episodes.filter(is_new).collect();
+        let mut added = Vec::new();
+        for (subject, stretches) in walker.stretches {
+            for stretch in stretches {
+                let episode = Episode::new(detector, subject.clone(), stretch);
+                if removed.get(&episode.alert_id) == Some(&episode) {
+                    removed.remove(&episode.alert_id);
+                } else {
+                    added.push(episode);
+                }
+            }
+        }
         Ok(Self { removed: removed.into_values().collect(), added })
     }
 
@@ -106,105 +127,117 @@ impl Revision {
         self.added.extend(other.added);
     }
 
-    pub fn apply(self, source: &LakeReader, draft: &mut Draft) -> Result<()> {
+    pub fn store(self, draft: &mut Draft) -> Result<()> {
         let starts: RangeSet = self.removed.iter().map(|episode| episode.started).collect();
         let removed: HashSet<_> = self.removed.iter().map(|episode| &episode.alert_id).collect();
         let is_bystander = |episode: &Episode| {
             starts.contains(episode.started) && !removed.contains(&episode.alert_id)
         };
-        let bystanders = source.rows(&Filter::Numbers("started", &starts), is_bystander)?;
+        let bystanders = draft.snapshot.rows(&Filter::Numbers("started", &starts), is_bystander)?;
         draft.replace(starts, &[bystanders, self.added].concat())
     }
 }
 
 struct Walker<'a> {
     detector: &'a Detector<'a>,
-    source: &'a LakeReader,
-    runs: BTreeMap<Subject, Vec<Run>>,
-}
-
-fn covers((started, ended): Run, time: i64) -> bool {
-    started <= time && ended.is_none_or(|ended| time < ended)
+    reader: &'a LakeReader,
+    stretches: BTreeMap<Subject, Vec<Stretch>>,
 }
 
 impl Walker<'_> {
+    fn add(&mut self, subject: Subject, stretch: Stretch) {
+        self.stretches.entry(subject).or_default().push(stretch);
+    }
+
     fn redo(&mut self, range: RangeInclusive<i64>) -> Result<()> {
         let (first, last) = range.clone().into_inner();
         // The start of each episode that is open as the walk goes, and the end of each that was open at `last`.
         let (mut open, mut old_ends) = (BTreeMap::new(), BTreeMap::new());
-        for (subject, runs) in &mut self.runs {
-            for run in
-                runs.extract_if(.., |run| run.0 <= last && run.1.is_none_or(|ended| ended >= first))
-            {
-                open.extend((run.0 < first).then(|| (subject.clone(), run.0)));
-                old_ends.extend(covers(run, last).then(|| (subject.clone(), run.1)));
+        let is_touched = |stretch: &mut Stretch| {
+            stretch.started <= last && stretch.ended.is_none_or(|ended| ended >= first)
+        };
+        for (subject, stretches) in &mut self.stretches {
+            for stretch in stretches.extract_if(.., is_touched) {
+                if stretch.started < first {
+                    open.insert(subject.clone(), stretch.started);
+                }
+                if stretch.covers(last) {
+                    old_ends.insert(subject.clone(), stretch.ended);
+                }
             }
         }
-        let mut closed = Vec::new();
-        self.detector.visit(
-            self.source,
-            &range,
-            open.keys().cloned().collect(),
-            &mut |subject, time, holds| match holds {
-                true => _ = open.entry(subject).or_insert(time),
-                false => closed
-                    .extend(open.remove(&subject).map(|started| (subject, (started, Some(time))))),
-            },
-        )?;
-        closed
-            .into_iter()
-            .for_each(|(subject, run)| self.runs.entry(subject).or_default().push(run));
+        let (detector, reader, watched) =
+            (self.detector, self.reader, open.keys().cloned().collect());
+        detector.visit(reader, &range, watched, &mut |subject, time, holds| {
+            if holds {
+                open.entry(subject).or_insert(time);
+            } else if let Some(started) = open.remove(&subject) {
+                self.add(subject, Stretch { started, ended: Some(time) });
+            }
+        })?;
+        self.join_to_later(last, open, old_ends)
+    }
 
+    /// Joins the episodes that are `open` at `last`, and those that were, to what is stored after it.
+    fn join_to_later(
+        &mut self,
+        last: i64,
+        open: BTreeMap<Subject, i64>,
+        mut old_ends: BTreeMap<Subject, Option<i64>>,
+    ) -> Result<()> {
         let opened = open.keys().filter(|subject| !old_ends.contains_key(*subject));
-        let differing =
-            opened.chain(old_ends.keys().filter(|subject| !open.contains_key(*subject)));
-        let next = self.next_samples(last, differing.cloned().collect())?;
+        let closed = old_ends.keys().filter(|subject| !open.contains_key(*subject));
+        let next_samples = self.next_samples(last, opened.chain(closed).cloned().collect())?;
         for (subject, started) in open {
-            let runs = self.runs.entry(subject.clone()).or_default();
-            let ended = old_ends.remove(&subject).unwrap_or_else(|| {
-                let &next = next.get(&subject)?;
-                runs.extract_if(.., |&mut run| covers(run, next))
-                    .next()
-                    .map_or(Some(next), |run| run.1)
-            });
-            runs.push((started, ended));
+            let ended = match (old_ends.remove(&subject), next_samples.get(&subject)) {
+                (Some(ended), _) => ended,
+                (None, Some(&next)) => self.take_end(&subject, next),
+                (None, None) => None,
+            };
+            self.add(subject, Stretch { started, ended });
         }
+        // What is left of one that was open begins anew.
         for (subject, ended) in old_ends {
-            let rest =
-                next.get(&subject).map(|&next| (next, ended)).filter(|&run| covers(run, run.0));
-            self.runs.entry(subject).or_default().extend(rest);
+            let rest = next_samples.get(&subject).map(|&started| Stretch { started, ended });
+            if let Some(rest) = rest.filter(|rest| rest.covers(rest.started)) {
+                self.add(subject, rest);
+            }
         }
         Ok(())
+    }
+
+    /// The end of an episode that reaches the sample at `next`. It swallows one that covers that sample.
+    fn take_end(&mut self, subject: &Subject, next: i64) -> Option<i64> {
+        let stretches = self.stretches.entry(subject.clone()).or_default();
+        match stretches.iter().position(|stretch| stretch.covers(next)) {
+            Some(place) => stretches.remove(place).ended,
+            None => Some(next),
+        }
     }
 
     /// The time of each subject's first sample after `time`, if it has one.
     fn next_samples(
         &self,
-        mut time: i64,
+        time: i64,
         mut subjects: HashSet<Subject>,
     ) -> Result<BTreeMap<Subject, i64>> {
-        let (mut next, mut reach) = (BTreeMap::new(), HOUR);
-        let extent = if subjects.is_empty() {
-            RangeSet::default()
-        } else {
-            self.source.extent(&self.detector.table(self.source))?
-        };
-        while let Some(later) = extent
-            .intersection(&(time + 1..=i64::MAX).into())
-            .ranges()
-            .next()
-            .filter(|_| !subjects.is_empty())
+        let mut next = BTreeMap::new();
+        if subjects.is_empty() {
+            return Ok(next);
+        }
+        let extent = times::extent(&self.reader.snapshot, &self.detector.table())?;
+        let (mut later, mut reach) = (extent.intersection(&(time + 1..=i64::MAX).into()), HOUR);
+        while !subjects.is_empty()
+            && let Some(bounds) = times::bounds(&later)
         {
-            let range = *later.start()..=later.start() + reach - 1;
-            self.detector.visit(
-                self.source,
-                &range,
-                subjects.iter().cloned().collect(),
-                &mut |subject, time, _| {
-                    next.extend(subjects.take(&subject).map(|subject| (subject, time)))
-                },
-            )?;
-            (time, reach) = (*range.end(), (2 * reach).min(times::DAY));
+            let range = *bounds.start()..=bounds.start() + reach - 1;
+            let watched = subjects.iter().cloned().collect();
+            self.detector.visit(self.reader, &range, watched, &mut |subject, time, _| {
+                if subjects.remove(&subject) {
+                    next.insert(subject, time);
+                }
+            })?;
+            (later, reach) = (later.difference(&range.into()), (2 * reach).min(times::DAY));
         }
         Ok(next)
     }

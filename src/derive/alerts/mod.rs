@@ -1,9 +1,11 @@
 //! Alerts: when each holds, the episodes that this makes, and their delivery.
 
+mod account;
 mod announce;
 mod detect;
 mod episodes;
-mod window;
+mod messages;
+mod sliding;
 
 pub use announce::Receiver;
 pub use detect::Detector;

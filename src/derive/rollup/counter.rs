@@ -1,5 +1,13 @@
-//! One field in a roll-up, and the SQL that merges its values.
+//! One field in a roll-up, and the helper columns that let its merged values be merged again.
 
+use std::sync::Arc;
+
+use arrow::array::Float64Array;
+use arrow::compute::take;
+
+use super::columns::{Columns, Groups};
+use super::fold::{Numbers, last_rows};
+use crate::error::Result;
 use crate::spec::{Column, Kind, RollUp};
 
 #[derive(Clone)]
@@ -10,70 +18,105 @@ pub struct Counter {
     pub over_objects: RollUp,
 }
 
+/// Which of a counter's two rules applies.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Over {
+    Time,
+    Objects,
+}
+
 impl Counter {
+    pub fn new(column: &Column, over_time: RollUp, over_objects: RollUp) -> Self {
+        Self { column: Column { kind: Kind::Double, ..column.clone() }, over_time, over_objects }
+    }
+
     pub fn name(&self) -> &str {
         &self.column.name
     }
 
+    fn rule(&self, over: Over) -> &RollUp {
+        if over == Over::Time { &self.over_time } else { &self.over_objects }
+    }
+
+    /// The other fields that its averages are weighted by.
     pub fn weights(&self) -> impl Iterator<Item = &str> {
         [&self.over_time, &self.over_objects].into_iter().filter_map(|rule| {
             if let RollUp::AvgBy(weight) = rule { Some(weight.as_str()) } else { None }
         })
     }
 
-    /// The column that weighs a sample in an average over time.
-    pub fn time_weight(&self) -> Option<&str> {
-        match &self.over_time {
-            RollUp::Avg | RollUp::AvgDb => Some("period"),
-            RollUp::AvgBy(weight) => Some(weight),
-            _ => None,
-        }
+    fn weight_column(&self) -> String {
+        format!("_{}_weight", self.name())
     }
 
-    pub fn keeps_time(&self) -> bool {
-        self.over_time == RollUp::Last || self.over_objects == RollUp::Last
+    pub fn time_column(&self) -> Option<String> {
+        let keeps_time = self.over_time == RollUp::Last || self.over_objects == RollUp::Last;
+        keeps_time.then(|| format!("_{}_at", self.name()))
     }
 
+    /// Those that are stored beside it.
     pub fn helpers(&self) -> impl Iterator<Item = Column> {
         let name = self.name();
-        let weight = Column::described(
-            &format!("_{name}_weight"),
-            Kind::Double,
-            &format!("The weight behind the average {name}"),
-        );
-        let at = Column::described(
-            &format!("_{name}_at"),
-            Kind::Timestamp,
-            &format!("The time of the last {name}"),
-        );
-        self.time_weight()
-            .map(|_| Column { array: self.column.array, ..weight })
-            .into_iter()
-            .chain(self.keeps_time().then_some(at))
+        let is_mean = matches!(self.over_time, RollUp::Avg | RollUp::AvgBy(_) | RollUp::AvgDb);
+        let weight = is_mean.then(|| {
+            let about = format!("The weight behind the average {name}");
+            let weight = Column::described(&self.weight_column(), Kind::Double, &about);
+            Column { array: self.column.array, ..weight }
+        });
+        let time = self.time_column().map(|time| {
+            Column::described(&time, Kind::Timestamp, &format!("The time of the last {name}"))
+        });
+        weight.into_iter().chain(time)
     }
 
-    /// The aggregate for `rule`, as one more column of a query. `weight` is NULL where the value is.
-    pub fn merged(&self, rule: &RollUp, weight: &str) -> String {
-        let (name, value) = (self.name(), format!(r#""{}""#, self.name()));
-        let mean = |value: &str| format!("sum({value} * {weight}) / nullif(sum({weight}), 0)");
-        let aggregate = match (rule, self.column.array) {
-            // The value breaks ties, so that the order of rows does not.
-            (RollUp::Last, _) => format!(
-                r#"last_value({value} order by "_{name}_at", {value}) filter (where {value} is not null)"#
-            ),
-            (RollUp::Sum, false) => format!("sum({value})"),
-            (RollUp::Min, false) => format!("min({value})"),
-            (RollUp::Max, false) => format!("max({value})"),
-            (RollUp::Avg | RollUp::AvgBy(_), false) => mean(&value),
-            (RollUp::AvgDb, false) => {
-                format!("10 * log10({})", mean(&format!("power(10.0, {value} / 10)")))
+    /// Gives each row the weight that it starts with, if the rule is an average.
+    pub fn weigh(&self, rows: &mut Columns, over: Over) -> Result<()> {
+        let weights = match (self.rule(over), over) {
+            (RollUp::AvgBy(weight), _) => rows.doubles(weight)?,
+            (RollUp::Avg | RollUp::AvgDb, Over::Time) => rows.doubles("period")?,
+            (RollUp::Avg | RollUp::AvgDb, Over::Objects) => {
+                Float64Array::from_value(1.0, rows.times()?.len())
             }
-            (RollUp::Sum, true) => format!("bins_sum({value}, make_array(1.0))"),
-            (RollUp::Min, true) => format!("bins_min({value}, make_array(1.0))"),
-            (RollUp::Max, true) => format!("bins_max({value}, make_array(1.0))"),
-            (RollUp::Avg | RollUp::AvgBy(_), true) => format!("bins_avg({value}, {weight})"),
-            (RollUp::AvgDb, true) => format!("bins_avg_db({value}, {weight})"),
+            _ => return Ok(()),
         };
-        format!(", {aggregate} as {value}")
+        rows.set(&self.weight_column(), Arc::new(weights));
+        Ok(())
+    }
+
+    /// Adds its value for each group, and its helpers, to `merged`.
+    pub fn merge(
+        &self,
+        rows: &Columns,
+        groups: &Groups,
+        over: Over,
+        merged: &mut Columns,
+    ) -> Result<()> {
+        let (name, values) = (self.name(), rows.get(self.name())?);
+        if let Some(time) = self.time_column() {
+            let lasts = last_rows(values, rows.get(&time)?, groups)?;
+            merged.set(&time, take(rows.get(&time)?, &lasts, None)?);
+            if *self.rule(over) == RollUp::Last {
+                merged.set(name, take(values, &lasts, None)?);
+            }
+        }
+        let (numbers, weight) = (|| Numbers::new(values, groups), self.weight_column());
+        let (power, decibels) =
+            (|db: f64| 10f64.powf(db / 10.0), |power: f64| 10.0 * power.log10());
+        let mut keep_weights = |(means, weights)| {
+            merged.set(&weight, weights);
+            means
+        };
+        let values = match self.rule(over) {
+            RollUp::Last => return Ok(()),
+            RollUp::Sum => numbers().sum(),
+            RollUp::Min => numbers().min(),
+            RollUp::Max => numbers().max(),
+            RollUp::Avg | RollUp::AvgBy(_) => {
+                keep_weights(numbers().mean(rows.get(&weight)?, |value| value, |mean| mean)?)
+            }
+            RollUp::AvgDb => keep_weights(numbers().mean(rows.get(&weight)?, power, decibels)?),
+        };
+        merged.set(name, values);
+        Ok(())
     }
 }

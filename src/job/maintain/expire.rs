@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use chrono::NaiveDate;
 
 use super::Upkeep;
+use crate::derive::not_rolled_up;
 use crate::error::Result;
 use crate::job::Job;
 use crate::job::census::windows;
 use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
-use crate::lake::{Draft, Edit, Filter, RangeSet, Row, State, item_table};
+use crate::lake::{Draft, Edit, Filter, RangeSet, Row, Snapshot, item_table};
 
 /// The lake's note of the time before which `files` has no row left to mark as expired.
 const MARKED: &str = "expired_files_before";
@@ -17,7 +18,7 @@ const MARKED: &str = "expired_files_before";
 impl Job<'_> {
     pub(super) fn expire(&self, dry_run: bool, upkeep: &mut Upkeep) -> Result<()> {
         let view = self.lake.rehearse()?;
-        let first_days = self.first_days(view.before());
+        let first_days = self.first_days(&view.snapshot)?;
         for (name, &day) in first_days.iter().filter(|(name, _)| *name != FileRow::TABLE) {
             let table = crate::lake::Table::open(&self.lake.storage, name)?;
             for file in table
@@ -63,11 +64,13 @@ impl Job<'_> {
     }
 
     /// The first day that each table keeps. A station file expires once all item tables have dropped its day.
-    fn first_days(&self, state: &State) -> BTreeMap<String, NaiveDate> {
-        let lake = &self.spec.settings.lake;
+    fn first_days(&self, snapshot: &Snapshot) -> Result<BTreeMap<String, NaiveDate>> {
+        let (lake, state) = (&self.spec.settings.lake, &snapshot.state);
+        let not_rolled_up = not_rolled_up(self.spec, snapshot)?;
         let first_day = |table: String, keep: Option<_>| {
-            let day =
-                keep.map(|keep| self.day_ago(keep)).max(state.tables.get(&table)?.first_day)?;
+            let needed = not_rolled_up.get(&table).copied().unwrap_or(NaiveDate::MAX);
+            let day = keep.map(|keep| self.day_ago(keep).min(needed));
+            let day = day.max(state.tables.get(&table)?.first_day)?;
             Some((table, day))
         };
         let keep = |item| {
@@ -78,12 +81,12 @@ impl Job<'_> {
         let of_files = days.values().min().copied().filter(|_| days.len() == state.items().count());
         days.extend(of_files.map(|day| (FileRow::TABLE.into(), day)));
         days.extend(first_day(RawRow::TABLE.into(), lake.keep_raw.map(|span| span.0)));
-        days
+        Ok(days)
     }
 
     fn drop_days(&self, draft: &mut Draft) -> Result<()> {
         let mut edits = Vec::new();
-        for (table, day) in self.first_days(&draft.state) {
+        for (table, day) in self.first_days(&draft.snapshot)? {
             let advanced = draft
                 .state
                 .tables

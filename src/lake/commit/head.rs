@@ -69,6 +69,11 @@ impl Lake {
         Ok(self.snapshot_of(self.existing()?))
     }
 
+    /// For a reader that may come before the first run.
+    pub fn snapshot_or_empty(&self) -> Result<Snapshot> {
+        Ok(self.snapshot_of(self.peek()?))
+    }
+
     /// For a writer.
     pub fn latest(&self) -> Result<Snapshot> {
         Ok(self.snapshot_of(self.head()?))

@@ -31,10 +31,6 @@ impl Lake {
         Err(self.busy())
     }
 
-    pub fn transact<T>(&self, plan: impl FnMut(&mut Draft) -> Result<T>) -> Result<T> {
-        self.write(plan)
-    }
-
     /// A draft that is never committed, for a dry run.
     pub fn rehearse(&self) -> Result<Draft<'_>> {
         Ok(Draft::new(self, self.snapshot()?))

@@ -8,7 +8,7 @@
  * @property {string} spec
  * @property {string} timezone
  * @property {number} step
- * @property {{spec: string, newest_data: number | null, items: number, quarantine: Row[]}} status
+ * @property {{spec: string, newest_data: number | null, items: number, quarantine: Row[], analysis_behind: {hours: number, failures: Record<string, string>}}} status
  * @property {{name: string, unit: string | null, better: string | null, description: string | null}[]} kpis
  * @property {Record<string, string[]>} attributes
  * @property {Record<string, {item: string, field: string}>} alert_counters

@@ -1,7 +1,7 @@
 // Draws the view that the address names, and draws it again when the lake has changed.
 
 import { get, search } from "./api.js";
-import { command, h, link, remark } from "./dom.js";
+import { command, h, link, number, remark } from "./dom.js";
 import { Clock, addDays } from "./time.js";
 import { catalog } from "./views/catalog.js";
 import { data } from "./views/data.js";
@@ -35,7 +35,17 @@ function draw() {
   about.textContent = `${newest ? `Newest data ${clock.show(newest)} · ` : ""}Times in ${site.timezone}`;
   document.title = `${view.title ?? `Station ${given.station}`} · ranlake`;
   const isEmpty = !newest && site.status.quarantine.length === 0;
-  main.replaceChildren(...(isEmpty ? empty(site) : view.draw({ site, params, clock })));
+  main.replaceChildren(...(isEmpty ? empty(site) : [...behind(site), ...view.draw({ site, params, clock })]));
+}
+
+/**
+ * Every view shows what the analysis has yet to do, since its figures may then be out of date.
+ * @param {import("./api.js").Site} site
+ */
+function behind({ status: { analysis_behind: { hours, failures } } }) {
+  const failing = Object.entries(failures).map(([name, error]) => h("p", { class: "bad" }, `${name} fails: ${error}`));
+  const left = hours > 0 ? [remark(`Roll-ups, completeness or alerts are ${number(hours)} ${hours === 1 ? "hour" : "hours"} of data behind.`)] : [];
+  return [...left, ...failing];
 }
 
 /** @param {import("./api.js").Site} site */

@@ -8,7 +8,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::prelude::{DataFrame, Expr, ident, lit};
 use itertools::Itertools;
 
-use crate::derive::{LakeReader, inventory};
+use crate::derive::inventory;
+use crate::derive::reader::LakeReader;
 use crate::error::{Error, Result};
 use crate::spec::{Column, Formula, Kind, Spec, suggest};
 
@@ -68,7 +69,7 @@ impl Scope {
         Ok(self)
     }
 
-    pub(super) fn keys(&self) -> Vec<&str> {
+    pub fn keys(&self) -> Vec<&str> {
         self.keys.iter().map(String::as_str).collect()
     }
 
@@ -83,7 +84,7 @@ impl Scope {
         self.columns().iter().any(|column| column.starts_with('@'))
     }
 
-    pub(super) fn tells_objects_apart(&self, spec: &Spec) -> bool {
+    pub fn tells_objects_apart(&self, spec: &Spec) -> bool {
         let of_objects = spec
             .analysis
             .objects
@@ -94,10 +95,10 @@ impl Scope {
     }
 
     /// The `rows` that it covers, with the attributes that they had at their `ts`.
-    pub(super) fn apply(
+    pub fn apply(
         &self,
         spec: &Spec,
-        source: &LakeReader,
+        reader: &LakeReader,
         mut rows: DataFrame,
     ) -> Result<DataFrame> {
         for (table, listed) in inventory::tables(spec) {
@@ -112,11 +113,11 @@ impl Scope {
                 r#"select r.*{used} from listed l right join rows r on l.station = r.station {same_object}
                    and (l."from" is null or l."from" <= r.ts) and (l."to" is null or r.ts <= l."to")"#
             );
-            rows = source.sql(
+            rows = reader.sql(
                 &query,
                 [
                     ("rows", rows),
-                    ("listed", source.session.read_batch(inventory::batch(table, listed)?)?),
+                    ("listed", reader.session.read_batch(inventory::batch(table, listed)?)?),
                 ],
             )?;
         }

@@ -18,8 +18,8 @@ pub type Subject = (String, Option<String>);
 /// Takes a subject, the time of a sample, and whether the alert holds there.
 pub type Visit<'a> = &'a mut dyn FnMut(Subject, i64, bool);
 
-pub struct Window<'a> {
-    length: i64,
+pub struct SlidingCount<'a> {
+    window: i64,
     count: usize,
     /// Earlier rows only fill the window.
     first: i64,
@@ -32,29 +32,21 @@ pub struct Window<'a> {
     told: Option<bool>,
 }
 
-impl<'a> Window<'a> {
-    pub fn new(length: i64, count: usize, first: i64, visit: Visit<'a>) -> Self {
-        Self { length, count, first, visit, sample: None, matches: VecDeque::new(), told: None }
+impl<'a> SlidingCount<'a> {
+    pub fn new(window: i64, count: usize, first: i64, visit: Visit<'a>) -> Self {
+        Self { window, count, first, visit, sample: None, matches: VecDeque::new(), told: None }
     }
 
     /// `rows` have `station`, `object`, `ts` and `matches`.
     pub fn slide_over(mut self, rows: DataFrame) -> Result<()> {
         for batch in batches(rows.sort_by(vec![col("station"), col("object"), col("ts")])?)? {
             let batch = batch?;
-            let (stations, objects) = (
-                cast(&batch["station"], &DataType::Utf8View)?,
-                cast(&batch["object"], &DataType::Utf8View)?,
-            );
-            let (times, matches) = (
-                batch["ts"].as_primitive::<TimestampMicrosecondType>().values(),
-                batch["matches"].as_boolean().values(),
-            );
-            for (station, object, &time, matches) in itertools::izip!(
-                stations.as_string_view(),
-                objects.as_string_view(),
-                times,
-                matches
-            ) {
+            let stations = cast(&batch["station"], &DataType::Utf8View)?;
+            let objects = cast(&batch["object"], &DataType::Utf8View)?;
+            let subjects = stations.as_string_view().iter().zip(objects.as_string_view());
+            let times = batch["ts"].as_primitive::<TimestampMicrosecondType>().values();
+            let matches = batch["matches"].as_boolean().values();
+            for ((station, object), &time, matches) in itertools::izip!(subjects, times, matches) {
                 self.move_to(station.unwrap_or_default(), object, time);
                 if matches {
                     self.matches.push_front(time);
@@ -67,19 +59,18 @@ impl<'a> Window<'a> {
     }
 
     fn move_to(&mut self, station: &str, object: Option<&str>, time: i64) {
-        let own_time = self
-            .sample
-            .as_ref()
-            .filter(|(own, _)| own.0 == station && own.1.as_deref() == object)
-            .map(|sample| sample.1);
-        if own_time != Some(time) {
-            self.judge();
+        let is_own = |(own, _): &&(Subject, i64)| own.0 == station && own.1.as_deref() == object;
+        let own_time = self.sample.as_ref().filter(is_own).map(|sample| sample.1);
+        if own_time == Some(time) {
+            return;
         }
-        match self.sample.as_mut().filter(|_| own_time.is_some()) {
-            Some(sample) => sample.1 = time,
-            None => {
-                (self.sample, self.matches, self.told) =
-                    (Some(((station.into(), object.map(Into::into)), time)), VecDeque::new(), None)
+        self.judge();
+        match &mut self.sample {
+            Some(sample) if own_time.is_some() => sample.1 = time,
+            sample => {
+                *sample = Some(((station.into(), object.map(Into::into)), time));
+                self.matches.clear();
+                self.told = None;
             }
         }
     }
@@ -90,7 +81,7 @@ impl<'a> Window<'a> {
             return;
         };
         let holds =
-            self.matches.get(self.count - 1).is_some_and(|&oldest| oldest > time - self.length);
+            self.matches.get(self.count - 1).is_some_and(|&oldest| oldest > time - self.window);
         if self.told.replace(holds) != Some(holds) {
             (self.visit)(subject.clone(), *time, holds);
         }

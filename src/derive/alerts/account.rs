@@ -1,0 +1,86 @@
+//! What the lake remembers of one receiver: which episodes it knows, and which it is owed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::episodes::Episode;
+use crate::derive::times::DAY;
+use crate::error::Result;
+use crate::lake::{Row, Snapshot};
+
+/// Its episodes go by their `alert_id`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Account {
+    /// The step that had last changed `alerts` when `known` was brought up to date.
+    step: u64,
+    /// The episodes that were open or had just ended then.
+    known: BTreeMap<String, Episode>,
+    owed: BTreeMap<String, Episode>,
+    /// Those of them that it has never been told of, and that have not been withdrawn.
+    untold: BTreeSet<String>,
+}
+
+impl Account {
+    /// Follows the table `alerts`, and says whether that had changed.
+    pub fn update(&mut self, snapshot: &Snapshot, now: i64) -> Result<bool> {
+        let step = snapshot.state.tables.get(Episode::TABLE).map_or(0, |table| table.step);
+        if step <= self.step {
+            return Ok(false);
+        }
+        let is_recent = |episode: &Episode| episode.ended.is_none_or(|ended| ended >= now - DAY);
+        let was_open = |id: &str| self.known.get(id).is_some_and(Episode::is_open);
+        let earliest = self.firing().map(|known| known.started).fold(now - DAY, i64::min);
+        let is_wanted = |episode: &Episode| is_recent(episode) || was_open(&episode.alert_id);
+        let episodes = Episode::since(snapshot, earliest, is_wanted)?;
+
+        let mut before = std::mem::take(&mut self.known);
+        for episode in episodes {
+            let id = episode.alert_id.clone();
+            let known = before.remove(&id);
+            if known.is_none() {
+                self.untold.insert(id.clone());
+            }
+            if known.is_none_or(|known| known.is_open() != episode.is_open()) {
+                self.owed.insert(id.clone(), episode.clone());
+            }
+            self.known.insert(id, episode);
+        }
+        for (id, gone) in before {
+            self.untold.remove(&id);
+            if gone.is_open() {
+                self.owed.insert(id, Episode { ended: Some(now.max(gone.started)), ..gone });
+            }
+        }
+        self.step = step;
+        Ok(true)
+    }
+
+    pub fn firing(&self) -> impl Iterator<Item = &Episode> {
+        self.known.values().filter(|episode| episode.is_open())
+    }
+
+    /// What it is owed and, if it is to be `reminded`, all that is firing. The oldest come first.
+    pub fn due(&self, reminded: bool) -> Vec<Episode> {
+        let reminders = self.firing().filter(|_| reminded);
+        let reminders = reminders.filter(|episode| !self.owed.contains_key(&episode.alert_id));
+        let mut due: Vec<Episode> = self.owed.values().chain(reminders).cloned().collect();
+        due.sort_by_key(|episode| episode.started);
+        due
+    }
+
+    pub fn is_untold(&self, episode: &Episode) -> bool {
+        self.untold.contains(&episode.alert_id)
+    }
+
+    /// Says whether any of them was owed.
+    pub fn strike_off(&mut self, accepted: &[Episode]) -> bool {
+        let owed = self.owed.len();
+        for episode in accepted {
+            self.owed.remove(&episode.alert_id);
+            self.untold.remove(&episode.alert_id);
+        }
+        self.owed.len() < owed
+    }
+}

@@ -1,0 +1,63 @@
+//! The JSON that each kind of receiver is sent.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, SecondsFormat};
+use serde_json::{Value, json};
+
+use super::account::Account;
+use super::episodes::Episode;
+use crate::spec::{HOUR, SECOND};
+
+/// Alertmanager ends an alert that it is not reminded of. This outlasts two missed hourly runs.
+const FIRING_FOR: i64 = 3 * HOUR + HOUR / 2;
+/// It notifies only of what is firing, so an episode that is over before it hears of it fires for
+/// this long. That outlasts its default `group_interval`.
+const BELATED_FOR: i64 = 600 * SECOND;
+
+pub fn for_webhook(episodes: &[Episode]) -> Value {
+    let notice = |episode: &Episode| {
+        let mut notice = json!(episode);
+        notice["started"] = rfc3339(episode.started).into();
+        notice["ended"] = episode.ended.map(rfc3339).into();
+        notice["status"] = if episode.is_open() { "firing" } else { "resolved" }.into();
+        notice
+    };
+    episodes.iter().map(notice).collect()
+}
+
+pub fn for_alertmanager(episodes: &[Episode], account: &Account, now: i64) -> Value {
+    // It knows an alert by its labels, so the end of an old episode would end a newer one.
+    let firing: HashSet<_> = account.firing().map(labels).collect();
+    let is_sent = |episode: &&Episode| episode.is_open() || !firing.contains(&labels(episode));
+    let alert = |episode: &Episode| {
+        // A station's clock may be ahead, and an end in the future means firing.
+        let ends = match episode.ended {
+            None => now + FIRING_FOR,
+            Some(_) if account.is_untold(episode) => now + BELATED_FOR,
+            Some(ended) => ended.min(now),
+        };
+        let [alert, severity, station, object] = labels(episode);
+        let mut message = json!({
+            "labels": { "alertname": alert, "severity": severity, "station": station, "object": object },
+            "annotations": { "alert_id": episode.alert_id },
+            "startsAt": rfc3339(episode.started.min(now)),
+            "endsAt": rfc3339(ends),
+        });
+        if let Some(ended) = episode.ended {
+            message["annotations"]["ended"] = rfc3339(ended).into();
+        }
+        message
+    };
+    episodes.iter().filter(is_sent).map(alert).collect()
+}
+
+fn labels(episode: &Episode) -> [&str; 4] {
+    let object = episode.object.as_deref().unwrap_or_default();
+    [&episode.alert, &episode.severity, &episode.station, object]
+}
+
+fn rfc3339(time: i64) -> String {
+    let time = DateTime::from_timestamp_micros(time).unwrap_or_default();
+    time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}

@@ -1,0 +1,238 @@
+//! What each target has yet to compute.
+
+use std::collections::BTreeMap;
+
+use chrono::NaiveDate;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::target::{INVENTORY, Target};
+use crate::derive::reporting::Horizon;
+use crate::derive::rollup::Grain;
+use crate::derive::{inventory, times};
+use crate::error::{Error, Result};
+use crate::lake::ledger::ChangeRow;
+use crate::lake::{Filter, RangeSet, Snapshot, State, item_table};
+use crate::runtime::{cores, map_in_parallel};
+use crate::spec::{HOUR, Spec};
+
+const NOTE: &str = "backlog";
+
+/// Why each target that fails does so, by its name.
+pub type Failures = BTreeMap<String, String>;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Backlog {
+    /// The last step whose changes are in `targets`.
+    cursor: u64,
+    /// By their names.
+    #[serde(rename = "tasks")]
+    targets: BTreeMap<String, Progress>,
+    pub reporting: Horizon,
+    /// The last hour in which a missing station counts as silent.
+    pub overdue: Option<i64>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    definition: String,
+    pub pending: RangeSet,
+    /// Those of the pending times that could not be computed, and the last reason.
+    failed: RangeSet,
+    error: String,
+    /// The days that had a period over an hour when they were rolled up.
+    pub long_days: RangeSet,
+}
+
+impl Progress {
+    pub fn add(&mut self, times: &RangeSet) {
+        self.pending = self.pending.union(times);
+    }
+
+    pub fn finish(&mut self, times: &RangeSet) {
+        (self.pending, self.failed) =
+            (self.pending.difference(times), self.failed.difference(times));
+    }
+
+    /// Returns the reason, as it is kept.
+    pub fn fail(&mut self, times: &RangeSet, error: &Error) -> String {
+        // It may quote a value of any length, and every step holds the notes.
+        const LONGEST: usize = 300;
+        self.failed = self.failed.union(&times.intersection(&self.pending));
+        self.error = error.to_string().chars().take_while(|&c| c != '\n').take(LONGEST).collect();
+        self.error.clone()
+    }
+}
+
+impl Backlog {
+    pub fn read(snapshot: &Snapshot) -> Result<Self> {
+        snapshot.note(NOTE)
+    }
+
+    /// `state` is the lake after a step that has stored roll-ups, which may have gained columns.
+    pub fn write(mut self, spec: &Spec, targets: &[Target], state: &mut State) -> Result<()> {
+        for target in targets {
+            self.progress_mut(target).definition = target.definition(spec, state);
+        }
+        state.set_note(NOTE, &self)
+    }
+
+    pub fn progress(&self, target: &Target) -> Progress {
+        self.targets.get(&target.name()).cloned().unwrap_or_default()
+    }
+
+    pub fn progress_mut(&mut self, target: &Target) -> &mut Progress {
+        self.targets.entry(target.name()).or_default()
+    }
+
+    /// Returns the names of those that it dropped.
+    pub fn drop_all_but(&mut self, targets: &[Target]) -> Vec<String> {
+        let names: Vec<_> = targets.iter().map(Target::name).collect();
+        self.targets.extract_if(.., |name, _| !names.contains(name)).map(|(name, _)| name).collect()
+    }
+
+    /// Adds what has changed since the cursor, and what an edit of the spec affects.
+    pub fn take_changes(
+        &mut self,
+        spec: &Spec,
+        snapshot: &Snapshot,
+        targets: &[Target],
+    ) -> Result<()> {
+        let changes = self.changes(snapshot)?;
+        let found = map_in_parallel(cores(), targets.iter().collect(), |target| {
+            let read = changes.iter().filter(|(item, _)| target.reads_item(item));
+            let changed: RangeSet = read.flat_map(|(_, hours)| hours.ranges()).collect();
+            let redefined = self.redefined(spec, snapshot, target)?;
+            Ok((target.affected(snapshot, &changed.union(&redefined))?, redefined))
+        })?;
+        for (target, (affected, redefined)) in targets.iter().zip(found) {
+            let progress = self.progress_mut(target);
+            if !redefined.is_empty() {
+                progress.failed = RangeSet::default();
+            }
+            progress.add(&affected);
+        }
+        self.cursor = snapshot.state.note(ChangeRow::LAST_STEP)?;
+        Ok(())
+    }
+
+    /// The hours of each item that have changed since the cursor.
+    fn changes(&self, snapshot: &Snapshot) -> Result<Vec<(String, RangeSet)>> {
+        let last = snapshot.state.note(ChangeRow::LAST_STEP)?;
+        let steps = RangeSet::from(self.cursor as i64 + 1..=last);
+        if steps.is_empty() {
+            return Ok(Vec::new());
+        }
+        let changes = snapshot.rows(&Filter::Numbers("step", &steps), |change: &ChangeRow| {
+            steps.contains(change.step as i64)
+        })?;
+        let by_item = changes
+            .into_iter()
+            .map(|change| (change.item, times::hour(change.ts)))
+            .into_group_map();
+        Ok(by_item.into_iter().map(|(item, hours)| (item, hours.into_iter().collect())).collect())
+    }
+
+    /// The hours for which the spec now gives `target` something else than is stored.
+    fn redefined(&self, spec: &Spec, snapshot: &Snapshot, target: &Target) -> Result<RangeSet> {
+        let Some(progress) = self.targets.get(&target.name()) else {
+            return target.extent(snapshot);
+        };
+        if progress.definition == target.definition(spec, &snapshot.state) {
+            return Ok(RangeSet::default());
+        }
+        let old_list_is_stored = progress.definition != Target::without_stations()
+            && self.progress(&Target::Inventory).pending.is_empty();
+        match (target, &spec.analysis.stations) {
+            (Target::Reporting, Some(stations)) if old_list_is_stored => {
+                let relisted = inventory::relisted(snapshot, stations)?;
+                let reported = relisted.intersection(&target.extent(snapshot)?);
+                Ok(times::whole_hours(&reported, spec.zone()))
+            }
+            // Any hour will do: judging it finds those that another lateness makes overdue.
+            (Target::Silent, _) => Ok(self.reporting.newest.map(times::hour).into_iter().collect()),
+            _ => target.extent(snapshot),
+        }
+    }
+
+    /// The times that `target` is to compute next: those whose input is ready, and of those the
+    /// ones that have not failed before, so that one bad hour does not hold back the later ones.
+    pub fn due(&self, snapshot: &Snapshot, target: &Target, all: &[Target]) -> Result<RangeSet> {
+        let Progress { pending: mut ready, failed, .. } = self.progress(target);
+        for input in all.iter().filter(|other| target.reads(other)) {
+            if !ready.is_empty() {
+                ready =
+                    ready.difference(&target.affected(snapshot, &self.progress(input).pending)?);
+            }
+        }
+        let untried = ready.difference(&failed);
+        Ok(if untried.is_empty() { ready } else { untried })
+    }
+
+    /// Of the roll-ups alone, as the next writer will find it.
+    fn of_rollups<'a>(spec: &'a Spec, snapshot: &Snapshot) -> Result<(Self, Vec<Target<'a>>)> {
+        let (mut backlog, targets) =
+            (Self::read(snapshot)?, Target::rollups(spec, &snapshot.state));
+        backlog.take_changes(spec, snapshot, &targets)?;
+        Ok((backlog, targets))
+    }
+}
+
+/// By roll-up table, those of `times` at which a reader must use finer rows instead.
+pub fn stale_rollups(
+    spec: &Spec,
+    snapshot: &Snapshot,
+    times: &RangeSet,
+) -> Result<BTreeMap<String, RangeSet>> {
+    let (backlog, targets) = Backlog::of_rollups(spec, snapshot)?;
+    let stale = |target: &Target| {
+        let Progress { pending, long_days, .. } = backlog.progress(target);
+        let mut stale = pending.intersection(&times::whole_days(times, spec.zone()));
+        if let Target::Rollup(rollup, Grain::Hour) = target {
+            let long_days = long_days.union(&rollup.long_days(snapshot, &stale)?);
+            stale = times::with_whole_days(&stale, &long_days, spec.zone());
+        }
+        Ok((target.name(), stale.intersection(&target.unexpired(&snapshot.state))))
+    };
+    targets.iter().map(stale).collect()
+}
+
+/// By item table, the earliest day whose rows have not reached the roll-ups, and so must not expire.
+pub fn not_rolled_up(spec: &Spec, snapshot: &Snapshot) -> Result<BTreeMap<String, NaiveDate>> {
+    let (backlog, targets) = Backlog::of_rollups(spec, snapshot)?;
+    let earliest = |target: &Target| {
+        let Target::Rollup(rollup, _) = target else { return None };
+        let pending =
+            backlog.progress(target).pending.intersection(&target.unexpired(&snapshot.state));
+        Some((item_table(&rollup.item), spec.zone().date(*times::bounds(&pending)?.start())))
+    };
+    Ok(targets.iter().filter_map(earliest).into_grouping_map().min().into_iter().collect())
+}
+
+/// What is left to do.
+#[derive(Serialize)]
+pub struct Behind {
+    /// The hours of data that a roll-up, an alert or completeness has yet to take in.
+    pub hours: u64,
+    pub failures: Failures,
+}
+
+impl Behind {
+    pub fn read(snapshot: &Snapshot) -> Result<Self> {
+        let backlog = Backlog::read(snapshot)?;
+        let changes = backlog.changes(snapshot)?;
+        let timed = backlog.targets.iter().filter(|(name, _)| *name != INVENTORY);
+        let pending =
+            timed.map(|(_, progress)| &progress.pending).chain(changes.iter().map(|item| &item.1));
+        let pending: RangeSet = pending.flat_map(RangeSet::ranges).collect();
+        // A rule's window reaches a little past its hours, which does not count as one more.
+        let hours =
+            pending.ranges().map(|range| (times::length(&range.into()) / HOUR).max(1) as u64);
+        let failing = backlog.targets.iter().filter(|(_, progress)| !progress.failed.is_empty());
+        let failures =
+            failing.map(|(name, progress)| (name.clone(), progress.error.clone())).collect();
+        Ok(Self { hours: hours.sum(), failures })
+    }
+}

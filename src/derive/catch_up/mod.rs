@@ -1,0 +1,97 @@
+//! Keeps roll-ups, completeness and alerts in line with the item tables, by following `changes`.
+//!
+//! Each of them is a [`Target`](target::Target). The hours that it has yet to compute are a note in
+//! the lake, the backlog, which is committed in the same step as its rows. So a kill loses nothing,
+//! and any later command goes on from there.
+//!
+//! A [`Round`] is one step: the newest part of what the targets of one [`Stage`] have pending. A
+//! pass gives each stage one round, so that no target's history keeps another waiting.
+
+mod backlog;
+mod round;
+mod target;
+mod work;
+
+use std::time::{Duration, Instant};
+
+pub use backlog::{Behind, not_rolled_up, stale_rollups};
+use itertools::Itertools;
+
+use super::alerts::Receiver;
+use crate::error::{Error, Result};
+use crate::lake::Lake;
+use crate::runtime::stop_if_asked;
+use crate::spec::Spec;
+use backlog::Failures;
+use round::Round;
+use target::Stage;
+
+/// `lake.catch_up`.
+pub fn time_for_older_work(spec: &Spec) -> Duration {
+    spec.settings.lake.catch_up.map_or(Duration::from_secs(300), |span| span.0)
+}
+
+/// Computes the newest hours, and then older ones for `time`.
+///
+/// A target that fails holds back only those that read it. The error names it once all else is done.
+pub fn catch_up(
+    spec: &Spec,
+    lake: &Lake,
+    receivers: &mut [Receiver],
+    now: i64,
+    time: Duration,
+) -> Result<()> {
+    let mut passes = Passes { spec, lake, now, failures: Failures::new() };
+    let worked = passes.newest_then_older(receivers, time);
+    stop_if_asked()?;
+    // Alertmanager must be reminded of what is firing, even if nothing could be computed.
+    worked.and(passes.announce(receivers))?;
+    if passes.failures.is_empty() {
+        return Ok(());
+    }
+    let mut failures = passes.failures.iter().map(|(name, error)| format!("{name} fails: {error}"));
+    Err(Error::Failed(failures.join("; ")))
+}
+
+struct Passes<'a> {
+    spec: &'a Spec,
+    lake: &'a Lake,
+    now: i64,
+    failures: Failures,
+}
+
+impl Passes<'_> {
+    fn newest_then_older(&mut self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
+        let mut has_worked = self.pass(receivers)?;
+        let started = Instant::now();
+        while has_worked && started.elapsed() < time {
+            // Older work may move the start of an episode again and again, so it is told only at the end.
+            has_worked = self.pass(&mut [])?;
+        }
+        Ok(())
+    }
+
+    /// Says whether anything was due.
+    fn pass(&mut self, receivers: &mut [Receiver]) -> Result<bool> {
+        let mut after = None;
+        while after < Some(Stage::LAST) {
+            let round = Round { spec: self.spec, now: self.now, after, failures: &self.failures };
+            let taken = self.lake.write(|draft| round.take(draft))?;
+            self.failures.extend(taken.failures);
+            if taken.changed_alerts {
+                self.announce(receivers)?;
+            }
+            let Some(stage) = taken.stage else { break };
+            after = Some(stage);
+        }
+        Ok(after.is_some())
+    }
+
+    fn announce(&self, receivers: &mut [Receiver]) -> Result<()> {
+        if receivers.is_empty() {
+            return Ok(());
+        }
+        let snapshot = self.lake.latest()?;
+        receivers.iter_mut().try_for_each(|receiver| receiver.announce(&snapshot, self.now))
+    }
+}

@@ -1,0 +1,152 @@
+//! One step of catching up: a bounded part of each target of one stage.
+
+use super::backlog::{Backlog, Failures};
+use super::target::{ALERT, Stage, Target};
+use super::work::{Done, Output, Work};
+use crate::derive::alerts::{Episode, Revision};
+use crate::derive::reporting::Completeness;
+use crate::derive::rollup::stored::{self, Replacement};
+use crate::error::{Error, Result};
+use crate::lake::{Draft, Edit, RangeSet, Row, Snapshot};
+use crate::runtime::{map_in_parallel, stop_if_asked};
+use crate::spec::Spec;
+
+pub struct Round<'a> {
+    pub spec: &'a Spec,
+    pub now: i64,
+    /// It takes the first stage after this one that has anything due.
+    pub after: Option<Stage>,
+    /// The targets that have failed in this command, and are left alone.
+    pub failures: &'a Failures,
+}
+
+#[derive(Default)]
+pub struct Taken {
+    /// `None` if nothing was due.
+    pub stage: Option<Stage>,
+    pub changed_alerts: bool,
+    pub failures: Failures,
+}
+
+/// A target, and times that it is to compute.
+type Task<'a> = (&'a Target<'a>, RangeSet);
+
+impl Round<'_> {
+    pub fn take(&self, draft: &mut Draft) -> Result<Taken> {
+        let (spec, lake, snapshot) = (self.spec, draft.lake, draft.snapshot.clone());
+        if snapshot.state.owner.is_none() {
+            return Ok(Taken::default());
+        }
+        snapshot.state.check_fit(spec)?;
+        let targets = Target::all(spec, &snapshot.state);
+        let mut backlog = Backlog::read(&snapshot)?;
+        let revision = withdrawal(&snapshot, &backlog.drop_all_but(&targets))?;
+        backlog.take_changes(spec, &snapshot, &targets)?;
+
+        let tasks = self.plan(&snapshot, &backlog, &targets)?;
+        let stage = tasks.first().map(|(target, _)| target.stage());
+
+        let work = Work { spec, lake, snapshot: &snapshot, backlog: &backlog, now: self.now };
+        let results = map_in_parallel(lake.options.memory.threads(), tasks, |(target, due)| {
+            let (tried, result) = work.try_newest_part(target, due);
+            stop_if_asked()?;
+            match result {
+                // An outage is no fault of this target's.
+                Err(outage @ Error::TryAgain(_)) => Err(outage),
+                result => Ok((target, tried, result)),
+            }
+        })?;
+
+        let mut step = Gathered { draft, backlog, revision, replacements: Vec::new() };
+        let mut failures = Failures::new();
+        for (target, tried, result) in results {
+            match result {
+                Ok(done) => step.add(target, done, &targets)?,
+                Err(error) => {
+                    let reason = step.backlog.progress_mut(target).fail(&tried, &error);
+                    failures.insert(target.name(), reason);
+                }
+            }
+        }
+        let changed_alerts = !step.revision.is_empty();
+        step.store(spec, &targets)?;
+        Ok(Taken { stage, changed_alerts, failures })
+    }
+
+    fn plan<'a>(
+        &self,
+        snapshot: &Snapshot,
+        backlog: &Backlog,
+        targets: &'a [Target<'a>],
+    ) -> Result<Vec<Task<'a>>> {
+        let mut tasks = Vec::new();
+        for target in targets {
+            if Some(target.stage()) > self.after && !self.failures.contains_key(&target.name()) {
+                tasks.push((target, backlog.due(snapshot, target, targets)?));
+            }
+        }
+        tasks.retain(|(_, due)| !due.is_empty());
+        let first = tasks.iter().map(|(target, _)| target.stage()).min();
+        tasks.retain(|(target, _)| Some(target.stage()) == first);
+        Ok(tasks)
+    }
+}
+
+/// The results of a round, on their way into its step. A step edits each table once, and all
+/// alerts share one.
+struct Gathered<'a, 'lake> {
+    draft: &'a mut Draft<'lake>,
+    backlog: Backlog,
+    revision: Revision,
+    replacements: Vec<Replacement>,
+}
+
+impl Gathered<'_, '_> {
+    fn add(&mut self, target: &Target, done: Done, targets: &[Target]) -> Result<()> {
+        let progress = self.backlog.progress_mut(target);
+        progress.finish(&done.times);
+        progress.add(&done.more);
+        let mut changed = done.times;
+        match done.output {
+            Output::Rollup { rows, long_days } => {
+                progress.long_days = progress.long_days.difference(&changed).union(&long_days);
+                self.replacements.push(rows);
+            }
+            Output::Retype(schema) => {
+                self.draft.define(&target.name(), schema);
+                self.draft.edit(vec![(target.name(), Edit::Recast)])?;
+            }
+            Output::Reports(reports) => {
+                (changed, self.backlog.reporting) = reports.store(self.draft)?;
+            }
+            Output::Inventory(tables) => tables.store(self.draft)?,
+            Output::Episodes(episodes) => self.revision.extend(episodes),
+            Output::Silences { episodes, overdue } => {
+                self.revision.extend(episodes);
+                self.backlog.overdue = overdue;
+            }
+        }
+        for reader in targets.iter().filter(|other| other.reads(target)) {
+            let affected = reader.affected(&self.draft.snapshot, &changed)?;
+            self.backlog.progress_mut(reader).add(&affected);
+        }
+        Ok(())
+    }
+
+    fn store(self, spec: &Spec, targets: &[Target]) -> Result<()> {
+        stored::replace(self.replacements, self.draft)?;
+        self.revision.store(self.draft)?;
+        self.draft.declare(Completeness::TABLE, &Completeness::schema());
+        self.backlog.write(spec, targets, &mut self.draft.state)
+    }
+}
+
+/// Nothing would ever end the open episodes of an alert that the spec has dropped.
+fn withdrawal(snapshot: &Snapshot, dropped: &[String]) -> Result<Revision> {
+    let alerts: Vec<_> = dropped.iter().filter_map(|name| name.strip_prefix(ALERT)).collect();
+    if alerts.is_empty() {
+        return Ok(Revision::default());
+    }
+    let is_dropped = |episode: &Episode| alerts.contains(&episode.alert.as_str());
+    Ok(Revision { removed: Episode::since(snapshot, i64::MAX, is_dropped)?, added: Vec::new() })
+}

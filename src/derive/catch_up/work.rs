@@ -1,0 +1,143 @@
+//! Computes one part of one target. It writes files, and shares nothing with the other targets.
+
+use super::backlog::Backlog;
+use super::target::Target;
+use crate::derive::alerts::{Detector, Revision};
+use crate::derive::inventory::InventoryFiles;
+use crate::derive::reader::LakeReader;
+use crate::derive::reporting::{Completeness, NewReports, Report};
+use crate::derive::rollup::stored::Replacement;
+use crate::derive::rollup::{Grain, Rollup};
+use crate::derive::times;
+use crate::error::Result;
+use crate::lake::query::session;
+use crate::lake::{Lake, RangeSet, Row, Snapshot};
+use crate::spec::{HOUR, Schema, Spec};
+
+pub struct Work<'a> {
+    pub spec: &'a Spec,
+    pub lake: &'a Lake,
+    pub snapshot: &'a Snapshot,
+    pub backlog: &'a Backlog,
+    pub now: i64,
+}
+
+pub struct Done {
+    /// The times that are no longer pending.
+    pub times: RangeSet,
+    /// Those that this has made pending.
+    pub more: RangeSet,
+    pub output: Output,
+}
+
+pub enum Output {
+    Rollup {
+        rows: Replacement,
+        /// The days among them that have a period over an hour.
+        long_days: RangeSet,
+    },
+    /// A step edits a table once, so one whose types change has a step for that alone.
+    Retype(Schema),
+    Reports(NewReports),
+    Inventory(InventoryFiles),
+    Episodes(Revision),
+    Silences {
+        episodes: Revision,
+        /// The last hour that is now overdue.
+        overdue: Option<i64>,
+    },
+}
+
+impl Done {
+    fn new(times: RangeSet, output: Output) -> Self {
+        Self { times, more: RangeSet::default(), output }
+    }
+}
+
+impl Work<'_> {
+    /// Also returns the times that it tried.
+    pub fn try_newest_part(&self, target: &Target, due: RangeSet) -> (RangeSet, Result<Done>) {
+        let most_rows = self.lake.options.memory.rows_in_a_step();
+        match target.newest_part(self.snapshot, &due, most_rows, self.now) {
+            Ok(times) => (times.clone(), self.compute(target, times)),
+            Err(error) => (due, Err(error)),
+        }
+    }
+
+    fn compute(&self, target: &Target, times: RangeSet) -> Result<Done> {
+        let (spec, memory) = (self.spec, self.lake.options.memory);
+        let session = session(memory.for_writing_query(memory.threads()), 1)?;
+        let reader = &LakeReader { snapshot: self.snapshot.clone(), session };
+        let episodes = |detector: Detector| {
+            let revision = Revision::of(&detector, reader, &self.unexpired(target, &times))?;
+            Ok(Done::new(times.clone(), Output::Episodes(revision)))
+        };
+        match target {
+            Target::Rule(alert) => episodes(Detector::Rule(spec, alert)),
+            Target::Sleeping(rule) => episodes(Detector::Sleeping(spec, rule)),
+            Target::Silent => self.silences(reader, &times),
+            Target::Rollup(rollup, grain) => self.roll_up(reader, target, rollup, *grain, &times),
+            Target::Reporting => self.reports(reader, &times),
+            Target::Inventory => {
+                Ok(Done::new(times, Output::Inventory(InventoryFiles::write(spec, self.lake)?)))
+            }
+        }
+    }
+
+    fn unexpired(&self, target: &Target, times: &RangeSet) -> RangeSet {
+        times.intersection(&target.unexpired(&self.snapshot.state))
+    }
+
+    fn roll_up(
+        &self,
+        reader: &LakeReader,
+        target: &Target,
+        rollup: &Rollup,
+        grain: Grain,
+        times: &RangeSet,
+    ) -> Result<Done> {
+        if let Some(schema) = rollup.retyped(reader.state(), grain) {
+            return Ok(Done::new(RangeSet::default(), Output::Retype(schema)));
+        }
+        let long_days = match grain {
+            Grain::Hour => rollup.long_days(self.snapshot, times)?,
+            Grain::Day => RangeSet::default(),
+        };
+        // When a day's long period is withdrawn, the shorter ones that it beat count again.
+        let whole = long_days.union(&self.backlog.progress(target).long_days);
+        let times = times::with_whole_days(times, &whole, self.spec.zone());
+        let rows = rollup.write(grain, self.unexpired(target, &times), reader, self.lake)?;
+        Ok(Done::new(times, Output::Rollup { rows, long_days }))
+    }
+
+    fn reports(&self, reader: &LakeReader, times: &RangeSet) -> Result<Done> {
+        let (stations, horizon) = (self.spec.analysis.stations.as_ref(), &self.backlog.reporting);
+        let most_rows = self.lake.options.memory.reports_in_a_step();
+        let reports = NewReports::of(reader, stations, horizon, times, most_rows, self.now)?;
+        let (times, more) = (reports.done.clone(), reports.left.clone());
+        Ok(Done { times, more, output: Output::Reports(reports) })
+    }
+
+    /// The hours between those that were overdue and those that are now are judged anew.
+    fn silences(&self, reader: &LakeReader, times: &RangeSet) -> Result<Done> {
+        let (zone, before) = (self.spec.zone(), self.backlog.overdue);
+        let lateness = self.spec.settings.alerts.lateness.micros();
+        let overdue = Completeness::watermark(self.snapshot, &self.backlog.reporting)?
+            .map(|hour| hour.saturating_sub(lateness));
+        let end = |hour: Option<i64>| hour.map_or(i64::MIN, |hour| hour + HOUR);
+        let between = end(before.min(overdue))..end(before.max(overdue));
+        let mut more = RangeSet::default();
+        if !between.is_empty() {
+            let reported = times::extent(self.snapshot, Report::TABLE)?;
+            let between = RangeSet::from(between.start..=between.end - 1);
+            more = times::whole_hours(&reported.intersection(&between), zone);
+        }
+
+        // All but the last day of them can wait for a later step.
+        let recent = overdue.map_or(i64::MAX, |hour| zone.hour(hour) - times::DAY);
+        let times = times.union(&more.intersection(&(recent..=i64::MAX).into()));
+        let episodes = Revision::of(&Detector::Silent { overdue }, reader, &times)?;
+        let more = more.difference(&times);
+        Ok(Done { times, more, output: Output::Silences { episodes, overdue } })
+    }
+}

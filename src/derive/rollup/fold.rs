@@ -1,0 +1,158 @@
+//! The loops that make one value of a group's values. Each skips NULLs.
+//!
+//! An array is folded bin by bin: each bin of each group is a slot of its own, and the same loop
+//! runs over all the elements of a column.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, ListArray, UInt32Array, make_comparator,
+};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::{SortOptions, binary, take};
+use arrow::datatypes::Float64Type;
+
+use super::columns::Groups;
+use crate::error::Result;
+use crate::spec::{Column, Kind};
+
+/// A column of doubles, or of arrays of them, with the slot that each number goes to.
+pub struct Numbers<'a> {
+    values: &'a Float64Array,
+    groups: &'a Groups,
+    bins: Option<Bins<'a>>,
+}
+
+struct Bins<'a> {
+    arrays: &'a ListArray,
+    /// For each element. Those that belong to no array go to a spare slot at the end.
+    slots: Vec<u32>,
+    /// A group's array is as long as its longest, and NULL if it has none.
+    offsets: OffsetBuffer<i32>,
+    nulls: NullBuffer,
+}
+
+impl<'a> Numbers<'a> {
+    pub fn new(column: &'a ArrayRef, groups: &'a Groups) -> Self {
+        let bins = column.as_list_opt().map(|arrays| Bins::new(arrays, groups));
+        let values = bins.as_ref().map_or(column, |bins| bins.arrays.values()).as_primitive();
+        Self { values, groups, bins }
+    }
+
+    pub fn sum(&self) -> ArrayRef {
+        self.column(self.fold(self.values, 0.0, |a, b| a + b))
+    }
+
+    pub fn min(&self) -> ArrayRef {
+        self.column(self.fold(self.values, f64::NAN, f64::min))
+    }
+
+    pub fn max(&self) -> ArrayRef {
+        self.column(self.fold(self.values, f64::NAN, f64::max))
+    }
+
+    /// The weighted mean of `into(value)`, taken `back`, and the total weight behind it.
+    pub fn mean(
+        &self,
+        weights: &ArrayRef,
+        into: impl Fn(f64) -> f64,
+        back: impl Fn(f64) -> f64,
+    ) -> Result<(ArrayRef, ArrayRef)> {
+        let weights =
+            self.bins.as_ref().map_or(Ok(weights.clone()), |bins| bins.spread(weights))?;
+        let weights = weights.as_primitive::<Float64Type>();
+        let terms: Float64Array =
+            binary(self.values, weights, |value, weight| into(value) * weight)?;
+        let used = Float64Array::new(weights.values().clone(), terms.nulls().cloned());
+        let [totals, weights] = [terms, used].map(|values| self.fold(&values, 0.0, |a, b| a + b));
+        let means = totals.values().iter().zip(weights.values());
+        let means = means.map(|(total, &weight)| (weight != 0.0).then(|| back(total / weight)));
+        Ok((self.column(means.collect()), self.column(weights)))
+    }
+
+    fn fold(
+        &self,
+        values: &Float64Array,
+        start: f64,
+        combine: impl Fn(f64, f64) -> f64,
+    ) -> Float64Array {
+        let (slots, count) = match &self.bins {
+            Some(bins) => (&bins.slots, bins.offsets[self.groups.count()] as usize),
+            None => (&self.groups.of_row, self.groups.count()),
+        };
+        let (mut totals, mut seen) = (vec![start; count + 1], vec![false; count + 1]);
+        let mut add = |slot: u32, value: f64| {
+            totals[slot as usize] = combine(totals[slot as usize], value);
+            seen[slot as usize] = true;
+        };
+        let numbers = values.values();
+        match values.nulls() {
+            Some(nulls) => nulls.valid_indices().for_each(|at| add(slots[at], numbers[at])),
+            None => slots.iter().zip(numbers).for_each(|(&slot, &value)| add(slot, value)),
+        }
+        totals.truncate(count);
+        let nulls = Some(NullBuffer::from(&seen[..count])).filter(|nulls| nulls.null_count() > 0);
+        Float64Array::new(totals.into(), nulls)
+    }
+
+    /// From a value for each slot.
+    fn column(&self, values: Float64Array) -> ArrayRef {
+        let Some(Bins { offsets, nulls, .. }) = &self.bins else { return Arc::new(values) };
+        let element = Column::new("", Kind::Double).element();
+        Arc::new(ListArray::new(element, offsets.clone(), Arc::new(values), Some(nulls.clone())))
+    }
+}
+
+/// Each row that has an array, and where its elements are.
+fn elements(arrays: &ListArray) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
+    let places = arrays.offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
+    places.enumerate().filter(|(row, _)| arrays.is_valid(*row))
+}
+
+impl<'a> Bins<'a> {
+    fn new(arrays: &'a ListArray, groups: &Groups) -> Self {
+        let mut lengths = vec![None; groups.count()];
+        for (row, places) in elements(arrays) {
+            let length = &mut lengths[groups.of_row[row] as usize];
+            *length = Some(places.len()).max(*length);
+        }
+        let offsets: OffsetBuffer<i32> =
+            OffsetBuffer::from_lengths(lengths.iter().map(|length| length.unwrap_or(0)));
+        let mut slots = vec![offsets[groups.count()] as u32; arrays.values().len()];
+        for (row, places) in elements(arrays) {
+            let first = offsets[groups.of_row[row] as usize] as u32;
+            slots[places].iter_mut().zip(first..).for_each(|(slot, bin)| *slot = bin);
+        }
+        Self { arrays, slots, offsets, nulls: lengths.iter().map(Option::is_some).collect() }
+    }
+
+    /// A weight for each element, from one for each array or an array of them for each.
+    fn spread(&self, weights: &ArrayRef) -> Result<ArrayRef> {
+        let (by_bin, mut sources) = (weights.as_list_opt::<i32>(), vec![None; self.slots.len()]);
+        for (row, places) in elements(self.arrays) {
+            match by_bin.map(ListArray::offsets) {
+                Some(ends) => (sources[places].iter_mut().zip(ends[row]..ends[row + 1]))
+                    .for_each(|(source, place)| *source = Some(place as u32)),
+                None => sources[places].fill(Some(row as u32)),
+            }
+        }
+        let weights = by_bin.map_or(weights, ListArray::values);
+        Ok(take(weights, &UInt32Array::from(sources), None)?)
+    }
+}
+
+/// The row of each group that has a value, and the greatest `order`. The value breaks ties, so
+/// that the order of rows does not.
+pub fn last_rows(values: &ArrayRef, order: &ArrayRef, groups: &Groups) -> Result<UInt32Array> {
+    let compare = |array: &ArrayRef| make_comparator(array, array, SortOptions::default());
+    let (by_order, by_value) = (compare(order)?, compare(values)?);
+    let is_later = |row, other| by_order(row, other).then_with(|| by_value(row, other)).is_gt();
+    let mut lasts = vec![None; groups.count()];
+    for (row, &group) in groups.of_row.iter().enumerate().filter(|(row, _)| values.is_valid(*row)) {
+        let last: &mut Option<u32> = &mut lasts[group as usize];
+        if last.is_none_or(|last| is_later(row, last as usize)) {
+            *last = Some(row as u32);
+        }
+    }
+    Ok(lasts.into())
+}

@@ -1,0 +1,155 @@
+//! A counter that comes both by the quarter and by the hour must count once.
+//!
+//! For each counter, object and hour, only the period that covers the most seconds is used, and
+//! the shorter of equals. A period over an hour competes with what that leaves of its whole day.
+
+use std::cmp::Reverse;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array};
+use arrow::compute::nullif;
+use itertools::Itertools;
+
+use super::columns::{Columns, Groups};
+use crate::derive::times;
+use crate::error::Result;
+use crate::lake::RangeSet;
+use crate::spec::{HOUR, SECOND, Zone};
+
+/// The periods that are over an hour, in seconds.
+pub const LONG: RangeInclusive<i64> = HOUR / SECOND + 1..=i64::MAX;
+
+/// Takes the values that are not used out of `counters`, and drops the samples that this empties.
+/// The `period` of the others becomes the seconds that no shorter sample covers.
+///
+/// `samples` has a row for each, and all those of an object's hour, or day if any period is long.
+pub fn choose(mut samples: Columns, counters: &[&str], zone: Zone) -> Result<Columns> {
+    let periods = samples.doubles("period")?.values().iter().map(|&time| time as i64).collect_vec();
+    if periods.iter().all_equal() {
+        return Ok(samples);
+    }
+    let contest = Contest::new(&samples, periods, zone)?;
+    let rows = contest.periods.len();
+    let (mut has_lost, mut has_won) = (vec![false; rows], vec![false; rows]);
+    for counter in counters {
+        let values = samples.get(counter)?;
+        let losers = contest.losers(values);
+        for row in (0..rows).filter(|&row| values.is_valid(row)) {
+            (if losers.value(row) { &mut has_lost } else { &mut has_won })[row] = true;
+        }
+        let used = nullif(values, &losers)?;
+        samples.set(counter, used);
+    }
+    let is_used = has_won.iter().zip(has_lost).map(|(&won, lost)| won || !lost).collect_vec();
+    let seconds = contest.own_seconds(samples.times()?, &is_used);
+    samples.set("period", Arc::new(seconds));
+    samples.filter(&is_used.into())
+}
+
+struct Contest {
+    /// Of each sample, in seconds.
+    periods: Vec<i64>,
+    /// Each object's hours, and its days.
+    hours: Groups,
+    days: Groups,
+    candidate_of_row: Vec<u32>,
+    candidates: Vec<Candidate>,
+}
+
+/// An object's samples of one period in one hour or, if the period is long, in one day.
+struct Candidate {
+    period: i64,
+    hour: usize,
+    day: usize,
+    /// The seconds in that hour or day.
+    room: i64,
+}
+
+impl Contest {
+    fn new(samples: &Columns, periods: Vec<i64>, zone: Zone) -> Result<Self> {
+        let (starts, objects) = (samples.times()?, samples.group_by(&["station", "object"])?);
+        let objects = objects.of_row.iter().map(|&object| i64::from(object)).collect_vec();
+        let hours = times::map(starts, |time| zone.hour(time));
+        let days = times::map(starts, |time| zone.day(time));
+        let contested = itertools::izip!(&periods, &hours, &days)
+            .map(|(period, &hour, &day)| if LONG.contains(period) { day } else { hour })
+            .collect_vec();
+        let group_by = |keys: &[&Vec<i64>]| {
+            let array = |key: &&Vec<i64>| Arc::new(Int64Array::from(key.to_vec())) as ArrayRef;
+            Groups::of(&keys.iter().map(array).collect_vec())
+        };
+        let candidates = group_by(&[&objects, &contested, &periods])?;
+        let (hours, days) = (group_by(&[&objects, &hours])?, group_by(&[&objects, &days])?);
+        let candidate = |&row: &u32| {
+            let (row, period) = (row as usize, periods[row as usize]);
+            let whole_day = || times::whole_days(&(starts[row]..=starts[row]).into(), zone);
+            let room = if LONG.contains(&period) { times::length(&whole_day()) } else { HOUR };
+            let (hour, day) = (hours.of_row[row] as usize, days.of_row[row] as usize);
+            Candidate { period, hour, day, room: room / SECOND }
+        };
+        let (candidate_of_row, candidates) =
+            (candidates.of_row, candidates.examples.values().iter().map(candidate).collect());
+        Ok(Self { periods, hours, days, candidate_of_row, candidates })
+    }
+
+    /// The rows in which one counter's `values` are not used.
+    fn losers(&self, values: &ArrayRef) -> BooleanArray {
+        let mut covered = vec![0; self.candidates.len()];
+        for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
+            covered[self.candidate_of_row[row] as usize] += self.periods[row];
+        }
+        let score = |(candidate, covered): (&Candidate, i64)| {
+            (covered.min(candidate.room), Reverse(candidate.period))
+        };
+        let scores = self.candidates.iter().zip(covered).map(score).collect_vec();
+        let scored = || self.candidates.iter().zip(scores.iter().copied());
+
+        let mut best_of_hour = vec![(0, Reverse(i64::MAX)); self.hours.count()];
+        for (candidate, score) in
+            scored().filter(|(candidate, _)| !LONG.contains(&candidate.period))
+        {
+            best_of_hour[candidate.hour] = score.max(best_of_hour[candidate.hour]);
+        }
+        // The best of all its hours enter a day's contest together, as the shortest period.
+        const HOURS: Reverse<i64> = Reverse(0);
+        let mut best_of_day = vec![(0, HOURS); self.days.count()];
+        for (&row, best) in self.hours.examples.values().iter().zip(&best_of_hour) {
+            best_of_day[self.days.of_row[row as usize] as usize].0 += best.0;
+        }
+        for (candidate, score) in scored().filter(|(candidate, _)| LONG.contains(&candidate.period))
+        {
+            best_of_day[candidate.day] = score.max(best_of_day[candidate.day]);
+        }
+        let wins = |(candidate, score): (&Candidate, _)| match LONG.contains(&candidate.period) {
+            true => score == best_of_day[candidate.day],
+            false => score == best_of_hour[candidate.hour] && best_of_day[candidate.day].1 == HOURS,
+        };
+        let winners = scored().map(wins).collect_vec();
+        self.candidate_of_row
+            .iter()
+            .map(|&candidate| !winners[candidate as usize])
+            .collect_vec()
+            .into()
+    }
+
+    /// For each sample, the seconds that no shorter one that is used covers.
+    fn own_seconds(&self, starts: &[i64], is_used: &[bool]) -> Float64Array {
+        let span = |row: usize| starts[row]..=starts[row] + self.periods[row] * SECOND - 1;
+        let used_in = |groups: &Groups| {
+            let used = (0..starts.len()).filter(|&row| is_used[row]);
+            used.into_group_map_by(|&row| groups.of_row[row])
+        };
+        let (in_hour, in_day) = (used_in(&self.hours), used_in(&self.days));
+        let own = |(row, period): (usize, &i64)| {
+            let rivals = match LONG.contains(period) {
+                true => in_day.get(&self.days.of_row[row]),
+                false => in_hour.get(&self.hours.of_row[row]),
+            };
+            let shorter = rivals.into_iter().flatten().filter(|&&row| self.periods[row] < *period);
+            let covered = shorter.map(|&row| span(row)).collect();
+            (times::length(&RangeSet::from(span(row)).difference(&covered)) / SECOND) as f64
+        };
+        self.periods.iter().enumerate().map(own).collect_vec().into()
+    }
+}

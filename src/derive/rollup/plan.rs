@@ -1,0 +1,135 @@
+//! A [`Reduction`] as a part of a query's plan.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::take_record_batch;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::TableType;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::{DataFrame, Expr};
+use futures::{TryStreamExt, stream};
+use itertools::Itertools;
+
+use super::columns::Columns;
+use super::reducer::{Reducer, Reduction};
+use crate::derive::reader::LakeReader;
+use crate::error::{Error, Result};
+
+impl Reduction {
+    pub fn over(self, reader: &LakeReader, rows: DataFrame) -> Result<DataFrame> {
+        let none = Columns::of(&RecordBatch::new_empty(rows.schema().inner().clone()));
+        let schema = (self.finish)((self.prepare)(none)?)?.into_batch()?.schema();
+        let table =
+            Reducing { reduction: Arc::new(self), schema, input: rows.into_unoptimized_plan() };
+        Ok(reader.session.read_table(Arc::new(table))?)
+    }
+}
+
+/// Of a logical plan, and then of the physical one.
+#[derive(Debug)]
+struct Reducing<Plan> {
+    reduction: Arc<Reduction>,
+    schema: SchemaRef,
+    input: Plan,
+}
+
+impl std::fmt::Debug for Reduction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Reduction by {:?}", self.keys)
+    }
+}
+
+#[async_trait]
+impl TableProvider for Reducing<LogicalPlan> {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    /// So that one station's query does not merge the whole network.
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>, DataFusionError> {
+        let support = |filter: &&Expr| match filter
+            .column_refs()
+            .iter()
+            .all(|column| self.reduction.keys.contains(&column.name))
+        {
+            true => TableProviderFilterPushDown::Exact,
+            false => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
+        let input = LogicalPlanBuilder::new(self.input.clone());
+        let input = filters.iter().cloned().try_fold(input, LogicalPlanBuilder::filter)?.build()?;
+        let input = session.create_physical_plan(&input).await?;
+        let reducing =
+            Arc::new(Reducing { reduction: self.reduction.clone(), schema: self.schema(), input });
+        let plan = StreamingTableExec::try_new(
+            self.schema(),
+            vec![reducing],
+            projection,
+            [],
+            false,
+            limit,
+        );
+        Ok(Arc::new(plan?))
+    }
+}
+
+impl PartitionStream for Reducing<Arc<dyn ExecutionPlan>> {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let (input, size) = (self.input.clone(), context.session_config().batch_size());
+        let mut reducer = Reducer::new(self.reduction.clone(), context.memory_pool());
+        let merged = async move {
+            let mut batches = execute_stream(input, context)?;
+            while let Some(batch) = batches.try_next().await? {
+                reducer.push(Columns::of(&batch)).map_err(external)?;
+            }
+            let batches =
+                reducer.finish().map_err(external)?.map_ok(move |part| pieces(part, size));
+            let batches = batches.flatten_ok().map(|batch| batch.flatten().map_err(external));
+            Ok::<_, DataFusionError>(stream::iter(batches))
+        };
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.schema.clone(),
+            stream::once(merged).try_flatten(),
+        ))
+    }
+}
+
+/// Copies, since DataFusion would count each slice as large as the whole.
+fn pieces(rows: RecordBatch, size: usize) -> impl Iterator<Item = Result<RecordBatch>> {
+    (0..rows.num_rows()).step_by(size).map(move |first| {
+        let places = first as u32..rows.num_rows().min(first + size) as u32;
+        Ok(take_record_batch(&rows, &UInt32Array::from_iter_values(places))?)
+    })
+}
+
+fn external(error: Error) -> DataFusionError {
+    DataFusionError::External(error.into())
+}

@@ -1,0 +1,154 @@
+//! Brings rows with equal keys together within a bound on bytes, and merges them.
+//!
+//! Rows that do not fit in memory are dealt by their keys into temporary files, each of which is
+//! then merged in the same way.
+
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::io::Seek;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take_record_batch};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::utils::memory::get_record_batch_memory_size;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
+use itertools::Itertools;
+
+use super::columns::Columns;
+use crate::error::Result;
+use crate::runtime::stop_if_asked;
+
+pub type Operation = Box<dyn Fn(Columns) -> Result<Columns> + Send + Sync>;
+
+/// How many rows become fewer.
+pub struct Reduction {
+    /// Columns that it leaves as they are. `finish` is given all the rows that agree in them at once.
+    pub keys: Vec<String>,
+    /// For each batch as it comes.
+    pub prepare: Operation,
+    pub finish: Operation,
+    /// Whether `finish` may first be given some of those rows, and then its results with the rest.
+    /// Both operations must then give the same columns.
+    pub is_repeatable: bool,
+}
+
+pub struct Reducer {
+    reduction: Arc<Reduction>,
+    memory: MemoryReservation,
+    /// How often these rows have been dealt.
+    depth: u64,
+    held: Vec<RecordBatch>,
+    held_bytes: usize,
+    files: Vec<StreamWriter<zstd::Encoder<'static, File>>>,
+}
+
+type Parts = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+const FILES: usize = 16;
+/// Rows that have stayed together for so long have the same keys.
+const DEEPEST: u64 = 5;
+/// Less is held even if other operators have all the memory, and more is no faster.
+const LEAST_BYTES: usize = 2 << 20;
+const MOST_BYTES: usize = 256 << 20;
+
+impl Reducer {
+    pub fn new(reduction: Arc<Reduction>, pool: &Arc<dyn MemoryPool>) -> Self {
+        Self::at_depth(
+            reduction,
+            MemoryConsumer::new("Reducer").with_can_spill(true).register(pool),
+            0,
+        )
+    }
+
+    fn at_depth(reduction: Arc<Reduction>, memory: MemoryReservation, depth: u64) -> Self {
+        Self { reduction, memory, depth, held: Vec::new(), held_bytes: 0, files: Vec::new() }
+    }
+
+    pub fn push(&mut self, rows: Columns) -> Result<()> {
+        self.hold((self.reduction.prepare)(rows)?.into_batch()?)
+    }
+
+    fn hold(&mut self, batch: RecordBatch) -> Result<()> {
+        self.held_bytes += get_record_batch_memory_size(&batch);
+        self.held.push(batch);
+        if self.has_room_for(self.held_bytes) {
+            return Ok(());
+        }
+        let Some(mut rows) = self.take_held()? else { return Ok(()) };
+        if self.reduction.is_repeatable {
+            rows = (self.reduction.finish)(Columns::of(&rows))?.into_batch()?;
+            let bytes = get_record_batch_memory_size(&rows);
+            if self.has_room_for(2 * bytes) {
+                (self.held, self.held_bytes) = (vec![rows], bytes);
+                return Ok(());
+            }
+        }
+        self.deal(&rows)
+    }
+
+    /// Reducing rows takes room for a copy of them, and for the result.
+    fn has_room_for(&self, bytes: usize) -> bool {
+        let is_granted = bytes <= MOST_BYTES && self.memory.try_resize(3 * bytes).is_ok();
+        is_granted || bytes <= LEAST_BYTES || self.depth == DEEPEST
+    }
+
+    fn take_held(&mut self) -> Result<Option<RecordBatch>> {
+        let held = std::mem::take(&mut self.held);
+        self.held_bytes = 0;
+        Ok(held.first().map(|first| concat_batches(&first.schema(), &held)).transpose()?)
+    }
+
+    fn deal(&mut self, rows: &RecordBatch) -> Result<()> {
+        while self.files.len() < FILES {
+            let file = zstd::Encoder::new(tempfile::tempfile()?, 1)?;
+            self.files.push(StreamWriter::try_new(file, &rows.schema())?);
+        }
+        let columns = Columns::of(rows);
+        let keys: Vec<_> =
+            self.reduction.keys.iter().map(|key| columns.get(key).cloned()).try_collect()?;
+        let fields = keys.iter().map(|key| SortField::new(key.data_type().clone())).collect();
+        let hashing = foldhash::quality::FixedState::with_seed(self.depth);
+        let mut shares = vec![Vec::new(); FILES];
+        for (key, row) in RowConverter::new(fields)?.convert_columns(&keys)?.iter().zip(0..) {
+            shares[hashing.hash_one(key) as usize % FILES].push(row);
+        }
+        for (file, share) in
+            self.files.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty())
+        {
+            file.write(&take_record_batch(rows, &UInt32Array::from(share))?)?;
+        }
+        Ok(())
+    }
+
+    /// The merged rows, a part at a time.
+    pub fn finish(mut self) -> Result<Parts> {
+        let held = self.take_held()?;
+        if self.files.is_empty() {
+            let merged = held.map(|rows| (self.reduction.finish)(Columns::of(&rows))?.into_batch());
+            return Ok(Box::new(merged.into_iter()));
+        }
+        held.map_or(Ok(()), |rows| self.deal(&rows))?;
+        let Self { reduction, memory, depth, files, .. } = self;
+        memory.free();
+        let close = |file: StreamWriter<zstd::Encoder<File>>| Ok(file.into_inner()?.finish()?);
+        let files: Vec<File> = files.into_iter().map(close).collect::<Result<_>>()?;
+        let reduce_file = move |mut file: File| -> Result<Parts> {
+            stop_if_asked()?;
+            file.rewind()?;
+            let mut reducer = Self::at_depth(reduction.clone(), memory.new_empty(), depth + 1);
+            for batch in StreamReader::try_new(zstd::Decoder::new(file)?, None)? {
+                reducer.hold(batch?)?;
+            }
+            reducer.finish()
+        };
+        let parts = files.into_iter().map(reduce_file);
+        Ok(Box::new(
+            parts.flat_map(|part| {
+                part.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+            }),
+        ))
+    }
+}

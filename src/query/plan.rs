@@ -1,0 +1,112 @@
+//! Runs a query within a bound on memory.
+//!
+//! DataFusion counts its batches in rows, however wide they are, and its hash join cannot spill.
+//! So batches shrink as rows widen, and a query that runs out of memory before its first row
+//! starts again with joins that sort.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::DataFrame;
+use futures::TryStreamExt;
+
+use crate::error::Result;
+use crate::lake::query::{pull, session};
+use crate::memory::Memory;
+use crate::runtime::{self, block_on};
+
+pub struct Plan {
+    logical: LogicalPlan,
+    memory: Memory,
+    physical: Arc<dyn ExecutionPlan>,
+    context: Arc<TaskContext>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Joins {
+    Hash,
+    Sort,
+}
+
+impl Plan {
+    pub fn of(query: DataFrame, memory: Memory) -> Result<Self, DataFusionError> {
+        Self::with(Joins::Hash, query.into_unoptimized_plan(), memory)
+    }
+
+    fn with(joins: Joins, logical: LogicalPlan, memory: Memory) -> Result<Self, DataFusionError> {
+        // DataFusion plans joins that sort only for several partitions.
+        let partitions = memory.threads().max(if joins == Joins::Sort { 2 } else { 1 });
+        let session = session(memory.for_query(1), partitions);
+        let mut state = session.map_err(|error| DataFusionError::External(error.into()))?.state();
+        let plan = async move {
+            let optimized = state.optimize(&logical)?;
+            let options = state.config_mut().options_mut();
+            options.optimizer.prefer_hash_join = joins == Joins::Hash;
+            options.set(
+                "datafusion.execution.batch_size",
+                &rows_in_a_batch(&optimized)?.to_string(),
+            )?;
+            let physical = state.query_planner().create_physical_plan(&optimized, &state).await?;
+            Ok(Self { logical, memory, physical, context: state.task_ctx() })
+        };
+        // The planner recurses over the query, and tokio's threads have the stack for that.
+        block_on(runtime::tokio().spawn(plan))
+            .map_err(|error| DataFusionError::External(error.into()))?
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.physical.schema()
+    }
+
+    pub fn batches(&mut self) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let (first, rest) = match self.start() {
+            Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
+                *self = Self::with(Joins::Sort, self.logical.clone(), self.memory)?;
+                self.start()?
+            }
+            started => started?,
+        };
+        let rest = first.is_some().then(|| pull(rest));
+        Ok(first.map(Ok).into_iter().chain(rest.into_iter().flatten()))
+    }
+
+    /// Runs it up to its first batch.
+    fn start(&self) -> Result<(Option<RecordBatch>, SendableRecordBatchStream), DataFusionError> {
+        block_on(async {
+            let mut batches = execute_stream(self.physical.clone(), self.context.clone())?;
+            Ok((batches.try_next().await?, batches))
+        })
+    }
+
+    /// Of Parquet, so far.
+    pub fn bytes_scanned(&self) -> u64 {
+        fn scanned(plan: &Arc<dyn ExecutionPlan>) -> usize {
+            let own = plan.metrics().and_then(|metrics| metrics.sum_by_name("bytes_scanned"));
+            let own = own.map_or(0, |bytes| bytes.as_usize());
+            own + plan.children().into_iter().map(scanned).sum::<usize>()
+        }
+        scanned(&self.physical) as u64
+    }
+}
+
+/// As many of its widest rows as make about 2 MiB.
+fn rows_in_a_batch(plan: &LogicalPlan) -> Result<usize, DataFusionError> {
+    let bytes = |data_type: &DataType| match data_type {
+        // A histogram's length is not known before it is read.
+        DataType::List(_) => 256,
+        other => other.primitive_width().unwrap_or(16),
+    };
+    let mut widest = 1;
+    plan.apply_with_subqueries(|part| {
+        widest =
+            widest.max(part.schema().fields().iter().map(|field| bytes(field.data_type())).sum());
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(((2 << 20) / widest).clamp(32, 8192))
+}
