@@ -4,7 +4,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, afterEach, before, beforeEach, test } from "node:test";
@@ -114,4 +114,17 @@ test("an empty lake says what to run, and fills without a reload", async () => {
   ranlake("run", "--inbox", "few", "--lake", "new");
   await page.getByRole("heading", { name: "Worst cells" }).waitFor();
   await settled();
+});
+
+test("a rule that fails is named above every view, with the hours that are left", async () => {
+  ranlake("spec", "export", "3gpp", "pm");
+  writeFileSync(join(folder, "pm/alerts.csv"), "alert,item,where\nodd,cell,cast(state_text as int) > 1\n");
+  const period = '<granPeriod duration="PT900S" endTime="2026-03-02T09:15:00Z"/>';
+  const values = "<measTypes>state</measTypes><measValue><measResults>&lt;script&gt;</measResults></measValue>";
+  mkdirSync(join(folder, "pm-inbox"));
+  writeFileSync(join(folder, "pm-inbox/a.xml"), `<measCollecFile><measData><managedElement localDn="s"/><measInfo measInfoId="cell">${period}${values}</measInfo></measData></measCollecFile>`);
+  ranlake("run", "--spec", "pm", "--inbox", "pm-inbox", "--lake", "pm-lake");
+  await page.goto(`${await serve("--spec", "pm", "--lake", "pm-lake")}?view=data`);
+  await settled("behind");
+  assert.match(await page.textContent("main"), /1 hour of data behind.*alerts\/odd fails: .*'<script>'/s);
 });
