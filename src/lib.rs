@@ -41,6 +41,7 @@ mod query;
 mod rules;
 mod runtime;
 mod serve;
+mod settle;
 mod simulate;
 mod spec;
 mod unpack;

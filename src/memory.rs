@@ -67,6 +67,12 @@ impl Memory {
         (self.files_in_a_step() / 2).min(70_000)
     }
 
+    /// The rows that one step loads of files that name their counters. Where files overlap, the
+    /// commit holds the keys of their rows.
+    pub fn named_rows_in_a_step(self) -> usize {
+        self.0 / 512
+    }
+
     /// The quarantine entries of one step.
     pub fn for_quarantine(self) -> usize {
         self.0 / 32
@@ -82,10 +88,16 @@ impl Memory {
         (self.0 / 8).min(256 * MIB)
     }
 
-    /// Threads that rewrite files. Each holds one twice over, and a decoded batch.
-    pub fn rewriters(self) -> usize {
-        let each = 2 * self.file_size() + 96 * MIB;
-        (self.threads() + 1).min(self.spare() / 2 / each).max(1)
+    /// Threads that rewrite files of up to `largest` bytes. Each holds one twice over, and a decoded
+    /// batch. They spend about half their time waiting for storage.
+    pub fn rewriters(self, largest: usize) -> usize {
+        let each = 2 * largest.min(self.file_size()) + 96 * MIB;
+        (2 * self.threads() + 2).min(self.spare() / 2 / each).max(1)
+    }
+
+    /// Threads that open tables, each of which holds a table's log.
+    pub fn table_openers(self) -> usize {
+        self.rewriters(usize::MAX).min(self.threads() + 1)
     }
 
     /// What the operators of one of `queries` may hold before they spill, where nothing is written.

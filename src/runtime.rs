@@ -48,7 +48,19 @@ pub fn map_in_parallel<T: Send, R: Send>(
     if threads.min(items.len()) <= 1 {
         return items.into_iter().map(work).collect();
     }
-    let mut results: Vec<_> = pool(threads.min(items.len()))?.install(|| {
+    map_in_pool(threads.min(items.len()), items, work)
+}
+
+/// As [`map_in_parallel`], for work that is parallel itself: threads without an item help the others.
+pub fn map_in_pool<T: Send, R: Send>(
+    threads: usize,
+    items: Vec<T>,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    if items.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut results: Vec<_> = pool(threads)?.install(|| {
         let numbered = items.into_iter().enumerate().par_bridge();
         numbered.map(|(place, item)| Ok((place, work(item)?))).collect::<Result<_>>()
     })?;

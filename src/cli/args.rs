@@ -80,6 +80,16 @@ impl LakeArg {
     }
 }
 
+#[derive(Args)]
+pub struct Places {
+    #[command(flatten)]
+    pub spec: SpecArg,
+    #[command(flatten)]
+    pub inbox: InboxArg,
+    #[command(flatten)]
+    pub lake: LakeArg,
+}
+
 #[derive(Args, Default)]
 pub struct Receivers {
     /// POST alert episodes here, as a JSON array

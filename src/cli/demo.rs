@@ -50,8 +50,7 @@ impl Demo {
         say(format!("\nLoading them into {lake_path}"));
         let mut job = load::start("run", &spec, &lake);
         job.progress = progress_bar(globals);
-        let loaded = job.run(&inbox, &mut |_| true);
-        load::conclude(&mut job, loaded.map(drop), &mut [])?;
+        job.run(&inbox, &mut [])?;
         report::summary(&job.summary);
 
         let local =

@@ -1,22 +1,24 @@
-//! The commands that write a lake and end: `run`, `reprocess` and `maintain`.
+//! The commands that write a lake and end: `run`, `reprocess`, `maintain` and `dismiss`.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use clap::Args;
 
-use super::args::{Globals, InboxArg, LakeArg, Receivers, SpecArg, range};
+use super::args::{self, Globals, LakeArg, Places, Receivers, SpecArg};
+use super::exit::{TRY_AGAIN, exit_code};
 use super::output::{note, replace_file, say, say_json};
 use super::process::{now, progress_bar, stop_on_signal};
-use super::{TRY_AGAIN, cluster, exit_code, report};
-use crate::derive::{self, Receiver};
+use super::{cluster, report};
+use crate::derive;
 use crate::error::{Error, Result};
-use crate::job::{Job, Local, Outcome, Request, Summary};
-use crate::lake::Lake;
+use crate::job::{self, Job, Local, Outcome, Request, Summary};
+use crate::lake::{Inbox, Lake};
 use crate::query::{Status, metrics};
-use crate::runtime::{lock, stop_if_asked};
-use crate::spec::{Spec, suggest};
+use crate::runtime::lock;
+use crate::spec::Spec;
+
+const DRY_RUN: &str = "This is a dry run: nothing is written.";
 
 /// Load whatever is new or changed in the inbox
 #[derive(Args)]
@@ -79,14 +81,21 @@ pub struct Maintain {
     reporting: Reporting,
 }
 
+/// Take damaged archives out of quarantine, when no sound copy will come under their paths
+#[derive(Args)]
+#[command(after_help = "Example:\n  ranlake dismiss --lake /data/lake 2026-03-02/09.tar.gz")]
+pub struct Dismiss {
+    #[command(flatten)]
+    lake: LakeArg,
+    /// Its path below the inbox, as the table quarantine has it
+    #[arg(value_name = "ARCHIVE", required = true)]
+    archives: Vec<String>,
+}
+
 #[derive(Args)]
 struct Loading {
     #[command(flatten)]
-    spec: SpecArg,
-    #[command(flatten)]
-    inbox: InboxArg,
-    #[command(flatten)]
-    lake: LakeArg,
+    places: Places,
     /// Load on this Ballista cluster, such as df://127.0.0.1:50050
     #[arg(long, env = "RANLAKE_CLUSTER", value_name = "URL")]
     cluster: Option<String>,
@@ -109,50 +118,39 @@ pub struct Reporting {
 
 impl Run {
     pub fn execute(self, globals: &Globals) -> Result<Outcome> {
-        self.loading.execute("run", globals, |job| {
-            let loaded = job.run(&self.loading.inbox.open()?, &mut |_| true);
-            conclude(job, loaded.map(drop), &mut self.receivers.open())
-        })
+        self.loading
+            .execute("run", globals, |job, inbox| job.run(inbox, &mut self.receivers.open()))
     }
 }
 
 impl Reprocess {
     pub fn execute(self, globals: &Globals) -> Result<Outcome> {
-        self.loading.execute("reprocess", globals, |job| {
-            let request = self.request(job.spec, job.lake)?;
-            let loaded = job.reprocess(&self.loading.inbox.open()?, &request);
+        self.loading.execute("reprocess", globals, |job, inbox| {
+            let range = self.from.as_ref().zip(self.to.as_ref());
+            let request = Request {
+                range: range
+                    .map(|(from, to)| args::range(from, to, job.spec.zone()))
+                    .transpose()?,
+                items: (!self.item.is_empty()).then(|| self.item.iter().cloned().collect()),
+                quarantined: self.quarantined,
+                retype: self.retype,
+                dry_run: self.dry_run,
+            };
+            job.reprocess(inbox, &request)?;
             if self.dry_run {
-                note("This is a dry run: nothing is written.");
-                job.summary.conclude(job.spec.settings.quality.max_rejected, false);
-                return loaded;
+                note(DRY_RUN);
             }
-            conclude(job, loaded, &mut [])
+            Ok(())
         })
     }
+}
 
-    fn request(&self, spec: &Spec, lake: &Lake) -> Result<Request> {
-        let state = lake.existing()?;
-        let known = || {
-            spec.items.iter().map(|item| item.name.as_str()).chain(state.items().map(|item| item.0))
-        };
-        if let Some(item) = self.item.iter().find(|item| known().all(|known| known != *item)) {
-            return Err(Error::Usage(format!(
-                "there is no item `{item}`; {}",
-                suggest(item, known())
-            )));
-        }
-        Ok(Request {
-            range: self
-                .from
-                .as_ref()
-                .zip(self.to.as_ref())
-                .map(|(from, to)| range(from, to, spec.zone()))
-                .transpose()?,
-            items: (!self.item.is_empty()).then(|| self.item.iter().cloned().collect()),
-            quarantined: self.quarantined,
-            retype: self.retype,
-            dry_run: self.dry_run,
-        })
+impl Dismiss {
+    pub fn execute(self, globals: &Globals) -> Result<()> {
+        let archives = self.archives.into_iter().collect();
+        job::dismiss(&self.lake.open(None, globals)?, &archives)?;
+        archives.iter().for_each(|archive| say(format!("dismissed  {archive}")));
+        Ok(())
     }
 }
 
@@ -167,17 +165,9 @@ impl Maintain {
     fn maintain(&self, globals: &Globals) -> Result<Outcome> {
         let spec = self.spec.open()?;
         let lake = self.lake.open(Some(&spec), globals)?;
-        let mut job = start("maintain", &spec, &lake);
-        lake.existing()?.check_fit(&spec)?;
+        let upkeep = start("maintain", &spec, &lake).maintain(self.dry_run)?;
         if self.dry_run {
-            note("This is a dry run: nothing is written.");
-        } else {
-            // Rows must reach the roll-ups before they expire.
-            follow(&job, &mut [])?;
-        }
-        let upkeep = job.maintain(self.dry_run)?;
-        if !self.dry_run {
-            job.record(now(), false)?;
+            note(DRY_RUN);
         }
         if self.reporting.json {
             say_json(&upkeep)?
@@ -193,17 +183,17 @@ impl Loading {
         &self,
         command: &'static str,
         globals: &Globals,
-        work: impl FnOnce(&mut Job) -> Result<()>,
+        work: impl FnOnce(&mut Job, &Inbox) -> Result<()>,
     ) -> Result<Outcome> {
         stop_on_signal(TRY_AGAIN)?;
-        let ended = self.spec.open().and_then(|spec| {
-            let lake = self.lake.open(Some(&spec), globals)?;
+        let ended = self.places.spec.open().and_then(|spec| {
+            let lake = self.places.lake.open(Some(&spec), globals)?;
             let loader =
                 self.cluster.as_deref().map_or(Ok(Box::new(Local) as _), cluster::loader)?;
             let mut job = start(command, &spec, &lake);
             (job.loader, job.progress, job.explain) =
                 (&*loader, progress_bar(globals), self.explain.then(Mutex::default));
-            let worked = work(&mut job);
+            let worked = work(&mut job, &self.places.inbox.open()?);
             job.progress.finish_and_clear();
             worked?;
             if let Some(explain) = &job.explain {
@@ -212,43 +202,15 @@ impl Loading {
             }
             self.reporting.summary(&job.summary).map(|()| job.summary.outcome)
         });
-        self.reporting.metrics(&self.lake, globals, &ended);
+        self.reporting.metrics(&self.places.lake, globals, &ended);
         ended
     }
 }
 
 pub fn start<'a>(command: &'static str, spec: &'a Spec, lake: &'a Lake) -> Job<'a> {
-    let job = Job::new(command, spec, lake, now());
+    let job = Job::new(command, spec, lake, now);
     tracing::Span::current().record("run_id", &job.summary.run_id);
     job
-}
-
-/// Follows a load with roll-ups and alerts, and records the run.
-pub fn conclude(job: &mut Job, loaded: Result<()>, receivers: &mut [Receiver]) -> Result<()> {
-    match loaded {
-        Ok(()) => follow(job, receivers).and_then(|()| job.record(now(), false)),
-        Err(error @ Error::Failed(_)) => {
-            // Whatever failed the load may fail this too, and is the better thing to report.
-            _ = job.record(now(), true);
-            Err(error)
-        }
-        Err(error) => Err(error),
-    }
-}
-
-/// A failure here undoes no load, so it is only a warning.
-pub fn follow(job: &Job, receivers: &mut [Receiver]) -> Result<()> {
-    job.progress.finish_and_clear();
-    let time = match job.command {
-        "maintain" => Duration::MAX,
-        "watch" => derive::time_for_older_work(job.spec).min(Duration::from_secs(10)),
-        _ => derive::time_for_older_work(job.spec),
-    };
-    if let Err(error) = derive::catch_up(job.spec, job.lake, receivers, now(), time) {
-        stop_if_asked()?;
-        tracing::warn!("the analysis is behind: {error}");
-    }
-    Ok(())
 }
 
 impl Reporting {

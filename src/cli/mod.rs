@@ -4,6 +4,7 @@ mod args;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod demo;
+mod exit;
 mod generate;
 mod load;
 mod output;
@@ -18,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::Outcome;
 use args::Globals;
 
@@ -51,6 +52,7 @@ enum Command {
     Watch(watch::Watch),
     Reprocess(load::Reprocess),
     Maintain(load::Maintain),
+    Dismiss(load::Dismiss),
     Status(query::Status),
     Sql(query::Sql),
     Kpi(query::Kpi),
@@ -79,7 +81,7 @@ pub fn main() -> ExitCode {
     if let Err(error) = &ended {
         process::log_error(&globals, error);
     }
-    exit_code(&ended).into()
+    exit::exit_code(&ended).into()
 }
 
 impl Command {
@@ -91,6 +93,7 @@ impl Command {
             Self::Watch(command) => command.execute(globals).map(done),
             Self::Reprocess(command) => command.execute(globals),
             Self::Maintain(command) => command.execute(globals),
+            Self::Dismiss(command) => command.execute(globals).map(done),
             Self::Status(command) => command.execute(globals).map(done),
             Self::Sql(command) => command.execute(globals).map(done),
             Self::Kpi(command) => command.execute(globals).map(done),
@@ -108,23 +111,10 @@ impl Command {
     }
 }
 
-const TRY_AGAIN: u8 = 75;
-
-/// As in `sysexits.h`.
-fn exit_code(ended: &Result<Outcome>) -> u8 {
-    match ended {
-        Ok(Outcome::Done) => 0,
-        Ok(Outcome::Failed) | Err(Error::Failed(_)) => 1,
-        Err(Error::Usage(_)) => 2,
-        Ok(Outcome::RejectedData) => 65,
-        Err(Error::TryAgain(_)) => TRY_AGAIN,
-        Err(Error::Spec(_)) => 78,
-    }
-}
-
 #[cfg(not(feature = "cluster"))]
 mod cluster {
-    use super::{Error, Globals, Result, args};
+    use super::args::{self, Globals};
+    use crate::error::{Error, Result};
 
     fn absent<T>() -> Result<T> {
         Err(Error::Usage("this binary has no cluster support; build one with `cargo install --path . --features cluster`".into()))

@@ -5,16 +5,16 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::load::{Origin, Source};
+use super::load::LoadTask;
 use crate::error::Result;
 use crate::lake::ledger::{ArchiveRow, Status};
-use crate::lake::{Delivery, Draft, Filter, Lake};
+use crate::lake::{Delivery, Filter, Lake, Snapshot};
 use crate::verdict::Reason;
 
 const SEEN: &str = "_steps/seen";
 
 pub struct Pending {
-    pub sources: Vec<Source>,
+    pub tasks: Vec<LoadTask>,
     framing_hash: String,
     /// Of the whole inbox.
     fingerprints: BTreeSet<u64>,
@@ -27,7 +27,10 @@ fn fingerprint(delivery: &Delivery, framing_hash: &str) -> u64 {
 }
 
 /// The ledger's rows for these deliveries, by their names.
-pub fn recorded(draft: &Draft, deliveries: &[&Delivery]) -> Result<HashMap<String, ArchiveRow>> {
+pub fn recorded(
+    snapshot: &Snapshot,
+    deliveries: &[&Delivery],
+) -> Result<HashMap<String, ArchiveRow>> {
     if deliveries.is_empty() {
         return Ok(HashMap::new());
     }
@@ -38,46 +41,39 @@ pub fn recorded(draft: &Draft, deliveries: &[&Delivery]) -> Result<HashMap<Strin
         .map(|delivery| (&delivery.name, delivery.size, delivery.modified))
         .collect();
     let filter = [Filter::Texts("archive", &names), Filter::Numbers("modified", &times)];
-    let rows = draft.snapshot.rows(&Filter::Each(&filter), |row: &ArchiveRow| {
+    let rows = snapshot.rows(&Filter::Each(&filter), |row: &ArchiveRow| {
         keys.contains(&(&row.archive, row.size, row.modified))
     })?;
     Ok(rows.into_iter().map(|row| (row.archive.clone(), row)).collect())
 }
 
-pub fn find(draft: &Draft, deliveries: &[Delivery], framing_hash: &str) -> Result<Pending> {
-    let cached =
-        draft.lake.storage.get(SEEN)?.filter(|_| draft.before().step > 0).unwrap_or_default();
+pub fn find(
+    lake: &Lake,
+    snapshot: &Snapshot,
+    deliveries: &[Delivery],
+    framing_hash: &str,
+) -> Result<Pending> {
+    let cached = lake.storage.get(SEEN)?.filter(|_| snapshot.state.step > 0).unwrap_or_default();
     let cached: BTreeSet<_> =
         cached.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
     let unsure: Vec<_> = deliveries
         .iter()
         .filter(|delivery| !cached.contains(&fingerprint(delivery, framing_hash)))
         .collect();
-    let recorded = recorded(draft, &unsure)?;
-    let mut sources = Vec::new();
+    let recorded = recorded(snapshot, &unsure)?;
+    let mut tasks = Vec::new();
     for delivery in unsure {
-        let origin = Origin::Inbox(delivery.clone());
         match recorded.get(&delivery.name) {
-            None => sources.push(Source {
-                origin,
-                archive_id: draft.lake.ids.take(1)?.start,
-                again: false,
-                wanted: None,
-            }),
+            None => tasks.push(LoadTask::whole(delivery.clone(), lake.ids.take(1)?.start, false)),
             Some(row) if row.framing_hash != framing_hash && may_mend(row) => {
-                sources.push(Source {
-                    origin,
-                    archive_id: row.archive_id,
-                    again: true,
-                    wanted: None,
-                });
+                tasks.push(LoadTask::whole(delivery.clone(), row.archive_id, true));
             }
             Some(_) => {}
         }
     }
     let fingerprints =
         deliveries.iter().map(|delivery| fingerprint(delivery, framing_hash)).collect();
-    Ok(Pending { sources, framing_hash: framing_hash.into(), fingerprints, cached })
+    Ok(Pending { tasks, framing_hash: framing_hash.into(), fingerprints, cached })
 }
 
 /// Whether another spec could get more out of the archive.
@@ -89,9 +85,9 @@ fn may_mend(row: &ArchiveRow) -> bool {
 }
 
 impl Pending {
-    /// To be called once all sources but `left` are committed.
-    pub fn remember(mut self, lake: &Lake, left: &[Source]) -> Result<()> {
-        for delivery in left.iter().filter_map(Source::delivery) {
+    /// To be called once all tasks but `left` are committed.
+    pub fn remember(mut self, lake: &Lake, left: &[LoadTask]) -> Result<()> {
+        for delivery in left.iter().filter_map(LoadTask::delivery) {
             self.fingerprints.remove(&fingerprint(delivery, &self.framing_hash));
         }
         if self.fingerprints.is_subset(&self.cached) {

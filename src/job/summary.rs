@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
+use crate::lake::ledger::FileRow;
 use crate::verdict::Reason;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -31,6 +33,8 @@ pub struct Summary {
     pub kept: Vec<String>,
     /// Archives and folders of the inbox, each with the cause.
     pub unreadable: Vec<String>,
+    /// How many names of each pattern the spec passed over, in the inbox and in archives.
+    pub ignored_patterns: BTreeMap<String, u64>,
     /// Why the outcome is not `done`.
     pub problems: Vec<String>,
 }
@@ -52,6 +56,16 @@ pub enum Outcome {
     Done,
     RejectedData,
     Failed,
+}
+
+/// Each step checks that its counts add up.
+pub(super) fn must_equal(what: &str, found: u64, counted: u64) -> Result<()> {
+    if found != counted {
+        return Err(Error::Failed(format!(
+            "there are {found} {what}, and should be {counted}. Nothing was committed; this is a bug in ranlake"
+        )));
+    }
+    Ok(())
 }
 
 impl fmt::Display for Outcome {
@@ -101,7 +115,7 @@ impl Summary {
         ]
     }
 
-    pub(super) fn keep(&mut self, file: &crate::lake::ledger::FileRow, cause: &str) {
+    pub(super) fn keep(&mut self, file: &FileRow, cause: &str) {
         self.files_kept += 1;
         if self.kept.len() < Self::NAMED_FILES {
             self.kept.push(format!("{} in {}: {cause}", file.member, file.archive));
@@ -124,9 +138,19 @@ impl Summary {
         self.kept.extend(step.kept);
         self.kept.truncate(Self::NAMED_FILES);
         self.unreadable.extend(step.unreadable);
+        self.add_ignored(&step.ignored_patterns);
     }
 
-    pub fn conclude(&mut self, max_rejected: f64, failed: bool) {
+    pub(super) fn add_ignored(&mut self, patterns: &BTreeMap<String, u64>) {
+        const MOST_PATTERNS: usize = 100;
+        for (pattern, count) in patterns {
+            let known = &mut self.ignored_patterns;
+            let has_room = known.len() < MOST_PATTERNS || known.contains_key(pattern);
+            *known.entry(if has_room { pattern.clone() } else { "*".into() }).or_default() += count;
+        }
+    }
+
+    pub(super) fn conclude(&mut self, max_rejected: f64, failed: bool) {
         self.problems.clear();
         for (name, counts) in self.levels() {
             if counts.rejected as f64 > max_rejected * counts.judged() as f64 {

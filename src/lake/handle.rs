@@ -76,12 +76,16 @@ impl Lake {
         Snapshot::new(&self.storage, state, &self.listings)
     }
 
-    /// Fails if another spec has come to the lake since this handle did. Going on would undo what
-    /// that one wrote.
-    pub fn check_spec(&self, state: &State) -> Result<()> {
+    /// Whether another spec has come to the lake since this handle first came to write.
+    pub fn has_newer_spec(&self, state: &State) -> bool {
         let first = *self.first_generation.get_or_init(|| state.spec.generation);
         let is_other = self.options.spec.is_some_and(|own| own != state.spec.fingerprint);
-        if is_other && state.spec.generation > first {
+        is_other && state.spec.generation > first
+    }
+
+    /// Going on with an older spec would undo what the newer one wrote.
+    pub(super) fn check_spec(&self, state: &State) -> Result<()> {
+        if self.has_newer_spec(state) {
             return Err(Error::TryAgain(format!(
                 "another spec has written the lake {} since this command started; start it again, with the newer spec",
                 self.storage

@@ -1,8 +1,11 @@
 //! The tables that account for everything that was delivered.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use super::rows::{Row, table};
+use crate::spec::{base_name, without_gz};
 use crate::verdict::{Level, Reason};
 
 /// Whether a step commits to `table` only after those with the data.
@@ -46,7 +49,7 @@ table! {
 
 table! {
     /// A row for each copy of a station's file.
-    FileRow in "files" by file_id, on the day of |row| row.ts.unwrap_or(row.modified), {
+    FileRow in "files" by file_id, on the day of |row| row.first_time(), {
         file_id: i64 as Long,
         archive: String as String,
         member: String as String,
@@ -83,6 +86,12 @@ table! {
         stations: Vec<String> as String [array],
         starts: Vec<i64> as Timestamp [array],
         ends: Vec<i64> as Timestamp [array],
+        /// For each stretch, its station's items with spaces between, if the file names its counters
+        items: Option<Vec<String>> as String [array],
+        /// Those that it names, and has no record of
+        silent_stations: Option<Vec<String>> as String [array],
+        /// Those whose rows a newer copy has replaced, while the file is loaded for others
+        replaced_stations: Option<Vec<String>> as String [array],
     }
 }
 
@@ -156,7 +165,7 @@ table! {
 }
 
 table! {
-    /// A row for each verified file, while lake.keep_raw is set.
+    /// A row for each sound copy of a file, while lake.keep_raw is set.
     RawRow in "raw" by file_id, on the day of |row| row.ts, {
         file_id: i64 as Long,
         ts: i64 as Timestamp,
@@ -164,6 +173,61 @@ table! {
         /// The member's own
         modified: i64 as Timestamp,
         content: Vec<u8> as Binary,
+    }
+}
+
+/// A time that a file covers for one station.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stretch<'a> {
+    pub station: &'a str,
+    pub start: i64,
+    pub end: i64,
+    /// `None` for a binary file, and for any that was loaded in format 1.
+    pub items: Option<&'a str>,
+}
+
+impl<'a> Stretch<'a> {
+    pub fn times(&self) -> RangeInclusive<i64> {
+        self.start..=self.start.max(self.end - 1)
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.items.into_iter().flat_map(str::split_whitespace)
+    }
+}
+
+impl FileRow {
+    pub fn stretches(&self) -> impl Iterator<Item = Stretch<'_>> {
+        let mut items = self.items.iter().flatten().map(String::as_str);
+        itertools::izip!(&self.stations, &self.starts, &self.ends).map(
+            move |(station, &start, &end)| Stretch { station, start, end, items: items.next() },
+        )
+    }
+
+    /// Its start or, if that is unknown, its archive's time.
+    pub fn first_time(&self) -> i64 {
+        self.ts.unwrap_or(self.modified)
+    }
+
+    /// No row of it is later.
+    pub fn last_time(&self) -> i64 {
+        let last_covered = self.ends.iter().max().map(|end| end - 1);
+        self.last_ts.max(last_covered).unwrap_or(self.modified)
+    }
+
+    pub fn base_name(&self) -> &str {
+        without_gz(base_name(&self.member))
+    }
+
+    /// All that it names, some perhaps twice.
+    pub fn named_stations(&self) -> impl Iterator<Item = &str> {
+        let silent = self.silent_stations.iter().flatten();
+        self.station.iter().chain(&self.stations).chain(silent).map(String::as_str)
+    }
+
+    pub fn is_replaced(&self, station: &str) -> bool {
+        let sorted = self.replaced_stations.as_deref().unwrap_or_default();
+        sorted.binary_search_by(|other| other.as_str().cmp(station)).is_ok()
     }
 }
 

@@ -34,16 +34,18 @@ mod sweep;
 mod inbox;
 
 pub use commit::Draft;
-pub use delta::{Table, scan};
+#[cfg(test)]
+pub use delta::Table;
+pub use delta::scan;
 pub use handle::{Lake, Options};
 pub use ids::RangeSet;
 pub use inbox::{Delivery, Inbox};
-pub use parquet::conform;
+pub use parquet::{Reader, conform};
 pub use rewrite::{Edit, Stations};
 pub(crate) use rows::table;
 pub use rows::{Row, from_batch};
 pub use snapshot::Snapshot;
-pub use state::{FORMAT_VERSION, Owner, State, TableState, item_table};
+pub use state::{FORMAT_VERSION, Owner, State, hidden_table, item_table};
 pub use stats::{Filter, Stats};
 #[cfg(test)]
 pub use storage::Durable;

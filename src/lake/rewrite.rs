@@ -8,6 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::handle::Lake;
@@ -15,7 +16,7 @@ use super::ids::RangeSet;
 use super::parquet::Reader;
 use super::scratch::Rewritten;
 use super::stats::{Filter, Stats};
-use super::writer::DataFile;
+use super::writer::{DataFile, Writer};
 use crate::error::Result;
 use crate::runtime::stop_if_asked;
 use crate::spec::Schema;
@@ -74,8 +75,9 @@ pub(super) struct Editor<'a> {
     suspects: RangeSet,
 }
 
+/// What a row group needs.
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum Treatment {
     Keep,
     Decode,
     Drop,
@@ -105,51 +107,63 @@ impl<'a> Editor<'a> {
 
     /// `None` if the file is not affected.
     pub fn apply(&self, file: &DataFile, taker: Taker) -> Result<Option<Rewritten>> {
-        let times_in = |stats: &Stats| stats.numbers("ts").into_iter().collect::<RangeSet>();
         if self.drops_all(&file.stats) {
             return Ok(Some(Rewritten { files: Vec::new(), times: times_in(&file.stats) }));
         }
         let folder = self.lake.storage.child(self.table)?;
         let reader = Reader::open(&folder, file)?;
         let groups = reader.groups();
-        let fates =
-            groups.iter().enumerate().map(|(group, stats)| self.fate(&reader, group, stats));
-        let fates: Vec<_> = fates.try_collect()?;
-        if fates.iter().all(|fate| *fate == Fate::Keep) {
+        let groups = || groups.par_iter().enumerate();
+        let treatments: Vec<_> = groups()
+            .map(|(group, stats)| self.treatment(&reader, group, stats))
+            .collect::<Result<_>>()?;
+        if treatments.iter().all(|treatment| *treatment == Treatment::Keep) {
             return Ok(None);
         }
 
-        let (writer, columns) = (self.lake.file_writer(), self.schema.stored_columns());
-        let (shape, mut times) = (writer.shape(self.table, &self.schema)?, RangeSet::default());
-        for (group, fate) in fates.into_iter().enumerate() {
+        let writer = self.lake.file_writer();
+        let file_schema = writer.file_schema(self.table, &self.schema)?;
+        let rewrite_group = |(group, stats): (usize, &Stats)| {
             stop_if_asked()?;
-            if fate == Fate::Drop || *self.edit == Edit::Recast {
-                times = times.union(&times_in(&groups[group]));
+            if treatments[group] == Treatment::Drop {
+                return Ok(times_in(stats));
             }
-            if fate == Fate::Drop {
-                continue;
-            }
-            if fate == Fate::Keep
-                && let Some(copy) = reader.copy(group, &shape)?
+            if treatments[group] == Treatment::Keep
+                && let Some(copy) = reader.copy(group, &file_schema)?
             {
-                writer.push(self.table, file.date, copy)?;
-                continue;
+                return writer.push(self.table, file.date, copy).map(|()| RangeSet::default());
             }
-            for batch in reader.decode(group, &columns)? {
-                let batch = batch?;
-                let Matches { by_id, by_station } = self.matches(&batch);
-                let gone = &by_id | &by_station;
-                times = times.union(&times_of(&batch, &gone));
-                if let Some(taken) = rows_of(&batch, by_station)? {
-                    taker(self.table, file, taken)?;
-                }
-                if let Some(kept) = rows_of(&batch, !&gone)? {
-                    writer.write(self.table, &self.schema, file.date, &kept)?;
-                }
+            let times = self.filter_group(&reader, group, file, &writer, taker)?;
+            Ok(if *self.edit == Edit::Recast { times_in(stats) } else { times })
+        };
+        let times: Vec<_> = groups().map(rewrite_group).collect::<Result<_>>()?;
+        let files = writer.finish(1)?.remove(self.table).unwrap_or_default().files;
+        Ok(Some(Rewritten { files, times: times.iter().flat_map(RangeSet::ranges).collect() }))
+    }
+
+    /// Writes the rows that stay, and returns the times of the others.
+    fn filter_group(
+        &self,
+        reader: &Reader,
+        group: usize,
+        file: &DataFile,
+        writer: &Writer,
+        taker: Taker,
+    ) -> Result<RangeSet> {
+        let mut times = RangeSet::default();
+        for batch in reader.decode(group, &self.schema.stored_columns())? {
+            let batch = batch?;
+            let Matches { by_id, by_station } = self.matches(&batch);
+            let gone = &by_id | &by_station;
+            times = times.union(&times_of(&batch, &gone));
+            if let Some(taken) = rows_of(&batch, by_station)? {
+                taker(self.table, file, taken)?;
+            }
+            if let Some(kept) = rows_of(&batch, !&gone)? {
+                writer.write(self.table, &self.schema, file.date, &kept)?;
             }
         }
-        let files = writer.finish(1)?.remove(self.table).unwrap_or_default().files;
-        Ok(Some(Rewritten { files, times }))
+        Ok(times)
     }
 
     fn drops_all(&self, stats: &Stats) -> bool {
@@ -160,12 +174,12 @@ impl<'a> Editor<'a> {
     }
 
     /// Decodes only the keys, and those only if the statistics leave it open.
-    fn fate(&self, reader: &Reader, group: usize, stats: &Stats) -> Result<Fate> {
+    fn treatment(&self, reader: &Reader, group: usize, stats: &Stats) -> Result<Treatment> {
         let column = match self.edit {
-            _ if !self.filter().may_match(stats) => return Ok(Fate::Keep),
-            _ if self.drops_all(stats) => return Ok(Fate::Drop),
+            _ if !self.filter().may_match(stats) => return Ok(Treatment::Keep),
+            _ if self.drops_all(stats) => return Ok(Treatment::Drop),
             Edit::Retract { column, .. } => column,
-            _ => return Ok(Fate::Decode),
+            _ => return Ok(Treatment::Decode),
         };
         let names =
             [column.as_str()].into_iter().chain(self.edit.takes_stations().then_some("station"));
@@ -173,10 +187,10 @@ impl<'a> Editor<'a> {
         for batch in reader.decode(group, &keys)? {
             let Matches { by_id, by_station } = self.matches(&batch?);
             if by_id.count_set_bits() + by_station.count_set_bits() > 0 {
-                return Ok(Fate::Decode);
+                return Ok(Treatment::Decode);
             }
         }
-        Ok(Fate::Keep)
+        Ok(Treatment::Keep)
     }
 
     fn matches(&self, batch: &RecordBatch) -> Matches {
@@ -217,6 +231,10 @@ impl<'a> Editor<'a> {
 fn rows_of(batch: &RecordBatch, chosen: BooleanBuffer) -> Result<Option<RecordBatch>> {
     let any = chosen.count_set_bits() > 0;
     Ok(any.then(|| filter_record_batch(batch, &BooleanArray::from(chosen))).transpose()?)
+}
+
+fn times_in(stats: &Stats) -> RangeSet {
+    stats.numbers("ts").into_iter().collect()
 }
 
 fn times_of(batch: &RecordBatch, chosen: &BooleanBuffer) -> RangeSet {

@@ -67,21 +67,31 @@ impl Snapshot {
         Ok(self.kept_listing(table)?.files)
     }
 
-    /// The data files that may hold rows for `filter`. A table that does not exist has none.
-    pub fn files(&self, table: &str, filter: &Filter) -> Result<Vec<DataFile>> {
-        Ok(self.select_by(table, &self.kept_listing(table)?, filter))
+    /// As [`Self::listing`], for one of so many tables that their listings are too much to keep.
+    pub fn listing_in_passing(&self, table: &str) -> Result<Arc<[DataFile]>> {
+        Ok(self.list(table)?.files)
     }
 
-    /// As [`Self::files`], for one of so many tables that their listings are too much to keep.
+    /// The data files that may hold rows for `filter`. A table that does not exist has none.
+    pub fn files(&self, table: &str, filter: &Filter) -> Result<Vec<DataFile>> {
+        if filter.is_void() {
+            return Ok(Vec::new());
+        }
+        Ok(self.select(table, &self.kept_listing(table)?, filter))
+    }
+
+    /// As [`Self::files`], and likewise.
     pub fn files_in_passing(&self, table: &str, filter: &Filter) -> Result<Vec<DataFile>> {
-        Ok(self.select_by(table, &self.list(table)?, filter))
+        Ok(self.select(table, &self.list(table)?, filter))
     }
 
     /// Counts these files of a listing as read, and no others.
-    pub(super) fn rely_on(&self, table: &str, files: &[DataFile]) -> Result<()> {
+    pub(super) fn rely_on(&self, table: &str, files: &[DataFile]) {
         let paths: BTreeSet<_> = files.iter().map(|file| file.path.clone()).collect();
-        self.select(table, &self.kept_listing(table)?, move |file| paths.contains(&file.path));
-        Ok(())
+        let version = self.state.tables.get(table).map_or(0, |table| table.version);
+        let wanted = paths.clone();
+        let selects = Box::new(move |file: &DataFile| wanted.contains(&file.path));
+        self.add(table, Selection { version, selects, paths });
     }
 
     /// Decodes `columns` of the row groups that `filter` cannot rule out.
@@ -143,25 +153,20 @@ impl Snapshot {
         Ok(stands.into_iter().all(|stands| stands))
     }
 
-    fn select_by(&self, table: &str, listing: &Listing, filter: &Filter) -> Vec<DataFile> {
-        let may_match = filter.to_predicate();
-        self.select(table, listing, move |file| may_match(&file.stats))
-    }
-
-    fn select(
-        &self,
-        table: &str,
-        listing: &Listing,
-        selects: impl Fn(&DataFile) -> bool + Send + Sync + 'static,
-    ) -> Vec<DataFile> {
-        let files: Vec<_> = listing.files.iter().filter(|file| selects(file)).cloned().collect();
+    fn select(&self, table: &str, listing: &Listing, filter: &Filter) -> Vec<DataFile> {
+        let files = listing.files.iter().filter(|file| filter.may_match(&file.stats));
+        let (files, may_match) = (files.cloned().collect::<Vec<_>>(), filter.to_predicate());
         let selection = Selection {
             version: listing.version,
-            selects: Box::new(selects),
+            selects: Box::new(move |file| may_match(&file.stats)),
             paths: files.iter().map(|file| file.path.clone()).collect(),
         };
-        lock(&self.record).selections.entry(table.into()).or_default().push(Arc::new(selection));
+        self.add(table, selection);
         files
+    }
+
+    fn add(&self, table: &str, selection: Selection) {
+        lock(&self.record).selections.entry(table.into()).or_default().push(Arc::new(selection));
     }
 
     fn kept_listing(&self, table: &str) -> Result<Listing> {

@@ -10,7 +10,10 @@ use crate::error::{Error, Result};
 use crate::spec::{Schema, Spec, Zone};
 
 /// Of everything in a lake. It rises when an older release would misread or damage it.
-pub const FORMAT_VERSION: u32 = 1;
+///
+/// Format 2 only adds: hidden tables, columns of `files`, and edits by station. So a lake of format 1
+/// is read as it is, and its next step makes it one of format 2.
+pub const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -88,6 +91,11 @@ impl std::fmt::Display for Owner {
 
 pub fn item_table(item: &str) -> String {
     format!("items/{item}")
+}
+
+/// Holds the rows, as they came, of which newer files hide some values.
+pub fn hidden_table(item: &str) -> String {
+    format!("hidden/{item}")
 }
 
 impl State {

@@ -12,8 +12,7 @@ use crate::spec::{Column, HOUR, Kind, Schema};
 
 /// Statistics cost a pass over the values, so only columns that queries prune by have them.
 pub fn has_stats(column: &Column) -> bool {
-    let pruned_by =
-        "ts last_ts period station file_id archive archive_id entry_id modified step started ended";
+    let pruned_by = "ts last_ts period station file_id archive archive_id entry_id level modified step started ended";
     pruned_by.split(' ').any(|name| name == column.name)
         && matches!(
             (column.kind, column.array),
@@ -161,6 +160,11 @@ impl Filter<'_> {
             Self::Any(filters) => filters.iter().any(|filter| filter.may_match(stats)),
             Self::Each(filters) => filters.iter().all(|filter| filter.may_match(stats)),
         }
+    }
+
+    /// Whether it lets no row through, so that a table need not even be opened.
+    pub fn is_void(&self) -> bool {
+        !self.may_match(&Stats::default())
     }
 
     /// [`Self::may_match`], for use after what the filter borrows is gone.

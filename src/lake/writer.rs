@@ -88,12 +88,12 @@ impl Writer {
         date: Option<NaiveDate>,
         rows: &RecordBatch,
     ) -> Result<()> {
-        let group = self.shape(table, schema)?.encode(rows, self.encoding)?;
+        let group = self.file_schema(table, schema)?.encode(rows, self.encoding)?;
         self.push(table, date, group)
     }
 
     /// Widens the table to `schema`, and returns what encodes rows of it.
-    pub fn shape(&self, table: &str, schema: &Arc<Schema>) -> Result<Arc<FileSchema>> {
+    pub fn file_schema(&self, table: &str, schema: &Arc<Schema>) -> Result<Arc<FileSchema>> {
         if let Some(known) = lock(&self.pending)
             .tables
             .get(table)
@@ -114,7 +114,7 @@ impl Writer {
         Ok(table.latest.1.clone())
     }
 
-    /// Adds a row group of a shape that [`Self::shape`] gave.
+    /// Adds a row group of a schema that [`Self::file_schema`] gave.
     pub fn push(&self, table: &str, date: Option<NaiveDate>, group: RowGroup) -> Result<()> {
         let mut pending = lock(&self.pending);
         let memory = group.memory();

@@ -1,27 +1,33 @@
-//! The promises, tried against failing storage, power cuts, random histories and mutated input.
+//! The promises, tried against failing storage, power cuts, races, random histories and mutated input.
 //!
 //! Each proof tries a seeded sample of its cases. With `RANLAKE_THOROUGH` set, it tries all, or many more.
 
 mod faults;
 mod model;
 mod mutations;
+#[path = "../../tests/cli/pm.rs"]
+mod pm;
 mod power;
+mod races;
 mod store;
 #[path = "../../tests/cli/tiny.rs"]
 pub mod tiny;
+mod values;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
+use object_store::memory::InMemory;
 
-use crate::derive::catch_up;
 use crate::error::Result;
 use crate::job::{Job, Request};
 use crate::lake::{Filter, Inbox, Lake, Options, Storage, Table, scan};
 use crate::memory::Memory;
 use crate::spec::{Folder, HOUR, SECOND, Spec, time::EVER};
+use store::{Faulty, Pause};
 use tiny::{Report, report};
 
 fn is_thorough() -> bool {
@@ -53,71 +59,90 @@ fn spec(most_drops: u16, lake: &str) -> Spec {
     Spec::check(&folder).unwrap()
 }
 
+/// For 3GPP files, with roll-ups of one item.
+fn named_spec(lake: &str) -> Spec {
+    let mut folder = Folder::open(tiny::SPEC).unwrap();
+    let files = [
+        ("spec.toml", format!("{}[lake]\n{lake}", pm::SPEC)),
+        ("kpis.csv", "kpi,expression\nattempts,cell.att\n".into()),
+    ];
+    folder.files = files.into_iter().map(|(name, text)| (name.into(), text.into())).collect();
+    Spec::check(&folder).unwrap()
+}
+
 /// As one process would do it, from start to end.
 fn execute(command: Command, spec: &Spec, inbox: &Path, storage: &Storage) -> Result<()> {
     let (inbox, lake) = (
         Inbox(Storage::open(&inbox.to_string_lossy())?),
         Lake::new(storage.clone(), Options::new(Some(spec), Memory(1 << 30))),
     );
-    let mut job = Job::new("run", spec, &lake, NOW);
+    let mut job = Job::new("proof", spec, &lake, || NOW);
     match command {
-        Command::Run => _ = job.run(&inbox, &mut |_| true)?,
-        Command::Reprocess => job.reprocess(
-            &inbox,
-            &Request {
-                range: Some(EVER),
-                items: None,
-                quarantined: false,
-                retype: false,
-                dry_run: false,
-            },
-        )?,
-        Command::Maintain => {}
+        Command::Run => job.run(&inbox, &mut []),
+        Command::Reprocess => {
+            job.reprocess(&inbox, &Request { range: Some(EVER), ..Request::default() })
+        }
+        Command::Maintain => job.maintain(false).map(drop),
     }
-    catch_up(spec, &lake, &mut [], NOW, std::time::Duration::MAX)?;
-    if command == Command::Maintain {
-        job.maintain(false)?;
-    }
-    job.record(NOW, false)
+}
+
+/// A command with its spec and inbox.
+type Writer<'a> = (Command, &'a Spec, &'a Path);
+
+/// `slow` stands still at its storage call number `call`, or at its end, while `fast` runs.
+fn overtaken(lake: &Arc<InMemory>, call: usize, slow: Writer, fast: Writer) -> [Result<()>; 2] {
+    let pause = Arc::new(Pause::at(call));
+    let write = |(command, spec, inbox): Writer, store: Faulty| {
+        execute(command, spec, inbox, &store.storage())
+    };
+    std::thread::scope(|scope| {
+        let fast = scope.spawn(|| pause.meanwhile(|| write(fast, Faulty::over(lake, None))));
+        let slow = {
+            let _ending = pause.reached_on_drop();
+            write(slow, Faulty { pause: Some(pause.clone()), ..Faulty::over(lake, None) })
+        };
+        [slow, fast.join().unwrap()]
+    })
 }
 
 /// The sorted rows of each table, less what differs from one run to another.
 type Contents = BTreeMap<String, Vec<String>>;
 
 fn contents(storage: &Storage) -> Contents {
-    let state = Lake::new(storage.clone(), Options::new(None, Memory(1 << 30))).peek().unwrap();
-    let tables =
-        state.tables.iter().filter(|(name, _)| !["runs", "changes"].contains(&name.as_str()));
-    let rows = |(name, stored): (&String, &crate::lake::TableState)| {
-        let varies = ["date", "file_id", "file_ids", "archive_id", "entry_id", "run_id", "step"];
-        let columns = stored
-            .schema
-            .columns
-            .iter()
-            .filter(|column| !varies.contains(&column.name.as_str()))
-            .cloned()
-            .collect_vec();
-        let (table, mut rows) = (Table::open(storage, name).unwrap(), Vec::new());
+    let line = |row: Cells| row.into_iter().map(|(_, value)| value).join(",");
+    let lines = |rows: Vec<Cells>| rows.into_iter().map(line).sorted().collect();
+    cells(storage).into_iter().map(|(table, rows)| (table, lines(rows))).collect()
+}
+
+/// A row's values, each after its column's name.
+type Cells = Vec<(String, String)>;
+
+fn cells(storage: &Storage) -> BTreeMap<String, Vec<Cells>> {
+    let varies = ["date", "file_id", "file_ids", "archive_id", "entry_id", "run_id", "step"];
+    let mut state = Lake::new(storage.clone(), Options::new(None, Memory(1 << 30))).peek().unwrap();
+    state.tables.retain(|name, _| !["runs", "changes"].contains(&name.as_str()));
+    let mut tables = BTreeMap::new();
+    for (name, stored) in state.tables {
+        let mut columns = stored.schema.columns.clone();
+        columns.retain(|column| !varies.contains(&column.name.as_str()));
+        let (table, mut rows) = (Table::open(storage, &name).unwrap(), Vec::new());
+        let mut visit = |batch: arrow::array::RecordBatch| {
+            let options = FormatOptions::default();
+            let texts =
+                batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options));
+            let texts: Vec<_> = texts.try_collect()?;
+            for row in 0..batch.num_rows() {
+                let values = texts.iter().map(|texts| texts.value(row).to_string());
+                rows.push(columns.iter().map(|column| column.name.clone()).zip(values).collect());
+            }
+            Ok(())
+        };
         for file in table.files(&stored.schema, &Filter::All).unwrap() {
-            let visit = &mut |batch: arrow::array::RecordBatch| {
-                let cells = batch
-                    .columns()
-                    .iter()
-                    .map(|column| {
-                        ArrayFormatter::try_new(column, &FormatOptions::default()).unwrap()
-                    })
-                    .collect_vec();
-                rows.extend(
-                    (0..batch.num_rows())
-                        .map(|row| cells.iter().map(|cells| cells.value(row)).join(",")),
-                );
-                Ok(())
-            };
-            scan(&table.folder, &file, &Filter::All, &columns, visit).unwrap();
+            scan(&table.folder, &file, &Filter::All, &columns, &mut visit).unwrap();
         }
-        (name.clone(), rows.into_iter().sorted().collect())
-    };
-    tables.map(rows).collect()
+        tables.insert(name, rows);
+    }
+    tables
 }
 
 /// A load, a correction with a late file, a new rule, and upkeep. `act` is to carry out each command.

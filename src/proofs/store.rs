@@ -1,17 +1,19 @@
-//! A store in memory that fails at a chosen call.
+//! A store in memory that fails, or stands still, at a chosen call.
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use async_trait::async_trait;
-use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::*;
+use tokio::sync::Semaphore;
 
 use crate::lake::Storage;
+use crate::runtime::block_on;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {
@@ -31,11 +33,54 @@ pub struct Faulty {
     /// With the number of its call, among those that it can befall.
     pub mishap: Option<(Mishap, usize)>,
     pub calls: Arc<AtomicUsize>,
+    pub pause: Option<Arc<Pause>>,
+}
+
+/// Holds a call, and all later ones, until something else has been done.
+#[derive(Debug)]
+pub struct Pause {
+    call: usize,
+    calls: AtomicUsize,
+    /// Each is closed to let all through.
+    reached: Semaphore,
+    ended: Semaphore,
+}
+
+/// Lets the waiting through even if its thread panics, so that the other does not wait for ever.
+pub struct Opener<'a>(&'a Semaphore);
+
+impl Drop for Opener<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Pause {
+    pub fn at(call: usize) -> Self {
+        Self { call, calls: 0.into(), reached: Semaphore::new(0), ended: Semaphore::new(0) }
+    }
+
+    pub fn meanwhile<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _ending = Opener(&self.ended);
+        _ = block_on(self.reached.acquire());
+        work()
+    }
+
+    pub fn reached_on_drop(&self) -> Opener<'_> {
+        Opener(&self.reached)
+    }
+
+    async fn pass(&self) {
+        if self.calls.fetch_add(1, SeqCst) >= self.call {
+            self.reached.close();
+            _ = self.ended.acquire().await;
+        }
+    }
 }
 
 impl Faulty {
     pub fn over(memory: &Arc<InMemory>, mishap: Option<(Mishap, usize)>) -> Self {
-        Self { memory: memory.clone(), mishap, calls: Arc::default() }
+        Self { memory: memory.clone(), mishap, ..Self::default() }
     }
 
     pub fn storage(&self) -> Storage {
@@ -43,7 +88,10 @@ impl Faulty {
     }
 
     /// Fails if the call is not to take effect. Else returns what befalls its reply.
-    fn admit(&self, writes: bool) -> Result<Option<Mishap>> {
+    async fn admit(&self, writes: bool) -> Result<Option<Mishap>> {
+        if let Some(pause) = &self.pause {
+            pause.pass().await;
+        }
         let Some((mishap, at)) = self.mishap else { return Ok(None) };
         let counts = writes || mishap == Mishap::Refusal;
         let number = self.calls.fetch_add(counts.into(), SeqCst);
@@ -68,7 +116,7 @@ impl ObjectStore for Faulty {
         payload: PutPayload,
         options: PutOptions,
     ) -> Result<PutResult> {
-        let (mishap, creates) = (self.admit(true)?, options.mode == PutMode::Create);
+        let (mishap, creates) = (self.admit(true).await?, options.mode == PutMode::Create);
         let put = self.memory.put_opts(path, payload, options).await?;
         match mishap {
             Some(Mishap::SelfCollision) if creates => {
@@ -84,12 +132,12 @@ impl ObjectStore for Faulty {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        self.admit(true)?;
+        self.admit(true).await?;
         self.memory.put_multipart_opts(path, options).await
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        self.admit(false)?;
+        self.admit(false).await?;
         self.memory.get_opts(path, options).await
     }
 
@@ -98,21 +146,27 @@ impl ObjectStore for Faulty {
         paths: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
-        self.memory.delete_stream(paths.map(move |path| store.admit(true).and(path)).boxed())
+        let admitted = paths.then(move |path| {
+            let store = store.clone();
+            async move { store.admit(true).await.and(path) }
+        });
+        self.memory.delete_stream(admitted.boxed())
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.admit(false)
-            .map_or_else(|error| stream::iter([Err(error)]).boxed(), |_| self.memory.list(prefix))
+        let (store, prefix) = (self.clone(), prefix.cloned());
+        let listing =
+            async move { store.admit(false).await.map(|_| store.memory.list(prefix.as_ref())) };
+        stream::once(listing).try_flatten().boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.admit(false)?;
+        self.admit(false).await?;
         self.memory.list_with_delimiter(prefix).await
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.admit(true)?;
+        self.admit(true).await?;
         self.memory.copy_opts(from, to, options).await
     }
 }

@@ -77,7 +77,7 @@ impl Folder {
         })
     }
 
-    pub(super) fn hash(&self) -> String {
+    pub fn hash(&self) -> String {
         let parts = self.files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]);
         hash(&parts.collect::<Vec<_>>().join(&0))
     }

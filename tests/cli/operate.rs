@@ -1,6 +1,4 @@
-//! Running the job for years: old lakes, upkeep, other writers and monitoring.
-
-use std::path::Path;
+//! Running the job for years: upkeep, other writers and monitoring.
 
 use crate::tiny::{MIDNIGHT, Report, report};
 use crate::world::{World, assert_has};
@@ -32,39 +30,6 @@ fn the_demo_finds_the_faults_that_it_planted() {
         said.lines().last().unwrap().contains("ranlake serve --spec here/spec --lake here/lake")
     );
     assert_has(&world.exits(2, "demo .").stderr, &["not a demo's"]);
-}
-
-#[test]
-fn a_lake_of_format_1_opens_and_grows() {
-    let world = World::new(&[]);
-    world.copy(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/format-1")), ".");
-    assert_eq!(world.sql("select count(*), sum(drops) from calls"), ["8,44"]);
-    world.write("inbox/more.tar.gz", crate::tiny::archive(&[report(1, 0), report(1, 1)]));
-    std::fs::File::open(world.path("inbox/more.tar.gz"))
-        .unwrap()
-        .set_modified(std::time::SystemTime::now())
-        .unwrap();
-    assert_eq!(world.ok("run").stderr, "");
-    assert_eq!(world.sql("select count(*) as n, sum(drops), (select sum(drops) from calls_day), (select count(*) from alerts) from calls"), ["12,12,12.0,0"]);
-}
-
-#[test]
-fn a_newer_lake_is_refused() {
-    let world = World::tiny();
-    world.load("a", &[report(1, 0)]);
-    let head = String::from_utf8(
-        zstd::decode_all(&std::fs::read(world.path("lake/_steps/head")).unwrap()[..]).unwrap(),
-    )
-    .unwrap();
-    world.write(
-        "lake/_steps/head",
-        zstd::encode_all(
-            head.replace("\"format_version\":1", "\"format_version\":2").as_bytes(),
-            1,
-        )
-        .unwrap(),
-    );
-    assert_has(&world.exits(78, "run").stderr, &["format version 2", "upgrade ranlake"]);
 }
 
 #[test]

@@ -41,6 +41,18 @@ impl World {
         world
     }
 
+    /// For 3GPP files.
+    pub fn pm() -> Self {
+        Self::new(&[("spec.toml", crate::pm::SPEC)])
+    }
+
+    /// Loads one loose 3GPP file, and returns the run's summary.
+    #[track_caller]
+    pub fn load_xml(&self, name: &str, samples: &[crate::pm::Sample]) -> serde_json::Value {
+        self.write(&format!("inbox/{name}"), crate::pm::xml(samples));
+        serde_json::from_str(&self.ok("run --json").stdout).unwrap()
+    }
+
     pub fn path(&self, path: &str) -> PathBuf {
         self.folder.path().join(path)
     }

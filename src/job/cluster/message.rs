@@ -7,25 +7,25 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::job::load::{Outcome, Source, Unit};
+use crate::job::load::{LoadTask, Loaded, Unit};
 use crate::spec::Folder;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// What every task of a unit shares. Credentials are not in it: each machine has its own.
+/// What every part of a unit shares. Credentials are not in it: each machine has its own.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub spec: Folder,
     pub inbox: String,
     pub lake: String,
-    /// Without its sources.
+    /// Without its tasks.
     pub unit: Unit,
 }
 
-/// The place of the first source in the unit, and the sources.
-pub type Task = (usize, Vec<Source>);
+/// The place of the first task in the unit, and the tasks that one executor takes.
+pub type Part = (usize, Vec<LoadTask>);
 /// With the next block of ids that the executor knows to be free.
-pub type Reply = Result<(Outcome, i64), String>;
+pub type Reply = Result<(Loaded, i64), String>;
 
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
     Ok(zstd::encode_all(&serde_json::to_vec(value)?[..], 1)?)

@@ -19,15 +19,15 @@ use datafusion_proto::protobuf::PhysicalPlanNode;
 
 pub use processes::{execute, schedule};
 
-use super::load::{Context, Loader, Outcome, Source, Unit};
+use super::load::{Context, LoadTask, Loaded, Loader, Unit};
 use crate::error::{Error, Result};
 use crate::lake::query::pull;
 use crate::runtime::block_on;
-use message::{MISMATCH, Order, Reply, Task, row, unpack};
+use message::{MISMATCH, Order, Part, Reply, row, unpack};
 use node::{Codec, LoadExec};
 
-/// Each task writes a file for each item, so smaller ones would litter the tables.
-const TASK_BYTES: u64 = 96 << 20;
+/// Each part of a unit writes a file for each item, so smaller ones would litter the tables.
+const PART_BYTES: u64 = 96 << 20;
 
 pub struct Cluster {
     host: String,
@@ -57,9 +57,9 @@ impl Cluster {
 }
 
 impl Loader for Cluster {
-    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Outcome>> {
+    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>> {
         let shared = Unit {
-            sources: Vec::new(),
+            tasks: Vec::new(),
             next_id_block: unit.next_id_block.max(self.next_id_block.load(Relaxed)),
             ..unit.clone()
         };
@@ -69,9 +69,9 @@ impl Loader for Cluster {
             lake: context.lake.storage.url.to_string(),
             unit: shared,
         };
-        let tasks: Vec<_> =
-            split(&unit.sources).iter().map(|task| Ok(vec![row(task)?])).collect::<Result<_>>()?;
-        let input = MemorySourceConfig::try_new_exec(&tasks, row(&())?.schema(), None)?;
+        let parts: Vec<_> =
+            split(&unit.tasks).iter().map(|part| Ok(vec![row(part)?])).collect::<Result<_>>()?;
+        let input = MemorySourceConfig::try_new_exec(&parts, row(&())?.schema(), None)?;
         let plan = Arc::new(LoadExec::new(input, &order)?);
         let session = SessionConfig::new_with_ballista()
             .set_usize("ballista.scheduler.max_partitions_per_task", 1);
@@ -85,7 +85,7 @@ impl Loader for Cluster {
             id,
             session.clone(),
         ));
-        let mut outcomes = Vec::new();
+        let mut all_loaded = Vec::new();
         for batch in pull(replies.map_err(|error| self.blame(&error))?) {
             for reply in batch
                 .map_err(|error| self.blame(&error))?
@@ -94,31 +94,31 @@ impl Loader for Cluster {
                 .iter()
                 .flatten()
             {
-                let (outcome, next_id_block) = unpack::<Reply>(reply)?
+                let (loaded, next_id_block) = unpack::<Reply>(reply)?
                     .map_err(|message| Error::Failed(format!("on an executor: {message}")))?;
                 self.next_id_block.fetch_max(next_id_block, Relaxed);
                 context
                     .progress
-                    .inc(outcome.reads.keys().map(|&source| unit.sources[source].size()).sum());
-                outcomes.push(outcome);
+                    .inc(loaded.readings.keys().map(|&task| unit.tasks[task].size()).sum());
+                all_loaded.push(loaded);
             }
         }
-        Ok(outcomes)
+        Ok(all_loaded)
     }
 }
 
-/// Into an even number of tasks of about one size.
-fn split(sources: &[Source]) -> Vec<Task> {
-    let total = sources.iter().map(Source::size).sum::<u64>().max(1);
-    let share = total.div_ceil(total.div_ceil(TASK_BYTES).next_multiple_of(2));
-    let (mut tasks, mut bytes) = (Vec::<Task>::new(), 0);
-    for (place, source) in sources.iter().enumerate() {
-        let is_full = bytes >= share * tasks.len() as u64;
-        match tasks.last_mut().filter(|_| !is_full) {
-            Some(task) => task.1.push(source.clone()),
-            None => tasks.push((place, vec![source.clone()])),
+/// Into an even number of parts of about one size.
+fn split(tasks: &[LoadTask]) -> Vec<Part> {
+    let total = tasks.iter().map(LoadTask::size).sum::<u64>().max(1);
+    let share = total.div_ceil(total.div_ceil(PART_BYTES).next_multiple_of(2));
+    let (mut parts, mut bytes) = (Vec::<Part>::new(), 0);
+    for (place, task) in tasks.iter().enumerate() {
+        let is_full = bytes >= share * parts.len() as u64;
+        match parts.last_mut().filter(|_| !is_full) {
+            Some(part) => part.1.push(task.clone()),
+            None => parts.push((place, vec![task.clone()])),
         }
-        bytes += source.size();
+        bytes += task.size();
     }
-    tasks
+    parts
 }

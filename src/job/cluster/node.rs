@@ -15,14 +15,14 @@ use datafusion::physical_plan::{
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use futures::TryStreamExt;
 
-use super::message::{Order, Task, VERSION, check_version, pack, row, unpack};
+use super::message::{Order, Part, VERSION, check_version, pack, row, unpack};
 use crate::error::{Error, Result};
-use crate::job::load::{Context, Outcome, Unit, load};
+use crate::job::load::{Context, Loaded, Unit, load};
 use crate::lake::{Inbox, Lake, Options, Storage};
 use crate::memory::Memory;
 use crate::spec::Spec;
 
-/// Gives a reply for each [`Task`] of its input, in the same partition. It buffers nothing.
+/// Gives a reply for each [`Part`] of its input, in the same partition. It buffers nothing.
 #[derive(Clone, Debug)]
 pub struct LoadExec {
     input: Arc<dyn ExecutionPlan>,
@@ -43,9 +43,9 @@ impl LoadExec {
         })
     }
 
-    fn perform(&self, task: &[u8]) -> Result<(Outcome, i64)> {
+    fn perform(&self, task: &[u8]) -> Result<(Loaded, i64)> {
         check_version("executor", &self.version)?;
-        let (order, (first, sources)): (Order, Task) = (unpack(&self.order)?, unpack(task)?);
+        let (order, (first, tasks)): (Order, Part) = (unpack(&self.order)?, unpack(task)?);
         let (spec, inbox) = (Spec::check(&order.spec)?, Inbox(Storage::open(&order.inbox)?));
         if let Some(path) = inbox.0.local_path().filter(|path| !path.exists()) {
             return Err(Error::Failed(format!(
@@ -61,11 +61,10 @@ impl LoadExec {
             progress: &indicatif::ProgressBar::hidden(),
             explain: None,
         };
-        let mut outcome =
-            load(&Unit { sources, ..order.unit }, &context, lake.options.memory.threads())?;
-        outcome.reads =
-            outcome.reads.into_iter().map(|(place, read)| (first + place, read)).collect();
-        Ok((outcome, lake.ids.next_block()))
+        let mut loaded = load(&Unit { tasks, ..order.unit }, &context)?;
+        loaded.readings =
+            loaded.readings.into_iter().map(|(place, read)| (first + place, read)).collect();
+        Ok((loaded, lake.ids.next_block()))
     }
 
     fn reply(&self, task: &RecordBatch) -> Result<RecordBatch, DataFusionError> {

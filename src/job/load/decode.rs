@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{
@@ -11,10 +12,11 @@ use arrow::datatypes::{Int32Type, Int64Type, TimestampMicrosecondType};
 use chrono::NaiveDate;
 use itertools::Itertools;
 
-use super::piles::Piles;
-use super::{Context, Outcome, Read, Unit, Verdict};
+use super::coverage::{ItemsFound, note_stretches};
+use super::rejections::Rejections;
+use super::unit::{Context, Loaded, Reading, Unit, Verdict};
 use crate::error::Result;
-use crate::format::{self, File, Framed, Record};
+use crate::format::{self, File, Framed};
 use crate::lake::ledger::{FileRow, RawRow, Status};
 use crate::lake::{Row, Writer, item_table};
 use crate::rules::{Input, Rejection, Rules, Sink};
@@ -29,10 +31,11 @@ pub struct Decoder<'a> {
     rules: Rules<'a>,
     writer: Writer,
     raw_schema: Option<Arc<Schema>>,
-    piles: Mutex<Piles>,
+    rejections: Mutex<Rejections>,
     /// Each with its source.
     files: Mutex<Vec<(usize, FileRow, Tally)>>,
     hours: Mutex<BTreeMap<String, FilesByHour>>,
+    named_records: AtomicUsize,
 }
 
 type FilesByHour = BTreeMap<i64, Vec<RangeInclusive<i64>>>;
@@ -43,7 +46,7 @@ impl<'a> Decoder<'a> {
         (rules.only, rules.explain) = (unit.only.as_ref(), context.explain);
         let (options, bytes) = (
             context.lake.options,
-            unit.sources.iter().map(|source| source.size() as usize).sum::<usize>(),
+            unit.tasks.iter().map(|task| task.size() as usize).sum::<usize>(),
         );
         let share = options.memory.for_encoded_rows(bytes);
         let writer =
@@ -55,15 +58,26 @@ impl<'a> Decoder<'a> {
             .keep_raw
             .filter(|_| unit.only.is_none())
             .map(|_| Arc::new(RawRow::schema()));
-        let (piles, files, hours) = Default::default();
-        Ok(Self { unit, context, rules, writer, raw_schema, piles, files, hours })
+        let (rejections, files, hours, named_records) = Default::default();
+        Ok(Self {
+            unit,
+            context,
+            rules,
+            writer,
+            raw_schema,
+            rejections,
+            files,
+            hours,
+            named_records,
+        })
     }
 
     /// Whether the step's bookkeeping has taken its share of memory.
     pub fn has_enough(&self) -> bool {
         let memory = self.context.lake.options.memory;
         lock(&self.files).len() >= memory.files_in_a_step()
-            || lock(&self.piles).bytes >= memory.for_quarantine()
+            || lock(&self.rejections).bytes >= memory.for_quarantine()
+            || self.named_records.load(Relaxed) >= memory.named_rows_in_a_step()
     }
 
     pub fn decode(&self, chunk: &Chunk) -> Result<()> {
@@ -93,10 +107,11 @@ impl<'a> Decoder<'a> {
         let describe = |(member, file)| self.describe(chunk, member, file, &mut new_ids);
         let mut files: Vec<_> = members.iter().zip(&framed.files).map(describe).collect();
         for records in framed.records.chunk_by(|a, b| a.file == b.file) {
-            note_coverage(&mut files[records[0].file as usize], records, framed);
+            note_stretches(&mut files[records[0].file as usize], records, framed);
         }
         let file_ids: Vec<_> = files.iter().map(|file| file.file_id).collect();
-        let mut sink = ChunkSink { decoder: self, members, files: &files };
+        let items = self.context.spec.is_named().then(ItemsFound::default);
+        let mut sink = ChunkSink { decoder: self, members, files: &files, items };
         for (file, fault) in framed
             .files
             .iter()
@@ -111,6 +126,10 @@ impl<'a> Decoder<'a> {
         let tallies = self
             .rules
             .apply(Input { chunk: chunk.bytes(), framed, file_ids: &file_ids }, &mut sink)?;
+        if let Some(items) = sink.items {
+            self.named_records.fetch_add(framed.records.len(), Relaxed);
+            files.iter_mut().for_each(|file| file.items = Some(items.of(file)));
+        }
         if let Some(schema) = &self.raw_schema {
             self.keep_raw(chunk, members, &files, schema)?;
         }
@@ -127,7 +146,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn wanted(&self, member: &Member) -> Option<&FileRow> {
-        self.unit.sources[member.archive].wanted.as_ref()?.get(&member.position)
+        self.unit.tasks[member.archive].wanted.as_ref()?.get(&member.position)
     }
 
     fn describe(
@@ -137,12 +156,12 @@ impl<'a> Decoder<'a> {
         file: &File,
         new_ids: &mut impl Iterator<Item = i64>,
     ) -> FileRow {
-        let source = &self.unit.sources[member.archive];
+        let task = &self.unit.tasks[member.archive];
         let place = self.wanted(member).cloned().unwrap_or_else(|| FileRow {
             file_id: new_ids.next().unwrap_or_default(),
-            archive: source.delivery().map(|delivery| delivery.name.clone()).unwrap_or_default(),
-            modified: source.delivery().map_or(0, |delivery| delivery.modified),
-            archive_id: source.archive_id,
+            archive: task.delivery().map(|delivery| delivery.name.clone()).unwrap_or_default(),
+            modified: task.delivery().map_or(0, |delivery| delivery.modified),
+            archive_id: task.archive_id,
             member: member.name.clone(),
             position: member.position as u64,
             ..FileRow::default()
@@ -175,6 +194,10 @@ impl<'a> Decoder<'a> {
             stations: Vec::new(),
             starts: Vec::new(),
             ends: Vec::new(),
+            items: None,
+            silent_stations: Some(file.silent_stations.clone())
+                .filter(|stations| !stations.is_empty()),
+            replaced_stations: None,
             ..place
         }
     }
@@ -187,9 +210,8 @@ impl<'a> Decoder<'a> {
         schema: &Arc<Schema>,
     ) -> Result<()> {
         let sound = members.iter().zip(files).filter(|(_, file)| file.status == Status::Loaded);
-        let time = |file: &FileRow| file.ts.unwrap_or(file.modified);
         for (date, files) in
-            sound.into_group_map_by(|(_, file)| self.context.spec.zone().date(time(file)))
+            sound.into_group_map_by(|(_, file)| self.context.spec.zone().date(file.first_time()))
         {
             let times = |times: Vec<i64>| {
                 Arc::new(TimestampMicrosecondArray::from(times).with_timezone("UTC")) as ArrayRef
@@ -205,7 +227,7 @@ impl<'a> Decoder<'a> {
                         files.iter().map(|(_, file)| file.file_id),
                     )) as ArrayRef,
                 ),
-                ("ts", times(files.iter().map(|(_, file)| time(file)).collect())),
+                ("ts", times(files.iter().map(|(_, file)| file.first_time()).collect())),
                 (
                     "member",
                     Arc::new(StringArray::from_iter_values(
@@ -228,16 +250,16 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    pub fn finish(self, verdicts: BTreeMap<usize, Verdict>, threads: usize) -> Result<Outcome> {
-        let mut reads: BTreeMap<_, _> = verdicts
+    pub fn finish(self, verdicts: BTreeMap<usize, Verdict>, threads: usize) -> Result<Loaded> {
+        let mut readings: BTreeMap<_, _> = verdicts
             .into_iter()
-            .map(|(source, verdict)| (source, Read { verdict, ..Read::default() }))
+            .map(|(task, verdict)| (task, Reading { verdict, ..Reading::default() }))
             .collect();
-        for (source, file, tally) in std::mem::take(&mut *lock(&self.files)) {
-            reads.entry(source).or_default().files.push((file, tally));
+        for (task, file, tally) in std::mem::take(&mut *lock(&self.files)) {
+            readings.entry(task).or_default().files.push((file, tally));
         }
-        for (source, entry) in std::mem::take(&mut *lock(&self.piles)).into_entries() {
-            reads.entry(source).or_default().entries.push(entry);
+        for (task, entry) in std::mem::take(&mut *lock(&self.rejections)).into_entries() {
+            readings.entry(task).or_default().entries.push(entry);
         }
         let as_sets = |hours: BTreeMap<_, Vec<_>>| {
             hours.into_iter().map(|(hour, ids)| (hour, ids.into_iter().collect())).collect()
@@ -246,28 +268,16 @@ impl<'a> Decoder<'a> {
             .into_iter()
             .map(|(item, hours)| (item, as_sets(hours)))
             .collect();
-        Ok(Outcome { reads, hours, tables: self.writer.finish(threads)? })
+        Ok(Loaded { readings, hours, tables: self.writer.finish(threads)? })
     }
-}
-
-fn note_coverage(file: &mut FileRow, records: &[Record], framed: &Framed) {
-    let periods = records.iter().map(|record| (record.station, record.time, record.period)).dedup();
-    let periods = periods.map(|(station, time, period)| {
-        (framed.names.get(station), time, time + i64::from(period) * SECOND)
-    });
-    let periods = periods.sorted_unstable().collect_vec();
-    file.last_ts = file.last_ts.max(periods.iter().map(|period| period.1).max());
-    let stretches = periods.into_iter().coalesce(|a, b| {
-        if a.0 == b.0 && b.1 <= a.2 { Ok((a.0, a.1, a.2.max(b.2))) } else { Err((a, b)) }
-    });
-    (file.stations, file.starts, file.ends) =
-        stretches.map(|(station, start, end)| (station.to_string(), start, end)).multiunzip();
 }
 
 struct ChunkSink<'a> {
     decoder: &'a Decoder<'a>,
     members: &'a [Member],
     files: &'a [FileRow],
+    /// Only for files that name their counters.
+    items: Option<ItemsFound>,
 }
 
 impl Sink for ChunkSink<'_> {
@@ -279,12 +289,18 @@ impl Sink for ChunkSink<'_> {
         rows: RecordBatch,
     ) -> Result<()> {
         self.note_hours(item, &rows);
+        if let Some(items) = &mut self.items {
+            items.add_rows(item, &rows);
+        }
         self.decoder.writer.write(&item_table(item), schema, Some(date), &rows)
     }
 
     fn reject(&mut self, rejection: Rejection, evidence: &dyn Fn(usize) -> Fault) {
-        let (source, file) = (self.members[rejection.file].archive, &self.files[rejection.file]);
-        lock(&self.decoder.piles).add(source, file, &rejection, evidence);
+        let (task, file) = (self.members[rejection.file].archive, &self.files[rejection.file]);
+        if let Some((items, item)) = self.items.as_mut().zip(rejection.item) {
+            items.add_rejected(file.file_id, item);
+        }
+        lock(&self.decoder.rejections).add(task, file, &rejection, evidence);
     }
 }
 

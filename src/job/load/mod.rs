@@ -1,246 +1,62 @@
-//! All loading is one function, [`load`], from a [`Unit`] to an [`Outcome`].
-//!
-//! Each thread inflates archives into a chunk, and decodes the chunk when it is full. Threads that
-//! find no more archives decode the chunks of the others, so that one huge archive uses every core.
+//! All loading is one function, [`load`], from a [`Unit`] to new files that no table names yet.
+//! It shares no state, so it runs alike in this process and on a cluster.
 
-mod decode;
-mod piles;
 mod unit;
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+mod coverage;
+mod rejections;
 
-use arrow::array::AsArray;
-use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
-use decode::Decoder;
+mod decode;
+mod workers;
+
+use std::collections::{BTreeMap, HashSet};
+
+pub use coverage::ItemsFound;
 use indicatif::ProgressBar;
-pub use unit::{Origin, Outcome, Read, Source, Unit, Verdict};
+pub use unit::{Context, LoadTask, Loaded, Origin, Reading, Unit, Verdict};
 
-use crate::error::{Error, Result};
-use crate::lake::ledger::{FileRow, RawRow};
-use crate::lake::{DataFile, Delivery, Filter, Inbox, Lake, Row, scan};
-use crate::rules::Explain;
-use crate::runtime::{self, lock};
-use crate::spec::{SECOND, Spec};
-use crate::unpack::{Archive, ByteSums, Chunk, Content, Halt, Member, Unpacker};
-
-/// What a unit is loaded with.
-pub struct Context<'a> {
-    pub spec: &'a Spec,
-    pub lake: &'a Lake,
-    pub inbox: &'a Inbox,
-    pub progress: &'a ProgressBar,
-    pub explain: Option<&'a Mutex<Explain>>,
-}
+use crate::error::Result;
 
 /// Where units are loaded: in this process, or on a cluster.
 pub trait Loader: Sync {
-    /// The outcomes together hold each of the unit's sources at most once, and at least one.
-    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Outcome>>;
+    /// The results together hold each of the unit's tasks at most once, and at least one.
+    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>>;
 }
 
 pub struct Local;
 
 impl Loader for Local {
-    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Outcome>> {
-        load(unit, context, context.lake.options.memory.threads()).map(|outcome| vec![outcome])
+    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>> {
+        Ok(vec![load(unit, context)?])
     }
 }
 
-pub fn load(unit: &Unit, context: &Context, threads: usize) -> Result<Outcome> {
-    let memory = context.lake.options.memory;
-    context.lake.ids.skip_to(unit.next_id_block);
-    let workers = Workers {
-        unit,
-        context,
-        decoder: Decoder::new(unit, context)?,
-        next_source: AtomicUsize::new(0),
-        idle_turns: AtomicUsize::new(0),
-        spare_chunks: Mutex::default(),
-        verdicts: Mutex::default(),
-        failure: Mutex::default(),
-    };
-    let first = Chunk::new(memory.chunk_size(threads));
-    runtime::pool(threads)?.scope(|scope| {
-        for mut chunk in std::iter::repeat_with(|| first.sibling()).take(threads) {
-            let workers = &workers;
-            scope.spawn(move |scope| workers.attempt(workers.read_sources(&mut chunk, scope)));
+/// An archive shows itself damaged only at its end, when its files have already named tables and
+/// columns. If any name is new then, the other archives are loaded again without it.
+pub fn load(unit: &Unit, context: &Context) -> Result<Loaded> {
+    let mut loaded = workers::read(unit, context, BTreeMap::new())?;
+    let is_unsound = |reading: &Reading| !matches!(reading.verdict, Verdict::Sound { .. });
+    while context.spec.is_named()
+        && loaded.readings.values().any(|reading| is_unsound(reading) && !reading.files.is_empty())
+        && has_new_names(unit, &loaded)
+    {
+        for (table, written) in &loaded.tables {
+            let mut paths = written.files.iter().map(|file| format!("{table}/{}", file.path));
+            paths.try_for_each(|path| context.lake.storage.delete(&path))?;
         }
-    });
-    let Workers { decoder, verdicts, failure, spare_chunks, .. } = workers;
-    drop(spare_chunks);
-    lock(&failure).take().map_or(Ok(()), Err)?;
-    decoder.finish(std::mem::take(&mut lock(&verdicts)), threads)
+        let unsound = loaded.readings.into_iter().filter(|(_, reading)| is_unsound(reading));
+        let known = unsound.map(|(task, reading)| (task, reading.verdict)).collect();
+        let quietly = Context { progress: &ProgressBar::hidden(), explain: None, ..*context };
+        loaded = workers::read(unit, &quietly, known)?;
+    }
+    Ok(loaded)
 }
 
-struct Workers<'a> {
-    unit: &'a Unit,
-    context: &'a Context<'a>,
-    decoder: Decoder<'a>,
-    next_source: AtomicUsize,
-    /// How many more chunks may be handed to idle threads: one for each to decode, and one to wait.
-    idle_turns: AtomicUsize,
-    spare_chunks: Mutex<Vec<Chunk>>,
-    verdicts: Mutex<BTreeMap<usize, Verdict>>,
-    failure: Mutex<Option<Error>>,
+fn has_new_names(unit: &Unit, loaded: &Loaded) -> bool {
+    loaded.tables.iter().any(|(table, written)| {
+        let Some(item) = table.strip_prefix("items/") else { return false };
+        let stored = unit.stored.get(item).into_iter().flat_map(|schema| &schema.columns);
+        let stored: HashSet<_> = stored.map(|column| &column.name).collect();
+        written.schema.columns.iter().any(|column| !stored.contains(&column.name))
+    })
 }
-
-impl<'a> Workers<'a> {
-    fn attempt(&self, result: Result<()>) {
-        if let Err(error) = result {
-            lock(&self.failure).get_or_insert(error);
-        }
-    }
-
-    fn read_sources<'s>(&'s self, chunk: &mut Chunk, scope: &rayon::Scope<'s>) -> Result<()> {
-        while !self.decoder.has_enough() {
-            let number = self.next_source.fetch_add(1, SeqCst);
-            let Some(source) = self.unit.sources.get(number) else { break };
-            let mut pass_on = |chunk: &mut Chunk| self.pass_on(chunk, scope);
-            let verdict = match (&source.origin, &source.wanted) {
-                (Origin::Inbox(delivery), wanted) => {
-                    self.read_archive(number, delivery, wanted.as_ref(), chunk, &mut pass_on)?
-                }
-                (Origin::Raw(file), wanted) => {
-                    self.read_raw(number, file, wanted.as_ref(), chunk, &mut pass_on)?
-                }
-            };
-            lock(&self.verdicts).insert(number, verdict);
-        }
-        self.decoder.decode(chunk)?;
-        chunk.clear();
-        self.idle_turns.fetch_add(2, SeqCst);
-        Ok(())
-    }
-
-    /// Empties `chunk` if it is full.
-    fn pass_on<'s>(&'s self, chunk: &mut Chunk, scope: &rayon::Scope<'s>) -> Result<()> {
-        runtime::stop_if_asked()?;
-        if !chunk.is_full() && !chunk.is_oversize() {
-            return Ok(());
-        }
-        if lock(&self.failure).is_some() {
-            return Err(Error::interrupted());
-        }
-        // Others may be waiting for an oversize chunk to be emptied, so it must not queue behind them.
-        if chunk.is_oversize()
-            || self.idle_turns.fetch_update(SeqCst, SeqCst, |turns| turns.checked_sub(1)).is_err()
-        {
-            return self.decoder.decode(chunk).map(|()| chunk.clear());
-        }
-        let empty = lock(&self.spare_chunks).pop().unwrap_or_else(|| chunk.sibling());
-        let mut full = std::mem::replace(chunk, empty);
-        scope.spawn(move |_| {
-            self.attempt(self.decoder.decode(&full));
-            full.clear();
-            lock(&self.spare_chunks).push(full);
-            self.idle_turns.fetch_add(1, SeqCst);
-        });
-        Ok(())
-    }
-
-    fn read_archive(
-        &self,
-        number: usize,
-        delivery: &Delivery,
-        wanted: Wanted,
-        chunk: &mut Chunk,
-        pass_on: PassOn,
-    ) -> Result<Verdict> {
-        const RESIDENT_BYTES: usize = 8 << 20;
-        let Context { spec, lake, inbox, progress, .. } = self.context;
-        let opened = match inbox.open(delivery) {
-            Ok(Some(opened)) => opened,
-            Ok(None) => return Ok(Verdict::Changed),
-            Err(Error::Failed(message)) => return Ok(Verdict::Unreadable(message)),
-            Err(error) => return Err(error),
-        };
-        let bytes = opened.map.bytes();
-        let (mut digest, mut digested, mut released) = (twox_hash::XxHash3_128::new(), 0, 0);
-        let mut consume = |end: usize| {
-            for piece in bytes[digested..end.max(digested)].chunks(RESIDENT_BYTES) {
-                digest.write(piece);
-                progress.inc(piece.len() as u64);
-                digested += piece.len();
-                if digested - released >= RESIDENT_BYTES {
-                    opened.map.release();
-                    released = digested;
-                }
-            }
-        };
-        let unpacker = Unpacker::new(spec, lake.options.memory);
-        let archive = Archive {
-            number,
-            name: &delivery.name,
-            modified: delivery.modified.div_euclid(SECOND),
-            bytes,
-        };
-        let unpacked = unpacker.unpack(&archive, chunk, &mut |chunk, consumed| {
-            consume(consumed);
-            chunk.drop_last_if(|member| {
-                member.archive == number
-                    && wanted.is_some_and(|wanted| !wanted.contains_key(&member.position))
-            });
-            pass_on(chunk)
-        });
-        if unpacked.is_ok() {
-            consume(bytes.len());
-        }
-        progress.inc((bytes.len() - digested) as u64);
-        pass_on(chunk)?;
-        Ok(match (unpacked, opened.is_unchanged()) {
-            (Err(Halt::Caller(error)), _) => return Err(error),
-            (_, Err(error)) => Verdict::Unreadable(format!("{}: {error}", delivery.name)),
-            (_, Ok(false)) => Verdict::Changed,
-            (Err(Halt::Damaged(fault)), _) => {
-                Verdict::Damaged { reason: fault.reason, detail: fault.detail }
-            }
-            (Ok(ignored), _) => {
-                Verdict::Sound { digest: format!("{:032x}", digest.finish_128()), ignored }
-            }
-        })
-    }
-
-    fn read_raw(
-        &self,
-        number: usize,
-        file: &DataFile,
-        wanted: Wanted,
-        chunk: &mut Chunk,
-        pass_on: PassOn,
-    ) -> Result<Verdict> {
-        let ids = wanted.into_iter().flat_map(BTreeMap::keys).map(|&id| id as i64).collect();
-        let (folder, columns) =
-            (self.context.lake.storage.child(RawRow::TABLE)?, RawRow::schema().columns);
-        scan(&folder, file, &Filter::Numbers(RawRow::KEY, &ids), &columns[1..], &mut |batch| {
-            let [id, _, name, modified, content] = batch.columns() else { return Ok(()) };
-            for row in (0..batch.num_rows())
-                .filter(|&row| ids.contains(id.as_primitive::<Int64Type>().value(row)))
-            {
-                let bytes = content.as_binary::<i32>().value(row);
-                let content = Ok(Content {
-                    range: chunk.append(bytes, bytes.len())?,
-                    sums: ByteSums::of(bytes),
-                });
-                chunk.members.push(Member {
-                    archive: number,
-                    position: id.as_primitive::<Int64Type>().value(row) as usize,
-                    name: name.as_string::<i32>().value(row).into(),
-                    modified: modified
-                        .as_primitive::<TimestampMicrosecondType>()
-                        .value(row)
-                        .div_euclid(SECOND),
-                    content,
-                });
-                pass_on(chunk)?;
-            }
-            Ok(())
-        })?;
-        self.context.progress.inc(file.size);
-        Ok(Verdict::Sound { digest: String::new(), ignored: Default::default() })
-    }
-}
-
-type Wanted<'a> = Option<&'a BTreeMap<usize, FileRow>>;
-type PassOn<'a> = &'a mut dyn FnMut(&mut Chunk) -> Result<()>;

@@ -1,18 +1,31 @@
 //! What goes into loading and what comes out. Both can be sent to another machine.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 
+use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 
 use crate::lake::ledger::{Entry, FileRow};
-use crate::lake::{DataFile, Delivery, RangeSet, Written};
-use crate::spec::Schema;
+use crate::lake::{DataFile, Delivery, Inbox, Lake, RangeSet, Written};
+use crate::rules::Explain;
+use crate::spec::{Schema, Spec};
 use crate::unpack::Ignored;
 use crate::verdict::{Reason, Tally};
 
+/// What a unit is loaded with. Each machine has its own.
+pub struct Context<'a> {
+    pub spec: &'a Spec,
+    pub lake: &'a Lake,
+    pub inbox: &'a Inbox,
+    pub progress: &'a ProgressBar,
+    pub explain: Option<&'a Mutex<Explain>>,
+}
+
+/// What one step loads.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unit {
-    pub sources: Vec<Source>,
+    pub tasks: Vec<LoadTask>,
     /// If set, other items are passed over.
     pub only: Option<BTreeSet<String>>,
     /// The item tables, whose names for groups and counters must be kept.
@@ -22,8 +35,9 @@ pub struct Unit {
     pub next_id_block: i64,
 }
 
+/// An archive to read, or a data file of `raw`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Source {
+pub struct LoadTask {
     pub origin: Origin,
     pub archive_id: i64,
     /// Whether the ledger has this delivery already.
@@ -39,7 +53,16 @@ pub enum Origin {
     Raw(DataFile),
 }
 
-impl Source {
+impl LoadTask {
+    pub fn whole(delivery: Delivery, archive_id: i64, again: bool) -> Self {
+        Self { origin: Origin::Inbox(delivery), archive_id, again, wanted: None }
+    }
+
+    /// Its delivery, if all of that is read.
+    pub fn whole_delivery(&self) -> Option<&Delivery> {
+        self.delivery().filter(|_| self.wanted.is_none())
+    }
+
     pub fn delivery(&self) -> Option<&Delivery> {
         match &self.origin {
             Origin::Inbox(delivery) => Some(delivery),
@@ -56,17 +79,18 @@ impl Source {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Outcome {
-    /// By the source's place in the unit. A source that would make the step too large is absent.
-    pub reads: BTreeMap<usize, Read>,
+pub struct Loaded {
+    /// By the task's place in the unit. A task that would make the step too large is absent.
+    pub readings: BTreeMap<usize, Reading>,
     /// By table. They hold rows of every file that was read, even from a damaged archive.
     pub tables: BTreeMap<String, Written>,
     /// For each item and hour, the files that have rows in it.
     pub hours: BTreeMap<String, BTreeMap<i64, RangeSet>>,
 }
 
+/// What one task found.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Read {
+pub struct Reading {
     pub verdict: Verdict,
     /// Each is `loaded` or `rejected` so far.
     pub files: Vec<(FileRow, Tally)>,

@@ -8,11 +8,16 @@ use chrono::NaiveDate;
 use datafusion::prelude::ident;
 use itertools::Itertools;
 
-use super::Upkeep;
 use crate::error::Result;
 use crate::lake::ledger::RawRow;
 use crate::lake::{DataFile, Lake, Row, Snapshot, Writer, conform, query};
 use crate::spec::Schema;
+
+#[cfg(test)]
+thread_local! {
+    /// A fault for the proofs to find: the merge takes its schemas from outside its snapshot.
+    pub static MERGES_WITH_STALE_SCHEMA: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
 
 pub struct Policy {
     /// Later days are left alone.
@@ -23,17 +28,23 @@ pub struct Policy {
     pub file_size: usize,
 }
 
+#[derive(Default)]
+pub struct Merged {
+    pub data_files: u64,
+    pub into: u64,
+}
+
 /// The small files of one table and day.
-struct Task {
+struct MergeTask {
     table: String,
     files: Vec<DataFile>,
 }
 
 /// A table and a day. Tasks are done in this order.
-type Place = (String, Option<NaiveDate>);
+type Position = (String, Option<NaiveDate>);
 
-impl Task {
-    fn place(&self) -> Place {
+impl MergeTask {
+    fn position(&self) -> Position {
         (self.table.clone(), self.files[0].date)
     }
 
@@ -43,49 +54,56 @@ impl Task {
 }
 
 impl Policy {
-    pub fn merge(&self, lake: &Lake, upkeep: &mut Upkeep) -> Result<()> {
-        let mut done = None;
+    pub fn merge(&self, lake: &Lake) -> Result<Merged> {
+        let (mut done, mut merged) = (None, Merged::default());
+        #[cfg(test)]
+        let stale = MERGES_WITH_STALE_SCHEMA.get().then(|| lake.head()).transpose()?;
         loop {
             let (tasks, written) = lake.write(|draft| {
                 let (snapshot, mut written) = (draft.snapshot.clone(), 0);
                 let tasks = self.plan(&snapshot, &done)?;
-                for Task { table, files } in &tasks {
+                for MergeTask { table, files } in &tasks {
                     written += draft.merge(table, files.clone(), |schema, files| {
+                        #[cfg(test)]
+                        let schema = stale
+                            .as_ref()
+                            .and_then(|state| state.tables.get(table))
+                            .map_or(schema, |table| &table.schema);
                         self.write_sorted(lake, &snapshot, table, schema, files)
                     })?;
                 }
                 Ok((tasks, written))
             })?;
-            let Some(last) = tasks.last() else { return Ok(()) };
-            done = Some(last.place());
-            upkeep.merged_data_files +=
-                tasks.iter().map(|task| task.files.len() as u64).sum::<u64>();
-            upkeep.merged_into += written as u64;
+            let Some(last) = tasks.last() else { return Ok(merged) };
+            done = Some(last.position());
+            merged.data_files += tasks.iter().map(|task| task.files.len() as u64).sum::<u64>();
+            merged.into += written as u64;
         }
     }
 
     /// Counts what [`Self::merge`] would do.
-    pub fn rehearse(&self, snapshot: &Snapshot, upkeep: &mut Upkeep) -> Result<()> {
+    pub fn rehearse(&self, snapshot: &Snapshot) -> Result<Merged> {
+        let mut merged = Merged::default();
         for table in snapshot.state.tables.keys() {
             for task in self.tasks(snapshot, table)? {
-                upkeep.merged_data_files += task.files.len() as u64;
-                upkeep.merged_into += task.size().div_ceil(self.file_size as u64);
+                merged.data_files += task.files.len() as u64;
+                merged.into += task.size().div_ceil(self.file_size as u64);
             }
         }
-        Ok(())
+        Ok(merged)
     }
 
     /// The tasks after `done` that make one step.
-    fn plan(&self, snapshot: &Snapshot, done: &Option<Place>) -> Result<Vec<Task>> {
+    fn plan(&self, snapshot: &Snapshot, done: &Option<Position>) -> Result<Vec<MergeTask>> {
         const STEP_BYTES: u64 = 1 << 30;
-        let first = done.as_ref().map(|place| place.0.clone()).unwrap_or_default();
+        let first = done.as_ref().map(|done| done.0.clone()).unwrap_or_default();
         let (mut tasks, mut bytes) = (Vec::new(), 0);
         for (table, _) in snapshot.state.tables.range(first..) {
             for task in self.tasks(snapshot, table)? {
                 if bytes >= STEP_BYTES {
                     return Ok(tasks);
                 }
-                if Some(task.place()) > *done {
+                if Some(task.position()) > *done {
                     bytes += task.size();
                     tasks.push(task);
                 }
@@ -94,19 +112,19 @@ impl Policy {
         Ok(tasks)
     }
 
-    fn tasks(&self, snapshot: &Snapshot, table: &str) -> Result<Vec<Task>> {
+    fn tasks(&self, snapshot: &Snapshot, table: &str) -> Result<Vec<MergeTask>> {
         // Raw files are large as it is, and their order tells nothing.
         if table == RawRow::TABLE {
             return Ok(Vec::new());
         }
-        let listing = snapshot.listing(table)?;
+        let listing = snapshot.listing_in_passing(table)?;
         let small =
             listing.iter().filter(|file| file.size < self.small && file.date < Some(self.before));
         let days = small.cloned().into_group_map_by(|file| file.date).into_values();
         let tasks = days.filter(|files| files.len() >= self.least);
         Ok(tasks
-            .map(|files| Task { table: table.into(), files })
-            .sorted_by_key(Task::place)
+            .map(|files| MergeTask { table: table.into(), files })
+            .sorted_by_key(MergeTask::position)
             .collect())
     }
 
@@ -121,7 +139,9 @@ impl Policy {
         const GROUP_BYTES: usize = 16 << 20;
         let order: &[&str] = match schema.column("object").and(schema.column("ts")) {
             Some(_) => &["station", "object", "ts"],
-            None => &["archive_id", "step", "ts", "started", "station", "file_id", "entry_id"],
+            None => {
+                &["level", "archive_id", "step", "ts", "started", "station", "file_id", "entry_id"]
+            }
         };
         let order = order.iter().filter(|name| schema.column(name).is_some());
         let session = query::session(lake.options.memory.for_writing_query(2), 1)?;

@@ -6,9 +6,12 @@ mod merge;
 use std::time::Duration;
 
 use chrono::NaiveDate;
+#[cfg(test)]
+pub use merge::MERGES_WITH_STALE_SCHEMA;
 use serde::Serialize;
 
-use super::Job;
+use super::retention::day_ago;
+use super::running::Job;
 use crate::error::Result;
 use crate::lake::Swept;
 
@@ -24,49 +27,46 @@ pub struct Upkeep {
     pub deleted: Swept,
 }
 
+impl Upkeep {
+    fn of(expired: expire::Expired, merged: merge::Merged, deleted: Swept) -> Self {
+        Self {
+            expired_data_files: expired.data_files,
+            expired_rows: expired.rows,
+            expired_files: expired.station_files,
+            merged_data_files: merged.data_files,
+            merged_into: merged.into,
+            deleted,
+        }
+    }
+}
+
 impl Job<'_> {
-    pub fn maintain(&self, dry_run: bool) -> Result<Upkeep> {
-        self.lake.existing()?.check_fit(self.spec)?;
-        let mut upkeep = Upkeep::default();
-        if !dry_run {
-            self.lake.write(|draft| draft.verify_tables().and_then(|()| self.adopt(draft)))?;
-        }
-        self.expire(dry_run, &mut upkeep)?;
-        let settle =
-            self.spec.settings.lake.settle.map_or(Duration::from_secs(2 * 86_400), |span| span.0);
+    pub(super) fn do_upkeep(&self) -> Result<Upkeep> {
+        let expired = expire::expire(self)?;
+        let merged = self.merge_policy().merge(self.lake)?;
+        Ok(Upkeep::of(expired, merged, self.lake.sweep(&self.lake.head()?, false)?))
+    }
+
+    pub(super) fn rehearse_upkeep(&self) -> Result<Upkeep> {
+        let snapshot = self.lake.snapshot()?;
+        let expired = expire::rehearse(self, &snapshot)?;
+        let merged = self.merge_policy().rehearse(&snapshot)?;
+        Ok(Upkeep::of(expired, merged, self.lake.sweep(&snapshot.state, true)?))
+    }
+
+    fn merge_policy(&self) -> merge::Policy {
+        const SETTLE: Duration = Duration::from_secs(2 * 86_400);
+        let settle = self.spec.settings.lake.settle.map_or(SETTLE, |span| span.0);
         let file_size = self.lake.options.memory.merged_file_size();
-        let policy = merge::Policy {
-            before: self.day_ago(settle),
-            small: file_size as u64 / 2,
-            least: 2,
-            file_size,
-        };
-        match dry_run {
-            true => policy.rehearse(&self.lake.snapshot()?, &mut upkeep)?,
-            false => policy.merge(self.lake, &mut upkeep)?,
-        }
-        upkeep.deleted = self
-            .lake
-            .sweep(&if dry_run { self.lake.existing()? } else { self.lake.head()? }, dry_run)?;
-        Ok(upkeep)
+        let before = day_ago(self.spec, self.started, settle);
+        merge::Policy { before, small: file_size as u64 / 2, least: 2, file_size }
     }
 
     /// Merges the crumbs that frequent small runs leave, of any day, into files that are still
     /// cheap to correct.
-    pub fn tidy(&self) -> Result<()> {
-        let policy = merge::Policy {
-            before: NaiveDate::MAX,
-            small: 1 << 20,
-            least: 16,
-            file_size: self.lake.options.memory.file_size(),
-        };
-        policy.merge(self.lake, &mut Upkeep::default())
-    }
-
-    /// Every day before this one ended more than `age` ago.
-    fn day_ago(&self, age: Duration) -> NaiveDate {
-        self.spec
-            .zone()
-            .date(self.started.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX)))
+    pub(super) fn tidy(&self) -> Result<()> {
+        let file_size = self.lake.options.memory.file_size();
+        let policy = merge::Policy { before: NaiveDate::MAX, small: 1 << 20, least: 16, file_size };
+        policy.merge(self.lake).map(drop)
     }
 }

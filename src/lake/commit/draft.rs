@@ -16,7 +16,7 @@ use crate::lake::scratch::Rewritten;
 use crate::lake::snapshot::Snapshot;
 use crate::lake::state::{State, TableState};
 use crate::lake::writer::DataFile;
-use crate::runtime::map_in_parallel;
+use crate::runtime::{map_in_parallel, map_in_pool};
 use crate::spec::Schema;
 
 pub struct Draft<'a> {
@@ -94,13 +94,13 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn insert<T: Row>(&mut self, rows: &[T]) -> Result<()> {
+    pub fn insert<'r, T: Row + 'r>(&mut self, rows: impl IntoIterator<Item = &'r T>) -> Result<()> {
         const GROUP_ROWS: usize = 16_384;
         let (schema, zone) = (Arc::new(T::schema()), self.state.zone());
         self.declare(T::TABLE, &schema);
         let fields =
             schema.stored_columns().iter().map(|column| column.field().into()).collect_vec();
-        let days = rows.iter().into_group_map_by(|row| row.time().map(|time| zone.date(time)));
+        let days = rows.into_iter().into_group_map_by(|row| row.time().map(|time| zone.date(time)));
         let writer = self.lake.file_writer();
         for (date, rows) in days {
             for rows in rows.chunks(GROUP_ROWS) {
@@ -113,7 +113,11 @@ impl<'a> Draft<'a> {
     }
 
     /// Takes out the rows with these keys, and adds `rows`. It can be done once in a step.
-    pub fn replace<T: Row>(&mut self, keys: RangeSet, rows: &[T]) -> Result<()> {
+    pub fn replace<'r, T: Row + 'r>(
+        &mut self,
+        keys: RangeSet,
+        rows: impl IntoIterator<Item = &'r T>,
+    ) -> Result<()> {
         self.edit(vec![(T::TABLE.into(), Edit::retract(T::KEY, keys))])?;
         self.insert(rows)
     }
@@ -131,7 +135,7 @@ impl<'a> Draft<'a> {
     ) -> Result<BTreeMap<String, RangeSet>> {
         edits.retain(|(table, edit)| self.before().tables.contains_key(table) && !edit.is_void());
         let editors = edits.iter().map(|(table, edit)| self.editor(table, edit)).collect();
-        let tasks = map_in_parallel(self.lake.options.memory.rewriters(), editors, |editor| {
+        let tasks = map_in_parallel(self.lake.options.memory.table_openers(), editors, |editor| {
             let files = self.snapshot.files_in_passing(editor.table, &editor.filter())?;
             Ok((editor, files))
         })?;
@@ -177,7 +181,7 @@ impl<'a> Draft<'a> {
         files: Vec<DataFile>,
         write: impl FnOnce(&Schema, &[DataFile]) -> Result<Vec<DataFile>>,
     ) -> Result<usize> {
-        self.snapshot.rely_on(table, &files)?;
+        self.snapshot.rely_on(table, &files);
         let schema = &self.state.tables[table].schema;
         let merged = self.lake.scratch.once(table, schema, &files, Edit::Merge, || {
             Ok(Some(Rewritten { files: write(schema, &files)?, ..Rewritten::default() }))
@@ -207,9 +211,10 @@ impl<'a> Draft<'a> {
                 files.iter_mut().filter(|(file, _)| editor.filter().may_match(&file.stats));
             affected.map(move |(file, rewritten)| (editor, &*file, rewritten))
         });
-        let tasks = tasks.sorted_by_key(|(_, file, _)| Reverse(file.size)).collect();
-        map_in_parallel(
-            self.lake.options.memory.rewriters(),
+        let tasks = tasks.sorted_by_key(|(_, file, _)| Reverse(file.size)).collect_vec();
+        let largest = tasks.first().map_or(0, |(_, file, _)| file.size as usize);
+        map_in_pool(
+            self.lake.options.memory.rewriters(largest),
             tasks,
             |(editor, file, rewritten)| {
                 let (Editor { table, schema, edit, .. }, scratch) = (editor, &self.lake.scratch);

@@ -32,7 +32,7 @@ impl Lake {
             let is_heavy = !is_fresh
                 || changes.iter().any(|(_, change)| change.redefines && change.base.is_some());
             versions.extend(map_in_parallel(
-                if is_heavy { self.options.memory.rewriters() } else { REQUESTS },
+                if is_heavy { self.options.memory.table_openers() } else { REQUESTS },
                 changes,
                 |(name, change)| {
                     let version =

@@ -31,11 +31,6 @@ impl Lake {
         Err(self.busy())
     }
 
-    /// A draft that is never committed, for a dry run.
-    pub fn rehearse(&self) -> Result<Draft<'_>> {
-        Ok(Draft::new(self, self.snapshot()?))
-    }
-
     fn is_stale(&self, draft: &Draft) -> Result<bool> {
         Ok(!draft.snapshot.still_stands(&self.head()?)?)
     }

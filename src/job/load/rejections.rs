@@ -8,34 +8,34 @@ use crate::verdict::{Fault, Level, Reason};
 
 const EXAMPLES: usize = 10;
 
-/// The source, archive, item, level and reason.
+/// The task, archive, item, level and reason.
 type Kind = (usize, i64, Option<String>, Level, Reason);
 
 #[derive(Default)]
-pub struct Piles {
-    piles: BTreeMap<Kind, Vec<Entry>>,
+pub struct Rejections {
+    entries: BTreeMap<Kind, Vec<Entry>>,
     /// Roughly what the entries take.
     pub bytes: usize,
 }
 
-impl Piles {
+impl Rejections {
     pub fn add(
         &mut self,
-        source: usize,
+        task: usize,
         file: &FileRow,
         rejection: &Rejection,
         evidence: &dyn Fn(usize) -> Fault,
     ) {
         let Rejection { item, level, reason, count, .. } = *rejection;
-        let pile = self
-            .piles
-            .entry((source, file.archive_id, item.map(String::from), level, reason))
+        let entries = self
+            .entries
+            .entry((task, file.archive_id, item.map(String::from), level, reason))
             .or_default();
         let mut left = count as u64;
-        while left > 0 && pile.len() <= EXAMPLES {
+        while left > 0 && entries.len() <= EXAMPLES {
             let Fault { detail, offset, bytes, .. } = evidence(count - left as usize);
             self.bytes += 600 + bytes.as_ref().map_or(0, Vec::len);
-            pile.push(Entry {
+            entries.push(Entry {
                 level,
                 reason,
                 count: 1,
@@ -55,7 +55,7 @@ impl Piles {
             });
             left -= 1;
         }
-        let Some(last) = pile.last_mut().filter(|_| left > 0) else { return };
+        let Some(last) = entries.last_mut().filter(|_| left > 0) else { return };
         last.count += left;
         // Threads take turns here, so a file's share is one of the last few.
         match last.file_ids.iter().rev().take(64).position(|&id| id == file.file_id) {
@@ -73,10 +73,10 @@ impl Piles {
         }
     }
 
-    /// Each with the source that it came from.
+    /// Each with the task that it came from.
     pub fn into_entries(self) -> impl Iterator<Item = (usize, Entry)> {
-        self.piles
+        self.entries
             .into_iter()
-            .flat_map(|(key, pile)| pile.into_iter().map(move |entry| (key.0, entry)))
+            .flat_map(|(key, entries)| entries.into_iter().map(move |entry| (key.0, entry)))
     }
 }

@@ -1,0 +1,18 @@
+//! The exit codes.
+
+use crate::error::{Error, Result};
+use crate::job::Outcome;
+
+pub const TRY_AGAIN: u8 = 75;
+
+/// As in `sysexits.h`.
+pub fn exit_code(ended: &Result<Outcome>) -> u8 {
+    match ended {
+        Ok(Outcome::Done) => 0,
+        Ok(Outcome::Failed) | Err(Error::Failed(_)) => 1,
+        Err(Error::Usage(_)) => 2,
+        Ok(Outcome::RejectedData) => 65,
+        Err(Error::TryAgain(_)) => TRY_AGAIN,
+        Err(Error::Spec(_)) => 78,
+    }
+}

@@ -1,0 +1,70 @@
+//! The order in which each command does things. The command line and the proofs both call these.
+
+use std::time::Duration;
+
+use super::maintain::Upkeep;
+use super::reprocess::Request;
+use super::running::Job;
+use crate::derive::{self, Receiver};
+use crate::error::{Error, Result};
+use crate::lake::Inbox;
+use crate::runtime::stop_if_asked;
+
+impl Job<'_> {
+    pub fn run(&mut self, inbox: &Inbox, receivers: &mut [Receiver]) -> Result<()> {
+        let loaded = self.load_new(inbox, &mut |_| true);
+        self.conclude(loaded.map(drop), receivers)
+    }
+
+    /// A dry run counts, as `loaded`, the files that it would read.
+    pub fn reprocess(&mut self, inbox: &Inbox, request: &Request) -> Result<()> {
+        let loaded = self.load_again(inbox, request);
+        if request.dry_run {
+            self.summary.conclude(self.spec.settings.quality.max_rejected, false);
+            return loaded;
+        }
+        self.conclude(loaded, &mut [])
+    }
+
+    pub fn maintain(&mut self, dry_run: bool) -> Result<Upkeep> {
+        self.lake.existing()?.check_fit(self.spec)?;
+        if dry_run {
+            return self.rehearse_upkeep();
+        }
+        self.lake.write(|draft| draft.verify_tables().and_then(|()| self.adopt(draft)))?;
+        // Only days that have reached the roll-ups expire.
+        self.derive(&mut [], Duration::MAX)?;
+        let upkeep = self.do_upkeep()?;
+        self.record(false).map(|()| upkeep)
+    }
+
+    /// Follows a load with roll-ups and alerts, and records the run.
+    pub(super) fn conclude(
+        &mut self,
+        loaded: Result<()>,
+        receivers: &mut [Receiver],
+    ) -> Result<()> {
+        self.progress.finish_and_clear();
+        match loaded {
+            Ok(()) => {
+                self.derive(receivers, self.time_for_older_work).and_then(|()| self.record(false))
+            }
+            Err(error @ Error::Failed(_)) => {
+                // Whatever failed the load may fail this too, and is the better thing to report.
+                _ = self.record(true);
+                Err(error)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A failure here undoes no load, so it is only a warning.
+    pub(super) fn derive(&self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
+        if let Err(error) = derive::catch_up(self.spec, self.lake, receivers, (self.clock)(), time)
+        {
+            stop_if_asked()?;
+            tracing::warn!("the analysis is behind: {error}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! Drafts the table `changes`: the items and hours that a step touches.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use crate::error::Result;
+use crate::job::load::Loaded;
+use crate::job::running::Job;
+use crate::lake::ledger::ChangeRow;
+use crate::lake::{Draft, RangeSet, item_table};
+use crate::spec::HOUR;
+
+/// Of `loaded`, only the rows of `files` count. `edited` has the times of stored rows, by table.
+pub fn record(
+    job: &Job,
+    draft: &mut Draft,
+    loaded: &[&Loaded],
+    files: &RangeSet,
+    edited: &BTreeMap<String, RangeSet>,
+) -> Result<()> {
+    let (zone, mut touched) = (job.spec.zone(), BTreeSet::new());
+    for (item, hours) in loaded.iter().flat_map(|loaded| &loaded.hours) {
+        for (&hour, ids) in hours {
+            let has_expired = draft.state.has_expired(&item_table(item), zone.date(hour));
+            if !has_expired && ids.ranges().any(|ids| files.touches(ids)) {
+                touched.insert((item.as_str(), hour));
+            }
+        }
+    }
+    for (table, times) in edited {
+        let Some(item) = table.strip_prefix("items/") else { continue };
+        for times in times.ranges() {
+            let hours = (zone.hour(*times.start())..=*times.end()).step_by(HOUR as usize);
+            touched.extend(hours.map(|hour| (item, zone.hour(hour))));
+        }
+    }
+    // Each such step sets the note, so none can commit between this one's snapshot and its commit.
+    let step = draft.state.step;
+    if !touched.is_empty() {
+        draft.state.set_note(ChangeRow::LAST_STEP, &step)?;
+    }
+    let row = |(item, ts): (&str, i64)| ChangeRow {
+        run_id: job.summary.run_id.clone(),
+        item: item.into(),
+        ts,
+        step,
+    };
+    draft.insert(&touched.into_iter().map(row).collect_vec())
+}

@@ -1,0 +1,380 @@
+//! Drafts the table `files`: which fresh copies load, and which stored ones give way.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+
+use super::judge::Judged;
+use super::lookup;
+use crate::error::Result;
+use crate::job::load::Verdict;
+use crate::job::running::Job;
+use crate::job::summary::{Summary, must_equal};
+use crate::lake::ledger::{FileRow, Status};
+use crate::lake::{Draft, RangeSet, Row, Snapshot, Stations};
+use crate::settle::overlaps::{self, Overlap, Role};
+use crate::settle::values::Place;
+use crate::settle::{Candidate, CopyRule, copies, damaged, ranks};
+use crate::verdict::Tally;
+
+/// The lake's note that a file was found to have another station or start when it was read again.
+/// What it had superseded may then be no copy of it.
+pub const MOVED: &str = "files_moved";
+
+/// What a step does to station files, for the other tables to follow.
+#[derive(Default)]
+pub struct FileChanges {
+    /// Fresh files that get a row in the ledger.
+    pub recorded: RangeSet,
+    /// Those of them whose rows load.
+    pub loaded: RangeSet,
+    /// Those whose quarantine entries count: they load, or are rejected.
+    pub accounted: RangeSet,
+    /// Of those that load, the stations that a newer copy replaces.
+    pub fresh_stations_replaced: Stations,
+
+    /// Stored files whose rows all go, for another copy's or for their own, read again.
+    pub retracted: RangeSet,
+    /// Of the other stored files, the stations whose rows go.
+    pub stations_replaced: Stations,
+    /// The items that those two have. `None` if that is not known.
+    pub retracted_items: Option<BTreeSet<String>>,
+    /// Stored files that were read again.
+    pub read_again: RangeSet,
+    /// Stored files whose quarantine entries leave, and the archives that they came in.
+    pub cleared: RangeSet,
+    pub cleared_archives: BTreeSet<String>,
+
+    /// By item.
+    pub overlaps: BTreeMap<String, Overlap>,
+    /// Of the loaded files in those.
+    pub ranks: HashMap<i64, usize>,
+}
+
+/// The files that a step has to do with.
+struct Contest<'a> {
+    /// The fresh ones come first, and then one for each of `stored`.
+    candidates: Vec<Candidate>,
+    /// As the ledger has them.
+    stored: Vec<&'a FileRow>,
+    /// The ledger's rows that fresh readings take the place of.
+    outdated: Vec<&'a FileRow>,
+    /// Stored files whose values are to be settled anew.
+    reviewed: RangeSet,
+}
+
+impl FileChanges {
+    /// If `only` is set, only those items were read, which says too little of a file to elect it.
+    pub fn of_load(
+        job: &Job,
+        draft: &mut Draft,
+        only: Option<&BTreeSet<String>>,
+        judged: &[Judged],
+        summary: &mut Summary,
+    ) -> Result<Self> {
+        let fresh = fresh_files(job, draft, judged, summary)?;
+        let sound = judged.iter().filter(|(_, read)| matches!(read.verdict, Verdict::Sound { .. }));
+        let again = sound.map(|(task, _)| task).filter(|task| task.again);
+        let (again_ids, again_paths): (HashSet<_>, BTreeSet<_>) = again
+            .filter_map(|task| Some((task.archive_id, task.whole_delivery()?.name.clone())))
+            .unzip();
+        let wanted = judged.iter().flat_map(|(task, _)| task.wanted.iter().flatten());
+        let wanted: RangeSet = wanted.map(|(_, row)| row.file_id).collect();
+        let rows = fresh.iter().map(|(row, _)| row).collect_vec();
+        let ids = wanted.union(&lookup::waiting_namesakes(&draft.snapshot, &rows)?);
+        let stored = lookup::copies(job.spec, &draft.snapshot, &rows, &ids, &again_paths)?;
+
+        let by_place: HashMap<_, _> =
+            stored.iter().map(|row| ((row.archive_id, row.position), row)).collect();
+        let (mut candidates, mut tallies, mut outdated) = (Vec::new(), Vec::new(), Vec::new());
+        for (mut row, tally) in fresh {
+            match by_place.get(&(row.archive_id, row.position)).copied() {
+                // Another writer has read its archive again meanwhile.
+                None if wanted.contains(row.file_id) => continue,
+                None => row.step = draft.state.step,
+                Some(old) if !takes_its_place(&row, old, only.is_some(), summary) => continue,
+                Some(old) => {
+                    if old.digest.is_some() && only.is_none() && has_moved(old, &row) {
+                        draft.state.set_note(MOVED, &true)?;
+                    }
+                    row = if only.is_some() {
+                        with_coverage_of(old, &row)
+                    } else {
+                        FileRow { step: old.step, ..row }
+                    };
+                    outdated.push(old);
+                }
+            }
+            candidates.push(Candidate { row, is_fresh: true });
+            tallies.push(tally);
+        }
+        // A rejected file that the spec no longer wants is no longer waiting.
+        let is_waiting = |row: &&FileRow| row.status == Status::Rejected;
+        outdated.extend(
+            stored.iter().filter(is_waiting).filter(|row| again_ids.contains(&row.archive_id)),
+        );
+
+        let mut contest = Contest::new(candidates, &stored, outdated);
+        if only.is_none() {
+            contest.elect(job, &draft.snapshot)?;
+        }
+        contest.fresh().zip(&tallies).for_each(|(row, tally)| count(row, tally, summary));
+        contest.conclude(job, draft, summary)
+    }
+
+    pub fn of_review(
+        job: &Job,
+        draft: &mut Draft,
+        rows: &[FileRow],
+        summary: &mut Summary,
+    ) -> Result<Self> {
+        let (rows, reviewed) = (rows.iter().collect_vec(), ids(rows.iter()));
+        let stored = lookup::copies(job.spec, &draft.snapshot, &rows, &reviewed, &BTreeSet::new())?;
+        let mut contest = Contest { reviewed, ..Contest::new(Vec::new(), &stored, Vec::new()) };
+        contest.elect(job, &draft.snapshot)?;
+        contest.conclude(job, draft, summary)
+    }
+
+    /// Whether no newer copy takes away these rows.
+    pub fn keeps(&self, place: Place, file_id: i64, station: &str) -> bool {
+        let (stays, replaced) = match place {
+            Place::Fresh => (self.loaded.contains(file_id), &self.fresh_stations_replaced),
+            _ => (!self.retracted.contains(file_id), &self.stations_replaced),
+        };
+        stays && replaced.get(&file_id).is_none_or(|stations| !stations.contains(station))
+    }
+}
+
+impl<'a> Contest<'a> {
+    fn new(
+        mut candidates: Vec<Candidate>,
+        found: &'a [FileRow],
+        outdated: Vec<&'a FileRow>,
+    ) -> Self {
+        let gone = ids(outdated.iter().copied());
+        let stored = found.iter().filter(|row| !gone.contains(row.file_id)).collect_vec();
+        candidates
+            .extend(stored.iter().map(|&row| Candidate { row: row.clone(), is_fresh: false }));
+        Self { candidates, stored, outdated, reviewed: RangeSet::default() }
+    }
+
+    fn fresh(&self) -> impl Iterator<Item = &FileRow> {
+        self.candidates.iter().take_while(|file| file.is_fresh).map(|file| &file.row)
+    }
+
+    /// The stored rows that the election has changed, each as it was and as it is.
+    fn changed(&self) -> impl Iterator<Item = (&'a FileRow, &FileRow)> {
+        let now = self.candidates.iter().filter(|file| !file.is_fresh).map(|file| &file.row);
+        self.stored.iter().copied().zip(now).filter(|(before, now)| {
+            (before.status, &before.replaced_stations) != (now.status, &now.replaced_stations)
+        })
+    }
+
+    fn elect(&mut self, job: &Job, snapshot: &Snapshot) -> Result<()> {
+        copies::elect(&mut self.candidates, CopyRule::of(job.spec));
+        let resends = damaged::resends(&self.candidates);
+        let unsure = resends.iter().filter(|resend| !resend.is_certain);
+        let unsure = unsure.map(|resend| &self.candidates[resend.copy].row).collect_vec();
+        let recurring = lookup::recurring_names(snapshot, &unsure)?;
+        for resend in resends {
+            let row = &mut self.candidates[resend.damaged].row;
+            if resend.is_certain || !recurring.contains(row.base_name()) {
+                row.status = Status::Superseded;
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(
+        mut self,
+        job: &Job,
+        draft: &mut Draft,
+        summary: &mut Summary,
+    ) -> Result<FileChanges> {
+        let (superseded, lessened): (Vec<_>, Vec<_>) =
+            self.changed().partition(|(_, now)| now.status == Status::Superseded);
+        let cleared = || self.outdated.iter().copied().chain(superseded.iter().map(|row| row.0));
+        let had_rows = |row: &&FileRow| row.status == Status::Loaded;
+        let leaving =
+            cleared().filter(had_rows).chain(lessened.iter().map(|row| row.0)).collect_vec();
+        summary.files_replaced = superseded.iter().map(|row| row.0).filter(had_rows).count() as u64;
+
+        let with =
+            |statuses: &[Status]| ids(self.fresh().filter(|row| statuses.contains(&row.status)));
+        let mut changes = FileChanges {
+            recorded: ids(self.fresh()),
+            loaded: with(&[Status::Loaded]),
+            accounted: with(&[Status::Loaded, Status::Rejected]),
+            fresh_stations_replaced: replaced_stations(self.fresh()),
+            retracted: ids(cleared().filter(had_rows)),
+            stations_replaced: replaced_stations(lessened.iter().map(|row| row.1)),
+            retracted_items: items_of(&leaving),
+            read_again: ids(self.outdated.iter().copied()),
+            cleared: ids(cleared()),
+            cleared_archives: cleared().map(|row| row.archive.clone()).collect(),
+            ..FileChanges::default()
+        };
+        let rewritten = changes.cleared.union(&ids(lessened.iter().map(|row| row.0)));
+        let rows = self.fresh().chain(self.changed().map(|row| row.1));
+        draft.replace(rewritten, rows.sorted_by_key(|row| row.file_id))?;
+        if job.spec.is_named() {
+            self.find_overlaps(job, &draft.snapshot, &leaving, &mut changes)?;
+        }
+        Ok(changes)
+    }
+
+    fn find_overlaps(
+        &mut self,
+        job: &Job,
+        snapshot: &Snapshot,
+        leaving: &[&FileRow],
+        changes: &mut FileChanges,
+    ) -> Result<()> {
+        let is_seed = |file: &Candidate| file.is_fresh || self.reviewed.contains(file.row.file_id);
+        let seeds = self.candidates.iter().filter(|file| is_seed(file)).map(|file| &file.row);
+        let known = ids(self.stored.iter().chain(&self.outdated).copied());
+        let files = seeds.chain(leaving.iter().copied()).collect_vec();
+        let neighbours = lookup::neighbours(job.spec, snapshot, &files, &known)?;
+        self.candidates
+            .extend(neighbours.into_iter().map(|row| Candidate { row, is_fresh: false }));
+
+        let mut roles = leaving.iter().map(|&row| (Role::Leaves, row)).collect_vec();
+        for file @ Candidate { row, is_fresh } in &self.candidates {
+            if row.status == Status::Loaded {
+                roles.push((if *is_fresh { Role::Loads } else { Role::Stays }, row));
+            }
+            if is_seed(file) && !(*is_fresh && row.status == Status::Loaded) {
+                roles.push((Role::Prompts, row));
+            }
+        }
+        changes.overlaps = overlaps::find(roles.into_iter());
+        if !changes.overlaps.is_empty() {
+            let ranks = ranks(&self.candidates, CopyRule::of(job.spec));
+            changes.ranks =
+                self.candidates.iter().map(|file| file.row.file_id).zip(ranks).collect();
+        }
+        Ok(())
+    }
+}
+
+fn ids<'a>(rows: impl Iterator<Item = &'a FileRow>) -> RangeSet {
+    rows.map(|row| row.file_id).collect()
+}
+
+fn replaced_stations<'a>(rows: impl Iterator<Item = &'a FileRow>) -> Stations {
+    let stations = |row: &FileRow| Some(row.replaced_stations.as_ref()?.iter().cloned().collect());
+    rows.filter_map(|row| Some((row.file_id, stations(row)?))).collect()
+}
+
+fn items_of(rows: &[&FileRow]) -> Option<BTreeSet<String>> {
+    let lists: Vec<_> = rows.iter().map(|row| row.items.as_ref()).collect::<Option<_>>()?;
+    let items = lists.into_iter().flatten().dedup().flat_map(|items| items.split_whitespace());
+    Some(items.unique().map_into().collect())
+}
+
+/// The files of sound archives. One that was to be read again must be the same bytes as before.
+fn fresh_files(
+    job: &Job,
+    draft: &Draft,
+    judged: &[Judged],
+    summary: &mut Summary,
+) -> Result<Vec<(FileRow, Tally)>> {
+    let mut fresh = Vec::new();
+    for (task, reading) in judged {
+        let mut wanted: HashMap<_, _> =
+            task.wanted.iter().flatten().map(|(_, row)| (row.file_id, row)).collect();
+        if let Verdict::Sound { digest, .. } = &reading.verdict {
+            for (row, tally) in &reading.files {
+                must_equal("files whose counts do not add up", (!tally.adds_up()).into(), 0)?;
+                let mut row = FileRow { run_id: job.summary.run_id.clone(), ..row.clone() };
+                match wanted.get(&row.file_id) {
+                    Some(old) if has_other_bytes(old, &row) => continue,
+                    Some(_) => _ = wanted.remove(&row.file_id),
+                    None => row.archive_digest = digest.clone(),
+                }
+                let last_day = job.spec.zone().date(row.last_time());
+                if row.ts.is_some() && draft.state.has_expired(FileRow::TABLE, last_day) {
+                    row.status = Status::Expired;
+                }
+                fresh.push((row, *tally));
+            }
+        }
+        for row in wanted.values().filter(|row| row.status == Status::Loaded) {
+            summary.keep(
+                row,
+                "its archive no longer holds it, or source.members no longer matches it",
+            );
+        }
+    }
+    Ok(fresh)
+}
+
+fn has_other_bytes(old: &FileRow, new: &FileRow) -> bool {
+    old.digest.as_ref().zip(new.digest.as_ref()).is_some_and(|(old, new)| old != new)
+}
+
+fn has_moved(old: &FileRow, new: &FileRow) -> bool {
+    (&old.identity, old.ts, &old.station, &old.stations)
+        != (&new.identity, new.ts, &new.station, &new.stations)
+        || old.items.is_some() && old.items != new.items
+}
+
+/// A file that is read again takes the place of its old self, unless it is now worse.
+fn takes_its_place(new: &FileRow, old: &FileRow, is_partial: bool, summary: &mut Summary) -> bool {
+    match (old.status, new.reason) {
+        (Status::Loaded, Some(reason)) => {
+            summary.keep(old, &format!("today's spec rejects it as {reason}"));
+            false
+        }
+        (Status::Loaded, None) => true,
+        (status, reason) => !is_partial && (reason.is_none() || status == Status::Rejected),
+    }
+}
+
+/// `old`, which also covers what `partial` found of some items.
+fn with_coverage_of(old: &FileRow, partial: &FileRow) -> FileRow {
+    if old.items.is_none() {
+        return old.clone();
+    }
+    let mut stretches: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for stretch in old.stretches().chain(partial.stretches()) {
+        let key = (stretch.station.to_string(), stretch.start, stretch.end);
+        stretches.entry(key).or_default().extend(stretch.items());
+    }
+    let items = Some(stretches.values().map(|items| items.iter().join(" ")).collect());
+    let (stations, starts, ends) = stretches.into_keys().multiunzip();
+    FileRow { stations, starts, ends, items, ..old.clone() }
+}
+
+fn count(row: &FileRow, tally: &Tally, summary: &mut Summary) {
+    let Summary { files, records, rows, .. } = summary;
+    match row.status {
+        Status::Superseded => {
+            files.superseded += 1;
+            records.superseded += tally.records;
+            rows.superseded += tally.rows;
+            return;
+        }
+        Status::Expired => {
+            files.expired += 1;
+            records.expired += tally.records;
+            rows.expired += tally.rows;
+            return;
+        }
+        Status::Loaded => {
+            files.loaded += 1;
+            rows.loaded += tally.rows_loaded;
+        }
+        Status::Rejected => {
+            files.rejected += 1;
+            rows.ignored += tally.rows_loaded;
+        }
+    }
+    records.loaded += tally.records_loaded;
+    records.rejected += tally.records_rejected;
+    records.ignored += tally.records_ignored;
+    rows.rejected += tally.rows_rejected;
+    summary.rows_warned += tally.rows_warned;
+    summary.values_nulled += tally.values_nulled;
+}

@@ -1,0 +1,102 @@
+//! Turns what was loaded into a step. It reads the ledger, lets `settle` choose, and drafts the
+//! changes to each table. It is called again if another writer changes anything that it read.
+//!
+//! Each module below imports only those before it.
+
+mod judge;
+
+mod files;
+mod lookup;
+
+mod mover;
+mod rows;
+mod samples;
+
+pub mod changes;
+mod quarantine;
+
+use std::collections::BTreeMap;
+
+use files::FileChanges;
+pub use files::MOVED;
+use judge::Judged;
+pub use judge::Step;
+
+use super::load::{Loaded, Unit, Verdict};
+use super::running::Job;
+use super::summary::Summary;
+use crate::error::Result;
+use crate::lake::ledger::{ArchiveRow, FileRow, Status};
+use crate::lake::{Draft, RangeSet};
+use crate::settle::names;
+
+pub fn draft_load(job: &Job, draft: &mut Draft, unit: &Unit, loaded: &[Loaded]) -> Result<Step> {
+    let mut accepted = Vec::new();
+    for loaded in loaded {
+        if !names::clash(job.spec, &unit.stored, &loaded.tables, &draft.state) {
+            loaded.tables.iter().for_each(|(table, written)| draft.declare(table, &written.schema));
+            accepted.push(loaded);
+        }
+    }
+    let readings: BTreeMap<_, _> = accepted.iter().flat_map(|loaded| &loaded.readings).collect();
+    let (judged, mut step) = judge::judge(job, &draft.snapshot, unit, &readings)?;
+    let (summary, only) = (&mut step.summary, unit.only.as_ref());
+
+    let files = FileChanges::of_load(job, draft, only, &judged, summary)?;
+    let edited = rows::draft(job, draft, only, &accepted, &files, summary)?;
+    changes::record(job, draft, &accepted, &files.loaded, &edited)?;
+    quarantine::draft(job, draft, only, &judged, &files, summary)?;
+    record_archives(job, draft, &judged, summary)?;
+    Ok(step)
+}
+
+/// Settles the copies and values of stored files anew, without reading them. An older release may
+/// have left some doubled.
+pub fn draft_review(job: &Job, draft: &mut Draft, rows: &[FileRow]) -> Result<Summary> {
+    let mut summary = Summary::default();
+    let files = FileChanges::of_review(job, draft, rows, &mut summary)?;
+    let edited = rows::draft(job, draft, None, &[], &files, &mut summary)?;
+    changes::record(job, draft, &[], &RangeSet::default(), &edited)?;
+    quarantine::draft(job, draft, None, &[], &files, &mut summary)?;
+    Ok(summary)
+}
+
+fn record_archives(
+    job: &Job,
+    draft: &mut Draft,
+    judged: &[Judged],
+    summary: &mut Summary,
+) -> Result<()> {
+    let (mut rows, mut read_again, framing_hash) = (Vec::new(), Vec::new(), job.framing_hash());
+    for (task, reading) in judged {
+        summary.bytes += task.size();
+        let Some(delivery) = task.whole_delivery() else { continue };
+        read_again.extend(task.again.then_some(task.archive_id));
+        let row = ArchiveRow {
+            archive_id: task.archive_id,
+            archive: delivery.name.clone(),
+            size: delivery.size,
+            modified: delivery.modified,
+            run_id: job.summary.run_id.clone(),
+            framing_hash: framing_hash.clone(),
+            ..ArchiveRow::default()
+        };
+        if let Verdict::Sound { digest, ignored } = &reading.verdict {
+            let rejected = reading.files.iter().filter(|(file, _)| file.status == Status::Rejected);
+            rows.push(ArchiveRow {
+                files: reading.files.len() as u64,
+                files_rejected: rejected.count() as u64,
+                members_ignored: ignored.count(),
+                digest: Some(digest.clone()),
+                ..row
+            });
+            summary.archives.loaded += 1;
+            summary.files.ignored += ignored.count();
+            summary.add_ignored(&ignored.0);
+        } else if let Verdict::Damaged { reason, .. } = reading.verdict {
+            rows.push(ArchiveRow { status: Status::Rejected, reason: Some(reason), ..row });
+            summary.archives.rejected += 1;
+        }
+    }
+    draft.replace(read_again.into_iter().collect(), &rows)
+}

@@ -1,0 +1,138 @@
+//! Takes the rows that an edit lifts out of their files, and writes each where its fate says.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{AsArray, RecordBatch, UInt32Array};
+use arrow::compute::{take, take_record_batch};
+use arrow::datatypes::TimestampMicrosecondType;
+use itertools::Itertools;
+
+use super::files::FileChanges;
+use super::samples::{Keys, Moves, value_columns};
+use crate::error::Result;
+use crate::lake::{DataFile, Draft, RangeSet, Writer, conform, hidden_table, item_table};
+use crate::runtime::lock;
+use crate::settle::values::{Counters, Fate, Place};
+use crate::spec::Schema;
+
+pub struct Mover<'a> {
+    changes: &'a FileChanges,
+    /// By item.
+    moves: BTreeMap<&'a str, (&'a Moves, Arc<Schema>)>,
+    writer: Writer,
+    moved: Mutex<Moved>,
+}
+
+#[derive(Default)]
+pub struct Moved {
+    /// Of the fresh rows that were lifted, those that go to item tables, and the others.
+    pub fresh_shown: u64,
+    pub fresh_superseded: u64,
+    /// By item table, the times at which stored rows were written to it.
+    pub times: BTreeMap<String, RangeSet>,
+}
+
+impl<'a> Mover<'a> {
+    pub fn new(draft: &Draft, changes: &'a FileChanges, moves: &'a BTreeMap<&str, Moves>) -> Self {
+        let moves =
+            moves.iter().filter(|(_, moves)| !moves.fates.is_empty()).map(|(&item, moves)| {
+                (item, (moves, Arc::new(draft.state.tables[&item_table(item)].schema.clone())))
+            });
+        let (moves, writer) = (moves.collect(), draft.lake.file_writer());
+        Self { changes, moves, writer, moved: Mutex::default() }
+    }
+
+    pub fn take_stored(&self, table: &str, file: &DataFile, rows: RecordBatch) -> Result<()> {
+        let Some((folder, item)) = table.split_once('/') else { return Ok(()) };
+        let place = if folder == "hidden" { Place::Hidden } else { Place::Shown };
+        let Some(shown) = self.write(item, place, file, &rows)? else { return Ok(()) };
+        let times = shown["ts"].as_primitive::<TimestampMicrosecondType>().values();
+        let times: RangeSet = times.iter().copied().dedup().collect();
+        let mut moved = lock(&self.moved);
+        let known = moved.times.entry(item_table(item)).or_default();
+        *known = known.union(&times);
+        Ok(())
+    }
+
+    pub fn take_fresh(&self, table: &str, file: &DataFile, rows: RecordBatch) -> Result<()> {
+        let item = table.strip_prefix("items/").unwrap_or(table);
+        let shown = self.write(item, Place::Fresh, file, &rows)?.map_or(0, |rows| rows.num_rows());
+        let mut moved = lock(&self.moved);
+        moved.fresh_shown += shown as u64;
+        moved.fresh_superseded += (rows.num_rows() - shown) as u64;
+        Ok(())
+    }
+
+    /// Returns the rows that it wrote to the item table.
+    fn write(
+        &self,
+        item: &str,
+        place: Place,
+        file: &DataFile,
+        rows: &RecordBatch,
+    ) -> Result<Option<RecordBatch>> {
+        // Where no value moves, rows are lifted only because a copy replaces their station.
+        let Some((moves, schema)) = self.moves.get(item) else { return Ok(None) };
+        let rows = conform(rows, &schema.stored_columns())?;
+        let (keys, mut buffer) = (Keys::of(&rows), Vec::new());
+        let (mut shown, mut hidden, unmoved) = (Vec::new(), Vec::new(), place.fate_if_left_alone());
+        for row in 0..rows.num_rows() {
+            let file_id = keys.file_ids.value(row);
+            if !self.changes.keeps(place, file_id, keys.stations.value(row)) {
+                continue;
+            }
+            let fate = moves.fates.get(&(keys.sample(row, &mut buffer), file_id, place));
+            match fate.unwrap_or(&unmoved) {
+                Fate::Shown => shown.push((row as u32, None)),
+                Fate::Trimmed(lost) => {
+                    shown.push((row as u32, Some(lost)));
+                    hidden.push(row as u32);
+                }
+                Fate::Hidden => hidden.push(row as u32),
+                Fate::Dropped => {}
+            }
+        }
+        if !hidden.is_empty() {
+            let hidden = match hidden.len() == rows.num_rows() {
+                true => rows.clone(),
+                false => take_record_batch(&rows, &UInt32Array::from(hidden))?,
+            };
+            self.writer.write(&hidden_table(item), schema, file.date, &hidden)?;
+        }
+        if shown.is_empty() {
+            return Ok(None);
+        }
+        let shown = trimmed(&rows, &shown, schema)?;
+        self.writer.write(&item_table(item), schema, file.date, &shown).map(|()| Some(shown))
+    }
+
+    /// Adds what it wrote to the tables.
+    pub fn finish(self, draft: &mut Draft) -> Result<Moved> {
+        for (table, written) in self.writer.finish(draft.lake.options.memory.threads())? {
+            draft.declare(&table, &written.schema);
+            draft.append(&table, written.files);
+        }
+        Ok(std::mem::take(&mut *lock(&self.moved)))
+    }
+}
+
+/// The `chosen` rows, each without the counters that it loses.
+fn trimmed(
+    rows: &RecordBatch,
+    chosen: &[(u32, Option<&Counters>)],
+    schema: &Schema,
+) -> Result<RecordBatch> {
+    let (columns, counters) = value_columns(schema);
+    let counters: foldhash::HashMap<_, _> =
+        columns.iter().map(|column| &column.name).zip(counters).collect();
+    let arrays = rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, array)| {
+        let counter = counters.get(field.name());
+        let is_lost = |lost: Option<&Counters>| {
+            lost.zip(counter).is_some_and(|(lost, &counter)| lost.has(counter))
+        };
+        let places = chosen.iter().map(|&(row, lost)| (!is_lost(lost)).then_some(row));
+        take(array, &UInt32Array::from_iter(places), None)
+    });
+    Ok(RecordBatch::try_new(rows.schema(), arrays.try_collect()?)?)
+}

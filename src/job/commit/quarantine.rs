@@ -1,0 +1,92 @@
+//! Drafts the table `quarantine`. An entry leaves when its subject loads, is superseded or expires.
+
+use std::collections::BTreeSet;
+
+use super::files::FileChanges;
+use super::judge::Judged;
+use crate::error::Result;
+use crate::job::load::Verdict;
+use crate::job::running::Job;
+use crate::job::summary::{Summary, must_equal};
+use crate::lake::ledger::Entry;
+use crate::lake::{Draft, Filter};
+use crate::verdict::Level;
+
+pub fn draft(
+    job: &Job,
+    draft: &mut Draft,
+    only: Option<&BTreeSet<String>>,
+    judged: &[Judged],
+    files: &FileChanges,
+    summary: &mut Summary,
+) -> Result<()> {
+    let in_scope = |entry: &Entry| {
+        only.is_none_or(|only| entry.item.as_ref().is_some_and(|item| only.contains(item)))
+    };
+    let mut fresh = fresh_entries(judged, files);
+    let total =
+        |level| fresh.iter().filter(|entry| entry.level == level).map(|entry| entry.count).sum();
+    must_equal("records in quarantine", total(Level::Record), summary.records.rejected)?;
+    must_equal("rows in quarantine", total(Level::Row), summary.rows.rejected)?;
+    fresh.retain(in_scope);
+    for entry in &mut fresh {
+        *summary.reasons.entry(entry.reason).or_default() += entry.count;
+        (entry.entry_id, entry.run_id) =
+            (draft.lake.ids.take(1)?.start, job.summary.run_id.clone());
+        if entry.count > 1 {
+            entry.detail += &how_to_list(entry.entry_id);
+        }
+    }
+
+    let delivered: BTreeSet<_> =
+        judged.iter().filter_map(|(task, _)| Some(task.whole_delivery()?.name.clone())).collect();
+    let leaves = |entry: &Entry| match entry.level {
+        Level::Archive => delivered.contains(&entry.archive),
+        _ => in_scope(entry) && entry.file_ids.iter().any(|&id| files.cleared.contains(id)),
+    };
+    let old = draft.snapshot.rows(
+        &Filter::Any(&[
+            Filter::Texts("archive", &delivered),
+            Filter::Texts("archive", &files.cleared_archives),
+        ]),
+        leaves,
+    )?;
+    let old_ids = old.iter().map(|entry| entry.entry_id).collect();
+    let lessened = old
+        .into_iter()
+        .filter(|entry| entry.level != Level::Archive)
+        .filter_map(|entry| entry.without(|id| files.cleared.contains(id)));
+    draft.replace(old_ids, &lessened.chain(fresh).collect::<Vec<_>>())
+}
+
+fn fresh_entries(judged: &[Judged], files: &FileChanges) -> Vec<Entry> {
+    let mut fresh = Vec::new();
+    for (task, reading) in judged {
+        match (&reading.verdict, task.whole_delivery()) {
+            (Verdict::Sound { .. }, _) => {
+                let entries = reading.entries.iter().cloned();
+                fresh.extend(
+                    entries.filter_map(|entry| entry.without(|id| !files.accounted.contains(id))),
+                );
+            }
+            (Verdict::Damaged { reason, detail }, Some(delivery)) => fresh.push(Entry {
+                level: Level::Archive,
+                reason: *reason,
+                count: 1,
+                detail: detail.clone(),
+                archive: delivery.name.clone(),
+                archive_id: task.archive_id,
+                ..Entry::default()
+            }),
+            _ => {}
+        }
+    }
+    fresh
+}
+
+/// It gives no number, since the count falls as files are superseded.
+fn how_to_list(entry_id: i64) -> String {
+    format!(
+        ". This entry stands for many, as its count says. `ranlake inspect` shows each fault of a file, and this lists the files: select archive, member from files join (select unnest(file_ids) as file_id from quarantine where entry_id = {entry_id}) using (file_id)"
+    )
+}

@@ -1,0 +1,27 @@
+//! Takes the entries of damaged archives out of `quarantine`, when no sound copy will come under
+//! their paths. `archives` still has them as rejected.
+
+use std::collections::BTreeSet;
+
+use crate::error::{Error, Result};
+use crate::lake::ledger::Entry;
+use crate::lake::{Edit, Filter, Lake, Row};
+use crate::verdict::Level;
+
+/// Dismisses all of `archives`, or none.
+pub fn dismiss(lake: &Lake, archives: &BTreeSet<String>) -> Result<()> {
+    lake.existing()?;
+    lake.write(|draft| {
+        let entries = draft.snapshot.rows(&Filter::Texts("archive", archives), |entry: &Entry| {
+            entry.level == Level::Archive && archives.contains(&entry.archive)
+        })?;
+        let found: BTreeSet<_> = entries.iter().map(|entry| entry.archive.clone()).collect();
+        if let Some(archive) = archives.difference(&found).next() {
+            return Err(Error::Usage(format!(
+                "quarantine has no damaged archive `{archive}`; list those that it has with\n  ranlake sql \"select archive from quarantine where level = 'archive'\""
+            )));
+        }
+        let ids = entries.iter().map(|entry| entry.entry_id).collect();
+        draft.edit(vec![(Entry::TABLE.into(), Edit::retract(Entry::KEY, ids))]).map(drop)
+    })
+}

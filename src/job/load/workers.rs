@@ -1,0 +1,221 @@
+//! Each thread inflates archives into a chunk, and decodes the chunk when it is full. Threads that
+//! find no more archives decode the chunks of the others, so that one huge archive uses every core.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use arrow::array::AsArray;
+use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
+
+use super::decode::Decoder;
+use super::unit::{Context, Loaded, Origin, Unit, Verdict};
+
+use crate::error::{Error, Result};
+use crate::lake::ledger::{FileRow, RawRow};
+use crate::lake::{DataFile, Delivery, Filter, Row, scan};
+use crate::runtime::{self, lock};
+use crate::spec::SECOND;
+use crate::unpack::{Archive, ByteSums, Chunk, Content, Halt, Member, Unpacker};
+
+/// The tasks that have a verdict in `known` are not read.
+pub fn read(unit: &Unit, context: &Context, known: BTreeMap<usize, Verdict>) -> Result<Loaded> {
+    let memory = context.lake.options.memory;
+    let threads = memory.threads();
+    context.lake.ids.skip_to(unit.next_id_block);
+    let workers = Workers {
+        unit,
+        context,
+        decoder: Decoder::new(unit, context)?,
+        next_task: AtomicUsize::new(0),
+        idle_turns: AtomicUsize::new(0),
+        spare_chunks: Mutex::default(),
+        verdicts: Mutex::new(known),
+        failure: Mutex::default(),
+    };
+    let first = Chunk::new(memory.chunk_size(threads));
+    runtime::pool(threads)?.scope(|scope| {
+        for mut chunk in std::iter::repeat_with(|| first.sibling()).take(threads) {
+            let workers = &workers;
+            scope.spawn(move |scope| workers.attempt(workers.read_tasks(&mut chunk, scope)));
+        }
+    });
+    let Workers { decoder, verdicts, failure, spare_chunks, .. } = workers;
+    drop(spare_chunks);
+    lock(&failure).take().map_or(Ok(()), Err)?;
+    decoder.finish(std::mem::take(&mut lock(&verdicts)), threads)
+}
+
+struct Workers<'a> {
+    unit: &'a Unit,
+    context: &'a Context<'a>,
+    decoder: Decoder<'a>,
+    next_task: AtomicUsize,
+    /// How many more chunks may be handed to idle threads: one for each to decode, and one to wait.
+    idle_turns: AtomicUsize,
+    spare_chunks: Mutex<Vec<Chunk>>,
+    verdicts: Mutex<BTreeMap<usize, Verdict>>,
+    failure: Mutex<Option<Error>>,
+}
+
+impl<'a> Workers<'a> {
+    fn attempt(&self, result: Result<()>) {
+        if let Err(error) = result {
+            lock(&self.failure).get_or_insert(error);
+        }
+    }
+
+    fn read_tasks<'s>(&'s self, chunk: &mut Chunk, scope: &rayon::Scope<'s>) -> Result<()> {
+        while !self.decoder.has_enough() {
+            let number = self.next_task.fetch_add(1, SeqCst);
+            let Some(task) = self.unit.tasks.get(number) else { break };
+            if lock(&self.verdicts).contains_key(&number) {
+                continue;
+            }
+            let mut pass_on = |chunk: &mut Chunk| self.pass_on(chunk, scope);
+            let verdict = match (&task.origin, &task.wanted) {
+                (Origin::Inbox(delivery), wanted) => {
+                    self.read_archive(number, delivery, wanted.as_ref(), chunk, &mut pass_on)?
+                }
+                (Origin::Raw(file), wanted) => {
+                    self.read_raw(number, file, wanted.as_ref(), chunk, &mut pass_on)?
+                }
+            };
+            lock(&self.verdicts).insert(number, verdict);
+        }
+        self.decoder.decode(chunk)?;
+        chunk.clear();
+        self.idle_turns.fetch_add(2, SeqCst);
+        Ok(())
+    }
+
+    /// Empties `chunk` if it is full.
+    fn pass_on<'s>(&'s self, chunk: &mut Chunk, scope: &rayon::Scope<'s>) -> Result<()> {
+        runtime::stop_if_asked()?;
+        if !chunk.is_full() && !chunk.is_oversize() {
+            return Ok(());
+        }
+        if lock(&self.failure).is_some() {
+            return Err(Error::interrupted());
+        }
+        // Others may be waiting for an oversize chunk to be emptied, so it must not queue behind them.
+        if chunk.is_oversize()
+            || self.idle_turns.fetch_update(SeqCst, SeqCst, |turns| turns.checked_sub(1)).is_err()
+        {
+            return self.decoder.decode(chunk).map(|()| chunk.clear());
+        }
+        let empty = lock(&self.spare_chunks).pop().unwrap_or_else(|| chunk.sibling());
+        let mut full = std::mem::replace(chunk, empty);
+        scope.spawn(move |_| {
+            self.attempt(self.decoder.decode(&full));
+            full.clear();
+            lock(&self.spare_chunks).push(full);
+            self.idle_turns.fetch_add(1, SeqCst);
+        });
+        Ok(())
+    }
+
+    fn read_archive(
+        &self,
+        number: usize,
+        delivery: &Delivery,
+        wanted: Wanted,
+        chunk: &mut Chunk,
+        pass_on: PassOn,
+    ) -> Result<Verdict> {
+        const RESIDENT_BYTES: usize = 8 << 20;
+        let Context { spec, lake, inbox, progress, .. } = self.context;
+        let opened = match inbox.open(delivery) {
+            Ok(Some(opened)) => opened,
+            Ok(None) => return Ok(Verdict::Changed),
+            Err(Error::Failed(message)) => return Ok(Verdict::Unreadable(message)),
+            Err(error) => return Err(error),
+        };
+        let bytes = opened.map.bytes();
+        let (mut digest, mut digested, mut released) = (twox_hash::XxHash3_128::new(), 0, 0);
+        let mut consume = |end: usize| {
+            for piece in bytes[digested..end.max(digested)].chunks(RESIDENT_BYTES) {
+                digest.write(piece);
+                progress.inc(piece.len() as u64);
+                digested += piece.len();
+                if digested - released >= RESIDENT_BYTES {
+                    opened.map.release();
+                    released = digested;
+                }
+            }
+        };
+        let unpacker = Unpacker::new(spec, lake.options.memory);
+        let archive = Archive {
+            number,
+            name: &delivery.name,
+            modified: delivery.modified.div_euclid(SECOND),
+            bytes,
+        };
+        let unpacked = unpacker.unpack(&archive, chunk, &mut |chunk, consumed| {
+            consume(consumed);
+            chunk.drop_last_if(|member| {
+                member.archive == number
+                    && wanted.is_some_and(|wanted| !wanted.contains_key(&member.position))
+            });
+            pass_on(chunk)
+        });
+        if unpacked.is_ok() {
+            consume(bytes.len());
+        }
+        progress.inc((bytes.len() - digested) as u64);
+        pass_on(chunk)?;
+        Ok(match (unpacked, opened.is_unchanged()) {
+            (Err(Halt::Caller(error)), _) => return Err(error),
+            (_, Err(error)) => Verdict::Unreadable(format!("{}: {error}", delivery.name)),
+            (_, Ok(false)) => Verdict::Changed,
+            (Err(Halt::Damaged(fault)), _) => {
+                Verdict::Damaged { reason: fault.reason, detail: fault.detail }
+            }
+            (Ok(ignored), _) => {
+                Verdict::Sound { digest: format!("{:032x}", digest.finish_128()), ignored }
+            }
+        })
+    }
+
+    fn read_raw(
+        &self,
+        number: usize,
+        file: &DataFile,
+        wanted: Wanted,
+        chunk: &mut Chunk,
+        pass_on: PassOn,
+    ) -> Result<Verdict> {
+        let ids = wanted.into_iter().flat_map(BTreeMap::keys).map(|&id| id as i64).collect();
+        let (folder, columns) =
+            (self.context.lake.storage.child(RawRow::TABLE)?, RawRow::schema().stored_columns());
+        scan(&folder, file, &Filter::Numbers(RawRow::KEY, &ids), &columns, &mut |batch| {
+            let [id, _, name, modified, content] = batch.columns() else { return Ok(()) };
+            for row in (0..batch.num_rows())
+                .filter(|&row| ids.contains(id.as_primitive::<Int64Type>().value(row)))
+            {
+                let bytes = content.as_binary::<i32>().value(row);
+                let content = Ok(Content {
+                    range: chunk.append(bytes, bytes.len())?,
+                    sums: ByteSums::of(bytes),
+                });
+                chunk.members.push(Member {
+                    archive: number,
+                    position: id.as_primitive::<Int64Type>().value(row) as usize,
+                    name: name.as_string::<i32>().value(row).into(),
+                    modified: modified
+                        .as_primitive::<TimestampMicrosecondType>()
+                        .value(row)
+                        .div_euclid(SECOND),
+                    content,
+                });
+                pass_on(chunk)?;
+            }
+            Ok(())
+        })?;
+        self.context.progress.inc(file.size);
+        Ok(Verdict::Sound { digest: String::new(), ignored: Default::default() })
+    }
+}
+
+type Wanted<'a> = Option<&'a BTreeMap<usize, FileRow>>;
+type PassOn<'a> = &'a mut dyn FnMut(&mut Chunk) -> Result<()>;

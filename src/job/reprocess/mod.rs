@@ -1,0 +1,243 @@
+//! Applies today's spec to files that were read before, a batch at a time.
+
+mod locate;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::batches::{FileBatch, batches};
+use super::commit::{self, MOVED, changes};
+use super::load::LoadTask;
+use super::running::Job;
+use super::summary::Summary;
+use crate::error::{Error, Result};
+use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
+use crate::lake::{
+    Draft, Edit, Filter, Inbox, RangeSet, Row, Snapshot, State, hidden_table, item_table,
+};
+use crate::spec::suggest;
+use locate::Present;
+
+#[derive(Debug, Default)]
+pub struct Request {
+    /// Of the files' starts.
+    pub range: Option<RangeInclusive<i64>>,
+    pub items: Option<BTreeSet<String>>,
+    /// Only what has an entry in `quarantine`.
+    pub quarantined: bool,
+    pub retype: bool,
+    pub dry_run: bool,
+}
+
+/// The lake's note of how far each unfinished request has got.
+const CURSORS: &str = "reprocess";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Cursor {
+    /// Files up to this time are done.
+    done: Option<i64>,
+    files_kept: u64,
+    kept: Vec<String>,
+}
+
+impl Job<'_> {
+    pub(super) fn load_again(&mut self, inbox: &Inbox, request: &Request) -> Result<()> {
+        let state = self.lake.existing()?;
+        self.check_request(&state, request)?;
+        let present = self.list_present(inbox, &state)?;
+        if !request.dry_run {
+            self.lake.write(|draft| {
+                draft.verify_tables()?;
+                self.retype(draft, request).and_then(|()| self.adopt(draft))
+            })?;
+        }
+        let Request { range, items, quarantined, .. } = request;
+        let key = format!("{} {range:?} {items:?} {quarantined}", self.spec.hash);
+        let Cursor { done, files_kept, kept } =
+            state.note::<BTreeMap<String, Cursor>>(CURSORS)?.remove(&key).unwrap_or_default();
+        self.summary.add(Summary { files_kept, kept, ..Summary::default() });
+
+        let batches = self.batches(request, |row| Some(row.first_time()) > done)?;
+        for (number, batch) in batches.iter().enumerate() {
+            self.load_batch(inbox, request, batch, &present)?;
+            if !request.dry_run && number + 1 < batches.len() {
+                let (files_kept, kept) = (self.summary.files_kept, &self.summary.kept);
+                let cursor = Cursor { done: Some(batch.last_time), files_kept, kept: kept.clone() };
+                self.lake.write(|draft| set_cursor(draft, &key, Some(cursor.clone())))?;
+            }
+        }
+        if *quarantined && range.is_none() && items.is_none() {
+            let snapshot = self.snapshot_for(request)?;
+            let tasks = locate::rejected_archives(&snapshot, &present)?;
+            match request.dry_run {
+                true => self.summary.archives.loaded += tasks.len() as u64,
+                false => _ = self.load_all(inbox, &snapshot.state, tasks, None)?,
+            }
+        }
+        if request.dry_run {
+            return Ok(());
+        }
+        self.retry_superseded(inbox, request, &present)?;
+        self.lake.write(|draft| set_cursor(draft, &key, None))
+    }
+
+    fn snapshot_for(&self, request: &Request) -> Result<Snapshot> {
+        if request.dry_run { self.lake.snapshot() } else { self.lake.latest() }
+    }
+
+    fn list_present(&self, inbox: &Inbox, state: &State) -> Result<Present> {
+        // With raw files to read from, the inbox may well be gone.
+        let is_gone = inbox.0.local_path().is_some_and(|path| !path.exists());
+        if is_gone && state.tables.contains_key(RawRow::TABLE) {
+            return Ok(Present::new());
+        }
+        let deliveries = inbox.list(&self.spec.settings.source, &self.lake.storage)?.deliveries;
+        Ok(deliveries.into_iter().map(|delivery| (delivery.name.clone(), delivery)).collect())
+    }
+
+    fn load_batch(
+        &mut self,
+        inbox: &Inbox,
+        request: &Request,
+        batch: &FileBatch,
+        present: &Present,
+    ) -> Result<()> {
+        let snapshot = self.snapshot_for(request)?;
+        let (tasks, lost) = locate::files(&snapshot, batch, present)?;
+        lost.iter().for_each(|row| self.summary.keep(row, "its archive is no longer in the inbox"));
+        if request.dry_run {
+            let files = tasks.iter().flat_map(|task| &task.wanted).map(BTreeMap::len);
+            self.summary.files.loaded += files.sum::<usize>() as u64;
+            self.summary.bytes += tasks.iter().map(LoadTask::size).sum::<u64>();
+            return Ok(());
+        }
+        self.load_all(inbox, &snapshot.state, tasks, request.items.as_ref())?;
+        if self.spec.is_named() && !lost.is_empty() {
+            let reviewed = self.lake.write(|draft| commit::draft_review(self, draft, &lost))?;
+            self.summary.add(reviewed);
+        }
+        Ok(())
+    }
+
+    /// A file may have lost to one that was read after it, and turned out to be no copy of it.
+    fn retry_superseded(
+        &mut self,
+        inbox: &Inbox,
+        request: &Request,
+        present: &Present,
+    ) -> Result<()> {
+        if request.items.is_some() || !self.lake.head()?.note::<bool>(MOVED)? {
+            return Ok(());
+        }
+        let counted = self.summary.clone();
+        for batch in self.batches(request, |row| row.status == Status::Superseded)? {
+            self.load_batch(inbox, request, &batch, present)?;
+        }
+        // These files have been counted once.
+        self.summary =
+            Summary { unreadable: std::mem::take(&mut self.summary.unreadable), ..counted };
+        self.lake.write(|draft| draft.state.set_note(MOVED, &false))
+    }
+
+    fn check_request(&self, state: &State, request: &Request) -> Result<()> {
+        let known = || {
+            self.spec
+                .items
+                .iter()
+                .map(|item| item.name.as_str())
+                .chain(state.items().map(|(item, _)| item))
+        };
+        if let Some(item) =
+            request.items.iter().flatten().find(|item| !known().contains(item.as_str()))
+        {
+            return Err(Error::Usage(format!(
+                "there is no item `{item}`; {}",
+                suggest(item, known())
+            )));
+        }
+        let is_chosen = |item: &String| {
+            request.retype && request.items.as_ref().is_none_or(|items| items.contains(item))
+        };
+        if state.retyped(self.spec).iter().all(|(item, _)| is_chosen(item)) {
+            state.check_owner(self.spec)
+        } else {
+            state.check_fit(self.spec)
+        }
+    }
+
+    /// Casts the tables whose types the spec changes. The rows that can be read again then are.
+    fn retype(&self, draft: &mut Draft, request: &Request) -> Result<()> {
+        self.check_request(&draft.state, request)?;
+        let mut edits = Vec::new();
+        for item in draft.state.retyped(self.spec).into_iter().map(|(item, _)| item).dedup() {
+            let declared = self.spec.schema(self.spec.item(&item)?);
+            for table in [item_table(&item), hidden_table(&item)] {
+                let Some(stored) = draft.state.tables.get(&table) else { continue };
+                let mut schema = stored.schema.clone();
+                for column in &mut schema.columns {
+                    *column = declared.column(&column.name).unwrap_or(column).clone();
+                }
+                schema.widen(&declared);
+                draft.define(&table, schema);
+                edits.push((table, Edit::Recast));
+            }
+        }
+        let recast = draft.edit(edits)?;
+        changes::record(self, draft, &[], &RangeSet::default(), &recast)
+    }
+
+    /// The files that `request` asks for, and that are `wanted`.
+    fn batches(
+        &self,
+        request: &Request,
+        wanted: impl Fn(&FileRow) -> bool,
+    ) -> Result<Vec<FileBatch>> {
+        let snapshot = self.lake.snapshot()?;
+        let ids = request.quarantined.then(|| quarantined(&snapshot, request)).transpose()?;
+        let times = request.range.clone().map(RangeSet::from);
+        let filters = [
+            ids.as_ref().map_or(Filter::All, |ids| Filter::Numbers(FileRow::KEY, ids)),
+            times.as_ref().map_or(Filter::All, |times| Filter::Numbers("ts", times)),
+        ];
+        let may_load = |row: &FileRow| match row.status {
+            Status::Loaded => true,
+            _ if request.items.is_some() => false,
+            Status::Rejected => true,
+            // Today's spec may find that it is no copy, or keep its day.
+            _ => {
+                !snapshot.state.has_expired(FileRow::TABLE, self.spec.zone().date(row.last_time()))
+            }
+        };
+        batches(self.lake, &Filter::Each(&filters), |row| {
+            may_load(row)
+                && times.as_ref().is_none_or(|times| row.ts.is_some_and(|ts| times.contains(ts)))
+                && ids.as_ref().is_none_or(|ids| ids.contains(row.file_id))
+                && wanted(row)
+        })
+    }
+}
+
+/// The files that have an entry in `quarantine`.
+fn quarantined(snapshot: &Snapshot, request: &Request) -> Result<RangeSet> {
+    let in_scope = |item: &String| request.items.as_ref().is_none_or(|items| items.contains(item));
+    let mut ids = Vec::new();
+    snapshot.visit_rows(&Filter::All, &mut |entry: Entry| {
+        // What an unknown record is may be just what the new spec knows.
+        if entry.item.as_ref().is_none_or(in_scope) {
+            ids.extend(RangeSet::from_iter(entry.file_ids).ranges());
+        }
+    })?;
+    Ok(ids.into_iter().collect())
+}
+
+fn set_cursor(draft: &mut Draft, key: &str, cursor: Option<Cursor>) -> Result<()> {
+    let mut cursors: BTreeMap<String, Cursor> = draft.state.note(CURSORS)?;
+    if cursors.remove(key).is_some() || cursor.is_some() {
+        cursors.extend(cursor.map(|cursor| (key.into(), cursor)));
+        draft.state.set_note(CURSORS, &cursors)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Which days the spec keeps.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use chrono::NaiveDate;
+
+use crate::error::Result;
+use crate::lake::ledger::{FileRow, RawRow};
+use crate::lake::{Row, State, hidden_table, item_table};
+use crate::spec::Spec;
+
+/// The lake's note of the time before which `files` has no row left to mark as expired.
+pub const MARKED: &str = "expired_files_before";
+
+/// Every day before this one ended more than `age` before `now`.
+pub fn day_ago(spec: &Spec, now: i64, age: Duration) -> NaiveDate {
+    spec.zone().date(now.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX)))
+}
+
+/// The first day that each table is to keep. Those that keep all are absent. `adjust` is given each
+/// item and the day that its `keep` gives.
+pub fn first_days(
+    spec: &Spec,
+    state: &State,
+    now: i64,
+    adjust: impl Fn(&str, Option<NaiveDate>) -> Option<NaiveDate>,
+) -> BTreeMap<String, NaiveDate> {
+    let lake = &spec.settings.lake;
+    let (mut days, mut of_items) = (BTreeMap::new(), Vec::new());
+    for (item, _) in state.items() {
+        let keep = spec.item(item).ok().and_then(|item| item.keep).or(lake.keep.map(|span| span.0));
+        let day = adjust(item, keep.map(|keep| day_ago(spec, now, keep)));
+        days.extend([(item_table(item), day), (hidden_table(item), day)]);
+        of_items.push(day);
+    }
+    // A station file expires once all item tables have dropped its days.
+    days.insert(FileRow::TABLE.into(), of_items.into_iter().min().flatten());
+    days.insert(RawRow::TABLE.into(), lake.keep_raw.map(|span| day_ago(spec, now, span.0)));
+    days.retain(|table, _| state.tables.contains_key(table));
+    days.into_iter().filter_map(|(table, day)| Some((table, day?))).collect()
+}
+
+/// Lets the days that had expired, and that `spec` keeps, take rows again.
+pub fn reopen_kept_days(spec: &Spec, state: &mut State, now: i64) -> Result<()> {
+    let (days, mut any) = (first_days(spec, state, now, |_, day| day), false);
+    for (name, table) in &mut state.tables {
+        let day = days.get(name).copied();
+        if day < table.first_day {
+            (table.first_day, any) = (day, true);
+        }
+    }
+    if any { state.set_note(MARKED, &None::<i64>) } else { Ok(()) }
+}

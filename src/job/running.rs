@@ -1,0 +1,121 @@
+//! One run of a command.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+
+use super::load::{Loader, Local};
+use super::retention;
+use super::summary::{Outcome, Summary};
+use crate::derive;
+use crate::error::Result;
+use crate::lake::ledger::{ArchiveRow, ChangeRow, Entry, FileRow, RawRow, RunRow};
+use crate::lake::{Delivery, Draft, Lake, Owner, Row, item_table};
+use crate::rules::Explain;
+use crate::spec::Spec;
+
+pub struct Job<'a> {
+    pub spec: &'a Spec,
+    pub lake: &'a Lake,
+    pub loader: &'a dyn Loader,
+    pub summary: Summary,
+    pub progress: ProgressBar,
+    pub explain: Option<Mutex<Explain>>,
+    /// If set, archives that are cut short and were modified after it are left for later.
+    pub(super) patient_since: Option<i64>,
+    /// Archives that got no verdict, since they seemed to be still arriving.
+    pub(super) postponed: Vec<Delivery>,
+    /// Of the analysis, once the newest hours are done.
+    pub(super) time_for_older_work: Duration,
+    pub(super) clock: fn() -> i64,
+    pub(super) started: i64,
+    command: &'static str,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(command: &'static str, spec: &'a Spec, lake: &'a Lake, clock: fn() -> i64) -> Self {
+        Self {
+            spec,
+            lake,
+            loader: &Local,
+            summary: Summary::new(uuid::Uuid::now_v7().to_string()),
+            progress: ProgressBar::hidden(),
+            explain: None,
+            patient_since: None,
+            postponed: Vec::new(),
+            time_for_older_work: derive::time_for_older_work(spec),
+            clock,
+            started: clock(),
+            command,
+        }
+    }
+
+    /// Changes with whatever could make a rejected file sound.
+    pub(super) fn framing_hash(&self) -> String {
+        let (memory, limits) = (self.lake.options.memory, &self.spec.settings.limits);
+        let (size, count) = (memory.member_size(limits), memory.member_count(limits));
+        format!("{}-{size:x}-{count:x}", self.spec.framing_hash)
+    }
+
+    /// Claims the lake for the spec, and creates or widens the tables that the spec declares.
+    pub(super) fn adopt(&self, draft: &mut Draft) -> Result<()> {
+        draft.state.check_fit(self.spec)?;
+        if !draft.state.spec.is(self.spec) {
+            retention::reopen_kept_days(self.spec, &mut draft.state, self.started)?;
+        }
+        draft.state.owner = Some(Owner::of(self.spec));
+        draft.state.spec.set(self.spec);
+        for item in &self.spec.items {
+            draft.declare(&item_table(&item.name), &self.spec.schema(item));
+        }
+        draft.declare(ArchiveRow::TABLE, &ArchiveRow::schema());
+        draft.declare(FileRow::TABLE, &FileRow::schema());
+        draft.declare(Entry::TABLE, &Entry::schema());
+        draft.declare(RunRow::TABLE, &RunRow::schema());
+        draft.declare(ChangeRow::TABLE, &ChangeRow::schema());
+        if self.spec.settings.lake.keep_raw.is_some() {
+            draft.declare(RawRow::TABLE, &RawRow::schema());
+        }
+        Ok(())
+    }
+
+    /// Adds the run to `runs`, with the versions that it leaves.
+    pub(super) fn record(&mut self, failed: bool) -> Result<()> {
+        let ended = (self.clock)();
+        self.summary.seconds = (ended - self.started) as f64 / 1e6;
+        self.summary.conclude(self.spec.settings.quality.max_rejected, failed);
+        let summary = &self.summary;
+        self.lake.write(|draft| {
+            self.adopt(draft)?;
+            draft.verify_tables()?;
+            let mut versions: BTreeMap<_, _> = draft.versions().collect();
+            versions.remove(RunRow::TABLE);
+            let run = RunRow {
+                run_id: summary.run_id.clone(),
+                command: self.command.into(),
+                started: self.started,
+                ended,
+                outcome: summary.outcome.to_string(),
+                spec_hash: self.spec.hash.clone(),
+                archives_loaded: summary.archives.loaded,
+                archives_rejected: summary.archives.rejected,
+                files_loaded: summary.files.loaded,
+                files_rejected: summary.files.rejected,
+                records_loaded: summary.records.loaded,
+                records_rejected: summary.records.rejected,
+                rows_loaded: summary.rows.loaded,
+                rows_rejected: summary.rows.rejected,
+                summary: serde_json::to_string(summary)?,
+                versions: serde_json::to_string(&versions)?,
+                step: draft.state.step,
+            };
+            draft.state.set_note(RunRow::LAST, &Some(&run))?;
+            if summary.outcome != Outcome::Failed {
+                draft.state.set_note(RunRow::LAST_SUCCESS, &Some(ended))?;
+            }
+            draft.insert(&[run])
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! One look of `watch` at the inbox, and what it remembers for the next.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::running::Job;
+use crate::derive::Receiver;
+use crate::error::Result;
+use crate::lake::{Delivery, Inbox};
+use crate::spec::SECOND;
+
+/// An archive that is cut short is taken for a stalled upload until it is this old.
+const PATIENCE: i64 = 600 * SECOND;
+/// How often an idle watch looks for work that others have left.
+const IDLE_ROUND: i64 = 15 * SECOND;
+/// The longest that a new archive waits for the analysis of older hours.
+const OLDER_WORK: Duration = Duration::from_secs(10);
+const LOADS_BETWEEN_TIDYING: u64 = 16;
+
+#[derive(Default)]
+pub struct Watcher {
+    receivers: Vec<Receiver>,
+    /// What the last look found.
+    seen: HashSet<Delivery>,
+    /// These are not opened again until they change, or patience ends.
+    stalled: HashSet<Delivery>,
+    loads: u64,
+    last_round: i64,
+}
+
+/// What a look did.
+#[derive(PartialEq)]
+pub enum Look {
+    Nothing,
+    /// It only brought roll-ups and alerts up to date.
+    Round,
+    /// The job's summary tells of it.
+    Load,
+}
+
+impl Watcher {
+    pub fn new(receivers: Vec<Receiver>) -> Self {
+        Self { receivers, ..Self::default() }
+    }
+
+    pub fn look(&mut self, job: &mut Job, inbox: &Inbox) -> Result<Look> {
+        let (patient_since, mut listed) = (job.started - PATIENCE, HashSet::new());
+        job.patient_since = Some(patient_since);
+        job.time_for_older_work = job.time_for_older_work.min(OLDER_WORK);
+        self.stalled.retain(|delivery| delivery.modified > patient_since);
+        let loaded = job.load_new(inbox, &mut |delivery| {
+            listed.insert(delivery.clone());
+            self.seen.contains(delivery) && !self.stalled.contains(delivery)
+        });
+        self.seen = listed;
+        self.stalled.extend(job.postponed.drain(..));
+        if matches!(loaded, Ok(false)) {
+            if job.started - self.last_round < IDLE_ROUND {
+                return Ok(Look::Nothing);
+            }
+            self.last_round = job.started;
+            return job.derive(&mut self.receivers, job.time_for_older_work).map(|()| Look::Round);
+        }
+        job.conclude(loaded.map(drop), &mut self.receivers)?;
+        self.loads += 1;
+        if self.loads.is_multiple_of(LOADS_BETWEEN_TIDYING) {
+            job.tidy()?;
+        }
+        Ok(Look::Load)
+    }
+}

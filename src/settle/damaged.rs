@@ -1,0 +1,58 @@
+//! A file may be too damaged to tell whose it is. Then only its name links it to a later copy.
+
+use itertools::Itertools;
+
+use super::order::Candidate;
+use crate::lake::ledger::{FileRow, Status};
+
+/// A rejected file and a fresh one that seems to be its copy, by their places among the candidates.
+pub struct Resend {
+    pub damaged: usize,
+    pub copy: usize,
+    /// It has the same path in an archive of the same path. Otherwise it is a copy only if its name
+    /// is not one that every period's file has.
+    pub is_certain: bool,
+}
+
+pub fn resends(candidates: &[Candidate]) -> Vec<Resend> {
+    let rows = || candidates.iter().map(|candidate| &candidate.row).enumerate();
+    let damaged = rows().filter(|(_, row)| row.status == Status::Rejected).collect_vec();
+    if damaged.is_empty() {
+        return Vec::new();
+    }
+    let fresh = || rows().filter(|(place, _)| candidates[*place].is_fresh);
+    let by_path = fresh().into_group_map_by(|(_, row)| (&row.archive, &row.member));
+    let by_name = fresh().into_group_map_by(|(_, row)| row.base_name());
+    let resend = |(damaged, old): (usize, &FileRow)| {
+        let mut in_its_place = by_path.get(&(&old.archive, &old.member)).into_iter().flatten();
+        if let Some(&(copy, _)) = in_its_place.find(|(_, new)| is_sent_again(old, new)) {
+            return Some(Resend { damaged, copy, is_certain: true });
+        }
+        // A name that several files have tells nothing.
+        let sound = by_name.get(old.base_name())?.iter().filter(|(_, new)| new.digest.is_some());
+        let &(copy, new) = sound.dedup_by(|a, b| a.1.digest == b.1.digest).exactly_one().ok()?;
+        is_sent_elsewhere(old, new).then_some(Resend { damaged, copy, is_certain: false })
+    };
+    damaged.into_iter().filter_map(resend).collect()
+}
+
+fn is_sent_again(old: &FileRow, new: &FileRow) -> bool {
+    let has_same_key =
+        (&new.identity, &new.station, new.ts) == (&old.identity, &old.station, old.ts);
+    new.step > old.step && (has_same_key || may_be_misplaced(old, new))
+}
+
+fn is_sent_elsewhere(old: &FileRow, new: &FileRow) -> bool {
+    let may_have_its_station =
+        old.station.is_none() || old.station == new.station || old.checksum == "failed";
+    new.archive_id != old.archive_id
+        && new.modified >= old.modified
+        && may_have_its_station
+        && may_be_misplaced(old, new)
+}
+
+/// A failed checksum leaves the header in doubt, but not the size.
+fn may_be_misplaced(old: &FileRow, new: &FileRow) -> bool {
+    old.ts.is_none()
+        || old.checksum == "failed" && new.modified >= old.modified && new.size == old.size
+}

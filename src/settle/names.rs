@@ -1,0 +1,46 @@
+//! Two writers, or two units, may each have named a new counter without knowing of the other.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::lake::{State, Written};
+use crate::spec::{Column, Schema, Spec};
+
+/// Whether `written`, which was loaded when the item tables were as `known`, uses a name that
+/// `state` has since given to something else, or the other way round. Then it must be loaded again.
+pub fn clash(
+    spec: &Spec,
+    known: &BTreeMap<String, Schema>,
+    written: &BTreeMap<String, Written>,
+    state: &State,
+) -> bool {
+    if !spec.is_named() {
+        return false;
+    }
+    let is_changed = |(item, table): &(&str, &Schema)| known.get(*item) != Some(table);
+    let changed: Vec<_> =
+        state.items().map(|(item, table)| (item, &table.schema)).filter(is_changed).collect();
+    written.iter().any(|(table, Written { schema: ours, .. })| {
+        let Some(item) = table.strip_prefix("items/") else { return false };
+        let declared = spec.item(item).map(|item| item.columns()).ok();
+        changed.iter().any(|&(other, stored)| match (other == item, &declared) {
+            (true, Some(declared)) => columns_clash(ours, stored, declared),
+            (true, None) => ours.source != stored.source || columns_clash(ours, stored, &[]),
+            (false, Some(_)) => false,
+            (false, None) => ours.source == stored.source && !known.contains_key(other),
+        })
+    })
+}
+
+fn columns_clash(ours: &Schema, stored: &Schema, declared: &[Column]) -> bool {
+    let counter = |column: &Column| (column.source.clone(), column.kind, column.array);
+    let by_name: HashMap<_, _> =
+        stored.columns.iter().map(|column| (&column.name, counter(column))).collect();
+    let by_counter: HashMap<_, _> =
+        stored.columns.iter().map(|column| (counter(column), &column.name)).collect();
+    let mut found =
+        ours.columns.iter().filter(|column| column.source.is_some() && !declared.contains(column));
+    found.any(|column| match by_name.get(&column.name) {
+        Some(stored) => *stored != counter(column),
+        None => by_counter.contains_key(&counter(column)),
+    })
+}

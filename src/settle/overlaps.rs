@@ -1,0 +1,141 @@
+//! Finds from the ledger alone where files may give one value twice. Usually that is nowhere.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use crate::lake::RangeSet;
+use crate::lake::ledger::{FileRow, Stretch};
+
+/// The samples of one item whose values must be settled, and all files that may have rows for them.
+#[derive(Debug, Default, PartialEq)]
+pub struct Overlap {
+    pub times_by_station: BTreeMap<String, RangeSet>,
+    pub files: RangeSet,
+}
+
+/// What a file has to do with a step. One may have two roles.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// Its rows come with the step.
+    Loads,
+    /// Its rows were there, and stay.
+    Stays,
+    /// Some or all of its rows go, and may have hidden others.
+    Leaves,
+    /// Its samples are to be looked at, as when an identical resend makes a file newer.
+    Prompts,
+}
+
+/// A stretch of a file.
+#[derive(Clone)]
+struct Share<'a> {
+    role: Role,
+    file_id: i64,
+    stretch: Stretch<'a>,
+}
+
+/// By item.
+pub fn find<'a>(files: impl Iterator<Item = (Role, &'a FileRow)>) -> BTreeMap<String, Overlap> {
+    let mut by_station: HashMap<&str, Vec<Share>> = HashMap::default();
+    for (role, row) in files {
+        for stretch in row.stretches() {
+            if role == Role::Leaves || !row.is_replaced(stretch.station) {
+                let share = Share { role, file_id: row.file_id, stretch };
+                by_station.entry(share.stretch.station).or_default().push(share);
+            }
+        }
+    }
+    let mut found: BTreeMap<&str, (BTreeMap<String, RangeSet>, BTreeSet<i64>)> = BTreeMap::new();
+    for (station, shares) in &by_station {
+        if unsettled(&shares.iter().collect_vec()).is_empty() {
+            continue;
+        }
+        let of_items =
+            shares.iter().flat_map(|share| share.stretch.items().map(move |item| (item, share)));
+        for (item, shares) in of_items.into_group_map() {
+            let times = unsettled(&shares);
+            if !times.is_empty() {
+                let (stations, files) = found.entry(item).or_default();
+                let touching = shares.iter().filter(|share| times.touches(share.stretch.times()));
+                files.extend(touching.filter(|share| share.has_rows()).map(|share| share.file_id));
+                stations.insert(station.to_string(), times);
+            }
+        }
+    }
+    let overlap = |(times_by_station, files): (_, BTreeSet<_>)| Overlap {
+        times_by_station,
+        files: files.into_iter().collect(),
+    };
+    found.into_iter().map(|(item, found)| (item.into(), overlap(found))).collect()
+}
+
+/// The times that two files cover where the step changes something, and those at which a file that
+/// stays may have values to get back.
+fn unsettled(shares: &[&Share]) -> RangeSet {
+    let with_rows = shares.iter().filter(|share| share.has_rows());
+    let (mut doubled, mut reach) = (Vec::new(), None);
+    for times in with_rows.map(|share| share.stretch.times()).sorted_by_key(|times| *times.start())
+    {
+        if let Some(end) = reach.filter(|end| end >= times.start()) {
+            doubled.push(*times.start()..=*times.end().min(&end));
+        }
+        reach = reach.max(Some(*times.end()));
+    }
+    let times_of = |roles: &[Role]| -> RangeSet {
+        let chosen = shares.iter().filter(|share| roles.contains(&share.role));
+        chosen.map(|share| share.stretch.times()).collect()
+    };
+    let leaving = times_of(&[Role::Leaves]);
+    if doubled.is_empty() && leaving.is_empty() {
+        return RangeSet::default();
+    }
+    let contested =
+        RangeSet::from_iter(doubled).intersection(&times_of(&[Role::Loads, Role::Prompts]));
+    contested.union(&leaving.intersection(&times_of(&[Role::Stays])))
+}
+
+impl Share<'_> {
+    fn has_rows(&self) -> bool {
+        matches!(self.role, Role::Loads | Role::Stays)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(file_id: i64, station: &str, start: i64, end: i64, items: &str) -> FileRow {
+        FileRow {
+            file_id,
+            stations: vec![station.into()],
+            starts: vec![start],
+            ends: vec![end],
+            items: Some(vec![items.into()]),
+            ..FileRow::default()
+        }
+    }
+
+    #[test]
+    fn files_overlap_only_where_they_share_a_station_an_item_and_a_time() {
+        let apart =
+            [file(1, "A", 0, 10, "p q"), file(2, "B", 0, 10, "p"), file(3, "A", 10, 20, "p")];
+        let [other_item, overlapping] = [file(4, "A", 0, 10, "r"), file(4, "A", 5, 12, "q r")];
+        let stored = || apart.iter().map(|row| (Role::Stays, row));
+        assert!(find(stored().chain([(Role::Loads, &other_item)])).is_empty());
+
+        let found = find(stored().chain([(Role::Loads, &overlapping)]));
+        let times_by_station = [("A".into(), (5..=9).into())].into();
+        let expected = Overlap { times_by_station, files: [1, 4].into_iter().collect() };
+        assert_eq!(found, [("q".into(), expected)].into());
+    }
+
+    #[test]
+    fn a_file_that_leaves_unsettles_only_those_that_stay() {
+        let [old, other] = [1, 2].map(|id| file(id, "A", 0, 10, "p"));
+        assert!(find([(Role::Leaves, &old), (Role::Loads, &other)].into_iter()).is_empty());
+        let found = find([(Role::Leaves, &old), (Role::Stays, &other)].into_iter());
+        assert_eq!(found["p"].files, (2..=2).into());
+    }
+}

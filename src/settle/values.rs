@@ -1,0 +1,147 @@
+//! Of the rows that files give for one sample, each counter shows in the newest that has it.
+//!
+//! A row that loses any value is kept whole in the item's hidden table, and what is left of it
+//! stands in the item table. So a sample can always be settled anew from the rows as they came.
+
+use std::sync::Arc;
+
+/// A set of an item's counters, by their numbers. Sets that are compared have the same length.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Counters(Arc<[u64]>);
+
+/// Where a row lies. A hidden row sorts before what is left of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Place {
+    Hidden,
+    Shown,
+    /// In the step's new data files, which are bound for the item table.
+    Fresh,
+}
+
+pub struct SampleRow<'a> {
+    pub file_id: i64,
+    pub place: Place,
+    /// Those that have a value.
+    pub counters: &'a Counters,
+}
+
+/// Where a row is to go.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    Shown,
+    /// To the hidden table, and without these counters to the item table.
+    Trimmed(Counters),
+    Hidden,
+    Dropped,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Decision {
+    /// The rows that cannot stay as they are, by their positions.
+    pub moves: Vec<(usize, Fate)>,
+    /// Those that showed, or would have, and are left with no value.
+    pub emptied: Vec<Place>,
+}
+
+/// `rows` are all those of one sample, the newest file's first, and then by their places.
+pub fn decide(rows: &[SampleRow]) -> Decision {
+    let (mut decision, mut newer, mut position) = (Decision::default(), None::<Counters>, 0);
+    for of_file in rows.chunk_by(|a, b| a.file_id == b.file_id) {
+        let (whole, rest) = (&of_file[0], of_file.get(1));
+        let fate = match &newer {
+            Some(newer) if newer.covers(whole.counters) => Fate::Hidden,
+            Some(newer) if newer.meets(whole.counters) => Fate::Trimmed(newer.clone()),
+            _ => Fate::Shown,
+        };
+        if fate == Fate::Hidden {
+            let places = of_file.iter().map(|row| row.place);
+            decision.emptied.extend(places.filter(|&place| place != Place::Hidden));
+        }
+        let is_settled = match (&fate, rest) {
+            (Fate::Trimmed(lost), Some(rest)) => *rest.counters == whole.counters.without(lost),
+            (_, Some(_)) => false,
+            (_, None) => fate == whole.place.fate_if_left_alone(),
+        };
+        if !is_settled {
+            decision.moves.push((position, fate));
+            decision.moves.extend(rest.map(|_| (position + 1, Fate::Dropped)));
+        }
+        position += of_file.len();
+        if position < rows.len() {
+            newer = Some(newer.map_or(whole.counters.clone(), |newer| newer.with(whole.counters)));
+        }
+    }
+    decision
+}
+
+impl Place {
+    pub fn fate_if_left_alone(self) -> Fate {
+        match self {
+            Self::Hidden => Fate::Hidden,
+            Self::Shown | Self::Fresh => Fate::Shown,
+        }
+    }
+}
+
+impl Counters {
+    /// Bit `n % 64` of word `n / 64` stands for counter `n`.
+    pub fn from_words(words: &[u64]) -> Self {
+        Self(words.into())
+    }
+
+    pub fn words(&self) -> &[u64] {
+        &self.0
+    }
+
+    pub fn has(&self, counter: usize) -> bool {
+        self.0[counter / 64] >> (counter % 64) & 1 == 1
+    }
+
+    fn pairs(&self, other: &Self) -> impl Iterator<Item = (u64, u64)> {
+        self.0.iter().copied().zip(other.0.iter().copied())
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        self.pairs(other).all(|(own, other)| other & !own == 0)
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        self.pairs(other).any(|(own, other)| own & other != 0)
+    }
+
+    fn with(&self, other: &Self) -> Self {
+        Self(self.pairs(other).map(|(own, other)| own | other).collect())
+    }
+
+    fn without(&self, other: &Self) -> Self {
+        Self(self.pairs(other).map(|(own, other)| own & !other).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Place::{Fresh, Hidden, Shown};
+    use super::*;
+
+    fn moves(rows: &[(i64, Place, u64)]) -> Vec<(usize, Fate)> {
+        let counters: Vec<_> = rows.iter().map(|row| Counters::from_words(&[row.2])).collect();
+        let row = |(&(file_id, place, _), counters)| SampleRow { file_id, place, counters };
+        decide(&rows.iter().zip(&counters).map(row).collect::<Vec<_>>()).moves
+    }
+
+    #[test]
+    fn an_older_row_loses_what_any_newer_one_has() {
+        let lost = Fate::Trimmed(Counters::from_words(&[0b001]));
+        let rows = [(3, Fresh, 0b001), (2, Shown, 0b011), (1, Shown, 0b010), (0, Shown, 0b100)];
+        assert_eq!(moves(&rows), [(1, lost), (2, Fate::Hidden)]);
+    }
+
+    #[test]
+    fn a_settled_sample_stays_and_a_hidden_row_comes_back_whole() {
+        assert_eq!(moves(&[(2, Shown, 0b01), (1, Hidden, 0b11), (1, Shown, 0b10)]), []);
+        assert_eq!(
+            moves(&[(1, Hidden, 0b11), (1, Shown, 0b10)]),
+            [(0, Fate::Shown), (1, Fate::Dropped)]
+        );
+    }
+}
