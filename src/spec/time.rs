@@ -29,7 +29,7 @@ pub fn parse(text: &str, zone: Zone, latest: i64) -> Result<i64, String> {
     }
 }
 
-/// All of the day, hour, minute or second that `text` names.
+/// All of the day, hour, minute, second or fraction that `text` names.
 pub fn span(text: &str, zone: Zone) -> Result<RangeInclusive<i64>, String> {
     let (local, offset, length) = read(text)?;
     let time = |local: NaiveDateTime| {
@@ -84,8 +84,11 @@ fn read(text: &str) -> Result<(NaiveDateTime, Option<i64>, i64), String> {
         i64::from(number("hours").unwrap_or(0) * 3600 + number("minutes").unwrap_or(0) * 60)
             * SECOND;
     let offset = word("zone").map(|_| if word("sign") == Some("-") { -offset } else { offset });
-    let mut units = [("seconds", SECOND), ("minute", 60 * SECOND), ("hour", HOUR)].into_iter();
-    Ok((local, offset, units.find(|unit| word(unit.0).is_some()).map_or(24 * HOUR, |unit| unit.1)))
+    let last_digit = word("fraction").map_or(0, |digits| digits.len().min(3) as u32);
+    let units =
+        [("seconds", SECOND / 10i64.pow(last_digit)), ("minute", 60 * SECOND), ("hour", HOUR)];
+    let last_unit = units.into_iter().find(|unit| word(unit.0).is_some());
+    Ok((local, offset, last_unit.map_or(24 * HOUR, |unit| unit.1)))
 }
 
 /// 24:00:00 is the end of the day.
@@ -174,6 +177,10 @@ mod tests {
             ["2026-03-29", "2026-10-25", "2026-10-25T02", "2026-10-25T03"].map(hours),
             [Ok(23), Ok(25), Ok(2), Ok(1)]
         );
+        let end = |text: &str| *span(text, BERLIN).unwrap().end();
+        for fraction in ["", ".9", ".999", ".999999"] {
+            assert_eq!(end(&format!("2026-03-02T23:59:59{fraction}+01:00")), end("2026-03-02"));
+        }
     }
 
     #[test]
