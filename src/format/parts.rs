@@ -67,11 +67,11 @@ impl<'a> Parts<'a> {
         let mut parts =
             Self { input, values: Vec::new(), time_format: source.name_time.as_deref() };
         let Some(pattern) = &source.name_pattern else { return Ok(parts) };
-        let path = &input.member.name;
-        let found = (pattern
-            .captures(path)
-            .or_else(|| pattern.captures(crate::spec::base_name(path))))
-        .ok_or_else(|| Reason::BadHeader.because("its name does not match source.name_pattern"))?;
+        let own = input.member.own_name();
+        let names = [own, crate::spec::base_name(own), &input.member.name];
+        let found = (names.iter().find_map(|name| pattern.captures(name))).ok_or_else(|| {
+            Reason::BadHeader.because("its name does not match source.name_pattern")
+        })?;
         for (name, text) in
             source.name_groups().filter_map(|name| Some((name, found.name(name)?.as_str())))
         {

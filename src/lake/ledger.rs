@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::rows::{Row, table};
-use crate::spec::{base_name, without_gz};
+use crate::spec::{base_name, uncompressed_name};
 use crate::verdict::{Level, Reason};
 
 /// Whether a step commits to `table` only after those with the data.
@@ -216,7 +216,7 @@ impl FileRow {
     }
 
     pub fn base_name(&self) -> &str {
-        without_gz(base_name(&self.member))
+        uncompressed_name(base_name(&self.member))
     }
 
     /// All that it names, some perhaps twice.

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use crate::lake::ledger::FileRow;
 use crate::spec::Spec;
+use crate::unpack;
 
 /// A row of `files`, or one that is about to be.
 pub struct Candidate {
@@ -57,7 +58,8 @@ pub fn ranks(candidates: &[Candidate], rule: CopyRule) -> Vec<usize> {
     }
     let newest_first = rows().enumerate().sorted_by_cached_key(|(_, row)| {
         let original = originals[row.archive_digest.as_str()];
-        std::cmp::Reverse((original.modified, &original.archive, original.step, row.position))
+        let place = unpack::order(row.position as usize);
+        std::cmp::Reverse((original.modified, &original.archive, original.step, place))
     });
 
     let (mut ranks, mut by_content) = (vec![0; candidates.len()], HashMap::default());

@@ -32,7 +32,7 @@ use mistakes::Mistakes;
 pub use number::{Scale, has_decimal_comma, plain_number};
 pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings};
 pub use sheet::{as_cell, find_header, heading};
-pub use source::{Format, Packaging, Source, Unknown, base_name, without_gz};
+pub use source::{Format, Packaging, Source, Unknown, base_name, uncompressed_name};
 use tables::Tables;
 pub use types::{ByteOrder, Scalar, Type, Versions};
 pub use zone::{HOUR, SECOND, Zone, parse_time};

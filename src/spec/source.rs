@@ -1,5 +1,6 @@
 //! `[source]`: which files to read, and what they are.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
@@ -17,9 +18,9 @@ use super::types::Literal;
 #[schemars(extend("required" = ["format"]))]
 pub struct Source {
     pub format: Format,
-    /// Which files of the inbox are archives.
-    #[schemars(with = "Patterns")]
-    archives: Globs,
+    /// Which files of the inbox are archives. By default, tars and zips.
+    #[schemars(with = "Option<Patterns>")]
+    archives: Option<Globs>,
     /// Which members of archives, and which loose files, are read.
     #[schemars(with = "Option<Patterns>")]
     members: Option<Globs>,
@@ -70,7 +71,7 @@ impl Default for Source {
     fn default() -> Self {
         Self {
             format: Format::Xml,
-            archives: Globs::of(&["*.tar.gz", "*.tgz", "*.tar", "*.zip"]).unwrap_or_default(),
+            archives: None,
             members: None,
             identity: None,
             max_ahead: Span(Duration::from_secs(86_400)),
@@ -86,7 +87,17 @@ impl Default for Source {
 impl Source {
     /// What the file at `path` in the inbox is. `None` if it is to be ignored.
     pub fn packaging(&self, path: &str) -> Option<Packaging> {
-        if !is_unfinished(path) && self.archives.matches(path) {
+        let matches = |archives: &Globs| archives.matches(path);
+        self.package(path, self.archives.as_ref().map_or_else(|| has_archive_ending(path), matches))
+    }
+
+    /// The same for a member of an archive. `archives` speaks only of the inbox.
+    pub fn packaging_of_member(&self, path: &str) -> Option<Packaging> {
+        self.package(path, has_archive_ending(path))
+    }
+
+    fn package(&self, path: &str, is_archive: bool) -> Option<Packaging> {
+        if is_archive && !is_unfinished(path) {
             Some(Packaging::Archive)
         } else {
             self.wants_member(path).then_some(Packaging::Loose)
@@ -94,15 +105,14 @@ impl Source {
     }
 
     pub fn wants_member(&self, path: &str) -> bool {
-        let matches = |path: &str| match (&self.members, self.format) {
-            (Some(members), _) => members.matches(path),
+        let bare = uncompressed_name(path);
+        let is_wanted = match (&self.members, self.format) {
+            (Some(members), _) => members.matches(path) || members.matches(bare),
             (None, Format::Binary) => true,
-            (None, Format::Xml) => ends_with(path, ".xml"),
-            (None, Format::Delimited) => {
-                [".csv", ".tsv"].iter().any(|ending| ends_with(path, ending))
-            }
+            (None, Format::Xml) => ends_with(bare, ".xml") || is_bare_3gpp_name(base_name(bare)),
+            (None, Format::Delimited) => ends_with(bare, ".csv") || ends_with(bare, ".tsv"),
         };
-        !is_unfinished(path) && (matches(path) || matches(without_gz(path)))
+        is_wanted && !is_unfinished(path)
     }
 
     pub fn member_patterns(&self) -> &[String] {
@@ -123,8 +133,33 @@ pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-pub fn without_gz(path: &str) -> &str {
-    if ends_with(path, ".gz") { &path[..path.len() - 3] } else { path }
+/// `path` without the endings of compressors.
+pub fn uncompressed_name(mut path: &str) -> &str {
+    const ENDINGS: [&str; 7] = [".gz", ".gzip", ".bz2", ".bzip2", ".xz", ".zst", ".zstd"];
+    while let Some(ending) = ENDINGS.iter().find(|ending| ends_with(path, ending)) {
+        path = &path[..path.len() - ending.len()];
+    }
+    path
+}
+
+fn has_archive_ending(path: &str) -> bool {
+    const ENDINGS: [&str; 7] = [".tar", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst"];
+    let bare = uncompressed_name(path);
+    ENDINGS.iter().any(|ending| ends_with(bare, ending))
+}
+
+/// As TS 32.432 names a file, such as `A20260302.0900+0900-0915+0900_site1`. Its last part may hold
+/// dots, so only the usual endings tell it from the files that come with it.
+fn is_bare_3gpp_name(name: &str) -> bool {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [
+            r"(?-u)^[A-D]\d{8}\.\d{4,6}(Z|[-+]\d{4})?-(\d{8}\.)?\d{4}",
+            r"(?i)\.(xml[._~].*|md5|md5sum|sha\d*|sha\d+sum|crc|sig|asc|ok|done|lock|bak|log|txt|csv|json)$",
+        ]
+        .map(|pattern| Regex::new(pattern).expect("the patterns are constants"))
+    });
+    let [start, other_ending] = &*PATTERNS;
+    start.is_match(name) && !other_ending.is_match(name)
 }
 
 fn ends_with(path: &str, ending: &str) -> bool {
@@ -145,7 +180,7 @@ enum Patterns {
     Many(Vec<String>),
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(try_from = "Patterns")]
 struct Globs {
     patterns: Vec<String>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::ByteSums;
+use super::{ByteSums, INSIDE};
 use crate::verdict::{Fault, Reason};
 
 /// A file found in an archive.
@@ -14,12 +14,20 @@ use crate::verdict::{Fault, Reason};
 pub struct Member {
     /// The caller's number for the archive.
     pub archive: usize,
-    /// Its place among the archive's entries.
+    /// Its place among the archive's entries, at any depth. [`super::order`] sorts these.
     pub position: usize,
+    /// After those of the inner archives around it, as in `site.zip!/pm/a.xml`.
     pub name: String,
     /// Unix seconds.
     pub modified: i64,
     pub content: Result<Content, Fault>,
+}
+
+impl Member {
+    /// Its name in the archive that holds it directly.
+    pub fn own_name(&self) -> &str {
+        self.name.rsplit_once(INSIDE).map_or(&self.name, |(_, own)| own)
+    }
 }
 
 #[derive(Clone, Debug)]

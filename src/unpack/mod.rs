@@ -1,26 +1,48 @@
 //! Archives in, chunks of whole members out, each with the sums that its checksum needs.
 //!
-//! This stage knows nothing of what members hold. It writes none of them to disk.
+//! ```text
+//! walk         which entries are wanted, and which are archives themselves
+//! tar, zip     an archive's entries
+//! stream       their bytes, verified: `compressor`, `decoder` and `checksum` do the work
+//! ```
+//!
+//! This stage knows nothing of what members hold. It writes none of them to disk, but for large
+//! archives inside archives.
 
 mod checksum;
 mod chunk;
+mod compressor;
+mod decoder;
+mod entry;
 mod ignored;
 #[allow(unsafe_code)]
 mod map;
+mod position;
+mod spool;
+mod stray;
 mod stream;
 mod tar;
-
+mod walk;
 mod zip;
 
 pub use checksum::{ByteSums, Kernel};
 pub use chunk::{Chunk, Content, Member};
+use compressor::Compressor;
 pub use ignored::Ignored;
 pub use map::Map;
-use stream::{Stream, fault_in, is_gzip};
+pub use position::order;
+use stream::{Stream, fault_in};
+use walk::Walk;
 
 use crate::memory::Memory;
-use crate::spec::{Packaging, Source, Spec};
+use crate::spec::{Format, Packaging, Source, Spec, uncompressed_name};
 use crate::verdict::{Fault, Reason};
+
+/// How many archives may lie one inside the other, the delivery included. As many compressors may.
+const DEEPEST: usize = 5;
+
+/// Joins the name of an inner archive to those of its members.
+const INSIDE: &str = "!/";
 
 /// One archive, to be read into a chunk.
 pub struct Archive<'a> {
@@ -34,6 +56,8 @@ pub struct Archive<'a> {
 
 pub struct Unpacker<'a> {
     source: &'a Source,
+    /// Of names that are not UTF-8.
+    encoding: &'static encoding_rs::Encoding,
     member_size: usize,
     member_count: usize,
 }
@@ -52,7 +76,7 @@ impl<E> From<Fault> for Halt<E> {
     }
 }
 
-/// Called after every entry, with the number of archive bytes consumed so far. It should empty a
+/// Called after every entry, with a number of archive bytes that are done with. It should empty a
 /// chunk that is full.
 pub type Progress<'a, E> = &'a mut dyn FnMut(&mut Chunk, usize) -> Result<(), E>;
 
@@ -61,60 +85,76 @@ impl<'a> Unpacker<'a> {
         let (source, limits) = (&spec.settings.source, &spec.settings.limits);
         Self {
             source,
+            encoding: spec.settings.character_set().output_encoding(),
             member_size: memory.member_size(limits),
             member_count: memory.member_count(limits),
         }
     }
 
     /// Adds the members that the spec wants to `chunk`, and returns the others.
-    pub fn unpack<E>(
+    pub fn unpack<E: From<std::io::Error>>(
         &self,
         archive: &Archive,
         chunk: &mut Chunk,
         progress: Progress<E>,
     ) -> Result<Ignored, Halt<E>> {
-        if self.source.packaging(archive.name) != Some(Packaging::Archive) {
-            // A loose file is its own archive: damage is the archive's fault, and size the file's.
-            let content = match self.read_packed(archive.name, archive.bytes, chunk) {
-                Err(fault) if fault.reason != Reason::Limit => return Err(fault.into()),
-                content => content,
-            };
-            chunk.members.push(archive.member(0, archive.name.into(), archive.modified, content));
-            progress(chunk, archive.bytes.len()).map_err(Halt::Caller)?;
-            Ok(Ignored::default())
-        } else if archive.bytes.starts_with(b"PK\x03\x04")
-            || archive.bytes.starts_with(b"PK\x05\x06")
-        {
-            self.unzip(archive, chunk, progress)
-        } else {
-            self.untar(archive, chunk, progress)
+        if self.source.packaging(archive.name) == Some(Packaging::Archive) {
+            return Walk::through(self, archive, chunk, progress);
         }
+        let &Archive { number, name, modified, bytes } = archive;
+        let is_compressed = self.is_compressed(name, bytes);
+        let stream = if is_compressed { Stream::unpacking(bytes) } else { Stream::plain(bytes) };
+        let content = (self.read_stream(stream, chunk))
+            .and_then(|content| self.decompress(without_last_ending(name), content, chunk));
+        // A loose file is its own archive: damage is the archive's fault, and size the file's.
+        let content = match content {
+            Err(fault) if fault.reason != Reason::Limit => return Err(fault.into()),
+            content => content,
+        };
+        chunk.members.push(Member {
+            archive: number,
+            position: 0,
+            name: name.into(),
+            modified,
+            content,
+        });
+        progress(chunk, bytes.len()).map_err(Halt::Caller)?;
+        Ok(Ignored::default())
     }
 
-    /// Reads a file that may be gzipped on its own.
-    fn read_packed(&self, name: &str, bytes: &[u8], chunk: &mut Chunk) -> Result<Content, Fault> {
-        let mut stream = Stream::new(bytes, is_gzipped(name, bytes));
+    /// A binary file may start with any bytes, so its name must say so too.
+    fn is_compressed(&self, name: &str, bytes: &[u8]) -> bool {
+        Compressor::of(bytes).is_some()
+            && (self.source.format != Format::Binary || uncompressed_name(name) != name)
+    }
+
+    /// Replaces the file that was just appended by what it holds, if it is compressed.
+    fn decompress(
+        &self,
+        mut name: &str,
+        mut content: Content,
+        chunk: &mut Chunk,
+    ) -> Result<Content, Fault> {
+        for _ in 0..DEEPEST {
+            if !self.is_compressed(name, &chunk.bytes()[content.range.clone()]) {
+                return Ok(content);
+            }
+            let packed = chunk.take_last(content.range.len());
+            content = self.read_stream(Stream::unpacking(&packed), chunk)?;
+            name = without_last_ending(name);
+        }
+        chunk.take_last(content.range.len());
+        Err(too_deep())
+    }
+
+    fn read_stream(&self, mut stream: Stream, chunk: &mut Chunk) -> Result<Content, Fault> {
         let range = chunk.append(&mut stream, self.member_size).map_err(fault_in)?;
         Ok(Content { range, sums: stream.take_sums() })
     }
 
-    /// Inflates the member that was just appended, if it is gzipped itself.
-    fn inflate_member(
-        &self,
-        name: &str,
-        content: Content,
-        chunk: &mut Chunk,
-    ) -> Result<Content, Fault> {
-        if !is_gzipped(name, &chunk.bytes()[content.range.clone()]) {
-            return Ok(content);
-        }
-        let packed = chunk.take_last(content.range.len());
-        // The archive around it is sound, so only the file is to blame.
-        self.read_packed(name, &packed, chunk).map_err(|fault| match fault.reason {
-            Reason::Limit => fault,
-            Reason::GzipCrc => Fault { reason: Reason::Checksum, ..fault },
-            _ => Fault { reason: Reason::BadFraming, ..fault },
-        })
+    fn decode_name(&self, name: &[u8]) -> String {
+        let in_own_encoding = |_| self.encoding.decode_without_bom_handling(name).0.into_owned();
+        str::from_utf8(name).map_or_else(in_own_encoding, String::from)
     }
 
     fn check_count(&self, entries: usize) -> Result<(), Fault> {
@@ -129,18 +169,21 @@ impl<'a> Unpacker<'a> {
     }
 }
 
-fn is_gzipped(name: &str, bytes: &[u8]) -> bool {
-    crate::spec::without_gz(name) != name && is_gzip(bytes)
+fn without_last_ending(name: &str) -> &str {
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 
-impl Archive<'_> {
-    fn member(
-        &self,
-        position: usize,
-        name: String,
-        modified: i64,
-        content: Result<Content, Fault>,
-    ) -> Member {
-        Member { archive: self.number, position, name, modified, content }
+/// The archive around a damaged member is sound, so the fault gets a reason that files have.
+fn costing_one_file(fault: Fault) -> Fault {
+    match fault.reason {
+        Reason::GzipCrc => Fault { reason: Reason::Checksum, ..fault },
+        Reason::Truncated | Reason::BadArchive => Fault { reason: Reason::BadFraming, ..fault },
+        _ => fault,
     }
+}
+
+fn too_deep() -> Fault {
+    Reason::Unsupported.because(format!(
+        "archives or compressors lie too deep inside each other; ranlake opens {DEEPEST} levels"
+    ))
 }

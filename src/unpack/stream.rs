@@ -1,45 +1,71 @@
-//! Plain or gzipped bytes as one stream, with both checksums advanced as each block comes out.
+//! Plain or compressed bytes as one stream, with both checksums advanced as each block comes out.
 
 use std::io::{self, Read};
 
-use flate2::{Decompress, FlushDecompress, Status};
-
 use super::checksum::{ByteSums, Kernel};
+use super::compressor::Compressor;
+use super::decoder::Decoder;
+use super::stray::is_stray_after;
 use crate::verdict::{Fault, Reason};
 
 /// Small enough to be still in the second-level cache when the checksums read it.
 const BLOCK: usize = 256 << 10;
 
-pub fn is_gzip(bytes: &[u8]) -> bool {
-    bytes.starts_with(&[0x1F, 0x8B])
-}
-
 /// Reads fail with a [`Fault`] inside the error, and then go on failing with the same one.
 pub struct Stream<'a> {
     input: &'a [u8],
     state: State,
-    /// Of the current gzip member.
+    /// Of what the current decoder has written.
     crc: u32,
+    length: u64,
     sums: ByteSums,
 }
 
 enum State {
     Plain,
-    BetweenMembers,
-    /// Raw deflate, so that the decoder does not compute the CRC a second time.
-    Inflating(Decompress),
+    /// A compressed file may be several streams in a row.
+    Before(Compressor),
+    Decoding(Decoder, Frame),
+    Ended {
+        with_stray_bytes: bool,
+    },
     Failed(Fault),
 }
 
+/// What a decoder's data lies in.
+#[derive(Clone, Copy)]
+enum Frame {
+    File(Compressor),
+    Zip { crc: u32 },
+}
+
 impl<'a> Stream<'a> {
-    pub fn new(input: &'a [u8], gzip: bool) -> Self {
-        let state = if gzip { State::BetweenMembers } else { State::Plain };
-        Self { input, state, crc: 0, sums: ByteSums::default() }
+    pub fn plain(input: &'a [u8]) -> Self {
+        Self::starting(input, State::Plain)
+    }
+
+    /// Decompresses `input`, if it starts as a compressed file does.
+    pub fn unpacking(input: &'a [u8]) -> Self {
+        Self::starting(input, Compressor::of(input).map_or(State::Plain, State::Before))
+    }
+
+    /// The data of a zip's member, whose directory promises `crc`.
+    pub fn zipped(input: &'a [u8], decoder: Decoder, crc: u32) -> Self {
+        Self::starting(input, State::Decoding(decoder, Frame::Zip { crc }))
+    }
+
+    fn starting(input: &'a [u8], state: State) -> Self {
+        Self { input, state, crc: 0, length: 0, sums: ByteSums::default() }
     }
 
     /// Input bytes not yet consumed.
     pub fn remaining(&self) -> usize {
         self.input.len()
+    }
+
+    /// Whether a compressor has marked the end, and nothing was passed over after it.
+    pub fn has_sure_end(&self) -> bool {
+        matches!(self.state, State::Ended { with_stray_bytes: false })
     }
 
     /// The sums of what was read since the last call.
@@ -49,82 +75,86 @@ impl<'a> Stream<'a> {
 
     fn fill(&mut self, block: &mut [u8]) -> Result<usize, Fault> {
         loop {
-            let (filled, ended) = match &mut self.state {
+            let (decoded, frame) = match &mut self.state {
                 State::Failed(fault) => return Err(fault.clone()),
+                State::Ended { .. } => return Ok(0),
                 State::Plain => {
                     let filled = self.input.read(block).unwrap_or(0);
                     self.sums.append(ByteSums::of(&block[..filled]));
                     return Ok(filled);
                 }
-                State::BetweenMembers if self.input.iter().all(|&byte| byte == 0) => {
-                    self.input = &[];
-                    return Ok(0);
-                }
-                State::BetweenMembers => {
-                    self.start_member()?;
+                &mut State::Before(compressor) => {
+                    let decoder = compressor.start(&mut self.input)?;
+                    self.state = State::Decoding(decoder, Frame::File(compressor));
+                    (self.crc, self.length) = (0, 0);
                     continue;
                 }
-                State::Inflating(decoder) => inflate(decoder, &mut self.input, block)?,
+                State::Decoding(decoder, frame) => (decoder.decode(self.input, block)?, *frame),
             };
-            Kernel::best().advance(&mut self.crc, &mut self.sums, &block[..filled]);
-            if let Some(length) = ended {
-                self.end_member(length)?;
+            self.input = &self.input[decoded.read..];
+            self.length += decoded.written as u64;
+            Kernel::best().advance(&mut self.crc, &mut self.sums, &block[..decoded.written]);
+            if decoded.ended {
+                let next = self.close(frame)?;
+                if let State::Decoding(decoder, _) = std::mem::replace(&mut self.state, next) {
+                    decoder.recycle();
+                }
+            } else if decoded.read == 0 && decoded.written == 0 {
+                return Err(Reason::Truncated.because("the compressed data is cut short"));
             }
-            if filled > 0 {
-                return Ok(filled);
+            if decoded.written > 0 {
+                return Ok(decoded.written);
             }
         }
     }
 
-    fn start_member(&mut self) -> Result<(), Fault> {
-        let parser = flate2::bufread::GzDecoder::new(self.input);
-        let (parsed, magic) = (parser.header().is_some(), is_gzip(self.input));
-        self.input = parser.into_inner();
-        if !parsed {
-            return Err(if magic && self.input.is_empty() {
-                Reason::Truncated.because("it ends inside a gzip header")
-            } else {
-                Reason::BadArchive.because("what should be a gzip header is not one")
-            });
+    /// Verifies what a decoder wrote, and says what comes next.
+    fn close(&mut self, frame: Frame) -> Result<State, Fault> {
+        let compressor = match frame {
+            Frame::Zip { crc } if crc == self.crc => {
+                return Ok(State::Ended { with_stray_bytes: false });
+            }
+            Frame::Zip { crc } => {
+                let detail = format!("zip promises CRC-32 {crc:08x}, and holds {:08x}", self.crc);
+                return Err(Reason::Checksum.because(detail));
+            }
+            Frame::File(compressor) => compressor,
+        };
+        // The other decoders verify their own trailers.
+        if compressor == Compressor::Gzip {
+            self.check_gzip_trailer()?;
         }
-        (self.state, self.crc) = (State::Inflating(Decompress::new(false)), 0);
-        Ok(())
+        let rest = std::mem::take(&mut self.input);
+        let Some(padding) = rest.iter().position(|&byte| byte != 0) else {
+            return Ok(State::Ended { with_stray_bytes: false });
+        };
+        if let Some(next) = Compressor::of(&rest[padding..]) {
+            self.input = &rest[padding..];
+            Ok(State::Before(next))
+        } else if is_stray_after(compressor, rest) {
+            Ok(State::Ended { with_stray_bytes: true })
+        } else {
+            Err(Reason::BadArchive.because(format!(
+                "{} bytes follow the compressed data, and look like more whose start is damaged",
+                rest.len()
+            )))
+        }
     }
 
-    fn end_member(&mut self, length: u64) -> Result<(), Fault> {
+    fn check_gzip_trailer(&mut self) -> Result<(), Fault> {
         let (trailer, rest) = (self.input.split_first_chunk())
             .ok_or_else(|| Reason::Truncated.because("it ends before its gzip CRC-32"))?;
         let trailer = u64::from_le_bytes(*trailer);
-        let (stored, found) = ((trailer as u32, (trailer >> 32) as u32), (self.crc, length as u32));
+        let stored = (trailer as u32, (trailer >> 32) as u32);
+        let found = (self.crc, self.length as u32);
         if stored != found {
             return Err(Reason::GzipCrc.because(format!(
                 "gzip promises {} bytes with CRC-32 {:08x}, and holds {} with {:08x}",
                 stored.1, stored.0, found.1, found.0
             )));
         }
-        (self.state, self.input) = (State::BetweenMembers, rest);
+        self.input = rest;
         Ok(())
-    }
-}
-
-/// Returns the bytes written, and the gzip member's whole length if it has ended.
-fn inflate(
-    decoder: &mut Decompress,
-    input: &mut &[u8],
-    block: &mut [u8],
-) -> Result<(usize, Option<u64>), Fault> {
-    let before = (decoder.total_in(), decoder.total_out());
-    let status = (decoder.decompress(input, block, FlushDecompress::None)).map_err(|error| {
-        Reason::BadArchive.because(format!("the gzip data is damaged: {error}"))
-    })?;
-    let (read, written) = (decoder.total_in() - before.0, decoder.total_out() - before.1);
-    *input = &input[read as usize..];
-    match status {
-        Status::StreamEnd => Ok((written as usize, Some(decoder.total_out()))),
-        _ if read == 0 && written == 0 => {
-            Err(Reason::Truncated.because("the gzip data is cut short"))
-        }
-        _ => Ok((written as usize, None)),
     }
 }
 
@@ -141,7 +171,15 @@ impl Read for Stream<'_> {
     }
 }
 
-/// The fault inside a read error. Errors of the tar and zip readers mean a bad archive.
+impl Drop for Stream<'_> {
+    fn drop(&mut self) {
+        if let State::Decoding(decoder, _) = std::mem::replace(&mut self.state, State::Plain) {
+            decoder.recycle();
+        }
+    }
+}
+
+/// The fault inside a read error. Errors of the tar reader mean a bad archive.
 pub fn fault_in(error: io::Error) -> Fault {
     error.downcast().unwrap_or_else(|error| Reason::BadArchive.because(error))
 }

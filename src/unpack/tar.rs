@@ -1,153 +1,219 @@
-//! Tar archives, plain or gzipped: v7, ustar, GNU and pax.
+//! Tar archives, plain or compressed: v7, ustar, GNU and pax.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, Read};
 
-use super::chunk::too_large;
-use super::{
-    Archive, Chunk, Content, Halt, Ignored, Progress, Stream, Unpacker, fault_in, is_gzip,
-};
+use tar::Header;
+
+use super::entry::{Body, Entry, EntryKind, Visit};
+use super::stray::is_stray;
+use super::stream::{Stream, fault_in};
+use super::{ByteSums, Halt, Unpacker};
 use crate::verdict::{Fault, Reason};
 
-const TAR_BLOCK: u64 = 512;
+const BLOCK: u64 = 512;
 /// The tar reader keeps long names and pax records in memory, whatever their size.
 const LARGEST_HEADERS: u64 = 1 << 20;
+
+/// Whether `bytes` start with what is, or was before some damage, a tar header.
+pub fn starts_like_tar(bytes: &[u8]) -> bool {
+    let header = header_in(bytes);
+    header.mode().is_ok()
+        || header.cksum().is_ok()
+        || header.as_bytes()[257..].starts_with(b"ustar")
+}
+
+fn header_in(bytes: &[u8]) -> Header {
+    let (mut header, length) = (Header::new_old(), bytes.len().min(BLOCK as usize));
+    header.as_mut_bytes().fill(0);
+    header.as_mut_bytes()[..length].copy_from_slice(&bytes[..length]);
+    header
+}
 
 /// Lends the stream to the tar reader, while we still look at it between entries.
 struct Shared<'a> {
     stream: RefCell<Stream<'a>>,
+    packed_size: usize,
     position: Cell<u64>,
     /// Where the entry at hand ends. Headers, or the end marker, follow.
     entry_end: Cell<u64>,
-    header_bytes: Cell<u64>,
+    /// No header may reach past this.
+    header_limit: Cell<u64>,
 }
 
 impl Read for &Shared<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.stream.borrow_mut().read(buffer)?;
-        let in_headers =
-            self.position.replace(self.position.get() + read as u64) >= self.entry_end.get();
-        let is_padding =
-            || read as u64 <= TAR_BLOCK && buffer[..read].iter().all(|&byte| byte == 0);
-        if in_headers && !is_padding() {
-            self.header_bytes.update(|bytes| bytes + read as u64);
-            if self.header_bytes.get() > LARGEST_HEADERS {
-                return Err(io::Error::other(
-                    Reason::Limit.because("a member's headers exceed 1 MiB"),
-                ));
-            }
+        self.position.update(|position| position + read as u64);
+        if self.position.get() > self.header_limit.get() {
+            return Err(io::Error::other(Reason::Limit.because("a member's headers exceed 1 MiB")));
         }
         Ok(read)
     }
 }
 
-impl Unpacker<'_> {
-    pub(super) fn untar<E>(
-        &self,
-        archive: &Archive,
-        chunk: &mut Chunk,
-        progress: Progress<E>,
-    ) -> Result<Ignored, Halt<E>> {
-        let gzip = is_gzip(archive.bytes);
-        let shared = Shared {
-            stream: RefCell::new(Stream::new(archive.bytes, gzip)),
-            position: Cell::new(0),
-            entry_end: Cell::new(0),
-            header_bytes: Cell::new(0),
-        };
-        let walked = self.walk(archive, &shared, chunk, progress);
-        let ended_inside = shared.position.get() < shared.entry_end.get()
-            || !shared.position.get().is_multiple_of(TAR_BLOCK);
-        // In gzip the CRC-32 vouches for the end. A plain tar has only its marker.
-        let unmarked =
-            !gzip && shared.position.get() < shared.entry_end.get().saturating_add(TAR_BLOCK);
-        let cut_short = || Reason::Truncated.because("the tar data is cut short").into();
-        match walked {
-            Ok(_) if unmarked => Err(cut_short()),
-            Err(Halt::Damaged(fault)) if fault.reason == Reason::BadArchive => {
-                // Damaged gzip data first shows as a bad tar header. Name the real cause.
-                let drained = io::copy(&mut shared.stream.into_inner(), &mut io::sink());
-                let left = drained.map_err(fault_in)?;
-                Err(if left == 0 && ended_inside && shared.entry_end.get() > 0 {
-                    cut_short()
-                } else {
-                    fault.into()
-                })
-            }
-            walked => walked,
-        }
+impl Shared<'_> {
+    /// Notes that the next header is due in `length` bytes.
+    fn expect_header_in(&self, length: u64) {
+        self.entry_end.set(self.position.get().saturating_add(length));
+        self.header_limit.set(self.entry_end.get().saturating_add(LARGEST_HEADERS));
     }
 
-    fn walk<E>(
-        &self,
-        archive: &Archive,
-        shared: &Shared,
-        chunk: &mut Chunk,
-        progress: Progress<E>,
-    ) -> Result<Ignored, Halt<E>> {
-        let mut tar = tar::Archive::new(shared);
-        // Reads on to the gzip CRC-32, and through any tar that follows the first.
-        tar.set_ignore_zeros(true);
-        let mut ignored = Ignored::default();
-        for (position, entry) in tar.entries().map_err(fault_in)?.enumerate() {
-            let mut entry = entry.map_err(fault_in)?;
-            self.check_count(position + 1)?;
-            let kind = entry.header().entry_type();
-            let stored = if kind.is_gnu_sparse() {
-                entry.header().entry_size().map_err(fault_in)?
-            } else {
-                entry.size()
-            };
-            let padded = stored.div_ceil(TAR_BLOCK).saturating_mul(TAR_BLOCK);
-            shared.entry_end.set(shared.position.get().saturating_add(padded));
-            shared.header_bytes.set(0);
-
-            let is_file = kind.is_file() || kind.is_contiguous() || kind.is_gnu_sparse();
-            let (name, sparse) = if is_file { name_of(&mut entry) } else { Default::default() };
-            if is_file && self.source.wants_member(&name) {
-                let content = if sparse {
-                    Err(Reason::Unsupported.because("it is stored as a sparse file"))
-                } else if stored > self.member_size as u64 {
-                    Err(too_large(self.member_size))
+    /// Reads on from a tar's last entry: to the end of the stream, and so through its checksum, or
+    /// else to the first header of another tar, which it returns.
+    fn next_tar(&self) -> Result<Option<Vec<u8>>, Fault> {
+        let stream = &mut *self.stream.borrow_mut();
+        let mut zeros = self.position.get().saturating_sub(self.entry_end.get());
+        let mut block = Vec::with_capacity(BLOCK as usize);
+        loop {
+            block.clear();
+            stream.take(BLOCK).read_to_end(&mut block).map_err(fault_in)?;
+            if block.is_empty() {
+                // A compressor vouches for the end. A plain tar has only its marker.
+                return if zeros >= BLOCK || stream.has_sure_end() {
+                    Ok(None)
                 } else {
-                    let content = self.read_entry(&mut entry, shared, chunk)?;
-                    self.inflate_member(&name, content, chunk)
+                    Err(cut_short())
                 };
-                let modified = entry.header().mtime().map_or(archive.modified, |time| time as i64);
-                chunk.members.push(archive.member(position, name, modified, content));
-            } else if !kind.is_dir() && !kind.is_pax_global_extensions() {
-                ignored.add(&name);
+            } else if block.iter().any(|&byte| byte != 0) {
+                break;
             }
-            let consumed = archive.bytes.len() - shared.stream.borrow().remaining();
-            progress(chunk, consumed).map_err(Halt::Caller)?;
+            zeros += block.len() as u64;
         }
-        Ok(ignored)
+        // One block of zeros may be a header that was wiped. The end marker has two.
+        if starts_like_tar(&block) {
+            Ok(Some(block))
+        } else if zeros >= 2 * BLOCK && is_stray(block.chain(stream)).map_err(fault_in)? {
+            Ok(None)
+        } else {
+            Err(Reason::BadArchive.because("data follows the tar's end, and its header is damaged"))
+        }
     }
 
-    fn read_entry(
-        &self,
-        entry: &mut tar::Entry<&Shared>,
-        shared: &Shared,
-        chunk: &mut Chunk,
-    ) -> Result<Content, Fault> {
-        shared.stream.borrow_mut().take_sums();
-        let range = chunk.append(&mut *entry, self.member_size).map_err(fault_in)?;
-        if (range.len() as u64) < entry.size() {
-            return Err(Reason::Truncated.because("the tar data ends inside a member"));
+    /// Damaged compressed data, or a cut, first shows as a bad tar header. Names the real cause.
+    fn cause_of(&self, fault: Fault) -> Fault {
+        let (position, entry_end) = (self.position.get(), self.entry_end.get());
+        let is_inside = entry_end > 0 && (position < entry_end || !position.is_multiple_of(BLOCK));
+        match io::copy(&mut *self.stream.borrow_mut(), &mut io::sink()) {
+            Err(error) => fault_in(error),
+            Ok(0) if is_inside => cut_short(),
+            Ok(_) => fault,
         }
-        Ok(Content { range, sums: shared.stream.borrow_mut().take_sums() })
     }
 }
 
-/// A file's name, and whether it is sparse. Pax gives a sparse file's real name in a record.
-fn name_of(entry: &mut tar::Entry<&Shared>) -> (String, bool) {
-    let mut name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-    let mut sparse = entry.header().entry_type().is_gnu_sparse();
-    for record in entry.pax_extensions().into_iter().flatten().flatten().flatten() {
-        sparse |= record.key_bytes().starts_with(b"GNU.sparse.");
-        if record.key_bytes() == b"GNU.sparse.name" {
-            name = String::from_utf8_lossy(record.value_bytes()).into_owned();
+fn cut_short() -> Fault {
+    Reason::Truncated.because("the tar data is cut short")
+}
+
+impl Unpacker<'_> {
+    /// Visits the entries of the tar in `bytes`, and of any that follow it.
+    pub(super) fn untar<E>(&self, bytes: &[u8], visit: Visit<E>) -> Result<(), Halt<E>> {
+        let shared = Shared {
+            stream: RefCell::new(Stream::unpacking(bytes)),
+            packed_size: bytes.len(),
+            position: Cell::new(0),
+            entry_end: Cell::new(0),
+            header_limit: Cell::new(0),
+        };
+        match self.visit_tars(&shared, visit) {
+            Err(Halt::Damaged(fault)) if fault.reason == Reason::BadArchive => {
+                Err(shared.cause_of(fault).into())
+            }
+            visited => visited,
         }
     }
-    (name, sparse)
+
+    fn visit_tars<E>(&self, shared: &Shared, visit: Visit<E>) -> Result<(), Halt<E>> {
+        let (mut next, mut indexes) = (Some(Vec::new()), 0..);
+        while let Some(first_header) = next {
+            shared.expect_header_in(0);
+            let mut tar = tar::Archive::new(first_header.chain(shared));
+            for (entry, index) in tar.entries().map_err(fault_in)?.zip(&mut indexes) {
+                self.visit_entry(entry.map_err(fault_in)?, index, shared, visit)?;
+            }
+            next = shared.next_tar()?;
+        }
+        Ok(())
+    }
+
+    fn visit_entry<E>(
+        &self,
+        mut entry: tar::Entry<impl Read>,
+        index: usize,
+        shared: &Shared,
+        visit: Visit<E>,
+    ) -> Result<(), Halt<E>> {
+        let kind = entry.header().entry_type();
+        let stored = if kind.is_gnu_sparse() {
+            entry.header().entry_size().map_err(fault_in)?
+        } else {
+            entry.size()
+        };
+        shared.expect_header_in(stored.div_ceil(BLOCK).saturating_mul(BLOCK));
+        let is_file = kind.is_file() || kind.is_contiguous() || kind.is_gnu_sparse();
+        let (name, is_sparse) = self.name_of(&mut entry, is_file);
+        let modified = entry.header().mtime().ok().map(|time| time as i64);
+        let offset = shared.packed_size - shared.stream.borrow().remaining();
+
+        shared.stream.borrow_mut().take_sums();
+        let mut body = TarBody { entry, shared, unread: stored };
+        let kind = if is_sparse {
+            EntryKind::File(Err(Reason::Unsupported.because("it is stored as a sparse file")))
+        } else if is_file {
+            EntryKind::File(Ok(&mut body))
+        } else if kind.is_dir() || kind.is_pax_global_extensions() {
+            EntryKind::Structure
+        } else {
+            EntryKind::Special
+        };
+        visit(Entry { index, namesake: None, name, modified, offset, kind })
+    }
+
+    /// An entry's name, and whether it is a sparse file. Pax gives the real name of one in a record.
+    fn name_of(&self, entry: &mut tar::Entry<impl Read>, is_file: bool) -> (String, bool) {
+        let mut name = self.decode_name(&entry.path_bytes());
+        let mut is_sparse = entry.header().entry_type().is_gnu_sparse();
+        // Asked of a pax header itself, this would read all of it into memory.
+        let records = is_file.then(|| entry.pax_extensions().ok().flatten()).flatten();
+        for record in records.into_iter().flatten().flatten() {
+            is_sparse |= record.key_bytes().starts_with(b"GNU.sparse.");
+            if record.key_bytes() == b"GNU.sparse.name" {
+                name = self.decode_name(record.value_bytes());
+            }
+        }
+        (name, is_sparse)
+    }
+}
+
+struct TarBody<'e, 'a, 'b, R: Read> {
+    entry: tar::Entry<'e, R>,
+    shared: &'a Shared<'b>,
+    unread: u64,
+}
+
+impl<R: Read> Read for TarBody<'_, '_, '_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.entry.read(buffer)?;
+        self.unread -= read as u64;
+        if read == 0 && self.unread > 0 && !buffer.is_empty() {
+            let fault = Reason::Truncated.because("the tar data ends inside a member");
+            return Err(io::Error::other(fault));
+        }
+        Ok(read)
+    }
+}
+
+impl<R: Read> Body for TarBody<'_, '_, '_, R> {
+    fn size(&self) -> u64 {
+        self.entry.size()
+    }
+
+    fn take_sums(&mut self) -> ByteSums {
+        self.shared.stream.borrow_mut().take_sums()
+    }
+
+    fn stands_alone(&self) -> bool {
+        false
+    }
 }

@@ -1,70 +1,180 @@
 //! Zip archives. Each member has a CRC-32 of its own, so damage to one costs only that file.
 
-use std::io::Cursor;
+use std::io::{self, Read};
 
-use zip::ZipArchive;
-use zip::result::ZipError;
+use indexmap::IndexMap;
+use rawzip::extra_fields::ExtraFieldId;
+use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord, ZipSliceArchive};
 
-use super::chunk::too_large;
-use super::{Archive, ByteSums, Chunk, Content, Halt, Ignored, Progress, Unpacker, fault_in};
+use super::decoder::Decoder;
+use super::entry::{Body, Entry, EntryKind, Visit};
+use super::stream::Stream;
+use super::{ByteSums, Halt, Unpacker};
 use crate::verdict::{Fault, Reason};
 
-type Zip<'a> = ZipArchive<Cursor<&'a [u8]>>;
+type Zip<'a> = ZipSliceArchive<&'a [u8]>;
+
+const MEMBER_START: &[u8] = b"PK\x03\x04";
+
+pub fn starts_like_zip(bytes: &[u8]) -> bool {
+    bytes.starts_with(MEMBER_START) || bytes.starts_with(b"PK\x05\x06")
+}
+
+/// Whether `bytes` end as a zip does, whatever comes before it.
+pub fn ends_like_zip(bytes: &[u8]) -> bool {
+    ZipArchive::from_slice(bytes).is_ok()
+}
+
+fn open(bytes: &[u8]) -> Result<Zip<'_>, Fault> {
+    let zip = ZipArchive::from_slice(bytes).map_err(bad_directory)?;
+    // Past a prefix, rawzip finds only a directory of the 32-bit kind by itself.
+    match (zip.entries().next(), memchr::memmem::find(bytes, MEMBER_START)) {
+        (Some(Err(_)), Some(start @ 1..)) => open(&bytes[start..]),
+        _ => Ok(zip),
+    }
+}
+
+fn bad_directory(cause: impl std::fmt::Display) -> Fault {
+    Reason::Truncated
+        .because(format!("the list of members at its end is missing or damaged: {cause}"))
+}
 
 impl Unpacker<'_> {
-    pub(super) fn unzip<E>(
-        &self,
-        archive: &Archive,
-        chunk: &mut Chunk,
-        progress: Progress<E>,
-    ) -> Result<Ignored, Halt<E>> {
-        let mut zip = Zip::new(Cursor::new(archive.bytes)).map_err(|error| {
-            Reason::Truncated
-                .because(format!("the list of members at its end is missing or damaged: {error}"))
-        })?;
-        self.check_count(zip.len())?;
-        let (mut ignored, mut consumed) = (Ignored::default(), 0usize);
-        for position in 0..zip.len() {
-            let entry =
-                zip.by_index_raw(position).map_err(|error| Reason::BadArchive.because(error))?;
-            let (name, is_file, is_folder) =
-                (entry.name().replace('\\', "/"), entry.is_file(), entry.is_dir());
-            consumed =
-                consumed.saturating_add(entry.compressed_size() as usize).min(archive.bytes.len());
-            drop(entry);
-            if is_file && self.source.wants_member(&name) {
-                let content = (self.read_zipped(&mut zip, position, chunk))
-                    .and_then(|content| self.inflate_member(&name, content, chunk));
-                // Zip keeps only a local time, which cannot tell a repeated hour apart.
-                chunk.members.push(archive.member(position, name, archive.modified, content));
-            } else if !is_folder {
-                ignored.add(&name);
-            }
-            progress(chunk, consumed).map_err(Halt::Caller)?;
+    /// Visits no entry unless the whole directory is sound.
+    pub(super) fn unzip<E>(&self, bytes: &[u8], visit: Visit<E>) -> Result<(), Halt<E>> {
+        let zip = open(bytes)?;
+        let mut names = self.count_names(&zip)?;
+        let mut offset = 0usize;
+        for record in zip.entries().flatten() {
+            let place = names.entry(record.file_path().as_bytes());
+            let (index, Namesakes { count, visited }) = (place.index(), place.or_default());
+            let namesake = Some(*visited).filter(|visited| visited + 1 < *count);
+            *visited += 1;
+
+            let name = self.name_in(&record).replace('\\', "/");
+            let mut body = ZipBody::open(&zip, &record);
+            let kind = match &mut body {
+                _ if name.ends_with('/') => EntryKind::Structure,
+                _ if record.mode().is_symlink() => EntryKind::Special,
+                Ok(body) => EntryKind::File(Ok(body)),
+                Err(fault) => EntryKind::File(Err(fault.clone())),
+            };
+            // Zip keeps only a local time, which cannot tell a repeated hour apart.
+            visit(Entry { index, namesake, name, modified: None, offset, kind })?;
+            offset = offset.saturating_add(record.compressed_size_hint() as usize).min(bytes.len());
         }
-        Ok(ignored)
+        Ok(())
     }
 
-    fn read_zipped(
-        &self,
-        zip: &mut Zip,
-        position: usize,
-        chunk: &mut Chunk,
-    ) -> Result<Content, Fault> {
-        let entry = zip.by_index(position).map_err(|error| match error {
-            ZipError::Io(_) | ZipError::InvalidArchive(_) => Reason::BadFraming.because(error),
-            _ => Reason::Unsupported.because(error),
-        })?;
-        if entry.size() > self.member_size as u64 {
-            return Err(too_large(self.member_size));
+    /// Checks the directory, and returns its names in the order in which they first come.
+    fn count_names<'a>(&self, zip: &'a Zip) -> Result<IndexMap<&'a [u8], Namesakes>, Fault> {
+        let mut names = IndexMap::<_, Namesakes>::new();
+        let (mut count, mut first_member) = (0, zip.directory_offset());
+        for record in zip.entries() {
+            let record = record.map_err(bad_directory)?;
+            count += 1;
+            self.check_count(count)?;
+            names.entry(record.file_path().as_bytes()).or_default().count += 1;
+            first_member = first_member.min(record.local_header_offset());
         }
-        let range =
-            chunk.append(entry, self.member_size).map_err(fault_in).map_err(|fault| match fault
-                .reason
-            {
-                Reason::Limit => fault,
-                _ => Fault { reason: Reason::Checksum, ..fault },
-            })?;
-        Ok(Content { sums: ByteSums::of(&chunk.bytes()[range.clone()]), range })
+        if (count as u64) < zip.entries_hint() {
+            Err(bad_directory(format!("it has {count} of {}", zip.entries_hint())))
+        } else if first_member > 0 && zip.get_ref().starts_with(MEMBER_START) {
+            // As in two zips that were joined, or one that was cut just after a zip inside it.
+            Err(bad_directory("it leaves out the first"))
+        } else {
+            Ok(names)
+        }
+    }
+
+    fn name_in(&self, record: &ZipFileHeaderRecord) -> String {
+        let stored = record.file_path().as_bytes();
+        // A version and a CRC-32 come before the name.
+        let unicode = (record.extra_fields())
+            .find(|(id, _)| *id == ExtraFieldId::INFO_ZIP_UNICODE_PATH)
+            .and_then(|(_, field)| str::from_utf8(field.get(5..)?).ok());
+        match unicode.or(str::from_utf8(stored).ok()) {
+            Some(name) => name.into(),
+            // The format's own character set.
+            None if self.encoding == encoding_rs::UTF_8 => oem_cp::decode_string_complete_table(
+                stored,
+                &oem_cp::code_table::DECODING_TABLE_CP437,
+            ),
+            None => self.decode_name(stored),
+        }
+    }
+}
+
+/// The entries of one name.
+#[derive(Default)]
+struct Namesakes {
+    count: usize,
+    visited: usize,
+}
+
+/// Starts its decoder only when it is read, which an ignored member never is.
+struct ZipBody<'a> {
+    data: &'a [u8],
+    record: &'a ZipFileHeaderRecord<'a>,
+    stream: Option<Stream<'a>>,
+}
+
+impl<'a> ZipBody<'a> {
+    fn open(zip: &'a Zip, record: &'a ZipFileHeaderRecord<'a>) -> Result<Self, Fault> {
+        if record.flags().is_encrypted() {
+            return Err(Reason::Unsupported.because("it is encrypted"));
+        }
+        let entry = zip.get_entry(record.wayfinder());
+        let data = entry.map_err(|error| Reason::BadFraming.because(error))?.data();
+        Ok(Self { data, record, stream: None })
+    }
+
+    fn start(&self) -> Result<Stream<'a>, Fault> {
+        const LZMA_MARKS_ITS_END: u16 = 2;
+        let mut data = self.data;
+        let decoder = match self.record.compression_method() {
+            _ if data.is_empty() => Decoder::Store,
+            CompressionMethod::STORE => Decoder::Store,
+            CompressionMethod::DEFLATE => Decoder::deflate(),
+            CompressionMethod::DEFLATE64 => Decoder::deflate64(),
+            CompressionMethod::BZIP2 => Decoder::bzip2(),
+            CompressionMethod::XZ => Decoder::xz()?,
+            CompressionMethod::ZSTD | CompressionMethod::ZSTD_DEPRECATED => Decoder::zstd()?,
+            CompressionMethod::LZMA => {
+                // A version and a length come before the five bytes of properties.
+                let header = data.split_off(..9).unwrap_or(&[0xFF; 9]);
+                let is_unmarked = self.record.flags().bits() & LZMA_MARKS_ITS_END == 0;
+                Decoder::lzma(&header[4..], is_unmarked.then(|| self.size()))?
+            }
+            other => {
+                return Err(
+                    Reason::Unsupported.because(format!("it is packed by zip method {other}"))
+                );
+            }
+        };
+        Ok(Stream::zipped(data, decoder, self.record.crc32()))
+    }
+}
+
+impl Read for ZipBody<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.stream {
+            Some(stream) => stream.read(buffer),
+            None => self.stream.insert(self.start().map_err(io::Error::other)?).read(buffer),
+        }
+    }
+}
+
+impl Body for ZipBody<'_> {
+    fn size(&self) -> u64 {
+        self.record.uncompressed_size_hint()
+    }
+
+    fn take_sums(&mut self) -> ByteSums {
+        self.stream.as_mut().map(Stream::take_sums).unwrap_or_default()
+    }
+
+    fn stands_alone(&self) -> bool {
+        true
     }
 }

@@ -6,6 +6,7 @@ mod alerts;
 mod archives;
 mod author;
 mod binary;
+mod cases;
 mod catch_up;
 mod docs;
 mod kpi;

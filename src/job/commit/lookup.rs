@@ -12,7 +12,7 @@ use crate::job::load::ItemsFound;
 use crate::lake::ledger::{Entry, FileRow, Status};
 use crate::lake::{Filter, RangeSet, Row, Snapshot, item_table};
 use crate::runtime::{cores, map_in_parallel};
-use crate::spec::{Column, HOUR, Kind, Spec, base_name, without_gz};
+use crate::spec::{Column, HOUR, Kind, Spec, base_name, uncompressed_name};
 use crate::verdict::Level;
 
 /// The rows that could be copies of `files`, those with one of `ids`, and all those of `archives`.
@@ -113,7 +113,7 @@ pub fn waiting_namesakes(snapshot: &Snapshot, files: &[&FileRow]) -> Result<Rang
         // An entry that stands for many names only the first.
         let only_name = entry.member.as_deref().filter(|_| entry.count == 1);
         entry.level == Level::File
-            && only_name.is_none_or(|member| names.contains(without_gz(base_name(member))))
+            && only_name.is_none_or(|member| names.contains(uncompressed_name(base_name(member))))
     })?;
     Ok(entries.into_iter().flat_map(|entry| entry.file_ids).collect())
 }

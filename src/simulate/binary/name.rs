@@ -28,7 +28,7 @@ pub fn of(file: &File) -> Result<String> {
     let name =
         std::iter::once(stem.clone()).chain(globbed).find(is_accepted).ok_or_else(unnamed)?;
     // The bytes are not compressed a second time, and the name must not say that they are.
-    Ok(crate::spec::without_gz(&name).into())
+    Ok(crate::spec::uncompressed_name(&name).into())
 }
 
 /// `stem` takes the place of the glob's last `*`.

@@ -1,0 +1,60 @@
+//! One number for a member's place in a delivery, however deep it lies. The ledger keeps it.
+//!
+//! An entry of the delivery itself has its index. Any other has [`NESTED`] plus its path, written
+//! in hexadecimal digits: `12f3` is entry 3 inside entry 12, and `12d0` is the first of the earlier
+//! namesakes of entry 12. So a position depends on no spec, no limit and no other member.
+
+const NESTED: usize = 1 << 62;
+
+/// What may follow an index, in the order in which the members come.
+const NAMESAKE: char = 'd';
+const END: char = 'e';
+const INSIDE: char = 'f';
+
+/// Of entry `index` in the archive at `outer`. `None` if the path is too long.
+pub(super) fn of(outer: Option<usize>, index: usize, namesake: Option<usize>) -> Option<usize> {
+    let own = outer.map_or(Some(index), |outer| extend(outer, INSIDE, index))?;
+    namesake.map_or(Some(own), |namesake| extend(own, NAMESAKE, namesake))
+}
+
+/// Sorts positions as their members come in the delivery.
+pub fn order(position: usize) -> impl Ord {
+    let path = format!("{}{END}", path(position));
+    let indexes = path.split(char::is_alphabetic).map(|index| index.parse().unwrap_or(0usize));
+    indexes.zip(path.chars().filter(|mark| mark.is_alphabetic())).collect::<Vec<_>>()
+}
+
+fn extend(position: usize, mark: char, index: usize) -> Option<usize> {
+    let path = usize::from_str_radix(&format!("{}{mark}{index}", path(position)), 16).ok()?;
+    (path < NESTED).then(|| NESTED + path)
+}
+
+fn path(position: usize) -> String {
+    position.checked_sub(NESTED).map_or_else(|| position.to_string(), |path| format!("{path:x}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn positions_differ_and_sort_as_their_members_come() {
+        let at = |outer, index, namesake| of(outer, index, namesake).unwrap();
+        let (first, inner) = (at(None, 0, None), at(Some(0), 9, None));
+        let positions = [
+            at(None, 0, Some(0)),
+            at(None, 0, Some(1)),
+            first,
+            at(Some(first), 0, None),
+            inner,
+            at(Some(inner), 0, None),
+            at(Some(first), 10, None),
+            at(None, 1, None),
+            at(Some(96), 499_999, None),
+            at(None, 499_999, None),
+        ];
+        assert!(positions.windows(2).all(|pair| order(pair[0]) < order(pair[1])));
+        assert_eq!((first, positions[9]), (0, 499_999));
+        assert_eq!(of(Some(at(Some(499_999), 499_999, None)), 499_999, None), None);
+    }
+}

@@ -1,0 +1,217 @@
+//! One delivery's way through its entries, and through the archives among them.
+
+use std::io::{self, Read};
+
+use super::chunk::too_large;
+use super::compressor::Compressor;
+use super::entry::{Body, Entry, EntryKind, Visit};
+use super::spool::Spool;
+use super::stream::{Stream, fault_in};
+use super::tar::starts_like_tar;
+use super::zip::{ends_like_zip, starts_like_zip};
+use super::{
+    Archive, Chunk, Content, DEEPEST, Halt, INSIDE, Ignored, Member, Progress, Unpacker,
+    costing_one_file, position, too_deep,
+};
+use crate::spec::{Packaging, base_name};
+use crate::verdict::{Fault, Reason};
+
+pub struct Walk<'a, E> {
+    unpacker: &'a Unpacker<'a>,
+    archive: &'a Archive<'a>,
+    chunk: &'a mut Chunk,
+    progress: Progress<'a, E>,
+    ignored: Ignored,
+    /// At all depths.
+    entries: usize,
+    /// Of the delivery's bytes.
+    consumed: usize,
+}
+
+/// Where an archive or a file lies.
+#[derive(Clone)]
+struct Location {
+    /// `None` for the delivery itself.
+    position: Option<usize>,
+    /// With those of the inner archives around it.
+    name: String,
+    modified: i64,
+    /// How many archives are around it.
+    depth: usize,
+}
+
+/// A fault that costs one member lies inside what halts the whole delivery.
+type Outcome<T, E> = Result<Result<T, Fault>, Halt<E>>;
+
+impl<'a, E: From<io::Error>> Walk<'a, E> {
+    pub fn through(
+        unpacker: &'a Unpacker,
+        archive: &'a Archive,
+        chunk: &'a mut Chunk,
+        progress: Progress<'a, E>,
+    ) -> Result<Ignored, Halt<E>> {
+        let ignored = Ignored::default();
+        let mut walk =
+            Self { unpacker, archive, chunk, progress, ignored, entries: 0, consumed: 0 };
+        let location = Location {
+            position: None,
+            name: archive.name.into(),
+            modified: archive.modified,
+            depth: 0,
+        };
+        match walk.unwrap(archive.bytes)?? {
+            Some(spool) => walk.read_spooled(&spool, &location)?,
+            None => unpacker.visit(archive.bytes, archive.name, &mut |entry| {
+                walk.consumed = entry.offset;
+                walk.take(entry, &location)
+            })?,
+        }
+        Ok(walk.ignored)
+    }
+
+    fn read_spooled(&mut self, spool: &Spool, location: &Location) -> Result<(), Halt<E>> {
+        self.unpacker.visit(spool.bytes(), &location.name, &mut |entry| {
+            spool.release();
+            self.take(entry, location)
+        })
+    }
+
+    fn take(&mut self, entry: Entry, outer: &Location) -> Result<(), Halt<E>> {
+        self.count(1)?;
+        let packaging = self.unpacker.source.packaging_of_member(&entry.name);
+        match (entry.kind, packaging) {
+            (EntryKind::Structure, _) => {}
+            (EntryKind::Special, _) | (_, None) => self.ignored.add(&entry.name),
+            (EntryKind::File(body), Some(packaging)) => {
+                let position = position::of(outer.position, entry.index, entry.namesake);
+                let location = Location {
+                    position: Some(position.ok_or_else(too_deep)?),
+                    name: match outer.position {
+                        Some(_) => format!("{}{INSIDE}{}", outer.name, entry.name),
+                        None => entry.name,
+                    },
+                    modified: entry.modified.unwrap_or(outer.modified),
+                    depth: outer.depth + 1,
+                };
+                let limit = self.unpacker.member_size;
+                let content = match (body, packaging) {
+                    (Err(fault), _) => Some(Err(fault)),
+                    (Ok(body), _) if body.size() > limit as u64 => Some(Err(too_large(limit))),
+                    (Ok(body), Packaging::Loose) => Some(self.read_file(body, &location.name)?),
+                    (Ok(body), Packaging::Archive) => {
+                        self.read_inner(body, &location)?.err().map(Err)
+                    }
+                };
+                let Location { position, name, modified, .. } = location;
+                let (archive, position) = (self.archive.number, position.unwrap_or(0));
+                let member = |content| Member { archive, position, name, modified, content };
+                self.chunk.members.extend(content.map(member));
+            }
+        }
+        (self.progress)(self.chunk, self.consumed).map_err(Halt::Caller)
+    }
+
+    fn read_file(&mut self, body: &mut dyn Body, name: &str) -> Outcome<Content, E> {
+        let range = self.chunk.append(&mut *body, self.unpacker.member_size).map_err(fault_in);
+        let content = blame(range, body)?.map(|range| Content { range, sums: body.take_sums() });
+        let content =
+            content.and_then(|content| self.unpacker.decompress(name, content, self.chunk));
+        Ok(content.map_err(costing_one_file))
+    }
+
+    /// A damaged inner archive gives nothing, as a damaged delivery does, but spares its neighbours.
+    fn read_inner(&mut self, body: &mut dyn Body, location: &Location) -> Outcome<(), E> {
+        if location.depth >= DEEPEST {
+            return Ok(Err(too_deep()));
+        }
+        let spool = self.spool(&mut *body)?;
+        let spool = match blame(spool, body)? {
+            Ok(spool) => self.unwrap(spool.bytes())?.map(|unwrapped| unwrapped.unwrap_or(spool)),
+            Err(fault) => Err(fault),
+        };
+        let verified = match spool {
+            Ok(spool) => self.verify(&spool, &location.name)?.map(|()| spool),
+            Err(fault) => Err(fault),
+        };
+        match verified {
+            Ok(spool) => self.read_spooled(&spool, location).map(Ok),
+            Err(fault) => Ok(Err(costing_one_file(fault))),
+        }
+    }
+
+    /// Reads an archive to its end and takes nothing, since a member cannot be taken back.
+    fn verify(&mut self, spool: &Spool, name: &str) -> Outcome<(), E> {
+        let (unpacker, mut entries) = (self.unpacker, 0);
+        let visited = unpacker.visit::<E>(spool.bytes(), name, &mut |_| {
+            spool.release();
+            entries += 1;
+            Ok(unpacker.check_count(self.entries + entries)?)
+        });
+        match visited {
+            Err(Halt::Damaged(fault)) => self.count(entries).map(|()| Err(fault)),
+            visited => visited.map(Ok),
+        }
+    }
+
+    /// Takes off the compressors that cannot be read through: those around a zip, and all but one
+    /// around a tar. `None` if there is no such one.
+    fn unwrap(&self, bytes: &[u8]) -> Outcome<Option<Spool>, E> {
+        let mut unwrapped: Option<Spool> = None;
+        for _ in 0..DEEPEST {
+            let bytes = unwrapped.as_ref().map_or(bytes, Spool::bytes);
+            if !is_wrapped(bytes) {
+                return Ok(Ok(unwrapped));
+            }
+            match self.spool(Stream::unpacking(bytes))? {
+                Ok(spool) => unwrapped = Some(spool),
+                Err(fault) => return Ok(Err(fault)),
+            }
+        }
+        Ok(Err(too_deep()))
+    }
+
+    fn spool(&self, reader: impl Read) -> Outcome<Spool, E> {
+        Spool::of(reader, self.unpacker.member_size).map_err(|error| Halt::Caller(error.into()))
+    }
+
+    fn count(&mut self, entries: usize) -> Result<(), Halt<E>> {
+        self.entries += entries;
+        Ok(self.unpacker.check_count(self.entries)?)
+    }
+}
+
+impl Unpacker<'_> {
+    /// The bytes tell a zip from a tar, whatever the name says.
+    fn visit<E>(&self, bytes: &[u8], name: &str, visit: Visit<E>) -> Result<(), Halt<E>> {
+        // A tar whose last member is a zip also ends like one.
+        let may_be_tar = || {
+            Compressor::of(bytes).is_some()
+                || starts_like_tar(bytes)
+                || base_name(name).to_lowercase().ends_with(".tar")
+        };
+        if starts_like_zip(bytes) || !may_be_tar() && ends_like_zip(bytes) {
+            self.unzip(bytes, visit)
+        } else {
+            self.untar(bytes, visit)
+        }
+    }
+}
+
+/// Whether `bytes` are a zip or a compressed file, compressed.
+fn is_wrapped(bytes: &[u8]) -> bool {
+    let mut start = Vec::new();
+    Compressor::of(bytes).is_some()
+        && Stream::unpacking(bytes).take(8).read_to_end(&mut start).is_ok()
+        && (starts_like_zip(&start) || Compressor::of(&start).is_some())
+}
+
+/// Lays a fault in reading `body` on the member if it can be, and else on its archive.
+fn blame<T, E>(read: Result<T, Fault>, body: &dyn Body) -> Outcome<T, E> {
+    match read {
+        Err(fault) if !body.stands_alone() => Err(fault.into()),
+        Err(fault) if matches!(fault.reason, Reason::BadArchive | Reason::Truncated) => {
+            Ok(Err(Fault { reason: Reason::Checksum, ..fault }))
+        }
+        read => Ok(read),
+    }
+}
