@@ -34,14 +34,30 @@ impl Error {
 
     /// Libraries wrap storage errors in their own, so look down the chain for one.
     fn from_library(error: &(dyn std::error::Error + 'static)) -> Self {
-        let unreachable = std::iter::successors(Some(error), |error| error.source()).any(|cause| {
+        let causes = || std::iter::successors(Some(error), |error| error.source());
+        let is_remote = causes().any(|cause| {
             matches!(cause.downcast_ref(), Some(object_store::Error::Generic { store, .. }) if !store.starts_with("Local"))
         });
-        if unreachable {
-            Self::TryAgain(format!("storage is unreachable: {error}"))
-        } else {
-            Self::Failed(error.to_string())
+        match causes().map(ToString::to_string).find(|cause| is_refusal(cause)) {
+            Some(cause) if error.to_string().contains(&cause) => Self::Failed(error.to_string()),
+            Some(cause) => Self::Failed(format!("{error}: {cause}")),
+            None if is_remote => Self::TryAgain(format!("storage is unreachable: {error}")),
+            None => Self::Failed(error.to_string()),
         }
+    }
+}
+
+/// Whether a request failed in a way that waiting does not mend. object_store tells an answer's
+/// status only in its text.
+fn is_refusal(cause: &str) -> bool {
+    const WRONG_SETUP: [&str; 3] =
+        ["redirect without LOCATION", "invalid peer certificate", "URL scheme is not allowed"];
+    const PASSING: [&str; 4] = ["5", "408", "409", "429"];
+    match cause.split_once("non-2xx status code: ") {
+        // S3 answers a slow upload with 400.
+        Some((_, answer)) if answer.contains("<Code>RequestTimeout<") => false,
+        Some((_, answer)) => !PASSING.iter().any(|status| answer.starts_with(status)),
+        None => WRONG_SETUP.iter().any(|sign| cause.contains(sign)),
     }
 }
 

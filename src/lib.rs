@@ -34,6 +34,7 @@ mod cli;
 mod derive;
 mod error;
 mod format;
+mod inbox;
 mod job;
 mod lake;
 mod memory;

@@ -8,7 +8,8 @@ use clap::{Args, ValueEnum};
 
 use crate::derive::Receiver;
 use crate::error::{Error, Result};
-use crate::lake::{Inbox, Lake, Options, Storage};
+use crate::inbox::Inbox;
+use crate::lake::{Lake, Options, Storage};
 use crate::memory::Memory;
 use crate::spec::{Spec, Zone, time};
 

@@ -10,7 +10,8 @@ use super::process::{now, progress_bar};
 use super::query::Sql;
 use super::{generate, load, report};
 use crate::error::{Error, Result};
-use crate::lake::{Inbox, Lake, Options, Storage};
+use crate::inbox::Inbox;
+use crate::lake::{Lake, Options, Storage};
 use crate::simulate::{Scenario, generate};
 use crate::spec::{Folder, HOUR, Spec};
 

@@ -8,8 +8,9 @@ use super::args::{Globals, Places, Receivers};
 use super::load::{self, Reporting};
 use super::process::stop_on_signal;
 use crate::error::{Error, Result};
+use crate::inbox::Inbox;
 use crate::job::{Look, Outcome, Watcher};
-use crate::lake::{Inbox, Lake};
+use crate::lake::Lake;
 use crate::runtime::{block_on, stop_if_asked, stopped};
 use crate::spec::{Folder, Spec};
 

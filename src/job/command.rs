@@ -7,7 +7,7 @@ use super::reprocess::Request;
 use super::running::Job;
 use crate::derive::{self, Receiver};
 use crate::error::{Error, Result};
-use crate::lake::Inbox;
+use crate::inbox::Inbox;
 use crate::runtime::stop_if_asked;
 
 impl Job<'_> {

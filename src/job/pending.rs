@@ -7,18 +7,20 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::load::LoadTask;
 use crate::error::Result;
+use crate::inbox::Delivery;
 use crate::lake::ledger::{ArchiveRow, Status};
-use crate::lake::{Delivery, Filter, Lake, Snapshot};
+use crate::lake::{Filter, Lake, Snapshot};
 use crate::verdict::Reason;
 
 const SEEN: &str = "_steps/seen";
 
+/// The inbox as its listing goes by. Only what may be new is kept whole.
 pub struct Pending {
-    pub tasks: Vec<LoadTask>,
     framing_hash: String,
+    cached: BTreeSet<u64>,
     /// Of the whole inbox.
     fingerprints: BTreeSet<u64>,
-    cached: BTreeSet<u64>,
+    unsure: Vec<Delivery>,
 }
 
 fn fingerprint(delivery: &Delivery, framing_hash: &str) -> u64 {
@@ -47,35 +49,6 @@ pub fn recorded(
     Ok(rows.into_iter().map(|row| (row.archive.clone(), row)).collect())
 }
 
-pub fn find(
-    lake: &Lake,
-    snapshot: &Snapshot,
-    deliveries: &[Delivery],
-    framing_hash: &str,
-) -> Result<Pending> {
-    let cached = lake.storage.get(SEEN)?.filter(|_| snapshot.state.step > 0).unwrap_or_default();
-    let cached: BTreeSet<_> =
-        cached.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-    let unsure: Vec<_> = deliveries
-        .iter()
-        .filter(|delivery| !cached.contains(&fingerprint(delivery, framing_hash)))
-        .collect();
-    let recorded = recorded(snapshot, &unsure)?;
-    let mut tasks = Vec::new();
-    for delivery in unsure {
-        match recorded.get(&delivery.name) {
-            None => tasks.push(LoadTask::whole(delivery.clone(), lake.ids.take(1)?.start, false)),
-            Some(row) if row.framing_hash != framing_hash && may_mend(row) => {
-                tasks.push(LoadTask::whole(delivery.clone(), row.archive_id, true));
-            }
-            Some(_) => {}
-        }
-    }
-    let fingerprints =
-        deliveries.iter().map(|delivery| fingerprint(delivery, framing_hash)).collect();
-    Ok(Pending { tasks, framing_hash: framing_hash.into(), fingerprints, cached })
-}
-
 /// Whether another spec could get more out of the archive.
 fn may_mend(row: &ArchiveRow) -> bool {
     match row.status {
@@ -85,6 +58,39 @@ fn may_mend(row: &ArchiveRow) -> bool {
 }
 
 impl Pending {
+    pub fn new(lake: &Lake, framing_hash: String) -> Result<Self> {
+        let is_written = lake.head()?.step > 0;
+        let cached = lake.storage.get(SEEN)?.filter(|_| is_written).unwrap_or_default();
+        let cached = cached.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+        Ok(Self { framing_hash, cached, fingerprints: BTreeSet::new(), unsure: Vec::new() })
+    }
+
+    pub fn add(&mut self, delivery: Delivery) {
+        let fingerprint = fingerprint(&delivery, &self.framing_hash);
+        self.fingerprints.insert(fingerprint);
+        if !self.cached.contains(&fingerprint) {
+            self.unsure.push(delivery);
+        }
+    }
+
+    /// What is to be loaded, oldest first.
+    pub fn take_tasks(&mut self, lake: &Lake, snapshot: &Snapshot) -> Result<Vec<LoadTask>> {
+        let mut unsure = std::mem::take(&mut self.unsure);
+        unsure.sort_by(|a, b| (a.modified, &a.name).cmp(&(b.modified, &b.name)));
+        let recorded = recorded(snapshot, &unsure.iter().collect::<Vec<_>>())?;
+        let mut tasks = Vec::new();
+        for delivery in unsure {
+            match recorded.get(&delivery.name) {
+                None => tasks.push(LoadTask::whole(delivery, lake.ids.take(1)?.start, false)),
+                Some(row) if row.framing_hash != self.framing_hash && may_mend(row) => {
+                    tasks.push(LoadTask::whole(delivery, row.archive_id, true));
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(tasks)
+    }
+
     /// To be called once all tasks but `left` are committed.
     pub fn remember(mut self, lake: &Lake, left: &[LoadTask]) -> Result<()> {
         for delivery in left.iter().filter_map(LoadTask::delivery) {

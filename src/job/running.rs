@@ -11,8 +11,9 @@ use super::retention;
 use super::summary::{Outcome, Summary};
 use crate::derive;
 use crate::error::Result;
+use crate::inbox::Delivery;
 use crate::lake::ledger::{ArchiveRow, ChangeRow, Entry, FileRow, RawRow, RunRow};
-use crate::lake::{Delivery, Draft, Lake, Owner, Row, item_table};
+use crate::lake::{Draft, Lake, Owner, Row, item_table};
 use crate::rules::Explain;
 use crate::spec::Spec;
 

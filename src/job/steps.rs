@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use super::commit;
 use super::load::{Context, LoadTask, Loaded, Unit};
+use super::pending::Pending;
 use super::running::Job;
-use super::{commit, pending};
 use crate::error::Result;
-use crate::lake::{Delivery, Inbox, State};
+use crate::inbox::{Delivery, Inbox};
+use crate::lake::State;
 
 const STEP_BYTES: u64 = 4 << 30;
 
@@ -18,16 +20,21 @@ impl Job<'_> {
         inbox: &Inbox,
         is_ready: &mut dyn FnMut(&Delivery) -> bool,
     ) -> Result<bool> {
-        let mut listing = inbox.list(&self.spec.settings.source, &self.lake.storage)?;
-        listing.deliveries.retain(is_ready);
-        self.summary.archives.ignored = listing.ignored;
-        self.summary.unreadable = listing.unreadable;
+        let mut pending = Pending::new(self.lake, self.framing_hash())?;
+        let passed_over =
+            inbox.list(&self.spec.settings.source, &self.lake.storage, &mut |delivery| {
+                if is_ready(&delivery) {
+                    pending.add(delivery);
+                }
+            })?;
+        self.summary.archives.ignored = passed_over.ignored.count();
+        self.summary.ignored_patterns.merge(&passed_over.ignored);
+        self.summary.unreadable = passed_over.unreadable;
         let snapshot = self.lake.latest()?;
         snapshot.state.check_fit(self.spec)?;
-        let pending =
-            pending::find(self.lake, &snapshot, &listing.deliveries, &self.framing_hash())?;
+        let tasks = pending.take_tasks(self.lake, &snapshot)?;
 
-        let any = !pending.tasks.is_empty();
+        let any = !tasks.is_empty();
         if any {
             // A table that cannot be written should not cost a load first.
             self.lake.write(|draft| draft.verify_tables())?;
@@ -35,7 +42,7 @@ impl Job<'_> {
             // Roll-ups and alerts are about to follow this spec, which older writers must notice.
             self.lake.write(|draft| self.adopt(draft))?;
         }
-        let left = self.load_all(inbox, &snapshot.state, pending.tasks.clone(), None)?;
+        let left = self.load_all(inbox, &snapshot.state, tasks, None)?;
         pending.remember(self.lake, &left)?;
         Ok(any)
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::lake::ledger::FileRow;
+use crate::unpack::Ignored;
 use crate::verdict::Reason;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,7 +35,7 @@ pub struct Summary {
     /// Archives and folders of the inbox, each with the cause.
     pub unreadable: Vec<String>,
     /// How many names of each pattern the spec passed over, in the inbox and in archives.
-    pub ignored_patterns: BTreeMap<String, u64>,
+    pub ignored_patterns: Ignored,
     /// Why the outcome is not `done`.
     pub problems: Vec<String>,
 }
@@ -138,16 +139,7 @@ impl Summary {
         self.kept.extend(step.kept);
         self.kept.truncate(Self::NAMED_FILES);
         self.unreadable.extend(step.unreadable);
-        self.add_ignored(&step.ignored_patterns);
-    }
-
-    pub(super) fn add_ignored(&mut self, patterns: &BTreeMap<String, u64>) {
-        const MOST_PATTERNS: usize = 100;
-        for (pattern, count) in patterns {
-            let known = &mut self.ignored_patterns;
-            let has_room = known.len() < MOST_PATTERNS || known.contains_key(pattern);
-            *known.entry(if has_room { pattern.clone() } else { "*".into() }).or_default() += count;
-        }
+        self.ignored_patterns.merge(&step.ignored_patterns);
     }
 
     pub(super) fn conclude(&mut self, max_rejected: f64, failed: bool) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::running::Job;
 use crate::derive::Receiver;
 use crate::error::Result;
-use crate::lake::{Delivery, Inbox};
+use crate::inbox::{Delivery, Inbox};
 use crate::spec::SECOND;
 
 /// An archive that is cut short is taken for a stalled upload until it is this old.

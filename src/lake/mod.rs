@@ -31,15 +31,12 @@ mod rewrite;
 mod commit;
 mod sweep;
 
-mod inbox;
-
 pub use commit::Draft;
 #[cfg(test)]
 pub use delta::Table;
 pub use delta::scan;
 pub use handle::{Lake, Options};
 pub use ids::RangeSet;
-pub use inbox::{Delivery, Inbox};
 pub use parquet::{Reader, conform};
 pub use rewrite::{Edit, Stations};
 pub(crate) use rows::table;
@@ -49,6 +46,6 @@ pub use state::{FORMAT_VERSION, Owner, State, hidden_table, item_table};
 pub use stats::{Filter, Stats};
 #[cfg(test)]
 pub use storage::Durable;
-pub use storage::Storage;
+pub use storage::{Storage, odd_key_behind};
 pub use sweep::Swept;
 pub use writer::{DataFile, Writer, Written};

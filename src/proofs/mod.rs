@@ -23,8 +23,9 @@ use itertools::Itertools;
 use object_store::memory::InMemory;
 
 use crate::error::Result;
+use crate::inbox::Inbox;
 use crate::job::{Job, Request};
-use crate::lake::{Filter, Inbox, Lake, Options, Storage, Table, scan};
+use crate::lake::{Filter, Lake, Options, Storage, Table, scan};
 use crate::memory::Memory;
 use crate::spec::{Folder, HOUR, SECOND, Spec, time::EVER};
 use store::{Faulty, Pause};

@@ -20,8 +20,11 @@ impl Ignored {
         self.add_pattern(pattern_of(base_name(name)), 1);
     }
 
-    /// Counts `count` names of a pattern that another [`Ignored`] holds.
-    pub fn add_pattern(&mut self, pattern: String, count: u64) {
+    pub fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|(pattern, &count)| self.add_pattern(pattern.clone(), count));
+    }
+
+    fn add_pattern(&mut self, pattern: String, count: u64) {
         let has_room = self.0.len() < MOST_PATTERNS || self.0.contains_key(&pattern);
         *self.0.entry(if has_room { pattern } else { OTHERS.into() }).or_default() += count;
     }

@@ -1,5 +1,9 @@
 //! Inbox and lake in object stores, on servers that the tests start on loopback.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use crate::tiny::report;
 use crate::world::{World, assert_has, free_port, http};
 
 fn s3(world: &mut World, port: u16) {
@@ -7,7 +11,7 @@ fn s3(world: &mut World, port: u16) {
         ("AWS_ACCESS_KEY_ID", "dummy"),
         ("AWS_SECRET_ACCESS_KEY", "dummy"),
         ("AWS_REGION", "us-east-1"),
-        ("AWS_ALLOW_HTTP", "true"),
+        ("AWS_MAX_ATTEMPTS", "3"),
     ];
     world.env.extend(settings.map(|(name, value)| (name, value.into())));
     world.env.push(("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{port}")));
@@ -70,9 +74,93 @@ fn azure_holds_inbox_and_lake() {
     live_in(world, "az://bucket");
 }
 
+/// A world whose S3 and Azure give each request's line a status and a body.
+fn answering(answer: impl Fn(&str) -> (u16, Vec<u8>) + Send + 'static) -> World {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (mut world, port) = (World::tiny(), listener.local_addr().unwrap().port());
+    s3(&mut world, port);
+    let azure = format!("AccountName=a;AccountKey=ZHVtbXk=;BlobEndpoint=http://127.0.0.1:{port}/a");
+    world.env.push(("AZURE_STORAGE_CONNECTION_STRING", azure));
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let (status, body) = answer(request.first().map_or("", String::as_str));
+            let (length, last) = (body.len(), body.len().saturating_sub(1));
+            let head = format!(
+                "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {length}\r\n\
+                 Content-Range: bytes 0-{last}/{length}\r\nETag: t\r\nLast-Modified: {DATE}\r\n\r\n"
+            );
+            _ = stream.write_all(&[head.as_bytes(), &body].concat());
+            // To close with some of the request unread would reset the connection.
+            _ = std::io::copy(&mut stream, &mut std::io::sink());
+        }
+    });
+    world
+}
+
+const DATE: &str = "Mon, 02 Mar 2026 12:00:00 GMT";
+
 #[test]
 fn a_store_that_is_down_is_worth_another_try() {
-    let mut world = World::tiny();
-    s3(&mut world, free_port());
-    assert_has(&world.exits(75, "run --lake s3://bucket/lake").stderr, &["unreachable"]);
+    let mut closed = World::tiny();
+    s3(&mut closed, free_port());
+    for world in [closed, answering(|_| (503, vec![])), answering(|_| (429, vec![]))] {
+        for place in ["inbox", "lake"] {
+            let output = world.exits(75, &format!("run --{place} s3://bucket/path"));
+            assert_has(&output.stderr, &["unreachable"]);
+        }
+    }
+}
+
+#[test]
+fn a_store_that_refuses_needs_a_person() {
+    for (scheme, status, code) in [
+        ("s3", 403, "AccessDenied"),
+        ("s3", 400, "ExpiredToken"),
+        ("s3", 404, "NoSuchBucket"),
+        ("az", 403, "AuthenticationFailed"),
+        ("az", 404, "ContainerNotFound"),
+    ] {
+        let body = format!("<Error><Code>{code}</Code></Error>");
+        let world = answering(move |_| (status, body.clone().into()));
+        for command in ["run --inbox", "run --lake", "status --lake"] {
+            let output = world.exits(1, &format!("{command} {scheme}://bucket/path"));
+            assert_has(&output.stderr, &[code]);
+        }
+    }
+}
+
+#[test]
+fn an_odd_key_costs_only_itself() {
+    let keys = ["in/", "in//a.bin", "in/a&amp;b.bin", "in/b&#13;.bin", "in/c/", "in/../d.tmp"];
+    let file = report(1, 0).bytes();
+    let size = file.len();
+    let objects = keys.map(|key| {
+        format!(
+            "<Contents><Key>{key}</Key><Size>{size}</Size>\
+             <LastModified>2026-03-02T12:00:00Z</LastModified></Contents>"
+        )
+    });
+    let blobs = keys.map(|key| {
+        format!(
+            "<Blob><Name>{key}</Name><Properties><Content-Length>{size}</Content-Length>\
+             <Content-Type>x</Content-Type><Last-Modified>{DATE}</Last-Modified></Properties></Blob>"
+        )
+    });
+    for (scheme, listing) in [
+        ("s3", format!("<ListBucketResult>{}</ListBucketResult>", objects.concat())),
+        (
+            "az",
+            format!("<EnumerationResults><Blobs>{}</Blobs></EnumerationResults>", blobs.concat()),
+        ),
+    ] {
+        let file = file.clone();
+        let world = answering(move |request| {
+            if request.contains('?') { (200, listing.clone().into()) } else { (206, file.clone()) }
+        });
+        let output = world.exits(1, &format!("run --inbox {scheme}://bucket/in"));
+        assert_has(&(output.stdout + &output.stderr), &["/a.bin: its key", "b\\r.bin: its key"]);
+        assert_eq!(world.sql("select archive, status from archives"), ["a&b.bin,loaded"]);
+    }
 }

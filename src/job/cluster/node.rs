@@ -17,8 +17,9 @@ use futures::TryStreamExt;
 
 use super::message::{Order, Part, VERSION, check_version, pack, row, unpack};
 use crate::error::{Error, Result};
+use crate::inbox::Inbox;
 use crate::job::load::{Context, Loaded, Unit, load};
-use crate::lake::{Inbox, Lake, Options, Storage};
+use crate::lake::{Lake, Options, Storage};
 use crate::memory::Memory;
 use crate::spec::Spec;
 

@@ -92,7 +92,7 @@ fn record_archives(
             });
             summary.archives.loaded += 1;
             summary.files.ignored += ignored.count();
-            summary.add_ignored(&ignored.0);
+            summary.ignored_patterns.merge(ignored);
         } else if let Verdict::Damaged { reason, .. } = reading.verdict {
             rows.push(ArchiveRow { status: Status::Rejected, reason: Some(reason), ..row });
             summary.archives.rejected += 1;

@@ -6,8 +6,9 @@ use std::sync::Mutex;
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 
+use crate::inbox::{Delivery, Inbox};
 use crate::lake::ledger::{Entry, FileRow};
-use crate::lake::{DataFile, Delivery, Inbox, Lake, RangeSet, Written};
+use crate::lake::{DataFile, Lake, RangeSet, Written};
 use crate::rules::Explain;
 use crate::spec::{Schema, Spec};
 use crate::unpack::Ignored;

@@ -12,8 +12,9 @@ use super::decode::Decoder;
 use super::unit::{Context, Loaded, Origin, Unit, Verdict};
 
 use crate::error::{Error, Result};
+use crate::inbox::Delivery;
 use crate::lake::ledger::{FileRow, RawRow};
-use crate::lake::{DataFile, Delivery, Filter, Row, scan};
+use crate::lake::{DataFile, Filter, Row, scan};
 use crate::runtime::{self, lock};
 use crate::spec::SECOND;
 use crate::unpack::{Archive, ByteSums, Chunk, Content, Halt, Member, Unpacker};

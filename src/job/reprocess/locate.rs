@@ -7,11 +7,12 @@ use arrow::datatypes::Int64Type;
 use itertools::Itertools;
 
 use crate::error::Result;
+use crate::inbox::Delivery;
 use crate::job::batches::FileBatch;
 use crate::job::load::{LoadTask, Origin};
 use crate::job::pending;
 use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
-use crate::lake::{DataFile, Delivery, Filter, RangeSet, Row, Snapshot, scan};
+use crate::lake::{DataFile, Filter, RangeSet, Row, Snapshot, scan};
 use crate::spec::{Column, Kind};
 use crate::verdict::Level;
 

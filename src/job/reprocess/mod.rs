@@ -14,10 +14,9 @@ use super::load::LoadTask;
 use super::running::Job;
 use super::summary::Summary;
 use crate::error::{Error, Result};
+use crate::inbox::Inbox;
 use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
-use crate::lake::{
-    Draft, Edit, Filter, Inbox, RangeSet, Row, Snapshot, State, hidden_table, item_table,
-};
+use crate::lake::{Draft, Edit, Filter, RangeSet, Row, Snapshot, State, hidden_table, item_table};
 use crate::spec::suggest;
 use locate::Present;
 
@@ -94,8 +93,11 @@ impl Job<'_> {
         if is_gone && state.tables.contains_key(RawRow::TABLE) {
             return Ok(Present::new());
         }
-        let deliveries = inbox.list(&self.spec.settings.source, &self.lake.storage)?.deliveries;
-        Ok(deliveries.into_iter().map(|delivery| (delivery.name.clone(), delivery)).collect())
+        let mut present = Present::new();
+        inbox.list(&self.spec.settings.source, &self.lake.storage, &mut |delivery| {
+            present.insert(delivery.name.clone(), delivery);
+        })?;
+        Ok(present)
     }
 
     fn load_batch(

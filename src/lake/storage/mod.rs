@@ -1,22 +1,20 @@
 //! A folder on a disk, in S3 or in Azure, behind one synchronous face.
 
+mod cloud;
 mod durable;
+mod odd_keys;
 
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 pub use durable::Durable;
 use futures::TryStreamExt;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
-use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{
-    ClientConfigKey, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
-};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+pub use odd_keys::odd_key_behind;
 use url::Url;
 
 use crate::error::{Error, Result};
@@ -54,33 +52,16 @@ impl Storage {
                 )?
             }
         };
-        let retry = RetryConfig {
-            max_retries: 6,
-            retry_timeout: Duration::from_secs(60),
-            ..RetryConfig::default()
-        };
-        // The default of 30 s includes the body, which is too short for a large file.
-        let (timeout, minutes) = (ClientConfigKey::Timeout, "5m");
+        let variables = cloud::Variables::of_process();
         let root: Arc<dyn ObjectStore> = match url.scheme() {
             "file" => return Self::on_disk(url, Durable::default()),
             "s3" | "s3a" => {
-                let builder = AmazonS3Builder::from_env().with_url(url.as_str()).with_retry(retry);
-                Arc::new(
-                    builder
-                        .with_config(AmazonS3ConfigKey::Client(timeout), minutes)
-                        .build()
-                        .map_err(|error| usage(&error))?,
-                )
+                let builder = cloud::s3(&url, &variables).map_err(|error| usage(&error))?;
+                Arc::new(builder.build().map_err(|error| usage(&error))?)
             }
             "az" | "abfs" | "abfss" => {
-                let builder =
-                    MicrosoftAzureBuilder::from_env().with_url(url.as_str()).with_retry(retry);
-                Arc::new(
-                    builder
-                        .with_config(AzureConfigKey::Client(timeout), minutes)
-                        .build()
-                        .map_err(|error| usage(&error))?,
-                )
+                let builder = cloud::azure(&url, &variables).map_err(|error| usage(&error))?;
+                Arc::new(builder.build().map_err(|error| usage(&error))?)
             }
             _ => return Err(usage(&"give a path, or a file://, s3:// or az:// URL")),
         };
@@ -167,8 +148,13 @@ impl std::fmt::Display for Storage {
 }
 
 fn absent_as_none<T>(result: object_store::Result<T>) -> Result<Option<T>> {
+    let is_of_bucket = |cause: String| {
+        ["<Code>NoSuchBucket<", "<Code>ContainerNotFound<"].iter().any(|code| cause.contains(code))
+    };
     match result {
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        Err(object_store::Error::NotFound { source, .. }) if !is_of_bucket(source.to_string()) => {
+            Ok(None)
+        }
         other => Ok(Some(other?)),
     }
 }

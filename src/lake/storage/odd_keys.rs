@@ -1,0 +1,62 @@
+//! Keys that a store allows and object_store does not: those with `//`, `..` or a control character.
+//!
+//! One of them would fail a whole listing, so it is replaced on its way in, by a path that names
+//! no object and from which the key can be told.
+
+use std::sync::LazyLock;
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use object_store::client::{HttpClient, HttpError, HttpRequest, HttpResponse, HttpService};
+use object_store::path::{Path, PathPart};
+use quick_xml::escape::{escape, unescape};
+use regex::bytes::{Captures, Regex};
+
+/// Starts each part that stands in for an odd one. Unicode keeps it out of all text.
+const MARK: char = '\u{FDD0}';
+
+/// The key that a listed path stands in for, with its control characters escaped.
+pub fn odd_key_behind(path: &Path) -> Option<String> {
+    let path: &str = path.as_ref();
+    path.contains(MARK).then(|| path.replace(MARK, ""))
+}
+
+/// Passes requests on, and replaces the odd keys in listings.
+#[derive(Debug)]
+pub struct Replacing(pub HttpClient);
+
+#[async_trait]
+impl HttpService for Replacing {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let mut query = request.uri().query().unwrap_or_default().split('&');
+        let is_listing = query.any(|pair| ["list-type=2", "comp=list"].contains(&pair));
+        let response = self.0.execute(request).await?;
+        if !is_listing {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        Ok(HttpResponse::from_parts(head, with_stand_ins(&body.bytes().await?).into()))
+    }
+}
+
+fn with_stand_ins(listing: &[u8]) -> Vec<u8> {
+    static KEY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)(<Key>|<Blob>\s*<Name>)([^<]*)").expect("the pattern is a constant")
+    });
+    let replace = |found: &Captures| {
+        let written = String::from_utf8_lossy(&found[2]);
+        let key = unescape(&written).unwrap_or_else(|_| written.clone());
+        if !key.split('/').any(is_odd) {
+            return found[0].to_vec();
+        }
+        let stand_in = |part: &str| {
+            if is_odd(part) { format!("{MARK}{}", part.escape_debug()) } else { part.into() }
+        };
+        [&found[1], escape(key.split('/').map(stand_in).join("/")).as_bytes()].concat()
+    };
+    KEY.replace_all(listing, replace).into_owned()
+}
+
+fn is_odd(part: &str) -> bool {
+    part.is_empty() || PathPart::parse(part).is_err()
+}
