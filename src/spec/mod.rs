@@ -12,9 +12,11 @@ mod item;
 mod layout;
 mod mistakes;
 mod number;
+mod separated;
 mod settings;
 mod sheet;
 mod source;
+mod spellings;
 mod tables;
 pub mod time;
 mod types;
@@ -29,10 +31,12 @@ pub use formula::{Formula, Gives, Input};
 pub use item::{Action, Check, Extent, Field, Item, Missing, RollUp, Shape};
 pub use layout::{Layout, Place, Repeat, SPAN_BYTES};
 use mistakes::Mistakes;
-pub use number::{Scale, has_decimal_comma, plain_number};
+pub use number::{Scale, in_ascii, is_ambiguous, plain_number};
+pub use separated::{RowReader, column_of, filled_width, find_header, heading};
 pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings};
-pub use sheet::{as_cell, find_header, heading};
+pub use sheet::as_cell;
 pub use source::{Format, Packaging, Source, Unknown, base_name, uncompressed_name};
+pub use spellings::{Holds, Spelling, Spellings};
 use tables::Tables;
 pub use types::{ByteOrder, Scalar, Type, Versions};
 pub use zone::{HOUR, SECOND, Zone, parse_time};
@@ -43,6 +47,7 @@ pub struct Spec {
     pub folder: Folder,
     pub settings: Settings,
     pub items: Vec<Item>,
+    pub spellings: Spellings,
     pub analysis: Analysis,
     /// Changes with any byte of the spec.
     pub hash: String,
@@ -64,6 +69,7 @@ impl Spec {
             let spec = Self {
                 folder: folder.clone(),
                 settings,
+                spellings: Spellings::of(&items),
                 items,
                 analysis: Analysis::default(),
                 hash,

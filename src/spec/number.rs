@@ -17,7 +17,7 @@ pub fn has_decimal_comma(text: &str) -> bool {
 }
 
 /// Such as `1,024`, which is near one or near a thousand.
-fn is_ambiguous(text: &str) -> bool {
+pub fn is_ambiguous(text: &str) -> bool {
     static AMBIGUOUS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"));
     AMBIGUOUS.is_match(text)
@@ -56,7 +56,10 @@ pub fn plain_number(text: &str, decimal_commas: bool) -> Result<Cow<'_, str>, St
 }
 
 /// `None` unless it is a number with full-width digits or a typographic minus.
-fn in_ascii(text: &str) -> Option<String> {
+pub fn in_ascii(text: &str) -> Option<String> {
+    if text.is_ascii() {
+        return None;
+    }
     let narrow = |c: char| match c {
         '−' => '-',
         '＋'..='９' => char::from((c as u32 - 0xFEE0) as u8),

@@ -4,36 +4,7 @@ use std::ops::Range;
 
 use super::mistakes::Text;
 use super::number::{has_decimal_comma, plain_number};
-
-/// A column's name without its letter case and spacing.
-pub fn heading(text: &str) -> String {
-    let words = text
-        .split(|c: char| c.is_whitespace() || c == '_' || c == '-')
-        .filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("_").to_lowercase()
-}
-
-/// Finds the first row that has all of `required` under some separator, and returns it with a
-/// reader of the rows below it.
-pub fn find_header<'a>(
-    text: &'a str,
-    required: &[String],
-) -> Option<(csv::StringRecord, csv::Reader<&'a [u8]>)> {
-    const MOST_TITLE_ROWS: usize = 100;
-    let search = |separator| {
-        let mut reader = csv::ReaderBuilder::new()
-            .delimiter(separator)
-            .has_headers(false)
-            .flexible(true)
-            .from_reader(text.as_bytes());
-        let is_header = |row: &csv::StringRecord| {
-            required.iter().all(|name| row.iter().any(|cell| heading(cell) == *name))
-        };
-        let header = reader.records().take(MOST_TITLE_ROWS).flatten().find(is_header)?;
-        Some((header, reader))
-    };
-    b",;\t|".iter().copied().filter_map(search).max_by_key(|(header, _)| header.len())
-}
+use super::separated::{find_header, heading};
 
 pub struct Sheet<'a> {
     text: Text<'a>,
@@ -65,7 +36,7 @@ impl<'a> Sheet<'a> {
             return None;
         };
         let header = cells_of(&header, &text.text);
-        let rows = reader.into_records().flatten().map(|row| cells_of(&row, &text.text));
+        let rows = reader.map(|row| cells_of(&row, &text.text));
         let rows: Vec<_> =
             rows.filter(|row| row.iter().any(|cell| !cell.text.is_empty())).collect();
         let headings: Vec<_> = header.iter().map(|cell| heading(&cell.text)).collect();

@@ -50,6 +50,11 @@ impl Zone {
         time.ok_or_else(|| format!("the clocks of {} skip {local}", self.0))
     }
 
+    /// Whether the clocks show the same at some other time.
+    pub fn is_repeated(self, time: i64) -> bool {
+        self.0.from_local_datetime(&self.local(time).naive_local()).single().is_none()
+    }
+
     pub fn show(self, time: i64) -> String {
         self.local(time).format("%Y-%m-%d %H:%M:%S %Z").to_string()
     }

@@ -1,4 +1,4 @@
-//! XML and delimited text, which name their own counters.
+//! XML files, which name their own counters.
 
 use crate::tiny::{Report, report};
 use crate::world::{World, assert_has};
@@ -196,68 +196,4 @@ fn source_unknown_decides_what_the_rule_tables_lack() {
         );
         assert_eq!(world.sql("select count(*) from information_schema.columns where table_name = 'cell' and column_name in ('tries', 'pmnew')"), [columns]);
     }
-}
-
-fn delimited(mapping: &str) -> World {
-    World::new(&[(
-        "spec.toml",
-        &format!(
-            "format_version = 1\nname = \"pm\"\ntimezone = \"UTC\"\n[source]\nformat = \"delimited\"\nperiod = 900\n[delimited]\n{mapping}"
-        ),
-    )])
-}
-
-#[test]
-fn delimited_text_loads_however_it_was_saved() {
-    let files = [
-        "Site,Cell,Start,Calls,Load\nS,1,2026-03-02 09:00,12,0.5\n",
-        "\u{feff}SITE;cell; Start ;CALLS;load\r\nS;1;2026-03-02T09:00:00;12;0,5\r\n;;;;\r\n",
-        "Export of March\n\nSite\tCell\tStart\tLoad\tCalls\n\nS\t1\t2026/03/02 09:00\t0.5\t12",
-        "\"Site\",\"Cell\",\"Start\",\"Calls\",\"Load\",\n\"S\",\"1\",\"202603020900\",\" 12 \",\"0.50\",\n",
-    ];
-    let world = delimited("station = \"Site\"\nobject = \"Cell\"\ntime = \"Start\"");
-    files.iter().enumerate().for_each(|(number, file)| {
-        world.write(
-            &format!("inbox/{number}.csv"),
-            file.replace("\nS", &format!("\n{number}")).replace(&format!("{number}ite"), "Site"),
-        )
-    });
-    world.ok("run");
-    assert_eq!(
-        world.sql("select ts, object, calls, load, count(*) from pm group by all"),
-        ["2026-03-02T09:00:00Z,1,12.0,0.5,4"]
-    );
-}
-
-#[test]
-fn one_value_on_each_line_and_a_bad_line_among_them() {
-    let world = delimited(
-        "counter = \"name\"\nvalue = \"value\"\ndate = \"day\"\ntime_format = \"%d.%m.%Y %H:%M\"",
-    );
-    world.write("inbox/a.csv", "station,day,time,item,name,value\nS,02.03.2026,09:00,Cell,a,1\nS,never,09:00,Cell,c,3\nS,02.03.2026,09:00,Cell,b,2\n");
-    world.exits(65, "run");
-    assert_eq!(world.sql("select ts, a, b from cell"), ["2026-03-02T09:00:00Z,1.0,2.0"]);
-    assert_eq!(
-        world.sql(r#"select level, reason, "offset" from quarantine"#),
-        ["record,bad_value,61"]
-    );
-}
-
-#[test]
-fn typographic_digits_and_signs_are_numbers() {
-    let world = delimited("");
-    world.write("inbox/a.csv", "station,time,a,b,c\nS,2026-03-02 09:00,１２００,−3.5,٣\n");
-    world.ok("run");
-    assert_eq!(world.sql("select a, b, c_text from pm"), ["1200.0,-3.5,٣"]);
-}
-
-#[test]
-fn a_number_that_can_be_read_two_ways_is_named() {
-    let world = delimited("");
-    world.write("inbox/a.csv", "station;time;a\nS;2026-03-02 09:00;1,234\n");
-    world.exits(65, "run");
-    assert_has(&world.sql("select detail from quarantine")[0], &["1,234", "delimited.decimal"]);
-    world.append("spec/spec.toml", "decimal = \",\"");
-    world.ok("run");
-    assert_eq!(world.sql("select a from pm"), ["1.234"]);
 }

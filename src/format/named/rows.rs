@@ -73,7 +73,6 @@ impl<'a> Rows<'a> {
         CounterId(self.framed.counters.counter(group.0, name))
     }
 
-    #[allow(dead_code)]
     pub fn unit(&mut self, group: GroupId, counter: CounterId, unit: &str) {
         self.column(group.0, counter).unit = Some(unit.into());
     }

@@ -1,5 +1,6 @@
 //! `spec.toml`. The doc comments here are also the text of its JSON Schema.
 
+mod delimited;
 mod document;
 
 use std::fmt::Display;
@@ -11,6 +12,7 @@ use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+pub use self::delimited::Delimited;
 use self::document::Document;
 use super::{Binary, Folder, Format, Mistakes, Source, Unknown};
 
@@ -117,34 +119,6 @@ pub struct Limits {
     pub tables: usize,
 }
 
-/// Which columns of delimited text are not counters. Letter case and spacing do not matter.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Delimited {
-    /// By default `station`. Without such a column, `source.name_pattern` must give it.
-    pub station: Option<String>,
-    /// By default `object`.
-    pub object: Option<String>,
-    /// The start of the period. By default `time`.
-    pub time: Option<String>,
-    /// A column with the day, if `time` holds only the time of day.
-    pub date: Option<String>,
-    /// A strftime pattern, for dates that do not start with the year.
-    pub time_format: Option<String>,
-    /// Seconds. By default `period`. Without such a column, `source.period` gives it.
-    pub period: Option<String>,
-    /// The group of counters. By default `item`. Without such a column, it is the spec's only item, or its name.
-    pub item: Option<String>,
-    /// In a file with one value on each line: the column with the counter's name.
-    pub counter: Option<String>,
-    /// In a file with one value on each line: the column with the value.
-    pub value: Option<String>,
-    /// "." or ",", for files in which no number shows which it is.
-    pub decimal: Option<char>,
-    /// Columns to leave out.
-    pub ignore: Vec<String>,
-}
-
 impl Default for Quality {
     fn default() -> Self {
         Self { max_rejected: 0.01, out_of_range: OutOfRange::Reject }
@@ -207,12 +181,7 @@ impl Settings {
         if self.source.period == Some(0) {
             wrong("source.period", "a period cannot be empty; give its seconds");
         }
-        if self.delimited.counter.is_some() != self.delimited.value.is_some() {
-            wrong("delimited", "`counter` and `value` go together; give both or neither");
-        }
-        if self.delimited.decimal.is_some_and(|mark| mark != '.' && mark != ',') {
-            wrong("delimited.decimal", "unknown decimal mark; use \".\" or \",\"");
-        }
+        self.delimited.check(wrong);
         if self.source.format == Format::Binary {
             self.binary.check(&self.source, wrong);
             if self.source.unknown == Some(Unknown::Add) {

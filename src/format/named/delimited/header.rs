@@ -1,0 +1,156 @@
+//! What each column is for.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use csv::StringRecord;
+use foldhash::HashMap;
+
+use super::super::value::is_blank;
+use crate::spec::{Delimited, Spec, Spelling, filled_width, heading};
+use crate::verdict::{Fault, Reason};
+
+/// Of a column that is no counter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Station,
+    Object,
+    Date,
+    Time,
+    Period,
+    Item,
+    Suspect,
+    Counter,
+    Value,
+}
+
+impl Role {
+    #[rustfmt::skip]
+    pub const ALL: [Self; 9] = [
+        Self::Station, Self::Object, Self::Date, Self::Time, Self::Period, Self::Item, Self::Suspect,
+        Self::Counter, Self::Value,
+    ];
+
+    /// The column that the spec gives it.
+    pub fn given(self, settings: &Delimited) -> Option<&str> {
+        let name = match self {
+            Self::Station => &settings.station,
+            Self::Object => &settings.object,
+            Self::Date => &settings.date,
+            Self::Time => &settings.time,
+            Self::Period => &settings.period,
+            Self::Item => &settings.item,
+            Self::Suspect => &settings.suspect,
+            Self::Counter => &settings.counter,
+            Self::Value => &settings.value,
+        };
+        name.as_deref()
+    }
+
+    pub fn heading(self, settings: &Delimited) -> Option<String> {
+        let usual = match self {
+            Self::Station => Some("station"),
+            Self::Object => Some("object"),
+            Self::Time => Some("time"),
+            Self::Period => Some("period"),
+            Self::Item => Some("item"),
+            Self::Date | Self::Suspect | Self::Counter | Self::Value => None,
+        };
+        self.given(settings).or(usual).map(heading)
+    }
+}
+
+pub struct Header {
+    /// Where its lines start, which tells it from the file's other headers.
+    pub offset: usize,
+    /// Up to the last that is not blank.
+    pub headings: Vec<String>,
+    roles: [Option<usize>; Role::ALL.len()],
+    /// Those with counters. The long form has none.
+    pub columns: Vec<ValueColumn>,
+    /// Columns without a heading. One before all headings numbers the rows, and is not among them.
+    pub unnamed: Vec<usize>,
+}
+
+#[derive(Clone)]
+pub struct ValueColumn {
+    pub index: usize,
+    pub counter: Spelling,
+    pub unit: Option<String>,
+}
+
+impl Header {
+    pub fn new(cells: &StringRecord, offset: usize, spec: &Spec) -> Result<Self, Fault> {
+        let (settings, width) = (&spec.settings.delimited, filled_width(cells));
+        // The limit is on the counters that have values, which may be a part of those named.
+        if width > spec.settings.limits.columns.saturating_add(Role::ALL.len()).saturating_mul(10) {
+            let detail = format!("its header has {width} columns; raise limits.columns");
+            return Err(Reason::Limit.because(detail));
+        }
+        let headings: Vec<_> = cells.iter().take(width).map(heading).collect();
+        let column = |name: String| headings.iter().position(|own| *own == name);
+        let roles = Role::ALL.map(|role| role.heading(settings).and_then(column));
+        let mut header = Self { offset, headings, roles, columns: Vec::new(), unnamed: Vec::new() };
+        if !header.is_long() {
+            header.columns = header.counter_columns(cells, spec);
+            let named = (0..width).skip_while(|&index| header.headings[index].is_empty());
+            header.unnamed = named.filter(|&index| cells[index].trim().is_empty()).collect();
+        }
+        Ok(header)
+    }
+
+    fn counter_columns(&self, cells: &StringRecord, spec: &Spec) -> Vec<ValueColumn> {
+        let ignored = spec.settings.delimited.ignore.iter().map(|name| heading(name));
+        let ignored: foldhash::HashSet<_> = ignored.chain([String::new()]).collect();
+        let mut uses = HashMap::with_capacity_and_hasher(self.width(), Default::default());
+        self.headings.iter().for_each(|name| *uses.entry(name).or_insert(0) += 1);
+        let column = |(index, name): (usize, &String)| {
+            let mut counter = spec.spellings.get(name.clone());
+            // Two columns that differ only in case or spacing are two counters.
+            if uses[name] > 1 {
+                counter.name = cells[index].trim().into();
+            }
+            ValueColumn { index, counter, unit: None }
+        };
+        (self.headings.iter().enumerate())
+            .filter(|&(index, name)| !ignored.contains(name) && !self.roles.contains(&Some(index)))
+            .map(column)
+            .collect()
+    }
+
+    pub fn width(&self) -> usize {
+        self.headings.len()
+    }
+
+    pub fn column(&self, role: Role) -> Option<usize> {
+        self.roles[role as usize]
+    }
+
+    pub fn is_long(&self) -> bool {
+        self.column(Role::Value).is_some()
+    }
+
+    /// The heading that another header is most likely to have too.
+    pub fn surest_heading(&self) -> &str {
+        let first_role = self.roles.iter().flatten().next().copied();
+        let index = first_role.or(self.columns.first().map(|column| column.index));
+        index.map_or("", |index| &self.headings[index])
+    }
+
+    pub fn take_units(&mut self, cells: &StringRecord) {
+        for column in &mut self.columns {
+            let unit = cells.get(column.index).map(str::trim).filter(|unit| !is_blank(unit));
+            column.unit = unit.map(String::from);
+        }
+    }
+
+    /// Equal for headers with the same counters, in whatever order.
+    pub fn digest(&self) -> u64 {
+        self.columns.iter().map(|column| digest(&column.counter.name)).fold(0, u64::wrapping_add)
+    }
+}
+
+pub fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,111 @@
+//! A line's cells, by their roles.
+
+use std::borrow::Cow;
+
+use csv::StringRecord;
+
+use super::super::value::is_blank;
+use super::header::{Header, Role, ValueColumn};
+use crate::spec::{Spec, filled_width, heading};
+use crate::verdict::{Fault, Reason};
+
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub header: &'a Header,
+    pub cells: &'a StringRecord,
+    pub offset: usize,
+}
+
+impl<'a> Line<'a> {
+    pub fn cell(self, role: Role) -> Option<&'a str> {
+        self.cells.get(self.header.column(role)?).map(str::trim)
+    }
+
+    /// Those that hold its values.
+    pub fn columns(self, spec: &Spec) -> Result<Cow<'a, [ValueColumn]>, Fault> {
+        let Some(index) = self.header.column(Role::Value) else {
+            return Ok(Cow::Borrowed(&self.header.columns));
+        };
+        let name = heading(self.cell(Role::Counter).unwrap_or_default());
+        if name.is_empty() {
+            return Err(Reason::BadValue.because("the line names no counter"));
+        }
+        Ok(Cow::Owned(vec![ValueColumn { index, counter: spec.spellings.get(name), unit: None }]))
+    }
+
+    pub fn is_suspect(self, spec: &Spec) -> bool {
+        let marks = &spec.settings.delimited.suspect_values;
+        let is_mark =
+            |cell: &str| marks.iter().any(|mark| mark.trim().to_lowercase() == cell.to_lowercase());
+        self.cell(Role::Suspect).is_some_and(is_mark)
+    }
+
+    /// With a cell too many or too few, nobody can tell which values have shifted.
+    pub fn check_length(self) -> Result<(), Fault> {
+        let (length, width) = (self.cells.len(), self.header.width());
+        if length < width || filled_width(self.cells) > width {
+            let detail = format!("the line has {length} cells, and the header {width}");
+            return Err(Reason::BadLength.because(detail));
+        }
+        match self.header.unnamed.iter().find(|&&index| !is_blank(self.cells[index].trim())) {
+            Some(index) => Err(Reason::BadLength
+                .because(format!("column {} holds a value, and has no heading", index + 1))),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether it has what may be a time, sound or not. `None` if the header has no column for one.
+    pub fn has_time(self) -> Option<bool> {
+        // As in `2-Mar-26`. A unit has no more than `HH24:MI` has.
+        const FEWEST_DIGITS: usize = 3;
+        self.header.column(Role::Time).or(self.header.column(Role::Date))?;
+        let texts = [Role::Date, Role::Time].into_iter().filter_map(|role| self.cell(role));
+        Some(texts.flat_map(str::bytes).filter(u8::is_ascii_digit).count() >= FEWEST_DIGITS)
+    }
+
+    /// The cells of its values, as far as it has them.
+    fn values(self) -> impl Iterator<Item = &'a str> {
+        let wide =
+            self.header.columns.iter().filter_map(move |column| self.cells.get(column.index));
+        wide.map(str::trim).chain(self.cell(Role::Value))
+    }
+
+    /// Whether it would hold units, if it lay directly below its header.
+    pub fn looks_like_units(self) -> bool {
+        let names = || [Role::Station, Role::Object].into_iter().filter_map(|role| self.cell(role));
+        let is_nameless = names().next().is_some() && names().all(str::is_empty);
+        // The unit of a plain count is `1`.
+        let is_unit = |text: &str| !is_numeric(text) || (text == "1" && is_nameless);
+        self.has_time().map_or(is_nameless, |has_time| !has_time)
+            && filled_width(self.cells) <= self.header.width()
+            && self.values().all(is_unit)
+    }
+
+    /// Whether it has words in place of its time and of all its values.
+    pub fn looks_like_headings(self) -> bool {
+        let is_word = |text: &str| !is_blank(text) && !is_numeric(text);
+        self.has_time() == Some(false)
+            && self.cells.len() >= self.header.width()
+            && self.values().chain(self.cell(Role::Time)).all(is_word)
+    }
+
+    /// Whether it is short, and has no time and no numbers in its values.
+    pub fn looks_like_title(self) -> bool {
+        filled_width(self.cells) < self.header.width()
+            && self.has_time().map_or(self.cells.len() == 1, |has_time| !has_time)
+            && !self.values().any(is_numeric)
+    }
+
+    /// As a spreadsheet saves a comment: with blank cells after it.
+    pub fn is_padded_comment(self) -> bool {
+        let most_cells = if self.has_time() == Some(false) { usize::MAX } else { 1 };
+        let cells = filled_width(self.cells);
+        self.cells[0].starts_with('#') && cells < self.header.width() && cells <= most_cells
+    }
+}
+
+/// Whether it is a number or a list of them, in any locale.
+pub fn is_numeric(text: &str) -> bool {
+    let is_part = |c: char| c.is_numeric() || c.is_whitespace() || "+-−.,'eE".contains(c);
+    text.contains(char::is_numeric) && text.chars().all(is_part)
+}

@@ -1,0 +1,192 @@
+//! A comma is a decimal mark, groups thousands, or parts the bins of a list. All of a counter's
+//! values in a file are read the same way: the first of those that fits each of them.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use regex::Regex;
+
+use super::super::counters::Hasher;
+use super::super::value::list;
+use super::line::is_numeric;
+use super::table::TextTable;
+use crate::spec::{Holds, Spelling, in_ascii, is_ambiguous, plain_number};
+use crate::verdict::{Fault, Reason};
+
+pub struct Numbers<'a> {
+    table: &'a TextTable<'a>,
+    /// The spec's decimal mark.
+    mark: Option<char>,
+    survey: Option<Survey>,
+}
+
+/// What the whole file shows.
+#[derive(Default)]
+struct Survey {
+    counters: IndexMap<String, Evidence, Hasher>,
+    /// Whether some counter's commas can only be decimal marks, or else two bins.
+    has_decimal_commas: bool,
+    /// A number with a decimal point, of a counter that has no decimal commas.
+    decimal_point: Option<String>,
+}
+
+/// What one counter's values show.
+#[derive(Default)]
+struct Evidence {
+    /// `None` if none has a comma.
+    commas: Option<Commas>,
+    decimal_point: Option<String>,
+}
+
+/// What they may be, beside the separators of a list.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Commas {
+    decimal: bool,
+    grouping: bool,
+}
+
+const LIST: Commas = Commas { decimal: false, grouping: false };
+const DECIMAL: Commas = Commas { decimal: true, grouping: false };
+const GROUPING: Commas = Commas { decimal: false, grouping: true };
+
+impl<'a> Numbers<'a> {
+    pub fn of(table: &'a TextTable) -> Self {
+        Self { table, mark: table.spec.settings.delimited.decimal, survey: None }
+    }
+
+    /// A number with a decimal point and no grouping. A list or other text stays as it is.
+    pub fn plain<'t>(&mut self, text: &'t str, counter: &Spelling) -> Result<Cow<'t, str>, Fault> {
+        if counter.is_verbatim() || !is_numeric(text) {
+            return Ok(text.into());
+        }
+        if let Some(ascii) = in_ascii(text) {
+            return Ok(self.plain(&ascii, counter)?.into_owned().into());
+        }
+        if text.contains(',') {
+            self.with_commas(text, counter)
+        } else if is_ambiguous(text) {
+            match self.mark {
+                Some(',') => Ok(text.replace('.', "").into()),
+                None if self.survey()?.has_decimal_commas => Err(near_one_or_a_thousand(text)),
+                _ => Ok(text.into()),
+            }
+        } else if is_simple(text, '.') || (self.mark == Some('.') && text.matches('.').count() > 1)
+        {
+            Ok(text.into())
+        } else {
+            Ok(plain_number(text, true).unwrap_or(text.into()))
+        }
+    }
+
+    fn with_commas<'t>(
+        &mut self,
+        text: &'t str,
+        counter: &Spelling,
+    ) -> Result<Cow<'t, str>, Fault> {
+        let mark = self.mark;
+        let survey = self.survey()?;
+        let commas = survey.counters.get(&counter.name).and_then(|evidence| evidence.commas);
+        let has_decimal_commas = mark == Some(',') || survey.has_decimal_commas;
+        match (commas.unwrap_or(LIST), &survey.decimal_point) {
+            (LIST, _) => Ok(text.into()),
+            (GROUPING, _) if has_decimal_commas || !is_grouped(text) => Ok(text.into()),
+            (GROUPING, _) => Ok(text.replace(',', "").into()),
+            _ if !has_decimal_commas => Err(near_one_or_a_thousand(text)),
+            (_, Some(other)) if mark.is_none() && counter.holds == Holds::Anything => {
+                Err(Reason::BadSyntax.because(format!(
+                    "`{text}` may be a fraction or, beside `{other}`, two bins; set delimited.decimal"
+                )))
+            }
+            _ => Ok(as_fraction(text).map_or(text.into(), Cow::Owned)),
+        }
+    }
+
+    fn survey(&mut self) -> Result<&Survey, Fault> {
+        if self.survey.is_none() {
+            self.survey = Some(Survey::of(self.table, self.mark)?);
+        }
+        Ok(self.survey.get_or_insert_default())
+    }
+}
+
+impl Survey {
+    fn of(table: &TextTable, mark: Option<char>) -> Result<Self, Fault> {
+        let mut counters = IndexMap::<String, Evidence, Hasher>::default();
+        table.walk(&mut |_, line| {
+            let Ok(line) = line else { return Ok(()) };
+            for column in line.columns(table.spec).unwrap_or_default().iter() {
+                let (text, name) = (&line.cells[column.index], &column.counter.name);
+                if text.bytes().all(|byte| byte.is_ascii_digit()) || column.counter.is_verbatim() {
+                    continue;
+                }
+                let known = counters.get_index_of(name);
+                let index = known
+                    .unwrap_or_else(|| counters.insert_full(name.clone(), Evidence::default()).0);
+                counters[index].add(in_ascii(text).as_deref().unwrap_or(text).trim(), mark);
+            }
+            Ok(())
+        })?;
+        let has_decimal_commas = counters.values().any(|evidence| evidence.commas == Some(DECIMAL));
+        let decimal_point = (counters.values_mut())
+            .filter(|evidence| !evidence.commas.is_some_and(|commas| commas.decimal))
+            .find_map(|evidence| evidence.decimal_point.take());
+        Ok(Self { counters, has_decimal_commas, decimal_point })
+    }
+}
+
+impl Evidence {
+    fn add(&mut self, text: &str, mark: Option<char>) {
+        if self.decimal_point.is_none()
+            && text.contains('.')
+            && ((is_simple(text, '.') && !is_ambiguous(text))
+                || (text.contains(',') && is_grouped(text)))
+        {
+            self.decimal_point = Some(text.into());
+        }
+        if !text.contains(',') || self.commas == Some(LIST) {
+            return;
+        }
+        let before = self.commas.unwrap_or(Commas { decimal: true, grouping: true });
+        let after = Commas {
+            decimal: before.decimal && mark != Some('.') && as_fraction(text).is_some(),
+            grouping: before.grouping && mark != Some(',') && is_grouped(text),
+        };
+        // Words with a comma say nothing of the numbers beside them.
+        if after != LIST || list(text).is_some() {
+            self.commas = Some(after);
+        }
+    }
+}
+
+/// Whether it has only digits, perhaps a minus before them, and at most one `mark` among them.
+fn is_simple(text: &str, mark: char) -> bool {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, "0"));
+    [whole, fraction]
+        .iter()
+        .all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// `text` with a point, if its comma can be a decimal mark.
+fn as_fraction(text: &str) -> Option<String> {
+    if is_simple(text, ',') {
+        return Some(text.replace(',', "."));
+    }
+    let (_, fraction) = text.split_once(',').filter(|(_, after)| !after.contains([',', '.']))?;
+    let plain = plain_number(text, true).ok().filter(|_| !fraction.is_empty())?;
+    plain.parse::<f64>().is_ok().then(|| plain.into_owned())
+}
+
+fn is_grouped(text: &str) -> bool {
+    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$")
+            .expect("the pattern is a constant")
+    });
+    GROUPED.is_match(text)
+}
+
+fn near_one_or_a_thousand(text: &str) -> Fault {
+    Reason::BadSyntax
+        .because(format!("`{text}` may be near one or near a thousand; set delimited.decimal"))
+}

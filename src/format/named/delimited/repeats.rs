@@ -1,0 +1,82 @@
+//! When the clocks go back, a day's file has two rows for one local time. Their order tells them apart.
+
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use super::header::{Role, digest};
+use super::keys::{Keys, LineKey, LineTime};
+use super::line::Line;
+use super::table::TextTable;
+use crate::spec::heading;
+use crate::verdict::Fault;
+
+pub struct Repeats<'a> {
+    table: &'a TextTable<'a>,
+    keys: &'a Keys<'a>,
+    /// Whether each line has the later time, by its offset, if the file's order tells.
+    is_later: Option<HashMap<usize, bool>>,
+}
+
+/// A line at a repeated time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct RepeatedLine {
+    /// Equal for the lines that give the same counters of one object in one night.
+    series: u64,
+    offset: usize,
+    earlier: i64,
+}
+
+impl<'a> Repeats<'a> {
+    pub fn of(table: &'a TextTable, keys: &'a Keys) -> Self {
+        Self { table, keys, is_later: None }
+    }
+
+    pub fn time_of(&mut self, line: Line, time: LineTime) -> Result<i64, Fault> {
+        let Some(readings) = time.repeated else { return Ok(time.likely) };
+        let is_later = match &self.is_later {
+            Some(known) => known,
+            None => {
+                let lines = self.lines()?;
+                let all_series = lines.chunk_by(|a, b| a.series == b.series);
+                self.is_later.insert(all_series.flat_map(tell_apart).collect())
+            }
+        };
+        Ok(is_later.get(&line.offset).map_or(time.likely, |&later| readings[usize::from(later)]))
+    }
+
+    /// Sorted.
+    fn lines(&self) -> Result<Vec<RepeatedLine>, Fault> {
+        let (mut lines, mut headers) = (Vec::new(), HashMap::default());
+        self.table.walk(&mut |offset, line| {
+            if let Ok(line) = line
+                && let Ok(LineKey { station, item, object, time, period }) = self.keys.of(line)
+                && let Some([earlier, _]) = time.repeated
+            {
+                let wide =
+                    *headers.entry(line.header.offset).or_insert_with(|| line.header.digest());
+                let counters = (wide, line.cell(Role::Counter).map(heading));
+                let night = self.table.spec.zone().date(earlier);
+                let series = digest((station, heading(item), object, period, counters, night));
+                lines.push(RepeatedLine { series, offset, earlier });
+            }
+            Ok(())
+        })?;
+        lines.sort_unstable();
+        Ok(lines)
+    }
+}
+
+/// Of two lines at one time, the first is the earlier. A line whose twin is missing is known only
+/// if the series runs on in time and steps back once.
+fn tell_apart(series: &[RepeatedLine]) -> Vec<(usize, bool)> {
+    let steps_back = series.windows(2).filter(|pair| pair[1].earlier <= pair[0].earlier);
+    let turn = steps_back.exactly_one().ok().map(|pair| pair[1].offset);
+    let mut known = Vec::new();
+    for offsets in series.iter().map(|line| (line.earlier, line.offset)).into_group_map().values() {
+        match offsets[..] {
+            [lone] => known.extend(turn.map(|turn| (lone, lone >= turn))),
+            _ => known.extend(offsets.iter().map(|&offset| (offset, offset != offsets[0]))),
+        }
+    }
+    known
+}
