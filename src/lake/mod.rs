@@ -13,7 +13,7 @@ mod stats;
 
 mod state;
 
-mod parquet;
+pub mod parquet;
 mod writer;
 
 mod delta;

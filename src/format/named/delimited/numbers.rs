@@ -68,8 +68,11 @@ impl<'a> Numbers<'a> {
         } else if is_ambiguous(text) {
             match self.mark {
                 Some(',') => Ok(text.replace('.', "").into()),
-                None if self.survey()?.has_decimal_commas => Err(near_one_or_a_thousand(text)),
-                _ => Ok(text.into()),
+                Some(_) => Ok(text.into()),
+                None => match self.survey()?.has_decimal_commas {
+                    true => Err(near_one_or_a_thousand(text)),
+                    false => Ok(text.into()),
+                },
             }
         } else if is_simple(text, '.') || (self.mark == Some('.') && text.matches('.').count() > 1)
         {
