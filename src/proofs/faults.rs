@@ -4,7 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::store::{Faulty, Mishap};
-use super::{contents, execute, is_thorough, scenario};
+use super::{contents, execute, is_thorough, reader_of, scenario};
+use crate::derive::Behind;
+use crate::lake::Storage;
+
+/// A failure of the analysis fails no command, and shows in `status`.
+fn says_it_is_behind(storage: &Storage) -> bool {
+    let behind = Behind::read(&reader_of(storage).snapshot().unwrap()).unwrap();
+    behind.hours > 0 || !behind.failures.is_empty()
+}
 
 fn recovers_from(mishap: Mishap) {
     let (lake, mut random) = (Arc::default(), fastrand::Rng::with_seed(mishap as u64));
@@ -24,7 +32,7 @@ fn recovers_from(mishap: Mishap) {
                 Faulty::over(&copy, Some((mishap, call))).storage(),
                 Faulty::over(&copy, None).storage(),
             );
-            if execute(command, spec, inbox, &faulty).is_err() {
+            if execute(command, spec, inbox, &faulty).is_err() || says_it_is_behind(&clean) {
                 for (table, rows) in
                     contents(&clean).iter().filter(|(table, _)| table.starts_with("items/"))
                 {

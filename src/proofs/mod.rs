@@ -106,6 +106,10 @@ fn overtaken(lake: &Arc<InMemory>, call: usize, slow: Writer, fast: Writer) -> [
     })
 }
 
+fn reader_of(storage: &Storage) -> Lake {
+    Lake::new(storage.clone(), Options::new(None, Memory(1 << 30)))
+}
+
 /// The sorted rows of each table, less what differs from one run to another.
 type Contents = BTreeMap<String, Vec<String>>;
 
@@ -120,7 +124,7 @@ type Cells = Vec<(String, String)>;
 
 fn cells(storage: &Storage) -> BTreeMap<String, Vec<Cells>> {
     let varies = ["date", "file_id", "file_ids", "archive_id", "entry_id", "run_id", "step"];
-    let mut state = Lake::new(storage.clone(), Options::new(None, Memory(1 << 30))).peek().unwrap();
+    let mut state = reader_of(storage).peek().unwrap();
     state.tables.retain(|name, _| !["runs", "changes"].contains(&name.as_str()));
     let mut tables = BTreeMap::new();
     for (name, stored) in state.tables {

@@ -48,10 +48,13 @@ impl Plan {
             let optimized = state.optimize(&logical)?;
             let options = state.config_mut().options_mut();
             options.optimizer.prefer_hash_join = joins == Joins::Hash;
-            options.set(
-                "datafusion.execution.batch_size",
-                &rows_in_a_batch(&optimized)?.to_string(),
-            )?;
+            let mut rows = rows_in_a_batch(&optimized)?;
+            if joins == Joins::Sort {
+                // Its sorts take the whole pool between them, and leave none for a reserve.
+                options.execution.sort_spill_reservation_bytes = 0;
+                rows = rows.min(1024);
+            }
+            options.set("datafusion.execution.batch_size", &rows.to_string())?;
             let physical = state.query_planner().create_physical_plan(&optimized, &state).await?;
             Ok(Self { logical, memory, physical, context: state.task_ctx() })
         };

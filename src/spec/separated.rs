@@ -1,5 +1,7 @@
 //! Rows of cells in text, under whichever separator it was saved with.
 
+use std::cmp::Reverse;
+
 use csv::StringRecord;
 
 /// A column's name without its letter case and spacing.
@@ -59,9 +61,13 @@ pub fn find_header<'a>(
         None
     };
     let used = b",;\t|".iter().copied().filter(|&separator| text.contains(char::from(separator)));
-    let widest = used.filter_map(search).max_by_key(|(header, _)| header.len());
+    // A further header, under another separator, must not make a title of the rows above it.
+    let rank = |(header, below): &(StringRecord, RowReader)| {
+        (Reverse(if required.is_empty() { 0 } else { below.offset() }), header.len())
+    };
+    let best = used.filter_map(search).filter(|(header, _)| header.len() > 1).max_by_key(rank);
     // A table of one column has no separator, so the rarest one does it the least harm.
-    widest.filter(|(header, _)| header.len() > 1).or_else(|| search(b'|'))
+    best.or_else(|| search(b'|'))
 }
 
 fn is_comment_above(row: &StringRecord, below: &RowReader) -> bool {

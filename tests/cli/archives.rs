@@ -276,7 +276,7 @@ fn inner_files_load_and_reprocess_finds_them_again() {
     assert_eq!(world.sql("select position from files where station = '6'"), ["2"]);
 
     world.edit("spec/fields.csv", "0.1", "0.5");
-    world.ok("reprocess --all");
+    world.ok("reprocess --from 2026-03-01 --to 2026-03-03");
     assert_eq!(world.sql(files), before);
     assert_eq!(world.sql("select watts, count(*) from power group by 1"), ["61.5,6"]);
 }
@@ -358,7 +358,7 @@ fn data_whose_start_is_damaged_is_not_stray() {
         [gzip(&first), b"\n".into(), gzip(&second)].concat(),
         [gzip(&first), second.clone()].concat(),
         [first.clone(), wiped(second.clone(), 200, b'x')].concat(),
-        [first.clone(), second[..120].into()].concat(),
+        [first.clone(), second[..160].into()].concat(),
         [first.clone(), b"\n".into(), second.clone()].concat(),
         [first[..1024].into(), wiped(second.clone(), 512, 0)].concat(),
         [zip_of(&[("1.bin", file(1))]), zip_of(&[("two.bin", file(2))])].concat(),

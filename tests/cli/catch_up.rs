@@ -125,7 +125,7 @@ fn a_new_histogram_leaves_older_roll_ups_alone() {
         assert_eq!(world.ok("run").stderr, "");
     }
     assert_eq!([written(&world, "rollups/hour/cell"), written(&world, "rollups/day/cell")], [3, 3]);
-    assert_eq!(world.sql("select count(a), count(h) from cell_day"), ["3,2"]);
+    assert_eq!(world.sql("select count(a), count(h_list) from cell_day"), ["3,2"]);
 }
 
 #[test]

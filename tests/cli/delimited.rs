@@ -90,6 +90,15 @@ fn a_further_header_governs_the_rows_below_it() {
 }
 
 #[test]
+fn data_above_the_first_header_is_no_title() {
+    let world = delimited("");
+    deliver(&world, &["Made,~,\nA,~,1\nstation,time,a\nB,~,2\n"]);
+    world.exits(65, "run");
+    assert_eq!(world.sql("select station, a from pm"), ["B,2.0"]);
+    assert_eq!(world.sql("select level, reason, count from quarantine"), ["record,bad_value,1"]);
+}
+
+#[test]
 fn a_further_header_is_found_where_the_name_gives_station_and_time() {
     let world = delimited("");
     world.edit("spec/spec.toml", "period", "name_pattern = '(?<station>.)_(?<time>\\d+)'\nperiod");

@@ -122,8 +122,8 @@ fn each_rule_gives_the_same_from_samples_and_from_roll_ups() {
     );
     let samples = [
         ("a", "09:00", 900, 1, "10"),
-        ("a", "09:15", 2700, 3, "30"),
-        ("a", "10:00", 3600, 5, ""),
+        ("a", "10:15", 2700, 3, "30"),
+        ("a", "11:00", 3600, 5, ""),
         ("b", "09:00", 3600, 1, "20"),
     ];
     let line = |(object, time, period, weight, value)| {
@@ -151,7 +151,7 @@ fn each_rule_gives_the_same_from_samples_and_from_roll_ups() {
         ),
     );
     let expected = [
-        "02T00:00:00Z,60.0,60.0,10.0,10.0,30.0,30.0,30.0,30.0,22.5,22.5,24.5,24.5,26.3,26.3,0.08333333333333333",
+        "02T00:00:00Z,60.0,60.0,10.0,10.0,30.0,30.0,30.0,30.0,22.5,22.5,24.5,24.5,26.3,26.3,0.11458333333333333",
     ];
     assert_eq!(kpi(&world, "--every day"), expected);
     assert_eq!(world.ok("run").stderr, "");

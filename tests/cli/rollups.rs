@@ -112,7 +112,7 @@ fn a_period_over_an_hour_competes_with_its_whole_day() {
     assert_eq!(deliver("daily", block(0, 86_400, 1, "a=100")), ["00:00,100.0,,86400.0"]);
     assert_eq!(kpis(&world, "hour"), ["00:00,100.0,,86400.0"]);
     assert_eq!(deliver("again/daily", block(0, 3600, 1, "b=5")), ["00:00,23.0,5.0,82800.0"]);
-    assert_eq!(deliver("other", block(0, 86_400, 1, "a=100")), ["00:00,100.0,5.0,86400.0"]);
+    assert_eq!(deliver("other", block(0, 86_400, 1, "a=101")), ["00:00,101.0,5.0,86400.0"]);
     assert_eq!(deliver("last", hours(23..24)), ["00:00,24.0,5.0,86400.0"]);
 }
 
@@ -120,7 +120,7 @@ fn a_period_over_an_hour_competes_with_its_whole_day() {
 fn histograms_of_different_lengths_add_bin_by_bin() {
     let world = loaded(&[block(0, 900, 1, "a=1 h=1,2") + &block(15, 900, 1, "a=1 h=10,20,30")]);
     kpis(&world, "day");
-    assert_eq!(world.sql("select h from cell_day"), [r#""[11.0, 22.0, 30.0]""#]);
+    assert_eq!(world.sql("select h_list from cell_day"), [r#""[11.0, 22.0, 30.0]""#]);
 }
 
 #[test]
@@ -143,7 +143,8 @@ fn rows_that_do_not_fit_in_memory_roll_up_alike() {
         world.write(&format!("inbox/{station}-{hour}.xml"), xml(&station.to_string(), &blocks));
     }
     assert_eq!(world.ok("run --memory 512MiB").stderr, "");
-    let sound = "select count(*) from cell_day where a = 4 * cast(station as int) and h[1000] = 4";
+    let sound =
+        "select count(*) from cell_day where a = 4 * cast(station as int) and h_list[1000] = 4";
     assert_eq!(world.sql(sound), ["1200"]);
     assert_eq!(world.sql("select count(*), sum(period) from cell_hour"), ["2400,4320000"]);
 }

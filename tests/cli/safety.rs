@@ -121,9 +121,9 @@ fn watch_follows_edits_of_its_spec_and_ends_when_another_takes_the_lake() {
         eventually("it is loaded", || world.sql("select count(*) from runs") == runs);
     };
     load(1);
-    world.edit("spec/fields.csv", "u16,,0.1", "u16,,10.0");
+    world.edit("spec/fields.csv", "u16,,0.1", "u16,,2.5");
     load(2);
-    assert_eq!(world.sql("select round(watts) from power order by ts"), ["12.0", "12.0", "1230.0"]);
+    assert_eq!(world.sql("select round(watts) from power order by ts"), ["12.0", "12.0", "308.0"]);
 
     world.copy(std::path::Path::new(tiny::SPEC), "other");
     world.ok("run --spec other");

@@ -38,7 +38,6 @@ fn every_generated_dialect_loads_with_the_totals_that_were_written() {
         let world = built_in();
         if style == "delimited" {
             world.edit("spec/spec.toml", "format = \"3gpp\"", "format = \"delimited\"");
-            world.edit("spec/spec.toml", "*.xml", "*.csv");
         }
         let generate =
             format!("generate --stations 2 --from 2026-03-02T09:00 --json --dialect {style}");

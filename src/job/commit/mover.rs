@@ -28,6 +28,7 @@ pub struct Mover<'a> {
 pub struct Moved {
     /// Of the fresh rows that were lifted, those that go to item tables, and the others.
     pub fresh_shown: u64,
+    pub fresh_expired: u64,
     pub fresh_superseded: u64,
     /// By item table, the times at which stored rows were written to it.
     pub times: BTreeMap<String, RangeSet>,
@@ -107,14 +108,25 @@ impl<'a> Mover<'a> {
         self.writer.write(&item_table(item), schema, file.date, &shown).map(|()| Some(shown))
     }
 
-    /// Adds what it wrote to the tables.
+    /// Adds what it wrote to the tables, but for the days that have expired.
     pub fn finish(self, draft: &mut Draft) -> Result<Moved> {
-        for (table, written) in self.writer.finish(draft.lake.options.memory.threads())? {
+        let mut moved = std::mem::take(&mut *lock(&self.moved));
+        for (table, mut written) in self.writer.finish(draft.lake.options.memory.threads())? {
+            // Only fresh rows can be of such a day.
+            for file in written.files.extract_if(.., |file| has_expired(draft, &table, file)) {
+                draft.lake.keep_track(&table, std::slice::from_ref(&file));
+                moved.fresh_shown -= file.rows;
+                moved.fresh_expired += file.rows;
+            }
             draft.declare(&table, &written.schema);
             draft.append(&table, written.files);
         }
-        Ok(std::mem::take(&mut *lock(&self.moved)))
+        Ok(moved)
     }
+}
+
+pub fn has_expired(draft: &Draft, table: &str, file: &DataFile) -> bool {
+    file.date.is_some_and(|day| draft.state.has_expired(table, day))
 }
 
 /// The `chosen` rows, each without the counters that it loses.

@@ -87,6 +87,6 @@ fn fresh_entries(judged: &[Judged], files: &FileChanges) -> Vec<Entry> {
 /// It gives no number, since the count falls as files are superseded.
 fn how_to_list(entry_id: i64) -> String {
     format!(
-        ". This entry stands for many, as its count says. `ranlake inspect` shows each fault of a file, and this lists the files: select archive, member from files join (select unnest(file_ids) as file_id from quarantine where entry_id = {entry_id}) using (file_id)"
+        ". This entry stands for many, as its count says. `ranlake inspect` shows each fault of a file, and this lists the files: select archive, member from files where file_id in (select unnest(file_ids) from quarantine where entry_id = {entry_id})"
     )
 }

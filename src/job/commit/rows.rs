@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::files::FileChanges;
-use super::mover::Mover;
+use super::mover::{Mover, has_expired};
 use super::samples::{Moves, plan_moves};
 use crate::error::Result;
 use crate::job::load::Loaded;
@@ -64,7 +64,8 @@ pub fn draft(
     let (kept, expired) = append_unexpired(draft, left);
 
     let moved = mover.finish(draft)?;
-    let (shown, rows) = (kept + moved.fresh_shown, &mut summary.rows);
+    let (shown, expired) = (kept + moved.fresh_shown, expired + moved.fresh_expired);
+    let rows = &mut summary.rows;
     must_equal("rows in new files", shown + expired + moved.fresh_superseded, rows.loaded)?;
     (rows.loaded, rows.expired) = (shown, rows.expired + expired);
     rows.superseded +=
@@ -107,9 +108,8 @@ fn edit_of_fresh(
 fn append_unexpired(draft: &mut Draft, tables: Vec<(String, Vec<DataFile>)>) -> (u64, u64) {
     let (mut kept_rows, mut expired_rows) = (0, 0);
     for (table, files) in tables {
-        let has_expired =
-            |file: &DataFile| file.date.is_some_and(|day| draft.state.has_expired(&table, day));
-        let (expired, kept): (Vec<_>, Vec<_>) = files.into_iter().partition(has_expired);
+        let (expired, kept): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| has_expired(draft, &table, file));
         if table != RawRow::TABLE {
             kept_rows += kept.iter().map(|file| file.rows).sum::<u64>();
             expired_rows += expired.iter().map(|file| file.rows).sum::<u64>();

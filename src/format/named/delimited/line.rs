@@ -70,6 +70,14 @@ impl<'a> Line<'a> {
         wide.map(str::trim).chain(self.cell(Role::Value))
     }
 
+    /// Whether it has the header's cells, a time and a number.
+    pub fn looks_like_data(self) -> bool {
+        self.check_length().is_ok()
+            && self.has_time() == Some(true)
+            && !self.cells[0].starts_with('#')
+            && self.values().any(is_numeric)
+    }
+
     /// Whether it would hold units, if it lay directly below its header.
     pub fn looks_like_units(self) -> bool {
         let names = || [Role::Station, Role::Object].into_iter().filter_map(|role| self.cell(role));

@@ -64,6 +64,7 @@ impl<'a> TextTable<'a> {
         // Odd lines are held back: they are a title if a header follows, and the first had as many.
         let title_length = cells.position().map_or(0, |position| position.record() as usize);
         let mut held = Vec::new();
+        self.visit_data_in_title(&header, title_length, reader.separator, visit)?;
         while let Some(offset) = self.read_line(&mut reader, &mut cells, header.width())? {
             let line = Line { header: &header, cells: &cells, offset };
             let checked = match self.kind_of(line, below) {
@@ -100,6 +101,29 @@ impl<'a> TextTable<'a> {
             }
         }
         held.into_iter().try_for_each(|(offset, fault)| visit(offset, Err(fault)))
+    }
+
+    /// A file whose start is cut off has rows of data where a title would be.
+    fn visit_data_in_title(
+        &self,
+        header: &Header,
+        length: usize,
+        separator: u8,
+        visit: Visit,
+    ) -> Result<(), Fault> {
+        let (mut reader, mut cells) =
+            (RowReader::new(self.text, 0, separator), StringRecord::new());
+        for _ in 0..length {
+            let offset = reader.offset();
+            if reader.read(&mut cells) && (Line { header, cells: &cells, offset }).looks_like_data()
+            {
+                visit(
+                    offset,
+                    Err(Reason::BadValue.because("the line lies above the first header")),
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// Reads the next line that is not blank or a comment, and returns where it starts.
