@@ -4,11 +4,13 @@
 
 mod age;
 mod analysis;
+mod archives;
 mod checksum;
 mod copies;
 mod encoder;
 mod load;
 mod named;
+mod overlaps;
 mod rig;
 
 use clap::{Parser, Subcommand};
@@ -33,6 +35,8 @@ enum Bench {
     Copies(copies::Copies),
     /// An hour of wide XML or text in each dialect, beside gzip -t and any peers
     Named(named::Named),
+    /// Hours of XML with resent files and with jobs that share a group, beside a clean one
+    Overlaps(overlaps::Overlaps),
     /// Our Parquet pages beside the library's
     Encoder(load::Size),
     /// Runs on a lake with a year of runs behind it, beside one with a day
@@ -55,6 +59,7 @@ fn main() {
         Bench::Checksum => checksum::run(),
         Bench::Copies(bench) => bench.run(),
         Bench::Named(bench) => bench.run(),
+        Bench::Overlaps(bench) => bench.run(),
         Bench::Encoder(size) => encoder::run(size),
         Bench::Age(bench) => bench.run(),
         Bench::Day(day) => analysis::day(day),

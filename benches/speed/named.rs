@@ -65,8 +65,8 @@ impl Named {
     }
 }
 
-/// The rows of the item tables, their numbers, and the sum of those.
-fn loaded(rig: &Rig) -> [u64; 3] {
+/// The rows in the item tables' files, their numbers, and the sum of those.
+pub fn loaded(rig: &Rig) -> [u64; 3] {
     let [mut rows, mut numbers, mut sum] = [0; 3];
     for batch in rig.row_groups("lake/items") {
         rows += batch.num_rows() as u64;
