@@ -202,6 +202,14 @@ fn a_comma_means_one_thing_in_a_column() {
 }
 
 #[test]
+fn more_groups_than_any_counter_has_are_bins() {
+    let world = delimited("");
+    deliver(&world, &["station;time;a\nA;~;100,200,300,400,500,600,700,800\n"]);
+    world.ok("run");
+    assert_eq!(world.sql("select array_length(a_list), a_list[8] from pm"), ["8,800.0"]);
+}
+
+#[test]
 fn in_the_long_form_each_counter_has_its_own_commas() {
     let world = delimited("counter = \"name\"\nvalue = \"value\"");
     deliver(&world, &["station;time;name;value\nA;~;a;4,0,17\nA;~;b;0,5\nB;~;a;4,1\n"]);

@@ -57,7 +57,7 @@ impl<'a> Numbers<'a> {
 
     /// A number with a decimal point and no grouping. A list or other text stays as it is.
     pub fn plain<'t>(&mut self, text: &'t str, counter: &Spelling) -> Result<Cow<'t, str>, Fault> {
-        if counter.is_verbatim() || !is_numeric(text) {
+        if counter.is_verbatim() || can_only_be_bins(text) || !is_numeric(text) {
             return Ok(text.into());
         }
         if let Some(ascii) = in_ascii(text) {
@@ -181,9 +181,17 @@ fn as_fraction(text: &str) -> Option<String> {
     plain.parse::<f64>().is_ok().then(|| plain.into_owned())
 }
 
+/// Most lists say so themselves, which spares the survey.
+fn can_only_be_bins(text: &str) -> bool {
+    let count = |is_counted: fn(&u8) -> bool| text.bytes().filter(is_counted).count();
+    let commas = count(|&byte| byte == b',');
+    commas > 1 && commas + count(u8::is_ascii_digit) == text.len() && !is_grouped(text)
+}
+
+/// No counter has more than the seven groups of 64 bits.
 fn is_grouped(text: &str) -> bool {
     static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$")
+        Regex::new(r"^[-+]?[1-9][0-9]{0,2}(,[0-9]{3}){1,6}(\.[0-9]+)?$")
             .expect("the pattern is a constant")
     });
     GROUPED.is_match(text)
