@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 use named::KnownLists;
-pub use named::{Counter, Counters, Form, Group, Ragged, Sparse, is_blank};
+pub use named::{Counter, Counters, Form, Group, Sparse, is_blank};
 use parts::Parts;
 
 use crate::memory::Memory;
@@ -37,6 +37,8 @@ pub struct Framed {
 pub struct File {
     /// Where it starts in the chunk.
     pub at: usize,
+    /// Of its bytes.
+    pub digest: u64,
     pub station: Option<String>,
     pub start: Option<i64>,
     /// Those that it names, and has no record of.
@@ -123,6 +125,8 @@ pub fn read(spec: &Spec, memory: Memory, chunk: &[u8], members: &[Member], lates
         let read = member.content.as_ref().map_err(Fault::clone).and_then(|content| {
             file.at = content.range.start;
             let bytes = &chunk[content.range.clone()];
+            // This comes first, since it brings the file into the cache faster than a reader would.
+            file.digest = twox_hash::XxHash3_64::oneshot(bytes);
             let input = Input { spec, memory, member, content, bytes, number };
             match spec.settings.source.format {
                 Format::Binary => binary::read(&input, &mut file, &mut framed)?,

@@ -104,7 +104,7 @@ impl Counter {
         }
         let by_row = |a: &(u32, Value), b: &(u32, Value)| a.0 <= b.0;
         let (with_numbers, numbers) = self.numbers.within(rows.clone());
-        let numbers = with_numbers.iter().copied().zip(numbers.chunks(1).map(Value::Plain));
+        let numbers = with_numbers.zip(numbers.chunks(1).map(Value::Plain));
         let lists = self.lists.within(rows.clone()).map(|(row, list)| (row, Value::Plain(list)));
         let texts = self.texts.within(rows.clone()).map(spelled);
         // A spelling comes before its own numbers, and stands for them.
@@ -118,7 +118,7 @@ impl Counter {
     }
 
     /// `row` must not be before `next_row`. Returns the bytes that the value takes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, row: u32, value: Value) -> usize {
         self.next_row = row + 1;
         match value {
@@ -128,6 +128,7 @@ impl Counter {
         }
     }
 
+    #[cold]
     fn push_spelled(&mut self, row: u32, text: &str) -> usize {
         let parsed = (value::number(text).map(|number| self.numbers.push(row, number)))
             .or_else(|| value::list(text).map(|list| self.lists.push(row, &list)));

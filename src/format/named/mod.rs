@@ -13,7 +13,7 @@ use std::borrow::Cow;
 
 pub use counters::{Counter, Counters, Group};
 use rows::Rows;
-pub use sparse::{Ragged, Sparse};
+pub use sparse::Sparse;
 pub use value::{Form, is_blank};
 pub use xml::KnownLists;
 

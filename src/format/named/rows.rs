@@ -115,7 +115,7 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn parsed_value(
         &mut self,
         counter: CounterId,

@@ -5,9 +5,18 @@ use std::ops::Range;
 /// One value for each of some rows.
 #[derive(Default)]
 pub struct Sparse<T> {
-    /// Rising.
-    rows: Vec<u32>,
     values: Vec<T>,
+    /// Where the values go on after each gap. Most columns have none.
+    restarts: Vec<Restart>,
+    /// The row after the last that has a value.
+    next_row: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Restart {
+    row: u32,
+    /// In `values`.
+    place: u32,
 }
 
 /// A slice of values for each of some rows.
@@ -20,33 +29,50 @@ pub struct Ragged<T> {
 
 impl<T> Sparse<T> {
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.values.is_empty()
     }
 
-    /// Returns the bytes that it takes.
-    #[inline]
+    /// Rows must rise. Returns the bytes that it takes.
+    #[inline(always)]
     pub(super) fn push(&mut self, row: u32, value: T) -> usize {
-        self.rows.push(row);
+        let follows_a_gap = std::mem::replace(&mut self.next_row, row + 1) != row;
+        if follows_a_gap {
+            self.restarts.push(Restart { row, place: self.values.len() as u32 });
+        }
         self.values.push(value);
-        size_of::<u32>() + size_of::<T>()
+        size_of::<T>() + usize::from(follows_a_gap) * size_of::<Restart>()
     }
 
     /// Those of `rows` that have a value, and their values.
-    pub fn within(&self, rows: Range<u32>) -> (&[u32], &[T]) {
+    pub fn within(&self, rows: Range<u32>) -> (impl ExactSizeIterator<Item = u32> + Clone, &[T]) {
         let places = self.places(rows);
-        (&self.rows[places.clone()], &self.values[places])
+        (places.clone().map(|place| self.row_at(place)), &self.values[places])
     }
 
     /// Drops `row`, and all after it.
     pub(super) fn truncate(&mut self, row: u32) {
-        let length = self.places(0..row).end;
-        self.rows.truncate(length);
+        let length = self.values_before(row);
         self.values.truncate(length);
+        self.restarts.truncate(self.restarts.partition_point(|restart| restart.row < row));
+        self.next_row = length.checked_sub(1).map_or(0, |last| self.row_at(last) + 1);
     }
 
     fn places(&self, rows: Range<u32>) -> Range<usize> {
-        let place = |row| self.rows.partition_point(|&own| own < row);
-        place(rows.start)..place(rows.end)
+        self.values_before(rows.start)..self.values_before(rows.end)
+    }
+
+    fn values_before(&self, row: u32) -> usize {
+        let (passed, ahead) =
+            self.restarts.split_at(self.restarts.partition_point(|restart| restart.row <= row));
+        let start = passed.last().copied().unwrap_or_default();
+        let end = ahead.first().map_or(self.values.len(), |next| next.place as usize);
+        end.min(start.place as usize + (row - start.row) as usize)
+    }
+
+    fn row_at(&self, place: usize) -> u32 {
+        let passed = self.restarts.partition_point(|restart| restart.place as usize <= place);
+        let start = self.restarts[..passed].last().copied().unwrap_or_default();
+        start.row + (place as u32 - start.place)
     }
 }
 
@@ -61,7 +87,7 @@ impl<T: Copy> Ragged<T> {
     }
 
     /// Returns the bytes that they take.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, row: u32, values: &[T]) -> usize {
         self.values.extend_from_slice(values);
         self.ends.push(row, self.values.len() as u32) + size_of_val(values)
@@ -70,7 +96,7 @@ impl<T: Copy> Ragged<T> {
     /// Those of `rows` that have values, each with its own.
     pub fn within(&self, rows: Range<u32>) -> impl ExactSizeIterator<Item = (u32, &[T])> + Clone {
         self.ends.places(rows).map(|place| {
-            (self.ends.rows[place], &self.values[self.start(place)..self.start(place + 1)])
+            (self.ends.row_at(place), &self.values[self.start(place)..self.start(place + 1)])
         })
     }
 
@@ -83,10 +109,39 @@ impl<T: Copy> Ragged<T> {
     /// Drops `row`, and all after it.
     pub(super) fn truncate(&mut self, row: u32) {
         self.ends.truncate(row);
-        self.values.truncate(self.start(self.ends.rows.len()));
+        self.values.truncate(self.start(self.ends.values.len()));
     }
 
     fn start(&self, place: usize) -> usize {
         place.checked_sub(1).map_or(0, |before| self.ends.values[before] as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_holds_what_a_list_of_rows_would() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let (mut column, mut rows) = (Sparse::default(), Vec::new());
+            for _ in 0..40 {
+                let row = rows.last().map_or(0, |last| last + 1) + random.u32(..9) / 6;
+                column.push(row, row);
+                rows.push(row);
+                if random.u8(..8) == 0 {
+                    let cut = random.u32(..=row + 2);
+                    column.truncate(cut);
+                    rows.retain(|&row| row < cut);
+                }
+                let first = random.u32(..=row);
+                let wanted = first..first + random.u32(..9);
+                let expected =
+                    Vec::from_iter(rows.iter().copied().filter(|row| wanted.contains(row)));
+                let (found, values) = column.within(wanted);
+                assert_eq!((found.collect::<Vec<_>>(), values), (expected.clone(), &expected[..]));
+            }
+        }
     }
 }

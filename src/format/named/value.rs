@@ -77,6 +77,13 @@ pub fn plain_prefix(bytes: &[u8], numbers: &mut Vec<f64>) -> Option<usize> {
             [b',', after @ ..] => rest = after,
             after => return Some(bytes.len() - after.len()),
         }
+        // Many histograms are empty.
+        while let Some(after) = rest.strip_prefix(b"0,0,0,0,")
+            && numbers.len() < MOST_NUMBERS
+        {
+            numbers.extend([0.0; 4]);
+            rest = after;
+        }
     }
     None
 }

@@ -104,7 +104,7 @@ impl<'a> Decoder<'a> {
             .ids
             .take(members.iter().filter(|member| self.wanted(member).is_none()).count())?;
         let mut new_ids = new_ids.into_iter();
-        let describe = |(member, file)| self.describe(chunk, member, file, &mut new_ids);
+        let describe = |(member, file)| self.describe(member, file, &mut new_ids);
         let mut files: Vec<_> = members.iter().zip(&framed.files).map(describe).collect();
         for records in framed.records.chunk_by(|a, b| a.file == b.file) {
             note_stretches(&mut files[records[0].file as usize], records, framed);
@@ -151,7 +151,6 @@ impl<'a> Decoder<'a> {
 
     fn describe(
         &self,
-        chunk: &Chunk,
         member: &Member,
         file: &File,
         new_ids: &mut impl Iterator<Item = i64>,
@@ -166,10 +165,7 @@ impl<'a> Decoder<'a> {
             position: member.position as u64,
             ..FileRow::default()
         });
-        let bytes = member
-            .content
-            .as_ref()
-            .map_or(&[][..], |content| &chunk.bytes()[content.range.clone()]);
+        let size = member.content.as_ref().map_or(0, |content| content.range.len());
         let reason = file
             .fault
             .as_ref()
@@ -186,10 +182,8 @@ impl<'a> Decoder<'a> {
                 .map_or("none", |holds| if holds { "passed" } else { "failed" })
                 .into(),
             spec_hash: self.context.spec.hash.clone(),
-            size: bytes.len() as u64,
-            digest: reason
-                .is_none()
-                .then(|| format!("{:016x}", twox_hash::XxHash3_64::oneshot(bytes))),
+            size: size as u64,
+            digest: reason.is_none().then(|| format!("{:016x}", file.digest)),
             identity: file.identity.clone(),
             stations: Vec::new(),
             starts: Vec::new(),

@@ -8,7 +8,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 
 use super::samples::{MOST_ROWS, MOST_VALUES, Samples, batch_of};
 use crate::error::Result;
-use crate::format::{Counter, Form, Group, Ragged, Record, Sparse};
+use crate::format::{Counter, Form, Group, Record, Sparse};
 use crate::rules::pass::Pass;
 use crate::rules::program::{Program, Slot, Slots};
 use crate::spec::{Column, Field, Kind, Unknown};
@@ -106,7 +106,7 @@ fn set_aside_unplaced(
 fn of_form(counter: &Counter, form: Form, rows: Range<u32>) -> ArrayRef {
     match form {
         Form::Number => numbers(&counter.numbers, rows),
-        Form::List => lists(&counter.lists, rows),
+        Form::List => lists(counter, rows),
         Form::Text => {
             let mut texts = vec![None; rows.len()];
             for (row, text) in counter.texts.within(rows.clone()) {
@@ -140,19 +140,21 @@ fn numbers(column: &Sparse<f64>, rows: Range<u32>) -> ArrayRef {
         return Arc::new(Float64Array::from(values.to_vec()));
     }
     let mut spread = vec![0.0; rows.len()];
-    for (row, &value) in present.iter().zip(values) {
+    for (row, &value) in present.clone().zip(values) {
         spread[(row - rows.start) as usize] = value;
     }
-    Arc::new(Float64Array::new(spread.into(), nulls(present.iter().copied(), rows)))
+    Arc::new(Float64Array::new(spread.into(), nulls(present, rows)))
 }
 
-fn lists(column: &Ragged<f64>, rows: Range<u32>) -> ArrayRef {
+fn lists(counter: &Counter, rows: Range<u32>) -> ArrayRef {
+    let column = &counter.lists;
     let (present, mut lengths) = (column.within(rows.clone()), vec![0; rows.len()]);
     for (row, list) in present.clone() {
         lengths[(row - rows.start) as usize] = list.len();
     }
     let elements = column.values_within(rows.clone());
-    let has_blanks = elements.iter().fold(false, |any, element| any | element.is_nan());
+    // A list with a blank is not plain.
+    let has_blanks = !counter.spellings.is_empty() && elements.iter().any(|number| number.is_nan());
     let are_numbers = || BooleanBuffer::collect_bool(elements.len(), |at| !elements[at].is_nan());
     let elements =
         Float64Array::new(elements.to_vec().into(), has_blanks.then(|| are_numbers().into()));
