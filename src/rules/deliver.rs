@@ -37,12 +37,18 @@ pub fn deliver(
 ) -> Result<()> {
     let (mut times, all_sound) =
         (Vec::with_capacity(sound.len()), sound.count_set_bits() == sound.len());
+    let mut before = None;
     for &(record, count) in &samples.records {
         let loaded =
             if all_sound { count } else { sound.slice(times.len(), count).count_set_bits() };
         pass.tallies[record.file as usize].rows_loaded += loaded as u64;
         let step = spacing(program, record).0 * SECOND;
-        times.extend((0..count as i64).map(|sample| record.time + sample * step));
+        // Most records have the times of the one before.
+        if before.replace((record.time, step, count)) == Some((record.time, step, count)) {
+            times.extend_from_within(times.len() - count..);
+        } else {
+            times.extend((0..count as i64).map(|sample| record.time + sample * step));
+        }
     }
     let times = TimestampMicrosecondArray::from(times).with_timezone("UTC");
     let input = pass.input;

@@ -1,5 +1,7 @@
 //! Parquet's two bit-level encodings: the RLE and bit-packing hybrid, and DELTA_BINARY_PACKED.
 
+use multiversion::multiversion;
+
 /// Values in a miniblock. That many fill whole bytes at any width.
 const GROUP: usize = 32;
 
@@ -28,6 +30,7 @@ pub fn runs(runs: impl Iterator<Item = (u32, usize)>, width: usize, out: &mut Ve
 }
 
 /// The hybrid encoding: all as runs or all packed, whichever is shorter.
+#[multiversion(targets("x86_64+avx2"))]
 pub fn hybrid(values: &[u32], width: usize, out: &mut Vec<u8>) {
     let changes = values.iter().zip(values.iter().skip(1)).filter(|(a, b)| a != b).count();
     if changes * (8 + width.next_multiple_of(8)) <= values.len() * width {
@@ -51,6 +54,7 @@ pub fn bitmap(bytes: &[u8], count: usize, out: &mut Vec<u8>) {
 }
 
 /// DELTA_BINARY_PACKED, in blocks of 128 with four miniblocks, as every writer makes them.
+#[multiversion(targets("x86_64+avx2+lzcnt"))]
 pub fn deltas(values: &[i64], out: &mut Vec<u8>) {
     const BLOCK: usize = 4 * GROUP;
     [BLOCK, 4, values.len()].into_iter().for_each(|number| varint(number as u64, out));

@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray};
-use arrow::compute::{cast, filter, max, max_string, min, min_string};
+use arrow::compute::{cast, filter, max_string, min_string};
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
+use multiversion::multiversion;
 use parquet::basic::{Compression, Encoding as Method};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -185,8 +186,15 @@ fn statistics(values: &ArrayRef, nulls: usize) -> Result<Option<Statistics>> {
         return Ok(is_short.then(|| Statistics::byte_array(least, greatest, None, nulls, false)));
     }
     let numbers = cast(values, &DataType::Int64)?;
-    let numbers = numbers.as_primitive::<Int64Type>();
-    Ok(Some(Statistics::int64(min(numbers), max(numbers), None, nulls, false)))
+    let (least, greatest) = bounds(numbers.as_primitive::<Int64Type>().values()).unzip();
+    Ok(Some(Statistics::int64(least, greatest, None, nulls, false)))
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn bounds(numbers: &[i64]) -> Option<(i64, i64)> {
+    let widen = |(least, greatest): (i64, i64), &next: &i64| (least.min(next), greatest.max(next));
+    let &first = numbers.first()?;
+    Some(numbers.iter().fold((first, first), widen))
 }
 
 fn compress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {

@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::hash::Hash;
 
+use arrow::buffer::ScalarBuffer;
 use foldhash::HashMap;
+use multiversion::multiversion;
 
 pub struct Dictionary<T> {
     pub distinct: Vec<T>,
@@ -13,70 +15,87 @@ pub struct Dictionary<T> {
 
 impl<T: Copy + Eq + Hash> Dictionary<T> {
     /// `None` once there are over `most` distinct values.
-    pub fn by_hashing(values: impl ExactSizeIterator<Item = T>, most: usize) -> Option<Self> {
+    pub fn by_hashing(values: &[T], most: usize) -> Option<Self> {
         let mut places = HashMap::with_capacity_and_hasher(256, Default::default());
-        let (mut distinct, mut indices, mut index) = (Vec::new(), vec![0; values.len()], 0);
-        for (slot, value) in indices.iter_mut().zip(values) {
-            // Times and objects come round in the same order again and again, which spares hashing them.
-            index += 1;
-            if distinct.get(index as usize) != Some(&value) {
-                index = *places.entry(value).or_insert(distinct.len() as u32);
-                if index as usize == distinct.len() {
-                    distinct.push(value);
-                    if distinct.len() > most {
-                        return None;
-                    }
+        let (mut distinct, mut indices) = (Vec::new(), Vec::with_capacity(values.len()));
+        while let [value, after @ ..] = &values[indices.len()..] {
+            let index = *places.entry(*value).or_insert(distinct.len() as u32);
+            if index as usize == distinct.len() {
+                distinct.push(*value);
+                if distinct.len() > most {
+                    return None;
                 }
             }
-            *slot = index;
+            // Times and objects come round in the same order again and again, which spares hashing them.
+            let pairs = after.iter().zip(&distinct[index as usize + 1..]);
+            let in_order = pairs.take_while(|(value, known)| value == known).count();
+            indices.extend(index..index + 1 + in_order as u32);
         }
         Some(Self { distinct, indices })
     }
 }
 
 impl Dictionary<u64> {
-    /// Of the bits of doubles. Most counters are small whole numbers, which need no hashing: each
-    /// is its own place in a table.
-    pub fn of_doubles(values: &[f64], most: usize) -> Option<Self> {
+    /// Of the bits of doubles. Most counters are small whole numbers or hundredths, which need no
+    /// hashing: each has its own place in a table.
+    pub fn of_doubles(values: &ScalarBuffer<f64>, most: usize) -> Option<Self> {
+        let by_table = Self::by_table::<1, 0>(values)
+            .or_else(|| Self::by_table::<100, { PLACES / 2 }>(values));
+        match by_table {
+            Some(dictionary) => (dictionary.distinct.len() <= most).then_some(dictionary),
+            None => Self::by_hashing(values.inner().typed_data(), most),
+        }
+    }
+
+    /// The table has `STEPS` places from one whole number to the next, and zero at the place `ZERO`.
+    /// `None` if it has no place for some value.
+    fn by_table<const STEPS: u32, const ZERO: usize>(values: &[f64]) -> Option<Self> {
         thread_local! {
             /// One more than each number's index. It is all zeros between calls.
-            static TABLE: RefCell<Vec<u32>> = RefCell::new(vec![0; SMALL]);
+            static TABLE: RefCell<Vec<u32>> = RefCell::new(vec![0; PLACES]);
         }
-        let Some(mut indices) = small_wholes(values) else {
-            return Self::by_hashing(values.iter().map(|value| value.to_bits()), most);
-        };
-        let (mut distinct, mut count) = (vec![0; values.len().min(SMALL) + 1], 0);
+        let mut indices = places_of::<STEPS, ZERO>(values)?;
+        let (mut used, mut count) = (vec![0; values.len().min(PLACES) + 1], 0);
         TABLE.with_borrow_mut(|table| {
-            let table = &mut table[..SMALL];
+            let table = &mut table[..PLACES];
             // Whether a number is new cannot be guessed, so the loop does not branch on it.
             for index in &mut indices {
-                let entry = &mut table[*index as usize % SMALL];
+                let entry = &mut table[*index as usize % PLACES];
                 let is_new = *entry == 0;
-                distinct[count as usize] = *index;
+                used[count as usize] = *index;
                 count += u32::from(is_new);
                 *entry = std::hint::select_unpredictable(is_new, count, *entry);
                 *index = *entry - 1;
             }
-            distinct.truncate(count as usize);
-            distinct.iter().for_each(|&number| table[number as usize] = 0);
+            used.truncate(count as usize);
+            used.iter().for_each(|&place| table[place as usize] = 0);
         });
-        let as_bits = || distinct.iter().map(|&number| f64::from(number).to_bits()).collect();
-        (distinct.len() <= most).then(|| Self { distinct: as_bits(), indices })
+        let distinct = used.into_iter().map(bits_at::<STEPS, ZERO>).collect();
+        Some(Self { distinct, indices })
     }
 }
 
-const SMALL: usize = 1 << 19;
+const PLACES: usize = 1 << 19;
 
-/// `None` unless all are whole, not negative, and below [`SMALL`].
-fn small_wholes(values: &[f64]) -> Option<Vec<u32>> {
+#[inline(always)]
+fn bits_at<const STEPS: u32, const ZERO: usize>(place: u32) -> u64 {
+    (f64::from(place as i32 - ZERO as i32) / f64::from(STEPS)).to_bits()
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn places_of<const STEPS: u32, const ZERO: usize>(values: &[f64]) -> Option<Vec<u32>> {
     // Adding this leaves a whole number in the lowest bits, and the compiler can vectorise it.
-    const SHIFT: f64 = (1u64 << 52) as f64;
-    let low_bits = |value: f64| (value + SHIFT).to_bits() % SMALL as u64;
-    let difference = |value: f64| {
-        (f64::from_bits(SHIFT.to_bits() | low_bits(value)) - SHIFT).to_bits() ^ value.to_bits()
-    };
-    let are_small =
-        |values: &[f64]| values.iter().fold(0, |all, &value| all | difference(value)) == 0;
-    (values.chunks(256).all(are_small))
-        .then(|| values.iter().map(|&value| low_bits(value) as u32).collect())
+    let shift = ((1 << 52) + ZERO as u64) as f64;
+    let mut places = vec![0; values.len()];
+    for (values, places) in values.chunks(256).zip(places.chunks_mut(256)) {
+        let mut differences = 0;
+        for (value, place) in values.iter().zip(places) {
+            *place = ((value * f64::from(STEPS) + shift).to_bits() % PLACES as u64) as u32;
+            differences |= bits_at::<STEPS, ZERO>(*place) ^ value.to_bits();
+        }
+        if differences != 0 {
+            return None;
+        }
+    }
+    Some(places)
 }

@@ -37,6 +37,10 @@ pub fn encode(
         }
         Kind::Double => {
             let doubles = values.as_primitive::<Float64Type>().values();
+            if repeats.is_none() && are_zeros(doubles) {
+                let zero = Dictionary { distinct: vec![0], indices: vec![0] };
+                return indexed(zero, Some(&[doubles.len()]), eight_bytes, page);
+            }
             match Dictionary::of_doubles(doubles, most_entries(doubles.len(), repeats)) {
                 Some(dictionary) => indexed(dictionary, repeats, eight_bytes, page),
                 None => plain(doubles.iter().map(|value| value.to_bits()), eight_bytes, page),
@@ -44,10 +48,10 @@ pub fn encode(
         }
         Kind::String => {
             let texts = values.as_string::<i32>();
-            let texts = (0..texts.len()).map(|index| texts.value(index).as_bytes());
-            match Dictionary::by_hashing(texts.clone(), most_entries(texts.len(), repeats)) {
+            let texts = Vec::from_iter((0..texts.len()).map(|index| texts.value(index).as_bytes()));
+            match Dictionary::by_hashing(&texts, most_entries(texts.len(), repeats)) {
                 Some(dictionary) => indexed(dictionary, repeats, with_length, page),
-                None => plain(texts, with_length, page),
+                None => plain(texts.into_iter(), with_length, page),
             }
         }
         Kind::Binary => plain(values.as_binary::<i32>().iter().flatten(), with_length, page),
@@ -66,6 +70,11 @@ pub fn encode(
     }
 }
 
+/// As those of many counters are.
+fn are_zeros(doubles: &[f64]) -> bool {
+    doubles.chunks(32).all(|some| some.iter().fold(0, |all, value| all | value.to_bits()) == 0)
+}
+
 fn eight_bytes(value: u64, out: &mut Vec<u8>) {
     out.extend_from_slice(&value.to_le_bytes());
 }
@@ -81,10 +90,10 @@ fn most_entries(values: usize, repeats: Option<&[usize]>) -> usize {
 }
 
 fn hashed(longs: &[i64], repeats: Option<&[usize]>, page: &mut Vec<u8>) -> Values {
-    let bits = longs.iter().map(|&long| long as u64);
-    match Dictionary::by_hashing(bits.clone(), most_entries(longs.len(), repeats)) {
-        Some(dictionary) => indexed(dictionary, repeats, eight_bytes, page),
-        None => plain(bits, eight_bytes, page),
+    let write = |long: i64, out: &mut Vec<u8>| eight_bytes(long as u64, out);
+    match Dictionary::by_hashing(longs, most_entries(longs.len(), repeats)) {
+        Some(dictionary) => indexed(dictionary, repeats, write, page),
+        None => plain(longs.iter().copied(), write, page),
     }
 }
 

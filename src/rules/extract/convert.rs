@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::nullif;
 use arrow::error::ArrowError;
+use multiversion::multiversion;
 
 use super::raw::Stored;
 use crate::spec::{Field, Kind, Missing, Scalar, Scale, Type};
@@ -83,17 +84,27 @@ fn present(bits: &[u64], field: &Field) -> Option<NullBuffer> {
     };
     let same = |a: f64, b: f64| a == b || a.is_nan() && b.is_nan();
     let present = match *field.missing.as_ref()? {
-        Missing::Bits(missing) if !bits.contains(&missing) => return None,
-        Missing::Bits(missing) => {
-            BooleanBuffer::collect_bool(bits.len(), |index| bits[index] != missing)
-        }
+        Missing::Bits(missing) => other_than(missing, bits),
         Missing::Number(missing) if field.ty == Type::F32 => {
             unless(&|raw| same(f32::from_bits(raw as u32).into(), (missing as f32).into()))
         }
         Missing::Number(missing) => unless(&|raw| same(f64::from_bits(raw), missing)),
         Missing::Text(_) => return None,
     };
-    Some(NullBuffer::new(present))
+    Some(NullBuffer::new(present)).filter(|nulls| nulls.null_count() > 0)
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn other_than(missing: u64, bits: &[u64]) -> BooleanBuffer {
+    let mut words = vec![u64::MAX; bits.len().div_ceil(64)];
+    for (word, bits) in words.iter_mut().zip(bits.chunks(64)) {
+        // Missing values are rare, and finding that there is none takes only a few instructions.
+        if bits.iter().fold(false, |any, &raw| any | (raw == missing)) {
+            *word =
+                bits.iter().rfold(0, |word, &raw| word << 1 | u64::from(raw != missing)).to_le();
+        }
+    }
+    BooleanBuffer::new(words.into(), 0, bits.len())
 }
 
 fn longs(bits: Vec<u64>, nulls: Option<NullBuffer>, convert: impl Fn(u64) -> i64) -> ArrayRef {
