@@ -4,7 +4,7 @@
 //! all that is [`Memory::spare`].
 
 use crate::runtime::cores;
-use crate::spec::Limits;
+use crate::spec::{Limits, Spec};
 
 const MIB: usize = 1 << 20;
 
@@ -36,8 +36,10 @@ impl Memory {
     }
 
     /// The unpacked bytes that a thread gathers before it decodes them.
-    pub fn chunk_size(self, threads: usize) -> usize {
-        (self.0 / threads / 48).clamp(4 * MIB, 24 * MIB)
+    pub fn chunk_size(self, threads: usize, spec: &Spec) -> usize {
+        let for_binary = (self.0 / threads / 48).clamp(4 * MIB, 24 * MIB);
+        // Text has few values for its size, and each column of each chunk has a fixed cost.
+        if spec.is_named() { 2 * for_binary } else { for_binary }
     }
 
     /// The values of one file that names its counters, once they are parsed.

@@ -34,7 +34,7 @@ pub fn read(unit: &Unit, context: &Context, known: BTreeMap<usize, Verdict>) -> 
         verdicts: Mutex::new(known),
         failure: Mutex::default(),
     };
-    let first = Chunk::new(memory.chunk_size(threads));
+    let first = Chunk::new(memory.chunk_size(threads, context.spec));
     runtime::pool(threads)?.scope(|scope| {
         for mut chunk in std::iter::repeat_with(|| first.sibling()).take(threads) {
             let workers = &workers;
