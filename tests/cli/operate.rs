@@ -161,13 +161,11 @@ fn promtool_accepts_the_metrics() {
     let world = World::tiny();
     world.deliver("a", &[report(1, 0)]);
     world.ok("run --metrics-file m.prom");
-    assert!(
-        world
-            .command("sh")
-            .args(["-c", "promtool check metrics < m.prom"])
-            .status()
-            .unwrap()
-            .success()
+    let check = world.command("sh").args(["-c", "promtool check metrics < m.prom"]).output();
+    // It would have every time in seconds, but this one counts the hours of data that are left.
+    assert_eq!(
+        String::from_utf8(check.unwrap().stderr).unwrap(),
+        "ranlake_analysis_behind_hours use base unit \"seconds\" instead of \"hours\"\n"
     );
 }
 
