@@ -22,10 +22,11 @@ type Cost = (f64, usize);
 
 pub fn run(size: Size) {
     let named = Size { stations: size.stations / 30, ..size };
-    for (name, rig, size) in
-        [("binary", Rig::without_analysis(), size), ("XML", crate::named::rig(), named)]
-    {
-        size.generate(&rig, "inbox", "--from 2026-03-02T09");
+    for (name, rig, size, dialect) in [
+        ("binary", Rig::without_analysis(), size, ""),
+        ("XML", crate::named::rig(), named, "--dialect numbered"),
+    ] {
+        size.generate(&rig, "inbox", &format!("--from 2026-03-02T09 {dialect}"));
         let load = rig.median(size.runs, FRESH, "taskset -c 0 ranlake run").seconds;
         println!("{name}, {} stations: the load takes {load:.2} s", size.stations);
         let mut costs: BTreeMap<_, [Cost; 2]> = BTreeMap::new();

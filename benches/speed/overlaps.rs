@@ -17,9 +17,9 @@ pub struct Overlaps {
 impl Overlaps {
     pub fn run(self) {
         let (rig, size) = (rig(), self.size);
-        size.generate(&rig, "first", "--from 2026-03-02T09");
-        size.generate(&rig, "next", "--from 2026-03-02T10");
-        size.generate(&rig, "other", "--from 2026-03-02T09 --seed 1");
+        size.generate(&rig, "first", "--from 2026-03-02T09 --dialect numbered");
+        size.generate(&rig, "next", "--from 2026-03-02T10 --dialect numbered");
+        size.generate(&rig, "other", "--from 2026-03-02T09 --seed 1 --dialect numbered");
         let resent = members(&rig, "other").skip(50).step_by(100);
         pack(&rig, "again", resent.map(|member| renamed(member, "again")), 1);
         pack(&rig, "clean", members(&rig, "first"), 100);
