@@ -97,6 +97,18 @@ impl Memory {
         (2 * self.threads() + 2).min(self.spare() / 2 / each).max(1)
     }
 
+    /// What each merge may take to sort rows, beside their files.
+    pub fn for_sorting(self) -> usize {
+        // Places among the rows have 32 bits, and larger parts are no faster.
+        (self.spare() / 4 / self.threads()).min(256 * MIB)
+    }
+
+    /// How many merges of up to `largest` bytes may run at once. Each holds its files, and what it
+    /// makes of them.
+    pub fn mergers(self, largest: usize) -> usize {
+        (self.spare() / (2 * largest + 2 * self.for_sorting())).max(1)
+    }
+
     /// Threads that open tables, each of which holds a table's log.
     pub fn table_openers(self) -> usize {
         self.rewriters(usize::MAX).min(self.threads() + 1)

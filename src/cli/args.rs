@@ -118,7 +118,7 @@ pub fn range(from: &str, to: &str, zone: Zone) -> Result<RangeInclusive<i64>> {
     time::between(("--from", from), ("--to", to), zone).map_err(Error::Usage)
 }
 
-/// Start a Ballista scheduler, for `run --cluster` and `reprocess --cluster`
+/// Start a Ballista scheduler, for the --cluster of `run`, `reprocess` and `maintain`
 #[derive(Args)]
 #[command(
     after_help = "Ballista has no authentication: listen only where every caller is trusted."
@@ -128,7 +128,7 @@ pub struct Scheduler {
     pub listen: SocketAddr,
 }
 
-/// Start a Ballista executor, which loads archives on every core of this machine
+/// Start a Ballista executor, which loads, rolls up and merges on every core of this machine
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  ranlake executor --scheduler df://10.0.0.1:50050 --listen 10.0.0.2:50051"

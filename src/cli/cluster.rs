@@ -3,9 +3,9 @@
 use super::args::{Executor, Globals, Scheduler};
 use super::process::stop_on_signal;
 use crate::error::Result;
-use crate::job::{Loader, cluster};
+use crate::job::{self, cluster};
 
-pub fn loader(url: &str) -> Result<Box<dyn Loader>> {
+pub fn executor(url: &str) -> Result<Box<dyn job::Executor>> {
     Ok(Box::new(cluster::Cluster::new(url)?))
 }
 

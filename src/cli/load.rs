@@ -13,7 +13,7 @@ use super::{cluster, report};
 use crate::derive;
 use crate::error::{Error, Result};
 use crate::inbox::Inbox;
-use crate::job::{self, Job, Local, Outcome, Request, Summary};
+use crate::job::{self, Executor, Job, Local, Outcome, Request, Summary};
 use crate::lake::Lake;
 use crate::query::{Status, metrics};
 use crate::runtime::lock;
@@ -75,6 +75,8 @@ pub struct Maintain {
     spec: SpecArg,
     #[command(flatten)]
     lake: LakeArg,
+    #[command(flatten)]
+    cluster: ClusterArg,
     /// Say what would be done, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -97,14 +99,26 @@ pub struct Dismiss {
 struct Loading {
     #[command(flatten)]
     places: Places,
-    /// Load on this Ballista cluster, such as df://127.0.0.1:50050
-    #[arg(long, env = "RANLAKE_CLUSTER", value_name = "URL")]
-    cluster: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterArg,
     /// Print the plan, with its joins and their row counts
     #[arg(long, conflicts_with = "cluster")]
     explain: bool,
     #[command(flatten)]
     reporting: Reporting,
+}
+
+#[derive(Args)]
+struct ClusterArg {
+    /// Work on this Ballista cluster, such as df://127.0.0.1:50050
+    #[arg(long, env = "RANLAKE_CLUSTER", value_name = "URL")]
+    cluster: Option<String>,
+}
+
+impl ClusterArg {
+    fn open(&self) -> Result<Box<dyn Executor>> {
+        self.cluster.as_deref().map_or(Ok(Box::new(Local)), cluster::executor)
+    }
 }
 
 #[derive(Args)]
@@ -166,7 +180,9 @@ impl Maintain {
     fn maintain(&self, globals: &Globals) -> Result<Outcome> {
         let spec = self.spec.open()?;
         let lake = self.lake.open(Some(&spec), globals)?;
-        let upkeep = start("maintain", &spec, &lake).maintain(self.dry_run)?;
+        let (executor, mut job) = (self.cluster.open()?, start("maintain", &spec, &lake));
+        job.executor = &*executor;
+        let upkeep = job.maintain(self.dry_run)?;
         if self.dry_run {
             note(DRY_RUN);
         }
@@ -189,11 +205,10 @@ impl Loading {
         stop_on_signal(TRY_AGAIN)?;
         let ended = self.places.spec.open().and_then(|spec| {
             let lake = self.places.lake.open(Some(&spec), globals)?;
-            let loader =
-                self.cluster.as_deref().map_or(Ok(Box::new(Local) as _), cluster::loader)?;
+            let executor = self.cluster.open()?;
             let mut job = start(command, &spec, &lake);
-            (job.loader, job.progress, job.explain) =
-                (&*loader, progress_bar(globals), self.explain.then(Mutex::default));
+            (job.executor, job.progress, job.explain) =
+                (&*executor, progress_bar(globals), self.explain.then(Mutex::default));
             let worked = work(&mut job, &self.places.inbox.open()?);
             job.progress.finish_and_clear();
             worked?;

@@ -120,7 +120,7 @@ mod cluster {
         Err(Error::Usage("this binary has no cluster support; build one with `cargo install --path . --features cluster`".into()))
     }
 
-    pub fn loader(_: &str) -> Result<Box<dyn crate::job::Loader>> {
+    pub fn executor(_: &str) -> Result<Box<dyn crate::job::Executor>> {
         absent()
     }
 

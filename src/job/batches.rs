@@ -12,6 +12,7 @@ pub struct FileBatch {
     pub ids: RangeSet,
     /// Their starts or, for those with none, their archives' times.
     pub times: RangeSet,
+    pub first_time: i64,
     pub last_time: i64,
     pub files: usize,
 }
@@ -67,6 +68,7 @@ impl Gathered {
     fn finish(self) -> FileBatch {
         FileBatch {
             ids: self.ids.into_iter().collect(),
+            first_time: self.times.first().copied().unwrap_or_default(),
             last_time: self.times.last().copied().unwrap_or_default(),
             times: self.times.into_iter().collect(),
             files: self.files,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::maintain::Upkeep;
 use super::reprocess::Request;
 use super::running::Job;
-use crate::derive::{self, Receiver};
+use crate::derive::{CatchUp, Receiver};
 use crate::error::{Error, Result};
 use crate::inbox::Inbox;
 use crate::runtime::stop_if_asked;
@@ -60,7 +60,9 @@ impl Job<'_> {
 
     /// A failure here undoes no load, so it is only a warning.
     pub(super) fn derive(&self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
-        if let Err(error) = derive::catch_up(self.spec, self.lake, receivers, (self.clock)(), time)
+        let (spec, lake, remote) = (self.spec, self.lake, self.executor.remote());
+        if let Err(error) =
+            (CatchUp { spec, lake, remote, now: (self.clock)() }).run(receivers, time)
         {
             stop_if_asked()?;
             tracing::warn!("the analysis is behind: {error}");

@@ -11,9 +11,12 @@
 
 pub mod trial;
 
+mod load;
+
+mod executor;
+
 #[cfg(feature = "cluster")]
 pub mod cluster;
-mod load;
 
 mod retention;
 mod summary;
@@ -34,7 +37,7 @@ mod command;
 mod watch;
 
 pub use dismiss::dismiss;
-pub use load::{Loader, Local};
+pub use executor::{Executor, Local};
 #[cfg(test)]
 pub use maintain::MERGES_WITH_STALE_SCHEMA;
 pub use maintain::Upkeep;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::ProgressBar;
 
-use super::load::{Loader, Local};
+use super::executor::{Executor, Local};
 use super::retention;
 use super::summary::{Outcome, Summary};
 use crate::derive;
@@ -20,7 +20,7 @@ use crate::spec::Spec;
 pub struct Job<'a> {
     pub spec: &'a Spec,
     pub lake: &'a Lake,
-    pub loader: &'a dyn Loader,
+    pub executor: &'a dyn Executor,
     pub summary: Summary,
     pub progress: ProgressBar,
     pub explain: Option<Mutex<Explain>>,
@@ -28,6 +28,8 @@ pub struct Job<'a> {
     pub(super) patient_since: Option<i64>,
     /// Archives that got no verdict, since they seemed to be still arriving.
     pub(super) postponed: Vec<Delivery>,
+    /// The times at which the later batches of a `reprocess` start.
+    pub(super) later_batches: Vec<i64>,
     /// Of the analysis, once the newest hours are done.
     pub(super) time_for_older_work: Duration,
     pub(super) clock: fn() -> i64,
@@ -40,12 +42,13 @@ impl<'a> Job<'a> {
         Self {
             spec,
             lake,
-            loader: &Local,
+            executor: &Local,
             summary: Summary::new(uuid::Uuid::now_v7().to_string()),
             progress: ProgressBar::hidden(),
             explain: None,
             patient_since: None,
             postponed: Vec::new(),
+            later_batches: Vec::new(),
             time_for_older_work: derive::time_for_older_work(spec),
             clock,
             started: clock(),

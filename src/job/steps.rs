@@ -63,6 +63,7 @@ impl Job<'_> {
             let committing = Instant::now();
             let (step, after) = self.lake.write(|draft| {
                 self.adopt(draft)?;
+                draft.cuts.clone_from(&self.later_batches);
                 Ok((commit::draft_load(self, draft, &unit, &loaded)?, draft.state.clone()))
             })?;
             tracing::debug!(seconds = committing.elapsed().as_secs_f64(), "committed a unit");
@@ -83,7 +84,8 @@ impl Job<'_> {
         only: Option<&BTreeSet<String>>,
     ) -> Unit {
         let (mut count, mut bytes) = (0, 0);
-        while count < tasks.len() && bytes < STEP_BYTES {
+        let most = tasks.len().min(self.lake.options.memory.files_in_a_step());
+        while count < most && bytes < STEP_BYTES {
             (count, bytes) = (count + 1, bytes + tasks[count].size());
         }
         let stored = state.items().filter(|_| self.spec.is_named());
@@ -102,7 +104,7 @@ impl Job<'_> {
         let context = Context { spec, lake, inbox, progress, explain: explain.as_ref() };
         lake.start_clock();
         let loading = Instant::now();
-        let loaded = self.loader.load(unit, &context)?;
+        let loaded = self.executor.load(unit, &context)?;
         tracing::debug!(loading_seconds = loading.elapsed().as_secs_f64(), "loaded a unit");
         for (table, written) in loaded.iter().flat_map(|loaded| &loaded.tables) {
             lake.keep_track(table, &written.files);

@@ -72,7 +72,7 @@ impl Lake {
         self.scratch.add(table, files);
     }
 
-    pub(super) fn snapshot_of(&self, state: State) -> Snapshot {
+    pub fn snapshot_of(&self, state: State) -> Snapshot {
         Snapshot::new(&self.storage, state, &self.listings)
     }
 

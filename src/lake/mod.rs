@@ -26,6 +26,8 @@ mod snapshot;
 mod handle;
 pub mod query;
 
+mod merge;
+mod pieces;
 mod rewrite;
 
 mod commit;
@@ -37,11 +39,12 @@ pub use delta::Table;
 pub use delta::scan;
 pub use handle::{Lake, Options};
 pub use ids::RangeSet;
+pub use merge::Merge;
 pub use parquet::{Reader, conform};
 pub use rewrite::{Edit, Stations};
 pub(crate) use rows::table;
 pub use rows::{Row, from_batch};
-pub use snapshot::Snapshot;
+pub use snapshot::{Reads, Snapshot};
 pub use state::{FORMAT_VERSION, Owner, State, hidden_table, item_table};
 pub use stats::{Filter, Stats};
 #[cfg(test)]

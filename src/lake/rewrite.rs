@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::array::{AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -14,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::handle::Lake;
 use super::ids::RangeSet;
 use super::parquet::Reader;
+use super::pieces::{Pieces, rows_of};
 use super::scratch::Rewritten;
 use super::stats::{Filter, Stats};
-use super::writer::{DataFile, Writer};
+use super::writer::DataFile;
 use crate::error::Result;
 use crate::runtime::stop_if_asked;
 use crate::spec::Schema;
@@ -73,6 +73,7 @@ pub(super) struct Editor<'a> {
     pub edit: &'a Edit,
     /// All ids of which some rows may go.
     suspects: RangeSet,
+    cuts: &'a [i64],
 }
 
 /// What a row group needs.
@@ -95,7 +96,12 @@ impl<'a> Editor<'a> {
             Edit::Retract { ids, stations, .. } => ids.union(&stations.keys().copied().collect()),
             _ => RangeSet::default(),
         };
-        Self { lake, table, schema: Arc::new(schema.clone()), edit, suspects }
+        Self { lake, table, schema: Arc::new(schema.clone()), edit, suspects, cuts: &[] }
+    }
+
+    /// The rows that stay will be in other files before each of these times than from it on.
+    pub fn with_cuts(self, cuts: &'a [i64]) -> Self {
+        Self { cuts, ..self }
     }
 
     pub fn filter(&self) -> Filter<'_> {
@@ -121,23 +127,22 @@ impl<'a> Editor<'a> {
             return Ok(None);
         }
 
-        let writer = self.lake.file_writer();
-        let file_schema = writer.file_schema(self.table, &self.schema)?;
+        let pieces = Pieces::new(self.lake, self.table, &self.schema, file, self.cuts)?;
         let rewrite_group = |(group, stats): (usize, &Stats)| {
             stop_if_asked()?;
             if treatments[group] == Treatment::Drop {
                 return Ok(times_in(stats));
             }
             if treatments[group] == Treatment::Keep
-                && let Some(copy) = reader.copy(group, &file_schema)?
+                && let Some(copy) = reader.copy(group, &pieces.file_schema)?
             {
-                return writer.push(self.table, file.date, copy).map(|()| RangeSet::default());
+                return pieces.push(copy, stats).map(|()| RangeSet::default());
             }
-            let times = self.filter_group(&reader, group, file, &writer, taker)?;
+            let times = self.filter_group(&reader, group, file, &pieces, taker)?;
             Ok(if *self.edit == Edit::Recast { times_in(stats) } else { times })
         };
         let times: Vec<_> = groups().map(rewrite_group).collect::<Result<_>>()?;
-        let files = writer.finish(1)?.remove(self.table).unwrap_or_default().files;
+        let files = pieces.finish()?;
         Ok(Some(Rewritten { files, times: times.iter().flat_map(RangeSet::ranges).collect() }))
     }
 
@@ -147,7 +152,7 @@ impl<'a> Editor<'a> {
         reader: &Reader,
         group: usize,
         file: &DataFile,
-        writer: &Writer,
+        pieces: &Pieces,
         taker: Taker,
     ) -> Result<RangeSet> {
         let mut times = RangeSet::default();
@@ -159,9 +164,7 @@ impl<'a> Editor<'a> {
             if let Some(taken) = rows_of(&batch, by_station)? {
                 taker(self.table, file, taken)?;
             }
-            if let Some(kept) = rows_of(&batch, !&gone)? {
-                writer.write(self.table, &self.schema, file.date, &kept)?;
-            }
+            pieces.write(&batch, !&gone)?;
         }
         Ok(times)
     }
@@ -184,13 +187,17 @@ impl<'a> Editor<'a> {
         let names =
             [column.as_str()].into_iter().chain(self.edit.takes_stations().then_some("station"));
         let keys = names.filter_map(|name| self.schema.column(name).cloned()).collect_vec();
+        let (mut by_id, mut by_station) = (0, 0);
         for batch in reader.decode(group, &keys)? {
-            let Matches { by_id, by_station } = self.matches(&batch?);
-            if by_id.count_set_bits() + by_station.count_set_bits() > 0 {
-                return Ok(Treatment::Decode);
-            }
+            let matches = self.matches(&batch?);
+            by_id += matches.by_id.count_set_bits();
+            by_station += matches.by_station.count_set_bits();
         }
-        Ok(Treatment::Keep)
+        Ok(match by_id + by_station {
+            0 => Treatment::Keep,
+            _ if by_id == reader.rows(group) => Treatment::Drop,
+            _ => Treatment::Decode,
+        })
     }
 
     fn matches(&self, batch: &RecordBatch) -> Matches {
@@ -225,12 +232,6 @@ impl<'a> Editor<'a> {
         };
         Matches { by_id, by_station: by_station.finish() }
     }
-}
-
-/// `None` if there are none.
-fn rows_of(batch: &RecordBatch, chosen: BooleanBuffer) -> Result<Option<RecordBatch>> {
-    let any = chosen.count_set_bits() > 0;
-    Ok(any.then(|| filter_record_batch(batch, &BooleanArray::from(chosen))).transpose()?)
 }
 
 fn times_in(stats: &Stats) -> RangeSet {

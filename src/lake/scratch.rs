@@ -21,7 +21,7 @@ pub struct Scratch(Mutex<Contents>);
 pub struct Contents {
     /// By their paths in the lake.
     pub files: HashSet<String>,
-    rewrites: HashMap<(Vec<String>, u64), Option<Rewritten>>,
+    rewrites: HashMap<Task, Option<Rewritten>>,
     since: Option<SystemTime>,
 }
 
@@ -65,29 +65,46 @@ impl Scratch {
         }
     }
 
-    /// Calls `rewrite`, unless an earlier plan did so for the same files, schema and `purpose`. So
-    /// planning again costs only what has changed, and a long task cannot lose every race.
+    /// Calls `rewrite`, unless an earlier plan did the same. So planning again costs only what has
+    /// changed, and a long task cannot lose every race.
     pub fn once(
         &self,
-        table: &str,
-        schema: &Schema,
-        files: &[DataFile],
-        purpose: impl Hash,
+        task: Task,
         rewrite: impl FnOnce() -> Result<Option<Rewritten>>,
     ) -> Result<Option<Rewritten>> {
-        let types: Vec<_> =
-            schema.columns.iter().map(|column| (&column.name, column.kind, column.array)).collect();
-        let key = (
-            files.iter().map(|file| path_in_lake(table, file)).collect(),
-            foldhash::quality::FixedState::default().hash_one((purpose, types)),
-        );
-        if let Some(known) = lock(&self.0).rewrites.get(&key) {
-            return Ok(known.clone());
+        if let Some(known) = self.recall(&task) {
+            return Ok(known);
         }
         self.start_clock();
-        let rewritten = rewrite()?;
-        self.add(table, rewritten.as_ref().map_or(&[], |rewritten| &rewritten.files));
-        lock(&self.0).rewrites.insert(key, rewritten.clone());
-        Ok(rewritten)
+        rewrite().inspect(|rewritten| self.remember(task, rewritten.clone()))
+    }
+
+    pub fn recall(&self, task: &Task) -> Option<Option<Rewritten>> {
+        lock(&self.0).rewrites.get(task).cloned()
+    }
+
+    pub fn remember(&self, task: Task, rewritten: Option<Rewritten>) {
+        self.add(&task.table, rewritten.as_ref().map_or(&[], |rewritten| &rewritten.files));
+        lock(&self.0).rewrites.insert(task, rewritten);
+    }
+}
+
+/// Tells whether two rewrites are the same.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Task {
+    table: String,
+    paths: Vec<String>,
+    purpose_and_types: u64,
+}
+
+impl Task {
+    pub fn new(table: &str, schema: &Schema, files: &[DataFile], purpose: impl Hash) -> Self {
+        let types: Vec<_> =
+            schema.columns.iter().map(|column| (&column.name, column.kind, column.array)).collect();
+        Self {
+            table: table.into(),
+            paths: files.iter().map(|file| file.path.clone()).collect(),
+            purpose_and_types: foldhash::quality::FixedState::default().hash_one((purpose, types)),
+        }
     }
 }

@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::delta::{Table, entry_path, scan};
 use super::rows::{Row, from_batch};
 use super::state::State;
-use super::stats::Filter;
+use super::stats::{Filter, KeptFilter};
 use super::storage::Storage;
 use super::writer::DataFile;
 use crate::error::Result;
@@ -45,14 +46,22 @@ struct Listing {
 struct Record {
     /// So that a table looks the same each time that it is read.
     listings: HashMap<String, Listing>,
+    reads: Reads,
+}
+
+/// What was read from a snapshot. It can be sent to the machine that commits.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Reads {
     selections: BTreeMap<String, Vec<Arc<Selection>>>,
     notes: BTreeSet<String>,
 }
 
 /// Some of a table's data files, which were read.
+#[derive(Serialize, Deserialize)]
 struct Selection {
     version: u64,
-    selects: Box<dyn Fn(&DataFile) -> bool + Send + Sync>,
+    /// What chose them, unless they were chosen by their paths.
+    filter: Option<KeptFilter>,
     paths: BTreeSet<String>,
 }
 
@@ -89,9 +98,20 @@ impl Snapshot {
     pub(super) fn rely_on(&self, table: &str, files: &[DataFile]) {
         let paths: BTreeSet<_> = files.iter().map(|file| file.path.clone()).collect();
         let version = self.state.tables.get(table).map_or(0, |table| table.version);
-        let wanted = paths.clone();
-        let selects = Box::new(move |file: &DataFile| wanted.contains(&file.path));
-        self.add(table, Selection { version, selects, paths });
+        self.add(table, Selection { version, filter: None, paths });
+    }
+
+    pub fn reads(&self) -> Reads {
+        lock(&self.record).reads.clone()
+    }
+
+    /// Counts as read what another snapshot of the same step has read.
+    pub fn rely_on_reads(&self, other: Reads) {
+        let reads = &mut lock(&self.record).reads;
+        reads.notes.extend(other.notes);
+        for (table, selections) in other.selections {
+            reads.selections.entry(table).or_default().extend(selections);
+        }
     }
 
     /// Decodes `columns` of the row groups that `filter` cannot rule out.
@@ -127,18 +147,16 @@ impl Snapshot {
     }
 
     pub(super) fn rely_on_note(&self, name: &str) {
-        lock(&self.record).notes.insert(name.into());
+        lock(&self.record).reads.notes.insert(name.into());
     }
 
     /// The one rule of every commit: whether all that was read is the same in `later`.
     pub(super) fn still_stands(&self, later: &State) -> Result<bool> {
-        let record = lock(&self.record);
+        let Reads { selections: mut moved, notes } = self.reads();
         let is_same_note = |name| self.state.notes.get(name) == later.notes.get(name);
-        if !self.state.defines_the_same(later) || !record.notes.iter().all(is_same_note) {
+        if !self.state.defines_the_same(later) || !notes.iter().all(is_same_note) {
             return Ok(false);
         }
-        let mut moved = record.selections.clone();
-        drop(record);
         moved.retain(|table, selections| {
             let version = later.tables.get(table).map(|table| table.version);
             selections.retain(|selection| version > Some(selection.version));
@@ -155,18 +173,15 @@ impl Snapshot {
 
     fn select(&self, table: &str, listing: &Listing, filter: &Filter) -> Vec<DataFile> {
         let files = listing.files.iter().filter(|file| filter.may_match(&file.stats));
-        let (files, may_match) = (files.cloned().collect::<Vec<_>>(), filter.to_predicate());
-        let selection = Selection {
-            version: listing.version,
-            selects: Box::new(move |file| may_match(&file.stats)),
-            paths: files.iter().map(|file| file.path.clone()).collect(),
-        };
-        self.add(table, selection);
+        let files: Vec<_> = files.cloned().collect();
+        let paths = files.iter().map(|file| file.path.clone()).collect();
+        self.add(table, Selection { version: listing.version, filter: Some(filter.keep()), paths });
         files
     }
 
     fn add(&self, table: &str, selection: Selection) {
-        lock(&self.record).selections.entry(table.into()).or_default().push(Arc::new(selection));
+        let selections = &mut lock(&self.record).reads.selections;
+        selections.entry(table.into()).or_default().push(Arc::new(selection));
     }
 
     fn kept_listing(&self, table: &str) -> Result<Listing> {
@@ -196,6 +211,10 @@ impl Snapshot {
 
 impl Selection {
     fn paths_in(&self, files: &[DataFile]) -> BTreeSet<String> {
-        files.iter().filter(|file| (self.selects)(file)).map(|file| file.path.clone()).collect()
+        let is_chosen = |file: &&DataFile| match &self.filter {
+            Some(filter) => filter.may_match(&file.stats),
+            None => self.paths.contains(&file.path),
+        };
+        files.iter().filter(is_chosen).map(|file| file.path.clone()).collect()
     }
 }

@@ -167,36 +167,40 @@ impl Filter<'_> {
         !self.may_match(&Stats::default())
     }
 
-    /// [`Self::may_match`], for use after what the filter borrows is gone.
-    pub fn to_predicate(&self) -> Box<dyn Fn(&Stats) -> bool + Send + Sync> {
-        let predicates =
-            |filters: &[Self]| filters.iter().map(Self::to_predicate).collect::<Vec<_>>();
+    pub fn keep(&self) -> KeptFilter {
+        let keep_all = |filters: &[Self]| filters.iter().map(Self::keep).collect();
         match *self {
-            Self::All => Box::new(|_| true),
-            Self::Numbers(column, ids) => {
-                let (column, ids) = (column.to_owned(), ids.clone());
-                Box::new(move |stats| Filter::Numbers(&column, &ids).may_match(stats))
-            }
-            Self::Texts(column, texts) => {
-                let (column, texts) = (column.to_owned(), texts.clone());
-                Box::new(move |stats| Filter::Texts(&column, &texts).may_match(stats))
-            }
-            Self::Spans(times) => {
-                let times = times.clone();
-                Box::new(move |stats| Filter::Spans(&times).may_match(stats))
-            }
-            Self::Null(column) => {
-                let column = column.to_owned();
-                Box::new(move |stats| Filter::Null(&column).may_match(stats))
-            }
-            Self::Any(filters) => {
-                let any = predicates(filters);
-                Box::new(move |stats| any.iter().any(|may_match| may_match(stats)))
-            }
-            Self::Each(filters) => {
-                let each = predicates(filters);
-                Box::new(move |stats| each.iter().all(|may_match| may_match(stats)))
-            }
+            Self::All => KeptFilter::Each(Vec::new()),
+            Self::Numbers(column, ids) => KeptFilter::Numbers(column.into(), ids.clone()),
+            Self::Texts(column, texts) => KeptFilter::Texts(column.into(), texts.clone()),
+            Self::Spans(times) => KeptFilter::Spans(times.clone()),
+            Self::Null(column) => KeptFilter::Null(column.into()),
+            Self::Any(filters) => KeptFilter::Any(keep_all(filters)),
+            Self::Each(filters) => KeptFilter::Each(keep_all(filters)),
+        }
+    }
+}
+
+/// A [`Filter`] for use after what it borrows is gone, or on another machine.
+#[derive(Serialize, Deserialize)]
+pub enum KeptFilter {
+    Numbers(String, RangeSet),
+    Texts(String, BTreeSet<String>),
+    Spans(RangeSet),
+    Null(String),
+    Any(Vec<Self>),
+    Each(Vec<Self>),
+}
+
+impl KeptFilter {
+    pub fn may_match(&self, stats: &Stats) -> bool {
+        match self {
+            Self::Numbers(column, ids) => Filter::Numbers(column, ids).may_match(stats),
+            Self::Texts(column, texts) => Filter::Texts(column, texts).may_match(stats),
+            Self::Spans(times) => Filter::Spans(times).may_match(stats),
+            Self::Null(column) => Filter::Null(column).may_match(stats),
+            Self::Any(filters) => filters.iter().any(|filter| filter.may_match(stats)),
+            Self::Each(filters) => filters.iter().all(|filter| filter.may_match(stats)),
         }
     }
 }

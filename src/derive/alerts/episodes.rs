@@ -45,7 +45,7 @@ impl Stretch {
 }
 
 /// A change to the table `alerts`.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Revision {
     pub removed: Vec<Episode>,
     pub added: Vec<Episode>,

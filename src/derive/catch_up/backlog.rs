@@ -10,7 +10,7 @@ use super::target::{INVENTORY, Target};
 use crate::derive::reporting::Horizon;
 use crate::derive::rollup::Grain;
 use crate::derive::{inventory, times};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lake::ledger::ChangeRow;
 use crate::lake::{Filter, RangeSet, Snapshot, State, item_table};
 use crate::runtime::{cores, map_in_parallel};
@@ -21,7 +21,7 @@ const NOTE: &str = "backlog";
 /// Why each target that fails does so, by its name.
 pub type Failures = BTreeMap<String, String>;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Backlog {
     /// The last step whose changes are in `targets`.
@@ -57,11 +57,11 @@ impl Progress {
     }
 
     /// Returns the reason, as it is kept.
-    pub fn fail(&mut self, times: &RangeSet, error: &Error) -> String {
+    pub fn fail(&mut self, times: &RangeSet, error: &str) -> String {
         // It may quote a value of any length, and every step holds the notes.
         const LONGEST: usize = 300;
         self.failed = self.failed.union(&times.intersection(&self.pending));
-        self.error = error.to_string().chars().take_while(|&c| c != '\n').take(LONGEST).collect();
+        self.error = error.chars().take_while(|&c| c != '\n').take(LONGEST).collect();
         self.error.clone()
     }
 }

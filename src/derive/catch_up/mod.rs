@@ -8,6 +8,7 @@
 //! pass gives each stage one round, so that no target's history keeps another waiting.
 
 mod backlog;
+mod remote;
 mod round;
 mod target;
 mod work;
@@ -23,6 +24,7 @@ use crate::lake::Lake;
 use crate::runtime::stop_if_asked;
 use crate::spec::Spec;
 use backlog::Failures;
+pub use remote::{Briefing, Computed, Errand, Remote};
 use round::Round;
 use target::Stage;
 
@@ -31,32 +33,35 @@ pub fn time_for_older_work(spec: &Spec) -> Duration {
     spec.settings.lake.catch_up.map_or(Duration::from_secs(300), |span| span.0)
 }
 
-/// Computes the newest hours, and then older ones for `time`.
-///
-/// A target that fails holds back only those that read it. The error names it once all else is done.
-pub fn catch_up(
-    spec: &Spec,
-    lake: &Lake,
-    receivers: &mut [Receiver],
-    now: i64,
-    time: Duration,
-) -> Result<()> {
-    let mut passes = Passes { spec, lake, now, failures: Failures::new() };
-    let worked = passes.newest_then_older(receivers, time);
-    stop_if_asked()?;
-    // Alertmanager must be reminded of what is firing, even if nothing could be computed.
-    worked.and(passes.announce(receivers))?;
-    if passes.failures.is_empty() {
-        return Ok(());
+#[derive(Clone, Copy)]
+pub struct CatchUp<'a> {
+    pub spec: &'a Spec,
+    pub lake: &'a Lake,
+    pub remote: Option<&'a dyn Remote>,
+    pub now: i64,
+}
+
+impl CatchUp<'_> {
+    /// Computes the newest hours, and then older ones for `time`.
+    ///
+    /// A target that fails holds back only those that read it. The error names it once all else is done.
+    pub fn run(self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
+        let mut passes = Passes { setting: self, failures: Failures::new() };
+        let worked = passes.newest_then_older(receivers, time);
+        stop_if_asked()?;
+        // Alertmanager must be reminded of what is firing, even if nothing could be computed.
+        worked.and(passes.announce(receivers))?;
+        if passes.failures.is_empty() {
+            return Ok(());
+        }
+        let mut failures =
+            passes.failures.iter().map(|(name, error)| format!("{name} fails: {error}"));
+        Err(Error::Failed(failures.join("; ")))
     }
-    let mut failures = passes.failures.iter().map(|(name, error)| format!("{name} fails: {error}"));
-    Err(Error::Failed(failures.join("; ")))
 }
 
 struct Passes<'a> {
-    spec: &'a Spec,
-    lake: &'a Lake,
-    now: i64,
+    setting: CatchUp<'a>,
     failures: Failures,
 }
 
@@ -75,8 +80,9 @@ impl Passes<'_> {
     fn pass(&mut self, receivers: &mut [Receiver]) -> Result<bool> {
         let mut after = None;
         while after < Some(Stage::LAST) {
-            let round = Round { spec: self.spec, now: self.now, after, failures: &self.failures };
-            let taken = self.lake.write(|draft| round.take(draft))?;
+            let CatchUp { spec, lake, remote, now } = self.setting;
+            let round = Round { spec, remote, now, after, failures: &self.failures };
+            let taken = lake.write(|draft| round.take(draft))?;
             self.failures.extend(taken.failures);
             if taken.changed_alerts {
                 self.announce(receivers)?;
@@ -91,7 +97,7 @@ impl Passes<'_> {
         if receivers.is_empty() {
             return Ok(());
         }
-        let snapshot = self.lake.latest()?;
-        receivers.iter_mut().try_for_each(|receiver| receiver.announce(&snapshot, self.now))
+        let snapshot = self.setting.lake.latest()?;
+        receivers.iter_mut().try_for_each(|receiver| receiver.announce(&snapshot, self.setting.now))
     }
 }

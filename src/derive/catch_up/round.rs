@@ -1,18 +1,19 @@
 //! One step of catching up: a bounded part of each target of one stage.
 
 use super::backlog::{Backlog, Failures};
+use super::remote::Remote;
 use super::target::{ALERT, Stage, Target};
-use super::work::{Done, Output, Work};
+use super::work::{Attempt, Done, Output, Task, Work};
 use crate::derive::alerts::{Episode, Revision};
 use crate::derive::reporting::Completeness;
 use crate::derive::rollup::stored::{self, Replacement};
-use crate::error::{Error, Result};
-use crate::lake::{Draft, Edit, RangeSet, Row, Snapshot};
-use crate::runtime::{map_in_parallel, stop_if_asked};
+use crate::error::Result;
+use crate::lake::{Draft, Edit, Row, Snapshot};
 use crate::spec::Spec;
 
 pub struct Round<'a> {
     pub spec: &'a Spec,
+    pub remote: Option<&'a dyn Remote>,
     pub now: i64,
     /// It takes the first stage after this one that has anything due.
     pub after: Option<Stage>,
@@ -27,9 +28,6 @@ pub struct Taken {
     pub changed_alerts: bool,
     pub failures: Failures,
 }
-
-/// A target, and times that it is to compute.
-type Task<'a> = (&'a Target<'a>, RangeSet);
 
 impl Round<'_> {
     pub fn take(&self, draft: &mut Draft) -> Result<Taken> {
@@ -47,24 +45,21 @@ impl Round<'_> {
         let stage = tasks.first().map(|(target, _)| target.stage());
 
         let work = Work { spec, lake, snapshot: &snapshot, backlog: &backlog, now: self.now };
-        let results = map_in_parallel(lake.options.memory.threads(), tasks, |(target, due)| {
-            let (tried, result) = work.try_newest_part(target, due);
-            stop_if_asked()?;
-            match result {
-                // An outage is no fault of this target's.
-                Err(outage @ Error::TryAgain(_)) => Err(outage),
-                result => Ok((target, tried, result)),
-            }
-        })?;
+        let attempts = match self.remote {
+            Some(remote) => work.attempt_with(remote, tasks)?,
+            None => work.attempt_all(tasks)?,
+        };
 
         let mut step = Gathered { draft, backlog, revision, replacements: Vec::new() };
         let mut failures = Failures::new();
-        for (target, tried, result) in results {
-            match result {
+        for Attempt { target: name, times, done } in attempts {
+            let Some(target) = targets.iter().find(|target| target.name() == name) else {
+                continue;
+            };
+            match done {
                 Ok(done) => step.add(target, done, &targets)?,
                 Err(error) => {
-                    let reason = step.backlog.progress_mut(target).fail(&tried, &error);
-                    failures.insert(target.name(), reason);
+                    failures.insert(name, step.backlog.progress_mut(target).fail(&times, &error));
                 }
             }
         }

@@ -113,6 +113,11 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// The others read only the ledger, and are small beside these.
+    pub fn reads_items(&self) -> bool {
+        !self.items().is_empty()
+    }
+
     /// Whether it reads the item's own rows, or their files' rows in the ledger.
     pub fn reads_item(&self, item: &str) -> bool {
         match self {

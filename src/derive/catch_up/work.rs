@@ -1,5 +1,7 @@
 //! Computes one part of one target. It writes files, and shares nothing with the other targets.
 
+use serde::{Deserialize, Serialize};
+
 use super::backlog::Backlog;
 use super::target::Target;
 use crate::derive::alerts::{Detector, Revision};
@@ -9,9 +11,10 @@ use crate::derive::reporting::{Completeness, NewReports, Report};
 use crate::derive::rollup::stored::Replacement;
 use crate::derive::rollup::{Grain, Rollup};
 use crate::derive::times;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lake::query::session;
 use crate::lake::{Lake, RangeSet, Row, Snapshot};
+use crate::runtime::{map_in_parallel, stop_if_asked};
 use crate::spec::{HOUR, Schema, Spec};
 
 pub struct Work<'a> {
@@ -22,6 +25,26 @@ pub struct Work<'a> {
     pub now: i64,
 }
 
+/// A target, and times that it is to compute.
+pub type Task<'a> = (&'a Target<'a>, RangeSet);
+
+#[derive(Serialize, Deserialize)]
+pub struct Attempt {
+    pub target: String,
+    pub times: RangeSet,
+    /// Or why it failed.
+    pub done: Result<Done, String>,
+}
+
+impl Attempt {
+    pub fn keep_track(&self, lake: &Lake) {
+        if let Ok(Done { output: Output::Rollup { rows, .. }, .. }) = &self.done {
+            lake.keep_track(&rows.table, &rows.files);
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Done {
     /// The times that are no longer pending.
     pub times: RangeSet,
@@ -30,6 +53,7 @@ pub struct Done {
     pub output: Output,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Output {
     Rollup {
         rows: Replacement,
@@ -38,7 +62,9 @@ pub enum Output {
     },
     /// A step edits a table once, so one whose types change has a step for that alone.
     Retype(Schema),
+    #[serde(skip)]
     Reports(NewReports),
+    #[serde(skip)]
     Inventory(InventoryFiles),
     Episodes(Revision),
     Silences {
@@ -55,13 +81,21 @@ impl Done {
 }
 
 impl Work<'_> {
-    /// Also returns the times that it tried.
-    pub fn try_newest_part(&self, target: &Target, due: RangeSet) -> (RangeSet, Result<Done>) {
-        let most_rows = self.lake.options.memory.rows_in_a_step();
-        match target.newest_part(self.snapshot, &due, most_rows, self.now) {
-            Ok(times) => (times.clone(), self.compute(target, times)),
-            Err(error) => (due, Err(error)),
-        }
+    /// Computes the newest part of each task.
+    pub fn attempt_all(&self, tasks: Vec<Task>) -> Result<Vec<Attempt>> {
+        let memory = self.lake.options.memory;
+        map_in_parallel(memory.threads(), tasks, |(target, due)| {
+            let part = target.newest_part(self.snapshot, &due, memory.rows_in_a_step(), self.now);
+            let times = part.as_ref().map_or(due, Clone::clone);
+            let done = part.and_then(|times| self.compute(target, times));
+            stop_if_asked()?;
+            let done = match done {
+                // An outage is no fault of this target's.
+                Err(outage @ Error::TryAgain(_)) => return Err(outage),
+                done => done.map_err(|error| error.to_string()),
+            };
+            Ok(Attempt { target: target.name(), times, done })
+        })
     }
 
     fn compute(&self, target: &Target, times: RangeSet) -> Result<Done> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
 use super::reducer::Reducer;
@@ -15,11 +16,12 @@ use crate::lake::{DataFile, Draft, Edit, Filter, Lake, RangeSet, State, conform,
 use crate::spec::Schema;
 
 /// New files for all the rows of a table at some times.
+#[derive(Serialize, Deserialize)]
 pub struct Replacement {
-    table: String,
+    pub table: String,
     schema: Arc<Schema>,
     times: RangeSet,
-    files: Vec<DataFile>,
+    pub files: Vec<DataFile>,
 }
 
 impl Rollup {

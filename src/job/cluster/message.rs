@@ -1,31 +1,40 @@
 //! What goes to an executor, and what comes back.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, BinaryArray, RecordBatch};
+use arrow::array::{AsArray, BinaryArray, RecordBatch, UInt64Array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::derive::Briefing;
 use crate::error::{Error, Result};
-use crate::job::load::{LoadTask, Loaded, Unit};
+use crate::job::load::Unit;
 use crate::spec::Folder;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// What every part of a unit shares. Credentials are not in it: each machine has its own.
+/// What all parts of one piece of work share. Credentials are not in it: each machine has its own.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub spec: Folder,
-    pub inbox: String,
     pub lake: String,
-    /// Without its tasks.
-    pub unit: Unit,
+    pub work: Work,
 }
 
-/// The place of the first task in the unit, and the tasks that one executor takes.
-pub type Part = (usize, Vec<LoadTask>);
-/// With the next block of ids that the executor knows to be free.
-pub type Reply = Result<(Loaded, i64), String>;
+#[derive(Serialize, Deserialize)]
+pub enum Work {
+    /// The unit is without its tasks.
+    Load {
+        inbox: String,
+        unit: Unit,
+    },
+    Merge,
+    Derive(Briefing),
+}
+
+/// Or why the part failed.
+pub type Reply<T> = Result<T, String>;
 
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
     Ok(zstd::encode_all(&serde_json::to_vec(value)?[..], 1)?)
@@ -35,11 +44,20 @@ pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(serde_json::from_slice(&zstd::decode_all(bytes)?)?)
 }
 
-pub fn row(value: &impl Serialize) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_from_iter([(
-        "message",
-        Arc::new(BinaryArray::from_vec(vec![&pack(value)?])) as ArrayRef,
-    )])?)
+pub static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+    let field = |name, data_type| Field::new(name, data_type, false);
+    Arc::new(Schema::new(vec![field("part", DataType::UInt64), field("bytes", DataType::Binary)]))
+});
+
+/// Some bytes of a part, or of its reply.
+pub fn row(part: u64, bytes: &[u8]) -> Result<RecordBatch> {
+    let (part, bytes) = (UInt64Array::from(vec![part]), BinaryArray::from_vec(vec![bytes]));
+    Ok(RecordBatch::try_new(SCHEMA.clone(), vec![Arc::new(part), Arc::new(bytes)])?)
+}
+
+pub fn rows(batch: &RecordBatch) -> impl Iterator<Item = (u64, &[u8])> {
+    let parts = batch.column(0).as_primitive::<UInt64Type>().values().iter().copied();
+    parts.zip(batch.column(1).as_binary::<i32>().iter().flatten())
 }
 
 pub const MISMATCH: &str = "install one version of ranlake on every machine";

@@ -1,31 +1,45 @@
-//! Loading on a Ballista cluster: one plan node, which calls `load` for each row of its input.
+//! Loads, merges and roll-ups on a Ballista cluster: one plan node, which does a part of the work
+//! for each row of its input.
 //!
 //! A task may run twice. Each attempt writes files of its own, and only those that come back are committed.
 
 mod message;
 mod node;
+mod perform;
 mod processes;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use arrow::array::AsArray;
+use arrow::array::RecordBatch;
 use ballista_core::execution_plans::execute_physical_plan;
 use ballista_core::extension::SessionConfigExt;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::PhysicalPlanNode;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub use processes::{execute, schedule};
 
-use super::load::{Context, LoadTask, Loaded, Loader, Unit};
+use super::executor::Executor;
+use super::load::{Context, LoadTask, Loaded, Unit};
+use crate::derive::{Briefing, Computed, Errand, Remote};
 use crate::error::{Error, Result};
 use crate::lake::query::pull;
+use crate::lake::{DataFile, Lake, Merge};
 use crate::runtime::block_on;
-use message::{MISMATCH, Order, Part, Reply, row, unpack};
-use node::{Codec, LoadExec};
+use crate::spec::Spec;
+use message::{MISMATCH, Order, Reply, SCHEMA, Work, pack, row, rows, unpack};
+use node::{Codec, WorkExec};
+use perform::{LoadPart, LoadReply};
 
+/// Half of the largest message that Ballista takes.
+const PLAN_BYTES: usize = 8 << 20;
+/// So many targets keep an executor's threads busy.
+const ERRANDS_IN_A_PART: usize = 8;
 /// Each part of a unit writes a file for each item, so smaller ones would litter the tables.
 const PART_BYTES: u64 = 96 << 20;
 
@@ -54,71 +68,128 @@ impl Cluster {
             )),
         }
     }
-}
 
-impl Loader for Cluster {
-    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>> {
-        let shared = Unit {
-            tasks: Vec::new(),
-            next_id_block: unit.next_id_block.max(self.next_id_block.load(Relaxed)),
-            ..unit.clone()
-        };
-        let order = Order {
-            spec: context.spec.folder.clone(),
-            inbox: context.inbox.0.url.to_string(),
-            lake: context.lake.storage.url.to_string(),
-            unit: shared,
-        };
-        let parts: Vec<_> =
-            split(&unit.tasks).iter().map(|part| Ok(vec![row(part)?])).collect::<Result<_>>()?;
-        let input = MemorySourceConfig::try_new_exec(&parts, row(&())?.schema(), None)?;
-        let plan = Arc::new(LoadExec::new(input, &order)?);
+    /// The reply to each part, in their order.
+    fn run<R: DeserializeOwned>(
+        &self,
+        spec: &Spec,
+        lake: &Lake,
+        work: Work,
+        parts: &[impl Serialize],
+    ) -> Result<Vec<R>> {
+        let order = Order { spec: spec.folder.clone(), lake: lake.storage.url.to_string(), work };
+        let order: Arc<[u8]> = pack(&order)?.into();
+        let (mut replies, mut plan, mut bytes) = (BTreeMap::new(), Vec::new(), order.len());
+        for (number, part) in (0..).zip(parts) {
+            let part = pack(part)?;
+            if bytes + part.len() > PLAN_BYTES && !plan.is_empty() {
+                replies.extend(self.run_plan(&order, &std::mem::take(&mut plan))?);
+                bytes = order.len();
+            }
+            // Each row has a schema and a frame of its own.
+            bytes += part.len() + 1024;
+            plan.push(vec![row(number, &part)?]);
+        }
+        replies.extend(self.run_plan(&order, &plan)?);
+        if replies.len() != parts.len() {
+            return Err(self.blame(&"some replies are missing"));
+        }
+        let failure = |message| Error::Failed(format!("on an executor: {message}"));
+        replies.values().map(|reply| unpack::<Reply<R>>(reply)?.map_err(failure)).collect()
+    }
+
+    fn run_plan(
+        &self,
+        order: &Arc<[u8]>,
+        parts: &[Vec<RecordBatch>],
+    ) -> Result<BTreeMap<u64, Vec<u8>>> {
+        let input = MemorySourceConfig::try_new_exec(parts, SCHEMA.clone(), None)?;
         let session = SessionConfig::new_with_ballista()
             .set_usize("ballista.scheduler.max_partitions_per_task", 1);
-        let (url, id) =
-            (format!("http://{}:{}", self.host, self.port), uuid::Uuid::new_v4().to_string());
-        let replies = block_on(execute_physical_plan::<PhysicalPlanNode>(
-            url,
+        let batches = block_on(execute_physical_plan::<PhysicalPlanNode>(
+            format!("http://{}:{}", self.host, self.port),
             &session.ballista_config(),
-            plan,
+            Arc::new(WorkExec::new(input, order.clone())),
             &Codec::default(),
-            id,
+            uuid::Uuid::new_v4().to_string(),
             session.clone(),
         ));
-        let mut all_loaded = Vec::new();
-        for batch in pull(replies.map_err(|error| self.blame(&error))?) {
-            for reply in batch
-                .map_err(|error| self.blame(&error))?
-                .column(0)
-                .as_binary::<i32>()
-                .iter()
-                .flatten()
-            {
-                let (loaded, next_id_block) = unpack::<Reply>(reply)?
-                    .map_err(|message| Error::Failed(format!("on an executor: {message}")))?;
-                self.next_id_block.fetch_max(next_id_block, Relaxed);
-                context
-                    .progress
-                    .inc(loaded.readings.keys().map(|&task| unit.tasks[task].size()).sum());
-                all_loaded.push(loaded);
+        let mut replies = BTreeMap::<_, Vec<u8>>::new();
+        for batch in pull(batches.map_err(|error| self.blame(&error))?) {
+            for (part, bytes) in rows(&batch.map_err(|error| self.blame(&error))?) {
+                replies.entry(part).or_default().extend(bytes);
             }
         }
-        Ok(all_loaded)
+        Ok(replies)
     }
 }
 
-/// Into an even number of parts of about one size.
-fn split(tasks: &[LoadTask]) -> Vec<Part> {
-    let total = tasks.iter().map(LoadTask::size).sum::<u64>().max(1);
-    let share = total.div_ceil(total.div_ceil(PART_BYTES).next_multiple_of(2));
-    let (mut parts, mut bytes) = (Vec::<Part>::new(), 0);
-    for (place, task) in tasks.iter().enumerate() {
-        let is_full = bytes >= share * parts.len() as u64;
-        match parts.last_mut().filter(|_| !is_full) {
-            Some(part) => part.1.push(task.clone()),
-            None => parts.push((place, vec![task.clone()])),
+impl Executor for Cluster {
+    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>> {
+        let next_id_block = unit.next_id_block.max(self.next_id_block.load(Relaxed));
+        let shared = Unit { tasks: Vec::new(), next_id_block, ..unit.clone() };
+        let work = Work::Load { inbox: context.inbox.0.url.to_string(), unit: shared };
+        let part = |tasks: &[LoadTask], first| (first, tasks.to_vec());
+        let parts: Vec<LoadPart> = split(&unit.tasks, weight, part);
+        let mut all_loaded = Vec::new();
+        for reply in self.run(context.spec, context.lake, work, &parts)? {
+            let (loaded, next_id_block): LoadReply = reply;
+            self.next_id_block.fetch_max(next_id_block, Relaxed);
+            context.progress.inc(loaded.readings.keys().map(|&task| unit.tasks[task].size()).sum());
+            all_loaded.push(loaded);
         }
-        bytes += task.size();
+        Ok(all_loaded)
+    }
+
+    fn merge(&self, spec: &Spec, lake: &Lake, merges: &[&Merge]) -> Result<Vec<Vec<DataFile>>> {
+        let parts = split(merges, |merge| merge.size(), |merges, _| merges);
+        Ok(self.run::<Vec<_>>(spec, lake, Work::Merge, &parts)?.into_iter().flatten().collect())
+    }
+
+    fn bytes_to_merge(&self) -> u64 {
+        256 * PART_BYTES
+    }
+
+    fn remote(&self) -> Option<&dyn Remote> {
+        Some(self)
+    }
+}
+
+impl Remote for Cluster {
+    fn compute(
+        &self,
+        spec: &Spec,
+        lake: &Lake,
+        briefing: Briefing,
+        errands: Vec<Errand>,
+    ) -> Result<Vec<Computed>> {
+        let parts = Vec::from_iter(errands.chunks(ERRANDS_IN_A_PART));
+        self.run(spec, lake, Work::Derive(briefing), &parts)
+    }
+}
+
+/// A loose file, or one that is read again, counts for more than its bytes, so that their names
+/// never make one part outgrow a plan.
+fn weight(task: &LoadTask) -> u64 {
+    const LEAST_BYTES: u64 = 8 << 10;
+    task.size().max(LEAST_BYTES * task.wanted.as_ref().map_or(1, |files| files.len() as u64))
+}
+
+/// Into an even number of parts of about one size. `part` is also told the place of its first task.
+fn split<'t, T, P>(
+    tasks: &'t [T],
+    size: impl Fn(&T) -> u64,
+    part: impl Fn(&'t [T], usize) -> P,
+) -> Vec<P> {
+    let total = tasks.iter().map(&size).sum::<u64>().max(1);
+    let share = total.div_ceil(total.div_ceil(PART_BYTES).next_multiple_of(2));
+    let (mut parts, mut first, mut bytes) = (Vec::new(), 0, 0);
+    for (place, task) in tasks.iter().enumerate() {
+        bytes += size(task);
+        if bytes >= share * (parts.len() as u64 + 1) || place + 1 == tasks.len() {
+            parts.push(part(&tasks[first..=place], first));
+            first = place + 1;
+        }
     }
     parts
 }

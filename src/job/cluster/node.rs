@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::DataFusionError;
@@ -15,17 +15,14 @@ use datafusion::physical_plan::{
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use futures::TryStreamExt;
 
-use super::message::{Order, Part, VERSION, check_version, pack, row, unpack};
+use super::message::{Reply, VERSION, check_version, pack, row, rows, unpack};
+use super::perform::perform;
 use crate::error::{Error, Result};
-use crate::inbox::Inbox;
-use crate::job::load::{Context, Loaded, Unit, load};
-use crate::lake::{Lake, Options, Storage};
 use crate::memory::Memory;
-use crate::spec::Spec;
 
-/// Gives a reply for each [`Part`] of its input, in the same partition. It buffers nothing.
+/// Gives a reply for each part in its input, in the same partition. It buffers nothing.
 #[derive(Clone, Debug)]
-pub struct LoadExec {
+pub struct WorkExec {
     input: Arc<dyn ExecutionPlan>,
     version: String,
     /// Only an executor of the same version unpacks it.
@@ -34,59 +31,45 @@ pub struct LoadExec {
     memory: Memory,
 }
 
-impl LoadExec {
-    pub fn new(input: Arc<dyn ExecutionPlan>, order: &Order) -> Result<Self> {
-        Ok(Self {
-            input,
-            version: VERSION.into(),
-            order: pack(order)?.into(),
-            memory: Memory::default(),
-        })
+impl WorkExec {
+    pub fn new(input: Arc<dyn ExecutionPlan>, order: Arc<[u8]>) -> Self {
+        Self { input, version: VERSION.into(), order, memory: Memory::default() }
     }
 
-    fn perform(&self, task: &[u8]) -> Result<(Loaded, i64)> {
+    fn perform(&self, part: &[u8]) -> Result<Vec<u8>> {
         check_version("executor", &self.version)?;
-        let (order, (first, tasks)): (Order, Part) = (unpack(&self.order)?, unpack(task)?);
-        let (spec, inbox) = (Spec::check(&order.spec)?, Inbox(Storage::open(&order.inbox)?));
-        if let Some(path) = inbox.0.local_path().filter(|path| !path.exists()) {
-            return Err(Error::Failed(format!(
-                "{} is not on this machine; use storage that all share",
-                path.display()
-            )));
-        }
-        let lake = Lake::new(Storage::open(&order.lake)?, Options::new(Some(&spec), self.memory));
-        let context = Context {
-            spec: &spec,
-            lake: &lake,
-            inbox: &inbox,
-            progress: &indicatif::ProgressBar::hidden(),
-            explain: None,
-        };
-        let mut loaded = load(&Unit { tasks, ..order.unit }, &context)?;
-        loaded.readings =
-            loaded.readings.into_iter().map(|(place, read)| (first + place, read)).collect();
-        Ok((loaded, lake.ids.next_block()))
+        perform(unpack(&self.order)?, part, self.memory)
     }
 
-    fn reply(&self, task: &RecordBatch) -> Result<RecordBatch, DataFusionError> {
-        match self.perform(task.column(0).as_binary::<i32>().value(0)) {
-            // Ballista tries a task again only after this kind of error.
-            Err(Error::TryAgain(message)) => Err(std::io::Error::other(message).into()),
-            performed => row(&performed.map_err(|error| error.to_string()))
-                .map_err(|error| DataFusionError::External(error.into())),
+    /// A reply comes back as several rows, since each must fit one of Ballista's messages.
+    fn reply(&self, parts: &RecordBatch) -> Result<Vec<RecordBatch>, DataFusionError> {
+        const ROW_BYTES: usize = 1 << 20;
+        let external = |error: Error| DataFusionError::External(error.into());
+        let mut replies = Vec::new();
+        for (number, part) in rows(parts) {
+            let reply = match self.perform(part) {
+                // Ballista tries a task again only after this kind of error.
+                Err(Error::TryAgain(message)) => return Err(std::io::Error::other(message).into()),
+                Err(error) => pack(&Reply::<()>::Err(error.to_string())).map_err(external)?,
+                Ok(reply) => reply,
+            };
+            for bytes in reply.chunks(ROW_BYTES) {
+                replies.push(row(number, bytes).map_err(external)?);
+            }
         }
+        Ok(replies)
     }
 }
 
-impl DisplayAs for LoadExec {
+impl DisplayAs for WorkExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name())
     }
 }
 
-impl ExecutionPlan for LoadExec {
+impl ExecutionPlan for WorkExec {
     fn name(&self) -> &str {
-        "LoadExec"
+        "WorkExec"
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -128,11 +111,12 @@ impl ExecutionPlan for LoadExec {
                     .map_err(|error| DataFusionError::External(error.into()))?
             }
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), replies)))
+        let rows = replies.map_ok(|rows| futures::stream::iter(rows.into_iter().map(Ok)));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.try_flatten())))
     }
 }
 
-/// Writes a [`LoadExec`] as a mark, the version, a newline and the order. Ballista's own nodes pass through.
+/// Writes a [`WorkExec`] as a mark, the version, a newline and the order. Ballista's own nodes pass through.
 #[derive(Debug, Default)]
 pub struct Codec {
     ballista: BallistaPhysicalExtensionCodec,
@@ -168,7 +152,7 @@ impl PhysicalExtensionCodec for Codec {
             check_version("scheduler", &version)
                 .map_err(|error| DataFusionError::Plan(error.to_string()))?;
         }
-        Ok(Arc::new(LoadExec {
+        Ok(Arc::new(WorkExec {
             input: input.clone(),
             version,
             order: order[1..].into(),
@@ -182,7 +166,7 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<(), DataFusionError> {
-        let Some(LoadExec { version, order, .. }) = node.downcast_ref() else {
+        let Some(WorkExec { version, order, .. }) = node.downcast_ref() else {
             return self.ballista.try_encode(node, bytes, converter);
         };
         bytes.extend([MARK, version.as_bytes(), b"\n", order].concat());
@@ -200,8 +184,8 @@ mod tests {
 
     #[test]
     fn another_version_is_refused_by_name() {
-        let input = Arc::new(EmptyExec::new(row(&()).unwrap().schema()));
-        let node = LoadExec {
+        let input = Arc::new(EmptyExec::new(super::super::message::SCHEMA.clone()));
+        let node = WorkExec {
             input,
             version: "0.0.1".into(),
             order: Arc::default(),
@@ -214,7 +198,7 @@ mod tests {
             |role| format!("the client is ranlake 0.0.1, and the {role} is ranlake {VERSION}");
         assert!(receive(Codec::default()).unwrap_err().to_string().contains(&refusal("scheduler")));
         let received = receive(Codec::of_executor(Memory(1 << 30))).unwrap();
-        let performed = received.downcast_ref::<LoadExec>().unwrap().perform(&[]);
+        let performed = received.downcast_ref::<WorkExec>().unwrap().perform(&[]);
         assert!(performed.unwrap_err().to_string().contains(&refusal("executor")));
     }
 }

@@ -17,20 +17,6 @@ pub use unit::{Context, LoadTask, Loaded, Origin, Reading, Unit, Verdict};
 
 use crate::error::Result;
 
-/// Where units are loaded: in this process, or on a cluster.
-pub trait Loader: Sync {
-    /// The results together hold each of the unit's tasks at most once, and at least one.
-    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>>;
-}
-
-pub struct Local;
-
-impl Loader for Local {
-    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>> {
-        Ok(vec![load(unit, context)?])
-    }
-}
-
 /// An archive shows itself damaged only at its end, when its files have already named tables and
 /// columns. If any name is new then, the other archives are loaded again without it.
 pub fn load(unit: &Unit, context: &Context) -> Result<Loaded> {

@@ -1,17 +1,14 @@
-//! Merges a day's small files, sorted so that one station's query reads few row groups.
+//! Chooses the small files that are merged, a bounded step at a time.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
 use chrono::NaiveDate;
-use datafusion::prelude::ident;
 use itertools::Itertools;
 
 use crate::error::Result;
+use crate::job::running::Job;
 use crate::lake::ledger::RawRow;
-use crate::lake::{DataFile, Lake, Row, Snapshot, Writer, conform, query};
-use crate::spec::Schema;
+use crate::lake::{DataFile, Merge, Row, Snapshot};
 
 #[cfg(test)]
 thread_local! {
@@ -34,49 +31,29 @@ pub struct Merged {
     pub into: u64,
 }
 
-/// The small files of one table and day.
-struct MergeTask {
-    table: String,
-    files: Vec<DataFile>,
-}
-
-/// A table and a day. Tasks are done in this order.
+/// A table and a day. They are merged in this order.
 type Position = (String, Option<NaiveDate>);
 
-impl MergeTask {
-    fn position(&self) -> Position {
-        (self.table.clone(), self.files[0].date)
-    }
-
-    fn size(&self) -> u64 {
-        self.files.iter().map(|file| file.size).sum()
-    }
+fn position(merge: &Merge) -> Position {
+    (merge.table.clone(), merge.files[0].date)
 }
 
 impl Policy {
-    pub fn merge(&self, lake: &Lake) -> Result<Merged> {
+    pub fn merge(&self, job: &Job) -> Result<Merged> {
         let (mut done, mut merged) = (None, Merged::default());
         #[cfg(test)]
-        let stale = MERGES_WITH_STALE_SCHEMA.get().then(|| lake.head()).transpose()?;
+        let stale = MERGES_WITH_STALE_SCHEMA.get().then(|| job.lake.head()).transpose()?;
         loop {
-            let (tasks, written) = lake.write(|draft| {
-                let (snapshot, mut written) = (draft.snapshot.clone(), 0);
-                let tasks = self.plan(&snapshot, &done)?;
-                for MergeTask { table, files } in &tasks {
-                    written += draft.merge(table, files.clone(), |schema, files| {
-                        #[cfg(test)]
-                        let schema = stale
-                            .as_ref()
-                            .and_then(|state| state.tables.get(table))
-                            .map_or(schema, |table| &table.schema);
-                        self.write_sorted(lake, &snapshot, table, schema, files)
-                    })?;
-                }
-                Ok((tasks, written))
+            let (merges, written) = job.lake.write(|draft| {
+                let merges = self.plan(&draft.snapshot, &done, job.executor.bytes_to_merge())?;
+                #[cfg(test)]
+                let merges = with_schemas_of(stale.as_ref(), merges);
+                let write = |merges: &[&Merge]| job.executor.merge(job.spec, job.lake, merges);
+                draft.merge(&merges, write).map(|written| (merges, written))
             })?;
-            let Some(last) = tasks.last() else { return Ok(merged) };
-            done = Some(last.position());
-            merged.data_files += tasks.iter().map(|task| task.files.len() as u64).sum::<u64>();
+            let Some(last) = merges.last() else { return Ok(merged) };
+            done = Some(position(last));
+            merged.data_files += merges.iter().map(|merge| merge.files.len() as u64).sum::<u64>();
             merged.into += written as u64;
         }
     }
@@ -85,34 +62,39 @@ impl Policy {
     pub fn rehearse(&self, snapshot: &Snapshot) -> Result<Merged> {
         let mut merged = Merged::default();
         for table in snapshot.state.tables.keys() {
-            for task in self.tasks(snapshot, table)? {
-                merged.data_files += task.files.len() as u64;
-                merged.into += task.size().div_ceil(self.file_size as u64);
+            for merge in self.days(snapshot, table)?.into_iter().flatten() {
+                merged.data_files += merge.files.len() as u64;
+                merged.into += 1;
             }
         }
         Ok(merged)
     }
 
-    /// The tasks after `done` that make one step.
-    fn plan(&self, snapshot: &Snapshot, done: &Option<Position>) -> Result<Vec<MergeTask>> {
-        const STEP_BYTES: u64 = 1 << 30;
+    /// The days after `done` that make one step of about `most_bytes`.
+    fn plan(
+        &self,
+        snapshot: &Snapshot,
+        done: &Option<Position>,
+        most_bytes: u64,
+    ) -> Result<Vec<Merge>> {
         let first = done.as_ref().map(|done| done.0.clone()).unwrap_or_default();
-        let (mut tasks, mut bytes) = (Vec::new(), 0);
+        let (mut merges, mut bytes) = (Vec::new(), 0);
         for (table, _) in snapshot.state.tables.range(first..) {
-            for task in self.tasks(snapshot, table)? {
-                if bytes >= STEP_BYTES {
-                    return Ok(tasks);
+            for day in self.days(snapshot, table)? {
+                if bytes >= most_bytes {
+                    return Ok(merges);
                 }
-                if Some(task.position()) > *done {
-                    bytes += task.size();
-                    tasks.push(task);
+                if day.first().map(position) > *done {
+                    bytes += day.iter().map(Merge::size).sum::<u64>();
+                    merges.extend(day);
                 }
             }
         }
-        Ok(tasks)
+        Ok(merges)
     }
 
-    fn tasks(&self, snapshot: &Snapshot, table: &str) -> Result<Vec<MergeTask>> {
+    /// The merges of each day that has enough small files.
+    fn days(&self, snapshot: &Snapshot, table: &str) -> Result<Vec<Vec<Merge>>> {
         // Raw files are large as it is, and their order tells nothing.
         if table == RawRow::TABLE {
             return Ok(Vec::new());
@@ -120,60 +102,44 @@ impl Policy {
         let listing = snapshot.listing_in_passing(table)?;
         let small =
             listing.iter().filter(|file| file.size < self.small && file.date < Some(self.before));
-        let days = small.cloned().into_group_map_by(|file| file.date).into_values();
-        let tasks = days.filter(|files| files.len() >= self.least);
-        Ok(tasks
-            .map(|files| MergeTask { table: table.into(), files })
-            .sorted_by_key(MergeTask::position)
-            .collect())
+        let days = small.cloned().into_group_map_by(|file| file.date).into_iter();
+        let days = days.filter(|(_, files)| files.len() >= self.least).sorted_by_key(|day| day.0);
+        let schema = Arc::new(snapshot.state.tables[table].schema.clone());
+        let merge = |files| Merge {
+            table: table.into(),
+            schema: schema.clone(),
+            files,
+            file_size: self.file_size,
+        };
+        Ok(days.map(|(_, files)| self.bundles(files).into_iter().map(merge).collect()).collect())
     }
 
-    fn write_sorted(
-        &self,
-        lake: &Lake,
-        snapshot: &Snapshot,
-        table: &str,
-        schema: &Schema,
-        files: &[DataFile],
-    ) -> Result<Vec<DataFile>> {
-        const GROUP_BYTES: usize = 16 << 20;
-        let order: &[&str] = match schema.column("object").and(schema.column("ts")) {
-            Some(_) => &["station", "object", "ts"],
-            None => {
-                &["level", "archive_id", "step", "ts", "started", "station", "file_id", "entry_id"]
-            }
-        };
-        let order = order.iter().filter(|name| schema.column(name).is_some());
-        let session = query::session(lake.options.memory.for_writing_query(2), 1)?;
-        let rows = snapshot.frame_of(&session, table, &schema.columns, files.to_vec())?;
-        let rows = rows.sort(order.map(|name| ident(*name).sort(true, true)).collect())?;
-
-        // A station's day should be a small part of the day, even in a small network.
-        let all_rows: usize = files.iter().map(|file| file.rows as usize).sum();
-        let group_rows = (all_rows / 200).clamp(8192, 128 << 10);
-        let (columns, schema) = (schema.stored_columns(), Arc::new(schema.clone()));
-        let writer =
-            Writer::new(&lake.storage, lake.options.encoding, self.file_size, 2 * self.file_size);
-        let write_group = |group: Vec<RecordBatch>| {
-            let Some(first) = group.first() else { return Ok(()) };
-            writer.write(
-                table,
-                &schema,
-                files[0].date,
-                &concat_batches(first.schema_ref(), &group)?,
-            )
-        };
-        let mut group = Vec::new();
-        for batch in query::batches(rows)? {
-            group.push(conform(&batch?, &columns)?);
-            if group.iter().map(RecordBatch::num_rows).sum::<usize>() >= group_rows
-                || group.iter().map(RecordBatch::get_array_memory_size).sum::<usize>()
-                    >= GROUP_BYTES
-            {
-                write_group(std::mem::take(&mut group))?;
+    /// Files that follow each other in time, and together fill one. So a merged file of a large
+    /// table holds few hours, and a query or a correction of other hours leaves it alone.
+    fn bundles(&self, mut files: Vec<DataFile>) -> Vec<Vec<DataFile>> {
+        files.sort_by_key(|file| file.stats.numbers("ts").map(|times| *times.start()));
+        let (mut bundles, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+        for file in files {
+            bytes += file.size;
+            match bundles.last_mut().filter(|_| bytes <= self.file_size as u64) {
+                Some(bundle) => bundle.push(file),
+                None => {
+                    bytes = file.size;
+                    bundles.push(vec![file]);
+                }
             }
         }
-        write_group(group)?;
-        Ok(writer.finish(1)?.remove(table).unwrap_or_default().files)
+        bundles.retain(|bundle| bundle.len() > 1);
+        bundles
     }
+}
+
+#[cfg(test)]
+fn with_schemas_of(state: Option<&crate::lake::State>, mut merges: Vec<Merge>) -> Vec<Merge> {
+    for merge in &mut merges {
+        if let Some(table) = state.and_then(|state| state.tables.get(&merge.table)) {
+            merge.schema = Arc::new(table.schema.clone());
+        }
+    }
+    merges
 }

@@ -43,7 +43,7 @@ impl Upkeep {
 impl Job<'_> {
     pub(super) fn do_upkeep(&self) -> Result<Upkeep> {
         let expired = expire::expire(self)?;
-        let merged = self.merge_policy().merge(self.lake)?;
+        let merged = self.merge_policy().merge(self)?;
         Ok(Upkeep::of(expired, merged, self.lake.sweep(&self.lake.head()?, false)?))
     }
 
@@ -67,6 +67,6 @@ impl Job<'_> {
     pub(super) fn tidy(&self) -> Result<()> {
         let file_size = self.lake.options.memory.file_size();
         let policy = merge::Policy { before: NaiveDate::MAX, small: 1 << 20, least: 16, file_size };
-        policy.merge(self.lake).map(drop)
+        policy.merge(self).map(drop)
     }
 }

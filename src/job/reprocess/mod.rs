@@ -61,6 +61,8 @@ impl Job<'_> {
 
         let batches = self.batches(request, |row| Some(row.first_time()) > done)?;
         for (number, batch) in batches.iter().enumerate() {
+            self.later_batches =
+                batches[number + 1..].iter().map(|later| later.first_time).collect();
             self.load_batch(inbox, request, batch, &present)?;
             if !request.dry_run && number + 1 < batches.len() {
                 let (files_kept, kept) = (self.summary.files_kept, &self.summary.kept);

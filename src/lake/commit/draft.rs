@@ -10,9 +10,10 @@ use super::step::{Change, Rewrite};
 use crate::error::{Error, Result};
 use crate::lake::handle::Lake;
 use crate::lake::ids::RangeSet;
+use crate::lake::merge::Merge;
 use crate::lake::rewrite::{Edit, Editor, Taker};
 use crate::lake::rows::Row;
-use crate::lake::scratch::Rewritten;
+use crate::lake::scratch::{Rewritten, Task};
 use crate::lake::snapshot::Snapshot;
 use crate::lake::state::{State, TableState};
 use crate::lake::writer::DataFile;
@@ -26,6 +27,9 @@ pub struct Draft<'a> {
     /// The snapshot's state with the draft's changes. Its `step` is one more than the snapshot's,
     /// though the commit may come later.
     pub state: State,
+    /// Rising times at which later steps will take out rows. What an edit leaves of a file is cut
+    /// there, so that those steps drop whole files, and a merged day is not rewritten by each.
+    pub cuts: Vec<i64>,
     pub(super) changes: BTreeMap<String, Change>,
 }
 
@@ -35,7 +39,7 @@ type Rewrites = Vec<(DataFile, Option<Rewritten>)>;
 impl<'a> Draft<'a> {
     pub(super) fn new(lake: &'a Lake, snapshot: Snapshot) -> Self {
         let state = State { step: snapshot.state.step + 1, ..State::clone(&snapshot.state) };
-        Self { lake, snapshot, state, changes: BTreeMap::new() }
+        Self { lake, snapshot, state, cuts: Vec::new(), changes: BTreeMap::new() }
     }
 
     pub fn before(&self) -> &State {
@@ -173,30 +177,38 @@ impl<'a> Draft<'a> {
         Ok(edits.into_iter().map(|(table, ..)| table).zip(left).collect())
     }
 
-    /// Puts what `write` returns in the place of `files`, which must hold the same rows. It is
-    /// given the table's schema. Returns how many files it wrote.
+    /// Puts new files in the place of each merge's. `write` is given those that no earlier plan has
+    /// done, and returns the files of each. Returns how many new files there are.
     pub fn merge(
         &mut self,
-        table: &str,
-        files: Vec<DataFile>,
-        write: impl FnOnce(&Schema, &[DataFile]) -> Result<Vec<DataFile>>,
+        merges: &[Merge],
+        write: impl FnOnce(&[&Merge]) -> Result<Vec<Vec<DataFile>>>,
     ) -> Result<usize> {
-        self.snapshot.rely_on(table, &files);
-        let schema = &self.state.tables[table].schema;
-        let merged = self.lake.scratch.once(table, schema, &files, Edit::Merge, || {
-            Ok(Some(Rewritten { files: write(schema, &files)?, ..Rewritten::default() }))
-        })?;
-        let adds = merged.unwrap_or_default().files;
-        let count = adds.len();
-        self.add_rewrite(table, Rewrite { edit: Edit::Merge, removes: files, adds })?;
+        let scratch = &self.lake.scratch;
+        let task =
+            |merge: &Merge| Task::new(&merge.table, &merge.schema, &merge.files, Edit::Merge);
+        merges.iter().for_each(|merge| self.snapshot.rely_on(&merge.table, &merge.files));
+        let undone =
+            merges.iter().filter(|merge| scratch.recall(&task(merge)).is_none()).collect_vec();
+        if !undone.is_empty() {
+            scratch.start_clock();
+            for (merge, files) in undone.iter().zip(write(&undone)?) {
+                scratch.remember(task(merge), Some(Rewritten { files, ..Rewritten::default() }));
+            }
+        }
+        let mut count = 0;
+        for merge in merges {
+            let lost = || Error::Failed(format!("a merge of {} gave no result", merge.table));
+            let adds = scratch.recall(&task(merge)).flatten().ok_or_else(lost)?.files;
+            count += adds.len();
+            let removes = merge.files.clone();
+            self.add_rewrite(&merge.table, Rewrite { edit: Edit::Merge, removes, adds })?;
+        }
         Ok(count)
     }
 
-    fn editor<'e>(&self, table: &'e str, edit: &'e Edit) -> Editor<'e>
-    where
-        'a: 'e,
-    {
-        Editor::new(self.lake, table, &self.state.tables[table].schema, edit)
+    fn editor<'e>(&'e self, table: &'e str, edit: &'e Edit) -> Editor<'e> {
+        Editor::new(self.lake, table, &self.state.tables[table].schema, edit).with_cuts(&self.cuts)
     }
 
     /// Each file is a task of its own, and the largest start first, so that all threads end together.
@@ -221,7 +233,7 @@ impl<'a> Draft<'a> {
                 let (files, apply) = (std::slice::from_ref(file), || editor.apply(file, taker));
                 // The taker of another plan needs the rows again.
                 let purpose = (edit, edit.takes_stations().then(uuid::Uuid::new_v4));
-                *rewritten = scratch.once(table, schema, files, purpose, apply)?;
+                *rewritten = scratch.once(Task::new(table, schema, files, purpose), apply)?;
                 Ok(())
             },
         )?;

@@ -26,6 +26,11 @@ impl<T: Copy + Eq + Hash> Dictionary<T> {
                     return None;
                 }
             }
+            let repeats = after.iter().take_while(|next| *next == value).count();
+            if repeats > 0 {
+                indices.resize(indices.len() + 1 + repeats, index);
+                continue;
+            }
             // Times and objects come round in the same order again and again, which spares hashing them.
             let pairs = after.iter().zip(&distinct[index as usize + 1..]);
             let in_order = pairs.take_while(|(value, known)| value == known).count();

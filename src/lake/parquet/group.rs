@@ -8,18 +8,26 @@ use parquet::file::statistics::Statistics;
 
 use crate::lake::stats::{Bound, Bounds, Stats};
 
+#[derive(Default)]
 pub struct RowGroup {
     pub rows: usize,
-    /// What the offsets of `chunks` point into.
-    pub(super) slice: FileSlice,
-    /// Columns that are absent are NULL.
-    pub(super) chunks: Vec<ColumnChunkMetaData>,
+    /// Some columns each, and the bytes that their offsets point into. Absent columns are NULL.
+    pub(super) bands: Vec<(FileSlice, Vec<ColumnChunkMetaData>)>,
 }
+
+/// What the description of one column of one row group takes in memory.
+pub const CHUNK_METADATA: usize = 600;
 
 impl RowGroup {
     pub fn memory(&self) -> usize {
-        const METADATA: usize = 600;
-        self.chunks.iter().map(|chunk| chunk.compressed_size() as usize + METADATA).sum()
+        let chunks = self.bands.iter().flat_map(|(_, chunks)| chunks);
+        chunks.map(|chunk| chunk.compressed_size() as usize + CHUNK_METADATA).sum()
+    }
+
+    /// Adds further columns of the same rows.
+    pub fn widen(&mut self, more: Self) {
+        self.rows = more.rows;
+        self.bands.extend(more.bands);
     }
 }
 

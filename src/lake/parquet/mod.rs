@@ -15,6 +15,6 @@ mod schema;
 mod tests;
 mod values;
 
-pub use group::RowGroup;
-pub use read::{Reader, conform};
+pub use group::{CHUNK_METADATA, RowGroup};
+pub use read::{Reader, conform, text_dictionary};
 pub use schema::FileSchema;

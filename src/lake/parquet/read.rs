@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::{can_cast_types, cast};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
 };
+use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
 
@@ -27,7 +30,15 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn open(folder: &'a Storage, file: &'a DataFile) -> Result<Self> {
-        let mut wanted = 256 << 10;
+        Self::with_tail(folder, file, 256 << 10)
+    }
+
+    /// For a reader that comes back to each row group many times.
+    pub fn in_memory(folder: &'a Storage, file: &'a DataFile) -> Result<Self> {
+        Self::with_tail(folder, file, file.size)
+    }
+
+    fn with_tail(folder: &'a Storage, file: &'a DataFile, mut wanted: u64) -> Result<Self> {
         loop {
             let start = file.size.saturating_sub(wanted);
             let bytes = folder.get_range(&file.path, start..file.size)?;
@@ -58,6 +69,37 @@ impl<'a> Reader<'a> {
             .collect()
     }
 
+    pub fn rows(&self, group: usize) -> usize {
+        self.metadata.metadata().row_group(group).num_rows() as usize
+    }
+
+    /// Each column of a row group, with about the bytes that it takes once it is decoded.
+    pub fn decoded_sizes(&self, group: usize) -> impl Iterator<Item = (&str, usize)> {
+        // A dictionary hides how long texts are.
+        const TEXT: i64 = 128;
+        self.chunks(group).iter().map(|chunk| {
+            let bytes = match chunk.column_type() {
+                Type::BYTE_ARRAY => chunk.uncompressed_size() + TEXT * chunk.num_values(),
+                _ => 8 * chunk.num_values(),
+            };
+            (chunk.column_path().parts()[0].as_str(), bytes as usize)
+        })
+    }
+
+    /// Makes [`Self::as_stored`] give these columns as dictionaries, which copies no text for each row.
+    pub fn with_dictionaries(mut self, names: &[&str]) -> Result<Self> {
+        let field = |field: &FieldRef| match field.data_type() {
+            DataType::Utf8 if names.contains(&field.name().as_str()) => {
+                Arc::new(Field::clone(field).with_data_type(text_dictionary()))
+            }
+            _ => field.clone(),
+        };
+        let schema = Schema::new(Vec::from_iter(self.metadata.schema().fields().iter().map(field)));
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(schema));
+        self.metadata = ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)?;
+        Ok(self)
+    }
+
     fn chunks(&self, group: usize) -> &[ColumnChunkMetaData] {
         self.metadata.metadata().row_group(group).columns()
     }
@@ -86,8 +128,8 @@ impl<'a> Reader<'a> {
         {
             return Ok(None);
         }
-        let rows = self.metadata.metadata().row_group(group).num_rows() as usize;
-        Ok(Some(RowGroup { rows, slice: self.fetch(chunks.iter())?, chunks: chunks.to_vec() }))
+        let rows = self.rows(group);
+        Ok(Some(RowGroup { rows, bands: vec![(self.fetch(chunks.iter())?, chunks.to_vec())] }))
     }
 
     /// Decodes `columns`, as their types say. What is absent, or cannot be cast, is NULL.
@@ -96,6 +138,11 @@ impl<'a> Reader<'a> {
         group: usize,
         columns: &'c [Column],
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<'c>> {
+        Ok(self.as_stored(group, columns)?.map(move |batch| conform(&batch?, columns)))
+    }
+
+    /// Those of `columns` that the file has, as the types that it has them in.
+    pub fn as_stored(&self, group: usize, columns: &[Column]) -> Result<ParquetRecordBatchReader> {
         const BATCH_VALUES: i64 = 4 << 20;
         let names: foldhash::HashSet<_> = columns.iter().map(|column| &column.name).collect();
         let wanted: Vec<_> = self
@@ -114,13 +161,13 @@ impl<'a> Reader<'a> {
         );
         let builder =
             ParquetRecordBatchReaderBuilder::new_with_metadata(slice, self.metadata.clone());
-        let batches = builder
-            .with_row_groups(vec![group])
-            .with_projection(mask)
-            .with_batch_size((rows / batches + 1) as usize)
-            .build()?;
-        Ok(batches.map(move |batch| conform(&batch?, columns)))
+        let builder = builder.with_row_groups(vec![group]).with_projection(mask);
+        Ok(builder.with_batch_size((rows / batches + 1) as usize).build()?)
     }
+}
+
+pub fn text_dictionary() -> DataType {
+    DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
 }
 
 /// Gives `batch` exactly these columns, of their types.
@@ -128,7 +175,7 @@ pub fn conform(batch: &RecordBatch, columns: &[Column]) -> Result<RecordBatch> {
     let fields: Vec<_> = columns.iter().map(Column::field).collect();
     let arrays: foldhash::HashMap<_, _> =
         batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns()).collect();
-    let array = |field: &arrow::datatypes::Field| -> Result<ArrayRef> {
+    let array = |field: &Field| -> Result<ArrayRef> {
         match arrays
             .get(field.name())
             .filter(|array| can_cast_types(array.data_type(), field.data_type()))
@@ -139,9 +186,5 @@ pub fn conform(batch: &RecordBatch, columns: &[Column]) -> Result<RecordBatch> {
     };
     let arrays = fields.iter().map(array).collect::<Result<_>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(
-        Arc::new(arrow::datatypes::Schema::new(fields)),
-        arrays,
-        &options,
-    )?)
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?)
 }

@@ -56,7 +56,7 @@ impl FileSchema {
         }
         let mut bytes = pages.into_inner()?;
         bytes.shrink_to_fit();
-        Ok(RowGroup { rows, slice: FileSlice { start: 0, bytes: bytes.into() }, chunks })
+        Ok(RowGroup { rows, bands: vec![(FileSlice { start: 0, bytes: bytes.into() }, chunks)] })
     }
 
     /// A whole file as pieces that follow each other, and its statistics.
@@ -74,9 +74,11 @@ impl FileSchema {
     }
 
     fn put_in_place<'g>(&self, group: &'g RowGroup, chunks: &mut [Option<Chunk<'g>>]) {
-        for chunk in &group.chunks {
-            if let Some(&place) = self.places.get(&chunk.column_path().parts()[0]) {
-                chunks[place] = Some((&group.slice, chunk));
+        for (slice, band) in &group.bands {
+            for chunk in band {
+                if let Some(&place) = self.places.get(&chunk.column_path().parts()[0]) {
+                    chunks[place] = Some((slice, chunk));
+                }
             }
         }
     }

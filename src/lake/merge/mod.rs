@@ -1,0 +1,118 @@
+//! Makes large files of small ones, sorted so that one station's query reads few row groups.
+//!
+//! Nothing spills. As many row groups as fit in memory make a [`Part`], which is sorted by itself:
+//! its keys give the new order of its rows, and then a few columns at a time are put in that order.
+
+mod order;
+mod part;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::take;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::handle::Lake;
+use super::parquet::{FileSchema, Reader, RowGroup};
+use super::writer::{DataFile, Writer};
+use crate::error::Result;
+use crate::runtime::{map_in_pool, stop_if_asked};
+use crate::spec::{Column, Encoding, Schema};
+use order::Order;
+use part::Part;
+
+/// Some files of one table and day. It can be sent to another machine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Merge {
+    pub table: String,
+    pub schema: Arc<Schema>,
+    /// The earliest first.
+    pub files: Vec<DataFile>,
+    pub file_size: usize,
+}
+
+impl Lake {
+    /// For each merge, the files that hold its rows.
+    pub fn write_merged(&self, merges: &[&Merge]) -> Result<Vec<Vec<DataFile>>> {
+        let largest = merges.iter().map(|merge| merge.size()).max().unwrap_or(0);
+        let (memory, mut written) = (self.options.memory, Vec::new());
+        let at_once = memory.mergers(largest as usize);
+        // A thread that waits for another takes a further merge, so only a chunk bounds the memory.
+        for merges in merges.chunks(if at_once < memory.threads() { at_once } else { usize::MAX }) {
+            let write = |merge: &Merge| {
+                merge.write(self).inspect(|files| self.keep_track(&merge.table, files))
+            };
+            written.extend(map_in_pool(memory.threads(), merges.to_vec(), write)?);
+        }
+        Ok(written)
+    }
+}
+
+impl Merge {
+    pub fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+
+    fn write(&self, lake: &Lake) -> Result<Vec<DataFile>> {
+        let (folder, options) = (lake.storage.child(&self.table)?, lake.options);
+        let writer = Writer::new(&lake.storage, options.encoding, self.file_size, self.file_size);
+        let file_schema = writer.file_schema(&self.table, &self.schema)?;
+        let keys = &Order::keys(&self.schema).map(Vec::from).unwrap_or_default();
+        let write_part = |part: Part| {
+            let groups = self.sorted(&part, &file_schema, options.encoding)?;
+            drop(part);
+            groups
+                .into_iter()
+                .try_for_each(|group| writer.push(&self.table, self.files[0].date, group))
+        };
+        let mut part = Part::default();
+        for file in &self.files {
+            let reader = Arc::new(Reader::in_memory(&folder, file)?.with_dictionaries(keys)?);
+            for group in 0..reader.groups().len() {
+                if part.memory() >= options.memory.for_sorting() {
+                    write_part(std::mem::take(&mut part))?;
+                }
+                part.add(reader.clone(), group, keys);
+            }
+        }
+        write_part(part)?;
+        Ok(writer.finish(1)?.remove(&self.table).unwrap_or_default().files)
+    }
+
+    fn sorted(&self, part: &Part, file: &FileSchema, encoding: Encoding) -> Result<Vec<RowGroup>> {
+        if part.rows == 0 {
+            return Ok(Vec::new());
+        }
+        let (order, size) = (Order::of(part, &self.schema)?, part.rows_in_a_group());
+        let rows_of = |group: usize| group * size..part.rows.min((group + 1) * size);
+        let mut groups = Vec::from_iter((0..part.rows.div_ceil(size)).map(|_| RowGroup::default()));
+        let mut add = |arrays: &(dyn Fn(usize) -> Result<Vec<(String, ArrayRef)>> + Sync)| {
+            groups.par_iter_mut().enumerate().try_for_each(|(number, group)| {
+                stop_if_asked()?;
+                let rows = RecordBatch::try_from_iter(arrays(number)?)?;
+                file.encode(&rows, encoding).map(|band| group.widen(band))
+            })
+        };
+
+        let mut columns = self.schema.stored_columns();
+        if let Some(objects) = &order.objects {
+            add(&|group| objects.columns(rows_of(group)))?;
+            columns.retain(|column| !objects.keys.contains(&column.name.as_str()));
+        }
+        for band in part.bands(&columns) {
+            let arrays = match &order.times {
+                Some(times) if band[0].name == "ts" && band.len() == 1 => vec![times.clone()],
+                _ => part.decode(band)?,
+            };
+            add(&|group| {
+                let rows = order.rows.slice(rows_of(group).start, rows_of(group).len());
+                let in_order = |(column, array): (&Column, _)| {
+                    Ok((column.name.clone(), take(array, &rows, None)?))
+                };
+                band.iter().zip(arrays.iter().map(AsRef::as_ref)).map(in_order).collect()
+            })?;
+        }
+        Ok(groups)
+    }
+}

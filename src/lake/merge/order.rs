@@ -1,0 +1,176 @@
+//! The order of a part's rows: by station, object and time, or by the keys of a ledger's table.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int32Array, RecordBatch, RunArray, StringArray, UInt32Array,
+    new_null_array,
+};
+use arrow::compute::{SortColumn, cast, lexsort_to_indices};
+use arrow::datatypes::{Int32Type, TimestampMicrosecondType};
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use itertools::Itertools;
+
+use super::part::Part;
+use crate::error::Result;
+use crate::lake::parquet::text_dictionary;
+use crate::spec::{Column, Kind, Schema};
+
+/// The two columns that name what a row is of.
+pub type Keys = [&'static str; 2];
+
+const LEDGER_KEYS: [&str; 8] =
+    ["level", "archive_id", "step", "ts", "started", "station", "file_id", "entry_id"];
+
+pub struct Order {
+    /// The rows as they are to follow each other.
+    pub rows: UInt32Array,
+    pub objects: Option<Objects>,
+    /// The column `ts`, if it has been decoded.
+    pub times: Option<ArrayRef>,
+}
+
+/// The distinct objects in their order.
+pub struct Objects {
+    pub keys: Keys,
+    names: [Names; 2],
+    /// For each, the numbers of its station's name and its own, and the row at which it ends.
+    ends: Vec<([u32; 2], usize)>,
+}
+
+impl Order {
+    /// `None` for a table that is not one of samples.
+    pub fn keys(schema: &Schema) -> Option<Keys> {
+        let has =
+            |name, kind| schema.column(name).is_some_and(|own| own.kind == kind && !own.array);
+        let fits = |keys: &Keys| keys.iter().all(|name| has(*name, Kind::String));
+        let keys = [["station", "object"], ["station", "cell"]].into_iter().find(fits);
+        keys.filter(|_| has("ts", Kind::Timestamp))
+    }
+
+    pub fn of(part: &Part, schema: &Schema) -> Result<Self> {
+        if let Some(keys) = Self::keys(schema) {
+            return Self::by_object(part, keys);
+        }
+        let keys = LEDGER_KEYS.iter().filter_map(|name| schema.column(name).cloned()).collect_vec();
+        let keys =
+            part.decode(&keys)?.into_iter().map(|values| SortColumn { values, options: None });
+        let rows = match keys.collect_vec() {
+            keys if keys.is_empty() => UInt32Array::from_iter_values(0..part.rows as u32),
+            keys => lexsort_to_indices(&keys, None)?,
+        };
+        Ok(Self { rows, objects: None, times: None })
+    }
+
+    /// Rows are dealt to their objects, with no comparing. They mostly come in time order as it is.
+    fn by_object(part: &Part, keys: Keys) -> Result<Self> {
+        let (mut census, columns) =
+            (Census::default(), keys.map(|name| Column::new(name, Kind::String)));
+        for (reader, group) in &part.groups {
+            reader
+                .as_stored(*group, &columns)?
+                .try_for_each(|batch| census.count(&batch?, keys))?;
+        }
+        let Census { names, objects, counts, runs } = census;
+        let name_of =
+            |object: usize| [0, 1].map(|key| &names[key].0[objects[object][key] as usize]);
+        let (mut next_row, mut ends, mut end) = (vec![0; objects.len()], Vec::new(), 0);
+        for object in (0..objects.len()).sorted_unstable_by_key(|&object| name_of(object)) {
+            (next_row[object], end) = (end, end + counts[object]);
+            ends.push((objects[object], end));
+        }
+
+        let (mut rows, mut first) = (vec![0; part.rows], 0);
+        for (object, length) in runs {
+            let next = &mut next_row[object as usize];
+            let places = &mut rows[*next..*next + length as usize];
+            places.iter_mut().zip(first..).for_each(|(place, row)| *place = row);
+            (*next, first) = (*next + length as usize, first + length);
+        }
+
+        let times = part.decode(&[Column::new("ts", Kind::Timestamp)])?.swap_remove(0);
+        let (time_of, mut start) = (times.as_primitive::<TimestampMicrosecondType>().values(), 0);
+        for &(_, end) in &ends {
+            rows[start..end].sort_by_key(|&row| time_of[row as usize]);
+            start = end;
+        }
+        Ok(Self {
+            rows: rows.into(),
+            objects: Some(Objects { keys, names, ends }),
+            times: Some(times),
+        })
+    }
+}
+
+impl Objects {
+    /// The keys of these sorted rows, as runs.
+    pub fn columns(&self, rows: Range<usize>) -> Result<Vec<(String, ArrayRef)>> {
+        let first = self.ends.partition_point(|(_, end)| *end <= rows.start);
+        let last = self.ends.partition_point(|(_, end)| *end < rows.end);
+        let column = |key: usize| {
+            let runs = self.ends[first..=last].chunk_by(|a, b| a.0[key] == b.0[key]);
+            let runs = runs.filter_map(<[_]>::last).collect_vec();
+            let ends = runs.iter().map(|(_, end)| (rows.end.min(*end) - rows.start) as i32);
+            let names = runs.iter().map(|(names, _)| &self.names[key].0[names[key] as usize]);
+            let runs = RunArray::try_new(
+                &Int32Array::from_iter_values(ends),
+                &StringArray::from_iter(names),
+            )?;
+            Ok((self.keys[key].to_string(), Arc::new(runs) as ArrayRef))
+        };
+        (0..self.keys.len()).map(column).collect()
+    }
+}
+
+/// Numbers the objects as they first come, and counts their rows.
+#[derive(Default)]
+struct Census {
+    names: [Names; 2],
+    objects: IndexSet<[u32; 2], RandomState>,
+    counts: Vec<usize>,
+    /// An object, and how many rows in a row it has.
+    runs: Vec<(u32, u32)>,
+}
+
+impl Census {
+    fn count(&mut self, batch: &RecordBatch, keys: Keys) -> Result<()> {
+        let stations = self.names[0].number(batch, keys[0])?;
+        let objects = self.names[1].number(batch, keys[1])?;
+        let rows = stations.into_iter().zip(objects).map(<[u32; 2]>::from);
+        for (length, names) in rows.dedup_with_count() {
+            // Each hour tends to bring its objects in the same order, which spares hashing them.
+            let guess = self.runs.last().map_or(0, |(before, _)| *before as usize + 1);
+            let is_right = self.objects.get_index(guess) == Some(&names);
+            let object = if is_right { guess } else { self.objects.insert_full(names).0 };
+            self.counts.resize(self.objects.len(), 0);
+            self.counts[object] += length;
+            self.runs.push((object as u32, length as u32));
+        }
+        Ok(())
+    }
+}
+
+/// The distinct texts of a column.
+#[derive(Default)]
+struct Names(IndexSet<Option<String>, RandomState>);
+
+impl Names {
+    /// The number of each row's text.
+    fn number(&mut self, batch: &RecordBatch, column: &str) -> Result<Vec<u32>> {
+        let absent = || Ok(new_null_array(&text_dictionary(), batch.num_rows()));
+        let texts = batch
+            .column_by_name(column)
+            .map_or_else(absent, |own| cast(own, &text_dictionary()))?;
+        let texts = texts.as_dictionary::<Int32Type>();
+        let mut number = |text: Option<&str>| self.0.insert_full(text.map(String::from)).0 as u32;
+        let (null, distinct) = (number(None), texts.values().as_string::<i32>().iter());
+        let numbers = distinct.map(number).collect_vec();
+        let of_key = |key: i32| numbers.get(key as usize).copied().unwrap_or(null);
+        Ok(match texts.null_count() {
+            0 => texts.keys().values().iter().copied().map(of_key).collect(),
+            _ => texts.keys().iter().map(|key| key.map_or(null, of_key)).collect(),
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! Row groups that are sorted together. They stay encoded, and give some columns at a time.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::concat;
+use foldhash::HashMap;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use crate::error::Result;
+use crate::lake::parquet::{CHUNK_METADATA, Reader};
+use crate::spec::Column;
+
+#[derive(Default)]
+pub struct Part<'a> {
+    pub groups: Vec<(Arc<Reader<'a>>, usize)>,
+    pub rows: usize,
+    /// The bytes of each column, once it is decoded.
+    sizes: HashMap<String, usize>,
+    widest: usize,
+    chunks: usize,
+}
+
+impl<'a> Part<'a> {
+    /// The columns `keys` are never decoded whole.
+    pub fn add(&mut self, reader: Arc<Reader<'a>>, group: usize, keys: &[&str]) {
+        for (name, bytes) in reader.decoded_sizes(group).filter(|(name, _)| !keys.contains(name)) {
+            let size = self.sizes.entry(name.into()).or_default();
+            *size += bytes;
+            (self.widest, self.chunks) = (self.widest.max(*size), self.chunks + 1);
+        }
+        self.rows += reader.rows(group);
+        self.groups.push((reader, group));
+    }
+
+    /// What sorting it takes: each row's place and time, and a column in pieces and whole.
+    pub fn memory(&self) -> usize {
+        12 * self.rows + 2 * self.widest + self.chunks * CHUNK_METADATA
+    }
+
+    /// A station should be a small share of a day, even in a small network.
+    pub fn rows_in_a_group(&self) -> usize {
+        const MOST_BYTES: usize = 32 << 20;
+        let row_bytes = self.sizes.values().sum::<usize>() / self.rows.max(1);
+        (self.rows / 200).clamp(8192, 128 << 10).min(1 + MOST_BYTES / row_bytes.max(1))
+    }
+
+    /// `columns`, so many at a time as are worth opening a row group for.
+    pub fn bands<'c>(&self, columns: &'c [Column]) -> Vec<&'c [Column]> {
+        const BAND_BYTES: usize = 8 << 20;
+        let size =
+            |column: &Column| self.sizes.get(&column.name).map_or(8 * self.rows, |size| *size);
+        let mut bytes = 0;
+        let fits = |before: &Column, next: &Column| {
+            bytes += size(before);
+            let fits = bytes + size(next) <= BAND_BYTES;
+            bytes = if fits { bytes } else { 0 };
+            fits
+        };
+        columns.chunk_by(fits).collect()
+    }
+
+    /// An array for each of `columns`, with all its rows.
+    pub fn decode(&self, columns: &[Column]) -> Result<Vec<ArrayRef>> {
+        let decode =
+            |(reader, group): &(Arc<Reader>, usize)| reader.decode(*group, columns)?.collect();
+        let batches: Vec<Vec<RecordBatch>> =
+            self.groups.par_iter().map(decode).collect::<Result<_>>()?;
+        let whole = |place: usize| {
+            let pieces = batches.iter().flatten().map(|batch| batch.column(place).as_ref());
+            Ok(concat(&pieces.collect_vec())?)
+        };
+        (0..columns.len()).map(whole).collect()
+    }
+}
