@@ -4,7 +4,9 @@ mod dump;
 mod infer;
 mod inspect;
 mod sample;
+mod start;
 
 pub use infer::infer;
 pub use inspect::{Selection, inspect};
 pub use sample::try_sample;
+pub use start::{Start, start};

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
-use chrono::NaiveDate;
+use chrono::{DateTime, FixedOffset, NaiveDate};
 use indexmap::IndexMap;
+use regex::bytes::Regex;
 
 use crate::error::Result;
 use crate::format::File;
@@ -22,6 +23,8 @@ pub struct Findings {
     pub files: u64,
     /// Of the items that had rows.
     pub schemas: IndexMap<String, Schema>,
+    /// The first time that a file gives with its offset from UTC.
+    pub zoned_time: Option<DateTime<FixedOffset>>,
     records: u64,
     rows: u64,
     /// For each kind of fault, how often it came, and where it came first.
@@ -68,7 +71,8 @@ impl Findings {
 }
 
 impl Observer for Findings {
-    fn file(&mut self, member: &Member, file: &File, _: &[u8]) -> Result<()> {
+    fn file(&mut self, member: &Member, file: &File, bytes: &[u8]) -> Result<()> {
+        self.zoned_time = self.zoned_time.or_else(|| zoned_time(bytes));
         self.files += 1;
         self.member.clone_from(&member.name);
         if let Some(fault) = &file.fault {
@@ -82,6 +86,14 @@ impl Observer for Findings {
         self.rows += tally.rows_loaded;
         Ok(())
     }
+}
+
+fn zoned_time(bytes: &[u8]) -> Option<DateTime<FixedOffset>> {
+    static TIME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
+            .expect("the pattern is a constant")
+    });
+    DateTime::parse_from_rfc3339(str::from_utf8(TIME.find(bytes)?.as_bytes()).ok()?).ok()
 }
 
 impl Sink for Findings {

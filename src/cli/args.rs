@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
 
+use super::process::now;
 use crate::derive::Receiver;
 use crate::error::{Error, Result};
 use crate::inbox::Inbox;
@@ -115,7 +116,8 @@ fn http_url(text: &str) -> Result<url::Url, &'static str> {
 
 /// From the start of `from` to the end of `to`.
 pub fn range(from: &str, to: &str, zone: Zone) -> Result<RangeInclusive<i64>> {
-    time::between(("--from", from), ("--to", to), zone).map_err(Error::Usage)
+    time::between(("--from", Some(from)), ("--to", Some(to)), zone, now(), now())
+        .map_err(Error::Usage)
 }
 
 /// Start a Ballista scheduler, for the --cluster of `run`, `reprocess` and `maintain`

@@ -1,24 +1,27 @@
-//! `demo`: the whole job on a small simulated network.
+//! `demo`: the whole job on two small simulated networks.
 
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, FromArgMatches};
 
 use super::args::Globals;
-use super::output::{Rows, say};
+use super::kpi::Kpi;
+use super::output::{Rows, quoted, say};
 use super::process::{now, progress_bar};
 use super::query::Sql;
 use super::{generate, load, report};
+use crate::author;
 use crate::error::{Error, Result};
 use crate::inbox::Inbox;
 use crate::lake::{Lake, Options, Storage};
+use crate::simulate::named::vendors;
 use crate::simulate::{Scenario, generate};
 use crate::spec::{Folder, HOUR, Spec};
 
-/// Simulate a small network with a few faults, load it, and query it
+/// Simulate two small networks with a few faults, load them, and query them
 #[derive(Args)]
 pub struct Demo {
-    /// Gets the folders spec, inbox and lake
+    /// Gets the folders spec, inbox and lake, and the same three in xml
     #[arg(default_value = "ranlake-demo")]
     dir: PathBuf,
 }
@@ -32,56 +35,74 @@ const MARK: &str = ".ranlake-demo";
 impl Demo {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         self.claim()?;
-        let [spec_path, inbox_path, lake_path] =
-            ["spec", "inbox", "lake"].map(|name| self.dir.join(name).display().to_string());
-        let spec = write_spec(Path::new(&spec_path))?;
-        let (inbox, zone) = (Inbox(Storage::open(&inbox_path)?), spec.zone());
-        let lake = Lake::new(Storage::open(&lake_path)?, Options::new(Some(&spec), globals.memory));
+        let binary = self.binary(globals)?;
+        let xml = self.xml(globals)?;
+        let [spec, lake] = [&xml.spec, &xml.lake].map(|path| quoted(path));
+        say("\nTry next:");
+        say(format!("  ranlake serve --spec {spec} --lake {lake}"));
+        say(format!(
+            "  ranlake kpi --spec {spec} --lake {lake} --every day --by cell --kpi lte_drop_rate --worst 5 --inputs"
+        ));
+        let [spec, lake] = [&binary.spec, &binary.lake].map(|path| quoted(path));
+        say(format!("  ranlake status --lake {lake}"));
+        say(format!(
+            "  ranlake sql --lake {lake} 'select level, reason, member, detail from quarantine'"
+        ));
+        say(format!("  ranlake kpi --spec {spec} --lake {lake} --by region"));
+        Ok(())
+    }
 
-        say(format!("Simulating {HOURS} hours of {STATIONS} stations in {inbox_path}"));
-        let end = zone.hour(now());
+    fn binary(&self, globals: &Globals) -> Result<Paths> {
+        let paths = Paths::in_folder(&self.dir);
+        let spec = write_spec(Path::new(&paths.spec))?;
+        say(format!(
+            "Simulating {HOURS} hours of {STATIONS} stations' binary logs in {}",
+            paths.inbox
+        ));
+        let end = spec.zone().hour(now());
         let scenario = Scenario {
             stations: STATIONS,
             range: end - HOURS * HOUR..=end - 1,
             faults: true,
             seed: 0,
         };
-        generate::describe(&generate(&spec, &scenario, &inbox.0)?, zone);
-
-        say(format!("\nLoading them into {lake_path}"));
-        let mut job = load::start("run", &spec, &lake);
-        job.progress = progress_bar(globals);
-        job.run(&inbox, &mut [])?;
-        report::summary(&job.summary);
-
-        let local =
-            |column| format!("to_char({column} at time zone '{}', '%F %R') as {column}", zone.0);
-        let query = format!(
-            "select alert, station, object, {}, {} from alerts order by 1, 2, 3",
-            local("started"),
-            local("ended")
+        generate::describe(
+            &generate(&spec, &scenario, &Storage::open(&paths.inbox)?)?,
+            spec.zone(),
         );
-        say("\nThe table `alerts` now holds:");
-        Sql { lake: vec![lake_path.clone()], rows: Rows::default(), query }.execute(globals)?;
+        paths.load(&spec, globals).map(|()| paths)
+    }
 
-        let (spec_path, lake_path, day) =
-            (quoted(&spec_path), quoted(&lake_path), zone.date(end - 1));
-        say("\nTry next:");
-        say(format!("  ranlake status --lake {lake_path}"));
+    fn xml(&self, globals: &Globals) -> Result<Paths> {
+        let (paths, end) = (Paths::in_folder(&self.dir.join("xml")), now() - now() % HOUR);
         say(format!(
-            "  ranlake sql --lake {lake_path} 'select level, reason, member, detail from quarantine'"
+            "\nSimulating {} days of {} sites, in two vendors' XML, in {}",
+            vendors::DAYS,
+            vendors::SITES,
+            paths.inbox
         ));
-        say(format!(
-            "  ranlake kpi --spec {spec_path} --lake {lake_path} --from {day} --to {day} --by region"
-        ));
-        say(format!("  ranlake serve --spec {spec_path} --lake {lake_path}"));
-        Ok(())
+        vendors::generate(end, &Storage::open(&paths.inbox)?)?;
+        vendors::FAULTS.iter().for_each(|fault| say(format!("  {fault}")));
+        let mut folder =
+            author::start(&paths.open_inbox()?, None, globals.memory, now())?.spec.folder;
+        folder.files.insert("stations.csv".into(), vendors::site_list().into());
+        folder.write(Path::new(&paths.spec))?;
+        paths.load(&Spec::check(&folder)?, globals)?;
+
+        let question =
+            "--from -24h --to -1h --every all --by region,vendor --kpi lte_drop_rate --compare 7d";
+        say(format!("\nThe last day against the week before, by `ranlake kpi {question}`:"));
+        let places = ["kpi", "--spec", &paths.spec, "--lake", &paths.lake];
+        let arguments = Kpi::augment_args(clap::Command::new("kpi"))
+            .try_get_matches_from(places.into_iter().chain(question.split(' ')));
+        let kpi = arguments.and_then(|arguments| Kpi::from_arg_matches(&arguments));
+        kpi.map_err(|error| Error::Failed(error.to_string()))?.execute(globals).map(|()| paths)
     }
 
     /// Simulated files would supersede real ones, so it takes only a new folder or an earlier demo's.
     fn claim(&self) -> Result<()> {
         let mark = self.dir.join(MARK);
-        if let Some(taken) = ["inbox", "lake"]
+        if let Some(taken) = ["inbox", "lake", "xml"]
             .into_iter()
             .find(|name| self.dir.join(name).exists() && !mark.exists())
         {
@@ -96,6 +117,44 @@ impl Demo {
     }
 }
 
+struct Paths {
+    spec: String,
+    inbox: String,
+    lake: String,
+}
+
+impl Paths {
+    fn in_folder(folder: &Path) -> Self {
+        let [spec, inbox, lake] =
+            ["spec", "inbox", "lake"].map(|name| folder.join(name).display().to_string());
+        Self { spec, inbox, lake }
+    }
+
+    fn open_inbox(&self) -> Result<Inbox> {
+        Storage::open(&self.inbox).map(Inbox)
+    }
+
+    fn load(&self, spec: &Spec, globals: &Globals) -> Result<()> {
+        say(format!("\nLoading them into {}", self.lake));
+        let lake = Lake::new(Storage::open(&self.lake)?, Options::new(Some(spec), globals.memory));
+        let mut job = load::start("run", spec, &lake);
+        job.progress = progress_bar(globals);
+        job.run(&self.open_inbox()?, &mut [])?;
+        report::summary(&job.summary);
+
+        let local = |column| {
+            format!("to_char({column} at time zone '{}', '%F %R') as {column}", spec.zone().0)
+        };
+        let query = format!(
+            "select alert, station, object, {}, {} from alerts order by 1, 2, 3",
+            local("started"),
+            local("ended")
+        );
+        say("\nThe table `alerts` now holds:");
+        Sql { lake: vec![self.lake.clone()], rows: Rows::default(), query }.execute(globals)
+    }
+}
+
 /// The reference spec, with the stations in two regions.
 fn write_spec(path: &Path) -> Result<Spec> {
     let mut folder = Folder::built_in("reference")?;
@@ -107,10 +166,4 @@ fn write_spec(path: &Path) -> Result<Spec> {
     );
     folder.write(path)?;
     Spec::check(&folder)
-}
-
-/// For a shell.
-fn quoted(path: &str) -> String {
-    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }

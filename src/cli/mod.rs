@@ -6,6 +6,8 @@ mod cluster;
 mod demo;
 mod exit;
 mod generate;
+mod init;
+mod kpi;
 mod load;
 mod output;
 mod process;
@@ -32,7 +34,8 @@ use args::Globals;
     after_help = "\
 Examples:
   ranlake demo
-  ranlake run --spec 3gpp --inbox /data/inbox --lake /data/lake
+  ranlake init spec --inbox /data/inbox
+  ranlake run --spec spec --inbox /data/inbox --lake /data/lake
   ranlake sql --lake /data/lake 'select reason, sum(count) from quarantine group by 1'
 
 Exit codes:
@@ -48,6 +51,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Demo),
+    Init(init::Init),
     Run(load::Run),
     Watch(watch::Watch),
     Reprocess(load::Reprocess),
@@ -55,7 +59,7 @@ enum Command {
     Dismiss(load::Dismiss),
     Status(query::Status),
     Sql(query::Sql),
-    Kpi(query::Kpi),
+    Kpi(kpi::Kpi),
     Serve(serve::Serve),
     /// Check, compare, infer and export specs
     #[command(subcommand)]
@@ -89,6 +93,7 @@ impl Command {
         let done = |()| Outcome::Done;
         match self {
             Self::Demo(command) => command.execute(globals).map(done),
+            Self::Init(command) => command.execute(globals).map(done),
             Self::Run(command) => command.execute(globals),
             Self::Watch(command) => command.execute(globals).map(done),
             Self::Reprocess(command) => command.execute(globals),

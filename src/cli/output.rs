@@ -13,6 +13,7 @@ use parquet::file::properties::WriterProperties;
 
 use crate::error::{Error, Result};
 use crate::query::export::{self, Batches, printable};
+use crate::query::workbook;
 
 /// For commands that only print. Once their reader has had enough, as `head` has, they are done.
 pub struct Stdout;
@@ -39,6 +40,12 @@ pub fn note(text: impl Display) {
     _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }
 
+/// For a shell.
+pub fn quoted(path: &str) -> String {
+    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-:@=".contains(c));
+    if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
+}
+
 pub fn say_json(value: &impl serde::Serialize) -> Result<()> {
     serde_json::to_string(value).map(say).map_err(Into::into)
 }
@@ -59,6 +66,7 @@ enum Format {
     Csv,
     Json,
     Parquet,
+    Xlsx,
 }
 
 impl Rows {
@@ -67,12 +75,20 @@ impl Rows {
         let mut rows = 0;
         let batches =
             &mut batches.inspect(|batch| rows += batch.as_ref().map_or(0, RecordBatch::num_rows));
-        let by_ending =
-            || Format::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
+        let ending =
+            self.output.as_ref().and_then(|path| path.extension()?.to_str()).map(str::to_lowercase);
+        if let (None, Some(ending @ ("xls" | "ods" | "xlsm" | "xlsb"))) =
+            (self.format, ending.as_deref())
+        {
+            return Err(Error::Usage(format!(
+                "ranlake writes no .{ending}; name the file .xlsx, or give --format"
+            )));
+        }
+        let by_ending = || Format::from_str(&ending?, true).ok();
         match (self.format.or_else(by_ending).unwrap_or(Format::Table), &self.output) {
-            (Format::Parquet, None) if io::IsTerminal::is_terminal(&io::stdout()) => {
+            (Format::Parquet | Format::Xlsx, None) if io::IsTerminal::is_terminal(&io::stdout()) => {
                 return Err(Error::Usage(
-                    "Parquet is not for a terminal; add --output FILE".into(),
+                    "that format is not for a terminal; add --output FILE".into(),
                 ));
             }
             (format, None) => format.write(schema, batches, &mut Stdout)?,
@@ -94,6 +110,7 @@ impl Format {
             Self::Table => export::table(schema, batches, &mut out)?,
             Self::Csv => export::csv(schema, batches, &mut out)?,
             Self::Json => export::json(batches, &mut out)?,
+            Self::Xlsx => workbook::write(schema, batches, &mut out)?,
             Self::Parquet => {
                 let properties =
                     WriterProperties::builder().set_compression(Compression::SNAPPY).build();

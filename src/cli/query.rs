@@ -1,4 +1,4 @@
-//! The commands that read a lake: `status`, `sql` and `kpi`.
+//! `status` and `sql`.
 
 use std::time::Instant;
 
@@ -6,13 +6,12 @@ use bytesize::ByteSize;
 use clap::Args;
 use indicatif::HumanCount;
 
-use super::args::{Globals, LakeArg, SpecArg, range};
+use super::args::{Globals, LakeArg};
 use super::output::{Rows, note, say_json};
 use super::report;
 use crate::derive::LakeReader;
-use crate::derive::formulas::{Every, Scope};
 use crate::error::Result;
-use crate::query::{self, Plan, kpi, sql};
+use crate::query::{self, sql};
 
 /// Show the last run, the newest data, what is missing, and what waits in quarantine
 #[derive(Args)]
@@ -67,63 +66,5 @@ impl Sql {
             ByteSize(scanned)
         ));
         Ok(())
-    }
-}
-
-/// Compute KPIs from the spec's kpis.csv
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  ranlake kpi --from 2026-03-02 --to 2026-03-08 --every day --by region
-  ranlake kpi --from 2026-03-02 --to 2026-03-02 --kpi lte_accessibility --every all --by object --worst 20
-  ranlake kpi --from 2026-03-02T09 --to 2026-03-02T11 --every 15m --where \"station = '17'\"")]
-pub struct Kpi {
-    #[command(flatten)]
-    spec: SpecArg,
-    #[command(flatten)]
-    lake: LakeArg,
-    /// The first day or hour, such as 2026-03-02 or 2026-03-02T09, in the spec's time zone
-    #[arg(long, value_name = "T")]
-    from: String,
-    /// The last day or hour
-    #[arg(long, value_name = "T")]
-    to: String,
-    /// Only this KPI
-    #[arg(long, value_name = "NAME")]
-    kpi: Vec<String>,
-    /// 15m, hour, day, busy_hour or all
-    #[arg(long, default_value = "hour")]
-    every: Every,
-    /// network, station, object, or a column of stations.csv or objects.csv
-    #[arg(long, default_value = "network")]
-    by: String,
-    /// A condition in SQL over station, object and those columns
-    #[arg(long = "where", value_name = "SQL")]
-    condition: Option<String>,
-    /// Keep the N worst for each KPI and time, among those with its min_volume
-    #[arg(long, value_name = "N")]
-    worst: Option<std::num::NonZeroU32>,
-    /// What makes an hour busy, over item.field; by default the first KPI's volume
-    #[arg(long, value_name = "SQL")]
-    traffic: Option<String>,
-    #[command(flatten)]
-    rows: Rows,
-}
-
-impl Kpi {
-    pub fn execute(self, globals: &Globals) -> Result<()> {
-        let spec = self.spec.open()?;
-        let Self { kpi: kpis, every, by, condition, worst, traffic, .. } = self;
-        let question = kpi::Question {
-            range: range(&self.from, &self.to, spec.zone())?,
-            kpis,
-            every,
-            scope: Scope::new(&spec, &by)?.narrowed(&spec, condition.as_deref())?,
-            worst,
-            traffic,
-        };
-        let reader = LakeReader::of(&self.lake.open(Some(&spec), globals)?)?;
-        let mut query = Plan::of(question.query(&spec, &reader)?, globals.memory)?;
-        self.rows.write(query.schema(), &mut query.batches()?).map(drop)
     }
 }

@@ -9,6 +9,7 @@ use super::args::{Globals, LakeArg, SpecArg};
 use super::output::{Stdout, say};
 use super::process::now;
 use crate::author::{self, Selection};
+use crate::derive::{LakeReader, doubts};
 use crate::error::Result;
 use crate::job::Outcome;
 use crate::job::trial::Trial;
@@ -27,7 +28,7 @@ pub enum Command {
         /// Also decode this file or archive; exits 65 if any of it would be set aside
         #[arg(long, value_name = "FILE")]
         sample: Vec<PathBuf>,
-        /// Also see whether the spec fits this lake's tables
+        /// Also see whether the spec fits this lake's tables, and warn of what may be wrong there
         #[arg(long, value_name = "URL")]
         lake: Option<String>,
     },
@@ -44,7 +45,7 @@ pub enum Command {
     },
     /// Say what a change of spec means for a lake
     Diff { old: String, new: String },
-    /// Write out a built-in spec: 3gpp or reference
+    /// Write out a built-in spec (3gpp or reference), or the rule tables of a pack
     Export { name: String, dir: PathBuf },
     /// Print the JSON Schema of spec.toml, for editors
     Schema,
@@ -100,6 +101,11 @@ fn check(
         } else {
             "It fits the lake."
         });
+        if state.step > 0 {
+            let reader = LakeReader::of(&lake)?;
+            let doubts = [doubts::of_formulas(spec, &reader)?, doubts::of_lists(spec, &reader)?];
+            doubts.iter().flatten().for_each(|doubt| say(format!("warning: {doubt}")));
+        }
     }
     let (trial, mut outcome) = (Trial::new(spec, globals.memory, now())?, Outcome::Done);
     for path in samples {
@@ -118,7 +124,12 @@ fn contents(spec: &Spec) -> String {
         ("field", spec.items.iter().map(|item| item.columns().len()).sum()),
         ("check", spec.items.iter().map(|item| item.checks.len()).sum()),
         ("KPI", spec.analysis.kpis.len()),
-        ("alert", spec.analysis.alerts.len() + spec.analysis.sleeping.len()),
+        (
+            "alert",
+            spec.analysis.alerts.len()
+                + spec.analysis.sleeping.len()
+                + spec.analysis.kpi_alerts.len(),
+        ),
     ];
     counts
         .iter()

@@ -13,7 +13,7 @@ use crate::spec::{Column, Inventory, Kind, Listed, Schema, Spec};
 
 /// Each table's name, and what the spec has for it.
 pub fn tables(spec: &Spec) -> [(&'static str, Option<&Inventory>); 2] {
-    [("stations", spec.analysis.stations.as_ref()), ("objects", spec.analysis.objects.as_ref())]
+    [("stations", spec.analysis.stations.as_deref()), ("objects", spec.analysis.objects.as_deref())]
 }
 
 fn schema(table: &str, inventory: &Inventory) -> Schema {

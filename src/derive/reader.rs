@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::lake::query::{batches, session};
 use crate::lake::{Filter, Lake, RangeSet, Snapshot, State, from_batch};
 use crate::runtime::block_on;
-use crate::spec::{Column, Kind};
+use crate::spec::{Column, Fields, Kind};
 
 pub struct LakeReader {
     pub snapshot: Snapshot,
@@ -28,6 +28,11 @@ impl LakeReader {
 
     pub fn state(&self) -> &State {
         &self.snapshot.state
+    }
+
+    /// The columns of each item.
+    pub fn fields(&self) -> Vec<Fields<'_>> {
+        self.state().items().map(|(item, table)| Fields::new(item, &table.schema.columns)).collect()
     }
 
     /// `columns` of the files that `filter` cannot rule out. A column that a file lacks is NULL.

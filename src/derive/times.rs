@@ -76,6 +76,13 @@ pub fn extent(snapshot: &Snapshot, table: &str) -> Result<RangeSet> {
     Ok(whole_hours(&files.iter().filter_map(|file| span(file, zone)).collect(), zone))
 }
 
+pub fn extent_of_all(
+    snapshot: &Snapshot,
+    mut tables: impl Iterator<Item = String>,
+) -> Result<RangeSet> {
+    tables.try_fold(RangeSet::default(), |all, table| Ok(all.union(&extent(snapshot, &table)?)))
+}
+
 /// A batch has few different times, and a zone is slow to ask, so this remembers its answers.
 pub fn map<T: Copy>(times: &[i64], map: impl Fn(i64) -> T) -> Vec<T> {
     let mut known = [None; 256];

@@ -13,8 +13,8 @@ use crate::lake::{Storage, odd_key_behind};
 use crate::runtime::{block_on, stop_if_asked};
 use crate::unpack::Map;
 
-pub fn list(inbox: &Storage, lake: &Storage, visit: &mut dyn FnMut(Found)) -> Result<()> {
-    let lake = lake.url.as_str().strip_prefix(inbox.url.as_str());
+pub fn list(inbox: &Storage, lake: Option<&Storage>, visit: &mut dyn FnMut(Found)) -> Result<()> {
+    let lake = lake.and_then(|lake| lake.url.as_str().strip_prefix(inbox.url.as_str()));
     let lake = lake.map(Path::from_url_path).transpose()?;
     let mut objects = inbox.store.list(None);
     while let Some(object) = block_on(objects.try_next())? {

@@ -55,7 +55,7 @@ impl Inbox {
     pub fn list(
         &self,
         source: &Source,
-        lake: &Storage,
+        lake: Option<&Storage>,
         visit: &mut dyn FnMut(Delivery),
     ) -> Result<PassedOver> {
         let mut passed_over = PassedOver::default();
@@ -72,7 +72,9 @@ impl Inbox {
             Found::Unreadable(cause) => passed_over.unreadable.push(cause),
         };
         match self.0.local_path() {
-            Some(root) => folder::list(&root, lake.local_path().as_deref(), &mut sort)?,
+            Some(root) => {
+                folder::list(&root, lake.and_then(Storage::local_path).as_deref(), &mut sort)?
+            }
             None => bucket::list(&self.0, lake, &mut sort)?,
         }
         Ok(passed_over)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::maintain::Upkeep;
 use super::reprocess::Request;
 use super::running::Job;
-use crate::derive::{CatchUp, Receiver};
+use crate::derive::{CatchUp, LakeReader, Receiver, doubts};
 use crate::error::{Error, Result};
 use crate::inbox::Inbox;
 use crate::runtime::stop_if_asked;
@@ -47,7 +47,14 @@ impl Job<'_> {
         self.progress.finish_and_clear();
         match loaded {
             Ok(()) => {
-                self.derive(receivers, self.time_for_older_work).and_then(|()| self.record(false))
+                self.derive(receivers, self.time_for_older_work)?;
+                // They are advice, so failing to find them fails no run.
+                let doubts = self
+                    .doubts()
+                    .inspect_err(|error| tracing::debug!("no doubts were looked for: {error}"));
+                self.summary.warnings = doubts.unwrap_or_default();
+                self.summary.warnings.iter().for_each(|doubt| tracing::warn!("{doubt}"));
+                self.record(false)
             }
             Err(error @ Error::Failed(_)) => {
                 // Whatever failed the load may fail this too, and is the better thing to report.
@@ -56,6 +63,21 @@ impl Job<'_> {
             }
             Err(error) => Err(error),
         }
+    }
+
+    fn doubts(&self) -> Result<Vec<String>> {
+        let may_stop = self.spec.is_named()
+            && !self.spec.analysis.kpis.is_empty()
+            && !self.hours_loaded.is_empty();
+        if !may_stop && self.spec.analysis.inventories().next().is_none() {
+            return Ok(Vec::new());
+        }
+        let reader = LakeReader::of(self.lake)?;
+        let mut doubts = doubts::of_lists(self.spec, &reader)?;
+        if may_stop {
+            doubts.extend(doubts::stopped_counters(self.spec, &reader, &self.hours_loaded)?);
+        }
+        Ok(doubts)
     }
 
     /// A failure here undoes no load, so it is only a warning.

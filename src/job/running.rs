@@ -13,7 +13,7 @@ use crate::derive;
 use crate::error::Result;
 use crate::inbox::Delivery;
 use crate::lake::ledger::{ArchiveRow, ChangeRow, Entry, FileRow, RawRow, RunRow};
-use crate::lake::{Draft, Lake, Owner, Row, item_table};
+use crate::lake::{Draft, Lake, Owner, RangeSet, Row, item_table};
 use crate::rules::Explain;
 use crate::spec::Spec;
 
@@ -28,6 +28,7 @@ pub struct Job<'a> {
     pub(super) patient_since: Option<i64>,
     /// Archives that got no verdict, since they seemed to be still arriving.
     pub(super) postponed: Vec<Delivery>,
+    pub(super) hours_loaded: RangeSet,
     /// The times at which the later batches of a `reprocess` start.
     pub(super) later_batches: Vec<i64>,
     /// Of the analysis, once the newest hours are done.
@@ -48,6 +49,7 @@ impl<'a> Job<'a> {
             explain: None,
             patient_since: None,
             postponed: Vec::new(),
+            hours_loaded: RangeSet::default(),
             later_batches: Vec::new(),
             time_for_older_work: derive::time_for_older_work(spec),
             clock,

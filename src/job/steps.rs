@@ -7,6 +7,7 @@ use super::commit;
 use super::load::{Context, LoadTask, Loaded, Unit};
 use super::pending::Pending;
 use super::running::Job;
+use crate::derive::times;
 use crate::error::Result;
 use crate::inbox::{Delivery, Inbox};
 use crate::lake::State;
@@ -22,7 +23,7 @@ impl Job<'_> {
     ) -> Result<bool> {
         let mut pending = Pending::new(self.lake, self.framing_hash())?;
         let passed_over =
-            inbox.list(&self.spec.settings.source, &self.lake.storage, &mut |delivery| {
+            inbox.list(&self.spec.settings.source, Some(&self.lake.storage), &mut |delivery| {
                 if is_ready(&delivery) {
                     pending.add(delivery);
                 }
@@ -68,6 +69,9 @@ impl Job<'_> {
             })?;
             tracing::debug!(seconds = committing.elapsed().as_secs_f64(), "committed a unit");
             state = after;
+            let hours =
+                loaded.iter().flat_map(|loaded| loaded.hours.values()).flat_map(|item| item.keys());
+            self.hours_loaded = self.hours_loaded.union(&hours.copied().map(times::hour).collect());
             self.summary.add(step.summary);
             self.postponed.extend(step.postponed.iter().filter_map(LoadTask::delivery).cloned());
             left.extend(step.postponed.into_iter().chain(step.unreadable));

@@ -38,6 +38,8 @@ pub struct Summary {
     pub ignored_patterns: Ignored,
     /// Why the outcome is not `done`.
     pub problems: Vec<String>,
+    /// What may make KPIs or alerts wrong. They do not change the outcome.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -42,8 +42,19 @@ impl<'a> Trial<'a> {
         let file = std::fs::File::open(path).map_err(unreadable)?;
         let (map, metadata) = (Map::new(&file).map_err(unreadable)?, file.metadata()?);
         let modified = std::os::unix::fs::MetadataExt::mtime(&metadata);
-        let archive =
-            Archive { number: 0, name: &path.to_string_lossy(), modified, bytes: map.bytes() };
+        self.read_map(&path.to_string_lossy(), modified, &map, wanted, observer)
+    }
+
+    /// The same, for one that is open. `modified` is in Unix seconds.
+    pub fn read_map(
+        &self,
+        name: &str,
+        modified: i64,
+        map: &Map,
+        wanted: &dyn Fn(&str) -> bool,
+        observer: &mut dyn Observer,
+    ) -> Result<Result<u64, Fault>> {
+        let archive = Archive { number: 0, name, modified, bytes: map.bytes() };
         let unpacker = Unpacker::new(self.spec, self.memory);
         let unpacked = unpacker.unpack(&archive, &mut Chunk::new(4 << 20), &mut |chunk, _| {
             for member in chunk.members.iter().filter(|member| wanted(&member.name)) {

@@ -37,7 +37,7 @@ use super::storage::Storage;
 use super::writer::DataFile;
 use crate::error::Result;
 use crate::runtime::{block_on, stop_if_asked};
-use crate::spec::{Column, Kind, hash};
+use crate::spec::{Column, Kind, functions, hash};
 
 /// A session whose operators spill to disk before they take `pool` bytes.
 pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
@@ -49,7 +49,9 @@ pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
     let runtime = RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(FairSpillPool::new(pool)))
         .build_arc()?;
-    Ok(SessionContext::new_with_config_rt(config, runtime))
+    let session = SessionContext::new_with_config_rt(config, runtime);
+    functions().into_iter().for_each(|function| session.register_udf(function));
+    Ok(session)
 }
 
 /// A query's result, for the calling thread.
@@ -73,17 +75,7 @@ impl Snapshot {
         columns: &[Column],
         filter: &Filter,
     ) -> Result<DataFrame> {
-        self.frame_of(session, table, columns, self.files(table, filter)?)
-    }
-
-    /// The same, of files that were chosen from this snapshot.
-    pub fn frame_of(
-        &self,
-        session: &SessionContext,
-        table: &str,
-        columns: &[Column],
-        files: Vec<DataFile>,
-    ) -> Result<DataFrame> {
+        let files = self.files(table, filter)?;
         let stored = columns.iter().filter(|column| column.name != "date");
         Ok(session.read_table(Arc::new(DataFiles::new(&self.storage, table, stored, files)))?)
     }
@@ -245,13 +237,13 @@ pub struct Tables {
 }
 
 impl Tables {
-    /// `items/x` is `x`. `rollups/hour/x` is `x_hour`, and `hidden/x` is `x_hidden`, unless an item
-    /// has that name.
+    /// `items/x` is `x`. `rollups/hour/x` is `x_hour`, and `hidden/x` is `x_hidden`, and `measures/hour`
+    /// is `measures_hour`, unless an item has that name.
     pub fn of(snapshot: Snapshot) -> Arc<Self> {
         let mut paths = BTreeMap::new();
-        for path in snapshot.state.tables.keys() {
+        for path in snapshot.state.tables.keys().rev() {
             match path.split('/').collect::<Vec<_>>()[..] {
-                ["rollups", kind, item] | [kind @ "hidden", item] => {
+                ["rollups", kind, item] | [kind @ "hidden", item] | [item @ "measures", kind] => {
                     _ = paths.entry(format!("{item}_{kind}")).or_insert_with(|| path.clone())
                 }
                 ["rollups", name] => _ = paths.entry(name.into()).or_insert_with(|| path.clone()),

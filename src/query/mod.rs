@@ -6,6 +6,7 @@ pub mod metrics;
 mod plan;
 pub mod sql;
 mod status;
+pub mod workbook;
 
 pub use plan::Plan;
 pub use status::Status;

@@ -22,7 +22,7 @@ pub struct Status {
     pub last_run: Option<RunRow>,
     /// When the last run ended that did not fail.
     pub last_success: Option<i64>,
-    /// The start of the newest file.
+    /// The start of the newest file, but for one station's fast clock.
     pub newest_data: Option<i64>,
     pub quarantine: Vec<Waiting>,
     /// For the day up to the newest data, oldest first.
@@ -46,7 +46,7 @@ pub struct Waiting {
 impl Status {
     pub fn read(reader: &LakeReader) -> Result<Self> {
         const NAMED_STATIONS: usize = 20;
-        let (state, newest_data) = (reader.state(), reporting::newest_file(reader)?);
+        let (state, newest_data) = (reader.state(), reporting::newest_data(reader)?);
         let recent: RangeSet =
             newest_data.iter().map(|newest| newest - DAY + 1..=i64::MAX).collect();
         let mut completeness =

@@ -44,9 +44,11 @@ impl Params {
 
     pub fn range(&self) -> Result<RangeInclusive<i64>> {
         let range = time::between(
-            ("`from`", self.required("from")?),
-            ("`to`", self.required("to")?),
+            ("`from`", Some(self.required("from")?)),
+            ("`to`", Some(self.required("to")?)),
             self.zone,
+            0,
+            0,
         )
         .map_err(Error::Usage)?;
         if range.end() - range.start() > MOST_DAYS * 24 * HOUR {

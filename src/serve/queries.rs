@@ -8,14 +8,14 @@ use datafusion::prelude::{DataFrame, cast, col, ident, lit};
 use serde_json::{Value, json};
 
 use super::params::{Params, wrong};
-use crate::derive::formulas::{Every, Scope};
+use crate::derive::formulas::Scope;
 use crate::derive::{Completeness, Episode, LakeReader, Report, timestamp};
 use crate::error::Result;
 use crate::lake::ledger::{Entry, RunRow};
 use crate::lake::{Filter, Lake, RangeSet, Row, item_table};
 use crate::query::Status;
 use crate::query::kpi::Question;
-use crate::spec::{Column, Kpi, Spec, Zone, is_key_column, suggest};
+use crate::spec::{Column, Every, Kpi, Spec, Zone, is_key_column, suggest};
 use crate::verdict::Reason;
 
 pub struct Route {
@@ -41,7 +41,7 @@ pub const ALL: &[Route] = &[
 
 /// The lake's status, and what the page must know of the spec.
 pub fn status(spec: &Spec, lake: &Lake, reader: &LakeReader) -> Result<Value> {
-    let kpi = |kpi: &Kpi| json!({ "name": kpi.name, "unit": kpi.unit, "better": kpi.better, "description": kpi.description });
+    let kpi = |kpi: &Kpi| json!({ "name": kpi.name, "title": kpi.title, "unit": kpi.unit, "better": kpi.better, "description": kpi.description });
     let mut attributes: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for inventory in spec.analysis.stations.iter().chain(&spec.analysis.objects) {
         for (index, name) in inventory.attributes.iter().enumerate() {
@@ -64,7 +64,7 @@ pub fn status(spec: &Spec, lake: &Lake, reader: &LakeReader) -> Result<Value> {
         "timezone": spec.settings.timezone,
         "step": reader.state().step,
         "status": Status::read(reader)?,
-        "kpis": spec.analysis.kpis.iter().map(kpi).collect::<Vec<_>>(),
+        "kpis": spec.analysis.kpis_for(&reader.fields()).into_iter().map(kpi).collect::<Vec<_>>(),
         "attributes": attributes,
         "alert_counters": counters.collect::<BTreeMap<_, _>>(),
         "remedies": Reason::ALL.iter().map(|reason| (reason, reason.remedy())).collect::<BTreeMap<_, _>>(),
@@ -141,14 +141,15 @@ fn alerts(_: &Spec, reader: &LakeReader, params: &Params) -> Result<DataFrame> {
 }
 
 fn kpi(spec: &Spec, reader: &LakeReader, params: &Params) -> Result<DataFrame> {
-    let mut scope = Scope::new(spec, params.text("by").unwrap_or("network"))
+    let mut scope = Scope::new(spec)
+        .grouped(params.text("by").unwrap_or("network"))
         .map_err(|error| wrong("by", error))?;
     if let Some(station) = params.text("station") {
-        scope = scope.having(spec, "station", station)?;
+        scope = scope.having("station", &[station])?;
     }
     if let Some(attribute) = params.text("attribute") {
         scope = scope
-            .having(spec, attribute, params.required("value")?)
+            .having(attribute, &[params.required("value")?])
             .map_err(|error| wrong("attribute", error))?;
     }
     let kpis = params
@@ -158,7 +159,17 @@ fn kpi(spec: &Spec, reader: &LakeReader, params: &Params) -> Result<DataFrame> {
         .map(String::from)
         .collect();
     let (every, worst) = (params.parsed("every")?.unwrap_or(Every::Hour), params.parsed("worst")?);
-    let question = Question { range: params.range()?, kpis, every, scope, worst, traffic: None };
+    let question = Question {
+        range: params.range()?,
+        kpis,
+        every,
+        scope,
+        worst,
+        traffic: None,
+        compare: None,
+        inputs: false,
+        suspect: None,
+    };
     question.query(spec, reader).map_err(|error| {
         if let crate::error::Error::Usage(problem) = error { wrong("kpi", problem) } else { error }
     })

@@ -1,23 +1,31 @@
 //! What the rule tables say about the loaded data: KPIs, alerts, and who is expected to report.
 
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use super::{Column, Formula, Gives, Kind, Spec, Unknown, key_columns, suggest};
+use datafusion::prelude::Expr;
+
+use super::bins::PAIRS;
+use super::{
+    Column, Every, Fields, Formula, Gives, Input, Inventory, Kind, Measure, Spec, Unknown,
+    key_columns, suggest,
+};
 
 /// The name of the built-in alert for a station that has stopped reporting.
 pub const SILENT_STATION: &str = "silent_station";
 
 #[derive(Debug, Default)]
 pub struct Analysis {
+    pub measures: Vec<Measure>,
     pub kpis: Vec<Kpi>,
     pub alerts: Vec<Alert>,
+    pub kpi_alerts: Vec<KpiAlert>,
     pub sleeping: Vec<Sleeping>,
-    pub stations: Option<Inventory>,
-    pub objects: Option<Inventory>,
+    pub stations: Option<Arc<Inventory>>,
+    pub objects: Option<Arc<Inventory>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Kpi {
     pub name: String,
     pub formula: Formula,
@@ -26,7 +34,9 @@ pub struct Kpi {
     /// The traffic behind it.
     pub volume: Option<Formula>,
     pub min_volume: Option<f64>,
+    pub title: Option<String>,
     pub description: Option<String>,
+    pub pack: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -59,42 +69,93 @@ pub struct Sleeping {
     pub days: u32,
     /// The least usual traffic that is judged.
     pub min_traffic: f64,
+    /// How many judged hours in a row it takes.
+    pub periods: u32,
     pub severity: String,
 }
 
-/// `stations.csv` or `objects.csv`.
-#[derive(Debug, Default)]
-pub struct Inventory {
-    pub attributes: Vec<String>,
-    pub rows: Vec<Listed>,
+/// Holds from the first of `periods` judged periods in a row in which a KPI is bad.
+#[derive(Debug)]
+pub struct KpiAlert {
+    pub name: String,
+    pub kpi: Kpi,
+    /// As `--by` has it.
+    pub by: String,
+    pub every: Every,
+    pub bad: Bad,
+    pub periods: u32,
+    /// A period with less of the KPI's volume is not judged.
+    pub min_volume: Option<f64>,
+    pub severity: String,
 }
 
-#[derive(Debug)]
-pub struct Listed {
-    pub station: String,
-    pub object: Option<String>,
-    pub times: RangeInclusive<i64>,
-    /// One for each attribute.
-    pub values: Vec<Option<String>>,
+#[derive(Clone, Copy, Debug)]
+pub enum Bad {
+    Above(f64),
+    Below(f64),
+    /// Than the median of the same time on the seven days before.
+    WorseBy(f64),
 }
 
 impl Analysis {
     /// The items that have stored roll-ups.
     pub fn rolled_up_items(&self) -> BTreeSet<&str> {
-        let of_kpis = self.kpis.iter().flat_map(|kpi| kpi.volume.iter().chain([&kpi.formula]));
-        let formulas = of_kpis.chain(self.sleeping.iter().flat_map(Sleeping::formulas));
-        formulas
+        self.formulas()
             .flat_map(|formula| &formula.inputs)
             .filter_map(|input| input.item.as_deref())
             .collect()
     }
 
-    pub fn attributes(&self) -> impl Iterator<Item = &str> {
-        self.stations
+    /// Those that are computed after roll-up.
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.kpis
             .iter()
-            .chain(&self.objects)
-            .flat_map(|inventory| &inventory.attributes)
-            .map(String::as_str)
+            .flat_map(Kpi::formulas)
+            .chain(self.sleeping.iter().flat_map(Sleeping::formulas))
+    }
+
+    pub fn inventories(&self) -> impl Iterator<Item = &Arc<Inventory>> {
+        self.stations.iter().chain(&self.objects)
+    }
+
+    pub fn attributes(&self) -> impl Iterator<Item = &str> {
+        self.inventories().flat_map(|inventory| &inventory.attributes).map(String::as_str)
+    }
+
+    /// What KPIs can be grouped and chosen by. A KPI that is called `site` or `cell` keeps its name.
+    pub fn groupings(&self) -> impl Iterator<Item = &str> {
+        let is_free = |name: &&str| {
+            self.kpis.iter().all(|kpi| kpi.name != *name)
+                && self.attributes().all(|own| own != *name)
+        };
+        let short = ["site", "cell"].into_iter().filter(is_free);
+        ["station", "object"].into_iter().chain(short).chain(self.attributes())
+    }
+
+    pub fn measure(&self, name: &str) -> Option<&Measure> {
+        self.measures.iter().find(|measure| measure.name() == name)
+    }
+
+    pub fn kpi(&self, name: &str) -> Result<&Kpi, String> {
+        self.kpis.iter().find(|kpi| kpi.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let advice = suggest(name, self.kpis.iter().map(|kpi| kpi.name.as_str()));
+            format!("there is no KPI `{name}`; {advice}")
+        })
+    }
+
+    /// The spec's own KPIs, and those of its packs whose counters `items` have.
+    pub fn kpis_for(&self, items: &[Fields]) -> Vec<&Kpi> {
+        let is_given = |input: &Input| {
+            self.measure(&input.column.name).is_none_or(|measure| measure.can_come_from(items))
+        };
+        let is_shown = |kpi: &&Kpi| kpi.pack.is_none() || kpi.formula.inputs.iter().all(is_given);
+        self.kpis.iter().filter(is_shown).collect()
+    }
+}
+
+impl Kpi {
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        std::iter::once(&self.formula).chain(&self.volume)
     }
 }
 
@@ -105,26 +166,59 @@ impl Sleeping {
 }
 
 impl Spec {
-    /// Plans an expression over `item.field`, after roll-up.
+    /// Plans an expression over measures, KPIs and `item.field`, after roll-up.
     pub fn formula(&self, sql: &str, gives: Gives) -> Result<Formula, String> {
-        Formula::plan(sql, gives, &|item, name| {
-            let item = item.ok_or_else(|| format!("`{name}` names no item; write item.field"))?;
-            let is_key = |name| {
-                self.item(item).is_ok_and(|item| {
-                    item.fields.iter().any(|field| field.key && field.name == name)
-                })
-            };
-            match self.column(item, name)? {
-                column
-                    if column.is_counter() && !is_key(name)
-                        || name == "period"
-                        || name == "suspect" =>
-                {
-                    Ok(Column { kind: Kind::Double, ..column })
+        self.formula_with(sql, gives, &|name| {
+            Ok(self.analysis.kpi(name).ok().map(|kpi| kpi.formula.clone()))
+        })
+    }
+
+    /// `kpi` gives the formula of the KPI of a name, if there is one.
+    pub(super) fn formula_with(
+        &self,
+        sql: &str,
+        gives: Gives,
+        kpi: &dyn Fn(&str) -> Result<Option<Formula>, String>,
+    ) -> Result<Formula, String> {
+        let formula =
+            Formula::plan(sql, gives, &|item, name| match (item, self.analysis.measure(name)) {
+                (Some(item), _) => self.rolled_up_column(item, name),
+                (None, Some(measure)) => Ok(measure.column.clone()),
+                (None, None) if kpi(name)?.is_some() => Ok(Column::new(name, Kind::Double)),
+                (None, None) if self.analysis.measures.is_empty() => {
+                    Err(format!("`{name}` names no item, measure or KPI; write item.field"))
                 }
-                _ => Err(format!("`{item}.{name}` is not rolled up; use a number that is no key")),
+                (None, None) => {
+                    let advice = suggest(name, self.analysis.measures.iter().map(Measure::name));
+                    Err(format!("`{name}` names no item, measure or KPI; {advice}"))
+                }
+            })?;
+        let inputs = formula.inputs.clone();
+        let input = |part: &Expr| {
+            inputs
+                .iter()
+                .find(|input| part.try_as_col().is_some_and(|own| own.name == input.name()))
+        };
+        formula.rewritten(|part| match part {
+            Expr::ScalarFunction(call) if call.name() == PAIRS => {
+                input(call.args.first()?)?.expanded().map(Formula::of)
+            }
+            _ => {
+                let name = &input(part).filter(|input| input.item.is_none())?.column.name;
+                kpi(self.analysis.measure(name).is_none().then_some(name)?).ok()?
             }
         })
+    }
+
+    fn rolled_up_column(&self, item: &str, name: &str) -> Result<Column, String> {
+        let fields = self.item(item).into_iter().flat_map(|item| &item.fields);
+        let is_key = fields.filter(|field| field.key).any(|field| field.name == name);
+        match self.column(item, name)? {
+            column if column.is_counter() && !is_key || name == "period" || name == "suspect" => {
+                Ok(Column { kind: Kind::Double, ..column })
+            }
+            _ => Err(format!("`{item}.{name}` is not rolled up; use a number that is no key")),
+        }
     }
 
     /// A column that an item has or, in files that name their counters, may come to have.
@@ -134,8 +228,7 @@ impl Spec {
             self.item(item).map_or_else(|_| key_columns(true), |item| self.schema(item).columns);
         match Column::find(&declared[1..], name) {
             Err(_) if self.finds_counters() && super::safe_name(name) == name => {
-                let kind = if name.ends_with("_text") { Kind::String } else { Kind::Double };
-                Ok(Column { array: name.ends_with("_list"), ..Column::new(name, kind) })
+                Ok(Column::found(name))
             }
             found => found,
         }
@@ -152,7 +245,7 @@ impl Spec {
         }
     }
 
-    fn finds_counters(&self) -> bool {
+    pub(super) fn finds_counters(&self) -> bool {
         self.is_named() && self.unknown() == Unknown::Add
     }
 }

@@ -37,6 +37,12 @@ impl Column {
         Self { comment: Some(comment.into()), ..Self::new(name, kind) }
     }
 
+    /// Of a counter that a file names, whose name tells its type.
+    pub(super) fn found(name: &str) -> Self {
+        let kind = if name.ends_with("_text") { Kind::String } else { Kind::Double };
+        Self { array: name.ends_with("_list"), ..Self::new(name, kind) }
+    }
+
     pub fn find(columns: &[Self], name: &str) -> Result<Self, String> {
         columns.iter().find(|column| column.name == name).cloned().ok_or_else(|| {
             format!(

@@ -50,13 +50,19 @@ pub fn diff(old: &Spec, new: &Spec) -> Changes {
             Err(_) => changes.push((Effect::Widens, format!("{}: a new table", item.name))),
         }
     }
-    for table in ["kpis.csv", "alerts.csv", "sleeping.csv", "stations.csv", "objects.csv"] {
-        if old.folder.files.get(table) != new.folder.files.get(table) {
-            changes.push((
-                Effect::Widens,
-                format!("{table} changes; the next run brings what depends on it up to date"),
-            ));
-        }
+    let tables = ["measures", "kpis", "alerts", "kpi_alerts", "sleeping", "stations", "objects"];
+    let tables = tables.into_iter().filter_map(|table| {
+        let (old, new) = (old.folder.table(table), new.folder.table(table));
+        new.or(old).filter(|_| old != new).map(|(file, _)| file)
+    });
+    let keys = [
+        ("`packs`", before.packs != after.packs),
+        ("`names`", before.names.rules() != after.names.rules()),
+        ("quality.suspect", before.quality.suspect != after.quality.suspect),
+    ];
+    for what in tables.chain(keys.into_iter().filter(|key| key.1).map(|key| key.0)) {
+        let message = format!("{what} changes; the next run brings what depends on it up to date");
+        changes.push((Effect::Widens, message));
     }
     for item in old.items.iter().filter(|item| new.item(&item.name).is_err()) {
         changes.push((

@@ -8,6 +8,26 @@ use include_dir::{Dir, include_dir};
 use crate::error::{Error, Result};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/specs");
+static PACKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/packs");
+
+/// The rule tables. Each is a `.csv` file, or else an `.xlsx`.
+pub(super) const TABLES: [&str; 10] = [
+    "items",
+    "fields",
+    "checks",
+    "measures",
+    "kpis",
+    "alerts",
+    "kpi_alerts",
+    "sleeping",
+    "stations",
+    "objects",
+];
+
+/// The names of the built-in sets of measures and KPIs.
+pub fn packs() -> impl Iterator<Item = &'static str> {
+    PACKS.dirs().filter_map(|folder| folder.path().to_str())
+}
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Folder {
@@ -23,11 +43,12 @@ impl Folder {
         let folder =
             if path.is_file() { path.parent().unwrap_or(path).join(".") } else { path.into() };
         // A folder of data may well be called `3gpp`, so only one with a spec in it hides ours.
-        match (Self::read(&folder), Self::built_in(name)) {
+        let built_in = Self::built_in(name).ok().filter(|own| own.files.contains_key("spec.toml"));
+        match (Self::read(&folder), built_in) {
             (Ok(files), _) if files.contains_key("spec.toml") => {
                 Ok(Self { name: name.into(), files })
             }
-            (_, Ok(built_in)) => Ok(built_in),
+            (_, Some(built_in)) => Ok(built_in),
             (Ok(_), _) => Err(Error::Spec(format!("the folder {name} has no spec.toml"))),
             (Err(error), _) => Err(Error::Spec(format!(
                 "cannot read the spec {name}: {error}; give a folder, or one of {}",
@@ -36,14 +57,17 @@ impl Folder {
         }
     }
 
+    /// A spec, or a pack.
     pub fn built_in(name: &str) -> Result<Self> {
-        let folder =
-            BUILT_IN.dirs().find(|folder| folder.path() == Path::new(name)).ok_or_else(|| {
-                Error::Usage(format!(
-                    "no spec `{name}` is built in; use one of {}",
-                    built_in_names()
-                ))
-            })?;
+        let found =
+            BUILT_IN.dirs().chain(PACKS.dirs()).find(|folder| folder.path() == Path::new(name));
+        let folder = found.ok_or_else(|| {
+            let packs = packs().collect::<Vec<_>>().join(", ");
+            Error::Usage(format!(
+                "no spec `{name}` is built in; use one of {}, or a pack: {packs}",
+                built_in_names()
+            ))
+        })?;
         let files = folder.files().map(|file| (file_name(file.path()), file.contents().to_vec()));
         Ok(Self { name: name.into(), files: files.collect() })
     }
@@ -53,11 +77,30 @@ impl Folder {
         for entry in std::fs::read_dir(folder)? {
             let path = entry?.path();
             let name = file_name(&path);
-            if name == "spec.toml" || name.ends_with(".csv") && !name.starts_with('.') {
+            let is_workbook = name.strip_suffix(".xlsx").is_some_and(|stem| TABLES.contains(&stem));
+            if name == "spec.toml"
+                || is_workbook
+                || name.ends_with(".csv") && !name.starts_with('.')
+            {
                 files.insert(name, std::fs::read(path)?);
             }
         }
+        for table in TABLES {
+            if files.contains_key(&format!("{table}.csv")) {
+                files.remove(&format!("{table}.xlsx"));
+            }
+        }
         Ok(files)
+    }
+
+    pub fn table_hash(&self, table: &str) -> Option<u64> {
+        self.table(table).map(|(_, bytes)| twox_hash::XxHash3_64::oneshot(bytes))
+    }
+
+    /// The name and the bytes of the file that holds a rule table.
+    pub fn table(&self, table: &str) -> Option<(&str, &[u8])> {
+        let file = |ending| self.files.get_key_value(&format!("{table}.{ending}"));
+        file("csv").or_else(|| file("xlsx")).map(|(name, bytes)| (name.as_str(), bytes.as_slice()))
     }
 
     /// Writes the files into `folder`, unless that would change one that is there.

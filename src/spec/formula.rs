@@ -6,13 +6,23 @@ use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, SchemaError, TableReference};
 use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{BinaryExpr, ExprSchemable, Operator, binary_expr, cast};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::prelude::{Expr, SessionContext, ident, lit, nullif};
 
-use super::Column;
+use itertools::Itertools;
 
-static SESSION: LazyLock<SessionContext> = LazyLock::new(SessionContext::new);
+use super::Column;
+use super::bins::{self, bins_type};
+
+static SESSION: LazyLock<SessionState> = LazyLock::new(|| {
+    let session = SessionContext::new();
+    bins::functions().into_iter().for_each(|function| session.register_udf(function));
+    session.state()
+});
 
 #[derive(Clone, Debug)]
 pub struct Formula {
@@ -34,6 +44,7 @@ pub struct Input {
 pub enum Gives {
     Truth,
     Number,
+    NumberOrBins,
 }
 
 type Find<'a> = dyn Fn(Option<&str>, &str) -> Result<Column, String> + 'a;
@@ -43,6 +54,18 @@ impl Input {
         self.item
             .as_ref()
             .map_or(self.column.name.clone(), |item| format!("{item}.{}", self.column.name))
+    }
+
+    /// A vector must be expanded before it is rolled up, so `pairs(item.field)` stands for a
+    /// measure of its own. Its `source` is `item.field`.
+    pub(super) fn expanded(&self) -> Option<Self> {
+        let name = format!("{}_{}_pairs", self.item.as_ref()?, self.column.name);
+        let column = Column {
+            array: true,
+            source: Some(self.name()),
+            ..Column::new(&name, super::Kind::Double)
+        };
+        Some(Self { item: None, column })
     }
 }
 
@@ -87,13 +110,66 @@ impl Formula {
 
     /// Compiles a condition, to be true where it is false. NULL passes.
     pub(super) fn failure(&self, columns: &[Column]) -> Result<Arc<dyn PhysicalExpr>, String> {
-        let schema =
-            DFSchema::try_from(Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>()));
-        let compiled = schema.and_then(|schema| {
-            SESSION.create_physical_expr(self.expression.clone().is_false(), &schema)
-        });
-        compiled.map_err(|error| unplanned(&error))
+        compile(self.expression.clone().is_false(), columns).map_err(|error| unplanned(&error))
     }
+
+    /// That gives `input` as it is.
+    pub fn of(input: Input) -> Self {
+        Self { sql: input.name(), expression: ident(input.name()), inputs: vec![input] }
+    }
+
+    pub fn gives_bins(&self) -> bool {
+        matches!(&self.expression, Expr::Cast(outer) if *outer.field.data_type() == bins_type())
+    }
+
+    /// Puts what `replace` gives for a part of the expression in that part's place.
+    pub(super) fn rewritten(self, replace: impl Fn(&Expr) -> Option<Self>) -> Result<Self, String> {
+        // KPIs that each use the one before twice would otherwise double without end.
+        const MOST_PARTS: usize = 2000;
+        let mut inputs = self.inputs;
+        let rewritten = self.expression.transform_down(|part| {
+            let Some(other) = replace(&part) else { return Ok(Transformed::no(part)) };
+            inputs.extend(other.inputs);
+            Ok(Transformed::new(other.expression, true, TreeNodeRecursion::Jump))
+        });
+        let expression = rewritten.map_err(|error| unplanned(&error))?.data;
+        if parts(&expression).len() > MOST_PARTS {
+            return Err(
+                "the expression is too long with the KPIs that it uses; make some measures".into(),
+            );
+        }
+        let used = expression.column_refs();
+        let is_used = |input: &Input| used.iter().any(|column| column.name == input.name());
+        let inputs = inputs.into_iter().filter(is_used).unique_by(Input::name).collect();
+        Ok(Self { sql: self.sql, expression, inputs })
+    }
+}
+
+/// `expression`, and all that it is made of.
+pub fn parts(expression: &Expr) -> Vec<&Expr> {
+    let mut parts = Vec::new();
+    // The visitor cannot fail.
+    _ = expression.apply(|part| {
+        parts.push(part);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    parts
+}
+
+/// For batches that have exactly `columns`.
+pub fn compile(
+    expression: Expr,
+    columns: &[Column],
+) -> Result<Arc<dyn PhysicalExpr>, DataFusionError> {
+    let fields = columns.iter().map(Column::field).collect::<Vec<_>>();
+    let schema = Arc::new(DFSchema::try_from(Schema::new(fields))?);
+    // Some functions, such as `coalesce`, exist only until they are simplified.
+    let simplifier =
+        ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
+    SESSION.create_physical_expr(
+        simplifier.simplify(simplifier.coerce(expression, &schema)?)?,
+        &schema,
+    )
 }
 
 fn plan_over(sql: &str, gives: Gives, inputs: &[Input]) -> Result<Expr, DataFusionError> {
@@ -102,16 +178,21 @@ fn plan_over(sql: &str, gives: Gives, inputs: &[Input]) -> Result<Expr, DataFusi
     };
     let schema =
         DFSchema::new_with_metadata(inputs.iter().map(field).collect(), Default::default())?;
-    let expression = SESSION.parse_sql_expr(sql, &schema)?.unalias();
+    let expression = SESSION.create_logical_expr(sql, &schema)?.unalias();
     expression.apply(refuse_aggregate)?;
     let expression = expression.transform_up(safe_arithmetic)?.data;
     let expression = match (gives, expression.get_type(&schema)?) {
         (Gives::Truth, DataType::Boolean) => expression,
-        (Gives::Number, found) if found.is_numeric() => cast(expression, DataType::Float64),
+        (Gives::Number | Gives::NumberOrBins, found) if found.is_numeric() => {
+            cast(expression, DataType::Float64)
+        }
+        (Gives::NumberOrBins, DataType::List(bin)) if bin.data_type().is_numeric() => {
+            cast(expression, bins_type())
+        }
         (Gives::Truth, found) => {
             return Err(DataFusionError::Plan(format!("it gives {found}, not true or false")));
         }
-        (Gives::Number, found) => {
+        (_, found) => {
             return Err(DataFusionError::Plan(format!("it gives {found}, not a number")));
         }
     };

@@ -4,13 +4,18 @@
 
 mod analysis;
 mod binary;
+mod bins;
 mod column;
 mod diff;
+mod every;
 mod folder;
 mod formula;
+mod inventory;
 mod item;
 mod layout;
+mod measure;
 mod mistakes;
+mod names;
 mod number;
 mod separated;
 mod settings;
@@ -20,20 +25,26 @@ mod spellings;
 mod tables;
 pub mod time;
 mod types;
+mod workbook;
 mod zone;
 
-pub use analysis::{Alert, Analysis, Better, Inventory, Kpi, Listed, SILENT_STATION, Sleeping};
+pub use analysis::{Alert, Analysis, Bad, Better, Kpi, KpiAlert, SILENT_STATION, Sleeping};
 pub use binary::{Algorithm, Binary, CALENDAR, Checksum, Covers, Part};
+pub use bins::{PAIRS, expand, functions};
 pub use column::{Column, Kind, Schema, is_key_column, is_reserved_table, key_columns, safe_name};
 pub use diff::{Effect, diff};
-pub use folder::{Folder, hash};
-pub use formula::{Formula, Gives, Input};
+pub use every::Every;
+pub use folder::{Folder, hash, packs};
+pub use formula::{Formula, Gives, Input, compile, parts};
+pub use inventory::{Inventory, Listed, Of};
 pub use item::{Action, Check, Extent, Field, Item, Missing, RollUp, Shape};
 pub use layout::{Layout, Place, Repeat, SPAN_BYTES};
+pub use measure::{Fields, Measure, Way};
 use mistakes::Mistakes;
+pub use names::Names;
 pub use number::{Scale, in_ascii, is_ambiguous, plain_number};
 pub use separated::{RowReader, column_of, filled_width, find_header, heading};
-pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings};
+pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings, Suspect};
 pub use sheet::as_cell;
 pub use source::{Format, Packaging, Source, Unknown, base_name, uncompressed_name};
 pub use spellings::{Holds, Spelling, Spellings};
@@ -66,22 +77,27 @@ impl Spec {
         let read = Settings::read(folder, &mistakes).map(|(settings, framing)| {
             let items = Tables { folder, settings: &settings, mistakes: &mistakes }.items();
             let (hash, framing_hash) = (folder.hash(), hash(framing.as_bytes()));
-            let spec = Self {
-                folder: folder.clone(),
-                settings,
-                spellings: Spellings::of(&items),
-                items,
-                analysis: Analysis::default(),
-                hash,
-                framing_hash,
-            };
-            Self {
-                analysis: Tables { folder, settings: &spec.settings, mistakes: &mistakes }
-                    .analysis(&spec),
-                ..spec
-            }
+            let analysis = Analysis::default();
+            let (folder, spellings) = (folder.clone(), Spellings::of(&items));
+            let mut spec =
+                Self { folder, settings, items, spellings, analysis, hash, framing_hash };
+            tables::read_analysis(&mut spec, &mistakes);
+            spec
         });
         read.filter(|_| mistakes.is_empty()).ok_or_else(|| Error::Spec(mistakes.render()))
+    }
+
+    /// A list with `site`, and perhaps `cell` and `group`.
+    pub fn read_cells(&self, path: &std::path::Path) -> Result<Inventory> {
+        let unreadable = |error| Error::Usage(format!("cannot read {}: {error}", path.display()));
+        let bytes = std::fs::read(path).map_err(unreadable)?;
+        let folder =
+            path.parent().map(|folder| folder.to_string_lossy()).filter(|name| !name.is_empty());
+        let mistakes = Mistakes::new(folder.as_deref().unwrap_or("."));
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let cells =
+            tables::read_cells(self, &mistakes, &name, &bytes).filter(|_| mistakes.is_empty());
+        cells.ok_or_else(|| Error::Usage(mistakes.render().replacen("the spec", "the list", 1)))
     }
 
     pub fn zone(&self) -> Zone {

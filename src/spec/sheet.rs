@@ -68,8 +68,9 @@ impl<'a> Sheet<'a> {
             );
         }
         let is_numeric = |name: &String| {
-            ["scale", "offset", "min", "max", "missing", "min_volume", "min_traffic", "share"]
-                .contains(&name.as_str())
+            let numeric =
+                "scale offset min max missing min_volume min_traffic share above below worse_by";
+            numeric.split(' ').any(|own| own == name)
         };
         let mut cells = rows.iter().flat_map(|row| headings.iter().zip(row));
         let decimal_commas =
@@ -116,6 +117,10 @@ impl<'a> Row<'a> {
     /// `None` if the cell is blank.
     pub fn text(self, column: &str) -> Option<&'a str> {
         self.cell(column).map(|cell| cell.text.as_str()).filter(|text| !text.is_empty())
+    }
+
+    pub fn texts(self) -> impl Iterator<Item = &'a str> {
+        self.cells.iter().map(|cell| cell.text.as_str())
     }
 
     pub fn mark(self, column: &str, message: &str) {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
 use regex::Regex;
 
-use super::{HOUR, SECOND, Zone};
+use super::{Every, HOUR, SECOND, Zone};
 
 /// The years 1900 to 9999, less a day, which every reader of the lake can show.
 pub const EVER: RangeInclusive<i64> = -2_208_988_800 * SECOND..=253_402_214_400 * SECOND - 1;
@@ -120,14 +120,40 @@ pub fn seconds(text: &str) -> Result<u32, String> {
         .ok_or_else(|| format!("`{text}` is not a duration like PT900S"))
 }
 
-/// From the start of one [`span`] to the end of another. Each comes with the name by which to blame it.
+/// As [`span`], but `today`, `yesterday`, `-7d` and `-3h` also name a day or an hour, as of `now`.
+pub fn span_as_of(text: &str, zone: Zone, now: i64) -> Result<RangeInclusive<i64>, String> {
+    let word = text.trim().to_lowercase();
+    let count =
+        |unit| word.strip_prefix('-')?.strip_suffix(unit)?.parse::<u16>().ok().map(i64::from);
+    let days_ago =
+        ["today", "yesterday"].iter().position(|day| *day == word).map(|days| days as i64);
+    match (days_ago.or(count('d')), count('h')) {
+        (Some(days), _) => Ok(Every::Day.around(zone.add_days(now, -days), zone)),
+        (_, Some(hours)) => Ok(Every::Hour.around(now - hours * HOUR, zone)),
+        _ => span(text, zone),
+    }
+}
+
+/// From the start of one [`span_as_of`] to the end of another. Each comes with the name by which to
+/// blame it. One that is left out is the day of `newest`, unless that lies beyond the other.
 pub fn between(
-    from: (&str, &str),
-    to: (&str, &str),
+    from: (&str, Option<&str>),
+    to: (&str, Option<&str>),
     zone: Zone,
+    now: i64,
+    newest: i64,
 ) -> Result<RangeInclusive<i64>, String> {
-    let span = |(name, text)| span(text, zone).map_err(|message| format!("{name}: {message}"));
-    let range = *span(from)?.start()..=*span(to)?.end();
+    let span = |(name, text): (&str, Option<&str>)| {
+        let span = text.map(|text| span_as_of(text, zone, now)).transpose();
+        span.map_err(|message| format!("{name}: {message}"))
+    };
+    let (first, last) = Every::Day.around(newest, zone).into_inner();
+    let range = match (span(from)?, span(to)?) {
+        (Some(from), Some(to)) => *from.start()..=*to.end(),
+        (Some(from), None) => *from.start()..=last.max(*from.end()),
+        (None, Some(to)) => first.min(zone.day(*to.start()))..=*to.end(),
+        (None, None) => first..=last,
+    };
     if range.is_empty() {
         Err(format!("{} is before {}; swap them", to.0, from.0))
     } else {

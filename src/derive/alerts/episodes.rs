@@ -225,7 +225,7 @@ impl Walker<'_> {
         if subjects.is_empty() {
             return Ok(next);
         }
-        let extent = times::extent(&self.reader.snapshot, &self.detector.table())?;
+        let extent = self.detector.extent(&self.reader.snapshot)?;
         let (mut later, mut reach) = (extent.intersection(&(time + 1..=i64::MAX).into()), HOUR);
         while !subjects.is_empty()
             && let Some(bounds) = times::bounds(&later)

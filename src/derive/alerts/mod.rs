@@ -4,9 +4,11 @@ mod account;
 mod announce;
 mod detect;
 mod episodes;
+mod judged;
 mod messages;
 mod sliding;
 
 pub use announce::Receiver;
 pub use detect::Detector;
 pub use episodes::{Episode, Revision};
+pub use judged::Judged;

@@ -1,8 +1,9 @@
-//! Counts matching rows in a window that slides over each subject's times.
+//! Goes through each subject's rows in time: counts matches in a sliding window, or in a row.
 //!
-//! A window function with a `RANGE` frame gives the same, at many times the cost for each row.
+//! Window functions give the same, at many times the cost for each row.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 
 use arrow::array::AsArray;
 use arrow::compute::cast;
@@ -37,23 +38,14 @@ impl<'a> SlidingCount<'a> {
         Self { window, count, first, visit, sample: None, matches: VecDeque::new(), told: None }
     }
 
-    /// `rows` have `station`, `object`, `ts` and `matches`.
     pub fn slide_over(mut self, rows: DataFrame) -> Result<()> {
-        for batch in batches(rows.sort_by(vec![col("station"), col("object"), col("ts")])?)? {
-            let batch = batch?;
-            let stations = cast(&batch["station"], &DataType::Utf8View)?;
-            let objects = cast(&batch["object"], &DataType::Utf8View)?;
-            let subjects = stations.as_string_view().iter().zip(objects.as_string_view());
-            let times = batch["ts"].as_primitive::<TimestampMicrosecondType>().values();
-            let matches = batch["matches"].as_boolean().values();
-            for ((station, object), &time, matches) in itertools::izip!(subjects, times, matches) {
-                self.move_to(station.unwrap_or_default(), object, time);
-                if matches {
-                    self.matches.push_front(time);
-                    self.matches.truncate(self.count);
-                }
+        in_order(rows, |station, object, time, matches| {
+            self.move_to(station, object, time);
+            if matches {
+                self.matches.push_front(time);
+                self.matches.truncate(self.count);
             }
-        }
+        })?;
         self.judge();
         Ok(())
     }
@@ -86,4 +78,51 @@ impl<'a> SlidingCount<'a> {
             (self.visit)(subject.clone(), *time, holds);
         }
     }
+}
+
+/// Visits the rows in `range` that do not match, and those that start `count` matches in a row within
+/// `reach`. Any other match is no sample: it neither starts an episode nor ends one.
+pub fn in_a_row(
+    rows: DataFrame,
+    count: usize,
+    reach: i64,
+    range: &RangeInclusive<i64>,
+    visit: Visit,
+) -> Result<()> {
+    let (mut subject, mut run, mut told) = (Subject::default(), VecDeque::new(), None);
+    in_order(rows, |station, object, time, matches| {
+        if (station, object) != (&subject.0, subject.1.as_deref()) {
+            (subject, told) = ((station.into(), object.map(Into::into)), None);
+            run.clear();
+        }
+        run.push_back(time);
+        let sample = if matches {
+            let is_long_enough = run.len() == count;
+            run.pop_front_if(|_| is_long_enough).filter(|first| time - first <= reach)
+        } else {
+            run.clear();
+            Some(time)
+        };
+        if let Some(sample) = sample.filter(|sample| range.contains(sample))
+            && told.replace(matches) != Some(matches)
+        {
+            visit(subject.clone(), sample, matches);
+        }
+    })
+}
+
+/// `rows` have `station`, `object`, `ts` and `matches`.
+fn in_order(rows: DataFrame, mut visit: impl FnMut(&str, Option<&str>, i64, bool)) -> Result<()> {
+    for batch in batches(rows.sort_by(vec![col("station"), col("object"), col("ts")])?)? {
+        let batch = batch?;
+        let stations = cast(&batch["station"], &DataType::Utf8View)?;
+        let objects = cast(&batch["object"], &DataType::Utf8View)?;
+        let subjects = stations.as_string_view().iter().zip(objects.as_string_view());
+        let times = batch["ts"].as_primitive::<TimestampMicrosecondType>().values();
+        let matches = batch["matches"].as_boolean().values();
+        for ((station, object), &time, matches) in itertools::izip!(subjects, times, matches) {
+            visit(station.unwrap_or_default(), object, time, matches);
+        }
+    }
+    Ok(())
 }

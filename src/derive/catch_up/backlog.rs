@@ -143,7 +143,7 @@ impl Backlog {
         if progress.definition == target.definition(spec, &snapshot.state) {
             return Ok(RangeSet::default());
         }
-        let old_list_is_stored = progress.definition != Target::without_stations()
+        let old_list_is_stored = Target::had_a_like_list(&progress.definition, spec)
             && self.progress(&Target::Inventory).pending.is_empty();
         match (target, &spec.analysis.stations) {
             (Target::Reporting, Some(stations)) if old_list_is_stored => {
@@ -180,6 +180,11 @@ impl Backlog {
     }
 }
 
+/// How far the files reach that completeness has followed.
+pub fn horizon(snapshot: &Snapshot) -> Result<Horizon> {
+    Ok(Backlog::read(snapshot)?.reporting)
+}
+
 /// By roll-up table, those of `times` at which a reader must use finer rows instead.
 pub fn stale_rollups(
     spec: &Spec,
@@ -202,13 +207,17 @@ pub fn stale_rollups(
 /// By item table, the earliest day whose rows have not reached the roll-ups, and so must not expire.
 pub fn not_rolled_up(spec: &Spec, snapshot: &Snapshot) -> Result<BTreeMap<String, NaiveDate>> {
     let (backlog, targets) = Backlog::of_rollups(spec, snapshot)?;
-    let earliest = |target: &Target| {
-        let Target::Rollup(rollup, _) = target else { return None };
+    let mut earliest = Vec::new();
+    for target in &targets {
         let pending =
             backlog.progress(target).pending.intersection(&target.unexpired(&snapshot.state));
-        Some((item_table(&rollup.item), spec.zone().date(*times::bounds(&pending)?.start())))
-    };
-    Ok(targets.iter().filter_map(earliest).into_grouping_map().min().into_iter().collect())
+        if let (Target::Rollup(rollup, _), Some(pending)) = (target, times::bounds(&pending)) {
+            earliest.extend(
+                rollup.items().map(|item| (item_table(item), spec.zone().date(*pending.start()))),
+            );
+        }
+    }
+    Ok(earliest.into_iter().into_grouping_map().min().into_iter().collect())
 }
 
 /// What is left to do.

@@ -15,7 +15,7 @@ mod work;
 
 use std::time::{Duration, Instant};
 
-pub use backlog::{Behind, not_rolled_up, stale_rollups};
+pub use backlog::{Behind, horizon, not_rolled_up, stale_rollups};
 use itertools::Itertools;
 
 use super::alerts::Receiver;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::derive::formulas::items_of;
+use crate::derive::alerts::Judged;
 use crate::derive::reporting::Report;
 use crate::derive::rollup::{Grain, Rollup};
 use crate::derive::times;
@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::lake::ledger::FileRow;
 use crate::lake::{RangeSet, Row, Snapshot, State, item_table};
 use crate::spec::time::EVER;
-use crate::spec::{Alert, SECOND, SILENT_STATION, Sleeping, Spec, hash};
+use crate::spec::{Alert, SECOND, SILENT_STATION, Spec, Suspect, hash};
 
 /// What the name of an alert's target starts with.
 pub const ALERT: &str = "alerts/";
@@ -22,7 +22,7 @@ pub enum Target<'a> {
     Reporting,
     Inventory,
     Silent,
-    Sleeping(&'a Sleeping),
+    Judged(Judged<'a>),
 }
 
 /// A stage reads what those before it have committed. Rules come first, since someone may be
@@ -41,9 +41,9 @@ impl Stage {
 impl<'a> Target<'a> {
     pub fn all(spec: &'a Spec, state: &State) -> Vec<Self> {
         let rules = spec.analysis.alerts.iter().map(Self::Rule);
-        let sleeping = spec.analysis.sleeping.iter().map(Self::Sleeping);
+        let judged = Judged::all(spec, state).into_iter().map(Self::Judged);
         let always = [Self::Reporting, Self::Inventory, Self::Silent];
-        rules.chain(sleeping).chain(Self::rollups(spec, state)).chain(always).collect()
+        rules.chain(judged).chain(Self::rollups(spec, state)).chain(always).collect()
     }
 
     pub fn rollups(spec: &Spec, state: &State) -> Vec<Self> {
@@ -51,14 +51,21 @@ impl<'a> Target<'a> {
         let both = |rollup: Rollup| {
             [Grain::Hour, Grain::Day].map(|grain| Self::Rollup(rollup.clone(), grain))
         };
-        items.flat_map(|item| both(Rollup::of(spec, state, item))).collect()
+        let measures = Some(Rollup::of_measures(spec, state)).filter(|measures| {
+            measures.items().next().is_some()
+                || state.tables.contains_key(&measures.table(Grain::Hour))
+        });
+        items
+            .map(|item| Rollup::of_item(spec, state, item))
+            .chain(measures)
+            .flat_map(both)
+            .collect()
     }
 
     pub fn name(&self) -> String {
         match self {
-            Self::Rule(Alert { name, .. }) | Self::Sleeping(Sleeping { name, .. }) => {
-                format!("{ALERT}{name}")
-            }
+            Self::Rule(Alert { name, .. }) => format!("{ALERT}{name}"),
+            Self::Judged(Judged { name, .. }) => format!("{ALERT}{name}"),
             Self::Silent => format!("{ALERT}{SILENT_STATION}"),
             Self::Rollup(rollup, grain) => rollup.table(*grain),
             Self::Reporting => Report::TABLE.into(),
@@ -70,45 +77,54 @@ impl<'a> Target<'a> {
         match self {
             Self::Rule(_) => Stage::Rules,
             Self::Rollup(_, Grain::Hour) | Self::Reporting | Self::Inventory => Stage::Hours,
-            Self::Rollup(_, Grain::Day) | Self::Silent | Self::Sleeping(_) => Stage::FromHours,
+            Self::Rollup(_, Grain::Day) | Self::Silent | Self::Judged(_) => Stage::FromHours,
         }
     }
 
     /// Changes when what is stored must be computed again. Lakes hold these hashes, so a change to
     /// their wording would send every lake through its history.
     pub fn definition(&self, spec: &Spec, state: &State) -> String {
-        let rule_table = |name: &str| {
-            spec.folder.files.get(name).map(|bytes| twox_hash::XxHash3_64::oneshot(bytes))
-        };
+        let rule_table = |table| spec.folder.table_hash(table);
         let definition = match self {
             Self::Rule(Alert { item, condition, window, count, per_station, severity, .. }) => {
-                format!("{item} {} {window} {count} {per_station} {severity}", condition.sql)
-            }
-            Self::Sleeping(rule @ Sleeping { share, days, min_traffic, severity, .. }) => {
-                let rollup = |item| Rollup::of(spec, state, item).definition(state, Grain::Hour);
+                let suspect = if spec.settings.quality.suspect == Suspect::Exclude {
+                    " without suspects"
+                } else {
+                    ""
+                };
                 format!(
-                    "{} {share} {days} {min_traffic} {severity} {}",
-                    rule.formulas().map(|formula| &formula.sql).format(" "),
-                    self.items().into_iter().map(rollup).format(" ")
+                    "{item} {} {window} {count} {per_station} {severity}{suspect}",
+                    condition.sql
                 )
             }
+            Self::Judged(rule) => rule.definition(state),
             Self::Rollup(rollup, grain) => rollup.definition(state, *grain),
-            Self::Reporting => format!("{:?}", rule_table("stations.csv")),
-            Self::Inventory => format!("{:?}", ["stations.csv", "objects.csv"].map(rule_table)),
+            Self::Reporting => {
+                return hash(format!("{:?}", rule_table("stations")).as_bytes())
+                    + &Self::site_rules(spec);
+            }
+            Self::Inventory => format!("{:?}", ["stations", "objects"].map(rule_table)),
             Self::Silent => spec.settings.alerts.lateness.micros().to_string(),
         };
         hash(definition.as_bytes())
     }
 
-    /// The definition of [`Self::Reporting`] where there is no `stations.csv`.
-    pub fn without_stations() -> String {
-        hash(b"None")
+    fn site_rules(spec: &Spec) -> String {
+        let rules = Some(spec.settings.names.site_rules()).filter(|rules| !rules.is_empty());
+        rules.map(|rules| format!(" {}", hash(rules.as_bytes()))).unwrap_or_default()
+    }
+
+    /// Whether an old `definition` of [`Self::Reporting`] had a list too, and the same names for sites.
+    pub fn had_a_like_list(definition: &str, spec: &Spec) -> bool {
+        let (list, rules) = definition.split_at(definition.find(' ').unwrap_or(definition.len()));
+        list != hash(b"None") && rules == Self::site_rules(spec)
     }
 
     fn items(&self) -> Vec<&str> {
         match self {
-            Self::Rule(Alert { item, .. }) | Self::Rollup(Rollup { item, .. }, _) => vec![item],
-            Self::Sleeping(rule) => rule.formulas().flat_map(items_of).unique().collect(),
+            Self::Rule(Alert { item, .. }) => vec![item],
+            Self::Rollup(rollup, _) => rollup.items().collect(),
+            Self::Judged(rule) => rule.rollups.iter().flat_map(Rollup::items).unique().collect(),
             Self::Reporting | Self::Inventory | Self::Silent => Vec::new(),
         }
     }
@@ -121,15 +137,18 @@ impl<'a> Target<'a> {
     /// Whether it reads the item's own rows, or their files' rows in the ledger.
     pub fn reads_item(&self, item: &str) -> bool {
         match self {
-            Self::Rule(_) | Self::Rollup(_, Grain::Hour) => self.items() == [item],
+            Self::Rule(_) | Self::Rollup(_, Grain::Hour) => self.items().contains(&item),
             other => matches!(other, Self::Reporting),
         }
     }
 
     pub fn reads(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Rollup(_, Grain::Day) | Self::Sleeping(_), Self::Rollup(hours, Grain::Hour)) => {
-                self.items().contains(&hours.item.as_str())
+            (Self::Rollup(days, Grain::Day), Self::Rollup(hours, Grain::Hour)) => {
+                days.item() == hours.item()
+            }
+            (Self::Judged(rule), Self::Rollup(hours, Grain::Hour)) => {
+                rule.rollups.iter().any(|own| own.item() == hours.item())
             }
             pair => matches!(pair, (Self::Silent, Self::Reporting)),
         }
@@ -141,12 +160,12 @@ impl<'a> Target<'a> {
             Self::Inventory => return Ok(EVER.into()),
             Self::Reporting => vec![FileRow::TABLE.into(), Report::TABLE.into()],
             Self::Silent => vec![Report::TABLE.into()],
-            Self::Rollup(rollup, grain) => vec![item_table(&rollup.item), rollup.table(*grain)],
-            Self::Rule(_) | Self::Sleeping(_) => self.items().into_iter().map(item_table).collect(),
+            Self::Rollup(rollup, grain) => {
+                rollup.items().map(item_table).chain([rollup.table(*grain)]).collect()
+            }
+            Self::Rule(_) | Self::Judged(_) => self.items().into_iter().map(item_table).collect(),
         };
-        tables.iter().try_fold(RangeSet::default(), |all, table| {
-            Ok(all.union(&times::extent(snapshot, table)?))
-        })
+        times::extent_of_all(snapshot, tables.into_iter())
     }
 
     /// The times that it must compute again when its input changes in these hours.
@@ -158,9 +177,8 @@ impl<'a> Target<'a> {
                 .map(|range| *range.start()..=range.end() + i64::from(alert.window) * SECOND)
                 .collect(),
             Self::Rollup(_, Grain::Day) => times::whole_days(hours, zone),
-            Self::Sleeping(rule) if !hours.is_empty() => {
-                let later = times::on_other_days(hours, 1..=rule.days.into(), zone);
-                hours.union(&times::whole_hours(&later, zone).intersection(&self.extent(snapshot)?))
+            Self::Judged(rule) if !hours.is_empty() => {
+                rule.affected(hours, &self.extent(snapshot)?)
             }
             _ => hours.clone(),
         })
@@ -186,30 +204,40 @@ impl<'a> Target<'a> {
         const FILE: u64 = 500_000;
         let zone = snapshot.state.zone();
         // A row costs more where it is wide, or joined to others, or held as a Rust value.
-        let (table, cost) = match self {
-            Self::Rule(alert) => (item_table(&alert.item), 4),
-            Self::Rollup(rollup, Grain::Hour) => (item_table(&rollup.item), rollup.width() as u64),
-            Self::Rollup(rollup, Grain::Day) => (rollup.table(Grain::Hour), rollup.width() as u64),
-            Self::Sleeping(rule) => (
-                Rollup::table_of(self.items().first().unwrap_or(&""), Grain::Hour),
-                32 * u64::from(rule.days + 1),
-            ),
-            Self::Silent => (Report::TABLE.into(), 32),
+        let tables: Vec<(String, u64)> = match self {
+            Self::Rule(alert) => vec![(item_table(&alert.item), 4)],
+            Self::Rollup(rollup, Grain::Hour) => {
+                rollup.widths().map(|(table, width)| (table, width as u64)).collect()
+            }
+            Self::Rollup(rollup, Grain::Day) => {
+                vec![(rollup.table(Grain::Hour), rollup.width() as u64)]
+            }
+            Self::Judged(rule) => rule
+                .rollups
+                .iter()
+                .take(1)
+                .map(|own| (own.table(Grain::Hour), 32 * rule.readings()))
+                .collect(),
+            Self::Silent => vec![(Report::TABLE.into(), 32)],
             // Reports bound their own steps, and the inventory has no times.
             Self::Reporting | Self::Inventory => return Ok(times.clone()),
         };
         let start_of = |time| match self {
             Self::Rollup(_, Grain::Day) => zone.day(time),
+            Self::Judged(rule) => times::bounds(&rule.whole_periods(&(time..=time).into()))
+                .map_or(time, |period| *period.start()),
             _ => zone.hour(time),
         };
-        let files = snapshot.listing(&table)?;
-        let starts = files.iter().filter_map(|file| {
-            let wanted = times.intersection(&times::span(file, zone)?.into());
-            Some((start_of(*times::bounds(&wanted)?.start()), file.rows))
-        });
+        let mut starts = Vec::new();
+        for (table, cost) in tables {
+            starts.extend(snapshot.listing(&table)?.iter().filter_map(|file| {
+                let wanted = times.intersection(&times::span(file, zone)?.into());
+                Some((start_of(*times::bounds(&wanted)?.start()), cost * file.rows + FILE))
+            }));
+        }
         let (mut rows, mut first) = (0, i64::MAX);
-        for (start, more) in starts.sorted_unstable().rev() {
-            rows += cost * more + FILE;
+        for (start, more) in starts.into_iter().sorted_unstable().rev() {
+            rows += more;
             if start < first && first <= now && rows > most_rows {
                 return Ok(times.intersection(&(first..=i64::MAX).into()));
             }

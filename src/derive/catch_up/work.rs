@@ -108,7 +108,7 @@ impl Work<'_> {
         };
         match target {
             Target::Rule(alert) => episodes(Detector::Rule(spec, alert)),
-            Target::Sleeping(rule) => episodes(Detector::Sleeping(spec, rule)),
+            Target::Judged(rule) => episodes(Detector::Judged(rule)),
             Target::Silent => self.silences(reader, &times),
             Target::Rollup(rollup, grain) => self.roll_up(reader, target, rollup, *grain, &times),
             Target::Reporting => self.reports(reader, &times),
@@ -145,9 +145,9 @@ impl Work<'_> {
     }
 
     fn reports(&self, reader: &LakeReader, times: &RangeSet) -> Result<Done> {
-        let (stations, horizon) = (self.spec.analysis.stations.as_ref(), &self.backlog.reporting);
         let most_rows = self.lake.options.memory.reports_in_a_step();
-        let reports = NewReports::of(reader, stations, horizon, times, most_rows, self.now)?;
+        let reports =
+            NewReports::of(reader, self.spec, &self.backlog.reporting, times, most_rows, self.now)?;
         let (times, more) = (reports.done.clone(), reports.left.clone());
         Ok(Done { times, more, output: Output::Reports(reports) })
     }
@@ -156,7 +156,7 @@ impl Work<'_> {
     fn silences(&self, reader: &LakeReader, times: &RangeSet) -> Result<Done> {
         let (zone, before) = (self.spec.zone(), self.backlog.overdue);
         let lateness = self.spec.settings.alerts.lateness.micros();
-        let overdue = Completeness::watermark(self.snapshot, &self.backlog.reporting)?
+        let overdue = Completeness::watermark(self.snapshot, self.backlog.reporting.newest)?
             .map(|hour| hour.saturating_sub(lateness));
         let end = |hour: Option<i64>| hour.map_or(i64::MIN, |hour| hour + HOUR);
         let between = end(before.min(overdue))..end(before.max(overdue));

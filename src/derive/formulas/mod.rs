@@ -1,27 +1,22 @@
-//! Formulas after roll-up: each field over time, then over objects, then the expression.
+//! Formulas after roll-up: each field or measure over time, then over objects, then the expression.
 
-mod every;
 mod scope;
+mod shift;
 
 use std::collections::BTreeMap;
 
 use datafusion::prelude::{DataFrame, ident};
-pub use every::Every;
 use itertools::Itertools;
-pub use scope::Scope;
+pub use scope::{Objects, Scope};
+pub use shift::Shift;
 
 use super::reader::LakeReader;
 use super::rollup::{Bucket, Grain, Rollup};
 use super::times;
 use crate::error::{Error, Result};
-use crate::lake::RangeSet;
+use crate::lake::{RangeSet, item_table};
 use crate::runtime::{cores, map_in_parallel};
-use crate::spec::{Formula, Input, Spec};
-
-/// The item of each field that `formula` reads.
-pub fn items_of(formula: &Formula) -> impl Iterator<Item = &str> {
-    formula.inputs.iter().filter_map(|input| input.item.as_deref())
-}
+use crate::spec::{Column, Every, Formula, Input, Kind, Spec, Suspect};
 
 /// Computes formulas for some times and objects, in one grouping.
 #[derive(Clone, Copy)]
@@ -33,6 +28,9 @@ pub struct Evaluator<'a> {
     pub scope: &'a Scope,
     /// By roll-up table, the times at which it is behind. One that is absent is behind at all times.
     pub stale: &'a BTreeMap<String, RangeSet>,
+    pub suspect: Suspect,
+    /// Periods of a day and more are those of the times that are so much later.
+    pub shift: Shift,
 }
 
 /// The times to be read from each table.
@@ -42,24 +40,32 @@ struct Pieces {
     samples: RangeSet,
 }
 
+/// The seconds that the rows of an item, or else of the measures, cover.
+pub fn seconds_of(item: Option<&str>) -> Formula {
+    Formula::of(Input { item: item.map(String::from), column: Column::new("period", Kind::Double) })
+}
+
+/// Names for a query, each with a comma before it.
+pub fn listed(names: &[&str]) -> String {
+    names.iter().map(|name| format!(r#", "{name}""#)).join("")
+}
+
 impl Evaluator<'_> {
     /// Has `ts`, the scope's keys, and a column for each formula.
-    pub fn compute(&self, formulas: Vec<(String, &Formula)>) -> Result<DataFrame> {
+    pub fn compute(&self, formulas: &[(String, &Formula)]) -> Result<DataFrame> {
         let inputs = formulas.iter().flat_map(|(_, formula)| &formula.inputs);
         let inputs = inputs.unique_by(|input| input.name()).collect_vec();
         let rollups = self.rollups(&inputs)?;
         self.open_tables(&rollups)?;
 
-        let keys = ["ts"].into_iter().chain(self.scope.keys()).collect_vec();
-        let key_list = keys.iter().map(|key| format!(r#""{key}""#)).join(", ");
-        let (mut views, mut selects) = (Vec::new(), Vec::new());
+        let (keys, mut views, mut selects) = (self.scope.keys(), Vec::new(), Vec::new());
+        let key_list = format!("ts{}", listed(&keys));
         for (number, rollup) in rollups.iter().enumerate() {
-            // Text that no group needs is then not read.
-            let unused = ["station", "object"].into_iter().filter(|name| !keys.contains(name));
-            let rows = self.rows(rollup)?.drop_columns(&unused.collect_vec())?;
-            let rows = rollup.over_objects(&keys).over(self.reader, rows)?;
-            views.push((format!("item_{number}"), rows));
-            let values = inputs.iter().map(|input| own_or_null(input, &rollup.item)).join("");
+            let is_own = |input: &&Input| input.item.as_deref() == rollup.item();
+            let reads_period =
+                inputs.iter().copied().filter(is_own).any(|input| input.column.name == "period");
+            views.push((format!("item_{number}"), self.groups(rollup, reads_period)?));
+            let values = inputs.iter().map(|input| own_or_null(input, is_own(input))).join("");
             selects.push(format!("select {key_list}{values} from item_{number}"));
         }
         // Each item gives a group at most one row, so this is a full outer join of them all, in one pass.
@@ -72,23 +78,32 @@ impl Evaluator<'_> {
             ),
         };
         let values = formulas.iter().map(|(name, formula)| formula.expression.clone().alias(name));
-        let columns = keys.iter().map(|&key| ident(key)).chain(values);
+        let columns = ["ts"].iter().chain(&keys).map(|&key| ident(key)).chain(values);
         Ok(self.reader.sql(&query, views)?.select(columns)?)
     }
 
-    /// One for each item, of the fields that are read.
-    fn rollups(&self, inputs: &[&Input]) -> Result<Vec<Rollup>> {
-        let fields = inputs.iter().filter_map(|input| Some((input.item.as_ref()?, &input.column)));
-        let items: BTreeMap<_, _> = fields.into_group_map().into_iter().collect();
-        if items.is_empty() {
-            let problem = "the expression reads no field; use one such as item.field";
+    /// Of what [`Self::compute`] gave, the row of each day and group that has the most in `traffic`.
+    pub fn busiest(&self, rows: DataFrame, traffic: &str) -> Result<DataFrame> {
+        let (zone, keys) = (self.spec.zone(), listed(&self.scope.keys()));
+        self.reader
+            .session
+            .register_udf(times::function("day_of", Kind::Timestamp, move |time| zone.day(time)));
+        let rank = format!(
+            r#"row_number() over (partition by day_of(ts){keys} order by "{traffic}" desc, ts)"#
+        );
+        let query = format!(
+            r#"select * except ("_busy") from (select *, {rank} as "_busy" from rows where "{traffic}" is not null) where "_busy" = 1"#
+        );
+        self.reader.sql(&query, [("rows", rows)])
+    }
+
+    pub fn rollups(&self, inputs: &[&Input]) -> Result<Vec<Rollup>> {
+        if inputs.is_empty() {
+            let problem = "the expression reads no field; use a measure, or item.field";
             return Err(Error::Usage(problem.into()));
         }
-        let state = self.reader.state();
-        Ok(items
-            .iter()
-            .map(|(item, fields)| Rollup::of(self.spec, state, item).only(fields))
-            .collect())
+        let rollups = Rollup::of_inputs(self.spec, self.reader.state(), inputs.iter().copied());
+        Ok(rollups.into_iter().map(|rollup| rollup.with_suspect(self.suspect)).collect())
     }
 
     /// Opening them one by one, as each is planned, would take longer than the query.
@@ -102,71 +117,120 @@ impl Evaluator<'_> {
         map_in_parallel(cores(), tables, |table| self.reader.snapshot.listing(&table)).map(drop)
     }
 
+    /// What the `object` of its rows is.
+    pub fn objects_of(&self, rollup: &Rollup) -> Objects {
+        if rollup.item().is_some() || self.scope.needs_whole_objects() {
+            Objects::Whole
+        } else {
+            Objects::ShortNames
+        }
+    }
+
+    /// Why what is stored cannot answer, if it cannot.
+    fn needs_samples(&self, rollup: &Rollup) -> Option<&'static str> {
+        if self.suspect != self.spec.settings.quality.suspect {
+            Some("to take suspect samples otherwise than quality.suspect does")
+        } else if rollup.item().is_none() && self.scope.needs_whole_objects() {
+            Some("to give measures by object and not by cell")
+        } else {
+            None
+        }
+    }
+
     /// The coarsest that are up to date and fine enough.
     fn pieces(&self, rollup: &Rollup) -> Pieces {
         let zone = self.spec.zone();
         let behind = |grain| self.stale.get(&rollup.table(grain)).unwrap_or(self.times);
-        let samples = if self.every == Every::Quarter {
+        let samples = if self.every == Every::Quarter || self.needs_samples(rollup).is_some() {
             self.times.clone()
         } else {
             self.times.intersection(behind(Grain::Hour))
         };
         let mut days = RangeSet::default();
-        if matches!(self.every, Every::Day | Every::All) && !self.scope.uses_attributes() {
+        if !self.every.is_within_an_hour() && self.shift.is_whole_days() {
             let in_part = times::whole_days(self.times, zone).difference(self.times);
             let stale = self.times.intersection(behind(Grain::Day)).union(&samples);
-            days = self.times.difference(&times::whole_days(&in_part.union(&stale), zone));
+            // A day has the attributes of its start.
+            let changes =
+                self.scope.changes().unique().filter(|&time| zone.day(time) != time).collect();
+            days = self
+                .times
+                .difference(&times::whole_days(&in_part.union(&stale).union(&changes), zone));
         }
         Pieces { hours: self.times.difference(&days).difference(&samples), days, samples }
     }
 
-    /// The `station` and `object` of each row that `item` has in each period.
-    pub fn objects(&self, item: &str) -> Result<DataFrame> {
-        let rows = self.rows(&Rollup::of(self.spec, self.reader.state(), item).only(&[]))?;
-        Ok(rows.select_columns(&["station", "object"])?)
-    }
-
-    /// A row for each period and object in scope.
-    fn rows(&self, rollup: &Rollup) -> Result<DataFrame> {
+    /// A row for each object in scope, and each quarter, hour or day that it has.
+    pub fn rows(&self, rollup: &Rollup) -> Result<DataFrame> {
         let (reader, Pieces { days, hours, samples }) = (self.reader, self.pieces(rollup));
+        let is_gone = |item: &&str| {
+            !samples.difference(&times::unexpired(reader.state(), &item_table(item))).is_empty()
+        };
+        if let Some((purpose, item)) = self.needs_samples(rollup).zip(rollup.items().find(is_gone))
+        {
+            return Err(Error::Usage(format!(
+                "it takes the rows of `{item}` {purpose}, and some have expired; ask for later days"
+            )));
+        }
         let finest = if self.every == Every::Quarter { Every::Quarter } else { Every::Hour };
-        let mut pieces = Vec::new();
+        let (objects, mut pieces) = (self.objects_of(rollup), Vec::new());
         if !days.is_empty() {
             pieces.push(rollup.stored(reader, Grain::Day, &days)?);
         }
         if !samples.is_empty() {
-            pieces.push(rollup.computed(reader, &samples, self.bucket(finest))?);
+            pieces.push(rollup.computed(
+                reader,
+                &samples,
+                self.bucket(finest),
+                objects == Objects::Whole,
+            )?);
         }
         let first = match pieces.pop_if(|_| hours.is_empty()) {
             Some(piece) => piece,
             None => rollup.stored(reader, Grain::Hour, &hours)?,
         };
-        let rows = pieces.into_iter().try_fold(first, DataFrame::union)?;
-        let rows = self.scope.apply(self.spec, reader, rows)?;
-        let is_merged = match self.every {
-            Every::Quarter | Every::Hour | Every::BusyHour => true,
-            Every::Day => hours.is_empty() && samples.is_empty(),
-            Every::All => false,
-        };
-        if is_merged {
-            return Ok(rows);
+        self.scope.apply(pieces.into_iter().try_fold(first, DataFrame::union)?, objects)
+    }
+
+    /// A row for each period and group.
+    fn groups(&self, rollup: &Rollup, reads_period: bool) -> Result<DataFrame> {
+        let (keys, Pieces { hours, samples, .. }) = (self.scope.keys(), self.pieces(rollup));
+        let (mut rows, bucket) = (self.rows(rollup)?, self.bucket(self.every));
+        let is_merged = self.every.is_within_an_hour()
+            || self.every == Every::Day && hours.is_empty() && samples.is_empty();
+        if !is_merged && (reads_period || !rollup.counters.are_sums()) {
+            let attributes = keys.iter().copied().filter(|key| key.starts_with('@'));
+            rows = rollup
+                .counters
+                .over_time(bucket, &attributes.collect_vec())
+                .over(self.reader, rows)?;
         }
-        let attributes = self.scope.keys().into_iter().filter(|key| key.starts_with('@'));
-        rollup.over_time(self.bucket(self.every), &attributes.collect_vec()).over(reader, rows)
+        // Text that no group needs is then not read.
+        let unused = ["station", "object"]
+            .into_iter()
+            .chain(self.scope.columns())
+            .filter(|name| !keys.contains(name));
+        let unused = unused.map(datafusion::common::Column::new_unqualified).collect_vec();
+        rollup.counters.over_objects(bucket, &keys).over(self.reader, rows.drop_columns(&unused)?)
     }
 
     /// Gives the start of the period that a time is in.
     pub fn bucket(&self, every: Every) -> impl Bucket + use<> {
         let first = times::bounds(self.times).map_or(0, |bounds| *bounds.start());
-        let zone = self.spec.zone();
-        move |time| every.start(time, first, zone)
+        let (zone, shift) = (
+            self.spec.zone(),
+            if every.is_within_an_hour() { Shift::default() } else { self.shift },
+        );
+        move |time| {
+            shift.back(every.start(shift.forth(time, zone), shift.forth(first, zone), zone), zone)
+        }
     }
 }
 
-/// One more column for a query over the rows of `item`.
-fn own_or_null(input: &Input, item: &str) -> String {
+/// One more column for a query over the rows of one roll-up.
+fn own_or_null(input: &Input, is_own: bool) -> String {
     let value = match input.column.array {
-        _ if input.item.as_deref() == Some(item) => format!(r#""{}""#, input.column.name),
+        _ if is_own => format!(r#""{}""#, input.column.name),
         true => "cast(null as double[])".into(),
         false => "cast(null as double)".into(),
     };

@@ -1,26 +1,42 @@
 //! Which objects a KPI covers, and how they are grouped.
 //!
-//! An attribute `region` is the column `@region` here, since a field may have the same name.
+//! What is not in the rows themselves, such as `site` or an attribute `region`, is the column `@site`
+//! or `@region` here, since a field may have the same name.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use arrow::array::{AsArray, StringViewArray, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::prelude::{DataFrame, Expr, ident, lit};
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
+use datafusion::prelude::{DataFrame, Expr, col, ident, lit};
 use itertools::Itertools;
 
-use crate::derive::inventory;
-use crate::derive::reader::LakeReader;
+use crate::derive::texts;
 use crate::error::{Error, Result};
-use crate::spec::{Column, Formula, Kind, Spec, suggest};
+use crate::spec::{Column, Formula, Inventory, Kind, Names, Of, Spec, suggest};
 
-#[derive(Default)]
+/// The column that is not NULL for what a list of cells has.
+const LISTED: &str = "@ listed";
+
+#[derive(Clone)]
 pub struct Scope {
+    /// What it can be grouped and narrowed by.
+    known: Vec<String>,
     keys: Vec<String>,
     conditions: Vec<Expr>,
+    names: Names,
+    /// Each attribute's column, its list, and its place in that.
+    attributes: Vec<(String, Arc<Inventory>, Option<usize>)>,
 }
 
-fn names(spec: &Spec) -> impl Iterator<Item = &str> {
-    ["station", "object"].into_iter().chain(spec.analysis.attributes())
+/// What the `object` of some rows is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Objects {
+    Whole,
+    ShortNames,
 }
 
 fn column(name: &str) -> String {
@@ -28,25 +44,71 @@ fn column(name: &str) -> String {
 }
 
 impl Scope {
-    pub fn new(spec: &Spec, by: &str) -> Result<Self> {
-        let keys = match by.to_lowercase().as_str() {
-            "network" => Vec::new(),
-            "object" => vec!["station".into(), "object".into()],
-            name if names(spec).contains(&name) => vec![column(name)],
-            _ => {
-                return Err(Error::Usage(format!(
-                    "cannot group by `{by}`; {}",
-                    suggest(by, ["network"].into_iter().chain(names(spec)))
-                )));
-            }
-        };
-        Ok(Self { keys, conditions: Vec::new() })
+    /// The whole network, as one group.
+    pub fn new(spec: &Spec) -> Self {
+        let known = spec.analysis.groupings().map(String::from).collect();
+        let (keys, conditions, attributes) = Default::default();
+        let mut scope =
+            Self { known, keys, conditions, names: spec.settings.names.clone(), attributes };
+        spec.analysis.inventories().for_each(|list| scope.add_attributes(list));
+        scope
+    }
+
+    fn add_attributes(&mut self, list: &Arc<Inventory>) {
+        for (place, name) in list.attributes.iter().enumerate() {
+            self.attributes.retain(|(own, ..)| *own != column(name));
+            self.attributes.push((column(name), list.clone(), Some(place)));
+        }
+    }
+
+    /// Only the cells of a list. Its `group` is one more attribute.
+    pub fn within(mut self, cells: Inventory) -> Self {
+        let cells = Arc::new(cells);
+        self.known.extend(cells.attributes.iter().cloned());
+        self.add_attributes(&cells);
+        self.attributes.push((LISTED.into(), cells, None));
+        self.conditions.push(ident(LISTED).is_not_null());
+        self
+    }
+
+    /// `by` has commas between several groupings.
+    pub fn grouped(mut self, by: &str) -> Result<Self> {
+        for name in by.split(',').map(|name| name.trim().to_lowercase()) {
+            let site = if self.is_short_name("site") { "site" } else { "station" };
+            let names = match name.as_str() {
+                "network" => Vec::new(),
+                "object" => vec!["station", "object"],
+                "cell" if self.is_short_name("cell") => vec![site, "cell"],
+                name if self.known.iter().any(|known| known == name) => vec![name],
+                _ => {
+                    let advice = suggest(&name, ["network"].into_iter().chain(self.known()));
+                    return Err(Error::Usage(format!("cannot group by `{name}`; {advice}")));
+                }
+            };
+            self.keys =
+                self.keys.iter().cloned().chain(names.into_iter().map(column)).unique().collect();
+        }
+        Ok(self)
+    }
+
+    fn known(&self) -> impl Iterator<Item = &str> {
+        self.known.iter().map(String::as_str).unique()
+    }
+
+    /// Unless the spec has a use of its own for it.
+    fn is_short_name(&self, name: &str) -> bool {
+        self.known().contains(name) && self.list_of(&column(name)).is_none()
+    }
+
+    /// The list that the column is an attribute of.
+    pub fn list_of(&self, column: &str) -> Option<&Inventory> {
+        self.attributes.iter().find(|(own, ..)| own == column).map(|(_, list, _)| &**list)
     }
 
     /// By a condition in SQL.
-    pub fn narrowed(mut self, spec: &Spec, sql: Option<&str>) -> Result<Self> {
+    pub fn narrowed(mut self, sql: Option<&str>) -> Result<Self> {
         let Some(sql) = sql else { return Ok(self) };
-        let columns: Vec<_> = names(spec).map(|name| Column::new(name, Kind::String)).collect();
+        let columns: Vec<_> = self.known().map(|name| Column::new(name, Kind::String)).collect();
         let condition = Formula::condition(sql, &columns)
             .map_err(|message| Error::Usage(format!("--where: {message}")))?;
         let rename = |part| match part {
@@ -57,15 +119,16 @@ impl Scope {
         Ok(self)
     }
 
-    /// To the objects whose station, object or attribute `name` is `value`.
-    pub fn having(mut self, spec: &Spec, name: &str, value: &str) -> Result<Self> {
-        if !names(spec).contains(&name) {
+    /// To the objects whose `name` is one of `values`.
+    pub fn having(mut self, name: &str, values: &[&str]) -> Result<Self> {
+        if !self.known().contains(name) {
             return Err(Error::Usage(format!(
                 "there is no attribute `{name}`; {}",
-                suggest(name, names(spec))
+                suggest(name, self.known())
             )));
         }
-        self.conditions.push(ident(column(name)).eq(lit(value)));
+        self.conditions
+            .push(ident(column(name)).in_list(values.iter().copied().map(lit).collect(), false));
         Ok(self)
     }
 
@@ -73,57 +136,100 @@ impl Scope {
         self.keys.iter().map(String::as_str).collect()
     }
 
-    fn columns(&self) -> BTreeSet<&str> {
-        let in_conditions =
-            self.conditions.iter().flat_map(Expr::column_refs).map(|column| column.name.as_str());
-        in_conditions.chain(self.keys()).collect()
+    pub fn conditions(&self) -> &[Expr] {
+        &self.conditions
     }
 
-    /// Attributes change from one hour to the next, so a day's roll-up cannot be given one.
-    pub(super) fn uses_attributes(&self) -> bool {
-        self.columns().iter().any(|column| column.starts_with('@'))
+    /// All that it groups and narrows by.
+    pub fn columns(&self) -> BTreeSet<&str> {
+        let in_conditions = self.conditions.iter().flat_map(Expr::column_refs);
+        in_conditions.map(|column| column.name.as_str()).chain(self.keys()).collect()
     }
 
-    pub fn tells_objects_apart(&self, spec: &Spec) -> bool {
-        let of_objects = spec
-            .analysis
-            .objects
+    /// The times at which an attribute that it uses may change.
+    pub(super) fn changes(&self) -> impl Iterator<Item = i64> {
+        self.columns()
+            .into_iter()
+            .filter_map(|column| self.list_of(column))
+            .flat_map(Inventory::changes)
+    }
+
+    pub fn needs_whole_objects(&self) -> bool {
+        self.columns().contains("object")
+    }
+
+    pub fn is_of_objects(&self, column: &str) -> bool {
+        self.list_of(column).map_or(["object", "@cell"].contains(&column), |list| list.has_objects)
+    }
+
+    pub fn tells_objects_apart(&self) -> bool {
+        self.columns().iter().any(|column| self.is_of_objects(column))
+    }
+
+    /// Whether each group is one cell or one object.
+    pub fn is_by_object(&self) -> bool {
+        self.keys()
             .iter()
-            .flat_map(|objects| &objects.attributes)
-            .map(|name| column(name));
-        of_objects.chain(["object".into()]).any(|column| self.columns().contains(column.as_str()))
+            .any(|&key| key == "object" || key == "@cell" && self.is_short_name("cell"))
     }
 
-    /// The `rows` that it covers, with the attributes that they had at their `ts`.
-    pub fn apply(
-        &self,
-        spec: &Spec,
-        reader: &LakeReader,
-        mut rows: DataFrame,
-    ) -> Result<DataFrame> {
-        for (table, listed) in inventory::tables(spec) {
-            let used = listed
-                .iter()
-                .flat_map(|listed| &listed.attributes)
-                .filter(|name| self.columns().contains(column(name).as_str()));
-            let used = used.map(|name| format!(r#", l."{name}" as "@{name}""#)).join("");
-            let Some(listed) = listed.filter(|_| !used.is_empty()) else { continue };
-            let same_object = if table == "objects" { "and l.object = r.object" } else { "" };
-            let query = format!(
-                r#"select r.*{used} from listed l right join rows r on l.station = r.station {same_object}
-                   and (l."from" is null or l."from" <= r.ts) and (l."to" is null or r.ts <= l."to")"#
-            );
-            rows = reader.sql(
-                &query,
-                [
-                    ("rows", rows),
-                    ("listed", reader.session.read_batch(inventory::batch(table, listed)?)?),
-                ],
-            )?;
+    /// The `rows` that it covers, with the short names and attributes that they had at their `ts`.
+    pub fn apply(&self, rows: DataFrame, objects: Objects) -> Result<DataFrame> {
+        let own = rows.schema().columns().into_iter().map(Expr::Column);
+        let added = self.columns().into_iter().filter(|name| name.starts_with('@'));
+        let columns =
+            own.chain(added.map(|name| self.value(name, objects).alias(name))).collect_vec();
+        let conditions = self.conditions.iter().cloned();
+        Ok(conditions.into_iter().try_fold(rows.select(columns)?, DataFrame::filter)?)
+    }
+
+    fn value(&self, name: &str, objects: Objects) -> Expr {
+        match self.attributes.iter().find(|(own, ..)| own == name) {
+            Some((_, list, place)) => self.look_up(name, list.clone(), *place, objects),
+            None if name == "@site" => {
+                texts::function("site", &self.names, Names::site).call(vec![col("station")])
+            }
+            None if objects == Objects::ShortNames => col("object"),
+            None => texts::function("cell", &self.names, Names::cell).call(vec![col("object")]),
         }
-        Ok(self
-            .conditions
+    }
+
+    /// A list may have full names or short ones, and a row for each stretch of time. A join could
+    /// not say which of those fits most closely.
+    fn look_up(
+        &self,
+        name: &str,
+        list: Arc<Inventory>,
+        place: Option<usize>,
+        objects: Objects,
+    ) -> Expr {
+        let values = list
+            .rows
             .iter()
-            .try_fold(rows, |rows, condition| rows.filter(condition.clone()))?)
+            .map(|row| place.map_or(Some(""), |place| row.values[place].as_deref()));
+        let (values, names) = (StringViewArray::from_iter(values), self.names.clone());
+        let object = if list.has_objects { col("object") } else { lit("") };
+        let call = move |arguments: &[ColumnarValue]| {
+            let arrays = ColumnarValue::values_to_arrays(arguments)?;
+            let times = arrays[2].as_primitive::<TimestampMicrosecondType>().values();
+            let keys =
+                itertools::izip!(arrays[0].as_string_view(), arrays[1].as_string_view(), times);
+            let mut found = Vec::with_capacity(times.len());
+            for (count, (station, object, &time)) in keys.dedup_with_count() {
+                let of = match (object.unwrap_or_default(), objects) {
+                    _ if !list.has_objects => Of::Station,
+                    (object, Objects::Whole) => Of::Object(object),
+                    (cell, Objects::ShortNames) => Of::Cell(cell),
+                };
+                let row = list.find(station.unwrap_or_default(), of, time, &names);
+                found.resize(found.len() + count, row.map(|row| row as u32));
+            }
+            Ok(ColumnarValue::Array(take(&values, &UInt32Array::from(found), None)?))
+        };
+        let time = Column::new("", Kind::Timestamp).field().data_type().clone();
+        let takes = vec![DataType::Utf8View, DataType::Utf8View, time];
+        let function =
+            create_udf(name, takes, DataType::Utf8View, Volatility::Immutable, Arc::new(call));
+        function.call(vec![col("station"), object, col("ts")])
     }
 }

@@ -34,6 +34,10 @@ impl Counter {
         &self.column.name
     }
 
+    pub fn is_sum(&self) -> bool {
+        [&self.over_time, &self.over_objects] == [&RollUp::Sum; 2]
+    }
+
     fn rule(&self, over: Over) -> &RollUp {
         if over == Over::Time { &self.over_time } else { &self.over_objects }
     }

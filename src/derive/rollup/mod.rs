@@ -1,44 +1,45 @@
-//! How many rows of an item become one, by each field's `over_time` and `over_objects`.
+//! How many rows become one, by each field's or measure's `over_time` and `over_objects`.
 //!
 //! ```text
-//! item rows ─ samples ─ periods ─┐
-//!                                ├─ over time ─ hours ─ over time ─ days
-//!             or over a list ────┘
+//! an item's rows ─ samples ─ periods ─ over time ──────────────── hours ─ over time ─ days
+//! each item's rows ─ samples ─ measures ─ periods ─ over time ─ cells ─┘
 //! ```
 //!
 //! Quarters, hours and days all have one shape, so any mix of them can be merged. Beside a field `f`
-//! that is averaged, it has `_f_weight`; beside one whose last value counts, `_f_at`.
+//! that is averaged, it has `_f_weight`; beside one whose last value counts, `_f_at`. In the rows of
+//! measures, `object` is the short name of a cell, and is stored as `cell`.
 //!
 //! Each arrow is a [`Reduction`]: the rows' groups are found once, and then a plain loop runs down each
 //! column. Stored roll-ups and KPIs use the same ones.
 
 mod columns;
 mod counter;
+mod counters;
 mod fold;
 mod periods;
 mod plan;
+mod recipe;
 mod reducer;
+mod sampler;
 pub mod samples;
 pub mod stored;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, TimestampMicrosecondArray};
-use arrow::compute::{cast, take};
-use arrow::datatypes::Int64Type;
-use datafusion::prelude::{DataFrame, ident};
+use datafusion::common::ScalarValue;
+use datafusion::prelude::{DataFrame, Expr, ident, lit};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::reader::LakeReader;
-use super::times;
 use crate::error::Result;
-use crate::lake::{Filter, RangeSet, Snapshot, State, item_table};
-use crate::spec::{Column, Kind, RollUp, Schema, Shape, Spec, Zone, key_columns};
-use columns::Columns;
-use counter::{Counter, Over};
-use reducer::{Operation, Reduction};
+use crate::lake::{RangeSet, Snapshot, State, item_table};
+use crate::spec::{Column, Input, Kind, Measure, Names, Schema, Spec, Suspect, Zone, key_columns};
+use counter::Counter;
+pub use counters::{Bucket, Counters};
+use recipe::Recipe;
+use reducer::Reduction;
+use sampler::{RowsOfSample, Sampler, item_columns};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grain {
@@ -48,46 +49,38 @@ pub enum Grain {
 
 #[derive(Clone)]
 pub struct Rollup {
-    pub item: String,
+    of: Of,
     zone: Zone,
-    rows: RowsOfSample,
-    /// Of the item's table.
-    item_columns: Arc<[Column]>,
-    /// `period` is the first.
-    counters: Arc<[Counter]>,
+    /// One for each item that it reads.
+    samplers: Vec<Sampler>,
+    pub counters: Counters,
 }
 
-/// How many rows one object may have at one time.
-#[derive(Clone, Copy, PartialEq)]
-enum RowsOfSample {
-    One,
-    /// They count as objects within their object.
-    List,
-    /// One for each period and each measurement job.
-    Jobs,
+#[derive(Clone)]
+enum Of {
+    Item(String),
+    Measures {
+        names: Names,
+        /// Each has a column, whether or not any item gives it.
+        declared: Counters,
+        definition: String,
+    },
 }
-
-/// Gives the start of the quarter, hour or day that a time is merged into.
-pub trait Bucket: Fn(i64) -> i64 + Copy + Send + Sync + 'static {}
-
-impl<F: Fn(i64) -> i64 + Copy + Send + Sync + 'static> Bucket for F {}
-
-const OBJECT: [&str; 2] = ["station", "object"];
-const OBJECT_AND_TIME: [&str; 3] = ["ts", "station", "object"];
 
 impl Rollup {
     /// Of every number in the item that is not a key.
-    pub fn of(spec: &Spec, state: &State, item: &str) -> Self {
-        let declared = spec.item(item).ok();
-        let stored = state.tables.get(&item_table(item));
-        let mut schema = stored.map(|table| table.schema.clone()).unwrap_or_default();
-        schema.widen(
-            &declared.map_or(Schema { columns: key_columns(true), ..Schema::default() }, |item| {
-                spec.schema(item)
-            }),
-        );
+    pub fn of_item(spec: &Spec, state: &State, item: &str) -> Self {
+        Self::of_fields(spec, item, item_columns(spec, state, item), |_| true)
+    }
+
+    fn of_fields(
+        spec: &Spec,
+        item: &str,
+        columns: Vec<Column>,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Self {
         // A field that comes again for other versions has the rules of its first row.
-        let fields = declared.iter().flat_map(|item| item.fields.iter().rev());
+        let fields = spec.item(item).into_iter().flat_map(|item| item.fields.iter().rev());
         let fields: HashMap<_, _> = fields.map(|field| (&field.name, field)).collect();
         let counter = |column: &Column| {
             let field = fields.get(&column.name);
@@ -99,248 +92,252 @@ impl Rollup {
             (is_number && field.is_none_or(|field| !field.key))
                 .then(|| Counter::new(column, over_time, over_objects))
         };
-        let period = Counter::new(&Column::new("period", Kind::Long), RollUp::Sum, RollUp::Avg);
-        let rows = match declared {
-            _ if spec.is_named() => RowsOfSample::Jobs,
-            Some(item) if item.shape == Shape::List => RowsOfSample::List,
-            _ => RowsOfSample::One,
+        let counters = Counters::new(columns.iter().filter_map(counter)).only(wanted);
+        let samplers = vec![Sampler::new(spec, item, columns.into(), counters.clone())];
+        Self { of: Of::Item(item.into()), zone: spec.zone(), samplers, counters }
+    }
+
+    /// Of the measures that any item gives.
+    pub fn of_measures(spec: &Spec, state: &State) -> Self {
+        let mut rollup = Self::of_some_measures(spec, state, |_| true);
+        let own = rollup.samplers.iter().flat_map(|sampler| sampler.counters.measured());
+        let given: HashSet<_> = own.map(Counter::name).collect();
+        rollup.counters = rollup.counters.only(|name| given.contains(name));
+        rollup
+    }
+
+    fn of_some_measures(spec: &Spec, state: &State, wanted: impl Fn(&str) -> bool) -> Self {
+        let (all, names) = (&spec.analysis.measures, spec.settings.names.clone());
+        let counter = |own: &Measure| {
+            Counter::new(&own.column, own.over_time.clone(), own.over_objects.clone())
         };
+        let declared = Counters::new(all.iter().map(counter));
+        let counters = declared.only(wanted);
+        let measures = counters
+            .measured()
+            .iter()
+            .filter_map(|own| spec.analysis.measure(own.name()))
+            .collect_vec();
+        let sampler = |(item, _)| {
+            measures
+                .iter()
+                .flat_map(|measure| &measure.ways)
+                .find(|way| way.items.is_match(item))?;
+            let columns = item_columns(spec, state, item);
+            let recipe = Recipe::of(item, &columns, measures.iter().copied())?;
+            let own =
+                counters.only(|name| recipe.measures.iter().any(|measure| measure.name() == name));
+            let mut sampler = Sampler::new(spec, item, columns.into(), own);
+            sampler.recipe = Some(Arc::new(recipe));
+            Some(sampler)
+        };
+        let samplers = state.items().filter_map(sampler).collect();
+        let meaning = |Measure { column, ways, over_time, over_objects }: &Measure| {
+            let ways = ways.iter().map(|way| format!("{}: {}", way.items.glob(), way.formula.sql));
+            format!("{} {over_time:?} {over_objects:?} {}", column.name, ways.format(", "))
+        };
+        let definition = all.iter().map(meaning).join("; ") + &names.rules();
         Self {
-            item: item.into(),
+            of: Of::Measures { names, declared, definition },
             zone: spec.zone(),
-            rows,
-            counters: [period]
-                .into_iter()
-                .chain(schema.columns.iter().filter_map(counter))
-                .collect(),
-            item_columns: schema.columns.into(),
+            samplers,
+            counters,
         }
     }
 
-    /// Of `columns` and their weights alone. One that no file has had is NULL.
-    pub fn only(self, columns: &[&Column]) -> Self {
-        let is_new = |column: &&Column| self.item_columns.iter().all(|own| own.name != column.name);
-        let new = columns.iter().copied().filter(is_new);
-        let sums = new.clone().map(|column| Counter::new(column, RollUp::Sum, RollUp::Sum));
-        let counters = self.counters.iter().cloned().chain(sums).collect_vec();
-        let mut needed: BTreeSet<_> = columns.iter().map(|column| column.name.as_str()).collect();
-        needed.insert("period");
-        // A weight may have a weight of its own.
-        while let Some(weight) = counters
-            .iter()
-            .filter(|counter| needed.contains(counter.name()))
-            .flat_map(Counter::weights)
-            .find(|weight| !needed.contains(weight))
-        {
-            needed.insert(weight);
-        }
-        Self {
-            item_columns: self.item_columns.iter().chain(new).cloned().collect(),
-            counters: counters.iter().filter(|own| needed.contains(own.name())).cloned().collect(),
-            ..self
-        }
+    /// One for each item that `inputs` name, and one for their measures: of those and their weights
+    /// alone. A field that no file has had is NULL.
+    pub fn of_inputs<'i>(
+        spec: &Spec,
+        state: &State,
+        inputs: impl Iterator<Item = &'i Input>,
+    ) -> Vec<Self> {
+        let by_item = inputs.map(|input| (input.item.as_deref(), &input.column)).into_group_map();
+        let rollup = |(item, read): (Option<&str>, Vec<&Column>)| {
+            let is_read = |name: &str| read.iter().any(|column| column.name == name);
+            let Some(item) = item else { return Self::of_some_measures(spec, state, is_read) };
+            let mut columns = item_columns(spec, state, item);
+            for &column in &read {
+                columns.extend(
+                    columns.iter().all(|own| own.name != column.name).then(|| column.clone()),
+                );
+            }
+            Self::of_fields(spec, item, columns, is_read)
+        };
+        by_item.into_iter().sorted_by_key(|(item, _)| *item).map(rollup).collect()
+    }
+
+    /// What it computes from the items' own rows then takes suspect samples this way.
+    pub fn with_suspect(mut self, suspect: Suspect) -> Self {
+        self.samplers.iter_mut().for_each(|sampler| sampler.suspect = suspect);
+        self
+    }
+
+    /// `None` for measures.
+    pub fn item(&self) -> Option<&str> {
+        if let Of::Item(item) = &self.of { Some(item) } else { None }
+    }
+
+    /// Those that it reads.
+    pub fn items(&self) -> impl Iterator<Item = &str> {
+        self.samplers.iter().map(|sampler| sampler.item.as_str())
+    }
+
+    /// The table of each item that it reads, and how many columns.
+    pub fn widths(&self) -> impl Iterator<Item = (String, usize)> {
+        self.samplers.iter().map(|own| (item_table(&own.item), own.counters.all().len()))
+    }
+
+    pub fn width(&self) -> usize {
+        self.counters.all().len()
+    }
+
+    /// Whether its `period` tells how much of a time has been reported.
+    pub fn is_gapless(&self) -> bool {
+        self.samplers.iter().all(|sampler| sampler.is_gapless)
     }
 
     /// Changes when the stored rows must be computed again. A field that they lack has no say:
     /// it comes with rows of its own, whose hours are computed anyway.
     pub fn definition(&self, state: &State, grain: Grain) -> String {
+        let excludes = self.samplers.iter().any(|sampler| sampler.suspect == Suspect::Exclude);
+        let suspect = if excludes { " without suspects" } else { "" };
+        if let Of::Measures { definition, .. } = &self.of {
+            return format!("{definition}{suspect}");
+        }
         let stored = state.tables.get(&self.table(grain)).into_iter();
         let stored: HashSet<_> =
             stored.flat_map(|table| &table.schema.columns).map(|column| &column.name).collect();
-        let special = self.counters[1..].iter().filter(|counter| {
-            let is_sum = [&counter.over_time, &counter.over_objects] == [&RollUp::Sum; 2];
-            stored.contains(&counter.column.name) && (counter.column.array || !is_sum)
+        let special = self.counters.measured().iter().filter(|counter| {
+            stored.contains(&counter.column.name) && (counter.column.array || !counter.is_sum())
         });
         let rules = special.map(|Counter { column, over_time, over_objects }| {
             format!("{} {} {over_time:?} {over_objects:?}", column.name, column.type_name())
         });
-        format!("{} {}", self.rows != RowsOfSample::One, rules.format(", "))
+        let merges_rows = self.samplers.iter().any(|sampler| sampler.rows != RowsOfSample::One);
+        format!("{merges_rows} {}{suspect}", rules.format(", "))
     }
 
     pub fn table(&self, grain: Grain) -> String {
-        Self::table_of(&self.item, grain)
-    }
-
-    pub fn table_of(item: &str, grain: Grain) -> String {
-        format!("rollups/{}/{item}", if grain == Grain::Hour { "hour" } else { "day" })
-    }
-
-    pub fn width(&self) -> usize {
-        self.counters.len()
+        let grain = if grain == Grain::Hour { "hour" } else { "day" };
+        self.item()
+            .map_or_else(|| format!("measures/{grain}"), |item| format!("rollups/{grain}/{item}"))
     }
 
     fn schema(&self) -> Schema {
-        let mut columns = key_columns(false);
-        columns.retain(|column| column.name != "file_id");
+        let (what, counters) = match &self.of {
+            Of::Item(item) => (item.as_str(), &self.counters),
+            Of::Measures { declared, .. } => ("The measures of each cell", declared),
+        };
+        let mut columns = columns_of(counters);
         columns[1].comment = Some("The start of the hour or day".into());
         columns[2].comment = Some("The seconds that its samples cover".into());
-        columns.extend(self.counters[1..].iter().map(|counter| counter.column.clone()));
-        columns.extend(self.counters.iter().flat_map(Counter::helpers));
-        Schema {
-            description: Some(format!("{}, rolled up over time", self.item)),
-            source: None,
-            columns,
+        if self.item().is_none() {
+            let site = Column::described("site", Kind::String, "The short name of the station");
+            let cell = Column::described("cell", Kind::String, "The short name of the cell");
+            let (period, station) = (columns[2].clone(), columns[3].clone());
+            columns.splice(2..5, [site, cell, station, period]);
         }
+        Schema { description: Some(format!("{what}, rolled up over time")), source: None, columns }
     }
 
-    /// The columns of the item's table that it reads.
-    fn inputs(&self) -> Vec<Column> {
-        let counters = self.counters.iter().flat_map(|own| own.weights().chain([own.name()]));
-        let file = (self.rows == RowsOfSample::Jobs).then_some("file_id");
-        let names: HashSet<_> = counters.chain(OBJECT_AND_TIME).chain(file).collect();
-        self.item_columns.iter().filter(|own| names.contains(own.name.as_str())).cloned().collect()
-    }
-
-    /// Those of the days of `times` that have a period over an hour. Their hours depend on each other.
-    pub fn long_days(&self, snapshot: &Snapshot, times: &RangeSet) -> Result<RangeSet> {
-        let (days, long) = (times::whole_days(times, self.zone), periods::LONG.into());
-        if self.rows != RowsOfSample::Jobs || days.is_empty() {
-            return Ok(RangeSet::default());
-        }
-        let filters = [Filter::Numbers("ts", &days), Filter::Numbers("period", &long)];
-        let columns = [Column::new("ts", Kind::Long), Column::new("period", Kind::Long)];
-        let mut starts = BTreeSet::new();
-        snapshot.scan(
-            &item_table(&self.item),
-            &Filter::Each(&filters),
-            &columns,
-            &mut |batch| {
-                let [times, periods] =
-                    [0, 1].map(|at| batch.column(at).as_primitive::<Int64Type>());
-                let samples = times.values().iter().zip(periods.values());
-                starts.extend(
-                    samples.filter(|(_, period)| long.contains(**period)).map(|(ts, _)| *ts),
-                );
-                Ok(())
-            },
-        )?;
-        Ok(times::whole_days(&starts.into_iter().collect(), self.zone).intersection(&days))
-    }
-
-    /// The stored columns, with `period` as a double like any counter.
+    /// Those of its rows while they are merged: `period` is a double like any counter.
     fn columns(&self) -> Vec<Column> {
-        let mut columns = self.schema().stored_columns();
+        let mut columns = columns_of(&self.counters).split_off(1);
         columns[1].kind = Kind::Double;
         columns
     }
 
-    /// The stored rows at `times`.
-    pub fn stored(&self, reader: &LakeReader, grain: Grain, times: &RangeSet) -> Result<DataFrame> {
-        reader.during(&self.table(grain), &self.columns(), times)
+    /// The same, under the names that they are stored by.
+    fn stored_columns(&self) -> Vec<Column> {
+        let mut columns = self.columns();
+        if self.item().is_none() {
+            columns[3].name = "cell".into();
+        }
+        columns
     }
 
-    /// Rows like the stored ones, from the item's own.
+    /// Those of the days of `times` that have a period over an hour. Their hours depend on each other.
+    pub fn long_days(&self, snapshot: &Snapshot, times: &RangeSet) -> Result<RangeSet> {
+        let add =
+            |all: RangeSet, sampler: &Sampler| Ok(all.union(&sampler.long_days(snapshot, times)?));
+        self.samplers.iter().try_fold(RangeSet::default(), add)
+    }
+
+    /// The stored rows at `times`.
+    pub fn stored(&self, reader: &LakeReader, grain: Grain, times: &RangeSet) -> Result<DataFrame> {
+        let stored = self.stored_columns();
+        let names = stored
+            .iter()
+            .zip(self.columns())
+            .map(|(stored, own)| ident(&stored.name).alias(own.name));
+        Ok(reader.during(&self.table(grain), &stored, times)?.select(names)?)
+    }
+
+    /// Rows like the stored ones, from the items' own. With `keeps_objects`, measures stay with
+    /// their objects, and are not merged into cells.
     pub fn computed(
         &self,
         reader: &LakeReader,
         times: &RangeSet,
         bucket: impl Bucket,
+        keeps_objects: bool,
     ) -> Result<DataFrame> {
-        let rivals = times::whole_hours(times, self.zone);
-        let rivals = rivals.union(&self.long_days(&reader.snapshot, times)?);
-        let read = if self.rows == RowsOfSample::Jobs { &rivals } else { times };
-        let rows = reader.during(&item_table(&self.item), &self.inputs(), read)?;
-        let rows = self.of_item_rows(times.clone(), bucket).over(reader, rows)?;
-        Ok(rows.select(self.columns().iter().map(|column| ident(&column.name)))?)
-    }
-
-    /// Merges each object's rows that have the same `bucket(ts)`, and the same `attributes`.
-    pub fn over_time(&self, bucket: impl Bucket, attributes: &[&str]) -> Reduction {
-        let keys = [&OBJECT_AND_TIME[..], attributes].concat();
-        let merge = self.merging(Over::Time, &keys);
-        Reduction {
-            keys: owned(&OBJECT),
-            prepare: Box::new(move |rows| merge(in_buckets(rows, bucket)?)),
-            finish: self.merging(Over::Time, &keys),
-            is_repeatable: true,
+        let mut all: Option<DataFrame> = None;
+        for sampler in &self.samplers {
+            let read = sampler.rivals(&reader.snapshot, times)?;
+            let rows = reader.during(&item_table(&sampler.item), &sampler.inputs(), &read)?;
+            let rows = self.padded(sampler.over_time(times.clone(), bucket).over(reader, rows)?)?;
+            all = Some(all.into_iter().try_fold(rows, DataFrame::union)?);
         }
-    }
-
-    /// Merges the rows that have the same `keys`, which include `ts`.
-    pub fn over_objects(&self, keys: &[&str]) -> Reduction {
-        let (this, merge) = (self.clone(), self.merging(Over::Objects, keys));
-        Reduction {
-            keys: owned(keys),
-            prepare: Box::new(move |rows| merge(this.weigh(rows, Over::Objects)?)),
-            finish: self.merging(Over::Objects, keys),
-            is_repeatable: true,
-        }
-    }
-
-    fn merging(&self, over: Over, keys: &[&str]) -> Operation {
-        let (this, keys) = (self.clone(), owned(keys));
-        Box::new(move |rows| this.merge(&rows, over, &keys))
-    }
-
-    /// Merges the item's own rows at `times` over time. Other rows only compete with them.
-    fn of_item_rows(&self, times: RangeSet, bucket: impl Bucket) -> Reduction {
-        let this = self.clone();
-        let merge: Operation = Box::new(move |rows| {
-            let samples = during(this.samples(rows)?, &times)?;
-            this.merge(&in_buckets(samples, bucket)?, Over::Time, &OBJECT_AND_TIME)
-        });
-        match self.rows {
-            // No row needs another, so each batch can shrink as it comes.
-            RowsOfSample::One => Reduction { prepare: merge, ..self.over_time(bucket, &[]) },
-            RowsOfSample::List | RowsOfSample::Jobs => Reduction {
-                keys: owned(&OBJECT),
-                prepare: Box::new(Ok),
-                finish: merge,
-                is_repeatable: false,
-            },
-        }
-    }
-
-    /// From the item's own rows, one for each sample, in the shape of a roll-up.
-    fn samples(&self, rows: Columns) -> Result<Columns> {
-        let mut rows = if self.rows == RowsOfSample::Jobs { samples::join(rows)? } else { rows };
-        for counter in &*self.counters {
-            let doubles = cast(rows.get(counter.name())?, counter.column.field().data_type())?;
-            rows.set(counter.name(), doubles);
-            if let Some(time) = counter.time_column() {
-                rows.set(&time, rows.get("ts")?.clone());
+        match (all, &self.of) {
+            (None, _) => self.stored(reader, Grain::Hour, &RangeSet::default()),
+            (Some(rows), Of::Item(_)) => Ok(rows),
+            (Some(rows), Of::Measures { names, .. }) => {
+                let names = (!keeps_objects).then(|| names.clone());
+                self.padded(self.across_items(names).over(reader, rows)?)
             }
         }
-        if self.rows == RowsOfSample::List {
-            rows =
-                self.merge(&self.weigh(rows, Over::Objects)?, Over::Objects, &OBJECT_AND_TIME)?;
-        }
-        let rows = self.weigh(rows, Over::Time)?;
-        if self.rows != RowsOfSample::Jobs {
-            return Ok(rows);
-        }
-        let measured = self.counters.iter().filter(|counter| counter.column.is_counter());
-        periods::choose(rows, &measured.map(Counter::name).collect_vec(), self.zone)
     }
 
-    fn weigh(&self, mut rows: Columns, over: Over) -> Result<Columns> {
-        self.counters.iter().try_for_each(|counter| counter.weigh(&mut rows, over))?;
-        Ok(rows)
+    /// With exactly its columns. Those that `rows` lack are NULL.
+    fn padded(&self, rows: DataFrame) -> Result<DataFrame> {
+        let column = |column: Column| -> Result<Expr> {
+            Ok(match rows.schema().has_column_with_unqualified_name(&column.name) {
+                true => ident(column.name),
+                false => lit(ScalarValue::try_from(column.field().data_type())?).alias(column.name),
+            })
+        };
+        let columns: Vec<_> = self.columns().into_iter().map(column).try_collect()?;
+        Ok(rows.select(columns)?)
     }
 
-    fn merge(&self, rows: &Columns, over: Over, keys: &[impl AsRef<str>]) -> Result<Columns> {
-        let (groups, mut merged) = (rows.group_by(keys)?, Columns::default());
-        for key in keys.iter().map(AsRef::as_ref) {
-            merged.set(key, take(rows.get(key)?, &groups.examples, None)?);
+    /// Merges what several items give for one object or, with `names`, for one cell.
+    fn across_items(&self, names: Option<Names>) -> Reduction {
+        let counters = self.counters.clone();
+        let prepare = move |mut rows: columns::Columns| {
+            if let Some(names) = &names {
+                rows.set(
+                    "object",
+                    super::texts::map(rows.get("object")?, |object| names.cell(object))?,
+                );
+            }
+            Ok(rows)
+        };
+        Reduction {
+            keys: vec!["station".into()],
+            prepare: Box::new(prepare),
+            finish: Box::new(move |rows| counters.within_objects(rows)),
+            is_repeatable: false,
         }
-        for counter in &*self.counters {
-            counter.merge(rows, &groups, over, &mut merged)?;
-        }
-        Ok(merged)
     }
 }
 
-fn owned(names: &[&str]) -> Vec<String> {
-    names.iter().map(ToString::to_string).collect()
-}
-
-fn in_buckets(mut rows: Columns, bucket: impl Bucket) -> Result<Columns> {
-    let starts = TimestampMicrosecondArray::from(times::map(rows.times()?, bucket));
-    rows.set("ts", Arc::new(starts.with_timezone("UTC")));
-    Ok(rows)
-}
-
-fn during(rows: Columns, times: &RangeSet) -> Result<Columns> {
-    let is_wanted = BooleanArray::from(times::map(rows.times()?, |time| times.contains(time)));
-    rows.filter(&is_wanted)
+/// `date`, `ts`, `period`, `station` and `object`, and then the counters and their helpers.
+fn columns_of(counters: &Counters) -> Vec<Column> {
+    let mut columns = key_columns(false);
+    columns.retain(|column| column.name != "file_id");
+    columns.extend(counters.measured().iter().map(|counter| counter.column.clone()));
+    columns.extend(counters.all().iter().flat_map(Counter::helpers));
+    columns
 }

@@ -45,7 +45,7 @@ pub struct Reducer {
     files: Vec<StreamWriter<zstd::Encoder<'static, File>>>,
 }
 
-type Parts = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+pub type Parts = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 const FILES: usize = 16;
 /// Rows that have stayed together for so long have the same keys.

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::{SortColumn, lexsort_to_indices, take_record_batch};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
-use super::reducer::Reducer;
-use super::{Grain, Rollup, during};
+use super::counters::during;
+use super::reducer::{Parts, Reducer, Reduction};
+use super::sampler::Sampler;
+use super::{Grain, Of, Rollup};
 use crate::derive::reader::LakeReader;
-use crate::derive::times;
+use crate::derive::{texts, times};
 use crate::error::Result;
 use crate::lake::{DataFile, Draft, Edit, Filter, Lake, RangeSet, State, conform, item_table};
-use crate::spec::Schema;
+use crate::spec::{Column, Schema};
 
 /// New files for all the rows of a table at some times.
 #[derive(Serialize, Deserialize)]
@@ -33,33 +36,23 @@ impl Rollup {
         reader: &LakeReader,
         lake: &Lake,
     ) -> Result<Replacement> {
-        const GROUP_ROWS: usize = 65_536;
-        let (zone, table, schema) = (self.zone, self.table(grain), Arc::new(self.schema()));
-        let (input, columns, reduction) = match grain {
-            Grain::Hour => (
-                item_table(&self.item),
-                self.inputs(),
-                self.of_item_rows(times.clone(), move |time| zone.hour(time)),
-            ),
-            Grain::Day => (
-                self.table(Grain::Hour),
-                self.columns(),
-                self.over_time(move |time| zone.day(time), &[]),
-            ),
-        };
-        let mut reducer =
-            Reducer::new(Arc::new(reduction), &reader.session.runtime_env().memory_pool);
-        reader.snapshot.scan(&input, &Filter::Numbers("ts", &times), &columns, &mut |batch| {
-            reducer.push(during(Columns::of(&batch), &times)?)
-        })?;
-
+        let (table, schema) = (self.table(grain), Arc::new(self.schema()));
         let (writer, columns) = (lake.file_writer(), schema.stored_columns());
+        let parts = match grain {
+            Grain::Hour => self.hours(reader, &times)?,
+            Grain::Day => self.days(reader, &times)?,
+        };
+        // Measures are what one cell's queries read, so each row group holds few stations.
+        let group_rows = if self.item().is_some() { 65_536 } else { 8192 };
         lake.start_clock();
-        for part in reducer.finish()? {
-            for (day, rows) in self.by_day(&conform(&part?, &columns)?)? {
-                for first in (0..rows.num_rows()).step_by(GROUP_ROWS) {
-                    let group = rows.slice(first, GROUP_ROWS.min(rows.num_rows() - first));
-                    writer.write(&table, &schema, Some(zone.date(day)), &group)?;
+        for part in parts {
+            for (day, rows) in self.by_day(self.as_stored(part?)?)? {
+                for first in (0..rows.num_rows()).step_by(group_rows) {
+                    let group = conform(
+                        &rows.slice(first, group_rows.min(rows.num_rows() - first)),
+                        &columns,
+                    )?;
+                    writer.write(&table, &schema, Some(self.zone.date(day)), &group)?;
                 }
             }
         }
@@ -68,11 +61,50 @@ impl Rollup {
         Ok(Replacement { table, schema, times, files })
     }
 
-    fn by_day(&self, rows: &RecordBatch) -> Result<Vec<(i64, RecordBatch)>> {
-        let days = times::map(Columns::of(rows).times()?, |time| self.zone.day(time));
+    fn hours(&self, reader: &LakeReader, times: &RangeSet) -> Result<Parts> {
+        let zone = self.zone;
+        let of_item = |sampler: &Sampler| {
+            let reduction = sampler.over_time(times.clone(), move |time| zone.hour(time));
+            reduce(reader, &item_table(&sampler.item), &sampler.inputs(), times, reduction)
+        };
+        let Of::Measures { names, .. } = &self.of else { return of_item(&self.samplers[0]) };
+        let (pool, columns) = (&reader.session.runtime_env().memory_pool, self.columns());
+        let mut cells = Reducer::new(Arc::new(self.across_items(Some(names.clone()))), pool);
+        for sampler in &self.samplers {
+            of_item(sampler)?
+                .try_for_each(|part| cells.push(Columns::of(&conform(&part?, &columns)?)))?;
+        }
+        cells.finish()
+    }
+
+    fn days(&self, reader: &LakeReader, times: &RangeSet) -> Result<Parts> {
+        let zone = self.zone;
+        let mut reduction = self.counters.over_time(move |time| zone.day(time), &[]);
+        if self.item().is_none() {
+            let merge = reduction.prepare;
+            reduction.prepare = Box::new(move |mut rows| {
+                rows.set("object", rows.get("cell")?.clone());
+                merge(rows)
+            });
+        }
+        reduce(reader, &self.table(Grain::Hour), &self.stored_columns(), times, reduction)
+    }
+
+    fn as_stored(&self, rows: RecordBatch) -> Result<RecordBatch> {
+        let Of::Measures { names, .. } = &self.of else { return Ok(rows) };
+        let keys = ["station", "object", "ts"]
+            .map(|key| SortColumn { values: rows[key].clone(), options: None });
+        let mut rows = Columns::of(&take_record_batch(&rows, &lexsort_to_indices(&keys, None)?)?);
+        rows.set("site", texts::map(rows.get("station")?, |station| names.site(station))?);
+        rows.set("cell", rows.get("object")?.clone());
+        rows.into_batch()
+    }
+
+    fn by_day(&self, rows: RecordBatch) -> Result<Vec<(i64, RecordBatch)>> {
+        let days = times::map(Columns::of(&rows).times()?, |time| self.zone.day(time));
         let of_day = |&day: &i64| {
             let times = times::whole_days(&(day..=day).into(), self.zone);
-            Ok((day, during(Columns::of(rows), &times)?.into_batch()?))
+            Ok((day, during(Columns::of(&rows), &times)?.into_batch()?))
         };
         days.iter().dedup().unique().map(of_day).collect()
     }
@@ -89,6 +121,20 @@ impl Rollup {
         }
         differs.then_some(schema)
     }
+}
+
+fn reduce(
+    reader: &LakeReader,
+    table: &str,
+    columns: &[Column],
+    times: &RangeSet,
+    reduction: Reduction,
+) -> Result<Parts> {
+    let mut reducer = Reducer::new(Arc::new(reduction), &reader.session.runtime_env().memory_pool);
+    reader.snapshot.scan(table, &Filter::Numbers("ts", times), columns, &mut |batch| {
+        reducer.push(during(Columns::of(&batch), times)?)
+    })?;
+    reducer.finish()
 }
 
 /// All at once, so that the files that lose rows are rewritten side by side.

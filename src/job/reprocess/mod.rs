@@ -96,7 +96,7 @@ impl Job<'_> {
             return Ok(Present::new());
         }
         let mut present = Present::new();
-        inbox.list(&self.spec.settings.source, &self.lake.storage, &mut |delivery| {
+        inbox.list(&self.spec.settings.source, Some(&self.lake.storage), &mut |delivery| {
             present.insert(delivery.name.clone(), delivery);
         })?;
         Ok(present)

@@ -1,62 +1,177 @@
-//! The share of the expected reports that is behind a KPI, so that a gap does not pass for a drop in traffic.
+//! The seconds that were reported over those that were expected, so that a gap does not pass for a
+//! drop in traffic.
 
-use datafusion::prelude::DataFrame;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
+use datafusion::execution::FunctionRegistry;
+use datafusion::functions::core::expr_fn::{greatest, least};
+use datafusion::prelude::{DataFrame, Expr, col, lit};
 use itertools::Itertools;
 
-use crate::derive::formulas::{Evaluator, Every, Scope, items_of};
-use crate::derive::{Report, inventory, times};
+use crate::derive::formulas::{Evaluator, Objects, Scope, listed};
+use crate::derive::rollup::Rollup;
+use crate::derive::{Report, horizon, inventory, times};
 use crate::error::Result;
-use crate::lake::RangeSet;
-use crate::spec::{Formula, HOUR, Kind};
+use crate::lake::{RangeSet, Row};
+use crate::spec::{Every, HOUR, Kind, SECOND};
 
-/// Has `ts`, the scope's keys and `coverage`. The function `slot` gives the `ts` for a time.
-pub fn of(evaluator: &Evaluator, formula: &Formula) -> Result<DataFrame> {
-    let Evaluator { spec, reader, scope, .. } = *evaluator;
-    let (zone, times) = (spec.zone(), times::whole_hours(evaluator.times, spec.zone()));
-    let mut reports = reader.sql(
-        "select ts, station, seconds from reports where expected or seconds > 0",
-        [("reports", Report::during(reader, &times)?)],
-    )?;
-    if scope.tells_objects_apart(spec) {
-        let query = "select r.*, o.object from objects o join reports r on o.station = r.station";
-        reports =
-            reader.sql(query, [("reports", reports), ("objects", objects(evaluator, formula)?)])?;
-    }
-    let every = if evaluator.every == Every::Quarter { Every::Hour } else { evaluator.every };
-    reader.session.register_udf(times::function("slot", Kind::Timestamp, evaluator.bucket(every)));
-    let hours_in_slot = move |slot: i64| {
-        let slot = match every {
-            Every::Day => {
-                times.intersection(&times::whole_days(&RangeSet::from(slot..=slot), zone))
-            }
-            Every::All => times.clone(),
-            _ => return 1,
-        };
-        times::length(&slot) / HOUR
-    };
-    reader.session.register_udf(times::function("hours_in", Kind::Long, hours_in_slot));
-    let keys = scope.keys().iter().map(|key| format!(r#", "{key}""#)).join("");
-    let query = format!(
-        "select slot(ts) as ts{keys}, sum(share) / hours_in(slot(ts)) as coverage
-         from (select ts{keys}, avg(seconds) / 3600 as share from reports group by ts{keys}) group by slot(ts){keys}"
-    );
-    reader.sql(&query, [("reports", scope.apply(spec, reader, reports)?)])
+pub struct Coverage<'a> {
+    evaluator: Evaluator<'a>,
+    rollups: &'a [Rollup],
 }
 
-/// Those that are listed, and those that the formula's first item has rows of.
-fn objects(evaluator: &Evaluator, formula: &Formula) -> Result<DataFrame> {
-    let Evaluator { spec, reader, .. } = *evaluator;
-    let item = items_of(formula).next().unwrap_or_default();
-    let (times, scope) = (times::whole_days(evaluator.times, spec.zone()), Scope::default());
-    let by_day = Evaluator { times: &times, every: Every::Day, scope: &scope, ..*evaluator };
-    let mut objects = by_day.objects(item)?;
-    if let Some(listed) = &spec.analysis.objects {
-        objects = objects.union(
-            reader
-                .session
-                .read_batch(inventory::batch("objects", listed)?)?
-                .select_columns(&["station", "object"])?,
-        )?;
+impl<'a> Coverage<'a> {
+    pub fn new(evaluator: Evaluator<'a>, rollups: &'a [Rollup]) -> Self {
+        let (every, zone, session) =
+            (evaluator.every, evaluator.spec.zone(), &evaluator.reader.session);
+        let times = evaluator.times.clone();
+        let seconds_in = move |slot: i64| {
+            let period = RangeSet::from(every.around(slot, zone));
+            times::length(&if every.is_within_an_hour() {
+                period
+            } else {
+                times.intersection(&period)
+            }) / SECOND
+        };
+        session.register_udf(times::function("slot", Kind::Timestamp, evaluator.bucket(every)));
+        session.register_udf(times::function("seconds_in", Kind::Long, seconds_in));
+        Self { evaluator, rollups }
     }
-    Ok(objects.distinct()?)
+
+    /// The roll-ups whose own seconds tell it, where each row is one cell's. For other rows, only
+    /// the stations' reports can tell what is missing.
+    pub fn told_by_rows(&self) -> impl Iterator<Item = &Rollup> {
+        self.rollups
+            .iter()
+            .filter(|rollup| self.evaluator.scope.is_by_object() && rollup.is_gapless())
+    }
+
+    /// From the columns that hold the seconds of [`Self::told_by_rows`].
+    pub fn of_seconds(&self, seconds: Vec<Expr>) -> Result<Expr> {
+        let expected = self.evaluator.reader.session.udf("seconds_in")?.call(vec![col("ts")]);
+        Ok(least(vec![greatest([seconds, vec![lit(0.0)]].concat()) / expected, lit(1.0)]))
+    }
+
+    /// Has `ts`, the scope's keys and `coverage`.
+    pub fn of_groups(&self) -> Result<DataFrame> {
+        let keys = listed(&self.evaluator.scope.keys());
+        let query = format!(
+            "select slot(ts) as ts{keys}, sum(seconds) / seconds_in(slot(ts)) as coverage
+             from (select ts{keys}, avg(seconds) as seconds from reports group by ts{keys}) group by slot(ts){keys}"
+        );
+        self.evaluator.reader.sql(&query, [("reports", self.in_scope(self.reports()?)?)])
+    }
+
+    /// The same, of only the groups whose stations sent nothing.
+    pub fn of_silent_groups(&self) -> Result<DataFrame> {
+        let (reader, keys) = (self.evaluator.reader, listed(&self.evaluator.scope.keys()));
+        let query =
+            "select slot(ts) as ts, station from reports group by 1, 2 having sum(seconds) = 0";
+        let silent = self.in_scope(reader.sql(query, [("reports", self.reports()?)])?)?;
+        reader.sql(
+            &format!("select distinct ts{keys}, 0.0 as coverage from silent"),
+            [("silent", silent)],
+        )
+    }
+
+    /// Has `ts`, `station` and `seconds`, for each hour or quarter in which a station reported or should have.
+    fn reports(&self) -> Result<DataFrame> {
+        let Evaluator { spec, reader, times, every, .. } = self.evaluator;
+        let hours = times::whole_hours(times, spec.zone());
+        let query = "select ts, station, seconds from reports where expected or seconds > 0";
+        let reports = reader.sql(query, [("reports", Report::during(reader, &hours)?)])?;
+        if every != Every::Quarter {
+            return Ok(reports);
+        }
+        // An hour that is whole, or empty, says it all. For the others, the ledger says which quarters came.
+        let query = format!(
+            "select q.ts, q.station, case when q.seconds = 3600 then 900 else coalesce(p.seconds, 0) end as seconds
+             from parts p right join (
+                 select arrow_cast(cast(ts as bigint) + n * {}, 'Timestamp(µs, \"UTC\")') as ts, station, seconds
+                 from (values (0), (1), (2), (3)) as numbers (n) cross join reports
+             ) q on p.ts = q.ts and p.station = q.station where is_asked(q.ts)",
+            HOUR / 4
+        );
+        let asked = times.clone();
+        let is_asked = move |start: i64| asked.touches(start..=start + HOUR / 4 - 1).into();
+        reader.session.register_udf(times::function("is_asked", Kind::Boolean, is_asked));
+        reader.sql(&query, [("reports", reports), ("parts", self.quarters(&hours)?)])
+    }
+
+    /// Has `ts`, `station` and `seconds` of the quarters of hours that are reported in part.
+    fn quarters(&self, hours: &RangeSet) -> Result<DataFrame> {
+        let (reader, mut quarters) = (self.evaluator.reader, BTreeMap::new());
+        let mut horizon = horizon(&reader.snapshot)?;
+        let stored = hours.intersection(&times::extent(&reader.snapshot, Report::TABLE)?);
+        for range in stored.ranges().flat_map(|range| {
+            range
+                .clone()
+                .step_by(6 * HOUR as usize)
+                .map(move |first| first..=(first + 6 * HOUR - 1).min(*range.end()))
+        }) {
+            for (hour, heard) in horizon.heard(reader, &range)? {
+                let covered =
+                    heard.into_iter().map(|(station, spans)| (station, RangeSet::from_iter(spans)));
+                for (station, covered) in
+                    covered.filter(|(_, covered)| times::length(covered) < HOUR)
+                {
+                    for start in times::hour(hour).step_by(HOUR as usize / 4) {
+                        let own = covered.intersection(&(start..=start + HOUR / 4 - 1).into());
+                        quarters.insert((start, station.clone()), times::length(&own) / SECOND);
+                    }
+                }
+            }
+        }
+        let times = TimestampMicrosecondArray::from_iter_values(quarters.keys().map(|key| key.0));
+        Ok(reader.session.read_batch(RecordBatch::try_from_iter([
+            ("ts", Arc::new(times.with_timezone("UTC")) as ArrayRef),
+            ("station", Arc::new(StringArray::from_iter_values(quarters.keys().map(|key| &key.1)))),
+            ("seconds", Arc::new(Int64Array::from_iter_values(quarters.into_values()))),
+        ])?)?)
+    }
+
+    /// Rows of stations, once for each of their objects if the scope tells those apart.
+    fn in_scope(&self, stations: DataFrame) -> Result<DataFrame> {
+        let Evaluator { reader, scope, .. } = self.evaluator;
+        if !scope.tells_objects_apart() {
+            return scope.apply(stations, Objects::Whole);
+        }
+        let (objects, form) = self.objects()?;
+        let query =
+            "select s.*, o.object from objects o right join stations s on o.station = s.station";
+        scope.apply(reader.sql(query, [("stations", stations), ("objects", objects)])?, form)
+    }
+
+    /// Those that have rows on these days or the day before, and those that a binary spec lists.
+    fn objects(&self) -> Result<(DataFrame, Objects)> {
+        let Evaluator { spec, reader, times, .. } = self.evaluator;
+        let days = times.ranges().map(|range| range.start() - times::DAY..=*range.end()).collect();
+        let days = times::whole_days(&days, spec.zone());
+        let is_short =
+            self.rollups.iter().all(|own| self.evaluator.objects_of(own) == Objects::ShortNames);
+        let scope = Scope::new(spec).grouped(if is_short { "network" } else { "object" })?;
+        let suspect = spec.settings.quality.suspect;
+        let by_day =
+            Evaluator { times: &days, every: Every::Day, scope: &scope, suspect, ..self.evaluator };
+        let of_items = self.rollups.iter().any(|rollup| rollup.item().is_some());
+        let mut all = Vec::new();
+        for rollup in self.rollups.iter().filter(|rollup| rollup.item().is_some() == of_items) {
+            // Only the items' own rows have the objects behind measures, and the day before may have expired.
+            let evaluator =
+                if of_items || is_short { by_day } else { Evaluator { times, ..by_day } };
+            all.push(evaluator.rows(rollup)?);
+        }
+        if let Some(list) = spec.analysis.objects.as_ref().filter(|_| !spec.is_named()) {
+            all.push(reader.session.read_batch(inventory::batch("objects", list)?)?);
+        }
+        let mut all: Vec<_> = all
+            .into_iter()
+            .map(|rows| rows.select_columns(&["station", "object"]))
+            .try_collect()?;
+        let first = all.swap_remove(0);
+        let objects = all.into_iter().try_fold(first, DataFrame::union)?.distinct()?;
+        Ok((objects, if is_short { Objects::ShortNames } else { Objects::Whole }))
+    }
 }

@@ -1,18 +1,23 @@
 //! KPIs for any range and grouping, with the share of the data that is behind them.
 
 mod coverage;
+mod joins;
+mod portable;
+mod worst;
 
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 
-use datafusion::prelude::DataFrame;
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::prelude::{DataFrame, cast, ident};
 use itertools::Itertools;
 
-use crate::derive::formulas::{Evaluator, Every, Scope};
-use crate::derive::{LakeReader, stale_rollups, times};
+use crate::derive::formulas::{Evaluator, Scope, Shift, listed, seconds_of};
+use crate::derive::{LakeReader, doubts, stale_rollups, times};
 use crate::error::{Error, Result};
-use crate::lake::{RangeSet, item_table};
-use crate::spec::{Better, Formula, Gives, Kind, Kpi, Spec, Zone, suggest};
+use crate::lake::RangeSet;
+use crate::spec::{Every, Formula, Gives, Kind, Kpi, Spec, Suspect};
+use coverage::Coverage;
 
 pub struct Question {
     pub range: RangeInclusive<i64>,
@@ -23,75 +28,171 @@ pub struct Question {
     pub worst: Option<NonZeroU32>,
     /// What makes an hour busy, in SQL.
     pub traffic: Option<String>,
+    pub compare: Option<Shift>,
+    /// Whether the measures and fields behind the KPIs are shown.
+    pub inputs: bool,
+    /// In place of `quality.suspect`.
+    pub suspect: Option<Suspect>,
 }
+
+const TRAFFIC: &str = "_traffic";
 
 impl Question {
     pub fn query(&self, spec: &Spec, reader: &LakeReader) -> Result<DataFrame> {
         reader.state().check_owner(spec)?;
         let (zone, kpis) = (spec.zone(), self.kpis(spec, reader)?);
-        let mut shown = kpis.iter().map(|kpi| (kpi.name.clone(), &kpi.formula)).collect_vec();
-        if self.worst.is_some() {
-            shown.extend(
-                kpis.iter().filter_map(|kpi| Some((volume_column(kpi), kpi.volume.as_ref()?))),
-            );
-        }
         let traffic =
             (self.every == Every::BusyHour).then(|| self.traffic(spec, &kpis)).transpose()?;
-        let mut formulas = shown.clone();
-        formulas.extend(traffic.iter().map(|traffic| ("_traffic".into(), traffic)));
-
         let asked = RangeSet::from(self.range.clone());
         let times =
             &if self.every == Every::Quarter { asked } else { times::whole_hours(&asked, zone) };
-        let stale = &stale_rollups(spec, &reader.snapshot, times)?;
-        let evaluator =
-            Evaluator { spec, reader, times, every: self.every, scope: &self.scope, stale };
-        let mut rows = evaluator.compute(formulas)?;
+        let shift = self.compare.unwrap_or_default();
+        let earlier = &shift.earlier(times, zone);
+        let stale = &stale_rollups(spec, &reader.snapshot, &times.union(earlier))?;
+        let (every, scope, suspect) =
+            (self.every, &self.scope, self.suspect.unwrap_or(spec.settings.quality.suspect));
+        let evaluator = Evaluator {
+            spec,
+            reader,
+            times,
+            every,
+            scope,
+            stale,
+            suspect,
+            shift: Shift::default(),
+        };
 
-        let keys = self.scope.keys();
-        let key_list = keys.iter().map(|key| format!(r#", "{key}""#)).join("");
-        let day_of = times::function("day_of", Kind::Timestamp, move |time| zone.day(time));
-        reader.session.register_udf(day_of);
-        if traffic.is_some() {
-            rows = reader.sql(&busiest(&key_list), [("rows", rows)])?;
+        let beside = self.beside(&kpis);
+        let own = kpis.iter().map(|kpi| (kpi.name.clone(), kpi.formula.clone())).collect_vec();
+        let inputs =
+            own.iter().chain(&beside).flat_map(|(_, formula)| &formula.inputs).collect_vec();
+        let rollups = evaluator.rollups(&inputs)?;
+        let coverage = Coverage::new(evaluator, &rollups);
+        let seconds = coverage.told_by_rows().enumerate();
+        let seconds = seconds
+            .map(|(number, own)| (format!("_seconds_{number}"), seconds_of(own.item())))
+            .collect_vec();
+        let mut rows = compute(&evaluator, &[&own, &beside, &seconds], traffic.as_ref())?;
+        if !seconds.is_empty() {
+            let seconds = seconds.iter().map(|(name, _)| ident(name)).collect();
+            rows = rows.with_column("coverage", coverage.of_seconds(seconds)?)?;
+        }
+        if self.compare.is_some() {
+            let before = Evaluator { times: earlier, shift, ..evaluator };
+            rows =
+                self.compared(&before, rows, compute(&before, &[&own], traffic.as_ref())?, &kpis)?;
         }
         if let Some(count) = self.worst {
-            let period = if traffic.is_some() { "day_of(ts)" } else { "ts" };
-            rows = reader.sql(&worst(&kpis, count, period, &key_list)?, [("rows", rows)])?;
+            rows = reader.sql(&worst::query(self, &kpis, count)?, [("rows", rows)])?;
         }
-        let coverage = coverage::of(&evaluator, &kpis[0].formula)?;
-        let values = shown.iter().map(|(name, _)| name.as_str()).collect_vec();
-        reader.sql(&with_coverage(&keys, &values, zone), [("rows", rows), ("coverage", coverage)])
+
+        let (keys, values) = (scope.keys(), self.columns(&kpis, &beside));
+        let (adds_silent, has_its_own) =
+            (self.worst.is_none() && traffic.is_none(), !seconds.is_empty());
+        let kept =
+            values.iter().map(String::as_str).chain(self.worst.map(|_| worst::RANK)).collect_vec();
+        if adds_silent || !has_its_own {
+            let groups =
+                if has_its_own { coverage.of_silent_groups()? } else { coverage.of_groups()? };
+            rows = reader.sql(
+                &joins::with_coverage(&keys, &kept, has_its_own, adds_silent),
+                [("a", rows), ("b", groups)],
+            )?;
+        }
+        let order = match self.worst {
+            Some(_) if kpis.len() == 1 => format!("{}, {}", self.period(), worst::RANK),
+            _ => "ts".into(),
+        };
+        let sorted = reader.sql(&format!("select * from rows order by {order}{}", listed(&keys)), [("rows", rows)])?;
+        let local = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.0.name().into()));
+        let groups = keys.iter().map(|&key| ident(key).alias(key.trim_start_matches('@')));
+        let values = values.iter().map(ident).chain([ident("coverage")]);
+        Ok(sorted.select([cast(ident("ts"), local).alias("ts")].into_iter().chain(groups).chain(values))?)
+    }
+
+    /// What each row's time is ranked and compared within, in SQL.
+    fn period(&self) -> &'static str {
+        if self.every == Every::BusyHour { "day_of(ts)" } else { "ts" }
+    }
+
+    /// What is shown beside the KPIs: their volumes where they are ranked, and their inputs.
+    fn beside(&self, kpis: &[&Kpi]) -> Vec<(String, Formula)> {
+        let volumes = kpis.iter().filter(|_| self.worst.is_some());
+        let volumes =
+            volumes.filter_map(|kpi| Some((worst::volume_column(kpi), kpi.volume.clone()?)));
+        let inputs = kpis.iter().filter(|_| self.inputs).flat_map(|kpi| &kpi.formula.inputs);
+        let all = volumes.chain(inputs.map(|input| (input.name(), Formula::of(input.clone()))));
+        let is_taken = |name: &str| {
+            kpis.iter().any(|kpi| kpi.name == name)
+                || self.scope.keys().contains(&&*format!("@{name}"))
+        };
+        all.filter(|(name, _)| !is_taken(name)).unique_by(|(name, _)| name.clone()).collect()
+    }
+
+    /// The names of the result's values.
+    fn columns(&self, kpis: &[&Kpi], beside: &[(String, Formula)]) -> Vec<String> {
+        let endings: &[&str] =
+            if self.compare.is_some() { &["", "_before", "_change"] } else { &[""] };
+        let own = itertools::iproduct!(kpis, endings)
+            .map(|(kpi, ending)| format!("{}{ending}", kpi.name));
+        own.chain(beside.iter().map(|(name, _)| name.clone())).collect()
+    }
+
+    /// Adds `<kpi>_before` and `<kpi>_change` to `rows`.
+    fn compared(
+        &self,
+        before: &Evaluator,
+        rows: DataFrame,
+        earlier: DataFrame,
+        kpis: &[&Kpi],
+    ) -> Result<DataFrame> {
+        let (zone, shift) = (before.spec.zone(), before.shift);
+        before.reader.session.register_udf(times::function("back", Kind::Timestamp, move |time| {
+            shift.back(time, zone)
+        }));
+        let same_time = if self.every == Every::BusyHour {
+            "day_of(back(a.ts)) = day_of(b.ts)"
+        } else {
+            "back(a.ts) = b.ts"
+        };
+        let columns = |Kpi { name, .. }: &&Kpi| {
+            format!(
+                r#", b."{name}" as "{name}_before", a."{name}" - b."{name}" as "{name}_change""#
+            )
+        };
+        let query = format!(
+            "select a.*{} from a left join b on {same_time}{}",
+            kpis.iter().map(columns).join(""),
+            joins::same_group(&self.scope.keys())
+        );
+        before.reader.sql(&query, [("a", rows), ("b", earlier)])
     }
 
     fn kpis<'a>(&self, spec: &'a Spec, reader: &LakeReader) -> Result<Vec<&'a Kpi>> {
-        let all = &spec.analysis.kpis;
-        let find = |name: &String| {
-            let unknown = || {
-                Error::Usage(format!(
-                    "there is no KPI `{name}`; {}",
-                    suggest(name, all.iter().map(|kpi| kpi.name.as_str()))
-                ))
-            };
-            all.iter().find(|kpi| kpi.name.eq_ignore_ascii_case(name)).ok_or_else(unknown)
-        };
-        let kpis: Vec<_> = if self.kpis.is_empty() {
-            all.iter().collect()
-        } else {
-            self.kpis.iter().map(find).try_collect()?
-        };
-        for (kpi, problem) in
-            kpis.iter().filter_map(|kpi| Some((kpi, never_seen(spec, reader, &kpi.formula)?)))
-        {
-            match self.kpis.is_empty() {
-                true => tracing::warn!("{} is empty: {problem}", kpi.name),
-                false => return Err(Error::Usage(format!("{}: {problem}", kpi.name))),
+        let items = reader.fields();
+        let named = self
+            .kpis
+            .iter()
+            .flat_map(|names| names.split(','))
+            .map(|name| spec.analysis.kpi(name.trim()));
+        let named: Vec<_> = named.try_collect().map_err(Error::Usage)?;
+        let kpis = if named.is_empty() { spec.analysis.kpis_for(&items) } else { named };
+        for kpi in &kpis {
+            match doubts::never_seen(spec, reader, &items, &kpi.formula) {
+                Some(problem) if self.kpis.is_empty() => {
+                    tracing::warn!("{} is empty: {problem}", kpi.name)
+                }
+                Some(problem) => return Err(Error::Usage(format!("{}: {problem}", kpi.name))),
+                None => {}
             }
         }
-        if kpis.is_empty() {
-            return Err(Error::Usage("the spec has no KPIs; add them to its kpis.csv".into()));
+        match (kpis.is_empty(), spec.analysis.kpis.is_empty()) {
+            (true, true) => Err(Error::Usage("the spec has no KPIs; add them to its kpis.csv, or give it `packs`".into())),
+            (true, false) => Err(Error::Usage(
+                "the spec has no KPIs for this lake, which lacks the counters of its packs; add measures.csv or kpis.csv".into(),
+            )),
+            _ => Ok(kpis.into_iter().unique_by(|kpi| &kpi.name).collect()),
         }
-        Ok(kpis.into_iter().unique_by(|kpi| &kpi.name).collect())
     }
 
     fn traffic(&self, spec: &Spec, kpis: &[&Kpi]) -> Result<Formula> {
@@ -111,112 +212,14 @@ impl Question {
     }
 }
 
-/// The query for the result: `rows` in order, in local time, each with its `coverage`.
-fn with_coverage(keys: &[&str], values: &[&str], zone: Zone) -> String {
-    let local = format!(r#"arrow_cast(r.ts, 'Timestamp(µs, "{}")')"#, zone.0);
-    let group = |key: &&str| format!(r#", r."{key}" as "{}""#, key.trim_start_matches('@'));
-    let groups = keys.iter().map(group).join("");
-    let values = values.iter().map(|name| format!(r#", r."{name}""#)).join("");
-    // With `is not distinct from`, DataFusion would join on `ts` alone, and then compare all pairs.
-    let is_same = |key: &&str| {
-        let [r, c] = ["r", "c"].map(|side| format!(r#"{side}."{key}""#));
-        format!(" and coalesce({r}, '') = coalesce({c}, '') and ({r} is null) = ({c} is null)")
-    };
-    let (same_group, order) = (keys.iter().map(is_same).join(""), (1..=1 + keys.len()).join(", "));
-    format!(
-        "select {local} as ts{groups}{values}, c.coverage
-         from rows r left join coverage c on slot(r.ts) = c.ts{same_group} order by {order}"
-    )
-}
-
-/// The query for the row of each day and group that has the most traffic.
-fn busiest(keys: &str) -> String {
-    let rank = format!(
-        r#"row_number() over (partition by day_of(ts){keys} order by "_traffic" desc, ts)"#
-    );
-    format!(
-        r#"select * from (select *, {rank} as "_busy" from rows where "_traffic" is not null) where "_busy" = 1"#
-    )
-}
-
-fn volume_column(kpi: &Kpi) -> String {
-    format!("{}_volume", kpi.name)
-}
-
-/// Where files name their own counters, only the lake can tell a misspelt one.
-fn never_seen(spec: &Spec, reader: &LakeReader, formula: &Formula) -> Option<String> {
-    formula.inputs.iter().filter(|_| spec.is_named()).find_map(|input| {
-        let (item, name) = (input.item.as_deref()?, &input.column.name);
-        let Some(table) = reader.state().tables.get(&item_table(item)) else {
-            return Some(format!(
-                "no file has had the item `{item}`; {}",
-                suggest(item, reader.state().items().map(|item| item.0))
-            ));
-        };
-        let advice =
-            || suggest(name, table.schema.columns.iter().map(|column| column.name.as_str()));
-        table
-            .schema
-            .column(name)
-            .is_none()
-            .then(|| format!("no file has had `{item}.{name}`; {}", advice()))
-    })
-}
-
-/// The query for the rows that are among the `count` worst of their `period` in any KPI.
-fn worst(kpis: &[&Kpi], count: NonZeroU32, period: &str, keys: &str) -> Result<String> {
-    let is_among = |kpi: &&Kpi| {
-        let direction = if kpi.better? == Better::High { "asc" } else { "desc" };
-        let has_volume = kpi
-            .volume
-            .as_ref()
-            .and(kpi.min_volume)
-            .map(|least| format!(r#" and "{}" >= {least:?}"#, volume_column(kpi)));
-        let is_ranked = format!(r#""{}" is not null{}"#, kpi.name, has_volume.unwrap_or_default());
-        let rank = format!(
-            r#"row_number() over (partition by {period} order by case when {is_ranked} then "{}" end {direction} nulls last{keys})"#,
-            kpi.name
-        );
-        Some(format!("({is_ranked} and {rank} <= {count})"))
-    };
-    match kpis.iter().filter_map(is_among).join(" or ") {
-        tests if tests.is_empty() => Err(Error::Usage(
-            "to rank a KPI, kpis.csv must say whether `high` or `low` is `better`".into(),
-        )),
-        tests => {
-            Ok(format!(r#"select * from (select *, {tests} as "_worst" from rows) where "_worst""#))
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-    use datafusion::logical_expr::LogicalPlan;
-    use datafusion::prelude::SessionContext;
-
-    use super::*;
-    use crate::runtime::block_on;
-
-    /// A condition that is left over is tried on every pair of objects.
-    #[test]
-    fn coverage_is_joined_by_hashing_the_whole_group() {
-        let session = SessionContext::new();
-        session.register_udf(times::function("slot", Kind::Timestamp, |time| time));
-        for table in ["rows", "coverage"] {
-            let columns = "ts timestamp, station varchar, object varchar, coverage double";
-            block_on(session.sql(&format!("create table {table} ({columns})"))).unwrap();
-        }
-        let query = with_coverage(&["station", "object"], &[], Zone(chrono_tz::UTC));
-        let plan = block_on(session.sql(&query)).unwrap().into_optimized_plan().unwrap();
-        let mut joins = Vec::new();
-        plan.apply(|part| {
-            if let LogicalPlan::Join(join) = part {
-                joins.push((join.on.len(), join.filter.clone()));
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })
-        .unwrap();
-        assert_eq!(joins, [(5, None)]);
-    }
+/// With `traffic`, of only the busy hours.
+fn compute(
+    evaluator: &Evaluator,
+    formulas: &[&Vec<(String, Formula)>],
+    traffic: Option<&Formula>,
+) -> Result<DataFrame> {
+    let named = formulas.iter().copied().flatten().map(|(name, formula)| (name.clone(), formula));
+    let rows = evaluator
+        .compute(&named.chain(traffic.map(|traffic| (TRAFFIC.into(), traffic))).collect_vec())?;
+    if traffic.is_some() { evaluator.busiest(rows, TRAFFIC) } else { Ok(rows) }
 }

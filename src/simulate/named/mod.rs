@@ -2,6 +2,7 @@
 
 mod dialect;
 mod values;
+pub mod vendors;
 
 use std::io::Write;
 use std::ops::RangeInclusive;

@@ -62,6 +62,12 @@ pub fn station_name(station: u32) -> String {
 }
 
 impl Group {
+    /// Whose values the caller makes up.
+    pub fn of_plain_counters<'a>(name: &'static str, names: impl Iterator<Item = &'a str>) -> Self {
+        let counters = names.map(|name| Counter { name: name.into(), means: vec![0.0] }).collect();
+        Self { name, counters, objects_per_cell: 1 }
+    }
+
     pub fn samples(&self, seed: u64, station: u32, start: i64) -> Vec<Sample> {
         let (random, site) =
             (&mut random(seed, (self.name, station, start)), station_name(station));
@@ -85,7 +91,7 @@ fn normal(random: &mut Rng) -> f64 {
 }
 
 /// Close to a Poisson distribution.
-fn count(random: &mut Rng, mean: f64) -> u64 {
+pub fn count(random: &mut Rng, mean: f64) -> u64 {
     if mean == 0.0 {
         return 0;
     }

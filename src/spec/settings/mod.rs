@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::delimited::Delimited;
 use self::document::Document;
-use super::{Binary, Folder, Format, Mistakes, Source, Unknown};
+use super::{Binary, Folder, Format, Mistakes, Names, Source, Unknown};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -35,7 +35,10 @@ pub struct Settings {
     #[serde(deserialize_with = "character_set")]
     #[schemars(with = "Option<String>")]
     encoding: Option<&'static encoding_rs::Encoding>,
+    /// Built-in measures and KPIs: "3gpp-lte", "3gpp-nr", "ericsson-lte" or "ericsson-nr".
+    pub packs: Vec<String>,
     pub source: Source,
+    pub names: Names,
     pub quality: Quality,
     pub lake: Keeping,
     pub limits: Limits,
@@ -51,6 +54,15 @@ pub struct Quality {
     /// A run that rejects a greater share of its archives, files, records or rows exits 65.
     pub max_rejected: f64,
     pub out_of_range: OutOfRange,
+    pub suspect: Suspect,
+}
+
+/// Whether roll-ups, KPIs and alerts count the samples that a station flags as suspect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Suspect {
+    Include,
+    Exclude,
 }
 
 /// What a value outside its `min` and `max` costs: its row, or only itself.
@@ -121,7 +133,7 @@ pub struct Limits {
 
 impl Default for Quality {
     fn default() -> Self {
-        Self { max_rejected: 0.01, out_of_range: OutOfRange::Reject }
+        Self { max_rejected: 0.01, out_of_range: OutOfRange::Reject, suspect: Suspect::Include }
     }
 }
 
@@ -182,6 +194,12 @@ impl Settings {
             wrong("source.period", "a period cannot be empty; give its seconds");
         }
         self.delimited.check(wrong);
+        for pack in self.packs.iter().filter(|pack| super::packs().all(|own| own != *pack)) {
+            wrong(
+                "packs",
+                &format!("there is no pack `{pack}`; {}", super::suggest(pack, super::packs())),
+            );
+        }
         if self.source.format == Format::Binary {
             self.binary.check(&self.source, wrong);
             if self.source.unknown == Some(Unknown::Add) {

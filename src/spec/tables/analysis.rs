@@ -1,160 +1,75 @@
-//! The rule tables `kpis.csv`, `alerts.csv` and `sleeping.csv`.
+//! Reads the rule tables that speak of loaded data, each after those that it may name.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
-use super::fields::bound;
-use super::{Tables, inventory};
-use crate::spec::column::declared_name;
-use crate::spec::number::{Ratio, integer};
+use itertools::Itertools;
+
+use super::taken::TakenNames;
+use super::{alerts, inventory, kpis, measures, text_of};
 use crate::spec::sheet::{Row, Sheet};
-use crate::spec::{Alert, Analysis, Better, Formula, Gives, Kpi, SILENT_STATION, Sleeping, Spec};
+use crate::spec::{Folder, Mistakes, SILENT_STATION, Spec, packs};
 
-pub fn read(tables: &Tables, spec: &Spec) -> Analysis {
-    let kpis = tables.open(
-        "kpis.csv",
-        &["kpi", "expression"],
-        Some(&["unit", "better", "volume", "min_volume", "description"]),
-    );
-    let alerts = tables.open(
-        "alerts.csv",
-        &["alert", "item", "where"],
-        Some(&["window", "count", "per", "severity", "description"]),
-    );
-    let sleeping = ["available", "share", "days", "min_traffic", "severity", "description"];
-    let sleeping = tables.open("sleeping.csv", &["alert", "traffic"], Some(&sleeping));
+/// A row, and the pack that it is from unless it is the spec's own.
+pub type Sourced<'a> = (Row<'a>, Option<&'static str>);
+
+pub fn read_analysis(spec: &mut Spec, mistakes: &Mistakes) {
+    let taken = packs().filter(|pack| spec.settings.packs.iter().any(|own| own == pack));
+    let packs = taken.filter_map(|pack| Some((Folder::built_in(pack).ok()?, Some(pack))));
+    let folders = std::iter::once((spec.folder.clone(), None)).chain(packs).collect_vec();
+    let open = |spec: &Spec, table, required: &[&str], optional: &[&str]| {
+        let sheets = folders.iter().filter_map(|(folder, pack)| {
+            let (name, bytes) = folder.table(table)?;
+            let text = text_of(name, bytes, &spec.settings, mistakes)?;
+            Some((Sheet::read(text, required, Some(optional))?, *pack))
+        });
+        sheets.collect_vec()
+    };
 
     // Attributes and KPIs are columns of one result.
     let mut columns =
         TakenNames::new(&["ts", "network", "station", "object", "period", "coverage"]);
-    let mut alert_names = TakenNames::new(&[SILENT_STATION]);
-    let stations = inventory::read(tables, "stations.csv", &["station"], &mut columns);
-    let objects = inventory::read(tables, "objects.csv", &["station", "object"], &mut columns);
-    Analysis {
-        kpis: kpis
-            .iter()
-            .flat_map(Sheet::rows)
-            .filter_map(|row| kpi(row, spec, &mut columns))
-            .collect(),
-        alerts: alerts
-            .iter()
-            .flat_map(Sheet::rows)
-            .filter_map(|row| alert(row, spec, &mut alert_names))
-            .collect(),
-        sleeping: sleeping
-            .iter()
-            .flat_map(Sheet::rows)
-            .filter_map(|row| sleeping_rule(row, spec, &mut alert_names))
-            .collect(),
-        stations,
-        objects,
-    }
-}
+    let [stations, objects] =
+        [("stations", false), ("objects", true)].map(|(table, has_objects)| {
+            inventory::read(spec, mistakes, table, has_objects, &mut columns).map(Arc::new)
+        });
+    (spec.analysis.stations, spec.analysis.objects) = (stations, objects);
 
-/// Names that may be given only once.
-pub struct TakenNames(HashSet<String>);
+    let sheets = open(spec, "measures", &["measure", "item", "expression"], measures::COLUMNS);
+    spec.analysis.measures = measures::read(&rows(&sheets), spec);
+    let sheets = open(spec, "kpis", &["kpi", "expression"], kpis::COLUMNS);
+    spec.analysis.kpis = kpis::read(&rows(&sheets), spec, &mut columns);
 
-impl TakenNames {
-    fn new(reserved: &[&str]) -> Self {
-        Self(reserved.iter().map(ToString::to_string).collect())
-    }
-
-    pub fn take(&mut self, name: String) -> Result<String, String> {
-        if self.0.insert(name.clone()) {
-            Ok(name)
-        } else {
-            Err(format!("the name `{name}` is taken; choose another"))
-        }
-    }
-}
-
-fn kpi(row: Row, spec: &Spec, names: &mut TakenNames) -> Option<Kpi> {
-    let name = row.require("kpi", |text| names.take(declared_name(text)?));
-    let formula = row.require("expression", |sql| over_counters(spec, sql, Gives::Number));
-    let volume = row.parse("volume", |sql| over_counters(spec, sql, Gives::Number));
-    let better = [
-        ("high", Better::High),
-        ("higher", Better::High),
-        ("low", Better::Low),
-        ("lower", Better::Low),
+    let names = &mut TakenNames::new(&[SILENT_STATION]);
+    let optional = ["window", "count", "per", "severity", "description"];
+    let sheets = open(spec, "alerts", &["alert", "item", "where"], &optional);
+    spec.analysis.alerts = each(&sheets, |row| alerts::rule(row, spec, names));
+    let optional = ["available", "share", "days", "min_traffic", "for", "severity", "description"];
+    let sheets = open(spec, "sleeping", &["alert", "traffic"], &optional);
+    spec.analysis.sleeping = each(&sheets, |row| alerts::sleeping(row, spec, names));
+    let optional = [
+        "by",
+        "every",
+        "above",
+        "below",
+        "worse_by",
+        "for",
+        "min_volume",
+        "severity",
+        "description",
     ];
-    let (better, min_volume) = (row.choice("better", &better), row.number("min_volume", bound));
-    if min_volume.is_some() && row.text("volume").is_none() {
-        row.mark("min_volume", "there is no volume to compare with; fill in `volume`");
-    }
-    let owned = |column| row.text(column).map(String::from);
-    Some(Kpi {
-        name: name?,
-        formula: formula?,
-        unit: owned("unit"),
-        better,
-        volume,
-        min_volume,
-        description: owned("description"),
-    })
+    let sheets = open(spec, "kpi_alerts", &["alert", "kpi"], &optional);
+    spec.analysis.kpi_alerts = each(&sheets, |row| alerts::of_kpi(row, spec, names));
+
+    let implied = measures::implied(spec);
+    spec.analysis.measures.extend(implied);
 }
 
-fn alert(row: Row, spec: &Spec, names: &mut TakenNames) -> Option<Alert> {
-    const WEEK: u32 = 7 * 86_400;
-    let name = row.require("alert", |text| names.take(declared_name(text)?));
-    let window = row.number("window", |text| up_to(WEEK, text));
-    let count = row.number("count", |text| up_to(1_000_000, text)).unwrap_or(1);
-    if count > 1 && row.text("window").is_none() {
-        row.mark("window", "`window` is blank; give the seconds in which the rows are counted");
-    }
-    let per_station = row.choice("per", &[("object", false), ("station", true)]).unwrap_or(false);
-    let item = row.require("item", |text| {
-        spec.expect_item(&text.to_lowercase()).map(|()| text.to_lowercase())
-    })?;
-    let condition = row.require("where", |sql| {
-        Formula::plan(sql, Gives::Truth, &|prefix, name| match prefix {
-            Some(prefix) => {
-                Err(format!("`{prefix}.{name}` has a prefix; write a field of `{item}` alone"))
-            }
-            None => spec.column(&item, name),
-        })
-    })?;
-    Some(Alert {
-        name: name?,
-        item,
-        condition,
-        window: window.unwrap_or(1),
-        count,
-        per_station,
-        severity: severity(row),
-    })
+type Sheets<'a> = [(Sheet<'a>, Option<&'static str>)];
+
+fn rows<'a>(sheets: &'a Sheets) -> Vec<Sourced<'a>> {
+    sheets.iter().flat_map(|(sheet, pack)| sheet.rows().map(|row| (row, *pack))).collect()
 }
 
-fn sleeping_rule(row: Row, spec: &Spec, names: &mut TakenNames) -> Option<Sleeping> {
-    let name = row.require("alert", |text| names.take(declared_name(text)?));
-    let traffic = row.require("traffic", |sql| over_counters(spec, sql, Gives::Number));
-    let available = row.parse("available", |sql| over_counters(spec, sql, Gives::Truth));
-    let share = row.number("share", |text| match Ratio::parse(text)? {
-        Ratio(above, below) if 0 < above && above < below => Ok(above as f64 / below as f64),
-        _ => Err("this is a share; write 0.1 for a tenth".into()),
-    });
-    let (days, min_traffic) =
-        (row.number("days", |text| up_to(31, text)), row.number("min_traffic", bound));
-    Some(Sleeping {
-        name: name?,
-        traffic: traffic?,
-        available,
-        share: share.unwrap_or(0.1),
-        days: days.unwrap_or(7),
-        min_traffic: min_traffic.unwrap_or(1.0),
-        severity: severity(row),
-    })
-}
-
-fn over_counters(spec: &Spec, sql: &str, gives: Gives) -> Result<Formula, String> {
-    let formula = Some(spec.formula(sql, gives)?).filter(|formula| !formula.inputs.is_empty());
-    formula.ok_or_else(|| "the expression reads no counter; name one as item.field".into())
-}
-
-fn up_to(most: u32, text: &str) -> Result<u32, String> {
-    let number = u32::try_from(integer(text)?).ok().filter(|number| (1..=most).contains(number));
-    number.ok_or_else(|| format!("{text} is out of range; give a number from 1 to {most}"))
-}
-
-fn severity(row: Row) -> String {
-    row.text("severity").unwrap_or("warning").to_lowercase()
+fn each<T>(sheets: &Sheets, read: impl FnMut(Row) -> Option<T>) -> Vec<T> {
+    sheets.iter().flat_map(|(sheet, _)| sheet.rows()).filter_map(read).collect()
 }

@@ -184,7 +184,7 @@ fn labels(text: &str) -> Result<BTreeMap<i128, String>, String> {
     Ok(labels)
 }
 
-fn roll_up(text: &str) -> Result<RollUp, String> {
+pub fn roll_up(text: &str) -> Result<RollUp, String> {
     Ok(match text.to_lowercase().replace(' ', "").as_str() {
         "sum" => RollUp::Sum,
         "min" => RollUp::Min,

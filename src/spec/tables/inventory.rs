@@ -1,77 +1,166 @@
-//! The rule tables `stations.csv` and `objects.csv`.
+//! Site lists as people keep them: `stations.csv`, `objects.csv`, and the lists of `kpi --cells`.
 
-use std::collections::HashMap;
+use std::sync::LazyLock;
 
-use super::Tables;
-use super::analysis::TakenNames;
+use regex::Regex;
+
+use super::taken::TakenNames;
+use super::text_of;
+use crate::spec::mistakes::Text;
+use crate::spec::number::has_decimal_comma;
+use crate::spec::separated::find_header;
+use crate::spec::sheet::{Row, Sheet, from_cell};
 use crate::spec::time::{self, EVER};
-use crate::spec::{Format, Inventory, Listed, Part, safe_name};
+use crate::spec::{Format, Inventory, Listed, Mistakes, Part, Spec, safe_name};
 
-/// Every column but `keys`, `from` and `to` is an attribute, and takes one of `names`.
+/// The headings of a list's keys.
+#[derive(Clone, Copy)]
+struct Keys {
+    station: &'static str,
+    object: Option<&'static str>,
+}
+
+impl Keys {
+    /// The first of `choices` that a row of `text` has, or else the first of all.
+    fn of(text: &Text, choices: &[(&'static str, Option<&'static str>)]) -> Self {
+        let mut choices = choices.iter().map(|&(station, object)| Self { station, object });
+        let first = choices.clone().next().unwrap_or(Self { station: "station", object: None });
+        let is_there = |keys: &Self| {
+            find_header(&text.text, &Vec::from_iter(keys.all().into_iter().map(String::from)))
+                .is_some()
+        };
+        choices.find(is_there).unwrap_or(first)
+    }
+
+    fn all(self) -> Vec<&'static str> {
+        [self.station].into_iter().chain(self.object).collect()
+    }
+}
+
+const OF_STATIONS: [(&str, Option<&str>); 2] = [("station", None), ("site", None)];
+const OF_OBJECTS: [(&str, Option<&str>); 4] = [
+    ("station", Some("object")),
+    ("site", Some("cell")),
+    ("station", Some("cell")),
+    ("site", Some("object")),
+];
+
+/// Every column but the keys, `from` and `to` is an attribute, and takes one of `names`.
 pub fn read(
-    tables: &Tables,
-    name: &'static str,
-    keys: &[&str],
+    spec: &Spec,
+    mistakes: &Mistakes,
+    table: &str,
+    has_objects: bool,
     names: &mut TakenNames,
 ) -> Option<Inventory> {
-    let sheet = tables.open(name, keys, None)?;
-    let (settings, mut inventory) = (tables.settings, Inventory::default());
-    let headings: Vec<_> = sheet
-        .headings()
-        .filter(|heading| !keys.contains(heading) && !["from", "to"].contains(heading))
-        .collect();
-    for heading in &headings {
+    let (name, bytes) = spec.folder.table(table)?;
+    let text = text_of(name, bytes, &spec.settings, mistakes)?;
+    let keys = Keys::of(&text, if has_objects { &OF_OBJECTS } else { &OF_STATIONS });
+    let sheet = Sheet::read(text, &keys.all(), None)?;
+    let is_attribute =
+        |heading: &&str| !keys.all().contains(heading) && !["from", "to"].contains(heading);
+    let headings: Vec<_> = sheet.headings().filter(is_attribute).collect();
+    let attribute = |heading: &&str| {
         let name = Some(safe_name(heading)).filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| {
             format!("`{heading}` cannot name a column; use letters, digits and `_`")
         });
-        let name = name
-            .and_then(|name| names.take(name))
-            .inspect_err(|message| sheet.header().mark(heading, message));
-        inventory.attributes.push(name.unwrap_or_default());
-    }
-
-    // In the lake a number is unpadded decimal, however a spreadsheet shows it.
-    let key = |part: Option<&Part>, text: &str| match text.parse::<u64>() {
-        Ok(number)
-            if settings.source.format == Format::Binary
-                && part.is_none_or(|part| part.ty.is_number()) =>
-        {
-            number.to_string()
-        }
-        _ => text.to_string(),
+        let name = name.and_then(|name| names.take(name));
+        name.inspect_err(|message| sheet.header().mark(heading, message)).unwrap_or_default()
     };
-    let mut earlier: HashMap<_, Vec<usize>> = HashMap::new();
-    for row in sheet.rows() {
-        let span = |column| {
-            row.parse(column, |text| time::span(text, crate::spec::Zone(settings.timezone)))
-        };
-        let times = *span("from").unwrap_or(EVER).start()..=*span("to").unwrap_or(EVER).end();
-        let Some(station) =
-            row.require("station", |text| Ok(key(settings.binary.file_part("station"), text)))
-        else {
-            continue;
-        };
-        let object = keys.contains(&"object").then(|| {
-            key(Part::find(&settings.binary.record, "object"), row.text("object").unwrap_or(""))
-        });
-        let namesakes = earlier.entry((station.clone(), object.clone())).or_default();
-        let overlaps = |other: &Listed| {
-            other.times.start() <= times.end() && times.start() <= other.times.end()
-        };
-        if times.is_empty() {
-            row.mark("to", "`to` is before `from`; swap them");
-        } else if namesakes.iter().any(|&other| overlaps(&inventory.rows[other])) {
-            row.mark(
-                "station",
-                "this is listed twice for the same time; give each row its own `from` and `to`",
-            );
-        } else {
-            namesakes.push(inventory.rows.len());
-            let values =
-                headings.iter().map(|heading| row.text(heading).map(String::from)).collect();
-            inventory.rows.push(Listed { station, object, times, values });
+    let mut inventory = Inventory::new(headings.iter().map(attribute).collect(), has_objects);
+    for (row, mut listed) in rows(spec, &sheet, keys, &headings) {
+        listed.object = has_objects.then(|| listed.object.unwrap_or_default());
+        if !inventory.add(listed) {
+            let message =
+                "this is listed twice for the same time; give each row its own `from` and `to`";
+            row.mark(keys.station, message);
         }
     }
     Some(inventory)
+}
+
+/// A row without a cell stands for all of its site. Its only attribute is `group`.
+pub fn read_cells(spec: &Spec, mistakes: &Mistakes, name: &str, bytes: &[u8]) -> Option<Inventory> {
+    let text = text_of(name, bytes, &spec.settings, mistakes)?;
+    let keys = Keys::of(&text, &[&[OF_OBJECTS[1]], &OF_OBJECTS[..], &OF_STATIONS].concat());
+    let sheet = Sheet::read(text, &keys.all(), None)?;
+    let headings: Vec<_> = sheet.headings().filter(|heading| *heading == "group").collect();
+    let mut cells =
+        Inventory::new(headings.iter().map(ToString::to_string).collect(), keys.object.is_some());
+    let mut seen = std::collections::HashSet::new();
+    for (row, listed) in rows(spec, &sheet, keys, &headings) {
+        let is_new = seen.insert(format!("{listed:?}"));
+        if is_new && !cells.add(listed) {
+            row.mark(
+                keys.station,
+                "this is in two groups; ask for each group with a list of its own",
+            );
+        }
+    }
+    Some(cells)
+}
+
+fn rows<'a>(
+    spec: &Spec,
+    sheet: &'a Sheet,
+    keys: Keys,
+    headings: &[&str],
+) -> Vec<(Row<'a>, Listed)> {
+    let settings = &spec.settings;
+    // In the lake a number is unpadded decimal, however a spreadsheet shows it.
+    let key = |part: Option<&Part>, text: &str| {
+        let is_number =
+            settings.source.format == Format::Binary && part.is_none_or(|part| part.ty.is_number());
+        text.parse::<u64>()
+            .ok()
+            .filter(|_| is_number)
+            .map_or_else(|| from_cell(text).into(), |number| number.to_string())
+    };
+    let rows: Vec<_> = sheet.rows().filter(|row| !is_total(*row, keys)).collect();
+    let are_decimal: Vec<_> =
+        headings.iter().map(|heading| has_decimal_commas(&rows, heading)).collect();
+    let listed = |row: Row<'a>| {
+        let span = |column| row.parse(column, |text| time::span(text, spec.zone())).unwrap_or(EVER);
+        let times = *span("from").start()..=*span("to").end();
+        let station =
+            row.require(keys.station, |text| Ok(key(settings.binary.file_part("station"), text)))?;
+        if times.is_empty() {
+            row.mark("to", "`to` is before `from`; swap them");
+            return None;
+        }
+        let object = keys.object.and_then(|column| row.text(column));
+        let object = object.map(|text| key(Part::find(&settings.binary.record, "object"), text));
+        let value = |(heading, &is_decimal): (&&str, &bool)| {
+            row.text(heading)
+                .map(|text| if is_decimal { text.replace(',', ".") } else { text.into() })
+        };
+        let values = headings.iter().zip(&are_decimal).map(value).collect();
+        Some((row, Listed { station, object, times, values }))
+    };
+    rows.iter().copied().filter_map(listed).collect()
+}
+
+/// The row of sums that a spreadsheet puts below a table.
+fn is_total(row: Row, keys: Keys) -> bool {
+    static TOTAL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt|合計)( sites| stations)?\s*(:.*)?$",
+        )
+        .expect("the pattern is a constant")
+    });
+    match row.text(keys.station) {
+        Some(station) => TOTAL.is_match(station),
+        None => row.texts().any(|text| TOTAL.is_match(text)),
+    }
+}
+
+/// Whether the column holds only numbers, and their commas are decimal marks. `800,1800` is a list.
+fn has_decimal_commas(rows: &[Row], heading: &str) -> bool {
+    let is_angle = ["lat", "lon", "lng"].iter().any(|start| heading.starts_with(start));
+    let is_list =
+        |text: &str| text.split_once(',').is_some_and(|(a, b)| a.len() > 2 && b.len() > 2);
+    let is_number = |text: &str| text.replacen(',', ".", 1).parse::<f64>().is_ok();
+    let texts = || rows.iter().filter_map(|row| row.text(heading));
+    texts().all(is_number) && (is_angle || texts().any(has_decimal_comma) && !texts().any(is_list))
 }

@@ -1,17 +1,24 @@
 //! The rule tables. `items.csv`, `fields.csv` and `checks.csv` come together here.
 
+mod alerts;
 mod analysis;
 mod fields;
 mod inventory;
+mod kpis;
+mod measures;
+mod taken;
 
+pub use analysis::read_analysis;
 use indexmap::IndexMap;
+pub use inventory::read_cells;
 
 use super::column::declared_name;
+use super::mistakes::Text;
 use super::settings::Span;
 use super::sheet::{Row, Sheet};
 use super::{
-    Action, Analysis, Check, Column, Folder, Format, Formula, Item, Layout, Mistakes, Part, RollUp,
-    Settings, Shape, Spec, number, suggest,
+    Action, Check, Column, Folder, Format, Formula, Item, Layout, Mistakes, Part, RollUp, Settings,
+    Shape, number, suggest, workbook,
 };
 
 pub struct Tables<'a> {
@@ -25,29 +32,25 @@ impl<'a> Tables<'a> {
         read_items(self)
     }
 
-    pub fn analysis(&self, spec: &Spec) -> Analysis {
-        analysis::read(self, spec)
-    }
-
     /// Without `optional`, a table may have any other columns.
-    fn open(
-        &self,
-        name: &'static str,
-        required: &[&str],
-        optional: Option<&[&str]>,
-    ) -> Option<Sheet<'a>> {
-        let advice = "name its character set with `encoding` in spec.toml";
-        Sheet::read(
-            self.mistakes.decode(
-                name,
-                self.folder.files.get(name)?,
-                self.settings.character_set(),
-                advice,
-            )?,
-            required,
-            optional,
-        )
+    fn open(&self, table: &str, required: &[&str], optional: Option<&[&str]>) -> Option<Sheet<'a>> {
+        let (name, bytes) = self.folder.table(table)?;
+        Sheet::read(text_of(name, bytes, self.settings, self.mistakes)?, required, optional)
     }
+}
+
+fn text_of<'a>(
+    name: &'a str,
+    bytes: &[u8],
+    settings: &Settings,
+    mistakes: &'a Mistakes,
+) -> Option<Text<'a>> {
+    if name.to_lowercase().ends_with(".xlsx") {
+        let text = workbook::as_text(bytes).map_err(|problem| mistakes.in_file(name, &problem));
+        return Some(Text { name, text: text.ok()?, mistakes });
+    }
+    let advice = "name its character set with `encoding` in spec.toml";
+    mistakes.decode(name, bytes, settings.character_set(), advice)
 }
 
 /// An item, with the rows that declare it, so that later mistakes can point to them.
@@ -64,23 +67,19 @@ type Items<'a> = IndexMap<String, Declared<'a>>;
 fn read_items(tables: &Tables) -> Vec<Item> {
     let Tables { folder, settings, mistakes } = *tables;
     let binary = settings.source.format == Format::Binary;
-    for name in ["items.csv", "fields.csv"]
-        .into_iter()
-        .filter(|name| binary && !folder.files.contains_key(*name))
+    for table in
+        ["items", "fields"].into_iter().filter(|table| binary && folder.table(table).is_none())
     {
-        mistakes.in_file(name, &format!("a binary spec needs {name}"));
+        mistakes.in_file(&format!("{table}.csv"), &format!("a binary spec needs {table}.csv"));
     }
     let item_sheet = tables.open(
-        "items.csv",
+        "items",
         &["item"],
         Some(&["id", "sub_id", "source", "shape", "interval", "keep", "description"]),
     );
-    let field_sheet = tables.open("fields.csv", &["item", "field"], Some(fields::COLUMNS));
-    let check_sheet = tables.open(
-        "checks.csv",
-        &["item", "expression"],
-        Some(&["check", "action", "description"]),
-    );
+    let field_sheet = tables.open("fields", &["item", "field"], Some(fields::COLUMNS));
+    let check_sheet =
+        tables.open("checks", &["item", "expression"], Some(&["check", "action", "description"]));
 
     let mut items = Items::new();
     for row in item_sheet.iter().flat_map(Sheet::rows) {

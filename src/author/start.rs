@@ -1,0 +1,141 @@
+//! A first spec, from a look at some of an inbox's files.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, FixedOffset, Offset};
+use chrono_tz::Tz;
+use itertools::Itertools;
+
+use super::sample::Findings;
+use crate::error::{Error, Result};
+use crate::inbox::{Delivery, Inbox};
+use crate::job::trial::Trial;
+use crate::memory::Memory;
+use crate::spec::{Fields, Folder, SECOND, Spec, packs};
+
+/// What was found, and the spec for it.
+pub struct Start {
+    pub spec: Spec,
+    pub findings: Findings,
+    /// Those that the files have the counters of.
+    pub kpis: Vec<String>,
+}
+
+pub fn start(inbox: &Inbox, zone: Option<Tz>, memory: Memory, now: i64) -> Result<Start> {
+    let mut failures = Vec::new();
+    for format in ["3gpp", "delimited"] {
+        let plain = Spec::check(&folder(format, zone.unwrap_or(chrono_tz::UTC), &[]))?;
+        let findings = look_at_some(inbox, &plain, memory, now)?;
+        if findings.schemas.is_empty() {
+            failures.extend((findings.files > 0).then(|| format!("\nAs {format}: {findings}")));
+            continue;
+        }
+        let zone = zone.or(findings.zoned_time.map(zone_of)).unwrap_or(chrono_tz::UTC);
+        let items = findings
+            .schemas
+            .iter()
+            .map(|(item, schema)| Fields::new(item, &schema.columns))
+            .collect_vec();
+        let with_packs = |packs: &[&str]| Spec::check(&folder(format, zone, packs));
+        let kpis_of = |spec: Spec| {
+            spec.analysis.kpis_for(&items).iter().map(|kpi| kpi.name.clone()).collect_vec()
+        };
+        let has_kpis =
+            |pack: &&str| with_packs(&[pack]).is_ok_and(|spec| !kpis_of(spec).is_empty());
+        let packs = packs().filter(has_kpis).collect_vec();
+        let kpis = kpis_of(with_packs(&packs)?);
+        let spec = Spec::check(&with_alerts(folder(format, zone, &packs), &kpis))?;
+        return Ok(Start { spec, findings, kpis });
+    }
+    Err(Error::Usage(format!(
+        "the inbox has no 3GPP XML, and no delimited text that names its columns as ranlake does. \
+         For other files, write a spec: `ranlake spec export reference DIR` gives an example{}",
+        failures.concat()
+    )))
+}
+
+/// The newest few of each kind of name, since each vendor and node type names its files alike.
+fn look_at_some(inbox: &Inbox, spec: &Spec, memory: Memory, now: i64) -> Result<Findings> {
+    const KINDS: usize = 40;
+    const OF_A_KIND: usize = 5;
+    const MEMBERS: usize = 200;
+    let mut by_kind: BTreeMap<String, Vec<Delivery>> = BTreeMap::new();
+    inbox.list(&spec.settings.source, None, &mut |delivery| {
+        let kind = delivery.name.replace(|c: char| c.is_ascii_digit(), "");
+        if by_kind.len() < 100 * KINDS || by_kind.contains_key(&kind) {
+            let newest = by_kind.entry(kind).or_default();
+            newest.insert(
+                newest.partition_point(|other| other.modified > delivery.modified),
+                delivery,
+            );
+            newest.truncate(OF_A_KIND);
+        }
+    })?;
+    let (trial, mut findings) = (Trial::new(spec, memory, now)?, Findings::default());
+    let stride = by_kind.len().div_ceil(KINDS).max(1);
+    for delivery in by_kind.into_values().step_by(stride).flatten() {
+        let Some(opened) = inbox.open(&delivery)? else { continue };
+        let members = Cell::new(0);
+        let is_wanted = |_: &str| members.replace(members.get() + 1) < MEMBERS;
+        if let Err(fault) = trial.read_map(
+            &delivery.name,
+            delivery.modified / SECOND,
+            &opened.map,
+            &is_wanted,
+            &mut findings,
+        )? {
+            findings.archive(&fault);
+        }
+    }
+    Ok(findings)
+}
+
+/// An offset names no zone, so this is one that has it all year, if any does.
+fn zone_of(time: DateTime<FixedOffset>) -> Tz {
+    let fits = |zone: &Tz| time.with_timezone(zone).offset().fix() == *time.offset();
+    let (fixed, others): (Vec<_>, Vec<_>) =
+        chrono_tz::TZ_VARIANTS.into_iter().partition(|zone| zone.name().starts_with("Etc/GMT"));
+    [chrono_tz::UTC].into_iter().chain(fixed).chain(others).find(fits).unwrap_or(chrono_tz::UTC)
+}
+
+fn folder(format: &str, zone: Tz, packs: &[&str]) -> Folder {
+    let settings = format!(
+        "format_version = 1\nname = \"pm\"\n# It gives the days of the lake, and cannot change once there is one.\n\
+         timezone = \"{zone}\"\npacks = {packs:?}\n\n[source]\nformat = \"{format}\"\n"
+    );
+    Folder { name: "spec".into(), files: [("spec.toml".into(), settings.into())].into() }
+}
+
+/// Real cells have quiet hours and short restarts, so each alert takes several bad hours in a row.
+fn with_alerts(mut folder: Folder, kpis: &[String]) -> Folder {
+    let (mut of_kpis, mut sleeping) = (String::new(), String::new());
+    for radio in ["lte", "nr"] {
+        let has = |name: &str| kpis.contains(&format!("{radio}_{name}"));
+        if has("availability") {
+            of_kpis += &format!("{radio}_cell_down,{radio}_availability,50,,2,critical\n");
+        }
+        if has("rrc_setup_success") {
+            of_kpis += &format!("{radio}_setup_failing,{radio}_rrc_setup_success,,5,3,major\n");
+            let available = if has("availability") {
+                format!("{radio}_availability > 99")
+            } else {
+                String::new()
+            };
+            sleeping +=
+                &format!("{radio}_cell_sleeping,{radio}_rrc_attempts,{available},100,3,major\n");
+        }
+        if has("drop_rate") {
+            of_kpis += &format!("{radio}_dropping,{radio}_drop_rate,,2,3,warning\n");
+        }
+    }
+    for (name, header, rows) in [
+        ("kpi_alerts.csv", "alert,kpi,below,worse_by,for,severity", of_kpis),
+        ("sleeping.csv", "alert,traffic,available,min_traffic,for,severity", sleeping),
+    ] {
+        folder
+            .files
+            .extend((!rows.is_empty()).then(|| (name.into(), format!("{header}\n{rows}").into())));
+    }
+    folder
+}

@@ -1,0 +1,75 @@
+//! `init`.
+
+use std::path::PathBuf;
+
+use chrono_tz::Tz;
+use clap::Args;
+use itertools::Itertools;
+
+use super::args::{Globals, InboxArg};
+use super::output::{quoted, say};
+use super::process::now;
+use crate::author::{self, Start};
+use crate::error::Result;
+
+/// Look at some files, and write a spec with the packs and alerts that fit them
+#[derive(Args)]
+#[command(after_help = "Example:\n  ranlake init spec --inbox /data/pm --timezone Europe/Berlin")]
+pub struct Init {
+    /// Gets the spec
+    dir: PathBuf,
+    #[command(flatten)]
+    inbox: InboxArg,
+    /// Whose days the lake has, such as Asia/Tokyo; by default one with the files' offset from UTC
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<Tz>,
+}
+
+impl Init {
+    pub fn execute(self, globals: &Globals) -> Result<()> {
+        let Start { spec, findings, kpis } =
+            author::start(&self.inbox.open()?, self.timezone, globals.memory, now())?;
+        spec.folder.write(&self.dir)?;
+        let (settings, analysis) = (&spec.settings, &spec.analysis);
+        say(format!("Looked at {findings}."));
+        say(match (self.timezone, findings.zoned_time) {
+            (Some(zone), _) => format!("time zone  {zone}"),
+            (None, found) => format!(
+                "time zone  {}, since the files give {}. If your clocks differ or change, name your zone in spec.toml before the first run",
+                settings.timezone,
+                found.map_or("no offset".into(), |time| time.offset().to_string())
+            ),
+        });
+        if kpis.is_empty() {
+            say(
+                "packs      none knows these counters; say what they mean in measures.csv and kpis.csv",
+            );
+        } else {
+            say(format!(
+                "packs      {}; `ranlake spec export PACK DIR` shows what is unconfirmed",
+                settings.packs.join(", ")
+            ));
+            say(format!("KPIs       {}", kpis.join(", ")));
+            let alerts = analysis
+                .kpi_alerts
+                .iter()
+                .map(|own| &own.name)
+                .chain(analysis.sleeping.iter().map(|own| &own.name));
+            say(format!(
+                "alerts     {}",
+                ["silent_station"].into_iter().chain(alerts.map(String::as_str)).format(", ")
+            ));
+        }
+        let (dir, lake) = (
+            quoted(&self.dir.to_string_lossy()),
+            quoted(&self.dir.with_file_name("lake").to_string_lossy()),
+        );
+        say(format!("\nWrote {dir}. These lead to a chart:"));
+        say(format!(
+            "  ranlake run --spec {dir} --inbox {} --lake {lake}",
+            quoted(&self.inbox.inbox)
+        ));
+        say(format!("  ranlake serve --spec {dir} --lake {lake}"));
+        Ok(())
+    }
+}

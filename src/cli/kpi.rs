@@ -1,0 +1,97 @@
+//! `kpi`.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::args::{Globals, LakeArg, SpecArg};
+use super::output::{Rows, say};
+use super::process::now;
+use crate::derive::formulas::{Scope, Shift};
+use crate::derive::{LakeReader, reporting};
+use crate::error::{Error, Result};
+use crate::query::Plan;
+use crate::query::kpi::Question;
+use crate::spec::{Every, Suspect, time};
+
+/// Compute KPIs, from the spec's packs and its kpis.csv
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  ranlake kpi --from yesterday --by cell --kpi lte_drop_rate --worst 10 --inputs
+  ranlake kpi --from yesterday --by region,vendor --compare 7d --output morning.xlsx
+  ranlake kpi --from 2026-03-02 --to 2026-03-08 --cells stadium.csv --every busy_hour
+  ranlake kpi --from 2026-03-02T09 --to 2026-03-02T11 --every 15m --where \"site = 'E01'\"")]
+pub struct Kpi {
+    #[command(flatten)]
+    spec: SpecArg,
+    #[command(flatten)]
+    lake: LakeArg,
+    /// The first day or hour in the spec's time zone: 2026-03-02, 2026-03-02T09, today, yesterday or -7d
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    from: Option<String>,
+    /// The last day or hour. Either is by default the newest day with data
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    to: Option<String>,
+    /// Only this KPI
+    #[arg(long, value_name = "NAME")]
+    kpi: Vec<String>,
+    /// 15m, hour, day, week, month, busy_hour or all
+    #[arg(long, default_value = "hour")]
+    every: Every,
+    /// network, site, cell, station, object, or a column of stations.csv or objects.csv; or several, with commas
+    #[arg(long, default_value = "network")]
+    by: String,
+    /// A condition in SQL over the same names
+    #[arg(long = "where", value_name = "SQL")]
+    condition: Option<String>,
+    /// Only the cells of this list, which has site, cell and perhaps group
+    #[arg(long, value_name = "FILE")]
+    cells: Option<PathBuf>,
+    /// Add each KPI for the same range so much earlier, such as 7d, and its change
+    #[arg(long, value_name = "SPAN")]
+    compare: Option<Shift>,
+    /// Add the measures and fields behind the KPIs
+    #[arg(long)]
+    inputs: bool,
+    /// Keep the N worst for each KPI and time, among those with its min_volume
+    #[arg(long, value_name = "N")]
+    worst: Option<NonZeroU32>,
+    /// What makes an hour busy; by default the first KPI's volume
+    #[arg(long, value_name = "SQL")]
+    traffic: Option<String>,
+    /// Whether samples that are flagged as suspect count; by default as quality.suspect says
+    #[arg(long)]
+    suspect: Option<Suspect>,
+    /// Print a query that gives these KPIs in `sql`, or over PostgreSQL's protocol
+    #[arg(long)]
+    print_sql: bool,
+    #[command(flatten)]
+    rows: Rows,
+}
+
+impl Kpi {
+    pub fn execute(self, globals: &Globals) -> Result<()> {
+        let spec = self.spec.open()?;
+        let cells = self.cells.as_ref().map(|path| spec.read_cells(path)).transpose()?;
+        let scope = cells.into_iter().fold(Scope::new(&spec), Scope::within);
+        let scope = scope.grouped(&self.by)?.narrowed(self.condition.as_deref())?;
+        let reader = LakeReader::of(&self.lake.open(Some(&spec), globals)?)?;
+
+        let Self { kpi: kpis, from, to, every, worst, traffic, compare, inputs, suspect, .. } =
+            self;
+        let newest =
+            if from.is_some() && to.is_some() { None } else { reporting::newest_data(&reader)? };
+        let (from, to) = (("--from", from.as_deref()), ("--to", to.as_deref()));
+        let range = time::between(from, to, spec.zone(), now(), newest.unwrap_or(now()))
+            .map_err(Error::Usage)?;
+        let question =
+            Question { range, kpis, every, scope, worst, traffic, compare, inputs, suspect };
+        if self.print_sql {
+            return question.as_sql(&spec, &reader).map(say);
+        }
+        let mut query = Plan::of(question.query(&spec, &reader)?, globals.memory)?;
+        self.rows.write(query.schema(), &mut query.batches()?).map(drop)
+    }
+}

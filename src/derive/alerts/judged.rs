@@ -1,0 +1,303 @@
+//! Alerts that judge whole periods after roll-up: sleeping cells, and KPIs.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use datafusion::common::ScalarValue;
+use datafusion::prelude::{DataFrame, Expr, cast, coalesce, col, concat_ws, ident, lit};
+use itertools::Itertools;
+
+use crate::derive::formulas::{Evaluator, Scope, Shift, seconds_of};
+use crate::derive::reader::LakeReader;
+use crate::derive::rollup::{Grain, Rollup};
+use crate::derive::times::{self, DAY};
+use crate::error::Result;
+use crate::lake::{RangeSet, State};
+use crate::spec::{Bad, Better, Every, Formula, HOUR, Kind, KpiAlert, Sleeping, Spec, Zone};
+
+#[derive(Clone, Copy)]
+enum Rule<'a> {
+    Sleeping(&'a Sleeping),
+    Kpi(&'a KpiAlert),
+}
+
+pub struct Judged<'a> {
+    spec: &'a Spec,
+    rule: Rule<'a>,
+    pub name: &'a str,
+    pub severity: &'a str,
+    /// How many bad periods in a row start an episode.
+    pub periods: u32,
+    every: Every,
+    /// How many earlier days say what is usual.
+    days: u32,
+    /// Those that it reads.
+    pub rollups: Vec<Rollup>,
+}
+
+impl<'a> Judged<'a> {
+    pub fn all(spec: &'a Spec, state: &State) -> Vec<Self> {
+        let rules = spec.analysis.sleeping.iter().map(Rule::Sleeping);
+        let judged = |rule| {
+            let (name, severity, periods, every, days, formulas): (_, _, _, _, _, Vec<_>) =
+                match rule {
+                    Rule::Sleeping(own) => (
+                        &own.name,
+                        &own.severity,
+                        own.periods,
+                        Every::Hour,
+                        own.days,
+                        own.formulas().collect(),
+                    ),
+                    Rule::Kpi(own) => {
+                        let days = if matches!(own.bad, Bad::WorseBy(_)) { 7 } else { 0 };
+                        (
+                            &own.name,
+                            &own.severity,
+                            own.periods,
+                            own.every,
+                            days,
+                            own.kpi.formulas().collect(),
+                        )
+                    }
+                };
+            let rollups =
+                Rollup::of_inputs(spec, state, formulas.iter().flat_map(|own| &own.inputs));
+            Self { spec, rule, name, severity, periods, every, days, rollups }
+        };
+        rules.chain(spec.analysis.kpi_alerts.iter().map(Rule::Kpi)).map(judged).collect()
+    }
+
+    /// Changes when its episodes must be found again. Lakes hold the hash of this.
+    pub fn definition(&self, state: &State) -> String {
+        let (spec, severity) = (self.spec, self.severity);
+        let of_rollup = |item: Option<&str>| {
+            let rollup = item.map_or_else(
+                || Rollup::of_measures(spec, state),
+                |item| Rollup::of_item(spec, state, item),
+            );
+            rollup.definition(state, Grain::Hour)
+        };
+        let read = |formulas: &[&Formula]| {
+            let items = formulas
+                .iter()
+                .flat_map(|formula| &formula.inputs)
+                .map(|input| input.item.as_deref());
+            items.unique().map(of_rollup).join(" ")
+        };
+        // A KPI that is named in the text may change while the text does not.
+        let meaning = |formula: &&Formula| match formula
+            .inputs
+            .iter()
+            .all(|input| formula.sql.to_lowercase().contains(&input.column.name))
+        {
+            true => formula.sql.clone(),
+            false => formula.expression.to_string(),
+        };
+        let periods =
+            if self.periods > 1 { format!(" for {}", self.periods) } else { String::new() };
+        match self.rule {
+            Rule::Sleeping(rule @ Sleeping { share, days, min_traffic, .. }) => {
+                let formulas = rule.formulas().collect_vec();
+                let texts = formulas.iter().map(meaning).join(" ");
+                format!(
+                    "{texts} {share} {days} {min_traffic} {severity} {}{periods}",
+                    read(&formulas)
+                )
+            }
+            Rule::Kpi(KpiAlert { kpi, by, every, bad, min_volume, .. }) => {
+                let formulas = kpi.formulas().collect_vec();
+                let uses_lists = spec
+                    .analysis
+                    .attributes()
+                    .any(|name| by.split(',').any(|own| own.trim() == name));
+                let lists = ["stations", "objects"]
+                    .map(|table| spec.folder.table_hash(table).filter(|_| uses_lists));
+                format!(
+                    "{} {:?} {by} {every:?} {bad:?} {min_volume:?} {severity} {lists:?} {}{}{periods}",
+                    formulas.iter().map(|formula| &formula.expression).format(" "),
+                    kpi.better,
+                    read(&formulas),
+                    spec.settings.names.rules()
+                )
+            }
+        }
+    }
+
+    /// How long after the first of its bad periods the last may start. Periods that are not judged
+    /// may lie between them, for as long as a night lasts.
+    pub fn reach(&self) -> i64 {
+        let period = self.every.of_rows().longest();
+        if self.periods > 1 {
+            i64::from(self.periods - 1) * period + period.max(12 * HOUR)
+        } else {
+            0
+        }
+    }
+
+    /// How many times each hour is read.
+    pub fn readings(&self) -> u64 {
+        u64::from(self.days) + 1
+    }
+
+    pub fn whole_periods(&self, times: &RangeSet) -> RangeSet {
+        let around = |time: &i64| self.every.of_rows().around(*time, self.spec.zone());
+        times
+            .ranges()
+            .map(|range| *around(range.start()).start()..=*around(range.end()).end())
+            .collect()
+    }
+
+    /// The times whose verdict may change with these hours. `extent` is where it has input.
+    pub fn affected(&self, hours: &RangeSet, extent: &RangeSet) -> RangeSet {
+        let zone = self.spec.zone();
+        let later =
+            times::whole_hours(&times::on_other_days(hours, 1..=self.days.into(), zone), zone);
+        let judged = self.whole_periods(&hours.union(&later.intersection(extent)));
+        let earlier: RangeSet =
+            judged.ranges().map(|range| range.start() - self.reach()..=*range.end()).collect();
+        judged.union(&self.whole_periods(&earlier.intersection(&self.whole_periods(extent))))
+    }
+
+    /// Has `station`, `object`, `ts` and `matches` of each period in `range` that is judged.
+    pub fn verdicts(&self, reader: &LakeReader, range: RangeInclusive<i64>) -> Result<DataFrame> {
+        let (zone, times) = (self.spec.zone(), self.whole_periods(&range.into()));
+        let earlier = times::whole_hours(
+            &times::on_other_days(&times, -i64::from(self.days)..=-1, zone),
+            zone,
+        );
+        let (now, earlier) = (self.values(reader, &times)?, || self.values(reader, &earlier));
+        let (rows, matches) = match self.rule {
+            Rule::Sleeping(Sleeping { share, min_traffic: least, .. }) => (
+                self.with_usual(reader, now, earlier()?.filter(col("available"))?)?,
+                // An hour whose usual traffic is too low is not judged, so an episode lasts through the night.
+                format!(
+                    "case when not available or value >= {share:?} * greatest(usual, {least:?}) then false
+                          when available and days >= 2 and usual >= {least:?} then true end"
+                ),
+            ),
+            Rule::Kpi(KpiAlert { bad: Bad::Above(limit), .. }) => (now, format!("value > {limit:?}")),
+            Rule::Kpi(KpiAlert { bad: Bad::Below(limit), .. }) => (now, format!("value < {limit:?}")),
+            Rule::Kpi(KpiAlert { bad: Bad::WorseBy(limit), kpi, .. }) => {
+                let loss = if kpi.better == Some(Better::High) { "usual - value" } else { "value - usual" };
+                (self.with_usual(reader, now, earlier()?)?, format!("case when days >= 2 then {loss} > {limit:?} end"))
+            }
+        };
+        let query = format!(
+            "select * from (select station, object, ts, {matches} as matches from rows) where matches is not null"
+        );
+        reader.sql(&query, [("rows", rows)])
+    }
+
+    /// Has `station`, `object`, `ts`, `value` and `available` of each period that says enough.
+    fn values(&self, reader: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
+        /// Less of an hour says too little of its traffic.
+        const LEAST_SECONDS: u32 = 1800;
+        let (spec, every, seconds);
+        (spec, every) = (self.spec, self.every);
+        let (by, formulas) = match self.rule {
+            Rule::Sleeping(Sleeping { traffic, available, .. }) => {
+                seconds =
+                    seconds_of(traffic.inputs.first().and_then(|input| input.item.as_deref()));
+                let by = if self.rollups.iter().any(|own| own.item().is_none()) {
+                    "cell"
+                } else {
+                    "object"
+                };
+                (
+                    by,
+                    [
+                        ("value", Some(traffic)),
+                        ("seconds", Some(&seconds)),
+                        ("available", available.as_ref()),
+                    ],
+                )
+            }
+            Rule::Kpi(KpiAlert { by, kpi, .. }) => (
+                by.as_str(),
+                [("value", Some(&kpi.formula)), ("volume", kpi.volume.as_ref()), ("", None)],
+            ),
+        };
+        let formulas = formulas
+            .iter()
+            .filter_map(|&(name, formula)| Some((name.into(), formula?)))
+            .collect_vec();
+        // It waits for the hours that it reads, so none is stale.
+        let stale: BTreeMap<_, _> =
+            self.rollups.iter().map(|own| (own.table(Grain::Hour), RangeSet::default())).collect();
+        let (scope, suspect) = (&Scope::new(spec).grouped(by)?, spec.settings.quality.suspect);
+        let evaluator = Evaluator {
+            spec,
+            reader,
+            times,
+            every,
+            scope,
+            stale: &stale,
+            suspect,
+            shift: Shift::default(),
+        };
+        let mut rows = evaluator.compute(&formulas)?;
+        if every == Every::BusyHour {
+            rows = evaluator.busiest(rows, "volume")?;
+        }
+        let (value, says_enough, available) = match self.rule {
+            Rule::Sleeping(rule) => (
+                col("value") * lit(3600) / col("seconds"),
+                col("seconds").gt_eq(lit(LEAST_SECONDS)),
+                rule.available.as_ref().map_or(lit(true), |_| col("available")),
+            ),
+            Rule::Kpi(rule) => (
+                col("value"),
+                rule.min_volume.map_or(lit(true), |least| col("volume").gt_eq(lit(least))),
+                lit(true),
+            ),
+        };
+        let [station, object] = subject(scope);
+        let columns = [
+            station.alias("station"),
+            object.alias("object"),
+            col("ts"),
+            value.alias("value"),
+            available.alias("available"),
+        ];
+        Ok(rows.filter(says_enough.and(col("value").is_not_null()))?.select(columns)?)
+    }
+
+    /// Adds `usual`, the median of the same time of day in `earlier`, and how many `days` had one.
+    fn with_usual(
+        &self,
+        reader: &LakeReader,
+        now: DataFrame,
+        earlier: DataFrame,
+    ) -> Result<DataFrame> {
+        let (zone, every): (Zone, _) = (self.spec.zone(), self.every.of_rows());
+        let on_the_clock = move |time| match zone.local(time).naive_local() {
+            local if every == Every::Day => {
+                chrono::NaiveDateTime::from(local.date()).and_utc().timestamp_micros()
+            }
+            local => local.and_utc().timestamp_micros(),
+        };
+        reader.session.register_udf(times::function("clock", Kind::Long, on_the_clock));
+        let reach = i64::from(self.days) * DAY;
+        let query = format!(
+            "select n.station, n.object, n.ts, n.value, n.available, median(e.value) as usual, count(e.value) as days
+             from now n left join earlier e
+               on n.station = e.station and coalesce(n.object, '') = coalesce(e.object, '')
+              and clock(n.ts) % {DAY} = clock(e.ts) % {DAY} and clock(n.ts) - clock(e.ts) between {DAY} and {reach}
+             group by 1, 2, 3, 4, 5"
+        );
+        reader.sql(&query, [("now", now), ("earlier", earlier)])
+    }
+}
+
+/// What an episode has as its `station` and `object`: a site and a cell, or a group's name and nothing.
+fn subject(scope: &Scope) -> [Expr; 2] {
+    let text = |key: &str| cast(ident(key), arrow::datatypes::DataType::Utf8);
+    let (objects, groups): (Vec<_>, Vec<_>) = scope
+        .keys()
+        .into_iter()
+        .partition(|key| scope.is_by_object() && ["object", "@cell"].contains(key));
+    let names = groups.into_iter().map(|key| coalesce(vec![text(key), lit("")])).collect_vec();
+    let station = if names.is_empty() { lit("network") } else { concat_ws(lit(", "), names) };
+    [station, objects.last().map_or(lit(ScalarValue::Utf8(None)), |key| text(key))]
+}

@@ -1,0 +1,184 @@
+//! Formulas that name nothing in the lake, or that read a field as what it is not.
+
+use arrow::array::AsArray;
+use arrow::datatypes::Float64Type;
+use datafusion::logical_expr::{BinaryExpr, Operator};
+use datafusion::prelude::Expr;
+use itertools::Itertools;
+
+use crate::derive::reader::LakeReader;
+use crate::error::Result;
+use crate::lake::{Reader, item_table};
+use crate::spec::{
+    Column, Fields, Formula, Input, Kind, Measure, PAIRS, RollUp, Spec, expand, parts, suggest,
+};
+
+/// Of the spec's own rows. A pack is expected to name much that a lake lacks.
+pub fn of_formulas(spec: &Spec, reader: &LakeReader) -> Result<Vec<String>> {
+    let (analysis, items, mut doubts) = (&spec.analysis, reader.fields(), Vec::new());
+    let kpis = analysis
+        .kpis
+        .iter()
+        .filter(|kpi| kpi.pack.is_none())
+        .map(|kpi| ("KPI", &kpi.name, &kpi.formula));
+    let sleeping = analysis
+        .sleeping
+        .iter()
+        .flat_map(|rule| rule.formulas().map(|own| ("alert", &rule.name, own)));
+    let of_kpis = analysis.kpi_alerts.iter().map(|rule| ("alert", &rule.name, &rule.kpi.formula));
+    for (kind, name, formula) in kpis.chain(sleeping).chain(of_kpis) {
+        let own = never_seen(spec, reader, &items, formula)
+            .into_iter()
+            .chain(summed_over_period(spec, formula));
+        let own = own.chain(unexpanded(reader, formula, &[])?);
+        doubts.extend(own.map(|doubt| format!("the {kind} `{name}`: {doubt}")));
+    }
+    for alert in &analysis.alerts {
+        let unseen = alert
+            .condition
+            .inputs
+            .iter()
+            .find_map(|input| unseen_field(spec, reader, &alert.item, &input.column));
+        let own = unseen.into_iter().chain(unexpanded(reader, &alert.condition, &[&alert.item])?);
+        doubts.extend(own.map(|doubt| format!("the alert `{}`: {doubt}", alert.name)));
+    }
+    for measure in &analysis.measures {
+        let ways = measure.ways.iter().filter(|way| way.pack.is_none()).collect_vec();
+        let mut own = Vec::from_iter(unseen_measure(measure, &items).filter(|_| !ways.is_empty()));
+        for way in ways {
+            let matching = items.iter().map(|own| own.item).filter(|item| way.items.is_match(item));
+            own.extend(unexpanded(reader, &way.formula, &matching.collect_vec())?);
+        }
+        doubts.extend(own.iter().map(|doubt| format!("the measure `{}`: {doubt}", measure.name())));
+    }
+    Ok(doubts)
+}
+
+/// Why `formula` can have no value. Where files name their own counters, only the lake can tell a misspelt one.
+pub fn never_seen(
+    spec: &Spec,
+    reader: &LakeReader,
+    items: &[Fields],
+    formula: &Formula,
+) -> Option<String> {
+    formula.inputs.iter().find_map(|Input { item, column }| match item {
+        Some(item) => unseen_field(spec, reader, item, column),
+        None => unseen_measure(spec.analysis.measure(&column.name)?, items),
+    })
+}
+
+fn unseen_field(
+    spec: &Spec,
+    reader: &LakeReader,
+    item: &str,
+    Column { name, .. }: &Column,
+) -> Option<String> {
+    let state = Some(reader.state()).filter(|_| spec.is_named())?;
+    let Some(table) = state.tables.get(&item_table(item)) else {
+        return Some(format!(
+            "no file has had the item `{item}`; {}",
+            suggest(item, state.items().map(|item| item.0))
+        ));
+    };
+    let advice = || suggest(name, table.schema.columns.iter().map(|column| column.name.as_str()));
+    table
+        .schema
+        .column(name)
+        .is_none()
+        .then(|| format!("no file has had `{item}.{name}`; {}", advice()))
+}
+
+fn unseen_measure(measure: &Measure, items: &[Fields]) -> Option<String> {
+    let is_given = |way: &crate::spec::Way| match way.pack {
+        Some(_) => items.iter().any(|fields| way.is_complete_in(fields)),
+        None => items.iter().any(|fields| way.applies_to(fields)),
+    };
+    let way = |way: &crate::spec::Way| {
+        format!("{} in {}", way.fields().map(|field| &field.name).format(" and "), way.items.glob())
+    };
+    (!measure.ways.iter().any(is_given)).then(|| {
+        format!(
+            "no file has had what gives `{}`: {}",
+            measure.name(),
+            measure.ways.iter().map(way).unique().format(", or ")
+        )
+    })
+}
+
+/// `item.period` is averaged over objects, so it is the wrong measure for a sum over them.
+fn summed_over_period(spec: &Spec, formula: &Formula) -> Option<String> {
+    let inputs = |side: &Expr| {
+        let columns = side.column_refs();
+        formula
+            .inputs
+            .iter()
+            .filter(|input| columns.iter().any(|own| own.name == input.name()))
+            .collect_vec()
+    };
+    let is_summed = |input: &&Input| {
+        let fields =
+            input.item.iter().flat_map(|item| spec.item(item)).flat_map(|item| &item.fields);
+        let rule = fields
+            .filter(|field| field.name == input.column.name)
+            .map(|field| &field.over_objects)
+            .next();
+        let rule =
+            rule.or(spec.analysis.measure(&input.name()).map(|measure| &measure.over_objects));
+        input.column.name != "period" && rule.is_none_or(|rule| *rule == RollUp::Sum)
+    };
+    parts(&formula.expression).into_iter().find_map(|part| {
+        let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Divide, right }) = part else { return None };
+        let [period] = inputs(right)[..] else { return None };
+        let summed = inputs(left).into_iter().find(is_summed).filter(|_| period.column.name == "period")?;
+        Some(format!(
+            "`{}` is summed over objects, and `{}` is averaged; for a share of time, divide by a measure whose expression is `period`",
+            summed.name(),
+            period.name()
+        ))
+    })
+}
+
+/// A compressed vector that is read without `pairs`. A bare name is a field of each of `items`.
+fn unexpanded(reader: &LakeReader, formula: &Formula, items: &[&str]) -> Result<Option<String>> {
+    let parts = parts(&formula.expression);
+    for input in formula.inputs.iter().filter(|input| input.column.array) {
+        let is_own = |part: &Expr| part.try_as_col().is_some_and(|own| own.name == input.name());
+        let expands = |part: &Expr| matches!(part, Expr::ScalarFunction(call) if call.name() == PAIRS && call.args.iter().any(is_own));
+        if parts.iter().filter(|part| is_own(part)).count()
+            == parts.iter().filter(|part| expands(part)).count()
+        {
+            continue;
+        }
+        for item in input.item.as_deref().into_iter().chain(items.iter().copied()) {
+            if looks_compressed(reader, item, &input.column.name)? {
+                let name = input.name();
+                return Ok(Some(format!(
+                    "`{name}` looks like a compressed vector, whose indexes would be added up; write pairs({name})"
+                )));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Whether all the arrays of some recent row group have the form `n,index,value,…`.
+fn looks_compressed(reader: &LakeReader, item: &str, field: &str) -> Result<bool> {
+    const FILES: usize = 8;
+    let (table, columns) =
+        (item_table(item), [Column { array: true, ..Column::new(field, Kind::Double) }]);
+    let (folder, files) =
+        (reader.snapshot.storage.child(&table)?, reader.snapshot.listing(&table)?);
+    let mut fitting = Vec::new();
+    for file in files.iter().sorted_by_key(|file| file.date).rev().take(FILES) {
+        for batch in Reader::open(&folder, file)?.decode(0, &columns)? {
+            let batch = batch?;
+            let vectors =
+                batch.column(0).as_list::<i32>().iter().flatten().filter(|vector| vector.len() > 1);
+            fitting.extend(
+                vectors
+                    .map(|vector| expand(vector.as_primitive::<Float64Type>().values()).is_some()),
+            );
+        }
+    }
+    Ok(!fitting.is_empty() && fitting.iter().all(|fits| *fits))
+}

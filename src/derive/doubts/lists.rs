@@ -1,0 +1,77 @@
+//! A site list whose names are not those of the files.
+
+use std::collections::BTreeSet;
+
+use crate::derive::reader::{LakeReader, collect};
+use crate::derive::reporting::{Completeness, Report};
+use crate::derive::rollup::{Grain, Rollup};
+use crate::derive::{inventory, times};
+use crate::error::Result;
+use crate::lake::{RangeSet, Row};
+use crate::spec::{Inventory, Listed, Of, Spec};
+
+/// Says of each list if most of it matches nothing that has reported lately.
+pub fn of_lists(spec: &Spec, reader: &LakeReader) -> Result<Vec<String>> {
+    let Some(hours) = times::bounds(&times::extent(&reader.snapshot, Completeness::TABLE)?) else {
+        return Ok(Vec::new());
+    };
+    let (hour, mut doubts) = (spec.zone().hour(*hours.end()), Vec::new());
+    for (table, list) in inventory::tables(spec) {
+        let Some((list, (file, _))) = list.zip(spec.folder.table(table)) else { continue };
+        let heard =
+            if list.has_objects { objects(spec, reader, hour)? } else { stations(reader, hour)? };
+        doubts.extend(mismatch(spec, list, &heard, hour).map(|doubt| format!("{file}: {doubt}")));
+    }
+    Ok(doubts)
+}
+
+/// A station, perhaps an object, and whether that is the short name of a cell.
+type Heard = (String, Option<String>, bool);
+
+fn stations(reader: &LakeReader, hour: i64) -> Result<Vec<Heard>> {
+    let query =
+        "select station, cast(null as varchar), false from reports where last_seen is not null";
+    collect(reader.sql(query, [("reports", Report::during(reader, &times::hour(hour).into())?)])?)
+}
+
+/// Those of the day, in what KPIs read.
+fn objects(spec: &Spec, reader: &LakeReader, hour: i64) -> Result<Vec<Heard>> {
+    let day = times::whole_days(&RangeSet::from(hour..=hour), spec.zone());
+    let inputs = spec.analysis.formulas().flat_map(|formula| &formula.inputs);
+    let mut heard = Vec::new();
+    for rollup in Rollup::of_inputs(spec, reader.state(), inputs) {
+        let query =
+            format!("select distinct station, object, {} from days", rollup.item().is_none());
+        heard.extend(collect::<Heard>(
+            reader.sql(&query, [("days", rollup.stored(reader, Grain::Day, &day)?)])?,
+        )?);
+    }
+    Ok(heard)
+}
+
+fn mismatch(spec: &Spec, list: &Inventory, heard: &[Heard], hour: i64) -> Option<String> {
+    let (names, mut matched, mut stranger) = (&spec.settings.names, BTreeSet::new(), None);
+    for one @ (station, object, is_short) in heard {
+        let of =
+            object.as_deref().map_or(Of::Station, if *is_short { Of::Cell } else { Of::Object });
+        match list.find(station, of, hour, names) {
+            Some(row) => _ = matched.insert(row),
+            None => stranger = stranger.or(Some(one)),
+        }
+    }
+    let rows = || list.rows.iter().enumerate().filter(|(_, row)| row.times.contains(&hour));
+    let (all, (_, Listed { station, object, .. })) =
+        (rows().count(), rows().find(|(row, _)| !matched.contains(row))?);
+    let (own_station, own_object, _) =
+        stranger.or(heard.first()).filter(|_| 2 * matched.len() < all)?;
+    let shown = |station: &str, object: Option<&str>| {
+        [Some(station), object].into_iter().flatten().collect::<Vec<_>>().join(" / ")
+    };
+    Some(format!(
+        "{} of its {all} rows match nothing that has reported. It has `{}`, and the files have `{}`, or `{}` for short; mend the list, or set [names] in spec.toml",
+        all - matched.len(),
+        shown(station, object.as_deref()),
+        shown(own_station, own_object.as_deref()),
+        shown(names.site(own_station), own_object.as_deref().map(|object| names.cell(object))),
+    ))
+}

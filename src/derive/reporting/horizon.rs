@@ -1,0 +1,132 @@
+//! How far the network's files reach in time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use datafusion::prelude::{DataFrame, col, lit};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::hour::Heard;
+use super::tables::WEEK;
+use crate::derive::reader::{LakeReader, collect};
+use crate::derive::times::{self, DAY};
+use crate::error::Result;
+use crate::lake::ledger::FileRow;
+use crate::lake::{RangeSet, Row};
+use crate::spec::HOUR;
+
+/// A file that claims more is counted for this long.
+const LONGEST_FILE: i64 = 31 * DAY;
+
+/// How far the files reach, as remembered from one step to the next.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Horizon {
+    /// The hour of [`newest_data`].
+    pub newest: Option<i64>,
+    /// The hours in which files start that run on, by how many more hours they touch.
+    long_files: BTreeMap<i64, RangeSet>,
+    /// A lake of format 1 knows only how far its longest file runs on.
+    pub(super) reach: i64,
+}
+
+impl Horizon {
+    pub(super) fn add_long_files(&mut self, starts: RangeInclusive<i64>, reach: i64) {
+        if reach > 0 {
+            let known = self.long_files.entry((reach + HOUR - 1) / HOUR).or_default();
+            *known = known.union(&starts.into());
+        }
+    }
+
+    /// The times at which a file may start that covers some of `hours`.
+    pub(super) fn starts_for(&self, hours: &RangeInclusive<i64>) -> RangeSet {
+        self.long_files.iter().fold(hours.clone().into(), |all, (more, starts)| {
+            all.union(&starts.intersection(&(hours.start() - more * HOUR..=*hours.end()).into()))
+        })
+    }
+
+    /// By hour. It notes the long files among them.
+    pub fn heard(
+        &mut self,
+        reader: &LakeReader,
+        range: &RangeInclusive<i64>,
+    ) -> Result<BTreeMap<i64, Heard>> {
+        let (zone, (first, last)) = (reader.state().zone(), range.clone().into_inner());
+        let files = sound_files(reader, &self.starts_for(range))?
+            .select_columns(&["ts", "stations", "starts", "ends"])?;
+        let (mut hours, mut spans) = (BTreeMap::<i64, Heard>::new(), BTreeSet::new());
+        for (ts, stations, starts, ends) in
+            collect::<(i64, Vec<String>, Vec<i64>, Vec<i64>)>(files)?
+        {
+            for (station, start, end) in itertools::izip!(stations, starts, ends) {
+                let end = end.min(ts + LONGEST_FILE) - 1;
+                spans.insert((ts, end));
+                for hour in (zone.hour(start.max(first))..=end.min(last)).step_by(HOUR as usize) {
+                    let heard = hours.entry(hour).or_default().entry(station.clone()).or_default();
+                    heard.push(start.max(hour)..=end.min(hour + HOUR - 1));
+                }
+            }
+        }
+        for (start, end) in spans.into_iter().map(|(start, end)| (zone.hour(start), zone.hour(end)))
+        {
+            self.add_long_files(times::hour(start), end - start);
+        }
+        Ok(hours)
+    }
+
+    /// The later hours that files may cover which start in `hours`.
+    pub(super) fn overrun(&self, hours: &RangeInclusive<i64>) -> RangeSet {
+        let ends = self.long_files.iter().filter_map(|(more, starts)| {
+            Some(times::bounds(&starts.intersection(&hours.clone().into()))?.end() + more * HOUR)
+        });
+        ends.map(|end| hours.end() + 1..=end).collect()
+    }
+}
+
+/// The files that count as reports: sound, the newest copy, and with rows.
+fn sound_files(reader: &LakeReader, starts: &RangeSet) -> Result<DataFrame> {
+    let is_sound = col("status")
+        .in_list(vec![lit("loaded"), lit("expired")], false)
+        .and(col("rows").gt(lit(0)));
+    Ok(reader.during(FileRow::TABLE, &FileRow::schema().columns, starts)?.filter(is_sound)?)
+}
+
+/// The start of the newest file, unless one station alone is in that hour, and at least two others
+/// have reported within a week: its clock may be fast, and must not make them late.
+pub fn newest_data(reader: &LakeReader) -> Result<Option<i64>> {
+    newest_file(reader)?.map(|newest| reached(reader, newest)).transpose()
+}
+
+/// As [`newest_data`], from the start of the newest file.
+pub fn reached(reader: &LakeReader, newest: i64) -> Result<i64> {
+    let (zone, mut lasts) = (reader.state().zone(), Vec::new());
+    let query = "select max(ts) as ts from (select ts, unnest(stations) as station from files)
+                 group by station order by 1 desc limit 3";
+    for back in [0, 2 * HOUR, DAY, WEEK] {
+        let files = sound_files(reader, &(zone.hour(newest) - back..=newest).into())?;
+        lasts = collect::<(i64,)>(reader.sql(query, [("files", files)])?)?;
+        if lasts.len() == 3 || lasts.get(1).is_some_and(|second| second.0 >= zone.hour(newest)) {
+            break;
+        }
+    }
+    Ok(match lasts[..] {
+        [_, (second,), _] if second < zone.hour(newest) => second,
+        _ => newest,
+    })
+}
+
+pub fn newest_file(reader: &LakeReader) -> Result<Option<i64>> {
+    let (files, zone) = (reader.snapshot.listing(FileRow::TABLE)?, reader.state().zone());
+    let spans: RangeSet = files.iter().filter_map(|file| times::span(file, zone)).collect();
+    for span in spans.ranges().collect_vec().into_iter().rev() {
+        let newest = reader.sql(
+            "select max(ts) as ts from files",
+            [("files", sound_files(reader, &span.into())?)],
+        )?;
+        if let [(Some(newest),)] = collect::<(Option<i64>,)>(newest)?[..] {
+            return Ok(Some(newest));
+        }
+    }
+    Ok(None)
+}

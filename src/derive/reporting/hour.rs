@@ -1,0 +1,71 @@
+//! The reports of one hour, from what was heard in it and the reports of the hour before.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+
+use super::tables::{Report, WEEK};
+use crate::derive::times;
+use crate::spec::{Inventory, Names, SECOND, Spec};
+
+/// For each station, the stretches of one hour that its files cover.
+pub type Heard = BTreeMap<String, Vec<RangeInclusive<i64>>>;
+
+/// In the order of their stations. After a week without any report, there are none.
+pub fn reports(hour: i64, before: &[Report], heard: &Heard, spec: &Spec) -> Vec<Report> {
+    let remembered = before.iter().filter_map(|report| {
+        Some((report.station.as_str(), report.last_seen.filter(|seen| hour - seen <= WEEK)?))
+    });
+    let last_seen: BTreeMap<&str, i64> =
+        remembered.chain(heard.keys().map(|station| (station.as_str(), hour))).collect();
+    // One more row for a station that is no longer expected is what ends its silence.
+    let formerly =
+        before.iter().filter(|report| report.expected).map(|report| report.station.as_str());
+    let expected = match &spec.analysis.stations {
+        Some(listed) if !last_seen.is_empty() => {
+            let known = [last_seen.keys().copied().collect_vec(), formerly.clone().collect()];
+            on_the_list(listed, hour, &spec.settings.names, known)
+        }
+        _ => last_seen.keys().copied().collect(),
+    };
+    let seconds = |spans: &Vec<_>| times::length(&spans.iter().cloned().collect()) / SECOND;
+    let report = |station: &str| Report {
+        ts: hour,
+        station: station.into(),
+        expected: expected.contains(station),
+        seconds: heard.get(station).map_or(0, seconds),
+        last_seen: last_seen.get(station).copied(),
+    };
+    itertools::kmerge([
+        last_seen.keys().copied().collect_vec(),
+        expected.iter().copied().collect(),
+        formerly.collect(),
+    ])
+    .dedup()
+    .map(report)
+    .collect()
+}
+
+/// The stations that the rows for `hour` stand for. A site's row stands for those of its stations that
+/// were heard, or else for those that were expected, or else goes under its own name.
+fn on_the_list<'a>(
+    listed: &'a Inventory,
+    hour: i64,
+    names: &Names,
+    known: [Vec<&'a str>; 2],
+) -> BTreeSet<&'a str> {
+    let mut is_open = listed.rows.iter().map(|row| row.times.contains(&hour)).collect_vec();
+    let mut expected = Vec::new();
+    for stations in known {
+        let was_open = is_open.clone();
+        for station in stations {
+            for row in listed.rows_of(station, names).filter(|&row| was_open[row]) {
+                is_open[row] = false;
+                expected.push(station);
+            }
+        }
+    }
+    let unheard = listed.rows.iter().zip(is_open).filter(|(_, is_open)| *is_open);
+    expected.into_iter().chain(unheard.map(|(row, _)| row.station.as_str())).collect()
+}

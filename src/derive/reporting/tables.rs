@@ -1,0 +1,89 @@
+//! The tables `rollups/reporting` and `completeness`.
+
+use datafusion::prelude::{DataFrame, col, lit};
+
+use crate::derive::reader::LakeReader;
+use crate::derive::times::{self, DAY};
+use crate::error::Result;
+use crate::lake::{Filter, RangeSet, Row, Snapshot, table};
+use crate::spec::HOUR;
+
+pub const WEEK: i64 = 7 * DAY;
+
+table! {
+    /// A row for each hour and each station that is expected, or was heard in the week before.
+    Report in "rollups/reporting" by ts, on the day of |row| row.ts, {
+        ts: i64 as Timestamp,
+        station: String as String,
+        expected: bool as Boolean,
+        /// How much of the hour its files cover
+        seconds: i64 as Long,
+        /// The last hour in which it reported, if that is within a week
+        last_seen: Option<i64> as Timestamp,
+    }
+}
+
+table! {
+    /// A row for each hour up to the newest data.
+    Completeness in "completeness" by ts {
+        ts: i64 as Timestamp,
+        /// Stations in stations.csv or, without it, those that reported within a week
+        expected: u64 as Long,
+        /// Those of them that reported
+        received: u64 as Long,
+        missing: u64 as Long,
+        /// Stations that reported, and are not in stations.csv
+        unexpected: u64 as Long,
+        /// Stations that reported within a week
+        recent: u64 as Long,
+    }
+}
+
+impl Report {
+    pub fn during(reader: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
+        reader.during(Self::TABLE, &Self::schema().columns, times)
+    }
+
+    /// Nobody is missing in an hour that only a station with a fast clock has reached.
+    pub fn missing(reader: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
+        let reached = times.intersection(&times::extent(&reader.snapshot, Completeness::TABLE)?);
+        Ok(Self::during(reader, &reached)?
+            .filter(col("expected").and(col("seconds").eq(lit(0))))?
+            .sort_by(vec![col("ts"), col("station")])?)
+    }
+}
+
+impl Completeness {
+    pub(super) fn of(reports: &[Report]) -> Option<Self> {
+        let count =
+            |test: fn(&Report) -> bool| reports.iter().filter(|report| test(report)).count() as u64;
+        Some(Self {
+            ts: reports.first()?.ts,
+            expected: count(|report| report.expected),
+            received: count(|report| report.expected && report.seconds > 0),
+            missing: count(|report| report.expected && report.seconds == 0),
+            unexpected: count(|report| !report.expected && report.seconds > 0),
+            recent: count(|report| report.last_seen.is_some()),
+        })
+    }
+
+    /// The last hour up to `newest` that over a third of the network has reported.
+    pub fn watermark(snapshot: &Snapshot, newest: Option<i64>) -> Result<Option<i64>> {
+        let Some(newest) = newest else { return Ok(None) };
+        for back in [2 * HOUR, WEEK + HOUR] {
+            let times = RangeSet::from(newest - back..=i64::MAX);
+            let is_reached = |hour: &Self| {
+                times.contains(hour.ts) && 3 * (hour.received + hour.unexpected) > hour.recent
+            };
+            if let Some(hour) = snapshot
+                .rows(&Filter::Numbers("ts", &times), is_reached)?
+                .iter()
+                .map(|hour| hour.ts)
+                .max()
+            {
+                return Ok(Some(hour));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,144 @@
+//! Brings the reports of some hours in line with the ledger.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+
+use super::horizon::{Horizon, newest_file, reached};
+use super::hour::reports;
+use super::tables::{Completeness, Report};
+use crate::derive::reader::LakeReader;
+use crate::derive::times;
+use crate::error::Result;
+use crate::lake::{Draft, Filter, RangeSet, Row};
+use crate::spec::{HOUR, Spec};
+
+/// The reports of some hours, which are not stored yet.
+pub struct NewReports {
+    /// The hours that were looked at, and those that must be because of them.
+    pub done: RangeSet,
+    pub left: RangeSet,
+    changed: BTreeMap<i64, Vec<Report>>,
+    horizon: Horizon,
+    /// Whether a file starts after the hour of the newest data.
+    is_one_ahead: bool,
+}
+
+impl NewReports {
+    /// Goes through the newest of `hours`. Then, for up to about `most_rows`, it goes through the
+    /// rest and all that follow from them: oldest first, since each needs the one before.
+    pub fn of(
+        reader: &LakeReader,
+        spec: &Spec,
+        horizon: &Horizon,
+        hours: &RangeSet,
+        most_rows: usize,
+        now: i64,
+    ) -> Result<Self> {
+        let (done, left, changed) = Default::default();
+        let mut new = Self { done, left, changed, horizon: horizon.clone(), is_one_ahead: false };
+        new.move_horizon(reader)?;
+
+        // A station's clock may be ahead of `now`.
+        let last = reader.state().zone().hour(new.horizon.newest.unwrap_or(now).min(now));
+        let newest = hours.intersection(&(last - 2 * HOUR..=i64::MAX).into());
+        while let Some(range) = first_hours(&newest.difference(&new.done)) {
+            new.redo(reader, spec, range)?;
+        }
+        let mut rows = 0;
+        while rows < most_rows
+            && let Some(range) = first_hours(&hours.difference(&new.done).union(&new.left))
+        {
+            rows += new.redo(reader, spec, range)?;
+        }
+        Ok(new)
+    }
+
+    /// Hours are recorded up to the newest data.
+    fn move_horizon(&mut self, reader: &LakeReader) -> Result<()> {
+        let (horizon, zone) = (&mut self.horizon, reader.state().zone());
+        let last = newest_file(reader)?;
+        let newest =
+            last.map(|last| reached(reader, last)).transpose()?.map(|newest| zone.hour(newest));
+        self.is_one_ahead = last.map(|last| zone.hour(last)) > newest;
+        let Some(before) = std::mem::replace(&mut horizon.newest, newest) else { return Ok(()) };
+        let reach = std::mem::take(&mut horizon.reach);
+        horizon.add_long_files(i64::MIN..=before + HOUR - 1, reach);
+        if Some(before) < newest {
+            self.left = times::hour(before + HOUR).into();
+        } else if Some(before) > newest {
+            let beyond = newest.map_or(i64::MIN, |newest| newest + HOUR)..=i64::MAX;
+            self.left =
+                times::extent(&reader.snapshot, Report::TABLE)?.intersection(&beyond.into());
+        }
+        Ok(())
+    }
+
+    /// Returns what that cost, in rows.
+    fn redo(
+        &mut self,
+        reader: &LakeReader,
+        spec: &Spec,
+        range: RangeInclusive<i64>,
+    ) -> Result<usize> {
+        const COST_OF_AN_HOUR: usize = 100;
+        let mut heard = self.horizon.heard(reader, &range)?;
+        let around = RangeSet::from(range.start() - HOUR..=*range.end());
+        let is_around = |report: &Report| around.contains(report.ts);
+        let stored = reader.snapshot.rows(&Filter::Numbers("ts", &around), is_around)?.into_iter();
+        let stored = stored
+            .sorted_by(|a, b| a.station.cmp(&b.station))
+            .into_group_map_by(|report| report.ts);
+        let is_around = |totals: &Completeness| around.contains(totals.ts);
+        let totalled = reader.snapshot.rows(&Filter::Numbers("ts", &around), is_around)?;
+        let (mut left, mut cost) = (self.horizon.overrun(&range), 0);
+        for hour in range.clone().step_by(HOUR as usize) {
+            let known =
+                |hour| self.changed.get(&hour).or(stored.get(&hour)).map_or(&[][..], Vec::as_slice);
+            let heard = heard.remove(&hour).unwrap_or_default();
+            let reports = if heard.is_empty() && Some(hour) > self.horizon.newest {
+                Vec::new()
+            } else {
+                reports(hour, known(hour - HOUR), &heard, spec)
+            };
+            cost += reports.len() + COST_OF_AN_HOUR;
+            let had_totals = totalled.iter().any(|totals| totals.ts == hour);
+            let is_retotalled =
+                self.totals(&reports).is_some() != had_totals && !self.changed.contains_key(&hour);
+            if reports != known(hour) || is_retotalled {
+                self.changed.insert(hour, reports);
+                left = left.union(&times::hour(hour + HOUR).into());
+            }
+        }
+        let (range, left) = (range.into(), times::whole_hours(&left, reader.state().zone()));
+        (self.done, self.left) =
+            (self.done.union(&range), self.left.union(&left).difference(&range));
+        Ok(cost)
+    }
+
+    /// There are none beyond the newest data for an hour that one station alone has reported.
+    fn totals(&self, reports: &[Report]) -> Option<Completeness> {
+        let is_ahead = |totals: &Completeness| {
+            Some(totals.ts) > self.horizon.newest
+                && totals.received + totals.unexpected == 1
+                && self.is_one_ahead
+        };
+        Completeness::of(reports).filter(|totals| !is_ahead(totals))
+    }
+
+    /// Returns the hours whose rows changed, and what is to be remembered.
+    pub fn store(self, draft: &mut Draft) -> Result<(RangeSet, Horizon)> {
+        let hours: RangeSet = self.changed.keys().map(|&hour| times::hour(hour)).collect();
+        let totals = self.changed.values().filter_map(|reports| self.totals(reports));
+        draft.replace(hours.clone(), &totals.collect_vec())?;
+        draft.replace(hours.clone(), &self.changed.into_values().flatten().collect_vec())?;
+        Ok((hours, self.horizon))
+    }
+}
+
+/// As many as are read at once.
+fn first_hours(hours: &RangeSet) -> Option<RangeInclusive<i64>> {
+    let (first, last) = hours.ranges().next()?.into_inner();
+    Some(first..=last.min(first + 12 * HOUR - 1))
+}

@@ -1,0 +1,141 @@
+//! The counters that are rolled up together, and the ways in which their rows merge.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, TimestampMicrosecondArray};
+use arrow::compute::take;
+
+use super::columns::Columns;
+use super::counter::{Counter, Over};
+use super::reducer::{Operation, Reduction};
+use crate::derive::times;
+use crate::error::Result;
+use crate::lake::RangeSet;
+use crate::spec::{Column, Kind, RollUp};
+
+pub const OBJECT: [&str; 2] = ["station", "object"];
+pub const OBJECT_AND_TIME: [&str; 3] = ["ts", "station", "object"];
+
+/// Gives the start of the quarter, hour or day that a time is merged into.
+pub trait Bucket: Fn(i64) -> i64 + Copy + Send + Sync + 'static {}
+
+impl<F: Fn(i64) -> i64 + Copy + Send + Sync + 'static> Bucket for F {}
+
+/// `period` is the first.
+#[derive(Clone)]
+pub struct Counters(Arc<[Counter]>);
+
+impl Counters {
+    pub(super) fn new(measured: impl IntoIterator<Item = Counter>) -> Self {
+        let period = Counter::new(&Column::new("period", Kind::Long), RollUp::Sum, RollUp::Avg);
+        Self([period].into_iter().chain(measured).collect())
+    }
+
+    pub(super) fn all(&self) -> &[Counter] {
+        &self.0
+    }
+
+    /// All but `period`.
+    pub(super) fn measured(&self) -> &[Counter] {
+        &self.0[1..]
+    }
+
+    /// Those that are `wanted`, and their weights.
+    pub(super) fn only(&self, wanted: impl Fn(&str) -> bool) -> Self {
+        let mut needed: BTreeSet<_> =
+            self.0.iter().map(Counter::name).filter(|name| wanted(name)).collect();
+        // A weight may have a weight of its own.
+        while let Some(weight) = (self.0.iter().filter(|counter| needed.contains(counter.name())))
+            .flat_map(Counter::weights)
+            .find(|weight| !needed.contains(weight))
+        {
+            needed.insert(weight);
+        }
+        Self::new(self.measured().iter().filter(|own| needed.contains(own.name())).cloned())
+    }
+
+    /// Each one's column, `over_time` and `over_objects`.
+    pub fn rules(&self) -> impl Iterator<Item = (&Column, [&RollUp; 2])> {
+        self.0.iter().map(|own| (&own.column, [&own.over_time, &own.over_objects]))
+    }
+
+    /// Whether times and objects may be merged in one go, if `period` is not read.
+    pub fn are_sums(&self) -> bool {
+        self.measured().iter().all(Counter::is_sum)
+    }
+
+    /// Merges each object's rows that have the same `bucket(ts)`, and the same `attributes`.
+    pub fn over_time(&self, bucket: impl Bucket, attributes: &[&str]) -> Reduction {
+        let keys = [&OBJECT_AND_TIME[..], attributes].concat();
+        let merge = self.merging(Over::Time, &keys);
+        Reduction {
+            keys: owned(&OBJECT),
+            prepare: Box::new(move |rows| merge(in_buckets(rows, bucket)?)),
+            finish: self.merging(Over::Time, &keys),
+            is_repeatable: true,
+        }
+    }
+
+    /// Merges the rows that have the same `bucket(ts)`, and the same `keys`.
+    pub fn over_objects(&self, bucket: impl Bucket, keys: &[&str]) -> Reduction {
+        let with_time = [&["ts"], keys].concat();
+        let (this, merge) = (self.clone(), self.merging(Over::Objects, &with_time));
+        Reduction {
+            keys: owned(if keys.is_empty() { &with_time } else { keys }),
+            prepare: Box::new(move |rows| {
+                merge(this.weigh(in_buckets(rows, bucket)?, Over::Objects)?)
+            }),
+            finish: self.merging(Over::Objects, &with_time),
+            is_repeatable: true,
+        }
+    }
+
+    fn merging(&self, over: Over, keys: &[&str]) -> Operation {
+        let (this, keys) = (self.clone(), owned(keys));
+        Box::new(move |rows| this.merge(&rows, over, &keys))
+    }
+
+    /// Makes one row of those that an object has at one time. It can then be merged over time.
+    pub(super) fn within_objects(&self, rows: Columns) -> Result<Columns> {
+        let merged =
+            self.merge(&self.weigh(rows, Over::Objects)?, Over::Objects, &OBJECT_AND_TIME)?;
+        self.weigh(merged, Over::Time)
+    }
+
+    pub(super) fn weigh(&self, mut rows: Columns, over: Over) -> Result<Columns> {
+        self.0.iter().try_for_each(|counter| counter.weigh(&mut rows, over))?;
+        Ok(rows)
+    }
+
+    pub(super) fn merge(
+        &self,
+        rows: &Columns,
+        over: Over,
+        keys: &[impl AsRef<str>],
+    ) -> Result<Columns> {
+        let (groups, mut merged) = (rows.group_by(keys)?, Columns::default());
+        for key in keys.iter().map(AsRef::as_ref) {
+            merged.set(key, take(rows.get(key)?, &groups.examples, None)?);
+        }
+        for counter in &*self.0 {
+            counter.merge(rows, &groups, over, &mut merged)?;
+        }
+        Ok(merged)
+    }
+}
+
+pub fn owned(names: &[&str]) -> Vec<String> {
+    names.iter().map(ToString::to_string).collect()
+}
+
+pub fn in_buckets(mut rows: Columns, bucket: impl Bucket) -> Result<Columns> {
+    let starts = TimestampMicrosecondArray::from(times::map(rows.times()?, bucket));
+    rows.set("ts", Arc::new(starts.with_timezone("UTC")));
+    Ok(rows)
+}
+
+pub fn during(rows: Columns, times: &RangeSet) -> Result<Columns> {
+    let is_wanted = BooleanArray::from(times::map(rows.times()?, |time| times.contains(time)));
+    rows.filter(&is_wanted)
+}

@@ -1,0 +1,183 @@
+//! Makes one item's own rows into samples of its counters, or of measures, and merges those over time.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray};
+use arrow::compute::cast;
+use arrow::datatypes::Int64Type;
+use foldhash::HashSet;
+use itertools::Itertools;
+
+use super::columns::Columns;
+use super::counter::{Counter, Over};
+use super::counters::{Bucket, Counters, OBJECT, OBJECT_AND_TIME, during, in_buckets, owned};
+use super::recipe::Recipe;
+use super::reducer::{Operation, Reduction};
+use super::{periods, samples};
+use crate::derive::times;
+use crate::error::Result;
+use crate::lake::{Filter, RangeSet, Snapshot, State, item_table};
+use crate::spec::{Column, Kind, Schema, Shape, Spec, Suspect, Zone, key_columns};
+
+#[derive(Clone)]
+pub struct Sampler {
+    pub item: String,
+    /// Of the item's table.
+    pub columns: Arc<[Column]>,
+    pub counters: Counters,
+    /// If the counters are measures.
+    pub recipe: Option<Arc<Recipe>>,
+    pub suspect: Suspect,
+    pub rows: RowsOfSample,
+    /// Whether an object has a sample all the time, so that their seconds tell how much is missing.
+    pub is_gapless: bool,
+    zone: Zone,
+}
+
+/// How many rows one object may have at one time.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RowsOfSample {
+    One,
+    /// They count as objects within their object.
+    List,
+    /// One for each period and each measurement job.
+    Jobs,
+}
+
+/// Those that the lake has, and those that the spec declares.
+pub fn item_columns(spec: &Spec, state: &State, item: &str) -> Vec<Column> {
+    let stored = state.tables.get(&item_table(item));
+    let mut schema = stored.map(|table| table.schema.clone()).unwrap_or_default();
+    let keys = |_| Schema { columns: key_columns(true), ..Schema::default() };
+    schema.widen(&spec.item(item).map_or_else(keys, |item| spec.schema(item)));
+    schema.columns
+}
+
+impl Sampler {
+    pub fn new(spec: &Spec, item: &str, columns: Arc<[Column]>, counters: Counters) -> Self {
+        let shape = spec.item(item).map(|item| item.shape).ok().filter(|_| !spec.is_named());
+        let rows = match shape {
+            _ if spec.is_named() => RowsOfSample::Jobs,
+            Some(Shape::List) => RowsOfSample::List,
+            _ => RowsOfSample::One,
+        };
+        let (suspect, is_gapless) =
+            (spec.settings.quality.suspect, shape.is_none_or(|shape| shape == Shape::Series));
+        Self {
+            item: item.into(),
+            columns,
+            counters,
+            recipe: None,
+            suspect,
+            rows,
+            is_gapless,
+            zone: spec.zone(),
+        }
+    }
+
+    /// The columns of the item's table that it reads.
+    pub fn inputs(&self) -> Vec<Column> {
+        let mut names: HashSet<_> = match &self.recipe {
+            Some(recipe) => recipe.columns.iter().map(|column| column.name.as_str()).collect(),
+            None => self
+                .counters
+                .all()
+                .iter()
+                .flat_map(|own| own.weights().chain([own.name()]))
+                .collect(),
+        };
+        names.extend(OBJECT_AND_TIME.into_iter().chain(["period"]));
+        names.extend((self.rows == RowsOfSample::Jobs).then_some("file_id"));
+        names.extend((self.suspect == Suspect::Exclude).then_some("suspect"));
+        self.columns.iter().filter(|own| names.contains(own.name.as_str())).cloned().collect()
+    }
+
+    /// Those of the days of `times` that have a period over an hour. Their hours depend on each other.
+    pub fn long_days(&self, snapshot: &Snapshot, times: &RangeSet) -> Result<RangeSet> {
+        let (days, long) = (times::whole_days(times, self.zone), periods::LONG.into());
+        if self.rows != RowsOfSample::Jobs || days.is_empty() {
+            return Ok(RangeSet::default());
+        }
+        let filters = [Filter::Numbers("ts", &days), Filter::Numbers("period", &long)];
+        let columns = [Column::new("ts", Kind::Long), Column::new("period", Kind::Long)];
+        let mut starts = BTreeSet::new();
+        snapshot.scan(
+            &item_table(&self.item),
+            &Filter::Each(&filters),
+            &columns,
+            &mut |batch| {
+                let [times, periods] =
+                    [0, 1].map(|at| batch.column(at).as_primitive::<Int64Type>());
+                let samples = times.values().iter().zip(periods.values());
+                starts.extend(
+                    samples.filter(|(_, period)| long.contains(**period)).map(|(ts, _)| *ts),
+                );
+                Ok(())
+            },
+        )?;
+        Ok(times::whole_days(&starts.into_iter().collect(), self.zone).intersection(&days))
+    }
+
+    /// The times whose rows compete with those at `times`, and these.
+    pub fn rivals(&self, snapshot: &Snapshot, times: &RangeSet) -> Result<RangeSet> {
+        Ok(match self.rows {
+            RowsOfSample::Jobs => {
+                times::whole_hours(times, self.zone).union(&self.long_days(snapshot, times)?)
+            }
+            RowsOfSample::One | RowsOfSample::List => times.clone(),
+        })
+    }
+
+    /// Merges the item's own rows at `times` over time. Other rows only compete with them.
+    pub fn over_time(&self, times: RangeSet, bucket: impl Bucket) -> Reduction {
+        let this = self.clone();
+        let merge: Operation = Box::new(move |rows| {
+            let samples = during(this.samples(rows)?, &times)?;
+            this.counters.merge(&in_buckets(samples, bucket)?, Over::Time, &OBJECT_AND_TIME)
+        });
+        match self.rows {
+            // No row needs another, so each batch can shrink as it comes.
+            RowsOfSample::One => {
+                Reduction { prepare: merge, ..self.counters.over_time(bucket, &[]) }
+            }
+            RowsOfSample::List | RowsOfSample::Jobs => Reduction {
+                keys: owned(&OBJECT),
+                prepare: Box::new(Ok),
+                finish: merge,
+                is_repeatable: false,
+            },
+        }
+    }
+
+    /// From the item's own rows, one for each sample, in the shape of a roll-up.
+    fn samples(&self, rows: Columns) -> Result<Columns> {
+        let mut rows = if self.rows == RowsOfSample::Jobs { samples::join(rows)? } else { rows };
+        if self.suspect == Suspect::Exclude
+            && let Ok(flags) = rows.doubles("suspect")
+        {
+            let is_trusted = flags.iter().map(|flag| flag.is_none_or(|flag| flag == 0.0));
+            rows = rows.filter(&BooleanArray::from(is_trusted.collect_vec()))?;
+        }
+        if let Some(recipe) = &self.recipe {
+            rows = recipe.apply(&rows, self.counters.measured().iter().map(|own| &own.column))?;
+        }
+        for counter in self.counters.all() {
+            let doubles = cast(rows.get(counter.name())?, counter.column.field().data_type())?;
+            rows.set(counter.name(), doubles);
+            if let Some(time) = counter.time_column() {
+                rows.set(&time, rows.get("ts")?.clone());
+            }
+        }
+        match self.rows {
+            RowsOfSample::One => self.counters.weigh(rows, Over::Time),
+            RowsOfSample::List => self.counters.within_objects(rows),
+            RowsOfSample::Jobs => {
+                let measured =
+                    self.counters.all().iter().filter(|counter| counter.column.is_counter());
+                let names = measured.map(Counter::name).collect_vec();
+                periods::choose(self.counters.weigh(rows, Over::Time)?, &names, self.zone)
+            }
+        }
+    }
+}

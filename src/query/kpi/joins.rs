@@ -1,0 +1,65 @@
+//! Joins of results that have one row for each time and group.
+
+use itertools::Itertools;
+
+/// A condition on the tables `a` and `b`, to follow one on their times.
+///
+/// With `is not distinct from`, DataFusion would join on the time alone, and then compare all pairs.
+pub fn same_group(keys: &[&str]) -> String {
+    let is_same = |key: &&str| {
+        let [a, b] = ["a", "b"].map(|side| format!(r#"{side}."{key}""#));
+        format!(" and coalesce({a}, '') = coalesce({b}, '') and ({a} is null) = ({b} is null)")
+    };
+    keys.iter().map(is_same).join("")
+}
+
+/// The query for the rows of `a`, each with the `coverage` of `b` unless it has its own. With
+/// `adds_silent`, a group of which nothing came gets a row too.
+pub fn with_coverage(
+    keys: &[&str],
+    values: &[&str],
+    has_its_own: bool,
+    adds_silent: bool,
+) -> String {
+    let either = |key: &&str| format!(r#", coalesce(a."{key}", b."{key}") as "{key}""#);
+    format!(
+        "select coalesce(a.ts, b.ts) as ts{}{}, {} as coverage
+         from a {} join b on a.ts = b.ts{} where a.ts is not null or b.coverage = 0",
+        keys.iter().map(either).join(""),
+        values.iter().map(|name| format!(r#", a."{name}""#)).join(""),
+        if has_its_own { "coalesce(a.coverage, b.coverage)" } else { "b.coverage" },
+        if adds_silent { "full" } else { "left" },
+        same_group(keys),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+    use datafusion::logical_expr::LogicalPlan;
+    use datafusion::prelude::SessionContext;
+
+    use super::*;
+    use crate::runtime::block_on;
+
+    /// A condition that is left over is tried on every pair of objects.
+    #[test]
+    fn coverage_is_joined_by_hashing_the_whole_group() {
+        let session = SessionContext::new();
+        for table in ["a", "b"] {
+            let columns = "ts timestamp, station varchar, object varchar, coverage double";
+            block_on(session.sql(&format!("create table {table} ({columns})"))).unwrap();
+        }
+        let query = with_coverage(&["station", "object"], &[], false, true);
+        let plan = block_on(session.sql(&query)).unwrap().into_optimized_plan().unwrap();
+        let mut joins = Vec::new();
+        plan.apply(|part| {
+            if let LogicalPlan::Join(join) = part {
+                joins.push((join.on.len(), join.filter.clone()));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })
+        .unwrap();
+        assert_eq!(joins, [(5, None)]);
+    }
+}

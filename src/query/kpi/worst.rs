@@ -1,0 +1,55 @@
+//! The worst rows of each time.
+
+use std::num::NonZeroU32;
+
+use itertools::Itertools;
+
+use super::Question;
+use crate::derive::formulas::listed;
+use crate::error::{Error, Result};
+use crate::spec::{Better, Kpi};
+
+/// The column that has a row's best place among the worst.
+pub const RANK: &str = "_rank";
+
+pub fn volume_column(kpi: &Kpi) -> String {
+    format!("{}_volume", kpi.name)
+}
+
+/// The query for the `rows` that are among the `count` worst of their time in any KPI, or in its change.
+pub fn query(question: &Question, kpis: &[&Kpi], count: NonZeroU32) -> Result<String> {
+    let (period, keys) = (question.period(), listed(&question.scope.keys()));
+    let ending = if question.compare.is_some() { "_change" } else { "" };
+    let ranked = |kpi: &&Kpi| {
+        let (value, direction) = (
+            format!(r#""{}{ending}""#, kpi.name),
+            if kpi.better? == Better::High { "asc" } else { "desc" },
+        );
+        let least = kpi.volume.as_ref().and(kpi.min_volume);
+        let has_volume =
+            least.map(|least| format!(r#" and "{}" >= {least:?}"#, volume_column(kpi)));
+        Some((format!("{value} is not null{}", has_volume.unwrap_or_default()), value, direction))
+    };
+    let rank =
+        |order: String| format!("row_number() over (partition by {period} order by {order}{keys})");
+    let ranks = match &kpis.iter().filter_map(ranked).collect_vec()[..] {
+        [] => {
+            return Err(Error::Usage(
+                "to rank a KPI, kpis.csv must say whether `high` or `low` is `better`".into(),
+            ));
+        }
+        [(is_ranked, value, direction)] => format!(
+            "{} as {RANK} from rows where {is_ranked}",
+            rank(format!("{value} {direction}"))
+        ),
+        several => {
+            let own = several.iter().map(|(is_ranked, value, direction)| {
+                let order =
+                    format!("case when {is_ranked} then {value} end {direction} nulls last");
+                format!("case when {is_ranked} then {} end", rank(order))
+            });
+            format!("least({}) as {RANK} from rows", own.format(", "))
+        }
+    };
+    Ok(format!("select * from (select *, {ranks}) where {RANK} <= {count}"))
+}

@@ -1,0 +1,103 @@
+//! A list of stations or objects, under their full names or their short ones.
+
+use std::ops::RangeInclusive;
+
+use foldhash::HashMap;
+
+use super::Names;
+use super::time::EVER;
+
+/// `stations.csv`, `objects.csv`, or a list of cells.
+#[derive(Debug, Default)]
+pub struct Inventory {
+    pub attributes: Vec<String>,
+    pub rows: Vec<Listed>,
+    /// Whether its rows name objects.
+    pub has_objects: bool,
+    by_station: HashMap<String, Vec<usize>>,
+}
+
+#[derive(Debug)]
+pub struct Listed {
+    pub station: String,
+    /// `None` stands for all of the station's.
+    pub object: Option<String>,
+    pub times: RangeInclusive<i64>,
+    /// One for each attribute.
+    pub values: Vec<Option<String>>,
+}
+
+/// What a row of data is of.
+#[derive(Clone, Copy)]
+pub enum Of<'a> {
+    Station,
+    Object(&'a str),
+    /// All the objects of one cell, by its short name.
+    Cell(&'a str),
+}
+
+impl Inventory {
+    pub(super) fn new(attributes: Vec<String>, has_objects: bool) -> Self {
+        Self { attributes, has_objects, ..Self::default() }
+    }
+
+    /// Refuses a row that another covers already, for some of its time.
+    pub(super) fn add(&mut self, new: Listed) -> bool {
+        let namesakes = self.by_station.entry(new.station.clone()).or_default();
+        let clashes = |&other: &usize| {
+            let Listed { object, times, .. } = &self.rows[other];
+            *object == new.object
+                && times.start() <= new.times.end()
+                && new.times.start() <= times.end()
+        };
+        if namesakes.iter().any(clashes) {
+            return false;
+        }
+        namesakes.push(self.rows.len());
+        self.rows.push(new);
+        true
+    }
+
+    /// The places of the rows for a station at any time: those with its full name, and then its site's.
+    pub fn rows_of<'a>(
+        &'a self,
+        station: &str,
+        names: &Names,
+    ) -> impl Iterator<Item = usize> + use<'a> {
+        let of_site = Some(names.site(station)).filter(|site| *site != station);
+        let rows = [Some(station), of_site].map(|name| self.by_station.get(name?));
+        rows.into_iter().flatten().flatten().copied()
+    }
+
+    /// The place of the row that fits most closely.
+    pub fn find(&self, station: &str, of: Of, time: i64, names: &Names) -> Option<usize> {
+        let cell = match of {
+            Of::Object(object) => names.cell(object),
+            Of::Cell(cell) => cell,
+            Of::Station => "",
+        };
+        let distance = |place: usize| {
+            let Listed { object: listed, times, .. } = &self.rows[place];
+            let distance = match (listed.as_deref(), of) {
+                _ if !times.contains(&time) => return None,
+                (None, _) => usize::MAX,
+                (Some(listed), Of::Object(object)) if listed == object => 0,
+                (Some(listed), Of::Object(_) | Of::Cell(_)) if listed == cell => 1,
+                // The cell's own name is shorter than those of the objects within it.
+                (Some(listed), Of::Cell(_)) if names.cell(listed) == cell => listed.len(),
+                _ => return None,
+            };
+            Some((distance, place))
+        };
+        self.rows_of(station, names)
+            .filter_map(distance)
+            .min_by_key(|found| found.0)
+            .map(|found| found.1)
+    }
+
+    /// The times at which some row starts or stops being true.
+    pub fn changes(&self) -> impl Iterator<Item = i64> {
+        let edges = self.rows.iter().flat_map(|row| [*row.times.start(), row.times.end() + 1]);
+        edges.filter(|time| EVER.start() < time && time <= EVER.end())
+    }
+}

@@ -1,0 +1,33 @@
+//! A workbook's first sheet as separated text, so that it is read like any other table.
+
+use std::io::Cursor;
+
+use calamine::{Data, Reader, Xlsx};
+
+/// Each row keeps its number, so that a mistake is marked where the user will find it.
+pub fn as_text(bytes: &[u8]) -> Result<String, String> {
+    let unreadable = |error: calamine::XlsxError| {
+        format!("this is not a workbook ({error}); save it as .xlsx or .csv")
+    };
+    let mut book = Xlsx::new(Cursor::new(bytes)).map_err(unreadable)?;
+    let sheet =
+        book.worksheet_range_at(0).ok_or("the workbook has no sheet")?.map_err(unreadable)?;
+    let mut text = "\n".repeat(sheet.start().map_or(0, |(row, _)| row as usize));
+    for row in sheet.rows() {
+        let cells = row.iter().map(|cell| format!("\"{}\"", shown(cell).replace('"', "\"\"")));
+        text += &(cells.collect::<Vec<_>>().join(",") + "\n");
+    }
+    Ok(text)
+}
+
+fn shown(cell: &Data) -> String {
+    match cell {
+        // A day stands for all of it, as it does in text.
+        Data::DateTime(time) => match time.as_datetime() {
+            Some(time) if time.time() == chrono::NaiveTime::MIN => time.date().to_string(),
+            Some(time) => time.format("%FT%R").to_string(),
+            None => time.to_string(),
+        },
+        other => other.to_string(),
+    }
+}
