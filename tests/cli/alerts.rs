@@ -54,9 +54,10 @@ fn a_station_is_silent_once_the_others_have_moved_on() {
     assert_eq!(episodes(&world, "silent_station"), ["4,60,180"]);
     world.load("late", &[hour(1, &[4]), hour(2, &[4])].concat());
     assert_eq!(episodes(&world, "silent_station"), [""; 0]);
+    world.load("4", &hour(4, &[1, 2]));
     assert_has(
         &world.ok("status").stdout,
-        &["1 received, 4 expected, 3 missing", "missing       2, 3, 4"],
+        &["2 received, 4 expected, 2 missing", "missing       3, 4"],
     );
 }
 

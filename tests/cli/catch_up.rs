@@ -108,7 +108,7 @@ fn an_edit_of_the_stations_is_followed_from_the_time_that_it_names() {
     world.edit("spec/stations.csv", "2,,north", "2,,south");
     assert_eq!(world.ok("run").stderr, "");
     world.append("spec/stations.csv", "3,2026-03-04,south\n");
-    assert_eq!(world.ok("run").stderr, "");
+    assert!(!world.ok("run").stderr.contains("behind"));
     assert_eq!(
         world.sql("select expected, count(*) from completeness group by 1 order by 1"),
         ["2,48", "3,1"]

@@ -26,8 +26,14 @@ fn the_demo_finds_the_faults_that_it_planted() {
     planted.sort();
     assert_eq!(planted.len(), 9);
     assert_eq!(world.sql("select alert, station from alerts union all select reason, station from quarantine order by 1, 2"), planted);
-    assert!(
-        said.lines().last().unwrap().contains("ranlake serve --spec here/spec --lake here/lake")
+    assert_has(
+        &said,
+        &["ranlake serve --spec here/xml/spec --lake here/xml/lake", "lte_drop_rate_change"],
+    );
+    world.env.push(("RANLAKE_LAKE", "here/xml/lake".into()));
+    assert_eq!(
+        world.sql("select distinct alert, station from alerts order by 1, 2"),
+        ["lte_cell_down,E03", "lte_cell_sleeping,S06", "lte_dropping,S04"]
     );
     assert_has(&world.exits(2, "demo .").stderr, &["not a demo's"]);
 }

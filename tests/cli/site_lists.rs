@@ -81,7 +81,9 @@ fn one_fast_clock_makes_nobody_missing_or_silent() {
     let world = with_tables(&[]);
     load(&world, "a", &[hours(&["A", "B", "C"], 0..2), hours(&["C"], 2..8)].concat());
     let totals = || {
-        world.sql("select count(*), sum(missing), (select count(*) from alerts) from completeness")
+        world.sql(
+            "select count(*) as n, sum(missing), (select count(*) from alerts) from completeness",
+        )
     };
     assert_eq!(totals(), ["2,0,0"]);
     assert!(!world.ok("status").stdout.contains("MeContext"));

@@ -94,14 +94,18 @@ impl<'a> Coverage<'a> {
              ) q on p.ts = q.ts and p.station = q.station where is_asked(q.ts)",
             HOUR / 4
         );
-        let asked = times.clone();
+        let (parts, last) = self.quarters(&hours)?;
+        // Nobody is late for a quarter that nobody has reported yet.
+        let asked = times.intersection(&(i64::MIN..=last).into());
         let is_asked = move |start: i64| asked.touches(start..=start + HOUR / 4 - 1).into();
         reader.session.register_udf(times::function("is_asked", Kind::Boolean, is_asked));
-        reader.sql(&query, [("reports", reports), ("parts", self.quarters(&hours)?)])
+        reader.sql(&query, [("reports", reports), ("parts", parts)])
     }
 
-    /// Has `ts`, `station` and `seconds` of the quarters of hours that are reported in part.
-    fn quarters(&self, hours: &RangeSet) -> Result<DataFrame> {
+    /// Has `ts`, `station` and `seconds` of the quarters of hours that are reported in part. Also
+    /// returns the last moment that anyone has reported.
+    fn quarters(&self, hours: &RangeSet) -> Result<(DataFrame, i64)> {
+        let mut last = i64::MIN;
         let (reader, mut quarters) = (self.evaluator.reader, BTreeMap::new());
         let mut horizon = horizon(&reader.snapshot)?;
         let stored = hours.intersection(&times::extent(&reader.snapshot, Report::TABLE)?);
@@ -112,6 +116,7 @@ impl<'a> Coverage<'a> {
                 .map(move |first| first..=(first + 6 * HOUR - 1).min(*range.end()))
         }) {
             for (hour, heard) in horizon.heard(reader, &range)? {
+                last = heard.values().flatten().map(|span| *span.end()).fold(last, i64::max);
                 let covered =
                     heard.into_iter().map(|(station, spans)| (station, RangeSet::from_iter(spans)));
                 for (station, covered) in
@@ -125,11 +130,12 @@ impl<'a> Coverage<'a> {
             }
         }
         let times = TimestampMicrosecondArray::from_iter_values(quarters.keys().map(|key| key.0));
-        Ok(reader.session.read_batch(RecordBatch::try_from_iter([
+        let parts = RecordBatch::try_from_iter([
             ("ts", Arc::new(times.with_timezone("UTC")) as ArrayRef),
             ("station", Arc::new(StringArray::from_iter_values(quarters.keys().map(|key| &key.1)))),
             ("seconds", Arc::new(Int64Array::from_iter_values(quarters.into_values()))),
-        ])?)?)
+        ])?;
+        Ok((reader.session.read_batch(parts)?, last))
     }
 
     /// Rows of stations, once for each of their objects if the scope tells those apart.

@@ -87,8 +87,10 @@ impl Question {
         }
 
         let (keys, values) = (scope.keys(), self.columns(&kpis, &beside));
-        let (adds_silent, has_its_own) =
-            (self.worst.is_none() && traffic.is_none(), !seconds.is_empty());
+        let (adds_silent, has_its_own) = (
+            self.worst.is_none() && traffic.is_none() && !scope.columns().is_empty(),
+            !seconds.is_empty(),
+        );
         let kept =
             values.iter().map(String::as_str).chain(self.worst.map(|_| worst::RANK)).collect_vec();
         if adds_silent || !has_its_own {
@@ -103,11 +105,16 @@ impl Question {
             Some(_) if kpis.len() == 1 => format!("{}, {}", self.period(), worst::RANK),
             _ => "ts".into(),
         };
-        let sorted = reader.sql(&format!("select * from rows order by {order}{}", listed(&keys)), [("rows", rows)])?;
+        let sorted = reader.sql(
+            &format!("select * from rows order by {order}{}", listed(&keys)),
+            [("rows", rows)],
+        )?;
         let local = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.0.name().into()));
         let groups = keys.iter().map(|&key| ident(key).alias(key.trim_start_matches('@')));
         let values = values.iter().map(ident).chain([ident("coverage")]);
-        Ok(sorted.select([cast(ident("ts"), local).alias("ts")].into_iter().chain(groups).chain(values))?)
+        Ok(sorted.select(
+            [cast(ident("ts"), local).alias("ts")].into_iter().chain(groups).chain(values),
+        )?)
     }
 
     /// What each row's time is ranked and compared within, in SQL.
