@@ -55,6 +55,7 @@ mod error;
 mod format;
 mod inbox;
 mod job;
+mod kafka;
 mod lake;
 mod memory;
 mod query;

@@ -59,6 +59,11 @@ impl Memory {
         (packed_bytes / 3).max(64 * MIB).min(self.spare() / 4)
     }
 
+    /// The records of a topic that are read at a time, for each of `topics`.
+    pub fn for_records(self, topics: usize) -> usize {
+        self.0 / 16 / topics.max(1)
+    }
+
     /// The station files that one step loads.
     pub fn files_in_a_step(self) -> usize {
         self.0 / 16_384

@@ -40,6 +40,8 @@ pub enum Reason {
     OutOfRange,
     CheckFailed,
     BadValue,
+    BadNotice,
+    LostRecords,
 }
 
 impl fmt::Display for Level {
@@ -68,15 +70,19 @@ pub struct Fault {
 
 impl Reason {
     #[rustfmt::skip]
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 19] = [
         Self::GzipCrc, Self::Truncated, Self::BadArchive, Self::Limit, Self::Checksum, Self::BadHeader, Self::BadTime,
         Self::BadFraming, Self::BadSyntax, Self::Unsupported, Self::UnknownItem, Self::UnknownVersion, Self::BadLength,
-        Self::DuplicateRecord, Self::OutOfRange, Self::CheckFailed, Self::BadValue,
+        Self::DuplicateRecord, Self::OutOfRange, Self::CheckFailed, Self::BadValue, Self::BadNotice, Self::LostRecords,
     ];
     /// What an operator does about it.
     pub fn remedy(self) -> &'static str {
         match self {
             Self::GzipCrc | Self::Truncated | Self::BadArchive => "have the archive sent again",
+            Self::BadNotice => {
+                "if its file is wanted, give --fetch-from and `reprocess --quarantined`; else `dismiss` it"
+            }
+            Self::LostRecords => "have those files sent again, then `dismiss` this",
             Self::Checksum => "have the file sent again, or mend [binary.checksum]",
             Self::BadHeader | Self::BadFraming | Self::BadSyntax => {
                 "`ranlake inspect` shows where; mend the spec, or have it sent again"

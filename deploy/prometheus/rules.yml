@@ -5,6 +5,11 @@ groups:
         expr: time() - ranlake_last_success_timestamp_seconds > 3 * 3600 or absent(ranlake_last_success_timestamp_seconds)
         labels: { severity: critical }
         annotations: { summary: No run has succeeded for three hours. }
+      - alert: RanlakeInboxDown
+        expr: ranlake_inbox_up == 0
+        for: 1h
+        labels: { severity: critical }
+        annotations: { summary: "The inbox {{ $labels.inbox }} cannot be read; `ranlake status` says why." }
       - alert: RanlakeSpecRefused
         expr: ranlake_last_exit_code == 78
         labels: { severity: critical }

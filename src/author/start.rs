@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::sample::Findings;
 use crate::error::{Error, Result};
-use crate::inbox::{Delivery, Inbox};
+use crate::inbox::{Delivery, Inboxes, Opening, Request};
 use crate::job::trial::Trial;
 use crate::memory::Memory;
 use crate::spec::{Fields, Folder, SECOND, Spec, packs};
@@ -22,11 +22,11 @@ pub struct Start {
     pub kpis: Vec<String>,
 }
 
-pub fn start(inbox: &Inbox, zone: Option<Tz>, memory: Memory, now: i64) -> Result<Start> {
+pub fn start(inboxes: &Inboxes, zone: Option<Tz>, memory: Memory, now: i64) -> Result<Start> {
     let mut failures = Vec::new();
     for format in ["3gpp", "delimited"] {
         let plain = Spec::check(&folder(format, zone.unwrap_or(chrono_tz::UTC), &[]))?;
-        let findings = look_at_some(inbox, &plain, memory, now)?;
+        let findings = look_at_some(inboxes, &plain, memory, now)?;
         if findings.schemas.is_empty() {
             failures.extend((findings.files > 0).then(|| format!("\nAs {format}: {findings}")));
             continue;
@@ -56,12 +56,14 @@ pub fn start(inbox: &Inbox, zone: Option<Tz>, memory: Memory, now: i64) -> Resul
 }
 
 /// The newest few of each kind of name, since each vendor and node type names its files alike.
-fn look_at_some(inbox: &Inbox, spec: &Spec, memory: Memory, now: i64) -> Result<Findings> {
+fn look_at_some(inboxes: &Inboxes, spec: &Spec, memory: Memory, now: i64) -> Result<Findings> {
     const KINDS: usize = 40;
     const OF_A_KIND: usize = 5;
     const MEMBERS: usize = 200;
     let mut by_kind: BTreeMap<String, Vec<Delivery>> = BTreeMap::new();
-    inbox.list(&spec.settings.source, None, &mut |delivery| {
+    let (cursor, most_bytes) = (&Default::default(), memory.for_records(inboxes.iter().count()));
+    let request = Request { lake: None, cursor, most_bytes, most_files: KINDS * MEMBERS, now };
+    let mut keep = |delivery: Delivery| {
         let kind = delivery.name.replace(|c: char| c.is_ascii_digit(), "");
         if by_kind.len() < 100 * KINDS || by_kind.contains_key(&kind) {
             let newest = by_kind.entry(kind).or_default();
@@ -71,17 +73,22 @@ fn look_at_some(inbox: &Inbox, spec: &Spec, memory: Memory, now: i64) -> Result<
             );
             newest.truncate(OF_A_KIND);
         }
-    })?;
+        // A topic's first portion will do.
+        false
+    };
+    inboxes
+        .iter()
+        .try_for_each(|inbox| inbox.list_all(&spec.settings.source, &request, &mut keep))?;
     let (trial, mut findings) = (Trial::new(spec, memory, now)?, Findings::default());
     let stride = by_kind.len().div_ceil(KINDS).max(1);
     for delivery in by_kind.into_values().step_by(stride).flatten() {
-        let Some(opened) = inbox.open(&delivery)? else { continue };
+        let Opening::Open(opened) = inboxes.open(&delivery)? else { continue };
         let members = Cell::new(0);
         let is_wanted = |_: &str| members.replace(members.get() + 1) < MEMBERS;
-        if let Err(fault) = trial.read_map(
-            &delivery.name,
+        if let Err(fault) = trial.read_opened(
+            inboxes.of(&delivery).path_of(&delivery),
             delivery.modified / SECOND,
-            &opened.map,
+            &opened,
             &is_wanted,
             &mut findings,
         )? {

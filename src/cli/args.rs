@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use super::process::now;
 use crate::derive::Receiver;
 use crate::error::{Error, Result};
-use crate::inbox::Inbox;
+use crate::inbox::{Inboxes, Locations};
 use crate::lake::{Lake, Options, Storage};
 use crate::memory::Memory;
 use crate::spec::{Spec, Zone, time};
@@ -58,14 +58,23 @@ impl SpecArg {
 
 #[derive(Args)]
 pub struct InboxArg {
-    /// Where archives arrive: a path, or a file://, s3:// or az:// URL
-    #[arg(long, env = "RANLAKE_INBOX", value_name = "URL")]
-    pub inbox: String,
+    /// Where archives arrive: a path, or a file://, s3://, az://, sftp:// or kafka:// URL. Several need a name each
+    #[arg(
+        long,
+        env = "RANLAKE_INBOX",
+        hide_env_values = true,
+        value_name = "[NAME=]URL",
+        required = true
+    )]
+    pub inbox: Vec<String>,
+    /// Follow a topic's file-ready notices to files below this URL
+    #[arg(long, env = "RANLAKE_FETCH_FROM", hide_env_values = true, value_name = "URL")]
+    pub fetch_from: Vec<String>,
 }
 
 impl InboxArg {
-    pub fn open(&self) -> Result<Inbox> {
-        Storage::open(&self.inbox).map(Inbox)
+    pub fn open(&self) -> Result<Inboxes> {
+        Inboxes::new(Locations::parse(&self.inbox, &self.fetch_from)?)
     }
 }
 
@@ -94,24 +103,19 @@ pub struct Places {
 
 #[derive(Args, Default)]
 pub struct Receivers {
-    /// POST alert episodes here, as a JSON array
-    #[arg(long, env = "RANLAKE_WEBHOOK", hide_env_values = true, value_name = "URL", value_parser = http_url)]
-    webhook: Vec<url::Url>,
+    /// POST alert episodes here, as a JSON array, or send each to a kafka:// topic
+    #[arg(long, env = "RANLAKE_WEBHOOK", hide_env_values = true, value_name = "URL")]
+    webhook: Vec<String>,
     /// Send alert episodes to this Prometheus Alertmanager
-    #[arg(long, env = "RANLAKE_ALERTMANAGER", hide_env_values = true, value_name = "URL", value_parser = http_url)]
-    alertmanager: Vec<url::Url>,
+    #[arg(long, env = "RANLAKE_ALERTMANAGER", hide_env_values = true, value_name = "URL")]
+    alertmanager: Vec<String>,
 }
 
 impl Receivers {
-    pub fn open(&self) -> Vec<Receiver> {
-        let webhooks = self.webhook.iter().cloned().map(Receiver::webhook);
-        webhooks.chain(self.alertmanager.iter().cloned().map(Receiver::alertmanager)).collect()
+    pub fn open(&self) -> Result<Vec<Receiver>> {
+        let webhooks = self.webhook.iter().map(|url| Receiver::webhook(url));
+        webhooks.chain(self.alertmanager.iter().map(|url| Receiver::alertmanager(url))).collect()
     }
-}
-
-fn http_url(text: &str) -> Result<url::Url, &'static str> {
-    let url = url::Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    url.ok_or("give a URL that starts with http:// or https://")
 }
 
 /// From the start of `from` to the end of `to`.

@@ -12,7 +12,7 @@ use super::query::Sql;
 use super::{generate, load, report};
 use crate::author;
 use crate::error::{Error, Result};
-use crate::inbox::Inbox;
+use crate::inbox::Inboxes;
 use crate::lake::{Lake, Options, Storage};
 use crate::simulate::named::vendors;
 use crate::simulate::{Scenario, generate};
@@ -74,7 +74,7 @@ impl Demo {
     }
 
     fn xml(&self, globals: &Globals) -> Result<Paths> {
-        let (paths, end) = (Paths::in_folder(&self.dir.join("xml")), now() - now() % HOUR);
+        let (paths, end) = (Paths::in_folder(&self.dir.join("xml")), now() / HOUR * HOUR);
         say(format!(
             "\nSimulating {} days of {} sites, in two vendors' XML, in {}",
             vendors::DAYS,
@@ -84,7 +84,7 @@ impl Demo {
         vendors::generate(end, &Storage::open(&paths.inbox)?)?;
         vendors::FAULTS.iter().for_each(|fault| say(format!("  {fault}")));
         let mut folder =
-            author::start(&paths.open_inbox()?, None, globals.memory, now())?.spec.folder;
+            author::start(&Inboxes::at(&paths.inbox)?, None, globals.memory, now())?.spec.folder;
         folder.files.insert("stations.csv".into(), vendors::site_list().into());
         folder.write(Path::new(&paths.spec))?;
         paths.load(&Spec::check(&folder)?, globals)?;
@@ -130,16 +130,12 @@ impl Paths {
         Self { spec, inbox, lake }
     }
 
-    fn open_inbox(&self) -> Result<Inbox> {
-        Storage::open(&self.inbox).map(Inbox)
-    }
-
     fn load(&self, spec: &Spec, globals: &Globals) -> Result<()> {
         say(format!("\nLoading them into {}", self.lake));
         let lake = Lake::new(Storage::open(&self.lake)?, Options::new(Some(spec), globals.memory));
         let mut job = load::start("run", spec, &lake);
         job.progress = progress_bar(globals);
-        job.run(&self.open_inbox()?, &mut [])?;
+        job.run(&Inboxes::at(&self.inbox)?, &mut [])?;
         report::summary(&job.summary);
 
         let local = |column| {

@@ -3,9 +3,10 @@
 use bytesize::ByteSize;
 use clap::Args;
 
-use super::args::{InboxArg, SpecArg, range};
+use super::args::{SpecArg, range};
 use super::output::{say, say_json};
 use crate::error::{Error, Result};
+use crate::lake::Storage;
 use crate::simulate::named::{self, Dialect, Style};
 use crate::simulate::{Generated, Scenario, generate};
 use crate::spec::{Format, Spec, Zone};
@@ -19,8 +20,9 @@ Examples:
 pub struct Generate {
     #[command(flatten)]
     spec: SpecArg,
-    #[command(flatten)]
-    inbox: InboxArg,
+    /// Where to write them: a path, or a file://, s3:// or az:// URL
+    #[arg(long, env = "RANLAKE_INBOX", value_name = "URL")]
+    inbox: String,
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     stations: u32,
     /// The first day or hour, such as 2026-03-02 or 2026-03-02T09, in the spec's time zone
@@ -66,7 +68,7 @@ impl Generate {
             _ => Dialect::Numbered,
         };
         let style = Style { dialect: self.dialect.unwrap_or(usual), loose: self.loose };
-        let totals = named::generate(scenario, style, spec.zone(), &self.inbox.open()?.0)?;
+        let totals = named::generate(scenario, style, spec.zone(), &Storage::open(&self.inbox)?)?;
         if self.json {
             return say_json(&totals);
         }
@@ -82,7 +84,7 @@ impl Generate {
                 "--dialect and --loose need a spec for XML or text, such as 3gpp".into(),
             ));
         }
-        let generated = generate(spec, scenario, &self.inbox.open()?.0)?;
+        let generated = generate(spec, scenario, &Storage::open(&self.inbox)?)?;
         if self.json {
             say_json(&generated)?
         } else {

@@ -65,10 +65,11 @@ impl Init {
             quoted(&self.dir.with_file_name("lake").to_string_lossy()),
         );
         say(format!("\nWrote {dir}. These lead to a chart:"));
-        say(format!(
-            "  ranlake run --spec {dir} --inbox {} --lake {lake}",
-            quoted(&self.inbox.inbox)
-        ));
+        let flags = [("--inbox", &self.inbox.inbox), ("--fetch-from", &self.inbox.fetch_from)];
+        let flags = flags
+            .iter()
+            .flat_map(|(flag, urls)| urls.iter().map(move |url| format!("{flag} {}", quoted(url))));
+        say(format!("  ranlake run --spec {dir} {} --lake {lake}", flags.format(" ")));
         say(format!("  ranlake serve --spec {dir} --lake {lake}"));
         Ok(())
     }

@@ -12,7 +12,7 @@ use super::process::{now, progress_bar, stop_on_signal};
 use super::{cluster, report};
 use crate::derive;
 use crate::error::{Error, Result};
-use crate::inbox::Inbox;
+use crate::inbox::Inboxes;
 use crate::job::{self, Executor, Job, Local, Outcome, Request, Summary};
 use crate::lake::Lake;
 use crate::query::{Status, metrics};
@@ -133,8 +133,8 @@ pub struct Reporting {
 
 impl Run {
     pub fn execute(self, globals: &Globals) -> Result<Outcome> {
-        self.loading
-            .execute("run", globals, |job, inbox| job.run(inbox, &mut self.receivers.open()))
+        let mut receivers = self.receivers.open()?;
+        self.loading.execute("run", globals, |job, inboxes| job.run(inboxes, &mut receivers))
     }
 }
 
@@ -200,7 +200,7 @@ impl Loading {
         &self,
         command: &'static str,
         globals: &Globals,
-        work: impl FnOnce(&mut Job, &Inbox) -> Result<()>,
+        work: impl FnOnce(&mut Job, &Inboxes) -> Result<()>,
     ) -> Result<Outcome> {
         stop_on_signal(TRY_AGAIN)?;
         let ended = self.places.spec.open().and_then(|spec| {
@@ -211,6 +211,10 @@ impl Loading {
                 (&*executor, progress_bar(globals), self.explain.then(Mutex::default));
             let worked = work(&mut job, &self.places.inbox.open()?);
             job.progress.finish_and_clear();
+            if worked.is_err() && job.summary.outcome == Outcome::Failed && job.summary.bytes > 0 {
+                // The inboxes that were up have loaded.
+                self.reporting.summary(&job.summary)?;
+            }
             worked?;
             if let Some(explain) = &job.explain {
                 // JSON stays alone on stdout.

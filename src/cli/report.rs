@@ -89,6 +89,21 @@ pub fn status(status: &Status) {
         ),
         None => "last run      none has ended".into(),
     });
+    section(
+        "inboxes",
+        status.inboxes.iter().map(|inbox| {
+            let name =
+                if inbox.name.is_empty() { String::new() } else { format!("{}=", inbox.name) };
+            let error =
+                inbox.error.as_ref().map(|error| format!("; now {error}")).unwrap_or_default();
+            format!(
+                "{name}{}: lag {}, last success {}{error}",
+                inbox.location,
+                HumanCount(inbox.lag),
+                time(inbox.last_success)
+            )
+        }),
+    );
     say(format!("newest data   {}", time(status.newest_data)));
     say(format!("open alerts   {}", status.open_alerts));
     let behind = &status.analysis_behind;

@@ -8,7 +8,7 @@ use super::args::{Globals, LakeArg, SpecArg};
 use super::output::say;
 use super::process::stop_on_signal;
 use crate::error::Result;
-use crate::serve::Server;
+use crate::serve::{DATABASE, Server};
 
 /// Show the network and the job on a read-only web page
 #[derive(Args)]
@@ -22,6 +22,9 @@ pub struct Serve {
     lake: LakeArg,
     #[arg(long, env = "RANLAKE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+    /// Also serve the tables of `sql` over PostgreSQL's protocol, such as on 127.0.0.1:5433
+    #[arg(long, env = "RANLAKE_POSTGRES", value_name = "ADDRESS")]
+    postgres: Option<SocketAddr>,
     /// The password that callers must give; any address but loopback needs one
     #[arg(long, env = "RANLAKE_TOKEN", hide_env_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     token: Option<String>,
@@ -32,8 +35,12 @@ impl Serve {
         stop_on_signal(0)?;
         let spec = self.spec.open()?;
         let lake = self.lake.open(Some(&spec), globals)?;
-        let server = Server::bind(spec, lake, self.listen, self.token)?;
-        say(format!("Serving http://{}/", server.address()?));
+        let server = Server::bind(spec, lake, self.listen, self.postgres, self.token)?;
+        let (page, postgres) = server.addresses()?;
+        say(format!("Serving http://{page}/"));
+        postgres
+            .iter()
+            .for_each(|address| say(format!("Serving postgresql://{address}/{DATABASE}")));
         server.run()
     }
 }

@@ -8,7 +8,7 @@ use super::args::{Globals, Places, Receivers};
 use super::load::{self, Reporting};
 use super::process::stop_on_signal;
 use crate::error::{Error, Result};
-use crate::inbox::Inbox;
+use crate::inbox::Inboxes;
 use crate::job::{Look, Outcome, Watcher};
 use crate::lake::Lake;
 use crate::runtime::{block_on, stop_if_asked, stopped};
@@ -43,7 +43,7 @@ impl Watch {
         stop_on_signal(0)?;
         let (mut spec, inbox) = (self.places.spec.open()?, self.places.inbox.open()?);
         let mut lake = self.places.lake.open(Some(&spec), globals)?;
-        let (mut watcher, mut pause) = (Watcher::new(self.receivers.open()), self.poll);
+        let (mut watcher, mut pause) = (Watcher::new(self.receivers.open()?), self.poll);
         while stop_if_asked().is_ok() {
             let ended = match self.edited(&spec) {
                 Ok(Some(edited)) => {
@@ -65,7 +65,9 @@ impl Watch {
                     (pause * 2).min(LONGEST_PAUSE).max(self.poll)
                 }
                 // What cannot be read is tried again at each look, so look less often.
-                Some(Ok(Outcome::Failed)) => LONGEST_PAUSE.max(self.poll),
+                Some(Ok(Outcome::Failed)) if inbox.iter().count() == 1 => {
+                    LONGEST_PAUSE.max(self.poll)
+                }
                 _ => self.poll,
             };
             _ = block_on(async { tokio::time::timeout(pause, stopped()).await });
@@ -90,7 +92,7 @@ impl Watch {
         watcher: &mut Watcher,
         spec: &Spec,
         lake: &Lake,
-        inbox: &Inbox,
+        inbox: &Inboxes,
     ) -> Result<Option<Outcome>> {
         let mut job = load::start("watch", spec, lake);
         match watcher.look(&mut job, inbox) {

@@ -11,7 +11,7 @@ pub mod inventory;
 mod reader;
 pub mod reporting;
 pub mod rollup;
-mod texts;
+pub mod texts;
 pub mod times;
 
 pub use alerts::{Episode, Receiver};
@@ -19,5 +19,5 @@ pub use catch_up::{
     Behind, Briefing, CatchUp, Computed, Errand, Remote, horizon, not_rolled_up, stale_rollups,
     time_for_older_work,
 };
-pub use reader::{LakeReader, collect, timestamp};
+pub use reader::{LakeReader, collect};
 pub use reporting::{Completeness, Report};

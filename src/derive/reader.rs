@@ -71,7 +71,7 @@ impl LakeReader {
     }
 }
 
-pub fn timestamp(time: i64) -> Expr {
+fn timestamp(time: i64) -> Expr {
     lit(ScalarValue::TimestampMicrosecond(Some(time), Some("UTC".into())))
 }
 

@@ -1,56 +1,70 @@
 //! An inbox in S3 or Azure.
 
-use std::io::Write;
-
 use futures::TryStreamExt;
 use object_store::Error::{NotFound, Precondition};
-use object_store::GetOptions;
 use object_store::path::Path;
+use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
 
-use super::{Delivery, Found, Opened};
-use crate::error::{Error, Result};
+use super::download::Download;
+use super::place::{Delivery, Found, Handle, Opening, Place, Portion, Request};
+use crate::error::Result;
 use crate::lake::{Storage, odd_key_behind};
 use crate::runtime::{block_on, stop_if_asked};
-use crate::unpack::Map;
 
-pub fn list(inbox: &Storage, lake: Option<&Storage>, visit: &mut dyn FnMut(Found)) -> Result<()> {
-    let lake = lake.and_then(|lake| lake.url.as_str().strip_prefix(inbox.url.as_str()));
-    let lake = lake.map(Path::from_url_path).transpose()?;
-    let mut objects = inbox.store.list(None);
-    while let Some(object) = block_on(objects.try_next())? {
-        stop_if_asked()?;
-        if lake.as_ref().is_some_and(|lake| object.location.prefix_matches(lake)) {
-            continue;
-        }
-        match odd_key_behind(&object.location) {
-            // Consoles make such an object to show an empty folder.
-            Some(key) if key.is_empty() || key.ends_with('/') => {}
-            Some(key) => visit(Found::OddKey(key)),
-            None => visit(Found::File(Delivery {
-                name: object.location.into(),
-                size: object.size,
-                modified: object.last_modified.timestamp_micros(),
-                handle: object.e_tag.unwrap_or_default().into(),
-            })),
-        }
-    }
-    Ok(())
+const ODD_KEY: &str = "its key has `//`, a part of only dots, or a control character";
+
+pub struct Bucket(pub Storage);
+
+fn delivery(object: ObjectMeta) -> Delivery {
+    let (path, modified) = (String::from(object.location), object.last_modified.timestamp_micros());
+    Delivery::new(path.clone(), object.size, modified, Handle::Remote { path, tag: object.e_tag })
 }
 
-/// Spools an object to a nameless temporary file, so that its size costs no memory.
-pub fn download(inbox: &Storage, delivery: &Delivery) -> Result<Option<Opened>> {
-    const PIECE: u64 = 16 << 20;
-    let path = Path::parse(&delivery.name)?;
-    let if_match = delivery.handle.to_str().filter(|tag| !tag.is_empty()).map(String::from);
-    let mut spool = tempfile::tempfile().map_err(Error::at(std::env::temp_dir()))?;
-    for start in (0..delivery.size).step_by(PIECE as usize) {
-        stop_if_asked()?;
-        let range = Some((start..delivery.size.min(start + PIECE)).into());
-        let options = GetOptions { if_match: if_match.clone(), range, ..GetOptions::default() };
-        match block_on(async { inbox.store.get_opts(&path, options).await?.bytes().await }) {
-            Err(NotFound { .. } | Precondition { .. }) => return Ok(None),
-            piece => spool.write_all(&piece?).map_err(Error::at(std::env::temp_dir()))?,
+impl Place for Bucket {
+    fn list(&self, request: &Request, visit: &mut dyn FnMut(Found)) -> Result<Option<Portion>> {
+        let lake =
+            request.lake.and_then(|lake| lake.url.as_str().strip_prefix(self.0.url.as_str()));
+        let lake = lake.map(Path::from_url_path).transpose()?;
+        let mut objects = self.0.store.list(None);
+        while let Some(object) = block_on(objects.try_next())? {
+            stop_if_asked()?;
+            if lake.as_ref().is_some_and(|lake| object.location.prefix_matches(lake)) {
+                continue;
+            }
+            match odd_key_behind(&object.location) {
+                // Consoles make such an object to show an empty folder.
+                Some(key) if key.is_empty() || key.ends_with('/') => {}
+                Some(key) => visit(Found::OddName(key, ODD_KEY)),
+                None => visit(Found::File(delivery(object))),
+            }
+        }
+        Ok(None)
+    }
+
+    fn find(&self, path: &str) -> Result<Option<Delivery>> {
+        let Ok(path) = Path::parse(path) else { return Ok(None) };
+        match block_on(self.0.store.head(&path)) {
+            Err(NotFound { .. }) => Ok(None),
+            object => Ok(Some(delivery(object?))),
         }
     }
-    Ok(Some(Opened { map: Map::new(&spool)?, original: None }))
+
+    fn open(&self, delivery: &Delivery) -> Result<Opening> {
+        const PIECE: u64 = 16 << 20;
+        let Handle::Remote { path, tag } = &delivery.handle else {
+            return Err(delivery.misplaced());
+        };
+        let (path, mut download) = (Path::parse(path)?, Download::of_size(delivery.size)?);
+        for start in (0..delivery.size).step_by(PIECE as usize) {
+            stop_if_asked()?;
+            let range = Some((start..delivery.size.min(start + PIECE)).into());
+            let if_match = tag.clone().filter(|tag| !tag.is_empty());
+            let options = GetOptions { if_match, range, ..GetOptions::default() };
+            match block_on(async { self.0.store.get_opts(&path, options).await?.bytes().await }) {
+                Err(NotFound { .. } | Precondition { .. }) => return Ok(Opening::Changed),
+                piece => download.add(&piece?)?,
+            }
+        }
+        download.finish()
+    }
 }

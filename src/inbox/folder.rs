@@ -3,10 +3,11 @@
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::PathBuf;
 
-use super::{Delivery, Found, Opened};
+use super::place::{Delivery, Found, Handle, Opened, Opening, Place, Portion, Request};
 use crate::error::{Error, Result};
+use crate::lake::Storage;
 use crate::spec::SECOND;
 use crate::unpack::Map;
 
@@ -22,49 +23,71 @@ impl Original {
     }
 }
 
-pub fn list(root: &Path, lake: Option<&Path>, visit: &mut dyn FnMut(Found)) -> Result<()> {
-    std::fs::read_dir(root).map_err(|error| {
-        let message = format!("cannot read the inbox {}: {error}", root.display());
-        match error.kind() {
-            ErrorKind::PermissionDenied => Error::Failed(message),
-            // A missing folder may be a mount that comes back.
-            _ => Error::TryAgain(message),
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    fn delivery(&self, path: PathBuf, metadata: &Metadata) -> Delivery {
+        let name = path.strip_prefix(&self.0).unwrap_or(&path).to_string_lossy().into();
+        Delivery::new(name, metadata.len(), modified(metadata), Handle::Path(path.into()))
+    }
+
+    fn check_it_is_there(&self) -> Result<()> {
+        std::fs::read_dir(&self.0).map(drop).map_err(|error| {
+            let message = format!("cannot read the inbox {}: {error}", self.0.display());
+            match error.kind() {
+                ErrorKind::PermissionDenied => Error::Failed(message),
+                // A missing folder may be a mount that comes back.
+                _ => Error::TryAgain(message),
+            }
+        })
+    }
+}
+
+impl Place for Folder {
+    fn list(&self, request: &Request, visit: &mut dyn FnMut(Found)) -> Result<Option<Portion>> {
+        self.check_it_is_there()?;
+        let lake = request.lake.and_then(Storage::local_path);
+        let entries = walkdir::WalkDir::new(&self.0).follow_links(true).into_iter();
+        for entry in entries.filter_entry(|entry| Some(entry.path()) != lake.as_deref()) {
+            match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
+                Ok((metadata, path)) if metadata.is_file() => {
+                    visit(Found::File(self.delivery(path, &metadata)))
+                }
+                Err(error) if hides_files(&error) => visit(Found::Unreadable(error.to_string())),
+                _ => {}
+            }
         }
-    })?;
-    let entries = walkdir::WalkDir::new(root).follow_links(true).into_iter();
-    for entry in entries.filter_entry(|entry| Some(entry.path()) != lake) {
-        match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
-            Ok((metadata, path)) if metadata.is_file() => visit(Found::File(Delivery {
-                name: path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into(),
-                size: metadata.len(),
-                modified: modified(&metadata),
-                handle: path.into(),
-            })),
-            Err(error) if hides_files(&error) => visit(Found::Unreadable(error.to_string())),
-            _ => {}
+        Ok(None)
+    }
+
+    fn find(&self, path: &str) -> Result<Option<Delivery>> {
+        let path = self.0.join(path);
+        match path.metadata().ok().filter(Metadata::is_file) {
+            Some(metadata) => Ok(Some(self.delivery(path, &metadata))),
+            None => self.check_it_is_there().map(|()| None),
         }
     }
-    Ok(())
+
+    fn open(&self, delivery: &Delivery) -> Result<Opening> {
+        let Handle::Path(path) = &delivery.handle else { return Err(delivery.misplaced()) };
+        let open = || -> io::Result<_> {
+            let file = File::open(path)?;
+            let metadata = file.metadata()?;
+            if (metadata.len(), modified(&metadata)) != (delivery.size, delivery.modified) {
+                return Ok(Opening::Changed);
+            }
+            Ok(Opening::Open(Opened::Mapped(Map::new(&file)?, Some(Original(file, metadata)))))
+        };
+        match open() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Opening::Changed),
+            opened => opened.map_err(Error::at(path)),
+        }
+    }
 }
 
 /// A loop of links hides nothing, and neither does a file that has just been purged.
 fn hides_files(error: &walkdir::Error) -> bool {
     error.io_error().is_some_and(|error| error.kind() != ErrorKind::NotFound)
-}
-
-pub fn open(delivery: &Delivery) -> Result<Option<Opened>> {
-    let open = || -> io::Result<_> {
-        let file = File::open(&delivery.handle)?;
-        let metadata = file.metadata()?;
-        if (metadata.len(), modified(&metadata)) != (delivery.size, delivery.modified) {
-            return Ok(None);
-        }
-        Ok(Some(Opened { map: Map::new(&file)?, original: Some(Original(file, metadata)) }))
-    };
-    match open() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        opened => opened.map_err(Error::at(&delivery.handle)),
-    }
 }
 
 fn modified(metadata: &Metadata) -> i64 {

@@ -1,33 +1,63 @@
-//! Where deliveries come from: a folder or an object store, which is only ever read.
+//! Where deliveries come from: folders, object stores, SFTP servers and Kafka topics.
 //!
-//! An inbox may hold years of files, so its listing is a stream.
+//! Each is a [`Place`], and is only ever read. An inbox may hold years of files, so its listing is a
+//! stream. Each module below imports only those before it.
+
+mod cursor;
+mod place;
+
+mod download;
 
 mod bucket;
 mod folder;
+mod sftp;
+mod ssh;
 
-use std::ffi::OsString;
+mod allowed;
+mod notice;
+mod topic;
 
-use serde::{Deserialize, Serialize};
+mod ahead;
+mod health;
+mod location;
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use ahead::Ahead;
+pub use cursor::Cursor;
+pub use health::Health;
+pub use location::Locations;
+pub use place::{Delivery, Opened, Opening, Portion, Request};
+use place::{Found, Handle, Place};
 
 use crate::error::{Error, Result};
-use crate::lake::Storage;
+use crate::runtime::{self, block_on, lock, stop_if_asked};
 use crate::spec::Source;
-use crate::unpack::{Ignored, Map};
+use crate::unpack::Ignored;
 
-pub struct Inbox(pub Storage);
+/// An inbox that is down is left alone for this many times as long as it took to find that out, so
+/// that its time-outs do not slow the others.
+const REST: u32 = 4;
+const LEAST_REST: Duration = Duration::from_millis(500);
 
-/// An archive as the inbox lists it. Another size or time makes another delivery.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Delivery {
-    /// Its path below the inbox.
-    pub name: String,
-    pub size: u64,
-    pub modified: i64,
-    /// The path on a disk, which need not be text, or else the object's tag.
-    handle: OsString,
+pub struct Inboxes {
+    pub locations: Locations,
+    all: Vec<Arc<Inbox>>,
+    ahead: Mutex<Ahead>,
 }
 
-/// What an inbox holds beside its deliveries.
+pub struct Inbox {
+    /// It goes before its archives' paths, unless it is empty.
+    pub name: String,
+    pub url: url::Url,
+    number: usize,
+    place: Arc<dyn Place>,
+    /// Until when it is left alone, and why.
+    outage: Mutex<Option<(Instant, String)>>,
+}
+
+/// What inboxes hold beside their deliveries.
 #[derive(Default)]
 pub struct PassedOver {
     pub ignored: Ignored,
@@ -35,69 +65,122 @@ pub struct PassedOver {
     pub unreadable: Vec<String>,
 }
 
-/// An archive's bytes.
-pub struct Opened {
-    pub map: Map,
-    /// `None` for a download, which nobody else can change.
-    original: Option<folder::Original>,
-}
+impl Inboxes {
+    /// Reads nothing yet.
+    pub fn new(locations: Locations) -> Result<Self> {
+        let places = locations.inboxes.iter().cloned().zip(locations.places()?).enumerate();
+        let inbox = |(number, ((name, url), place))| {
+            Arc::new(Inbox { name, url, number, place, outage: Mutex::default() })
+        };
+        Ok(Self { all: places.map(inbox).collect(), locations, ahead: Mutex::default() })
+    }
 
-/// One result of a listing, before the spec has its say.
-enum Found {
-    File(Delivery),
-    /// An object whose key no request can name.
-    OddKey(String),
-    Unreadable(String),
+    /// Of one inbox without a name.
+    pub fn at(location: &str) -> Result<Self> {
+        Self::new(Locations::parse(&[location.into()], &[])?)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Inbox> {
+        self.all.iter().map(Arc::as_ref)
+    }
+
+    pub fn of(&self, delivery: &Delivery) -> &Inbox {
+        &self.all[delivery.inbox]
+    }
+
+    /// Says that these will be opened next, in about this order.
+    pub fn expect<'a>(&self, deliveries: impl Iterator<Item = &'a Delivery>) {
+        *lock(&self.ahead) = Ahead::of(deliveries);
+    }
+
+    pub fn open(&self, delivery: &Delivery) -> Result<Opening> {
+        let start = |next: Delivery| {
+            let inbox = self.all[next.inbox].clone();
+            runtime::tokio().spawn_blocking(move || inbox.open(&next))
+        };
+        let started = lock(&self.ahead).take(delivery, start);
+        started.map_or_else(|| self.of(delivery).open(delivery), |fetch| block_on(fetch)?)
+    }
 }
 
 impl Inbox {
-    /// Visits the files that `source` wants, in no order. Leaves out `lake`, should it lie inside.
+    /// Visits the files that `source` wants, in no order.
     pub fn list(
         &self,
         source: &Source,
-        lake: Option<&Storage>,
+        request: &Request,
+        passed_over: &mut PassedOver,
         visit: &mut dyn FnMut(Delivery),
-    ) -> Result<PassedOver> {
-        let mut passed_over = PassedOver::default();
+    ) -> Result<Option<Portion>> {
         let mut sort = |found| match found {
-            Found::File(Delivery { name, .. }) | Found::OddKey(name)
+            Found::File(fault @ Delivery { handle: Handle::Fault(..), .. }) => {
+                visit(self.claim(fault))
+            }
+            Found::File(Delivery { name, .. }) | Found::OddName(name, _)
                 if source.packaging(&name).is_none() =>
             {
                 passed_over.ignored.add(&name);
             }
-            Found::File(delivery) => visit(delivery),
-            Found::OddKey(name) => passed_over.unreadable.push(format!(
-                "{name}: its key has `//`, a part of only dots, or a control character; rename it"
-            )),
+            Found::File(delivery) => visit(self.claim(delivery)),
+            Found::OddName(name, cause) => {
+                passed_over.unreadable.push(format!("{name}: {cause}; rename it"))
+            }
             Found::Unreadable(cause) => passed_over.unreadable.push(cause),
         };
-        match self.0.local_path() {
-            Some(root) => {
-                folder::list(&root, lake.and_then(Storage::local_path).as_deref(), &mut sort)?
-            }
-            None => bucket::list(&self.0, lake, &mut sort)?,
-        }
-        Ok(passed_over)
+        self.unless_down(|| self.place.list(request, &mut sort))
     }
 
-    /// `None` if the archive is no longer the one that was listed.
-    pub fn open(&self, delivery: &Delivery) -> Result<Option<Opened>> {
-        match self.0.local_path() {
-            Some(_) => folder::open(delivery),
-            None => bucket::download(&self.0, delivery),
+    /// As [`Self::list`], but of all that a topic still has, for as long as `visit` says to go on.
+    pub fn list_all(
+        &self,
+        source: &Source,
+        request: &Request,
+        visit: &mut dyn FnMut(Delivery) -> bool,
+    ) -> Result<()> {
+        let (mut cursor, mut goes_on) = (Cursor::default(), true);
+        while goes_on {
+            let request = Request { cursor: &cursor, ..*request };
+            let portion =
+                self.list(source, &request, &mut PassedOver::default(), &mut |delivery| {
+                    goes_on &= visit(delivery)
+                })?;
+            let Some(portion) = portion.filter(|portion| portion.lag > 0) else { break };
+            // Their files have been purged.
+            cursor = Cursor { waiting: Default::default(), ..portion.cursor };
         }
+        Ok(())
     }
-}
 
-impl Opened {
-    /// Whether what was read can be trusted: nobody wrote to the file in the meantime.
-    pub fn is_unchanged(&self) -> Result<bool> {
-        match &self.original {
-            Some(original) if original.has_changed()? => Ok(false),
-            _ if self.map.is_torn() => {
-                Err(Error::Failed("the disk could not read all of it".into()))
-            }
-            _ => Ok(true),
+    fn claim(&self, delivery: Delivery) -> Delivery {
+        let name = if self.name.is_empty() {
+            delivery.name
+        } else {
+            format!("{}/{}", self.name, delivery.name)
+        };
+        Delivery { name, inbox: self.number, ..delivery }
+    }
+
+    /// Its name without that of the inbox, which is what a spec's patterns speak of.
+    pub fn path_of<'a>(&self, delivery: &'a Delivery) -> &'a str {
+        &delivery.name[self.name.len() + usize::from(!self.name.is_empty())..]
+    }
+
+    fn open(&self, delivery: &Delivery) -> Result<Opening> {
+        self.unless_down(|| self.place.open(delivery))
+    }
+
+    fn unless_down<T>(&self, ask: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let Some((_, cause)) =
+            lock(&self.outage).as_ref().filter(|(until, _)| Instant::now() < *until)
+        {
+            return Err(Error::TryAgain(cause.clone()));
         }
+        let (started, answer) = (Instant::now(), ask());
+        stop_if_asked()?;
+        if let Err(Error::TryAgain(cause)) = &answer {
+            let rest = (REST * started.elapsed()).clamp(LEAST_REST, Duration::from_secs(60));
+            *lock(&self.outage) = Some((Instant::now() + rest, cause.clone()));
+        }
+        answer
     }
 }

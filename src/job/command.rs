@@ -2,23 +2,24 @@
 
 use std::time::Duration;
 
+use super::intake::Reach;
 use super::maintain::Upkeep;
 use super::reprocess::Request;
 use super::running::Job;
 use crate::derive::{CatchUp, LakeReader, Receiver, doubts};
 use crate::error::{Error, Result};
-use crate::inbox::Inbox;
+use crate::inbox::Inboxes;
 use crate::runtime::stop_if_asked;
 
 impl Job<'_> {
-    pub fn run(&mut self, inbox: &Inbox, receivers: &mut [Receiver]) -> Result<()> {
-        let loaded = self.load_new(inbox, &mut |_| true);
-        self.conclude(loaded.map(drop), receivers)
+    pub fn run(&mut self, inboxes: &Inboxes, receivers: &mut [Receiver]) -> Result<()> {
+        let loaded = self.load_new(inboxes, Reach::ItsEnd, &mut |_| true);
+        self.conclude(loaded.map(drop), receivers).and_then(|()| self.check_outages())
     }
 
     /// A dry run counts, as `loaded`, the files that it would read.
-    pub fn reprocess(&mut self, inbox: &Inbox, request: &Request) -> Result<()> {
-        let loaded = self.load_again(inbox, request);
+    pub fn reprocess(&mut self, inboxes: &Inboxes, request: &Request) -> Result<()> {
+        let loaded = self.load_again(inboxes, request);
         if request.dry_run {
             self.summary.conclude(self.spec.settings.quality.max_rejected, false);
             return loaded;
@@ -54,7 +55,7 @@ impl Job<'_> {
                     .inspect_err(|error| tracing::debug!("no doubts were looked for: {error}"));
                 self.summary.warnings = doubts.unwrap_or_default();
                 self.summary.warnings.iter().for_each(|doubt| tracing::warn!("{doubt}"));
-                self.record(false)
+                self.record(false).and_then(|()| self.report_inboxes())
             }
             Err(error @ Error::Failed(_)) => {
                 // Whatever failed the load may fail this too, and is the better thing to report.

@@ -1,7 +1,7 @@
 //! The commands that write a lake: `run`, `watch`, `reprocess` and `maintain`.
 //!
 //! ```text
-//! plan      pending, reprocess   which archives to read, from the inbox and the ledger
+//! plan      intake, reprocess    which archives to read, from the inboxes and the ledger
 //! execute   load, cluster        archives to new files that no table names yet
 //! commit    commit               which of their rows show, and which stored ones give way
 //! ```
@@ -24,12 +24,14 @@ mod summary;
 mod running;
 
 mod batches;
+mod cursors;
 mod pending;
 
 mod commit;
 mod steps;
 
 mod dismiss;
+mod intake;
 mod maintain;
 mod reprocess;
 

@@ -28,13 +28,19 @@ fn fingerprint(delivery: &Delivery, framing_hash: &str) -> u64 {
     twox_hash::XxHash3_64::oneshot(format!("{framing_hash} {size} {modified} {name}").as_bytes())
 }
 
-/// The ledger's rows for these deliveries, by their names.
-pub fn recorded(
-    snapshot: &Snapshot,
-    deliveries: &[&Delivery],
-) -> Result<HashMap<String, ArchiveRow>> {
+/// The ledger's rows for some deliveries. A topic may bring several under one name.
+#[derive(Default)]
+pub struct Recorded(HashMap<(String, u64, i64), ArchiveRow>);
+
+impl Recorded {
+    pub fn get(&self, delivery: &Delivery) -> Option<&ArchiveRow> {
+        self.0.get(&(delivery.name.clone(), delivery.size, delivery.modified))
+    }
+}
+
+pub fn recorded(snapshot: &Snapshot, deliveries: &[&Delivery]) -> Result<Recorded> {
     if deliveries.is_empty() {
-        return Ok(HashMap::new());
+        return Ok(Recorded::default());
     }
     let names = deliveries.iter().map(|delivery| delivery.name.clone()).collect();
     let times = deliveries.iter().map(|delivery| delivery.modified).collect();
@@ -46,7 +52,9 @@ pub fn recorded(
     let rows = snapshot.rows(&Filter::Each(&filter), |row: &ArchiveRow| {
         keys.contains(&(&row.archive, row.size, row.modified))
     })?;
-    Ok(rows.into_iter().map(|row| (row.archive.clone(), row)).collect())
+    Ok(Recorded(
+        rows.into_iter().map(|row| ((row.archive.clone(), row.size, row.modified), row)).collect(),
+    ))
 }
 
 /// Whether another spec could get more out of the archive.
@@ -66,6 +74,9 @@ impl Pending {
     }
 
     pub fn add(&mut self, delivery: Delivery) {
+        if delivery.is_from_a_topic() {
+            return self.unsure.push(delivery);
+        }
         let fingerprint = fingerprint(&delivery, &self.framing_hash);
         self.fingerprints.insert(fingerprint);
         if !self.cached.contains(&fingerprint) {
@@ -77,10 +88,11 @@ impl Pending {
     pub fn take_tasks(&mut self, lake: &Lake, snapshot: &Snapshot) -> Result<Vec<LoadTask>> {
         let mut unsure = std::mem::take(&mut self.unsure);
         unsure.sort_by(|a, b| (a.modified, &a.name).cmp(&(b.modified, &b.name)));
+        unsure.dedup_by(|a, b| (a.modified, a.size, &a.name) == (b.modified, b.size, &b.name));
         let recorded = recorded(snapshot, &unsure.iter().collect::<Vec<_>>())?;
         let mut tasks = Vec::new();
         for delivery in unsure {
-            match recorded.get(&delivery.name) {
+            match recorded.get(&delivery) {
                 None => tasks.push(LoadTask::whole(delivery, lake.ids.take(1)?.start, false)),
                 Some(row) if row.framing_hash != self.framing_hash && may_mend(row) => {
                     tasks.push(LoadTask::whole(delivery, row.archive_id, true));

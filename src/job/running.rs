@@ -10,8 +10,8 @@ use super::executor::{Executor, Local};
 use super::retention;
 use super::summary::{Outcome, Summary};
 use crate::derive;
-use crate::error::Result;
-use crate::inbox::Delivery;
+use crate::error::{Error, Result};
+use crate::inbox::{Delivery, Health};
 use crate::lake::ledger::{ArchiveRow, ChangeRow, Entry, FileRow, RawRow, RunRow};
 use crate::lake::{Draft, Lake, Owner, RangeSet, Row, item_table};
 use crate::rules::Explain;
@@ -28,6 +28,9 @@ pub struct Job<'a> {
     pub(super) patient_since: Option<i64>,
     /// Archives that got no verdict, since they seemed to be still arriving.
     pub(super) postponed: Vec<Delivery>,
+    /// How each inbox was found, and why those that are down are so. By their names.
+    pub(super) inboxes: BTreeMap<String, Health>,
+    pub(super) outages: BTreeMap<String, Error>,
     pub(super) hours_loaded: RangeSet,
     /// The times at which the later batches of a `reprocess` start.
     pub(super) later_batches: Vec<i64>,
@@ -49,6 +52,8 @@ impl<'a> Job<'a> {
             explain: None,
             patient_since: None,
             postponed: Vec::new(),
+            inboxes: BTreeMap::new(),
+            outages: BTreeMap::new(),
             hours_loaded: RangeSet::default(),
             later_batches: Vec::new(),
             time_for_older_work: derive::time_for_older_work(spec),
@@ -91,7 +96,9 @@ impl<'a> Job<'a> {
     pub(super) fn record(&mut self, failed: bool) -> Result<()> {
         let ended = (self.clock)();
         self.summary.seconds = (ended - self.started) as f64 / 1e6;
-        self.summary.conclude(self.spec.settings.quality.max_rejected, failed);
+        self.summary
+            .conclude(self.spec.settings.quality.max_rejected, failed || !self.outages.is_empty());
+        self.summary.problems.extend(self.outages.values().map(ToString::to_string));
         let summary = &self.summary;
         self.lake.write(|draft| {
             self.adopt(draft)?;

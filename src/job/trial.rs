@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::format::{self, File};
+use crate::inbox::Opened;
 use crate::memory::Memory;
 use crate::rules::{Input, Rules, Sink};
 use crate::spec::Spec;
@@ -42,19 +43,25 @@ impl<'a> Trial<'a> {
         let file = std::fs::File::open(path).map_err(unreadable)?;
         let (map, metadata) = (Map::new(&file).map_err(unreadable)?, file.metadata()?);
         let modified = std::os::unix::fs::MetadataExt::mtime(&metadata);
-        self.read_map(&path.to_string_lossy(), modified, &map, wanted, observer)
+        self.read_opened(
+            &path.to_string_lossy(),
+            modified,
+            &Opened::Mapped(map, None),
+            wanted,
+            observer,
+        )
     }
 
     /// The same, for one that is open. `modified` is in Unix seconds.
-    pub fn read_map(
+    pub fn read_opened(
         &self,
         name: &str,
         modified: i64,
-        map: &Map,
+        opened: &Opened,
         wanted: &dyn Fn(&str) -> bool,
         observer: &mut dyn Observer,
     ) -> Result<Result<u64, Fault>> {
-        let archive = Archive { number: 0, name, modified, bytes: map.bytes() };
+        let archive = Archive { number: 0, name, modified, bytes: opened.bytes() };
         let unpacker = Unpacker::new(self.spec, self.memory);
         let unpacked = unpacker.unpack(&archive, &mut Chunk::new(4 << 20), &mut |chunk, _| {
             for member in chunk.members.iter().filter(|member| wanted(&member.name)) {
@@ -77,7 +84,7 @@ impl<'a> Trial<'a> {
                 observer.tally(tallies[0])?;
             }
             chunk.clear();
-            map.release();
+            opened.release();
             Ok(())
         });
         match unpacked {

@@ -1,12 +1,13 @@
-//! One look of `watch` at the inbox, and what it remembers for the next.
+//! One look of `watch` at the inboxes, and what it remembers for the next.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
+use super::intake::Reach;
 use super::running::Job;
 use crate::derive::Receiver;
 use crate::error::Result;
-use crate::inbox::{Delivery, Inbox};
+use crate::inbox::{Delivery, Inboxes};
 use crate::spec::SECOND;
 
 /// An archive that is cut short is taken for a stalled upload until it is this old.
@@ -24,6 +25,8 @@ pub struct Watcher {
     seen: HashSet<Delivery>,
     /// These are not opened again until they change, or patience ends.
     stalled: HashSet<Delivery>,
+    /// The names of the inboxes that the last look could not reach.
+    down: Vec<String>,
     loads: u64,
     last_round: i64,
 }
@@ -43,25 +46,40 @@ impl Watcher {
         Self { receivers, ..Self::default() }
     }
 
-    pub fn look(&mut self, job: &mut Job, inbox: &Inbox) -> Result<Look> {
+    pub fn look(&mut self, job: &mut Job, inboxes: &Inboxes) -> Result<Look> {
         let (patient_since, mut listed) = (job.started - PATIENCE, HashSet::new());
         job.patient_since = Some(patient_since);
         job.time_for_older_work = job.time_for_older_work.min(OLDER_WORK);
         self.stalled.retain(|delivery| delivery.modified > patient_since);
-        let loaded = job.load_new(inbox, &mut |delivery| {
+        let loaded = job.load_new(inboxes, Reach::OnePortion, &mut |delivery| {
             listed.insert(delivery.clone());
             self.seen.contains(delivery) && !self.stalled.contains(delivery)
         });
         self.seen = listed;
         self.stalled.extend(job.postponed.drain(..));
-        if matches!(loaded, Ok(false)) {
-            if job.started - self.last_round < IDLE_ROUND {
-                return Ok(Look::Nothing);
+        let down = Vec::from_iter(job.outages.keys().cloned());
+        let (are_all_down, is_news) = (
+            down.len() == inboxes.iter().count(),
+            down != std::mem::replace(&mut self.down, down.clone()),
+        );
+        if matches!(loaded, Ok(false)) && !is_news {
+            let is_due = job.started - self.last_round >= IDLE_ROUND;
+            if is_due {
+                self.last_round = job.started;
+                job.derive(&mut self.receivers, job.time_for_older_work)?;
+                job.report_inboxes()?;
             }
-            self.last_round = job.started;
-            return job.derive(&mut self.receivers, job.time_for_older_work).map(|()| Look::Round);
+            if are_all_down {
+                job.check_outages()?;
+            }
+            return Ok(if is_due { Look::Round } else { Look::Nothing });
         }
         job.conclude(loaded.map(drop), &mut self.receivers)?;
+        match job.check_outages() {
+            Err(outage) if are_all_down => return Err(outage),
+            Err(outage) if is_news => tracing::warn!("{outage}"),
+            _ => {}
+        }
         self.loads += 1;
         if self.loads.is_multiple_of(LOADS_BETWEEN_TIDYING) {
             job.tidy()?;

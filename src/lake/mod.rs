@@ -29,6 +29,7 @@ pub mod query;
 mod merge;
 mod pieces;
 mod rewrite;
+mod tables;
 
 mod commit;
 mod sweep;
@@ -49,6 +50,7 @@ pub use state::{FORMAT_VERSION, Owner, State, hidden_table, item_table};
 pub use stats::{Filter, Stats};
 #[cfg(test)]
 pub use storage::Durable;
-pub use storage::{Storage, odd_key_behind};
+pub use storage::{REQUESTS, Storage, odd_key_behind};
 pub use sweep::Swept;
+pub use tables::Tables;
 pub use writer::{DataFile, Writer, Written};

@@ -1,7 +1,6 @@
 //! The lake's tables in DataFusion. Every query reads them through [`DataFiles`].
 
-use std::collections::{BTreeMap, HashSet};
-use std::fmt;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -9,7 +8,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Date32Type, Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use datafusion::catalog::{SchemaProvider, Session, TableProvider};
+use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::{self, DFSchema, ScalarValue, Statistics};
@@ -18,7 +17,6 @@ use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::object_store::ObjectStoreUrl;
@@ -83,7 +81,7 @@ impl Snapshot {
 
 /// Parquet files that were chosen from a table's log. If it has a `date`, that comes first.
 #[derive(Debug)]
-struct DataFiles {
+pub(super) struct DataFiles {
     lake: Storage,
     table: String,
     schema: SchemaRef,
@@ -91,7 +89,7 @@ struct DataFiles {
 }
 
 impl DataFiles {
-    fn new<'a>(
+    pub(super) fn new<'a>(
         lake: &Storage,
         table: &str,
         columns: impl Iterator<Item = &'a Column>,
@@ -227,63 +225,5 @@ impl PruningStatistics for DataFiles {
 
     fn contained(&self, _: &common::Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
         None
-    }
-}
-
-/// Tables by their bare names, each opened when a query first needs it.
-pub struct Tables {
-    snapshot: Snapshot,
-    paths: BTreeMap<String, String>,
-}
-
-impl Tables {
-    /// `items/x` is `x`. `rollups/hour/x` is `x_hour`, and `hidden/x` is `x_hidden`, and `measures/hour`
-    /// is `measures_hour`, unless an item has that name.
-    pub fn of(snapshot: Snapshot) -> Arc<Self> {
-        let mut paths = BTreeMap::new();
-        for path in snapshot.state.tables.keys().rev() {
-            match path.split('/').collect::<Vec<_>>()[..] {
-                ["rollups", kind, item] | [kind @ "hidden", item] | [item @ "measures", kind] => {
-                    _ = paths.entry(format!("{item}_{kind}")).or_insert_with(|| path.clone())
-                }
-                ["rollups", name] => _ = paths.entry(name.into()).or_insert_with(|| path.clone()),
-                [.., name] => _ = paths.insert(name.to_string(), path.clone()),
-                [] => {}
-            }
-        }
-        Arc::new(Self { snapshot, paths })
-    }
-}
-
-impl fmt::Debug for Tables {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.paths.fmt(f)
-    }
-}
-
-#[async_trait]
-impl SchemaProvider for Tables {
-    fn table_names(&self) -> Vec<String> {
-        self.paths.keys().cloned().collect()
-    }
-
-    async fn table(&self, name: &str) -> common::Result<Option<Arc<dyn TableProvider>>> {
-        let Some(path) = self.paths.get(name).cloned() else { return Ok(None) };
-        let snapshot = self.snapshot.clone();
-        let open = move || -> Result<Arc<dyn TableProvider>> {
-            let files = snapshot.listing(&path)?.to_vec();
-            let columns = snapshot.state.tables[&path].schema.columns.iter();
-            Ok(Arc::new(DataFiles::new(&snapshot.storage, &path, columns, files)))
-        };
-        let opened = async { tokio::task::spawn_blocking(open).await? };
-        opened.await.map(Some).map_err(|error| DataFusionError::External(error.into()))
-    }
-
-    async fn table_type(&self, name: &str) -> common::Result<Option<TableType>> {
-        Ok(self.table_exist(name).then_some(TableType::Base))
-    }
-
-    fn table_exist(&self, name: &str) -> bool {
-        self.paths.contains_key(name)
     }
 }

@@ -23,7 +23,7 @@ use itertools::Itertools;
 use object_store::memory::InMemory;
 
 use crate::error::Result;
-use crate::inbox::Inbox;
+use crate::inbox::Inboxes;
 use crate::job::{Job, Request};
 use crate::lake::{Filter, Lake, Options, Storage, Table, scan};
 use crate::memory::Memory;
@@ -74,7 +74,7 @@ fn named_spec(lake: &str) -> Spec {
 /// As one process would do it, from start to end.
 fn execute(command: Command, spec: &Spec, inbox: &Path, storage: &Storage) -> Result<()> {
     let (inbox, lake) = (
-        Inbox(Storage::open(&inbox.to_string_lossy())?),
+        Inboxes::at(&inbox.to_string_lossy())?,
         Lake::new(storage.clone(), Options::new(Some(spec), Memory(1 << 30))),
     );
     let mut job = Job::new("proof", spec, &lake, || NOW);

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::Status;
+use crate::inbox::Health;
 use crate::job::Summary;
 use crate::verdict::Reason;
 
@@ -44,6 +45,12 @@ pub fn render(status: &Status, now: i64) -> String {
         .map(|outcome| (format!("{{outcome=\"{outcome}\"}}"), u64::from(run.outcome == outcome)));
     let stations =
         [("expected", hour.expected), ("received", hour.received), ("missing", hour.missing)];
+    let of_inboxes = |value: fn(&Health) -> f64| {
+        status
+            .inboxes
+            .iter()
+            .map(move |inbox| (format!("{{inbox=\"{}\"}}", inbox.name), value(inbox)))
+    };
     let failing = status.analysis_behind.failures.keys();
     let failing = failing.map(|name| (format!("{{name=\"{name}\"}}"), 1));
     [
@@ -85,6 +92,21 @@ pub fn render(status: &Status, now: i64) -> String {
             "stations",
             "Stations in the newest hour",
             stations.map(|(state, count)| (format!("{{state=\"{state}\"}}"), count)),
+        ),
+        gauge(
+            "inbox_up",
+            "1 if the last look at the inbox succeeded",
+            of_inboxes(|own| f64::from(own.error.is_none())),
+        ),
+        gauge(
+            "inbox_lag",
+            "Records and archives of the inbox that are not loaded yet",
+            of_inboxes(|own| own.lag as f64),
+        ),
+        gauge(
+            "inbox_last_success_timestamp_seconds",
+            "When the inbox was last listed",
+            of_inboxes(|own| seconds(own.last_success)),
         ),
         single("open_alerts", "Alert episodes that have not ended", status.open_alerts as f64),
         single(

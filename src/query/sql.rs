@@ -6,8 +6,8 @@ use datafusion::prelude::{SQLOptions, SessionContext};
 
 use super::plan::Plan;
 use crate::error::{Error, Result};
-use crate::lake::query::{Tables, session};
-use crate::lake::{Lake, Options, Storage};
+use crate::lake::query::session;
+use crate::lake::{Lake, Options, Storage, Tables};
 use crate::memory::Memory;
 use crate::runtime::{self, block_on};
 use crate::spec::{safe_name, suggest};
@@ -16,13 +16,15 @@ use crate::spec::{safe_name, suggest};
 pub fn plan(lakes: &[String], sql: &str, memory: Memory) -> Result<Plan> {
     let session = session(memory.for_query(1), memory.threads())?;
     let tables = register(&session, lakes, memory)?;
-    let read_only =
-        SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
     let sql = sql.to_string();
     // The planner recurses over the query, and tokio's threads have the stack for that.
-    let query = async move { session.sql_with_options(&sql, read_only).await };
+    let query = async move { session.sql_with_options(&sql, read_only()).await };
     let query = block_on(runtime::tokio().spawn(query))?;
     query.and_then(|query| Plan::of(query, memory)).map_err(|error| explain(error, &tables))
+}
+
+pub fn read_only() -> SQLOptions {
+    SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false)
 }
 
 /// Returns the names of all their tables.
@@ -46,7 +48,7 @@ fn register(session: &SessionContext, lakes: &[String], memory: Memory) -> Resul
         let lake = Lake::new(Storage::open(url)?, Options::new(None, memory));
         let tables = Tables::of(lake.snapshot()?);
         all_tables.extend(tables.table_names().iter().map(|table| format!("{prefix}{table}")));
-        catalog.register_schema(&name, tables)?;
+        catalog.register_schema(&name, std::sync::Arc::new(tables))?;
         names.push(name);
     }
     Ok(all_tables)

@@ -9,6 +9,7 @@ use crate::derive::reporting::{self, Completeness, Report};
 use crate::derive::times::{self, DAY};
 use crate::derive::{Behind, Episode, LakeReader, collect};
 use crate::error::Result;
+use crate::inbox::Health;
 use crate::lake::ledger::{Entry, RunRow};
 use crate::lake::{FORMAT_VERSION, Filter, RangeSet, Row};
 use crate::verdict::{Level, Reason};
@@ -29,6 +30,9 @@ pub struct Status {
     pub completeness: Vec<Completeness>,
     /// The first few stations that are missing in the last of those hours.
     pub missing: Vec<String>,
+    /// The share of that hour which the expected stations have reported.
+    pub newest_hour_coverage: Option<f64>,
+    pub inboxes: Vec<Health>,
     pub open_alerts: usize,
     pub analysis_behind: Behind,
     /// How many files of each pattern, such as `*.log`, the last run passed over.
@@ -60,6 +64,9 @@ impl Status {
                 .select([col("station")])?
                 .limit(0, Some(NAMED_STATIONS))?,
         )?;
+        let share = "select avg(seconds) / 3600 from reports where expected";
+        let share: Vec<(Option<f64>,)> =
+            collect(reader.sql(share, [("reports", Report::during(reader, &last_hour)?)])?)?;
         let entries = reader.table(Entry::TABLE, &Entry::schema().columns, &Filter::All)?;
         let totals = "select level, reason, sum(count) as count from entries group by 1, 2 order by 3 desc, 1, 2";
         let last_run: Option<RunRow> = state.note(RunRow::LAST)?;
@@ -75,6 +82,8 @@ impl Status {
             newest_data,
             quarantine: collect(reader.sql(totals, [("entries", entries)])?)?,
             completeness,
+            newest_hour_coverage: share.first().and_then(|share| share.0),
+            inboxes: Health::read_all(&reader.snapshot.storage)?,
             missing: missing.into_iter().map(|station| station.0).collect(),
             open_alerts: reader
                 .snapshot

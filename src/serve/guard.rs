@@ -10,7 +10,11 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Site, refusal};
+use super::site::Site;
+
+pub fn refusal(code: StatusCode, message: &str) -> Response {
+    (code, axum::Json(serde_json::json!({ "error": message }))).into_response()
+}
 
 pub async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     let mut response = match &site.token {

@@ -1,40 +1,55 @@
-//! Tells webhooks and Alertmanagers of episodes, at least once for each change.
+//! Tells webhooks, topics and Alertmanagers of episodes, at least once for each change.
 //!
 //! What a receiver is owed is stored before it is sent, and struck off once it is accepted.
 
 use std::time::Duration;
 
+use itertools::Itertools;
+use rskafka::client::partition::Compression;
+use rskafka::record::Record;
 use serde_json::Value;
 use url::Url;
 
 use super::account::Account;
+use super::episodes::Episode;
 use super::messages;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::kafka::Address;
 use crate::lake::Snapshot;
 use crate::runtime::block_on;
 use crate::spec::{SECOND, hash};
 
 pub struct Receiver {
     url: Url,
-    is_alertmanager: bool,
+    kind: Kind,
     /// When this process last reminded it of all that is firing.
     reminded: Option<i64>,
     /// When it last failed. It is then left alone for a while, so that its time-outs do not slow each step.
     failed: Option<i64>,
 }
 
+enum Kind {
+    Webhook,
+    Alertmanager,
+    Topic(Address),
+}
+
 const BATCH: usize = 1000;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Receiver {
-    pub fn webhook(url: Url) -> Self {
-        Self { url, is_alertmanager: false, reminded: None, failed: None }
+    pub fn webhook(text: &str) -> Result<Self> {
+        let url = parse(text, &["http", "https", "kafka"])?;
+        let kind =
+            if url.scheme() == "kafka" { Kind::Topic(Address::of(&url)?) } else { Kind::Webhook };
+        Ok(Self { url, kind, reminded: None, failed: None })
     }
 
-    pub fn alertmanager(mut url: Url) -> Self {
+    pub fn alertmanager(text: &str) -> Result<Self> {
+        let mut url = parse(text, &["http", "https"])?;
         let base = url.path().trim_end_matches('/').trim_end_matches("/api/v2/alerts");
         url.set_path(&format!("{base}/api/v2/alerts"));
-        Self { is_alertmanager: true, ..Self::webhook(url) }
+        Ok(Self { url, kind: Kind::Alertmanager, reminded: None, failed: None })
     }
 
     /// Fails only if the lake does. A receiver that is down is told later.
@@ -53,14 +68,17 @@ impl Receiver {
         if self.failed.is_some_and(|failed| now - failed < 5 * SECOND) {
             return Ok(());
         }
-        let reminds = self.is_alertmanager
+        let reminds = matches!(self.kind, Kind::Alertmanager)
             && self.reminded.is_none_or(|reminded| now - reminded > 60 * SECOND);
         for episodes in account.due(reminds).chunks(BATCH) {
-            let message = match self.is_alertmanager {
-                true => messages::for_alertmanager(episodes, &account, now),
-                false => messages::for_webhook(episodes),
+            let delivered = match &self.kind {
+                Kind::Webhook => self.post(&messages::for_webhook(episodes)),
+                Kind::Alertmanager => {
+                    self.post(&messages::for_alertmanager(episodes, &account, now))
+                }
+                Kind::Topic(topic) => produce(topic, episodes).map_err(|error| error.to_string()),
             };
-            if let Err(cause) = self.post(&message) {
+            if let Err(cause) = delivered {
                 let host = self.url.host_str().unwrap_or_default();
                 tracing::warn!("cannot deliver alerts to {host}, and will try again: {cause}");
                 self.failed = Some(now);
@@ -89,6 +107,40 @@ impl Receiver {
         let status = block_on(post).map_err(|error| root_cause(&error.without_url()))?.status();
         if status.is_success() { Ok(()) } else { Err(format!("it answers {status}")) }
     }
+}
+
+/// An error does not repeat the URL, which often holds a secret.
+fn parse(text: &str, schemes: &[&str]) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme()));
+    url.ok_or_else(|| {
+        Error::Usage(format!("alerts go to a URL that starts with {}://", schemes.join(":// or ")))
+    })
+}
+
+/// A record for each. Those of one episode go to one partition, and so keep their order.
+fn produce(topic: &Address, episodes: &[Episode]) -> Result<()> {
+    let partitions = Vec::from_iter(topic.connect()?.into_values());
+    let record = |episode: &Episode| {
+        let (key, value) =
+            (episode.alert_id.clone().into_bytes(), messages::notice(episode).to_string().into());
+        let place = twox_hash::XxHash3_64::oneshot(&key) as usize % partitions.len().max(1);
+        (
+            place,
+            Record {
+                key: Some(key),
+                value: Some(value),
+                headers: Default::default(),
+                timestamp: chrono::Utc::now(),
+            },
+        )
+    };
+    for (place, records) in episodes.iter().map(record).into_group_map() {
+        let partition = partitions
+            .get(place)
+            .ok_or_else(|| Error::TryAgain(format!("{topic} has no partition")))?;
+        topic.wait_for(partition.produce(records, Compression::NoCompression))?;
+    }
+    Ok(())
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {

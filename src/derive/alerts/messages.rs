@@ -15,14 +15,15 @@ const FIRING_FOR: i64 = 3 * HOUR + HOUR / 2;
 /// this long. That outlasts its default `group_interval`.
 const BELATED_FOR: i64 = 600 * SECOND;
 
+pub fn notice(episode: &Episode) -> Value {
+    let mut notice = json!(episode);
+    notice["started"] = rfc3339(episode.started).into();
+    notice["ended"] = episode.ended.map(rfc3339).into();
+    notice["status"] = if episode.is_open() { "firing" } else { "resolved" }.into();
+    notice
+}
+
 pub fn for_webhook(episodes: &[Episode]) -> Value {
-    let notice = |episode: &Episode| {
-        let mut notice = json!(episode);
-        notice["started"] = rfc3339(episode.started).into();
-        notice["ended"] = episode.ended.map(rfc3339).into();
-        notice["status"] = if episode.is_open() { "firing" } else { "resolved" }.into();
-        notice
-    };
     episodes.iter().map(notice).collect()
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::derive::Briefing;
 use crate::error::{Error, Result};
+use crate::inbox::Locations;
 use crate::job::load::Unit;
 use crate::spec::Folder;
 
@@ -26,7 +27,7 @@ pub struct Order {
 pub enum Work {
     /// The unit is without its tasks.
     Load {
-        inbox: String,
+        inboxes: Locations,
         unit: Unit,
     },
     Merge,

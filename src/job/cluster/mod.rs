@@ -128,7 +128,7 @@ impl Executor for Cluster {
     fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>> {
         let next_id_block = unit.next_id_block.max(self.next_id_block.load(Relaxed));
         let shared = Unit { tasks: Vec::new(), next_id_block, ..unit.clone() };
-        let work = Work::Load { inbox: context.inbox.0.url.to_string(), unit: shared };
+        let work = Work::Load { inboxes: context.inboxes.locations.clone(), unit: shared };
         let part = |tasks: &[LoadTask], first| (first, tasks.to_vec());
         let parts: Vec<LoadPart> = split(&unit.tasks, weight, part);
         let mut all_loaded = Vec::new();

@@ -1,8 +1,10 @@
 //! What an executor does with one part.
 
+use itertools::Itertools;
+
 use super::message::{Order, Reply, Work, pack, unpack};
 use crate::error::{Error, Result};
-use crate::inbox::Inbox;
+use crate::inbox::Inboxes;
 use crate::job::load::{Context, LoadTask, Loaded, Unit, load};
 use crate::lake::{Lake, Merge, Options, Storage};
 use crate::memory::Memory;
@@ -18,25 +20,25 @@ pub fn perform(order: Order, part: &[u8], memory: Memory) -> Result<Vec<u8>> {
     let spec = Spec::check(&order.spec)?;
     let lake = Lake::new(Storage::open(&order.lake)?, Options::new(Some(&spec), memory));
     match order.work {
-        Work::Load { inbox, unit } => {
-            let inbox = Inbox(Storage::open(&inbox)?);
-            check_shared(&inbox.0)?;
-            let (first, tasks): LoadPart = unpack(part)?;
+        Work::Load { inboxes, unit } => {
+            let (inboxes, (first, tasks)): (_, LoadPart) = (Inboxes::new(inboxes)?, unpack(part)?);
+            let used = tasks.iter().filter_map(LoadTask::delivery).map(|own| &inboxes.of(own).url);
+            used.dedup().try_for_each(check_shared)?;
             let progress = &indicatif::ProgressBar::hidden();
             let context =
-                Context { spec: &spec, lake: &lake, inbox: &inbox, progress, explain: None };
+                Context { spec: &spec, lake: &lake, inboxes: &inboxes, progress, explain: None };
             let mut loaded = load(&Unit { tasks, ..unit }, &context)?;
             loaded.readings =
                 loaded.readings.into_iter().map(|(place, read)| (first + place, read)).collect();
             success::<LoadReply>((loaded, lake.ids.next_block()))
         }
         Work::Merge => {
-            check_shared(&lake.storage)?;
+            check_shared(&lake.storage.url)?;
             let merges: Vec<Merge> = unpack(part)?;
             success(lake.write_merged(&Vec::from_iter(&merges))?)
         }
         Work::Derive(briefing) => {
-            check_shared(&lake.storage)?;
+            check_shared(&lake.storage.url)?;
             success(briefing.carry_out(&spec, &lake, unpack(part)?)?)
         }
     }
@@ -46,8 +48,8 @@ fn success<T: serde::Serialize>(value: T) -> Result<Vec<u8>> {
     pack(&Reply::Ok(value))
 }
 
-fn check_shared(storage: &Storage) -> Result<()> {
-    match storage.local_path().filter(|path| !path.exists()) {
+fn check_shared(url: &url::Url) -> Result<()> {
+    match url.to_file_path().ok().filter(|path| url.scheme() == "file" && !path.exists()) {
         Some(path) => Err(Error::Failed(format!(
             "{} is not on this machine; use storage that all share",
             path.display()

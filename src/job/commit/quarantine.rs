@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::files::FileChanges;
 use super::judge::Judged;
 use crate::error::Result;
@@ -60,9 +62,16 @@ pub fn draft(
 }
 
 fn fresh_entries(judged: &[Judged], files: &FileChanges) -> Vec<Entry> {
+    // A topic may bring one name twice, and the later takes the place of the earlier.
+    let deliveries = judged.iter().filter_map(|(task, _)| task.whole_delivery());
+    let newest =
+        deliveries.map(|delivery| (&delivery.name, delivery.modified)).into_grouping_map().max();
     let mut fresh = Vec::new();
     for (task, reading) in judged {
-        match (&reading.verdict, task.whole_delivery()) {
+        match (
+            &reading.verdict,
+            task.whole_delivery().filter(|own| newest[&own.name] == own.modified),
+        ) {
             (Verdict::Sound { .. }, _) => {
                 let entries = reading.entries.iter().cloned();
                 fresh.extend(

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 
-use crate::inbox::{Delivery, Inbox};
+use crate::inbox::{Delivery, Inboxes};
 use crate::lake::ledger::{Entry, FileRow};
 use crate::lake::{DataFile, Lake, RangeSet, Written};
 use crate::rules::Explain;
@@ -18,7 +18,7 @@ use crate::verdict::{Reason, Tally};
 pub struct Context<'a> {
     pub spec: &'a Spec,
     pub lake: &'a Lake,
-    pub inbox: &'a Inbox,
+    pub inboxes: &'a Inboxes,
     pub progress: &'a ProgressBar,
     pub explain: Option<&'a Mutex<Explain>>,
 }
@@ -112,4 +112,6 @@ pub enum Verdict {
     #[default]
     Changed,
     Unreadable(String),
+    /// Its inbox could not be reached.
+    Unreachable(String),
 }

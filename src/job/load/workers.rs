@@ -12,7 +12,7 @@ use super::decode::Decoder;
 use super::unit::{Context, Loaded, Origin, Unit, Verdict};
 
 use crate::error::{Error, Result};
-use crate::inbox::Delivery;
+use crate::inbox::{Delivery, Opening};
 use crate::lake::ledger::{FileRow, RawRow};
 use crate::lake::{DataFile, Filter, Row, scan};
 use crate::runtime::{self, lock};
@@ -24,6 +24,8 @@ pub fn read(unit: &Unit, context: &Context, known: BTreeMap<usize, Verdict>) -> 
     let memory = context.lake.options.memory;
     let threads = memory.threads();
     context.lake.ids.skip_to(unit.next_id_block);
+    let unread = unit.tasks.iter().enumerate().filter(|(number, _)| !known.contains_key(number));
+    context.inboxes.expect(unread.filter_map(|(_, task)| task.delivery()));
     let workers = Workers {
         unit,
         context,
@@ -125,14 +127,18 @@ impl<'a> Workers<'a> {
         pass_on: PassOn,
     ) -> Result<Verdict> {
         const RESIDENT_BYTES: usize = 8 << 20;
-        let Context { spec, lake, inbox, progress, .. } = self.context;
-        let opened = match inbox.open(delivery) {
-            Ok(Some(opened)) => opened,
-            Ok(None) => return Ok(Verdict::Changed),
+        let Context { spec, lake, inboxes, progress, .. } = self.context;
+        let opened = match inboxes.open(delivery) {
+            Ok(Opening::Open(opened)) => opened,
+            Ok(Opening::Changed) => return Ok(Verdict::Changed),
+            Ok(Opening::Faulty(reason, detail)) => return Ok(Verdict::Damaged { reason, detail }),
             Err(Error::Failed(message)) => return Ok(Verdict::Unreadable(message)),
+            Err(Error::TryAgain(message)) => {
+                return runtime::stop_if_asked().map(|()| Verdict::Unreachable(message));
+            }
             Err(error) => return Err(error),
         };
-        let bytes = opened.map.bytes();
+        let bytes = opened.bytes();
         let (mut digest, mut digested, mut released) = (twox_hash::XxHash3_128::new(), 0, 0);
         let mut consume = |end: usize| {
             for piece in bytes[digested..end.max(digested)].chunks(RESIDENT_BYTES) {
@@ -140,7 +146,7 @@ impl<'a> Workers<'a> {
                 progress.inc(piece.len() as u64);
                 digested += piece.len();
                 if digested - released >= RESIDENT_BYTES {
-                    opened.map.release();
+                    opened.release();
                     released = digested;
                 }
             }
@@ -148,7 +154,7 @@ impl<'a> Workers<'a> {
         let unpacker = Unpacker::new(spec, lake.options.memory);
         let archive = Archive {
             number,
-            name: &delivery.name,
+            name: inboxes.of(delivery).path_of(delivery),
             modified: delivery.modified.div_euclid(SECOND),
             bytes,
         };

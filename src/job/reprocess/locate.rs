@@ -12,12 +12,24 @@ use crate::job::batches::FileBatch;
 use crate::job::load::{LoadTask, Origin};
 use crate::job::pending;
 use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
-use crate::lake::{DataFile, Filter, RangeSet, Row, Snapshot, scan};
+use crate::lake::{DataFile, Filter, Lake, RangeSet, Row, Snapshot, scan};
 use crate::spec::{Column, Kind};
 use crate::verdict::Level;
 
-/// What the inbox holds, by its paths.
-pub type Present = HashMap<String, Delivery>;
+/// What the inboxes hold, by name. Only a topic has several under one.
+#[derive(Default)]
+pub struct Present(HashMap<String, Vec<Delivery>>);
+
+impl Present {
+    pub fn add(&mut self, delivery: Delivery) {
+        self.0.entry(delivery.name.clone()).or_default().push(delivery);
+    }
+
+    /// The one of that time, or else the newest.
+    fn get(&self, name: &str, modified: Option<i64>) -> Option<&Delivery> {
+        self.0.get(name)?.iter().max_by_key(|own| (Some(own.modified) == modified, own.modified))
+    }
+}
 
 /// Each file is in its own archive or an identical copy's, or else in `raw`. Also returns the loaded
 /// files that are nowhere.
@@ -35,26 +47,27 @@ pub fn files(
     let twins = sound.into_group_map_by(|row| (&row.digest, &row.station, row.ts));
     let raw = raw_files(snapshot, &batch.ids)?;
 
-    let mut in_archives: BTreeMap<&str, BTreeMap<usize, FileRow>> = BTreeMap::new();
+    let mut in_archives: HashMap<&Delivery, BTreeMap<usize, FileRow>> = HashMap::new();
     let mut in_raw: BTreeMap<usize, BTreeMap<usize, FileRow>> = BTreeMap::new();
     let mut lost = Vec::new();
     // A member is read for one file only, so a superseded twin comes last.
     let wanted = rows.iter().filter(|row| batch.ids.contains(row.file_id));
     for row in wanted.sorted_by_key(|row| row.status == Status::Superseded) {
         let twins = twins.get(&(&row.digest, &row.station, row.ts)).into_iter().flatten().copied();
-        let is_free = |copy: &&FileRow| {
-            let taken = in_archives.get(copy.archive.as_str());
-            taken.is_none_or(|taken| !taken.contains_key(&(copy.position as usize)))
+        let is_free = |(copy, now): &(&FileRow, &Delivery)| {
+            in_archives.get(now).is_none_or(|taken| !taken.contains_key(&(copy.position as usize)))
         };
-        let copies = std::iter::once(row).chain(twins).filter(is_free);
-        let mut copies = copies.filter_map(|copy| Some((copy, present.get(&copy.archive)?)));
+        let copies = std::iter::once(row).chain(twins);
+        let mut copies = copies
+            .filter_map(|copy| Some((copy, present.get(&copy.archive, Some(copy.modified))?)))
+            .filter(is_free);
         let unchanged = copies.clone().find(|(copy, now)| copy.modified == now.modified);
         // An archive with another time may have been restored. The file's digest will tell.
         let restored = copies.find(|(copy, _)| copy.digest.is_some());
         let kept_raw = raw.iter().position(|(_, ids)| ids.contains(row.file_id));
         match (unchanged, kept_raw, restored) {
-            (Some((copy, _)), ..) | (None, None, Some((copy, _))) => {
-                let members = in_archives.entry(&copy.archive).or_default();
+            (Some((copy, now)), ..) | (None, None, Some((copy, now))) => {
+                let members = in_archives.entry(now).or_default();
                 members.insert(copy.position as usize, row.clone());
             }
             (None, Some(file), _) => {
@@ -64,7 +77,7 @@ pub fn files(
         }
     }
     let in_archives =
-        in_archives.into_iter().map(|(name, files)| (Origin::Inbox(present[name].clone()), files));
+        in_archives.into_iter().map(|(delivery, files)| (Origin::Inbox(delivery.clone()), files));
     let in_raw = in_raw.into_iter().map(|(file, files)| (Origin::Raw(raw[file].0.clone()), files));
     let tasks = in_archives
         .chain(in_raw)
@@ -93,13 +106,26 @@ fn raw_files(snapshot: &Snapshot, ids: &RangeSet) -> Result<Vec<(DataFile, Range
     snapshot.files(RawRow::TABLE, &filter)?.into_iter().map(with_ids).collect()
 }
 
-pub fn rejected_archives(snapshot: &Snapshot, present: &Present) -> Result<Vec<LoadTask>> {
+/// With `lake` to give it an id, one that the ledger lacks is a task too: the file of a notice that
+/// was refused.
+pub fn rejected_archives(
+    snapshot: &Snapshot,
+    present: &Present,
+    lake: Option<&Lake>,
+) -> Result<Vec<LoadTask>> {
     let entries =
         snapshot.rows(&Filter::Null("file_id"), |entry: &Entry| entry.level == Level::Archive)?;
-    let deliveries = entries.iter().filter_map(|entry| present.get(&entry.archive)).collect_vec();
-    let recorded = pending::recorded(snapshot, &deliveries)?;
-    let again = |delivery: &Delivery| {
-        Some(LoadTask::whole(delivery.clone(), recorded.get(&delivery.name)?.archive_id, true))
-    };
-    Ok(deliveries.into_iter().filter_map(again).collect())
+    let deliveries =
+        entries.iter().filter_map(|entry| present.get(&entry.archive, None)).unique().collect_vec();
+    let (recorded, mut tasks) = (pending::recorded(snapshot, &deliveries)?, Vec::new());
+    for delivery in deliveries {
+        match (recorded.get(delivery), lake.filter(|_| delivery.is_from_a_topic())) {
+            (Some(row), _) => tasks.push(LoadTask::whole(delivery.clone(), row.archive_id, true)),
+            (None, Some(lake)) => {
+                tasks.push(LoadTask::whole(delivery.clone(), lake.ids.take(1)?.start, false))
+            }
+            (None, None) => {}
+        }
+    }
+    Ok(tasks)
 }

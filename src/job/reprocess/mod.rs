@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::batches::{FileBatch, batches};
 use super::commit::{self, MOVED, changes};
+use super::cursors::Cursors;
 use super::load::LoadTask;
 use super::running::Job;
 use super::summary::Summary;
 use crate::error::{Error, Result};
-use crate::inbox::Inbox;
+use crate::inbox::Inboxes;
 use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
 use crate::lake::{Draft, Edit, Filter, RangeSet, Row, Snapshot, State, hidden_table, item_table};
 use crate::spec::suggest;
@@ -43,10 +44,10 @@ struct Cursor {
 }
 
 impl Job<'_> {
-    pub(super) fn load_again(&mut self, inbox: &Inbox, request: &Request) -> Result<()> {
+    pub(super) fn load_again(&mut self, inboxes: &Inboxes, request: &Request) -> Result<()> {
         let state = self.lake.existing()?;
         self.check_request(&state, request)?;
-        let present = self.list_present(inbox, &state)?;
+        let present = self.list_present(inboxes, &state)?;
         if !request.dry_run {
             self.lake.write(|draft| {
                 draft.verify_tables()?;
@@ -63,7 +64,7 @@ impl Job<'_> {
         for (number, batch) in batches.iter().enumerate() {
             self.later_batches =
                 batches[number + 1..].iter().map(|later| later.first_time).collect();
-            self.load_batch(inbox, request, batch, &present)?;
+            self.load_batch(inboxes, request, batch, &present)?;
             if !request.dry_run && number + 1 < batches.len() {
                 let (files_kept, kept) = (self.summary.files_kept, &self.summary.kept);
                 let cursor = Cursor { done: Some(batch.last_time), files_kept, kept: kept.clone() };
@@ -72,16 +73,20 @@ impl Job<'_> {
         }
         if *quarantined && range.is_none() && items.is_none() {
             let snapshot = self.snapshot_for(request)?;
-            let tasks = locate::rejected_archives(&snapshot, &present)?;
+            let tasks = locate::rejected_archives(
+                &snapshot,
+                &present,
+                (!request.dry_run).then_some(self.lake),
+            )?;
             match request.dry_run {
                 true => self.summary.archives.loaded += tasks.len() as u64,
-                false => _ = self.load_all(inbox, &snapshot.state, tasks, None)?,
+                false => self.load_tasks(inboxes, &snapshot.state, tasks, None)?,
             }
         }
         if request.dry_run {
             return Ok(());
         }
-        self.retry_superseded(inbox, request, &present)?;
+        self.retry_superseded(inboxes, request, &present)?;
         self.lake.write(|draft| set_cursor(draft, &key, None))
     }
 
@@ -89,22 +94,41 @@ impl Job<'_> {
         if request.dry_run { self.lake.snapshot() } else { self.lake.latest() }
     }
 
-    fn list_present(&self, inbox: &Inbox, state: &State) -> Result<Present> {
-        // With raw files to read from, the inbox may well be gone.
-        let is_gone = inbox.0.local_path().is_some_and(|path| !path.exists());
-        if is_gone && state.tables.contains_key(RawRow::TABLE) {
-            return Ok(Present::new());
+    fn list_present(&self, inboxes: &Inboxes, state: &State) -> Result<Present> {
+        let (mut present, start) = (Present::default(), Default::default());
+        for inbox in inboxes.iter() {
+            // With raw files to read from, a folder may well be gone.
+            let is_gone = inbox.url.scheme() == "file"
+                && inbox.url.to_file_path().is_ok_and(|path| !path.exists());
+            if !(is_gone && state.tables.contains_key(RawRow::TABLE)) {
+                inbox.list_all(
+                    &self.spec.settings.source,
+                    &self.request(inboxes, &start),
+                    &mut |delivery| {
+                        present.add(delivery);
+                        true
+                    },
+                )?;
+            }
         }
-        let mut present = Present::new();
-        inbox.list(&self.spec.settings.source, Some(&self.lake.storage), &mut |delivery| {
-            present.insert(delivery.name.clone(), delivery);
-        })?;
         Ok(present)
+    }
+
+    /// Stops at an inbox that is down, so that no batch counts as done without its files.
+    fn load_tasks(
+        &mut self,
+        inboxes: &Inboxes,
+        state: &State,
+        tasks: Vec<LoadTask>,
+        only: Option<&BTreeSet<String>>,
+    ) -> Result<()> {
+        self.load_all(inboxes, state, tasks, only, &Cursors::default())?;
+        self.check_outages()
     }
 
     fn load_batch(
         &mut self,
-        inbox: &Inbox,
+        inboxes: &Inboxes,
         request: &Request,
         batch: &FileBatch,
         present: &Present,
@@ -118,7 +142,7 @@ impl Job<'_> {
             self.summary.bytes += tasks.iter().map(LoadTask::size).sum::<u64>();
             return Ok(());
         }
-        self.load_all(inbox, &snapshot.state, tasks, request.items.as_ref())?;
+        self.load_tasks(inboxes, &snapshot.state, tasks, request.items.as_ref())?;
         if self.spec.is_named() && !lost.is_empty() {
             let reviewed = self.lake.write(|draft| commit::draft_review(self, draft, &lost))?;
             self.summary.add(reviewed);
@@ -129,7 +153,7 @@ impl Job<'_> {
     /// A file may have lost to one that was read after it, and turned out to be no copy of it.
     fn retry_superseded(
         &mut self,
-        inbox: &Inbox,
+        inboxes: &Inboxes,
         request: &Request,
         present: &Present,
     ) -> Result<()> {
@@ -138,7 +162,7 @@ impl Job<'_> {
         }
         let counted = self.summary.clone();
         for batch in self.batches(request, |row| row.status == Status::Superseded)? {
-            self.load_batch(inbox, request, &batch, present)?;
+            self.load_batch(inboxes, request, &batch, present)?;
         }
         // These files have been counted once.
         self.summary =

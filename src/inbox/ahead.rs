@@ -1,0 +1,43 @@
+//! Fetches small files before they are needed, so that a far server's delay is waited for once.
+
+use std::collections::{HashMap, VecDeque};
+
+use tokio::task::JoinHandle;
+
+use super::download::HELD_BYTES;
+use super::place::{Delivery, Handle, Opening};
+use crate::error::Result;
+
+/// Files that are open on a server at once. They are held in memory, so this bounds that too.
+const AT_ONCE: usize = 32;
+
+pub type Fetch = JoinHandle<Result<Opening>>;
+
+#[derive(Default)]
+pub struct Ahead {
+    coming: VecDeque<Delivery>,
+    started: HashMap<Delivery, Fetch>,
+}
+
+impl Ahead {
+    /// For deliveries that will be opened in about this order.
+    pub fn of<'a>(deliveries: impl Iterator<Item = &'a Delivery>) -> Self {
+        let is_remote = |handle: &Handle| matches!(handle, Handle::Remote { .. });
+        let repays = |delivery: &&Delivery| match &delivery.handle {
+            _ if delivery.size > HELD_BYTES => false,
+            Handle::Announced { file, .. } => is_remote(file),
+            handle => is_remote(handle),
+        };
+        Self { coming: deliveries.filter(repays).cloned().collect(), started: HashMap::new() }
+    }
+
+    /// The fetch of `wanted`, if that has started. Those of the next ones start now.
+    pub fn take(&mut self, wanted: &Delivery, start: impl Fn(Delivery) -> Fetch) -> Option<Fetch> {
+        while self.started.len() < AT_ONCE
+            && let Some(next) = self.coming.pop_front()
+        {
+            self.started.insert(next.clone(), start(next));
+        }
+        self.started.remove(wanted)
+    }
+}

@@ -1,0 +1,104 @@
+//! The places that a notice's file may be fetched from: those below a `--fetch-from` URL.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::place::{Delivery, Handle, Opening, Place};
+use crate::error::Result;
+
+#[derive(Default)]
+pub struct Allowed(pub Vec<(Url, Arc<dyn Place>)>);
+
+impl Allowed {
+    /// Its place among them, and its path below that. A relative path is below the first folder.
+    pub fn locate(&self, location: &str) -> Option<(usize, String)> {
+        let Ok(url) = Url::parse(location) else {
+            let place = self.0.iter().position(|(own, _)| own.scheme() == "file")?;
+            return Some((place, safe_path(location.split('/').map(String::from))?));
+        };
+        let server = |url: &Url| {
+            let usual_port = (url.scheme() == "sftp").then_some(22);
+            (
+                url.scheme().to_owned(),
+                url.host_str().map(str::to_lowercase),
+                url.port().or(usual_port),
+            )
+        };
+        let below = |(place, (own, _)): (usize, &(Url, _))| {
+            let path = segments(&url)?.strip_prefix(&segments(own)?[..])?.to_vec();
+            Some((place, safe_path(path.into_iter())?)).filter(|_| server(own) == server(&url))
+        };
+        self.0.iter().enumerate().find_map(below)
+    }
+
+    /// It goes by its location in the ledger.
+    pub fn find(&self, location: &str, place: usize, path: &str) -> Result<Option<Delivery>> {
+        Ok(self.0[place].1.find(path)?.map(|Delivery { size, modified, handle, .. }| {
+            let name = percent_decode_str(location).decode_utf8_lossy().into();
+            Delivery::new(
+                name,
+                size,
+                modified,
+                Handle::Announced { place, url: location.into(), file: handle.into() },
+            )
+        }))
+    }
+
+    pub fn open(&self, delivery: &Delivery, place: usize, file: &Handle) -> Result<Opening> {
+        let (_, place) = self.0.get(place).ok_or_else(|| delivery.misplaced())?;
+        place.open(&Delivery { handle: file.clone(), ..delivery.clone() })
+    }
+}
+
+fn segments(url: &Url) -> Option<Vec<String>> {
+    let decoded = |segment| percent_decode_str(segment).decode_utf8().ok().map(String::from);
+    url.path_segments()
+        .into_iter()
+        .flatten()
+        .filter(|segment| !segment.is_empty())
+        .map(decoded)
+        .collect()
+}
+
+/// `None` if it could lead out of its folder.
+fn safe_path(mut segments: impl Iterator<Item = String> + Clone) -> Option<String> {
+    let is_plain = |segment: String| {
+        !["", ".", ".."].contains(&segment.as_str()) && !segment.contains(['/', '\\', '\0'])
+    };
+    segments.clone().all(is_plain).then(|| segments.join("/")).filter(|path| !path.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::inbox::folder::Folder;
+
+    #[test]
+    fn only_what_is_below_a_place_is_fetched() {
+        let place = |url: &str| {
+            (url.parse().unwrap(), Arc::new(Folder(Default::default())) as Arc<dyn Place>)
+        };
+        let allowed = Allowed(vec![place("sftp://pm@North.example/pm"), place("file:///data/")]);
+        assert_eq!(
+            allowed.locate("sftp://north.example:22/pm/a/b%20c.xml"),
+            Some((0, "a/b c.xml".into()))
+        );
+        assert_eq!(allowed.locate("gnb/a.xml"), Some((1, "gnb/a.xml".into())));
+        for location in [
+            "sftp://north.example/pm2/a.xml",
+            "sftp://north.example:2222/pm/a.xml",
+            "sftp://north.example.org/pm/a.xml",
+            "ftp://north.example/pm/a.xml",
+            "sftp://north.example/pm/%2e%2e/a.xml",
+            "sftp://north.example/pm/..%2Fa.xml",
+            "file:///etc/a.xml",
+            "../a.xml",
+            "/etc/a.xml",
+        ] {
+            assert_eq!(allowed.locate(location), None, "{location}");
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! How far a topic has been read. It is stored in the step that loads what it has passed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::place::{Delivery, Handle};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cursor {
+    /// The next record of each partition.
+    pub(super) offsets: BTreeMap<i32, i64>,
+    /// The files whose notices have been passed, and that are not loaded yet. By their URLs.
+    pub(super) waiting: BTreeMap<String, Awaited>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Awaited {
+    /// When it was first looked for.
+    pub since: i64,
+    /// As its notice gave it.
+    pub size: Option<u64>,
+}
+
+impl Cursor {
+    /// Makes a delivery come again, which it has passed and which got no verdict.
+    pub fn bring_again(&mut self, delivery: &Delivery, now: i64) {
+        match &delivery.handle {
+            Handle::Announced { url, .. } => {
+                _ = self.waiting.insert(url.clone(), Awaited { since: now, size: None })
+            }
+            Handle::Record { partition, offset } => {
+                self.offsets.entry(*partition).and_modify(|next| *next = (*next).min(*offset));
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes in what another writer has got to meanwhile. What both have loaded is in the ledger once.
+    pub fn merge(&mut self, other: &Self) {
+        for (&partition, &offset) in &other.offsets {
+            self.offsets
+                .entry(partition)
+                .and_modify(|own| *own = offset.max(*own))
+                .or_insert(offset);
+        }
+        self.waiting.extend(other.waiting.clone());
+    }
+}

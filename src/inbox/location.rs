@@ -1,0 +1,116 @@
+//! From what the command line gives to the places that it names.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::allowed::Allowed;
+use super::bucket::Bucket;
+use super::folder::Folder;
+use super::place::Place;
+use super::sftp::Sftp;
+use super::ssh::{Login, Server};
+use super::topic::Topic;
+use crate::error::{Error, Result};
+use crate::kafka::Address;
+use crate::lake::Storage;
+
+/// Where deliveries come from. It holds no secret, and can be sent to another machine.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Locations {
+    /// Each with its name. That of one may be empty.
+    pub(super) inboxes: Vec<(String, Url)>,
+    fetch_from: Vec<Url>,
+}
+
+impl Locations {
+    /// Each of `inboxes` is `URL` or `NAME=URL`.
+    pub fn parse(inboxes: &[String], fetch_from: &[String]) -> Result<Self> {
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        };
+        let mut named: Vec<(String, Url)> = Vec::new();
+        for text in inboxes {
+            let split = text
+                .split_once('=')
+                .filter(|(name, _)| is_name(name) && !std::path::Path::new(text).exists());
+            let (name, location) = split.unwrap_or(("", text));
+            if named.iter().any(|(other, _)| other == name) {
+                return Err(Error::Usage(
+                    "two inboxes have one name; give each its own, as in --inbox north=URL".into(),
+                ));
+            }
+            named.push((name.into(), url_of(location)?));
+        }
+        Ok(Self {
+            inboxes: named,
+            fetch_from: fetch_from.iter().map(|text| url_of(text)).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Nothing is connected to yet.
+    pub(super) fn places(&self) -> Result<Vec<Arc<dyn Place>>> {
+        let mut servers = HashMap::new();
+        let allowed = self
+            .fetch_from
+            .iter()
+            .map(|url| Ok((url.clone(), holder_of_files(url, &mut servers)?)));
+        let allowed = Arc::new(Allowed(allowed.collect::<Result<_>>()?));
+        let place = |(_, url): &(String, Url)| match url.scheme() {
+            "kafka" => {
+                Ok(Arc::new(Topic::new(Address::of(url)?, allowed.clone())) as Arc<dyn Place>)
+            }
+            _ => holder_of_files(url, &mut servers),
+        };
+        self.inboxes.iter().map(place).collect()
+    }
+}
+
+/// An error does not repeat a URL that may hold a password.
+fn url_of(location: &str) -> Result<Url> {
+    let Some((scheme, rest)) = location.split_once("://") else {
+        return Ok(Storage::open(location)?.url);
+    };
+    let has_password = rest
+        .split_once('@')
+        .is_some_and(|(login, _)| login.contains(':') && !login.starts_with('/'));
+    match (scheme.to_lowercase().as_str(), Url::parse(location)) {
+        (_, parsed) if has_password && !parsed.as_ref().is_ok_and(|url| url.password().is_none() && url.host().is_some()) => {
+            Err(Error::Usage("a URL must hold no password; give it in the environment, as in RANLAKE_SFTP_PASSWORD".into()))
+        }
+        ("sftp" | "kafka", Ok(mut url)) => {
+            url.set_query(None);
+            Ok(url)
+        }
+        ("file" | "s3" | "s3a" | "az" | "abfs" | "abfss", _) => Ok(Storage::open(location)?.url),
+        _ => Err(Error::Usage(format!(
+            "cannot use this {scheme}:// inbox; give a path, or a file://, s3://, az://, sftp:// or kafka:// URL"
+        ))),
+    }
+}
+
+fn holder_of_files(url: &Url, servers: &mut HashMap<Login, Arc<Server>>) -> Result<Arc<dyn Place>> {
+    if url.scheme() != "sftp" {
+        let storage = Storage::open(url.as_str())?;
+        return Ok(storage
+            .local_path()
+            .map_or(Arc::new(Bucket(storage)), |path| Arc::new(Folder(path))));
+    }
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let host = url.host_str().filter(|_| !url.username().is_empty());
+    let host = host
+        .ok_or_else(|| Error::Usage(format!("{url} lacks a part; write sftp://USER@HOST/PATH")))?;
+    let login = Login {
+        user: decoded(url.username()),
+        host: host.trim_matches(['[', ']']).into(),
+        port: url.port().unwrap_or(22),
+    };
+    let server =
+        servers.entry(login.clone()).or_insert_with(|| Arc::new(Server::new(login))).clone();
+    let path = decoded(url.path().trim_end_matches('/'));
+    let root = path.strip_prefix("/~").map_or(path.clone(), |below_home| format!(".{below_home}"));
+    Ok(Arc::new(Sftp { server, root }))
+}

@@ -1,0 +1,252 @@
+//! An inbox on a Kafka topic, whose records are files, or notices of files.
+//!
+//! It is listed a portion at a time, so a topic that is far ahead costs time, and no memory.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures::future::try_join_all;
+use rskafka::client::partition::{OffsetAt, PartitionClient};
+use rskafka::record::RecordAndOffset;
+
+use super::allowed::Allowed;
+use super::cursor::{Awaited, Cursor};
+use super::notice;
+use super::place::{Delivery, Found, Handle, Opened, Opening, Place, Portion, Request};
+use crate::error::Result;
+use crate::kafka::{Address, Partitions};
+use crate::lake::REQUESTS;
+use crate::runtime::{lock, map_in_parallel, stop_if_asked};
+use crate::spec::HOUR;
+use crate::verdict::Reason;
+
+const FETCH_BYTES: i32 = 4 << 20;
+/// For a file whose notice has come.
+const PATIENCE: i64 = HOUR;
+/// Every step holds those that are awaited. With so many, no further record is read.
+const MOST_AWAITED: usize = 10_000;
+/// A topic may gain partitions.
+const CONNECTION_AGE: Duration = Duration::from_secs(300);
+
+pub struct Topic {
+    address: Address,
+    allowed: Arc<Allowed>,
+    connection: Mutex<Option<(Instant, Arc<Partitions>)>>,
+    /// The files of the last portion, or of the last fetch, by partition and offset.
+    held: Mutex<HashMap<(i32, i64), Bytes>>,
+}
+
+impl Topic {
+    pub fn new(address: Address, allowed: Arc<Allowed>) -> Self {
+        Self { address, allowed, connection: Mutex::default(), held: Mutex::default() }
+    }
+
+    fn partitions(&self) -> Result<Arc<Partitions>> {
+        let mut connection = lock(&self.connection);
+        match connection.as_ref().filter(|(since, _)| since.elapsed() < CONNECTION_AGE) {
+            Some((_, partitions)) => Ok(partitions.clone()),
+            None => {
+                Ok(connection.insert((Instant::now(), Arc::new(self.address.connect()?))).1.clone())
+            }
+        }
+    }
+
+    fn offsets(&self, partitions: &Partitions, at: OffsetAt) -> Result<Vec<i64>> {
+        self.address
+            .wait_for(try_join_all(partitions.values().map(|partition| partition.get_offset(at))))
+    }
+
+    /// From `offset` on, and the end of the partition as the broker has it.
+    fn fetch(
+        &self,
+        partition: &PartitionClient,
+        offset: i64,
+    ) -> Result<(Vec<RecordAndOffset>, i64)> {
+        stop_if_asked()?;
+        self.address.wait_for(partition.fetch_records(offset, 1..FETCH_BYTES, 100))
+    }
+
+    fn read_portion(&self, request: &Request, visit: &mut dyn FnMut(Found)) -> Result<Portion> {
+        let partitions = self.partitions()?;
+        let (firsts, ends) = (
+            self.offsets(&partitions, OffsetAt::Earliest)?,
+            self.offsets(&partitions, OffsetAt::Latest)?,
+        );
+        let mut reading = Reading {
+            topic: self,
+            request,
+            visit,
+            cursor: request.cursor.clone(),
+            bytes: 0,
+            files: 0,
+        };
+        for (&number, &first, &end) in itertools::izip!(partitions.keys(), &firsts, &ends) {
+            reading.start_within(number, first, end);
+        }
+        lock(&self.held).clear();
+
+        // A fetch from each in turn, so that no partition waits for the backlog of another.
+        let mut turns: Vec<_> = partitions.iter().zip(&ends).collect();
+        fastrand::shuffle(&mut turns);
+        let mut turns = VecDeque::from(turns);
+        while let Some(turn @ ((&number, partition), &end)) =
+            turns.pop_front().filter(|_| !reading.is_full())
+        {
+            let next = reading.cursor.offsets[&number];
+            if next >= end {
+                continue;
+            }
+            let (records, known_end) = self.fetch(partition, next)?;
+            // The marker of a transaction takes an offset, and is no record.
+            let after =
+                records.last().map_or(next + i64::from(next < known_end), |last| last.offset + 1);
+            records.into_iter().for_each(|record| reading.take(number, record));
+            reading.cursor.offsets.insert(number, after);
+            turns.extend((after > next).then_some(turn));
+        }
+        reading.look_for_files()?;
+        let behind = partitions
+            .keys()
+            .zip(&ends)
+            .map(|(number, end)| (end - reading.cursor.offsets[number]).max(0));
+        Ok(Portion { lag: behind.sum::<i64>() as u64, cursor: reading.cursor })
+    }
+}
+
+impl Place for Topic {
+    fn list(&self, request: &Request, visit: &mut dyn FnMut(Found)) -> Result<Option<Portion>> {
+        self.read_portion(request, visit).map(Some).inspect_err(|_| *lock(&self.connection) = None)
+    }
+
+    fn find(&self, _: &str) -> Result<Option<Delivery>> {
+        Ok(None)
+    }
+
+    fn open(&self, delivery: &Delivery) -> Result<Opening> {
+        let (number, offset) = match &delivery.handle {
+            Handle::Record { partition, offset } => (*partition, *offset),
+            Handle::Announced { place, file, .. } => {
+                return self.allowed.open(delivery, *place, file);
+            }
+            Handle::Fault(reason, detail) => return Ok(Opening::Faulty(*reason, detail.clone())),
+            _ => return Err(delivery.misplaced()),
+        };
+        let mut held = lock(&self.held);
+        if !held.contains_key(&(number, offset)) {
+            let partitions = self.partitions()?;
+            let Some(partition) = partitions.get(&number) else { return Ok(Opening::Changed) };
+            if offset < self.address.wait_for(partition.get_offset(OffsetAt::Earliest))? {
+                return Ok(Opening::Changed);
+            }
+            held.retain(|(other, _), _| *other != number);
+            let records = self.fetch(partition, offset)?.0.into_iter();
+            held.extend(
+                records.filter_map(|own| Some(((number, own.offset), own.record.value?.into()))),
+            );
+        }
+        Ok(held
+            .get(&(number, offset))
+            .map_or(Opening::Changed, |bytes| Opening::Open(Opened::Held(bytes.clone()))))
+    }
+}
+
+/// A portion while it is read.
+struct Reading<'a> {
+    topic: &'a Topic,
+    request: &'a Request<'a>,
+    visit: &'a mut dyn FnMut(Found),
+    cursor: Cursor,
+    bytes: usize,
+    files: usize,
+}
+
+impl Reading<'_> {
+    fn is_full(&self) -> bool {
+        self.bytes >= self.request.most_bytes
+            || self.files >= self.request.most_files
+            || self.cursor.waiting.len() >= MOST_AWAITED
+    }
+
+    fn report(&mut self, name: String, modified: i64, reason: Reason, detail: String) {
+        (self.visit)(Found::File(Delivery::new(name, 0, modified, Handle::Fault(reason, detail))));
+    }
+
+    /// Moves the cursor into what the partition has, and says so if that passes over anything.
+    fn start_within(&mut self, number: i32, first: i64, end: i64) {
+        let next = *self.cursor.offsets.entry(number).or_insert(first);
+        let detail = if next < first {
+            format!("the records {next} to {} expired before they were read", first - 1)
+        } else if next > end {
+            format!(
+                "it was read up to {next}, and now ends at {end}; all that it has is read again"
+            )
+        } else {
+            return;
+        };
+        let name = format!("{}/{number}/{next}", self.topic.address.topic);
+        self.report(name, first, Reason::LostRecords, format!("partition {number}: {detail}"));
+        self.cursor.offsets.insert(number, first);
+    }
+
+    fn take(&mut self, partition: i32, RecordAndOffset { record, offset }: RecordAndOffset) {
+        let Some(value) = record.value else { return };
+        // Times have only milliseconds, so the offset tells apart the records within one.
+        let modified = record.timestamp.timestamp_micros() + offset % 1000;
+        self.files += 1;
+        if let Some(key) = record.key.filter(|key| !key.is_empty() && !notice::is_notice(&value)) {
+            let (name, size) = (String::from_utf8_lossy(&key).into(), value.len());
+            lock(&self.topic.held).insert((partition, offset), value.into());
+            self.bytes += size;
+            return (self.visit)(Found::File(Delivery::new(
+                name,
+                size as u64,
+                modified,
+                Handle::Record { partition, offset },
+            )));
+        }
+        let own_name = format!("{}/{partition}/{offset}", self.topic.address.topic);
+        let named = notice::read(&value).unwrap_or_else(|problem| {
+            self.report(own_name, modified, Reason::BadNotice, problem.into());
+            Vec::new()
+        });
+        for notice::Named { location, size } in named {
+            if self.topic.allowed.locate(&location).is_some() {
+                self.cursor
+                    .waiting
+                    .entry(location)
+                    .or_insert(Awaited { since: self.request.now, size })
+                    .size = size;
+            } else {
+                self.report(location, modified, Reason::BadNotice, NOT_ALLOWED.into());
+            }
+        }
+    }
+
+    /// Visits the awaited files that are there in full. The others are awaited for a while longer.
+    fn look_for_files(&mut self) -> Result<()> {
+        let (allowed, waiting) = (&self.topic.allowed, std::mem::take(&mut self.cursor.waiting));
+        let find = |location: &String| match allowed.locate(location) {
+            Some((place, path)) => allowed.find(location, place, &path),
+            None => Ok(None),
+        };
+        let found = map_in_parallel(REQUESTS, waiting.keys().collect(), find)?;
+        for ((location, awaited), found) in waiting.into_iter().zip(found) {
+            let is_overdue = self.request.now - awaited.since > PATIENCE;
+            match found {
+                Some(file) if Some(file.size) >= awaited.size || is_overdue => {
+                    (self.visit)(Found::File(file))
+                }
+                None if is_overdue => {
+                    let detail = "its file has not come within an hour of its notice".into();
+                    self.report(location, awaited.since, Reason::BadNotice, detail);
+                }
+                _ => _ = self.cursor.waiting.insert(location, awaited),
+            }
+        }
+        Ok(())
+    }
+}
+
+const NOT_ALLOWED: &str = "a notice names this file, which is below no --fetch-from URL";

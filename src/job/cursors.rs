@@ -1,0 +1,68 @@
+//! How far each topic has been read, as a note of the lake.
+
+use std::collections::BTreeMap;
+
+use super::load::LoadTask;
+use crate::error::Result;
+use crate::inbox::{Cursor, Inbox, Inboxes};
+use crate::lake::{Draft, State};
+
+const NOTE: &str = "topics";
+
+/// By inbox and topic, so that a broker may move, and a name may be given to another topic.
+type ByTopic = BTreeMap<String, Cursor>;
+
+#[derive(Default)]
+pub struct Cursors {
+    /// Where the portions start, and where they end.
+    before: ByTopic,
+    after: ByTopic,
+}
+
+fn key(inbox: &Inbox) -> String {
+    format!("{}{}", inbox.name, inbox.url.path().trim_end_matches('/'))
+}
+
+impl Cursors {
+    pub fn read(state: &State) -> Result<Self> {
+        Ok(Self { before: state.note(NOTE)?, after: ByTopic::new() })
+    }
+
+    pub fn of(&self, inbox: &Inbox) -> Cursor {
+        self.before.get(&key(inbox)).cloned().unwrap_or_default()
+    }
+
+    pub fn move_to(&mut self, inbox: &Inbox, cursor: Cursor) {
+        self.after.insert(key(inbox), cursor);
+    }
+
+    pub fn have_moved(&self) -> bool {
+        self.after.iter().any(|(key, cursor)| self.before.get(key) != Some(cursor))
+    }
+
+    /// For the step that loads the last of the portions. What is `left` of them comes again.
+    pub fn store(
+        &self,
+        draft: &mut Draft,
+        inboxes: &Inboxes,
+        left: &[&LoadTask],
+        now: i64,
+    ) -> Result<()> {
+        if self.after.is_empty() {
+            return Ok(());
+        }
+        let mut stored: ByTopic = draft.snapshot.note(NOTE)?;
+        for (own, cursor) in &self.after {
+            let mut cursor = cursor.clone();
+            stored
+                .get(own)
+                .filter(|theirs| self.before.get(own) != Some(theirs))
+                .inspect(|theirs| cursor.merge(theirs));
+            let left = left.iter().filter_map(|task| task.delivery());
+            left.filter(|delivery| key(inboxes.of(delivery)) == *own)
+                .for_each(|delivery| cursor.bring_again(delivery, now));
+            stored.insert(own.clone(), cursor);
+        }
+        draft.state.set_note(NOTE, &stored)
+    }
+}

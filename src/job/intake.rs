@@ -1,0 +1,158 @@
+//! Finds what is new in the inboxes, and loads it. One that is down holds up no other.
+
+use std::collections::BTreeMap;
+
+use super::cursors::Cursors;
+use super::load::LoadTask;
+use super::pending::Pending;
+use super::running::Job;
+use crate::error::{Error, Result};
+use crate::inbox::{Cursor, Delivery, Health, Inbox, Inboxes, PassedOver, Request};
+use crate::runtime::stop_if_asked;
+
+/// Says whether a file is to be loaded now.
+pub(super) type IsReady<'a> = &'a mut dyn FnMut(&Delivery) -> bool;
+
+/// How much of a topic is read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    OnePortion,
+    ItsEnd,
+}
+
+impl Job<'_> {
+    /// Loads whatever is new or changed, and `is_ready`. Says whether anything was.
+    pub(super) fn load_new(
+        &mut self,
+        inboxes: &Inboxes,
+        reach: Reach,
+        is_ready: IsReady,
+    ) -> Result<bool> {
+        let (mut unfinished, mut any) = (Vec::from_iter(inboxes.iter()), false);
+        // A topic that fills as fast as it is read must not keep a run going for ever.
+        let mut last_lags = BTreeMap::new();
+        while !unfinished.is_empty() {
+            let (loaded, lags) = self.load_portion(inboxes, &unfinished, is_ready)?;
+            any |= loaded;
+            unfinished.retain(|inbox| {
+                let lag = lags
+                    .get(&inbox.name)
+                    .filter(|_| reach == Reach::ItsEnd && !self.outages.contains_key(&inbox.name));
+                lag.is_some_and(|&lag| {
+                    lag > 0 && last_lags.insert(&inbox.name, lag).is_none_or(|last| lag < last)
+                })
+            });
+        }
+        Ok(any)
+    }
+
+    pub(super) fn request<'r>(&'r self, inboxes: &Inboxes, cursor: &'r Cursor) -> Request<'r> {
+        let (memory, topics) = (
+            self.lake.options.memory,
+            inboxes.iter().filter(|own| own.url.scheme() == "kafka").count(),
+        );
+        let (most_bytes, most_files) =
+            (memory.for_records(topics), memory.stored_files_in_a_step());
+        Request {
+            lake: Some(&self.lake.storage),
+            cursor,
+            most_bytes,
+            most_files,
+            now: (self.clock)(),
+        }
+    }
+
+    /// Also returns how many records each topic has beyond its portion, by its inbox's name.
+    fn load_portion(
+        &mut self,
+        inboxes: &Inboxes,
+        listed: &[&Inbox],
+        is_ready: IsReady,
+    ) -> Result<(bool, BTreeMap<String, u64>)> {
+        let (mut pending, mut cursors) =
+            (Pending::new(self.lake, self.framing_hash())?, Cursors::read(&self.lake.head()?)?);
+        let (mut passed_over, mut lags) = (PassedOver::default(), BTreeMap::new());
+        for &inbox in listed {
+            let cursor = cursors.of(inbox);
+            let portion = inbox.list(
+                &self.spec.settings.source,
+                &self.request(inboxes, &cursor),
+                &mut passed_over,
+                &mut |delivery| {
+                    if delivery.is_from_a_topic() || is_ready(&delivery) {
+                        pending.add(delivery)
+                    }
+                },
+            );
+            stop_if_asked()?;
+            let health = Health {
+                name: inbox.name.clone(),
+                location: inbox.url.to_string(),
+                ..Health::default()
+            };
+            let health = self.inboxes.entry(inbox.name.clone()).insert_entry(health).into_mut();
+            match portion {
+                Ok(portion) => {
+                    (health.last_success, health.lag) =
+                        (Some((self.clock)()), portion.as_ref().map_or(0, |own| own.lag));
+                    if let Some(portion) = portion {
+                        lags.insert(inbox.name.clone(), portion.lag);
+                        cursors.move_to(inbox, portion.cursor);
+                    }
+                }
+                Err(error @ (Error::TryAgain(_) | Error::Failed(_))) => {
+                    _ = self.outages.insert(inbox.name.clone(), error)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        self.summary.archives.ignored += passed_over.ignored.count();
+        self.summary.ignored_patterns.merge(&passed_over.ignored);
+        self.summary.unreadable.extend(passed_over.unreadable);
+
+        let snapshot = self.lake.latest()?;
+        snapshot.state.check_fit(self.spec)?;
+        let tasks = pending.take_tasks(self.lake, &snapshot)?;
+        let any = !tasks.is_empty();
+        if any {
+            // A table that cannot be written should not cost a load first.
+            self.lake.write(|draft| draft.verify_tables())?;
+        } else if cursors.have_moved()
+            || snapshot.state.step > 0 && !snapshot.state.spec.is(self.spec)
+        {
+            // Roll-ups and alerts are about to follow this spec, which older writers must notice.
+            self.lake.write(|draft| {
+                self.adopt(draft).and_then(|()| cursors.store(draft, inboxes, &[], self.started))
+            })?;
+        }
+        let left = self.load_all(inboxes, &snapshot.state, tasks, None, &cursors)?;
+        for delivery in left.iter().filter_map(LoadTask::delivery) {
+            self.inboxes.entry(inboxes.of(delivery).name.clone()).or_default().lag += 1;
+        }
+        pending.remember(self.lake, &left).map(|()| (any, lags))
+    }
+
+    /// Stores how each inbox was found.
+    pub(super) fn report_inboxes(&mut self) -> Result<()> {
+        for (name, outage) in &self.outages {
+            self.inboxes
+                .entry(name.clone())
+                .and_modify(|health| health.error = Some(outage.to_string()));
+        }
+        if self.inboxes.is_empty() {
+            return Ok(());
+        }
+        Health::write_all(&Vec::from_iter(self.inboxes.values().cloned()), &self.lake.storage)
+    }
+
+    /// Fails if any inbox was down. Running it again will do only if none needs a person.
+    pub(super) fn check_outages(&self) -> Result<()> {
+        let message =
+            || self.outages.values().map(ToString::to_string).collect::<Vec<_>>().join("; ");
+        match self.outages.values().find(|outage| !matches!(outage, Error::TryAgain(_))) {
+            _ if self.outages.is_empty() => Ok(()),
+            Some(_) => Err(Error::Failed(message())),
+            None => Err(Error::TryAgain(message())),
+        }
+    }
+}

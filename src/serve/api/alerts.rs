@@ -1,0 +1,121 @@
+//! The episodes in a range and scope: counted, or filtered, sorted and paged.
+
+use std::cmp::Reverse;
+
+use datafusion::prelude::DataFrame;
+use itertools::Itertools;
+
+use super::asked::{Asked, Chosen, texts};
+use super::sites::Directory;
+use crate::derive::Episode;
+use crate::error::Result;
+use crate::lake::Row;
+use crate::spec::{Column, Kind, Of};
+
+/// Any other comes after these.
+const SEVERITIES: [&str; 4] = ["critical", "major", "minor", "warning"];
+
+fn gravity(severity: &str) -> usize {
+    SEVERITIES.iter().position(|own| *own == severity).unwrap_or(SEVERITIES.len())
+}
+
+/// Those that overlap the range.
+fn in_scope(asked: &Asked) -> Result<Vec<Episode>> {
+    let (Asked { spec, reader, params }, (first, last)) = (*asked, asked.range()?.into_inner());
+    let (names, chosen) = (&spec.settings.names, asked.chosen()?);
+    let is_wanted = |Episode { station, started, ended, .. }: &Episode| {
+        *started <= last
+            && *ended != Some(first)
+            && params.text("station").is_none_or(|own| own == station)
+            && params.text("site").is_none_or(|site| site == station || site == names.site(station))
+    };
+    let mut episodes = Episode::since(&reader.snapshot, first, is_wanted)?;
+    if chosen.is_empty() {
+        return Ok(episodes);
+    }
+    // An episode of a KPI has a site's name or a group's, where a list may have those of stations.
+    let stations = Directory::at(asked, last)?
+        .stations
+        .into_keys()
+        .into_group_map_by(|own| names.site(own).to_string());
+    let has = |episode: &Episode, own: &Chosen| {
+        let of = episode.object.as_deref().map(|object| Of::Cell(names.cell(object)));
+        let time = episode.started.max(first);
+        let is_listed = |station: &String| match of.filter(|_| own.list.has_objects) {
+            None if own.list.has_objects => {
+                own.list.rows_of(station, names).any(|row| own.is_in(row))
+            }
+            of => own
+                .list
+                .find(station, of.unwrap_or(Of::Station), time, names)
+                .is_some_and(|row| own.is_in(row)),
+        };
+        [&episode.station]
+            .into_iter()
+            .chain(stations.get(&episode.station).into_iter().flatten())
+            .any(is_listed)
+            || episode.object.is_none() && episode.station.split(", ").contains(own.value)
+    };
+    episodes.retain(|episode| chosen.iter().all(|own| has(episode, own)));
+    Ok(episodes)
+}
+
+/// Open ones come first.
+pub fn episodes(asked: &Asked) -> Result<DataFrame> {
+    let (params, names) = (asked.params, &asked.spec.settings.names);
+    let (state, sort) = (
+        params.choice("state", &["open", "ended"])?,
+        params.choice("sort", &["started", "severity", "alert", "site"])?,
+    );
+    let mut episodes = in_scope(asked)?;
+    episodes.retain(|episode| {
+        params.text("alert").is_none_or(|alert| alert == episode.alert)
+            && params.text("severity").is_none_or(|severity| severity == episode.severity)
+            && state.is_none_or(|state| (state == "open") == episode.is_open())
+    });
+    episodes.sort_by_cached_key(|own| {
+        let chosen = match sort {
+            Some("severity") => (gravity(&own.severity), ""),
+            Some("alert") => (0, own.alert.as_str()),
+            Some("site") => (0, names.site(&own.station)),
+            _ => (0, ""),
+        };
+        (
+            !own.is_open(),
+            chosen.0,
+            chosen.1.to_string(),
+            Reverse(own.started),
+            own.station.clone(),
+            own.object.clone(),
+            own.alert.clone(),
+        )
+    });
+    let page = episodes
+        .iter()
+        .skip(params.parsed("offset")?.unwrap_or(0))
+        .take(params.limit()?.unwrap_or(usize::MAX));
+    let rows =
+        page.map(|Episode { alert_id, alert, severity, station, object, started, ended }| {
+            let cell = object.as_deref().map(|object| names.cell(object));
+            (alert_id, alert, severity, station, object, started, ended, names.site(station), cell)
+        });
+    asked.rows(
+        &[Episode::schema().columns, texts(["site", "cell"]).into()].concat(),
+        &rows.collect_vec(),
+    )
+}
+
+/// A row for each alert, the gravest first.
+pub fn counts(asked: &Asked) -> Result<DataFrame> {
+    let by_alert = in_scope(asked)?
+        .into_iter()
+        .into_group_map_by(|own| (gravity(&own.severity), own.severity.clone(), own.alert.clone()));
+    let rows = by_alert.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).map(
+        |((_, severity, alert), episodes)| {
+            let open = episodes.iter().filter(|episode| episode.is_open()).count();
+            (alert, severity, open as i64, (episodes.len() - open) as i64)
+        },
+    );
+    let counts = ["open", "ended"].map(|name| Column::new(name, Kind::Long));
+    asked.rows(&[texts(["alert", "severity"]), counts].concat(), &rows.collect_vec())
+}

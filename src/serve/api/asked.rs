@@ -1,0 +1,120 @@
+//! One request, and the range and scope that most queries take from it.
+
+use std::ops::RangeInclusive;
+
+use arrow::datatypes::FieldRef;
+use datafusion::prelude::{DataFrame, col, lit};
+use serde::Serialize;
+
+use super::params::{Params, wrong};
+use crate::derive::LakeReader;
+use crate::derive::formulas::Scope;
+use crate::error::{Error, Result};
+use crate::lake::{Filter, Row};
+use crate::spec::{Column, HOUR, Inventory, Kind, Spec, suggest, time};
+
+const MOST_DAYS: i64 = 400;
+
+#[derive(Clone, Copy)]
+pub struct Asked<'a> {
+    pub spec: &'a Spec,
+    pub reader: &'a LakeReader,
+    pub params: &'a Params,
+}
+
+/// A value of an attribute that narrows a query.
+pub struct Chosen<'a> {
+    pub list: &'a Inventory,
+    pub place: usize,
+    pub value: &'a str,
+}
+
+impl Chosen<'_> {
+    pub fn is_in(&self, row: usize) -> bool {
+        self.list.rows[row].values[self.place].as_deref() == Some(self.value)
+    }
+}
+
+impl Asked<'_> {
+    pub fn range(&self) -> Result<RangeInclusive<i64>> {
+        let (from, to, now) = (
+            self.params.required("from")?,
+            self.params.required("to")?,
+            chrono::Utc::now().timestamp_micros(),
+        );
+        let range =
+            time::between(("`from`", Some(from)), ("`to`", Some(to)), self.spec.zone(), now, now)
+                .map_err(Error::Usage)?;
+        if range.end() - range.start() > MOST_DAYS * 24 * HOUR {
+            return Err(wrong("to", format!("it is over {MOST_DAYS} days after `from`")));
+        }
+        Ok(range)
+    }
+
+    /// A value that no row of its list has is a mistake, and must not pass for a calm region.
+    pub fn chosen(&self) -> Result<Vec<Chosen<'_>>> {
+        let analysis = &self.spec.analysis;
+        let chosen = |(name, value): (&str, _)| {
+            let mut lists = analysis.inventories();
+            let found = lists.find_map(|list| {
+                Some((&**list, list.attributes.iter().position(|own| own == name)?))
+            });
+            let unknown = || {
+                Error::Usage(format!(
+                    "there is no attribute `{name}`; {}",
+                    suggest(name, analysis.attributes())
+                ))
+            };
+            let (list, place) = found.ok_or_else(unknown)?;
+            let values: indexmap::IndexSet<_> =
+                list.rows.iter().filter_map(|row| row.values[place].as_deref()).collect();
+            match values.contains(value) {
+                true => Ok(Chosen { list, place, value }),
+                false => Err(Error::Usage(format!(
+                    "there is no {name} `{value}`; {}",
+                    suggest(value, values)
+                ))),
+            }
+        };
+        self.params.attributes().map(chosen).collect()
+    }
+
+    pub fn scope(&self) -> Result<Scope> {
+        self.scope_of(|_| true)
+    }
+
+    /// For rows of stations, which an attribute of objects cannot narrow.
+    pub fn scope_of_stations(&self) -> Result<Scope> {
+        self.scope_of(|list| !list.has_objects)
+    }
+
+    fn scope_of(&self, counts: fn(&Inventory) -> bool) -> Result<Scope> {
+        let mut chosen = self.chosen()?.into_iter().filter(|own| counts(own.list));
+        chosen.try_fold(Scope::new(self.spec), |scope, own| {
+            scope.having(&own.list.attributes[own.place], &[own.value])
+        })
+    }
+
+    pub fn whole<T: Row>(&self, filter: &Filter) -> Result<DataFrame> {
+        self.reader.table(T::TABLE, &T::schema().columns, filter)
+    }
+
+    /// Keeps the rows whose column `name` is what the parameter of that name says, if there is one.
+    pub fn having(&self, rows: DataFrame, name: &str) -> Result<DataFrame> {
+        Ok(self
+            .params
+            .text(name)
+            .into_iter()
+            .try_fold(rows, |rows, value| rows.filter(col(name).eq(lit(value))))?)
+    }
+
+    /// Of Rust values, which are tuples or have these columns as their fields.
+    pub fn rows(&self, columns: &[Column], rows: &[impl Serialize]) -> Result<DataFrame> {
+        let fields: Vec<FieldRef> = columns.iter().map(|column| column.field().into()).collect();
+        Ok(self.reader.session.read_batch(serde_arrow::to_record_batch(&fields, &rows)?)?)
+    }
+}
+
+pub fn texts<const N: usize>(names: [&str; N]) -> [Column; N] {
+    names.map(|name| Column::new(name, Kind::String))
+}

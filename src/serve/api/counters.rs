@@ -1,0 +1,188 @@
+//! Counters as they are stored: the catalog, those that one site has, and their values.
+
+use std::collections::BTreeSet;
+
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+use datafusion::functions_aggregate::count::count;
+use datafusion::prelude::{DataFrame, col, ident, lit};
+use itertools::Itertools;
+
+use super::asked::{Asked, texts};
+use super::params::wrong;
+use super::sites::Site;
+use crate::derive::{collect, texts as short, times};
+use crate::error::Result;
+use crate::lake::ledger::FileRow;
+use crate::lake::query::batches;
+use crate::lake::{RangeSet, Row, item_table};
+use crate::spec::{Column, Names, Schema, is_key_column, suggest};
+
+#[derive(Clone, Copy)]
+struct Counter<'a> {
+    item: &'a str,
+    schema: &'a Schema,
+    column: &'a Column,
+}
+
+fn all<'a>(asked: &Asked<'a>) -> impl Iterator<Item = Counter<'a>> + use<'a> {
+    asked.reader.state().items().flat_map(|(item, table)| {
+        let columns = table.schema.columns.iter().filter(|column| !is_key_column(&column.name));
+        columns.map(move |column| Counter { item, schema: &table.schema, column })
+    })
+}
+
+/// Those that have all the words of `text`. One of exactly that name comes first, and then those
+/// that have it in their names.
+fn matching<'a>(counters: impl Iterator<Item = Counter<'a>>, text: &str) -> Vec<Counter<'a>> {
+    let text = text.trim().to_lowercase();
+    let rank = |Counter { item, schema, column }: Counter| {
+        let names = [
+            column.name.clone(),
+            format!("{item}.{}", column.name),
+            column.source.as_deref().unwrap_or_default().to_lowercase(),
+        ];
+        let about = [&column.unit, &column.comment, &schema.description, &schema.source]
+            .into_iter()
+            .flatten();
+        let whole = names.iter().chain(about).join(" ").to_lowercase();
+        let is_in_name = names.iter().any(|name| name.contains(&text));
+        let length = if text.is_empty() { 0 } else { column.name.len() };
+        text.split_whitespace()
+            .all(|word| whole.contains(word))
+            .then(|| (text.is_empty() || !names.contains(&text), !is_in_name, length))
+    };
+    let ranked = counters.filter_map(|counter| Some((rank(counter)?, counter)));
+    ranked.sorted_by_key(|(rank, _)| *rank).map(|(_, counter)| counter).collect()
+}
+
+fn described(asked: &Asked, counters: &[Counter]) -> Result<DataFrame> {
+    let rows = counters.iter().map(|Counter { item, schema, column }| {
+        (
+            item,
+            &column.name,
+            column.type_name(),
+            &column.unit,
+            &column.comment,
+            &column.source,
+            &schema.description,
+        )
+    });
+    asked.rows(
+        &texts(["item", "field", "type", "unit", "description", "source", "item_description"]),
+        &rows.collect_vec(),
+    )
+}
+
+pub fn catalog(asked: &Asked) -> Result<DataFrame> {
+    described(asked, &matching(all(asked), asked.params.text("search").unwrap_or_default()))
+}
+
+/// Those behind `kpi`, or those that match `text`, of which the site sent a value in its last hour.
+pub fn of_site(asked: &Asked) -> Result<DataFrame> {
+    /// So many are given, and so many items are looked into for them.
+    const MOST: usize = 24;
+    const ITEMS: usize = 12;
+    const TRIED: usize = 200;
+    let site = Site::required(asked)?;
+    let hour: RangeSet = site.last_seen.into_iter().map(times::hour).collect();
+    let (items, numbers) =
+        (items_of(asked, &site, &hour)?, all(asked).filter(|own| own.column.is_counter()));
+    let numbers = numbers.filter(|own| items.as_ref().is_none_or(|items| items.contains(own.item)));
+    let wanted = match asked.params.text("kpi") {
+        Some(kpi) => {
+            let behind = behind(asked, kpi)?;
+            numbers.filter(|own| behind.contains(&(own.item, own.column.name.as_str()))).collect()
+        }
+        None => matching(numbers, asked.params.text("text").unwrap_or_default()),
+    };
+    let mut present = BTreeSet::new();
+    for item in wanted.iter().map(|own| own.item).unique().take(ITEMS) {
+        let tried = wanted.iter().filter(|own| own.item == item).take(TRIED).collect_vec();
+        let keys = ["ts", "station"].iter().filter_map(|key| tried[0].schema.column(key));
+        let columns = keys.chain(tried.iter().map(|own| own.column)).cloned().collect_vec();
+        let rows = site.narrow(asked.reader.during(&item_table(item), &columns, &hour)?)?;
+        for batch in
+            batches(rows.aggregate(
+                vec![],
+                tried.iter().map(|own| count(ident(&own.column.name))).collect(),
+            )?)?
+        {
+            let batch = batch?;
+            let counted = tried.iter().zip(batch.columns()).filter(|(_, count)| {
+                count.as_primitive::<Int64Type>().values().iter().any(|&count| count > 0)
+            });
+            present.extend(counted.map(|(own, _)| (item, &own.column.name)));
+        }
+        if present.len() >= MOST {
+            break;
+        }
+    }
+    let found =
+        wanted.iter().copied().filter(|own| present.contains(&(own.item, &own.column.name)));
+    described(asked, &found.take(MOST).collect_vec())
+}
+
+/// Those that the site's files of that hour name. `None` if the ledger does not say.
+fn items_of(asked: &Asked, site: &Site, hour: &RangeSet) -> Result<Option<BTreeSet<String>>> {
+    let files = asked.reader.during(FileRow::TABLE, &FileRow::schema().columns, hour)?;
+    let stretches = asked.reader.sql(
+        "select unnest(stations) as station, unnest(items) as items from files",
+        [("files", files)],
+    )?;
+    let lists: Vec<(Option<String>,)> =
+        collect(site.narrow(stretches)?.select_columns(&["items"])?)?;
+    let lists: Option<Vec<String>> = lists.into_iter().map(|list| list.0).collect();
+    Ok(lists
+        .filter(|lists| !lists.is_empty())
+        .map(|lists| lists.iter().flat_map(|list| list.split(' ')).map(String::from).collect()))
+}
+
+/// The items and fields that a KPI reads, itself or through its measures.
+fn behind<'a>(asked: &Asked<'a>, kpi: &str) -> Result<BTreeSet<(&'a str, &'a str)>> {
+    let (analysis, items, mut behind) =
+        (&asked.spec.analysis, asked.reader.fields(), BTreeSet::new());
+    for input in &analysis.kpi(kpi).map_err(|problem| wrong("kpi", problem))?.formula.inputs {
+        behind.extend(input.item.as_deref().map(|item| (item, input.column.name.as_str())));
+        let ways = analysis.measure(&input.name()).into_iter().flat_map(|measure| &measure.ways);
+        for (way, fields) in
+            itertools::iproduct!(ways, &items).filter(|(way, fields)| way.applies_to(fields))
+        {
+            let columns = way.fields().flat_map(|field| fields.behind(field)).flatten();
+            behind.extend(columns.map(|column| (fields.item, column.name.as_str())));
+        }
+    }
+    Ok(behind)
+}
+
+/// One field of one station or site, as it is stored. The rows of a list come with their keys.
+pub fn values(asked: &Asked) -> Result<DataFrame> {
+    let Asked { spec, reader, params } = *asked;
+    let (item, field) = (params.required("item")?, params.required("field")?);
+    let unknown = || {
+        wrong(
+            "item",
+            format!(
+                "there is no item `{item}`; {}",
+                suggest(item, reader.state().items().map(|item| item.0))
+            ),
+        )
+    };
+    let columns = &reader.state().tables.get(&item_table(item)).ok_or_else(unknown)?.schema.columns;
+    let field = Column::find(&columns[1..], field).map_err(|problem| wrong("field", problem))?;
+    let keys = spec.item(item).into_iter().flat_map(|item| &item.fields).filter(|field| field.key);
+    let names = ["ts", "period", "object"]
+        .into_iter()
+        .chain(keys.map(|field| field.name.as_str()))
+        .chain([field.name.as_str()]);
+    let rows = reader.during(&item_table(item), columns, &asked.range()?.into())?;
+    let mut rows = match Site::of(asked)? {
+        Some(site) => site.narrow(rows)?,
+        None => params.required("station").and_then(|_| asked.having(rows, "station"))?,
+    };
+    if let Some(cell) = params.text("cell") {
+        let cell_of = short::function("cell", &spec.settings.names, Names::cell);
+        rows = rows.filter(cell_of.call(vec![col("object")]).eq(lit(cell)))?;
+    }
+    Ok(rows.select(names.unique().map(ident))?.sort_by(vec![col("ts"), col("object")])?)
+}

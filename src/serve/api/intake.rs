@@ -1,0 +1,90 @@
+//! Whether the data is there: completeness, missing stations, runs and quarantine.
+
+use datafusion::prelude::{DataFrame, Expr, col};
+use itertools::Itertools;
+
+use super::asked::Asked;
+use crate::derive::formulas::Objects;
+use crate::derive::{Completeness, Report, texts, times};
+use crate::error::Result;
+use crate::job::Summary;
+use crate::lake::ledger::{Entry, RunRow};
+use crate::lake::{Filter, RangeSet, Row};
+use crate::spec::{Column, Kind, Names};
+use crate::verdict::Reason;
+
+/// The first and last moment that `from` and `to` stand for. It also checks the scope.
+pub fn range(asked: &Asked) -> Result<DataFrame> {
+    let (range, _) = (asked.range()?, asked.chosen()?);
+    asked.rows(
+        &["first", "last"].map(|name| Column::new(name, Kind::Timestamp)),
+        &[range.into_inner()],
+    )
+}
+
+/// The table of that name, for the stations in scope. `coverage` is the share of their seconds that came.
+pub fn completeness(asked: &Asked) -> Result<DataFrame> {
+    let (reader, reached) =
+        (asked.reader, times::extent(&asked.reader.snapshot, Completeness::TABLE)?);
+    let reports = Report::during(reader, &reached.intersection(&asked.range()?.into()))?;
+    let query = "select ts, count(*) filter (where expected) as expected, count(*) filter (where expected and seconds > 0) as received,
+                        count(*) filter (where expected and seconds = 0) as missing, count(*) filter (where not expected and seconds > 0) as unexpected,
+                        count(last_seen) as recent, avg(seconds) filter (where expected) / 3600 as coverage
+                 from reports group by ts order by ts";
+    reader.sql(query, [("reports", asked.scope_of_stations()?.apply(reports, Objects::Whole)?)])
+}
+
+pub fn missing(asked: &Asked) -> Result<DataFrame> {
+    let missing = Report::missing(asked.reader, &asked.range()?.into())?;
+    let site = texts::function("site_of", &asked.spec.settings.names, Names::site);
+    asked.reader.session.register_udf(site);
+    let query = "select station, count(*) as hours, min(ts) as first, max(ts) as last, site_of(station) as site
+                 from missing group by station order by last desc, hours desc, station";
+    let rows = asked
+        .reader
+        .sql(query, [("missing", asked.scope_of_stations()?.apply(missing, Objects::Whole)?)])?;
+    Ok(rows.limit(0, asked.params.limit()?)?)
+}
+
+/// The newest first, each with what an operator should know of it.
+pub fn runs(asked: &Asked) -> Result<DataFrame> {
+    // Each run is a file until `maintain` merges them, so only the last few are opened.
+    let (limit, snapshot) = (asked.params.limit()?, &asked.reader.snapshot);
+    let files = snapshot.listing(RunRow::TABLE)?;
+    let firsts =
+        files.iter().filter_map(|file| Some(*file.stats.numbers("step")?.start())).sorted();
+    let steps =
+        RangeSet::from(limit.and_then(|limit| firsts.rev().nth(limit)).unwrap_or(0)..=i64::MAX);
+    let runs = snapshot.rows(&Filter::Numbers("step", &steps), |_: &RunRow| true)?.into_iter();
+    let runs = runs.sorted_by_key(|run| run.step).rev().take(limit.unwrap_or(usize::MAX));
+    let runs = runs.map(|run| RunRow { summary: note(&run), ..run }).collect_vec();
+    let rows = asked.rows(&RunRow::schema().columns, &runs)?.drop_columns(&["versions"])?;
+    let others =
+        rows.schema().columns().into_iter().filter(|own| own.name != "summary").map(Expr::Column);
+    Ok(rows.clone().select(others.chain([col("summary").alias("note")]))?)
+}
+
+fn note(run: &RunRow) -> String {
+    let Summary { problems, warnings, archives, ignored_patterns, .. } =
+        serde_json::from_str(&run.summary).unwrap_or_default();
+    let is_idle =
+        run.command == "run" && archives.loaded + archives.rejected == 0 && problems.is_empty();
+    let idle = is_idle.then(|| match (archives.ignored, serde_json::to_value(ignored_patterns).unwrap_or_default()) {
+        (0, _) => "it found no new file".into(),
+        (count, patterns) => {
+            let patterns = patterns.as_object().into_iter().flat_map(|patterns| patterns.keys()).join(", ");
+            format!("it found no new file that the spec matches, and passed over {count}: {patterns}")
+        }
+    });
+    problems.into_iter().chain(idle).chain(warnings).join("; ")
+}
+
+pub fn quarantine(asked: &Asked) -> Result<DataFrame> {
+    let reasons = Reason::ALL.map(|reason| reason.to_string());
+    asked.params.choice("reason", &reasons.each_ref().map(String::as_str))?;
+    let entries =
+        asked.having(asked.having(asked.whole::<Entry>(&Filter::All)?, "reason")?, "archive")?;
+    let query = r#"select level, reason, count, ts, archive, member, station, item, "offset", detail, encode(bytes, 'hex') as bytes
+                   from entries order by entry_id desc"#;
+    Ok(asked.reader.sql(query, [("entries", entries)])?.limit(0, asked.params.limit()?)?)
+}

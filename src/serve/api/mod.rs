@@ -1,0 +1,68 @@
+//! Everything that the page can ask: a fixed set of queries. What a request says reaches them as
+//! values, never as SQL.
+
+mod asked;
+mod params;
+
+mod sites;
+
+mod alerts;
+mod counters;
+mod intake;
+mod kpi;
+mod status;
+
+use arrow::datatypes::{DataType, TimeUnit};
+pub use asked::Asked;
+use datafusion::prelude::{DataFrame, cast, col};
+pub use params::Params;
+pub use status::status;
+
+use crate::error::Result;
+use crate::spec::Zone;
+
+pub struct Route {
+    pub name: &'static str,
+    /// With spaces between. `in.` stands for `in.region` and the like.
+    pub params: &'static str,
+    pub plan: fn(&Asked) -> Result<DataFrame>,
+}
+
+pub const ROUTES: &[Route] = &[
+    Route { name: "range", params: "from to in.", plan: intake::range },
+    Route { name: "completeness", params: "from to in.", plan: intake::completeness },
+    Route { name: "missing", params: "from to in. limit", plan: intake::missing },
+    Route { name: "runs", params: "limit", plan: intake::runs },
+    Route { name: "quarantine", params: "reason archive limit", plan: intake::quarantine },
+    Route {
+        name: "alerts",
+        params: "from to in. station site alert severity state sort offset limit",
+        plan: alerts::episodes,
+    },
+    Route { name: "alert_counts", params: "from to in. station site", plan: alerts::counts },
+    Route {
+        name: "kpi",
+        params: "from to in. kpi every by station site attribute value worst compare inputs",
+        plan: kpi::kpi,
+    },
+    Route { name: "search", params: "text", plan: sites::search },
+    Route { name: "site", params: "from to site", plan: sites::site },
+    Route { name: "places", params: "from to in.", plan: sites::places },
+    Route {
+        name: "counter",
+        params: "from to station site cell item field",
+        plan: counters::values,
+    },
+    Route { name: "counters", params: "from to site text kpi", plan: counters::of_site },
+    Route { name: "catalog", params: "search", plan: counters::catalog },
+];
+
+pub fn in_zone(rows: DataFrame, zone: Zone) -> Result<DataFrame> {
+    let local = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.0.name().into()));
+    let columns =
+        rows.schema().iter().map(|(table, field)| match (col((table, field)), field.data_type()) {
+            (column, DataType::Timestamp(..)) => cast(column, local.clone()).alias(field.name()),
+            (column, _) => column,
+        });
+    Ok(rows.clone().select(columns.collect::<Vec<_>>())?)
+}

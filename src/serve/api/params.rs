@@ -1,0 +1,88 @@
+//! A request's parameters. Each error names the one at fault.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
+use std::num::NonZeroU32;
+use std::str::FromStr;
+
+use itertools::Itertools;
+
+use crate::error::{Error, Result};
+use crate::spec::suggest;
+
+/// What the name of a parameter starts with that narrows a query to one value of an attribute.
+const IN: &str = "in.";
+
+pub struct Params(BTreeMap<String, String>);
+
+pub fn wrong(name: &str, problem: impl Display) -> Error {
+    Error::Usage(format!("`{name}`: {problem}"))
+}
+
+impl Params {
+    pub fn new(values: HashMap<String, String>, known: &str) -> Result<Self> {
+        let known = || known.split(' ').chain(["format"]);
+        let is_known =
+            |name: &str| known().any(|known| known == name || known == IN && name.starts_with(IN));
+        match values.keys().find(|name| !is_known(name)) {
+            Some(name) => {
+                Err(wrong(name, format!("there is no such parameter; {}", suggest(name, known()))))
+            }
+            None => Ok(Self(values.into_iter().filter(|(_, value)| !value.is_empty()).collect())),
+        }
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn required(&self, name: &str) -> Result<&str> {
+        self.text(name).ok_or_else(|| wrong(name, "it is missing"))
+    }
+
+    pub fn parsed<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
+        self.text(name).map(|text| text.parse().map_err(|problem| wrong(name, problem))).transpose()
+    }
+
+    /// One of `choices`, if it is given.
+    pub fn choice(&self, name: &str, choices: &[&str]) -> Result<Option<&str>> {
+        match self.text(name) {
+            Some(text) if !choices.contains(&text) => {
+                Err(wrong(name, suggest(text, choices.iter().copied())))
+            }
+            text => Ok(text),
+        }
+    }
+
+    pub fn limit(&self) -> Result<Option<usize>> {
+        Ok(self.parsed::<NonZeroU32>("limit")?.map(|limit| limit.get() as usize))
+    }
+
+    /// Each attribute that narrows the query, and its value.
+    pub fn attributes(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|(name, value)| Some((name.strip_prefix(IN)?, value.as_str())))
+    }
+
+    pub fn wants_csv(&self) -> Result<bool> {
+        Ok(self.choice("format", &["json", "csv"])? == Some("csv"))
+    }
+
+    /// It says what a download is of, in characters that are safe in a header and in a folder.
+    pub fn file_name(&self, query: &str) -> String {
+        let own = ["kpi", "site", "cell", "field", "alert", "severity", "state", "search"]
+            .into_iter()
+            .filter_map(|name| self.text(name));
+        // A time is cut down to its hour.
+        let times = ["from", "to"]
+            .into_iter()
+            .filter_map(|name| self.text(name))
+            .map(|time| time.split(':').next().unwrap_or(time));
+        let parts = [query]
+            .into_iter()
+            .chain(own)
+            .chain(self.attributes().map(|(_, value)| value))
+            .chain(times);
+        let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+        parts.map(|part| part.chars().take(40).map(safe).collect::<String>()).join("_")
+    }
+}

@@ -1,0 +1,182 @@
+//! Sites and cells by either of their names, and where they are.
+
+use std::collections::BTreeMap;
+
+use datafusion::prelude::{DataFrame, col, lit, lower, strpos};
+use itertools::Itertools;
+
+use super::asked::{Asked, texts};
+use super::params::wrong;
+use crate::derive::rollup::{Grain, Rollup};
+use crate::derive::{Completeness, Report, collect, times};
+use crate::error::{Error, Result};
+use crate::lake::{RangeSet, Row};
+use crate::spec::{Column, Kind, Of, Spec, suggest};
+
+/// The stations that are expected or were heard, as of one hour.
+pub struct Directory {
+    /// Each with the last hour in which it reported.
+    pub stations: BTreeMap<String, Option<i64>>,
+    hour: Option<i64>,
+}
+
+impl Directory {
+    /// As of the newest hour up to `time`. Each hour knows of those that were heard in the week before it.
+    pub fn at(asked: &Asked, time: i64) -> Result<Self> {
+        let hours = times::extent(&asked.reader.snapshot, Completeness::TABLE)?;
+        let last =
+            times::bounds(&hours.intersection(&(i64::MIN..=time).into())).or(times::bounds(&hours));
+        let hour = last.map(|hours| asked.spec.zone().hour(*hours.end()));
+        let reports = Report::during(asked.reader, &hour.into_iter().map(times::hour).collect())?;
+        let stations: Vec<(String, Option<i64>)> =
+            collect(reports.select_columns(&["station", "last_seen"])?)?;
+        Ok(Self { stations: stations.into_iter().collect(), hour })
+    }
+}
+
+/// The stations of one site, and the last hour in which any of them reported.
+pub struct Site {
+    pub name: String,
+    pub stations: Vec<String>,
+    pub last_seen: Option<i64>,
+}
+
+impl Site {
+    /// The one that the parameter `site` gives by its own name, or by a station's.
+    pub fn of(asked: &Asked) -> Result<Option<Self>> {
+        let Some(given) = asked.params.text("site").map(str::trim) else { return Ok(None) };
+        let (names, mut advice) = (&asked.spec.settings.names, String::new());
+        for time in [*asked.range()?.end(), i64::MAX] {
+            let Directory { stations, .. } = Directory::at(asked, time)?;
+            let name = if stations.contains_key(given) { names.site(given) } else { given };
+            let own =
+                stations.iter().filter(|(station, _)| names.site(station) == name).collect_vec();
+            if !own.is_empty() {
+                let (last_seen, stations) = (
+                    own.iter().filter_map(|own| *own.1).max(),
+                    own.iter().map(|own| own.0.clone()).collect(),
+                );
+                return Ok(Some(Self { name: name.into(), stations, last_seen }));
+            }
+            advice = suggest(given, stations.keys().map(|station| names.site(station)));
+        }
+        Err(Error::Usage(format!("No such station: `{given}`; {advice}")))
+    }
+
+    pub fn required(asked: &Asked) -> Result<Self> {
+        Self::of(asked)?.ok_or_else(|| wrong("site", "it is missing"))
+    }
+
+    pub fn narrow(&self, rows: DataFrame) -> Result<DataFrame> {
+        Ok(rows.filter(col("station").in_list(self.stations.iter().map(lit).collect(), false))?)
+    }
+}
+
+/// A row for each station of a site, with its attributes.
+pub fn site(asked: &Asked) -> Result<DataFrame> {
+    let (site, time, names) =
+        (Site::required(asked)?, *asked.range()?.end(), &asked.spec.settings.names);
+    let about = |station: &str| {
+        let list = asked.spec.analysis.stations.as_ref()?;
+        let values = list
+            .attributes
+            .iter()
+            .zip(&list.rows[list.find(station, Of::Station, time, names)?].values);
+        Some(
+            values
+                .filter_map(|(name, value)| Some(format!("{name} {}", value.as_ref()?)))
+                .join(" · "),
+        )
+    };
+    let rows = site
+        .stations
+        .iter()
+        .map(|station| (&site.name, station, about(station), site.last_seen))
+        .collect_vec();
+    asked.rows(
+        &[&texts(["site", "station", "about"])[..], &[Column::new("last_seen", Kind::Timestamp)]]
+            .concat(),
+        &rows,
+    )
+}
+
+/// The sites and cells that have the text in either of their names, the closest first.
+pub fn search(asked: &Asked) -> Result<DataFrame> {
+    const MOST: usize = 12;
+    let (text, names) =
+        (asked.params.required("text")?.trim().to_lowercase(), &asked.spec.settings.names);
+    let directory = Directory::at(asked, i64::MAX)?;
+    let has_text = |station: &&String| station.to_lowercase().contains(&text);
+    let stations =
+        directory.stations.keys().filter(has_text).map(|station| (station.clone(), None));
+    let day = times::whole_days(&directory.hour.into_iter().collect(), asked.spec.zone());
+    let cells =
+        cells_with(asked, &text, &day)?.into_iter().map(|(station, cell)| (station, Some(cell)));
+    let closeness = |(station, cell): &(String, Option<String>)| {
+        let name = cell.as_deref().unwrap_or(names.site(station)).to_lowercase();
+        (name != text, !name.contains(&text), cell.is_some(), name.len(), name)
+    };
+    let found = stations.chain(cells).sorted_by_cached_key(closeness);
+    let found = found.map(|(station, cell)| (names.site(&station).to_string(), cell, station));
+    asked.rows(
+        &texts(["site", "cell", "station"]),
+        &found.unique_by(|own| (own.0.clone(), own.1.clone())).take(MOST).collect_vec(),
+    )
+}
+
+/// Each with its station, from the roll-ups of what KPIs read.
+fn cells_with(asked: &Asked, text: &str, day: &RangeSet) -> Result<Vec<(String, String)>> {
+    const ROLLUPS: usize = 3;
+    let (Asked { spec, reader, .. }, mut cells) = (*asked, Vec::new());
+    let kpis = spec.analysis.kpis_for(&reader.fields());
+    let inputs = kpis.iter().flat_map(|kpi| &kpi.formula.inputs);
+    for rollup in Rollup::of_inputs(spec, reader.state(), inputs).iter().take(ROLLUPS) {
+        // Measures have only short names, which follow the last `=` of a full one.
+        let text = if rollup.item().is_none() {
+            text.rsplit('=').next().filter(|end| !end.is_empty()).unwrap_or(text)
+        } else {
+            text
+        };
+        let rows = rollup
+            .stored(reader, Grain::Day, day)?
+            .filter(strpos(lower(col("object")), lit(text)).gt(lit(0)))?;
+        let query = "select station, object from found order by length(object), object limit 50";
+        cells.extend(collect::<(String, String)>(reader.sql(query, [("found", rows)])?)?);
+    }
+    Ok(cells
+        .into_iter()
+        .map(|(station, object)| (station, spec.settings.names.cell(&object).into()))
+        .collect())
+}
+
+/// The places of `latitude` and `longitude` among the attributes of the site list.
+pub fn coordinates(spec: &Spec) -> Option<[usize; 2]> {
+    let attributes = &spec.analysis.stations.as_ref()?.attributes;
+    let place = |names: &[&str]| attributes.iter().position(|own| names.contains(&own.as_str()));
+    Some([place(&["latitude", "lat"])?, place(&["longitude", "lon", "long", "lng"])?])
+}
+
+/// The sites in scope that have coordinates.
+pub fn places(asked: &Asked) -> Result<DataFrame> {
+    let (time, chosen, mut rows) = (*asked.range()?.end(), asked.chosen()?, Vec::new());
+    if let Some((list, places)) = asked.spec.analysis.stations.as_ref().zip(coordinates(asked.spec))
+    {
+        for (number, row) in
+            list.rows.iter().enumerate().filter(|(_, row)| row.times.contains(&time))
+        {
+            let [latitude, longitude] =
+                places.map(|place| row.values[place].as_ref()?.parse::<f64>().ok());
+            let is_chosen = chosen.iter().all(|own| own.list.has_objects || own.is_in(number));
+            let angles = latitude
+                .zip(longitude)
+                .filter(|(north, east)| is_chosen && north.abs() <= 90.0 && east.abs() <= 360.0);
+            rows.extend(
+                angles.map(|(north, east)| {
+                    (asked.spec.settings.names.site(&row.station), north, east)
+                }),
+            );
+        }
+    }
+    let angles = ["latitude", "longitude"].map(|name| Column::new(name, Kind::Double));
+    asked.rows(&[&texts(["site"])[..], &angles].concat(), &rows)
+}

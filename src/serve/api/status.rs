@@ -1,0 +1,79 @@
+//! The lake's status, and what the page must know of the spec.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::sites::coordinates;
+use crate::derive::LakeReader;
+use crate::derive::formulas::Scope;
+use crate::error::Result;
+use crate::query::Status;
+use crate::serve::site::Site;
+use crate::spec::{Kpi, Spec};
+use crate::verdict::Reason;
+
+/// With `is_brief`, it leaves out the attributes that have too many values to choose from.
+pub fn status(site: &Site, reader: &LakeReader, is_brief: bool) -> Result<Value> {
+    const MOST_VALUES: usize = 300;
+    let mistake = site.follow_edits(reader).err().map(|error| error.to_string());
+    let spec = &site.spec();
+    let kpi = |Kpi { name, title, unit, better, description, .. }: &Kpi| json!({ "name": name, "title": title, "unit": unit, "better": better, "description": description });
+    let mut attributes: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for list in spec.analysis.inventories() {
+        for (place, name) in list.attributes.iter().enumerate() {
+            let is_angle = !list.has_objects
+                && coordinates(spec).is_some_and(|angles| angles.contains(&place));
+            let values: BTreeSet<_> =
+                list.rows.iter().filter_map(|row| row.values[place].as_deref()).collect();
+            attributes.extend(
+                (!is_brief || !is_angle && values.len() <= MOST_VALUES)
+                    .then_some((name.as_str(), values)),
+            );
+        }
+    }
+    Ok(json!({
+        "lake": site.lake.storage.to_string(),
+        "spec": spec.folder.name,
+        "spec_hash": spec.hash,
+        "spec_mistake": mistake,
+        "timezone": spec.settings.timezone,
+        "step": reader.state().step,
+        "now": chrono::Utc::now().timestamp_micros(),
+        "status": Status::read(reader)?,
+        "kpis": Vec::from_iter(spec.analysis.kpis_for(&reader.fields()).into_iter().map(kpi)),
+        "attributes": attributes,
+        "has_coordinates": coordinates(spec).is_some(),
+        "by_cell": if Scope::new(spec).grouped("cell").is_ok_and(|scope| scope.is_by_object()) { "cell" } else { "object" },
+        "alert_counters": alert_counters(spec),
+        "alert_kpis": alert_kpis(spec),
+        "remedies": Reason::ALL.iter().map(|reason| (reason, reason.remedy())).collect::<BTreeMap<_, _>>(),
+    }))
+}
+
+/// The field that best shows why each alert holds.
+fn alert_counters(spec: &Spec) -> BTreeMap<&String, Value> {
+    let rules =
+        spec.analysis.alerts.iter().map(|alert| (&alert.name, Some(&alert.item), &alert.condition));
+    let sleeping = spec.analysis.sleeping.iter().map(|rule| (&rule.name, None, &rule.traffic));
+    let counters = rules.chain(sleeping).filter_map(|(name, item, formula)| {
+        let input = formula.inputs.iter().rfind(|input| input.column.is_counter())?;
+        Some((name, json!({ "item": item.or(input.item.as_ref())?, "field": input.column.name })))
+    });
+    counters.collect()
+}
+
+/// The same for KPIs. That of a sleeping cell is one that reads its traffic.
+fn alert_kpis(spec: &Spec) -> BTreeMap<&String, &String> {
+    let sleeping = spec.analysis.sleeping.iter().filter_map(|rule| {
+        let reads =
+            |kpi: &&Kpi| rule.traffic.inputs.iter().all(|input| kpi.formula.inputs.contains(input));
+        Some((&rule.name, &spec.analysis.kpis.iter().find(reads)?.name))
+    });
+    spec.analysis
+        .kpi_alerts
+        .iter()
+        .map(|rule| (&rule.name, &rule.kpi.name))
+        .chain(sleeping)
+        .collect()
+}

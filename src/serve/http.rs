@@ -1,0 +1,119 @@
+//! The routes: the page's files, its API and the metrics.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Path, Query, State};
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use include_dir::{Dir, include_dir};
+
+use super::api::{self, Asked, Params};
+use super::guard::{self, refusal};
+use super::site::Site;
+use crate::derive::LakeReader;
+use crate::error::{Error, Result};
+use crate::query::{Status, export, metrics};
+use crate::runtime::block_on;
+
+static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/serve/page");
+
+type Values = Query<HashMap<String, String>>;
+
+pub fn routes(site: Arc<Site>) -> Router {
+    Router::new()
+        .route("/api/status", get(status))
+        .route("/api/{query}", get(rows))
+        .route("/metrics", get(metrics))
+        .fallback(get(asset))
+        .layer(axum::middleware::from_fn_with_state(site.clone(), guard::admit))
+        .route("/healthz", get("ok\n"))
+        .with_state(site)
+}
+
+/// Runs `work` when its turn comes. It keeps its turn until it ends, even if the caller has gone.
+async fn answer(
+    site: Arc<Site>,
+    work: impl FnOnce(&Site, &LakeReader) -> Result<Response> + Send + 'static,
+) -> Response {
+    let answered = async {
+        let turn = site.turn().await?;
+        tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work(&site, &site.reader()?)
+        })
+        .await?
+    };
+    answered.await.unwrap_or_else(|error| {
+        let code = match error {
+            Error::Usage(_) => StatusCode::BAD_REQUEST,
+            Error::TryAgain(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Failed(_) | Error::Spec(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        refusal(code, &error.to_string())
+    })
+}
+
+async fn status(State(site): State<Arc<Site>>, Query(values): Values) -> Response {
+    answer(site, move |site, reader| {
+        Ok(axum::Json(api::status(site, reader, values.contains_key("brief"))?).into_response())
+    })
+    .await
+}
+
+async fn metrics(State(site): State<Arc<Site>>) -> Response {
+    let now = chrono::Utc::now().timestamp_micros();
+    let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+    answer(site, move |_, reader| {
+        Ok((content_type, metrics::render(&Status::read(reader)?, now)).into_response())
+    })
+    .await
+}
+
+async fn rows(
+    State(site): State<Arc<Site>>,
+    Path(name): Path<String>,
+    Query(values): Values,
+) -> Response {
+    let Some(route) = api::ROUTES.iter().find(|route| route.name == name) else {
+        return refusal(StatusCode::NOT_FOUND, "there is no such query");
+    };
+    answer(site, move |site, reader| {
+        let (spec, params) = (&site.spec(), &Params::new(values, route.params)?);
+        let rows = api::in_zone((route.plan)(&Asked { spec, reader, params })?, spec.zone())?;
+        let schema = rows.schema().inner().clone();
+        let batches = block_on(async { site.collect(rows.execute_stream().await?).await })?;
+        let (mut batches, mut body) = (batches.into_iter().map(Ok), Vec::new());
+        if !params.wants_csv()? {
+            export::json(&mut batches, &mut body)?;
+            return Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response());
+        }
+        export::csv(schema, &mut batches, &mut body)?;
+        let download = format!("attachment; filename=\"{}.csv\"", params.file_name(route.name));
+        let headers = [
+            (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
+            (header::CONTENT_DISPOSITION, &download),
+        ];
+        Ok((headers, body).into_response())
+    })
+    .await
+}
+
+async fn asset(uri: Uri) -> Response {
+    let path = Some(uri.path().trim_start_matches('/'))
+        .filter(|path| !path.is_empty())
+        .unwrap_or("index.html");
+    let Some(file) = PAGE.get_file(path) else {
+        return refusal(StatusCode::NOT_FOUND, "there is no such page");
+    };
+    let content_type = match path.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/plain; charset=utf-8",
+    };
+    ([(header::CONTENT_TYPE, content_type)], file.contents()).into_response()
+}

@@ -1,0 +1,70 @@
+//! Runs each query under the page's limits, by whichever message of the protocol it comes.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::error::DataFusionError;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use futures::{TryStreamExt, stream};
+
+use crate::error::Error;
+use crate::serve::site::Site;
+
+#[derive(Debug)]
+pub struct LimitedPlanner(pub Arc<Site>);
+
+impl fmt::Debug for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.lake.storage)
+    }
+}
+
+#[async_trait]
+impl QueryPlanner for LimitedPlanner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
+        let plan = DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await?;
+        let (schema, site) = (plan.schema(), self.0.clone());
+        let limited = Arc::new(Limited { site, schema: schema.clone(), plan });
+        Ok(Arc::new(StreamingTableExec::try_new(schema, vec![limited], None, [], false, None)?))
+    }
+}
+
+/// It gives no row until it has all, so that a slow client keeps no other waiting.
+#[derive(Debug)]
+struct Limited {
+    site: Arc<Site>,
+    schema: SchemaRef,
+    plan: Arc<dyn ExecutionPlan>,
+}
+
+impl PartitionStream for Limited {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let (site, plan) = (self.site.clone(), self.plan.clone());
+        let collected = async move {
+            let _turn = site.turn().await?;
+            Ok(stream::iter(
+                site.collect(execute_stream(plan, context)?).await?.into_iter().map(Ok),
+            ))
+        };
+        let batches = stream::once(collected)
+            .map_err(|error: Error| DataFusionError::Execution(error.to_string()));
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches.try_flatten()))
+    }
+}

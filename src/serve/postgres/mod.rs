@@ -1,0 +1,102 @@
+//! PostgreSQL's protocol, from datafusion-postgres, which by itself would let anyone in and let them write.
+
+mod gate;
+mod limits;
+mod login;
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::prelude::SessionContext;
+use datafusion_postgres::datafusion_pg_catalog::pg_catalog::context::EmptyContextProvider;
+use datafusion_postgres::datafusion_pg_catalog::setup_pg_catalog;
+use datafusion_postgres::hooks::set_show::SetShowHook;
+use datafusion_postgres::hooks::transactions::TransactionStatementHook;
+use datafusion_postgres::pgwire::api::PgWireServerHandlers;
+use datafusion_postgres::pgwire::api::auth::StartupHandler;
+use datafusion_postgres::pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler};
+use datafusion_postgres::pgwire::tokio::process_socket;
+use datafusion_postgres::{DfSessionService, QueryHook, datafusion_pg_functions};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+
+use super::site::Site;
+use crate::error::{Error, Result};
+use crate::lake::{State, Tables};
+use gate::Gate;
+use limits::LimitedPlanner;
+
+/// A client may give any name, but finds this one in the catalog.
+pub const DATABASE: &str = "datafusion";
+/// Further clients wait.
+const CONNECTIONS: usize = 64;
+
+pub async fn serve(listener: TcpListener, site: Arc<Site>) {
+    let free = Arc::new(Semaphore::new(CONNECTIONS));
+    while let Ok(permit) = free.clone().acquire_owned().await {
+        let Ok((socket, _)) = listener.accept().await else {
+            // The process is out of files, perhaps.
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            continue;
+        };
+        let site = site.clone();
+        tokio::spawn(async move {
+            if let Err(error) = talk(socket, site).await {
+                tracing::debug!("a connection has ended: {error}");
+            }
+            drop(permit);
+        });
+    }
+}
+
+/// Each connection has a session of its own, so that its settings are no other's.
+async fn talk(socket: TcpStream, site: Arc<Site>) -> Result<()> {
+    let tables = Tables::of(site.lake.snapshot_of(State::default()));
+    let state = SessionStateBuilder::new_from_existing(site.session()?.state());
+    let mut state = state.with_query_planner(Arc::new(LimitedPlanner(site.clone()))).build();
+    datafusion_pg_functions::register_all(&mut state);
+    let session = SessionContext::new_with_state(state);
+    let catalog = session
+        .catalog(DATABASE)
+        .ok_or_else(|| Error::Failed("DataFusion has no default catalog".into()))?;
+    catalog.register_schema("public", Arc::new(tables.clone()))?;
+    setup_pg_catalog(&session, DATABASE, EmptyContextProvider).map_err(|error| *error)?;
+
+    let gate = Gate { site: site.clone(), tables };
+    let hooks: Vec<Arc<dyn QueryHook>> =
+        vec![Arc::new(gate), Arc::new(SetShowHook), Arc::new(TransactionStatementHook)];
+    let queries = Arc::new(DfSessionService::new_with_hooks(Arc::new(session), hooks));
+    Ok(match &site.token {
+        Some(token) => {
+            process_socket(
+                socket,
+                None,
+                Handlers { queries, login: Arc::new(login::by_password(token)) },
+            )
+            .await?
+        }
+        None => {
+            process_socket(socket, None, Handlers { queries, login: Arc::new(login::Anyone) })
+                .await?
+        }
+    })
+}
+
+struct Handlers<Login> {
+    queries: Arc<DfSessionService>,
+    login: Arc<Login>,
+}
+
+impl<Login: StartupHandler + 'static> PgWireServerHandlers for Handlers<Login> {
+    fn simple_query_handler(&self) -> Arc<impl SimpleQueryHandler> {
+        self.queries.clone()
+    }
+
+    fn extended_query_handler(&self) -> Arc<impl ExtendedQueryHandler> {
+        self.queries.clone()
+    }
+
+    fn startup_handler(&self) -> Arc<impl StartupHandler> {
+        self.login.clone()
+    }
+}

@@ -1,0 +1,117 @@
+//! What the page and PostgreSQL's protocol share: the lake, the spec, and the limits on queries.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use datafusion::common::utils::memory::get_record_batch_memory_size;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::prelude::SessionContext;
+use futures::TryStreamExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::derive::LakeReader;
+use crate::error::{Error, Result};
+use crate::lake::Lake;
+use crate::lake::query::session;
+use crate::runtime::lock;
+use crate::spec::{Folder, Spec};
+
+const RUNNING: usize = 4;
+/// Running or waiting. More are refused.
+const ADMITTED: usize = 64;
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+const MOST_ROWS: usize = 200_000;
+
+pub struct Site {
+    pub lake: Lake,
+    pub token: Option<String>,
+    spec: Mutex<Arc<Spec>>,
+    admitted: Arc<Semaphore>,
+    running: Arc<Semaphore>,
+}
+
+/// A query's turn, which ends when this is dropped.
+pub struct Turn {
+    _permits: [OwnedSemaphorePermit; 2],
+}
+
+impl Site {
+    pub fn new(spec: Spec, lake: Lake, token: Option<String>) -> Self {
+        let [admitted, running] =
+            [ADMITTED, RUNNING].map(|permits| Arc::new(Semaphore::new(permits)));
+        Self { lake, token, spec: Mutex::new(Arc::new(spec)), admitted, running }
+    }
+
+    pub fn spec(&self) -> Arc<Spec> {
+        lock(&self.spec).clone()
+    }
+
+    /// Takes up an edit of the spec's folder. After a mistake, the spec stays as it was.
+    pub fn follow_edits(&self, reader: &LakeReader) -> Result<()> {
+        let current = self.spec();
+        let folder = Folder::open(&current.folder.name)?;
+        if folder.hash() != current.hash {
+            let edited = Spec::check(&folder)?;
+            reader.state().check_owner(&edited)?;
+            *lock(&self.spec) = Arc::new(edited);
+        }
+        Ok(())
+    }
+
+    pub fn session(&self) -> Result<SessionContext> {
+        let memory = self.lake.options.memory;
+        session(memory.for_query(RUNNING), memory.threads())
+    }
+
+    /// The lake as it is now. One that does not exist yet has no tables.
+    pub fn reader(&self) -> Result<LakeReader> {
+        Ok(LakeReader { snapshot: self.lake.snapshot_or_empty()?, session: self.session()? })
+    }
+
+    pub async fn turn(&self) -> Result<Turn> {
+        let busy = || Error::TryAgain("too many queries are waiting; try again".into());
+        let admitted = self.admitted.clone().try_acquire_owned().map_err(|_| busy())?;
+        let running = tokio::time::timeout(TIME_LIMIT, self.running.clone().acquire_owned()).await;
+        Ok(Turn { _permits: [admitted, running.ok().and_then(Result::ok).ok_or_else(busy)?] })
+    }
+
+    /// All of a query's result, or else the limit that it passes.
+    pub async fn collect(&self, mut stream: SendableRecordBatchStream) -> Result<Vec<RecordBatch>> {
+        let most_bytes = self.lake.options.memory.for_query(RUNNING);
+        let collected = async {
+            let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
+            while let Some(batch) = stream.try_next().await? {
+                let batch = compact(&batch)?;
+                (rows, bytes) =
+                    (rows + batch.num_rows(), bytes + get_record_batch_memory_size(&batch));
+                if rows > MOST_ROWS || bytes > most_bytes {
+                    return Err(Error::Usage(format!(
+                        "there are over {MOST_ROWS} rows, or more than fit in memory; bring `from` and `to` closer, or ask for less"
+                    )));
+                }
+                batches.push(batch);
+            }
+            Ok(batches)
+        };
+        let too_slow = |_| {
+            Error::TryAgain(format!(
+                "the query took over {} s; choose a shorter range",
+                TIME_LIMIT.as_secs()
+            ))
+        };
+        tokio::time::timeout(TIME_LIMIT, collected).await.map_err(too_slow)?
+    }
+}
+
+/// A copy that holds no more than its own rows. A slice or a view keeps all that it is a part of.
+fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
+    let all = UInt32Array::from_iter_values(0..batch.num_rows() as u32);
+    let copy = |column: &ArrayRef| match column.as_string_view_opt() {
+        Some(texts) => Ok(Arc::new(texts.gc()) as ArrayRef),
+        None => arrow::compute::take(column, &all, None),
+    };
+    let columns = batch.columns().iter().map(copy).collect::<Result<_, _>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
+}
