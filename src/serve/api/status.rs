@@ -47,6 +47,7 @@ pub fn status(site: &Site, reader: &LakeReader, is_brief: bool) -> Result<Value>
         "by_cell": if Scope::new(spec).grouped("cell").is_ok_and(|scope| scope.is_by_object()) { "cell" } else { "object" },
         "alert_counters": alert_counters(spec),
         "alert_kpis": alert_kpis(spec),
+        "alerts_of_groups": alerts_of_groups(spec),
         "remedies": Reason::ALL.iter().map(|reason| (reason, reason.remedy())).collect::<BTreeMap<_, _>>(),
     }))
 }
@@ -75,5 +76,16 @@ fn alert_kpis(spec: &Spec) -> BTreeMap<&String, &String> {
         .iter()
         .map(|rule| (&rule.name, &rule.kpi.name))
         .chain(sleeping)
+        .collect()
+}
+
+/// Their episodes have a group's name where others have a site's.
+fn alerts_of_groups(spec: &Spec) -> Vec<&String> {
+    let names_a_site = |by: &str| ["cell", "object", "site", "station"].contains(&by.trim());
+    spec.analysis
+        .kpi_alerts
+        .iter()
+        .filter(|rule| !names_a_site(&rule.by))
+        .map(|rule| &rule.name)
         .collect()
 }

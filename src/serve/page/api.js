@@ -1,38 +1,101 @@
-// The server's API, and the page's own addresses.
+// The server's API. What it gave is shown only for as long as it is the answer to what is asked.
+
+import { search } from "./address.js";
+import { useEffect, useState } from "./vendor/preact.js";
 
 /** @typedef {Record<string, any>} Row */
-/** @typedef {Record<string, string | number | null | undefined>} Params */
+/** @typedef {import("./address.js").Params} Params */
+/** @typedef {{name: string, title: string | null, unit: string | null, better: string | null, description: string | null}} Kpi */
 /**
  * @typedef {object} Site
  * @property {string} lake
  * @property {string} spec
+ * @property {string} spec_hash
+ * @property {string | null} spec_mistake
  * @property {string} timezone
  * @property {number} step
- * @property {{spec: string, newest_data: number | null, items: number, quarantine: Row[], analysis_behind: {hours: number, failures: Record<string, string>}}} status
- * @property {{name: string, unit: string | null, better: string | null, description: string | null}[]} kpis
+ * @property {number} now
+ * @property {Row} status as `ranlake status --json` gives it
+ * @property {Kpi[]} kpis
  * @property {Record<string, string[]>} attributes
+ * @property {boolean} has_coordinates
+ * @property {string} by_cell
  * @property {Record<string, {item: string, field: string}>} alert_counters
+ * @property {Record<string, string>} alert_kpis
+ * @property {string[]} alerts_of_groups whose episodes name no site
  * @property {Record<string, string>} remedies
  */
 /**
- * What a view is drawn from. `params` are those of its address, with `from` and `to` filled in.
- * @typedef {{site: Site, params: Record<string, string>, clock: import("./time.js").Clock}} Context
+ * What every screen is drawn from.
+ * @typedef {object} Context
+ * @property {Site} site
+ * @property {Record<string, string>} params of the address
+ * @property {import("./time.js").Clock} clock
+ * @property {{from: string, to: string} & Params} scope as the API takes it
+ * @property {string} scopeName
+ * @property {string} version changes when any answer may have
  */
+/** @typedef {{rows?: Row[], error?: string}} Answer Neither is there while it loads. */
 
-/** @param {Params} params */
-export function search(params) {
-  const given = Object.entries(params).filter(([, value]) => value != null && value !== "");
-  return `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
+const POLL_SECONDS = 5;
+const STATUS_SECONDS = 10;
+/** The server gives a query 30 s to start, and 30 s to run. */
+const QUERY_SECONDS = 65;
+
+/**
+ * @param {string} address
+ * @param {number} seconds
+ * @param {AbortSignal} [unwanted]
+ */
+async function get(address, seconds, unwanted) {
+  const overdue = AbortSignal.timeout(1000 * seconds);
+  let response, body;
+  try {
+    response = await fetch(address, { signal: AbortSignal.any(unwanted ? [overdue, unwanted] : [overdue]) });
+    body = await response.json();
+  } catch {
+    throw new Error(overdue.aborted ? `The server or its storage has not answered for ${seconds} s.` : "The server cannot be reached.");
+  }
+  if (!response.ok) throw new Error(body.error);
+  return body;
 }
 
 /**
+ * Asks again when the lake changes, and keeps the last answer meanwhile.
+ * @param {{version: string}} context
  * @param {string} query
- * @param {Params} params
- * @returns {Promise<any>}
+ * @param {Params | false} params `false` asks nothing, and has no rows
+ * @returns {Answer}
  */
-export async function get(query, params = {}) {
-  const response = await fetch(`api/${query}${search(params)}`);
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error);
-  return body;
+export function useQuery({ version }, query, params) {
+  const address = params && `api/${query}${search(params)}`;
+  const [answer, setAnswer] = useState(/** @type {Answer & {address?: string}} */ ({}));
+  useEffect(() => {
+    if (!address) return;
+    const asking = new AbortController();
+    get(address, QUERY_SECONDS, asking.signal)
+      .then((rows) => ({ rows }), (error) => ({ error: error.message }))
+      .then((given) => asking.signal.aborted || setAnswer({ ...given, address }));
+    return () => asking.abort();
+  }, [address, version]);
+  if (!address) return { rows: [] };
+  return answer.address === address ? answer : {};
+}
+
+/** The last status that came, and what has gone wrong since. */
+export function useSite() {
+  const [state, setState] = useState(/** @type {{site?: Site, outage?: string, recoveries: number}} */ ({ recoveries: 0 }));
+  useEffect(() => {
+    const poll = async () => {
+      try {
+        const site = await get("api/status?brief", STATUS_SECONDS);
+        setState(({ outage, recoveries }) => ({ site, recoveries: recoveries + (outage ? 1 : 0) }));
+      } catch (error) {
+        setState((last) => ({ ...last, outage: /** @type {Error} */ (error).message }));
+      }
+      setTimeout(poll, 1000 * POLL_SECONDS);
+    };
+    poll();
+  }, []);
+  return state;
 }

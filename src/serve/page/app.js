@@ -1,94 +1,67 @@
-// Draws the view that the address names, and draws it again when the lake has changed.
+// Draws the screen that the address names, and keeps it in line with the lake.
 
-import { get, search } from "./api.js";
-import { command, h, link, number, remark } from "./dom.js";
-import { Clock, addDays } from "./time.js";
-import { catalog } from "./views/catalog.js";
-import { data } from "./views/data.js";
-import { network } from "./views/network.js";
-import { quarantine } from "./views/quarantine.js";
-import { station } from "./views/station.js";
+import { useAddress, within } from "./address.js";
+import { useSite } from "./api.js";
+import { Troubles, troubles } from "./health.js";
+import { command, remark } from "./parts.js";
+import { ScopeBar, useScope } from "./scope.js";
+import { Search } from "./search.js";
+import { Clock } from "./time.js";
+import { html, render, useEffect, useState } from "./vendor/preact.js";
+import { Alerts } from "./views/alerts.js";
+import { Catalog } from "./views/catalog.js";
+import { Data, Runs } from "./views/data.js";
+import { Kpi } from "./views/kpi.js";
+import { Network } from "./views/network.js";
+import { Quarantine } from "./views/quarantine.js";
+import { Station } from "./views/station.js";
 
-const VIEWS = [
-  { name: "network", title: "Network", draw: network, days: 2 },
-  { name: "data", title: "Data", draw: data, days: 14 },
-  { name: "quarantine", title: "Quarantine", draw: quarantine, days: 1 },
-  { name: "catalog", title: "Catalog", draw: catalog, days: 1 },
-  { name: "station", title: null, draw: station, days: 2 },
-];
-const POLL_MILLISECONDS = 10_000;
+/** @type {Record<string, {Screen: unknown, tab?: string, isScoped: boolean}>} */
+const VIEWS = {
+  network: { Screen: Network, tab: "Network", isScoped: true },
+  alerts: { Screen: Alerts, tab: "Alerts", isScoped: true },
+  data: { Screen: Data, tab: "Data", isScoped: true },
+  quarantine: { Screen: Quarantine, tab: "Quarantine", isScoped: false },
+  catalog: { Screen: Catalog, tab: "Catalog", isScoped: false },
+  kpi: { Screen: Kpi, isScoped: true },
+  station: { Screen: Station, isScoped: true },
+};
 
-const [main, nav, about] = ["main", "nav", "#about"].map((selector) => /** @type {HTMLElement} */ (document.querySelector(selector)));
-/** @type {import("./api.js").Site | undefined} */
-let site;
-
-function draw() {
-  if (!site) return;
-  const [given, clock] = [Object.fromEntries(new URLSearchParams(location.search)), new Clock(site.timezone)];
-  const view = VIEWS.find(({ name }) => name === given.view) ?? VIEWS[0];
-  const newest = site.status.newest_data && site.status.newest_data / 1000;
-  const to = given.to ?? clock.day(newest ?? Date.now());
-  const params = { ...given, view: view.name, to, from: given.from ?? addDays(to, 1 - view.days) };
-  const tabs = VIEWS.filter(({ title }) => title).map(({ name, title }) => link({ view: name, from: given.from, to: given.to }, title));
-  tabs[VIEWS.indexOf(view)]?.setAttribute("aria-current", "page");
-  nav.replaceChildren(...tabs);
-  about.textContent = `${newest ? `Newest data ${clock.show(newest)} · ` : ""}Times in ${site.timezone}`;
-  document.title = `${view.title ?? `Station ${given.station}`} · ranlake`;
-  const isEmpty = !newest && site.status.quarantine.length === 0;
-  main.replaceChildren(...(isEmpty ? empty(site) : [...behind(site), ...view.draw({ site, params, clock })]));
+function App() {
+  const [params, { site, outage, recoveries }, [, redraw]] = [useAddress(), useSite(), useState({})];
+  // Charts have their colours painted in.
+  useEffect(() => matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => redraw({})), []);
+  const [name, version] = [params.view ?? "network", `${site?.step} ${site?.spec_hash} ${recoveries}`];
+  document.title = `${[params.station, params.cell].join(" ").trim() || VIEWS[name]?.tab || params.kpi} · ranlake`;
+  const tabs = Object.entries(VIEWS).filter(([, { tab }]) => tab);
+  const context = site && { site, params, version, clock: new Clock(site.timezone) };
+  const lastHeard = context && ` What is shown is as of ${context.clock.show(context.site.now / 1000)}, and may be out of date.`;
+  return html`<header>
+      <strong>ranlake</strong>
+      <nav aria-label="Views">${tabs.map(([view, { tab }]) => html`<a href=${within({ view })} aria-current=${view === name ? "page" : undefined}>${tab}</a>`)}</nav>
+      <${Search} context=${{ version }} />
+    </header>
+    ${outage && html`<p class="outage" role="alert">${outage}${lastHeard}</p>`}
+    <main class=${outage ? "outdated" : undefined}>${context ? html`<${Lake} context=${context} name=${name} />` : !outage && remark("Loading…")}</main>`;
 }
 
-/**
- * Every view shows what the analysis has yet to do, since its figures may then be out of date.
- * @param {import("./api.js").Site} site
- */
-function behind({ status: { analysis_behind: { hours, failures } } }) {
-  const failing = Object.entries(failures).map(([name, error]) => h("p", { class: "bad" }, `${name} fails: ${error}`));
-  const left = hours > 0 ? [remark(`Roll-ups, completeness or alerts are ${number(hours)} ${hours === 1 ? "hour" : "hours"} of data behind.`)] : [];
-  return [...left, ...failing];
-}
-
-/** @param {import("./api.js").Site} site */
-function empty({ spec, lake }) {
-  const run = command("ranlake", "run", "--spec", spec, "--lake", lake, "--inbox", "INBOX");
-  return [h("h1", {}, "The lake is empty"), h("section", {}, "Load the archives in your inbox:", run, remark("This page fills by itself."))];
-}
-
-/** @param {string} address */
-function go(address) {
-  history.pushState(null, "", address);
-  draw();
-  main.focus({ preventScroll: true });
-}
-
-async function poll() {
-  try {
-    const fresh = await get("status");
-    // Drawing would take the keyboard from someone who is using it.
-    const isInUse = document.activeElement !== main && main.contains(document.activeElement);
-    if (fresh.step !== site?.step && !isInUse) {
-      site = fresh;
-      draw();
-    }
-  } catch (error) {
-    about.textContent = `The lake cannot be reached: ${/** @type {Error} */ (error).message}`;
-    if (site) site.step = -1;
+/** @param {{context: import("./scope.js").Unscoped, name: string}} props */
+function Lake({ context, name }) {
+  const [{ site, clock }, view, { scope, scopeName, error }] = [context, VIEWS[name], useScope(context)];
+  const warnings = html`<${Troubles} texts=${troubles(site, clock)} />`;
+  const run = command("ranlake", "run", "--spec", site.spec, "--lake", site.lake, "--inbox", "INBOX");
+  if (site.step === 0) {
+    return html`<h1>There is no lake at ${site.lake}</h1>
+      <section>Check the server's <code>--lake</code>. If that is right, load your inbox, and this page fills by itself:${run}</section>`;
   }
-  setTimeout(poll, POLL_MILLISECONDS);
+  if (!site.status.newest_data && site.status.quarantine.length === 0) {
+    return html`${warnings}<h1>Nothing has been loaded yet</h1><${Runs} context=${context} />`;
+  }
+  const problem = view ? view.isScoped && error : `There is no view \`${name}\`.`;
+  const screen = view && (scope || !view.isScoped) ? html`<${view.Screen} context=${{ ...context, scope, scopeName }} />` : html`<p class="faint" aria-busy="true">Loading…</p>`;
+  return html`${warnings}${view?.isScoped && html`<${ScopeBar} context=${context} scope=${scope} />`}
+    ${problem ? html`<p class="problem" role="alert">${problem} <a href="?">Start again</a></p>` : screen}
+    ${remark(`Times are in ${site.timezone}.`)}`;
 }
 
-document.addEventListener("click", (event) => {
-  const address = /** @type {Element} */ (event.target).closest("a")?.getAttribute("href");
-  if (!address?.startsWith("?") || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
-  go(address);
-  scrollTo(0, 0);
-});
-document.addEventListener("submit", (event) => {
-  event.preventDefault();
-  const values = [...new FormData(/** @type {HTMLFormElement} */ (event.target))];
-  go(search(Object.fromEntries(values.map(([name, value]) => [name, String(value)]))));
-});
-addEventListener("popstate", draw);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
-poll();
+render(html`<${App} />`, document.body);

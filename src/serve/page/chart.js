@@ -1,107 +1,62 @@
 // Lines over time. A sample that is missing is a gap, and never a zero.
 
-import { h, number } from "./dom.js";
+import { fixed, number } from "./format.js";
+import { html, useEffect, useRef } from "./vendor/preact.js";
 
 /** @typedef {import("./api.js").Row} Row */
 /**
+ * @typedef {object} Line
+ * @property {string} name
+ * @property {[number, number, number | null][]} points each a start and a length in seconds, and a value
+ * @property {"before" | "other"} [role] last week's is dashed, and another cell's is faint
+ */
+/**
  * @typedef {object} Chart
- * @property {string} title
- * @property {string | null} unit
- * @property {string | null} [about]
- * @property {Row[]} rows each with `ts`
- * @property {(row: Row) => [string, number | null][]} points the name of each line, and its value in the row
- * @property {(row: Row) => number} seconds how long the row's value stands for
- * @property {Row[]} [episodes] shaded from `started` to `ended`
+ * @property {import("./time.js").Clock} clock
+ * @property {{from: string, to: string}} range
+ * @property {string} label
+ * @property {Line[]} lines
+ * @property {Row[]} [episodes] shaded and named, from `started` to `ended`
  * @property {number} [height]
  */
 
-const MOST_LINES = 24;
-const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 6 });
 
 /** @param {string} name */
-function colour(name) {
+export function colour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
 
+/**
+ * @param {Row[]} rows
+ * @param {number | null} seconds of each row, unless it has its own `period`
+ * @param {(row: Row) => number | null} value
+ * @returns {Line["points"]}
+ */
+export function points(rows, seconds, value) {
+  return rows.map((row) => [Date.parse(row.ts) / 1000, seconds ?? row.period, value(row)]);
+}
+
 /** @param {Chart} chart */
-function lines({ rows, points, seconds }) {
-  /** @type {Map<string, Map<number, number | null>>} */
-  const byName = new Map();
-  for (const row of rows) {
-    const start = Date.parse(row.ts) / 1000;
-    for (const [name, value] of points(row)) {
-      const line = byName.get(name) ?? new Map();
-      // The line breaks at the sample's end, unless the next sample starts there.
-      byName.set(name, line.set(start, value).set(start + seconds(row), null));
-    }
-  }
-  return [...byName].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
+export function Chart(chart) {
+  const holder = useRef(/** @type {HTMLElement | null} */ (null));
+  const hasValues = chart.lines.some((line) => line.points.some(([, , value]) => value != null));
+  const contents = JSON.stringify([chart.lines, chart.episodes, chart.range, colour("text")]);
+  useEffect(() => (holder.current && hasValues ? draw(chart, holder.current) : undefined), [contents]);
+  return html`<div class="chart" ref=${holder}></div>${!hasValues && html`<p class="faint">No data in this range.</p>`}`;
 }
 
-/**
- * @param {uPlot} plot
- * @param {Row[]} episodes
- */
-function shade(plot, episodes) {
-  const { left, top, width, height } = plot.bbox;
-  const x = (/** @type {string} */ time) => Math.min(Math.max(plot.valToPos(Date.parse(time) / 1000, "x", true), left), left + width);
-  plot.ctx.save();
-  plot.ctx.fillStyle = colour("shade");
-  for (const { started, ended } of episodes) plot.ctx.fillRect(x(started), top, Math.max((ended ? x(ended) : left + width) - x(started), 2), height);
-  plot.ctx.restore();
-}
-
-/**
- * @param {import("./api.js").Context} context
- * @param {Chart} chart
- */
-export function chart({ clock, params }, chart) {
-  const [all, palette] = [lines(chart), colour("series").split(",")];
-  const shown = all.slice(0, MOST_LINES);
-  const about = [chart.about, all.length > shown.length && `the first ${MOST_LINES} of ${all.length} lines`].filter(Boolean).join("; ");
-  const figure = h("figure", {}, h("figcaption", {}, chart.title, h("small", {}, about)));
-  if (!shown.some(([, line]) => [...line.values()].some((value) => value !== null))) {
-    figure.append(h("p", { class: "faint" }, "No data in this range."));
-    return figure;
+/** @param {Line} line */
+function withGaps(line) {
+  /** @type {Map<number, number | null>} */
+  const byTime = new Map();
+  const sorted = [...line.points].sort(([a], [b]) => a - b);
+  for (const [index, [start, seconds, value]] of sorted.entries()) {
+    byTime.set(start, value);
+    // A day may have an hour more than its usual length.
+    if ((sorted[index + 1]?.[0] ?? 0) - start > 1.1 * seconds) byTime.set(start + seconds, null);
   }
-  const sorted = shown.map(([, line]) => [...line].sort(([a], [b]) => a - b));
-  const data = uPlot.join(sorted.map((line) => [line.map(([time]) => time), line.map(([, value]) => value)]));
-  const [first, end] = clock.span(params).map((time) => time / 1000);
-  const axis = { stroke: () => colour("faint"), grid: { stroke: () => colour("line"), width: 1 }, ticks: { show: false } };
-  const tick = (/** @type {number} */ time) => (clock.show(time * 1000).endsWith("00:00") ? clock.day(time * 1000).slice(5) : clock.show(time * 1000).slice(11));
-  /** @type {uPlot.Options} */
-  const options = {
-    width: 300,
-    height: chart.height ?? 170,
-    tzDate: (time) => uPlot.tzDate(new Date(time * 1000), clock.zone),
-    scales: { x: { min: first, max: end } },
-    axes: [
-      { ...axis, size: 26, values: (_, times) => times.map(tick) },
-      { ...axis, label: chart.unit ?? "no unit", labelSize: 16, labelFont: "12px system-ui", size: 60, values: (_, values) => values.map(short.format) },
-    ],
-    series: [
-      { label: "Time", value: (_, time) => (time == null ? "–" : clock.show(time * 1000)) },
-      ...shown.map(([label], index) => ({
-        label,
-        stroke: palette[index % palette.length],
-        width: 1.5,
-        // A value between two gaps has no line, so it gets a dot.
-        points: { size: 5, filter: (/** @type {uPlot} */ plot, /** @type {number} */ series) => loners(plot.data[series]) },
-        value: (/** @type {uPlot} */ _, /** @type {number | null} */ value) => number(value),
-      })),
-    ],
-    hooks: { drawClear: [(plot) => shade(plot, chart.episodes ?? [])] },
-  };
-  const plot = new uPlot(options, data, figure);
-  plot.over.setAttribute("role", "img");
-  plot.over.setAttribute("aria-label", `${chart.title} over time; the CSV download has its values`);
-  const observer = new ResizeObserver(() => {
-    if (figure.isConnected) return plot.setSize({ width: figure.clientWidth, height: plot.height });
-    observer.disconnect();
-    plot.destroy();
-  });
-  observer.observe(figure);
-  return figure;
+  return /** @type {uPlot.AlignedData} */ ([[...byTime.keys()], [...byTime.values()]]);
 }
 
 /** @param {ArrayLike<number | null | undefined>} values */
@@ -109,4 +64,74 @@ function loners(values) {
   // A line has no entry at the times that only other lines have.
   const own = Array.from(values, (value, index) => ({ value, index })).filter(({ value }) => value !== undefined);
   return own.filter(({ value }, at) => value !== null && own[at - 1]?.value == null && own[at + 1]?.value == null).map(({ index }) => index);
+}
+
+/**
+ * With as many decimals as their steps have.
+ * @param {number[]} values
+ */
+function ticks(values) {
+  const step = Math.abs(values[1] - values[0]) || 1;
+  const decimals = Number(step.toPrecision(3)).toFixed(10).replace(/0+$/, "").split(".")[1].length;
+  return values.map((value) => (step >= 1000 ? compact.format(value) : fixed(value, decimals)));
+}
+
+/**
+ * @param {uPlot} plot
+ * @param {Row[]} episodes
+ */
+function shade({ bbox: { left, top, width, height }, ctx, valToPos }, episodes) {
+  const x = (/** @type {string} */ time) => Math.min(Math.max(valToPos(Date.parse(time) / 1000, "x", true), left), left + width);
+  const line = 14 * devicePixelRatio;
+  ctx.save();
+  Object.assign(ctx, { font: `${12 * devicePixelRatio}px system-ui`, textAlign: "left", textBaseline: "top" });
+  for (const [index, { alert, started, ended }] of episodes.entries()) {
+    ctx.fillStyle = colour("shade");
+    ctx.fillRect(x(started), top, Math.max((ended ? x(ended) : left + width) - x(started), 2), height);
+    ctx.fillStyle = colour("poor");
+    ctx.fillText(alert, Math.min(x(started) + 3, left + width - ctx.measureText(alert).width), top + 2 + line * (index % 3));
+  }
+  ctx.restore();
+}
+
+/**
+ * Returns what takes it away again.
+ * @param {Chart} chart
+ * @param {HTMLElement} holder
+ */
+function draw({ clock, range, label, lines, episodes = [], height = 170 }, holder) {
+  const palette = colour("series").split(",");
+  const axis = { stroke: colour("faint"), grid: { stroke: colour("line"), width: 1 }, ticks: { show: false } };
+  const tick = (/** @type {number} */ time) => (clock.show(time).endsWith("00:00") ? clock.day(time).slice(5) : clock.show(time).slice(11));
+  const series = lines.map(({ name, role }, index) => ({
+    label: name,
+    class: role,
+    stroke: role ? colour("faint") + (role === "other" ? "66" : "") : palette[index % palette.length],
+    dash: role === "before" ? [4, 4] : undefined,
+    width: role ? 1 : 2,
+    // A value between two gaps has no line, so it gets a dot.
+    points: { size: 5, filter: (/** @type {uPlot} */ plot, /** @type {number} */ own) => loners(plot.data[own]) },
+    value: (/** @type {uPlot} */ _, /** @type {number | null} */ value) => number(value),
+  }));
+  /** @type {uPlot.Options} */
+  const options = {
+    width: holder.clientWidth,
+    height,
+    tzDate: (time) => uPlot.tzDate(new Date(time * 1000), clock.zone),
+    cursor: { sync: { key: "time" }, y: false },
+    scales: { x: { min: Date.parse(range.from) / 1000, max: Date.parse(range.to) / 1000 } },
+    axes: [{ ...axis, size: 26, values: (_, times) => times.map((time) => tick(1000 * time)) }, { ...axis, size: 62, values: (_, values) => ticks(values) }],
+    series: [{ label: "Time", value: (_, time) => (time == null ? "–" : clock.show(time * 1000).slice(5)) }, ...series],
+    hooks: { drawClear: [(plot) => shade(plot, episodes)] },
+  };
+  const plot = new uPlot(options, uPlot.join(lines.map(withGaps)), holder);
+  const shaded = episodes.map(({ alert, started }) => `, with ${alert} from ${clock.show(started)}`).join("");
+  plot.over.setAttribute("role", "img");
+  plot.over.setAttribute("aria-label", `${label} over time${shaded}`);
+  const observer = new ResizeObserver(() => plot.setSize({ width: holder.clientWidth, height }));
+  observer.observe(holder);
+  return () => {
+    observer.disconnect();
+    plot.destroy();
+  };
 }

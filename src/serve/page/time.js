@@ -21,29 +21,27 @@ export class Clock {
   }
 
   /**
-   * The first instant of a day or hour such as `2026-03-02` or `2026-03-02T09`.
-   * @param {string} local
+   * Such as `2026-03-02T09`, as the API and the command line take an hour.
+   * @param {string | number} time
    */
-  start(local) {
-    const onTheClock = Date.parse(`${local.slice(0, 10)}T${local.slice(11, 13) || "00"}:00Z`);
-    const offset = (/** @type {number} */ time) => Date.parse(`${this.show(time).replace(" ", "T")}Z`) - time;
-    return onTheClock - offset(onTheClock - offset(onTheClock));
-  }
-
-  /**
-   * From the start of `from` to the end of `to`.
-   * @param {Record<string, string>} range
-   * @returns {[number, number]}
-   */
-  span({ from, to }) {
-    return [this.start(from), to.length > 10 ? this.start(to) + HOUR : this.start(addDays(to, 1))];
+  hour(time) {
+    return this.show(time).slice(0, 13).replace(" ", "T");
   }
 }
 
+/** @param {number} milliseconds */
+export function duration(milliseconds) {
+  const hours = milliseconds / HOUR;
+  if (hours < 2) return `${Math.max(Math.round(60 * hours), 0)} minutes`;
+  return hours < 72 ? `${Math.floor(hours)} hours` : `${Math.floor(hours / 24)} days`;
+}
+
 /**
- * @param {string} day
- * @param {number} days
+ * The seconds of one point in a chart of this range, and their name in the API.
+ * @param {{from: string, to: string}} range
+ * @param {string | undefined} every
  */
-export function addDays(day, days) {
-  return new Date(Date.parse(day.slice(0, 10)) + days * 24 * HOUR).toISOString().slice(0, 10);
+export function grain({ from, to }, every) {
+  const name = every ?? (Date.parse(to) - Date.parse(from) > 15 * 24 * HOUR ? "day" : "hour");
+  return { every: name, seconds: { "15m": 900, day: 86_400 }[name] ?? 3600 };
 }

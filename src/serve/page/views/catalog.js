@@ -1,37 +1,34 @@
 // What is in the lake?
 
-import { get, search } from "../api.js";
-import { card, column, download, h, table } from "../dom.js";
+import { changed, go } from "../address.js";
+import { useQuery } from "../api.js";
+import { counted } from "../format.js";
+import { Card, column, download, table } from "../parts.js";
+import { useSettled } from "../search.js";
+import { html } from "../vendor/preact.js";
 
-const SHOWN_FIELDS = 1000;
+/** @typedef {import("../api.js").Row} Row */
 
-/** @param {import("../api.js").Context} context */
-export function catalog({ params }) {
-  const columns = [
-    column("Item", "item"),
-    column("Field", "field"),
-    column("Type", "type"),
-    column("Unit", "unit"),
-    column("Vendor's name", "source"),
-    { ...column("Description", "description", "prose"), cell: (/** @type {import("../api.js").Row} */ row) => row.description ?? row.item_description },
-  ];
-  const fill = async () => {
-    /** @type {import("../api.js").Row[]} */
-    const fields = await get("catalog");
-    const texts = fields.map((field) => Object.values(field).join(" ").toLowerCase());
-    const [input, found] = [h("input", { type: "search", name: "search", value: params.search }), h("div")];
-    const show = () => {
-      const words = input.value.toLowerCase().split(/\s+/);
-      const rows = fields.filter((_, index) => words.every((word) => texts[index].includes(word)));
-      const count = `${rows.length} of ${fields.length} fields match${rows.length > SHOWN_FIELDS ? `; these are the first ${SHOWN_FIELDS}` : ""}. `;
-      found.replaceChildren(table(columns, rows.slice(0, SHOWN_FIELDS)), download("catalog", {}, count));
-    };
-    input.addEventListener("input", () => {
-      history.replaceState(null, "", search({ view: "catalog", search: input.value }));
-      show();
-    });
-    show();
-    return [h("form", {}, h("input", { type: "hidden", name: "view", value: "catalog" }), h("label", {}, "Search", input)), found];
+const SHOWN_FIELDS = 300;
+const COLUMNS = [
+  column("Item", "item", "name"),
+  column("Field", "field", "name"),
+  column("Type", "type", "extra"),
+  column("Unit", "unit"),
+  column("Vendor's name", "source", "name extra"),
+  { title: "Description", kind: "name extra", cell: (/** @type {Row} */ row) => row.description ?? row.item_description },
+];
+
+/** @param {{context: import("../api.js").Context}} props */
+export function Catalog({ context }) {
+  const typed = context.params.search ?? "";
+  const search = useSettled(typed);
+  const answer = useQuery(context, "catalog", { search });
+  const take = (/** @type {{target: HTMLInputElement}} */ { target }) => go(changed({ search: target.value }), true);
+  const draw = (/** @type {Row[]} */ rows) => {
+    const count = `${counted(rows.length, "field")}${rows.length > SHOWN_FIELDS ? `; these are the first ${SHOWN_FIELDS}` : ""}.`;
+    return [download("catalog", { search }, count), table(COLUMNS, rows.slice(0, SHOWN_FIELDS))];
   };
-  return [h("h1", {}, "What is in the lake?"), card("Items and fields", fill)];
+  const tools = html`<input type="search" aria-label="Search the catalog" placeholder="Search the catalog" value=${typed} onInput=${take} />`;
+  return html`<h1>What is in the lake?</h1><${Card} title="Items and fields" tools=${tools} answers=${[search === typed ? answer : {}]} draw=${draw} />`;
 }

@@ -1,76 +1,101 @@
 // Is the data there?
 
-import { get, search } from "../api.js";
-import { card, column, dates, download, form, h, number, remark, table } from "../dom.js";
-import { addDays } from "../time.js";
-import { SHOWN_ROWS, cutShort, stationLink } from "./shared.js";
+import { changed } from "../address.js";
+import { useQuery } from "../api.js";
+import { number, percent } from "../format.js";
+import { NEARLY_ALL } from "../health.js";
+import { Card, column, download, placeLink, remark, table } from "../parts.js";
+import { HOUR } from "../time.js";
+import { html } from "../vendor/preact.js";
 
 /** @typedef {import("../api.js").Context} Context */
 /** @typedef {import("../api.js").Row} Row */
+/** @typedef {import("../parts.js").Column} Column */
 
-/** @param {Context} context */
-export function data(context) {
-  const { from, to } = context.params;
-  return [h("h1", {}, "Is the data there?"), form({ view: "data" }, ...dates({ from, to })), mapCard(context), missingCard(context), runsCard(context)];
+const SHOWN_STATIONS = 200;
+const HOURS = Array.from({ length: 24 }, (_, hour) => String(hour).padStart(2, "0"));
+const KEY = [["whole", "all"], ["nearly", "95% or more"], ["poor", "less"], ["", "outside the range"]];
+
+/** @param {{context: Context}} props */
+export function Data({ context }) {
+  return html`<h1>Is the data there?</h1>
+    <${Hours} context=${context} /><${Missing} context=${context} /><${Inboxes} context=${context} /><${Runs} context=${context} />`;
 }
 
-/** @param {Context} context */
-function mapCard({ clock, params: { from, to } }) {
-  return card("Stations that reported, by day and hour", async () => {
-    /** @type {Row[]} */
-    const rows = await get("completeness", { from, to });
-    if (rows.length === 0) return [remark("No station reported in this range.")];
+/** @param {{context: Context}} props */
+function Hours({ context }) {
+  const { site, clock, scope, scopeName, params } = context;
+  const draw = (/** @type {Row[]} */ rows) => {
+    // Hours of a feed that has stopped have no row, and must not look calm.
+    const end = params.to ? Math.min(Date.parse(scope.to), site.now / 1000) : Math.min(Date.parse(scope.to) + 7 * 24 * HOUR, site.now / 1000 - 2 * HOUR);
+    /** @type {Map<string, Row>} */
+    const byHour = new Map();
+    for (let time = Date.parse(scope.from); time < end; time += HOUR) byHour.set(clock.hour(time), { coverage: 0 });
     // Of an hour that comes twice, the worse one is shown.
-    const byHour = new Map([...rows].sort((a, b) => a.missing - b.missing).map((row) => [clock.show(row.ts).slice(0, 13).replace(" ", "T"), row]));
-    const hours = Array.from({ length: 24 }, (_, hour) => String(hour).padStart(2, "0"));
+    for (const row of rows.toSorted((a, b) => b.coverage - a.coverage)) byHour.set(clock.hour(row.ts), row);
     const cell = (/** @type {string} */ hour) => {
       const row = byHour.get(hour);
-      if (!row) return h("td", {}, h("span", { title: `${hour}: no data` }));
-      const title = `${clock.show(row.ts)}: ${number(row.received)} of ${number(row.expected)} stations`;
-      if (row.missing === 0) return h("td", {}, h("span", { class: "whole", title, role: "img", "aria-label": title }));
-      const grade = row.received >= 0.95 * row.expected ? "nearly" : "poor";
-      return h("td", {}, h("a", { class: grade, title, "aria-label": title, href: search({ view: "data", from, to, hour }) }));
+      if (!row) return html`<td><span></span></td>`;
+      const title = `${hour}: ${row.ts ? `${number(row.received)} of ${number(row.expected)} stations, ${percent(row.coverage)} of their reports` : "no data"}`;
+      const grade = row.coverage === 1 ? "whole" : row.coverage >= NEARLY_ALL ? "nearly" : "poor";
+      return html`<td><a class=${grade} title=${title} aria-label=${title} href=${changed({ hour })}></a></td>`;
     };
-    const head = h("tr", {}, h("td"), ...hours.map((hour, index) => h("th", { scope: "col" }, index % 3 === 0 && hour)));
-    const days = [];
-    for (let day = to.slice(0, 10); day >= clock.day(rows[0].ts); day = addDays(day, -1)) {
-      days.push(h("tr", {}, h("th", { scope: "row" }, day), ...hours.map((hour) => cell(`${day}T${hour}`))));
-    }
-    const grades = [["whole", "all"], ["nearly", "95% or more"], ["poor", "fewer"], ["", "no data"]];
-    const key = remark(...grades.flatMap(([grade, text]) => [h("span", { class: `key ${grade}` }), text]));
-    return [h("div", { class: "scroll" }, h("table", { class: "map" }, head, ...days)), key, download("completeness", { from, to })];
-  });
+    const days = [...new Set([...byHour.keys()].map((hour) => hour.slice(0, 10)))].sort().reverse();
+    return html`<div class="scroll"><table class="hours">
+        <tr><td></td>${HOURS.map((hour, index) => html`<th scope="col">${index % 3 === 0 && hour}</th>`)}</tr>
+        ${days.map((day) => html`<tr><th scope="row">${day}</th>${HOURS.map((hour) => cell(`${day}T${hour}`))}</tr>`)}
+      </table></div>
+      ${remark(KEY.map(([grade, text]) => html`<span class="key ${grade}"></span>${text}`))}${download("completeness", scope)}`;
+  };
+  return html`<${Card} title="Reports that came, by day and hour" about=${scopeName} answers=${[useQuery(context, "completeness", scope)]} draw=${draw} />`;
 }
 
-/** @param {Context} context */
-function missingCard(context) {
-  const { clock, params: { from, to, hour } } = context;
-  const range = hour ? { from: hour, to: hour } : { from: [from, addDays(to, -1)].sort()[1], to };
-  return card(hour ? `Stations missing at ${hour.replace("T", " ")}:00` : `Stations missing from ${range.from} to ${to}`, async () => {
-    const rows = await get("missing", { ...range, limit: SHOWN_ROWS });
-    /** @type {import("../dom.js").Column[]} */
-    const columns = [
-      { title: "Station", cell: (row) => stationLink({ ...context, params: { from: range.from.slice(0, 10), to: range.to.slice(0, 10) } }, row) },
-      { title: "First", cell: (row) => clock.show(row.first) },
-      { title: "Last", cell: (row) => clock.show(row.last) },
-      column("Hours", "hours", "number"),
-    ];
-    return rows.length > 0 ? [table(columns, rows), download("missing", range, cutShort(rows))] : [remark("None.")];
-  });
-}
-
-/** @param {Context} context */
-function runsCard({ clock }) {
-  /** @type {import("../dom.js").Column[]} */
+/** @param {{context: Context}} props */
+function Missing({ context }) {
+  const { clock, scope, scopeName, params: { hour } } = context;
+  const query = hour ? { ...scope, from: hour, to: hour } : scope;
+  /** @type {Column[]} */
   const columns = [
-    { title: "Started", cell: (row) => clock.show(row.started) },
-    column("Command", "command"),
-    { title: "Outcome", cell: (row) => h("span", { class: row.outcome === "done" ? undefined : "bad" }, row.outcome) },
-    { title: "Seconds", kind: "number", cell: (row) => number((Date.parse(row.ended) - Date.parse(row.started)) / 1000) },
-    ...["archives", "files", "rows"].flatMap((level) => {
-      const title = level[0].toUpperCase() + level.slice(1);
-      return [column(title, `${level}_loaded`, "number"), column(`${title} rejected`, `${level}_rejected`, "number")];
-    }),
+    { title: "Site", kind: "name", cell: (row) => placeLink(row) },
+    { title: "First", kind: "extra", cell: (row) => clock.show(row.first) },
+    { title: "Last", kind: "time", cell: (row) => clock.show(row.last) },
+    column("Hours", "hours", "number"),
   ];
-  return card("Last runs", async () => [table(columns, await get("runs", { limit: 24 })), download("runs", {})]);
+  const draw = (/** @type {Row[]} */ rows, /** @type {Row[]} */ hours) => {
+    if (rows.length > 0) return [table(columns, rows), download("missing", query, rows.length === SHOWN_STATIONS && `These are the first ${SHOWN_STATIONS}.`)];
+    if (hours.length === 0) return html`<p class="bad">Nothing has come for this time.</p>`;
+    const partial = hours.filter((row) => row.coverage < 1).length;
+    return partial > 0 ? html`<p class="bad">No station missed a whole hour, but some reports are missing in ${partial} of the hours.</p>` : remark("None.");
+  };
+  const answers = [useQuery(context, "missing", { ...query, limit: SHOWN_STATIONS }), useQuery(context, "completeness", query)];
+  const about = hour ? `The hour from ${hour.replace("T", " ")}:00 · ${scopeName.split(" · ").at(-1)}` : scopeName;
+  return html`<${Card} title="Stations missing" about=${about} answers=${answers} draw=${draw} />`;
+}
+
+/** @param {{context: Context}} props */
+function Inboxes({ context: { site, clock } }) {
+  /** @type {Column[]} */
+  const columns = [
+    { title: "Inbox", kind: "name", cell: ({ name, location }) => (name ? `${name}=${location}` : location) },
+    { title: "State", kind: "name", cell: ({ error }) => (error ? html`<span class="bad">${error}</span>` : "up") },
+    column("Lag", "lag", "number"),
+    { title: "Last success", kind: "time", cell: (row) => clock.show(row.last_success && row.last_success / 1000) || "never" },
+  ];
+  return site.status.inboxes.length > 0 && html`<${Card} title="Inboxes" answers=${[]} draw=${() => table(columns, site.status.inboxes)} />`;
+}
+
+/** @param {{context: import("../scope.js").Unscoped}} props */
+export function Runs({ context }) {
+  /** @type {Column[]} */
+  const columns = [
+    { title: "Started", kind: "time", cell: (row) => context.clock.show(row.started) },
+    column("Command", "command", "extra"),
+    { title: "Outcome", cell: (row) => html`<span class=${row.outcome === "done" ? undefined : "bad"}>${row.outcome}</span>` },
+    { title: "Seconds", kind: "number extra", cell: (row) => ((Date.parse(row.ended) - Date.parse(row.started)) / 1000).toFixed(1) },
+    column("Files", "files_loaded", "number"),
+    { title: "Rejected", kind: "number extra", cell: (row) => number(row.archives_rejected + row.files_rejected + row.records_rejected + row.rows_rejected) },
+    column("Note", "note", "name"),
+  ];
+  const draw = (/** @type {Row[]} */ rows) => [table(columns, rows), download("runs", {})];
+  return html`<${Card} title="Last runs" answers=${[useQuery(context, "runs", { limit: 24 })]} draw=${draw} />`;
 }

@@ -1,56 +1,79 @@
-// What was set aside?
+// What was set aside, and what can be done about it?
 
-import { get } from "../api.js";
-import { card, column, command, download, h, link, remark, table } from "../dom.js";
-import { SHOWN_ROWS, cutShort } from "./shared.js";
+import { within } from "../address.js";
+import { useQuery } from "../api.js";
+import { Card, column, command, download, remark, table } from "../parts.js";
+import { html } from "../vendor/preact.js";
 
-const SHOWN_BYTES = 32;
+/** @typedef {import("../api.js").Context} Context */
+/** @typedef {import("../api.js").Row} Row */
+/** @typedef {import("../parts.js").Column} Column */
 
-/** @param {import("../api.js").Context} context */
-export function quarantine(context) {
+const SHOWN_ROWS = 200;
+const SHOWN_BYTES = 16;
+
+/** @param {{context: Context}} props */
+export function Quarantine({ context }) {
   const { site, params: { reason, archive } } = context;
-  const heading = h("h1", {}, "What was set aside?");
-  if (site.status.quarantine.length === 0) return [heading, h("section", {}, "Nothing is in quarantine.")];
-  /** @type {import("../dom.js").Column[]} */
+  const entries = useQuery(context, "quarantine", { reason, archive, limit: SHOWN_ROWS });
+  if (site.status.quarantine.length === 0) return html`<h1>What was set aside?</h1><section>Nothing is in quarantine.</section>`;
+  /** @type {Column[]} */
   const reasons = [
-    { title: "Reason", cell: (row) => link({ view: "quarantine", reason: row.reason }, row.reason) },
-    column("Level", "level"),
+    { title: "Reason", cell: (row) => html`<a href=${within({ view: "quarantine", reason: row.reason })}>${row.reason}</a>` },
+    column("Level", "level", "extra"),
     column("Count", "count", "number"),
-    { title: "What to do", kind: "prose", cell: (row) => site.remedies[row.reason] },
+    { title: "What to do", kind: "name", cell: (row) => site.remedies[row.reason] },
   ];
-  const title = ["Entries", reason && `for ${reason}`, archive && `in ${archive}`].filter(Boolean).join(" ");
-  return [heading, card("By reason", async () => [table(reasons, site.status.quarantine)]), card(title, () => entries(context))];
+  const about = [reason && `for ${reason}`, archive && `in ${archive}`].filter(Boolean).join(" ");
+  const draw = (/** @type {Row[]} */ rows) =>
+    rows.length === 0
+      ? remark("There are none.")
+      : [table(columns(context), rows), download("quarantine", { reason, archive }, rows.length === SHOWN_ROWS && `These are the first ${SHOWN_ROWS}.`), remedies(context, rows)];
+  return html`<h1>What was set aside?</h1>
+    <${Card} title="By reason" answers=${[]} draw=${() => table(reasons, site.status.quarantine)} />
+    <${Card} title="Entries" about=${about} answers=${[entries]} draw=${draw} />`;
+}
+
+/**
+ * @param {Context} context
+ * @returns {Column[]}
+ */
+function columns({ clock, params: { reason } }) {
+  const unknown = html`<span class="faint">unknown</span>`;
+  return [
+    { title: "Reason", kind: "name", cell: (row) => `${row.reason}${row.count > 1 ? ` (${row.count})` : ""}` },
+    { title: "Station", kind: "name", cell: ({ station }) => (station ? html`<a href=${within({ view: "station", station })}>${station}</a>` : unknown) },
+    { title: "Hour", kind: "time", cell: (row) => clock.show(row.ts) || unknown },
+    { title: "Archive and member", kind: "name", cell: (row) => html`<a href=${within({ view: "quarantine", reason, archive: row.archive })}>${row.archive}</a><br />${row.member}` },
+    { title: "Detail", kind: "name extra", cell: (row) => html`${[row.item, row.offset != null && `offset ${row.offset}`, row.detail].filter(Boolean).join(": ")}${bytes(row.bytes)}` },
+  ];
 }
 
 /** @param {string | null} hex */
 function bytes(hex) {
   const pairs = hex?.match(/../g) ?? [];
-  const start = pairs.slice(0, SHOWN_BYTES).join(" ");
-  return pairs.length > SHOWN_BYTES ? h("details", {}, h("summary", {}, start), pairs.slice(SHOWN_BYTES).join(" ")) : start;
+  return pairs.length > 0 && html`<details class="hex"><summary>${pairs.slice(0, SHOWN_BYTES).join(" ")}</summary>${pairs.slice(SHOWN_BYTES).join(" ")}</details>`;
 }
 
-/** @param {import("../api.js").Context} context */
-async function entries({ site, clock, params: { reason, archive } }) {
-  /** @type {import("../api.js").Row[]} */
-  const rows = await get("quarantine", { reason, archive, limit: SHOWN_ROWS });
-  if (rows.length === 0) return [remark("There are none.")];
-  /** @type {import("../dom.js").Column[]} */
-  const columns = [
-    column("Reason", "reason"),
-    column("Count", "count", "number"),
-    { title: "Archive and member", cell: (row) => h("div", {}, link({ view: "quarantine", reason, archive: row.archive }, row.archive), h("br"), row.member) },
-    column("Item", "item"),
-    column("Offset", "offset", "number"),
-    column("Detail", "detail", "prose"),
-    { title: "Bytes", kind: "hex", cell: (row) => bytes(row.bytes) },
-  ];
+/**
+ * Reading again mends only what a changed spec can. What is damaged must come anew.
+ * @param {Context} context
+ * @param {Row[]} rows
+ */
+function remedies({ site, clock }, rows) {
+  const mendable = rows.filter((row) => /reprocess|mend/.test(site.remedies[row.reason]));
+  const damaged = rows.filter((row) => row.level === "archive").map((row) => row.archive);
   // An archive or file that gives no time is in no range.
-  const hours = rows.length < SHOWN_ROWS && rows.every(({ ts }) => ts) ? rows.map(({ ts }) => clock.show(ts).slice(0, 13).replace(" ", "T")).sort() : [];
+  const hours = rows.length < SHOWN_ROWS && mendable.every(({ ts }) => ts) ? mendable.map(({ ts }) => clock.hour(ts)).sort() : [];
   const range = hours.length > 0 ? ["--from", hours[0], "--to", hours[hours.length - 1]] : [];
   return [
-    table(columns, rows),
-    download("quarantine", { reason, archive }, cutShort(rows)),
-    h("p", {}, "Once the cause is mended, this reads them again:"),
-    command("ranlake", "reprocess", "--quarantined", ...range, "--spec", site.spec, "--lake", site.lake, "--inbox", "INBOX"),
+    damaged.length > 0 && [
+      html`<p>A damaged archive leaves this list when a sound one comes under its name. If none will:</p>`,
+      command("ranlake", "dismiss", "--lake", site.lake, "--", ...damaged.slice(0, 20)),
+    ],
+    mendable.length > 0 && [
+      html`<p>Once the spec is mended, this reads the files with ${[...new Set(mendable.map((row) => row.reason))].join(", ")} again:</p>`,
+      command("ranlake", "reprocess", "--quarantined", ...range, "--spec", site.spec, "--lake", site.lake, "--inbox", "INBOX"),
+    ],
   ];
 }

@@ -1,48 +1,121 @@
-// One station: its alerts, any counter as it was measured, and its cells' KPIs.
+// One site, and one of its cells: against last week and its neighbours, down to the counters.
 
-import { get } from "../api.js";
-import { chart } from "../chart.js";
-import { card, dates, download, form, h, remark, select } from "../dom.js";
-import { SHOWN_ROWS, alertsCard, everySelect, kpiCard } from "./shared.js";
+import { changed } from "../address.js";
+import { useQuery } from "../api.js";
+import { Chart, points } from "../chart.js";
+import { shortener, titleOf } from "../format.js";
+import { Card, download, remark, select, table } from "../parts.js";
+import { Finder } from "../search.js";
+import { HOUR, grain } from "../time.js";
+import { html } from "../vendor/preact.js";
+import { alertColumns } from "./alerts.js";
+import { chosenKpi, everySelect } from "./kpi.js";
+import { againstLastWeek } from "./network.js";
 
+/** @typedef {import("../api.js").Context} Context */
 /** @typedef {import("../api.js").Row} Row */
+/**
+ * @typedef {object} Place
+ * @property {{from: string, to: string, site: string}} query its range reaches back to the start of an alert that was followed
+ * @property {string | undefined} cell
+ * @property {Row[]} episodes those of the cell, or of the whole site
+ * @property {string} about
+ */
+/** @typedef {{context: Context, place: Place}} Props */
 
-/** @param {import("../api.js").Context} context */
-export function station(context) {
-  const { params } = context;
-  const { from, to, station = "" } = params;
-  const episodes = get("alerts", { from, to, station, limit: SHOWN_ROWS });
-  const choice = h("label", {}, "Station", h("input", { name: "station", value: station, required: "" }));
-  const top = [h("h1", {}, `Station ${station}`), form(params, choice, ...dates(params), everySelect(params))];
-  if (!station) return top;
-  return [...top, alertsCard(context, episodes), counterCard(context, episodes), kpiCard(context, "KPIs of its cells", { by: "object", station }, episodes)];
+const MOST_LINES = 12;
+const MOST_DAYS = 390;
+
+/** @param {{context: Context}} props */
+export function Station({ context }) {
+  const { clock, scope, params: { station = "", cell, since } } = context;
+  const first = Math.max(Date.parse(since) - 3 * HOUR, Date.parse(scope.to) - MOST_DAYS * 24 * HOUR);
+  const range = { from: first < Date.parse(scope.from) ? new Date(first).toISOString() : scope.from, to: scope.to };
+  const { rows: stations, error } = useQuery(context, "site", station.trim() !== "" && { ...range, site: station.trim() });
+  const site = stations?.[0]?.site;
+  const alerts = useQuery(context, "alerts", site !== undefined && { ...range, site, limit: 200 });
+  if (error) return html`<h1>${station}</h1><p class="problem" role="alert">${error}</p>`;
+  if (!stations) return html`<p class="faint" aria-busy="true">Loading…</p>`;
+  if (!site) return html`<h1>Which site?</h1>${remark("Find one with the search above.")}`;
+
+  const episodes = alerts.rows?.filter((row) => row.cell == null || row.cell === cell) ?? [];
+  const about = `${clock.show(range.from)} to ${clock.show(Date.parse(range.to) + 1)} · ${cell ? `${site} / ${cell}` : site}`;
+  const place = { query: { ...range, site }, cell, episodes, about };
+  const draw = (/** @type {Row[]} */ rows) => (rows.length > 0 ? table(alertColumns(context), rows) : remark("No alert holds for this site in this range."));
+  return html`<h1>
+      ${cell ? html`<a href=${changed({ cell: null })}>${site}</a> / ${cell}` : site}
+      ${stations.map((row) => html`<small>${[row.station !== site && row.station, row.about].filter(Boolean).join(" · ")}</small>`)}
+    </h1>
+    <${Card} title="Alerts of the site" answers=${[alerts]} draw=${draw} />
+    <${Cells} context=${context} place=${place} />
+    <${Counters} context=${context} place=${place} />`;
+}
+
+/** @param {Props} props */
+function Cells({ context, place: { query: range, cell, episodes, about } }) {
+  const { site, clock, params } = context;
+  const [{ kpi, choice, problem }, { every, seconds }] = [chosenKpi(context), grain(range, params.every)];
+  const query = kpi !== undefined && { ...range, kpi: kpi.name, every, by: site.by_cell, compare: "7d" };
+  const answer = useQuery(context, "kpi", query);
+  const cells = Map.groupBy(answer.rows?.filter((row) => (row.cell ?? row.object) != null) ?? [], (row) => String(row.cell ?? row.object));
+  const names = [...cells.keys()].sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  const draw = () => {
+    if (!kpi || !query) return remark("The spec has no KPIs for this lake.");
+    const line = (/** @type {string} */ name) => ({ name, points: points(cells.get(name) ?? [], seconds, (row) => row[kpi.name]) });
+    const others = names.filter((name) => name !== cell).map(line);
+    /** @type {import("../chart.js").Line[]} */
+    const lines = [
+      ...(cell ? againstLastWeek(cells.get(cell) ?? [], kpi.name, seconds, cell) : []),
+      ...others.map((own) => (cell || others.length > MOST_LINES ? { ...own, role: /** @type {const} */ ("other") } : own)),
+    ];
+    const note = !cell ? "Choose a cell to see it against last week." : cells.has(cell) ? "The faint lines are the site's other cells." : `The site has no cell \`${cell}\` with this KPI in this range.`;
+    return html`<figure><figcaption>${titleOf(kpi)} <small>${kpi.unit}</small></figcaption>
+      <${Chart} clock=${clock} range=${range} label=${titleOf(kpi)} height=${240} lines=${lines} episodes=${episodes} /></figure>${download("kpi", query, note)}`;
+  };
+  const tools = html`<div class="tools">${select("Cell", [["", "All"], ...names.map((name) => [name])], cell, (value) => ({ cell: value }))}${choice}${everySelect(every)}</div>`;
+  return html`<${Card} title="KPI" about=${about} tools=${tools} answers=${[problem ? { error: problem } : answer]} draw=${draw} />`;
+}
+
+/** @param {Props} props */
+function Counters({ context, place }) {
+  const [{ kpi }, { counter }] = [chosenKpi(context), context.params];
+  const behind = useQuery(context, "counters", kpi !== undefined && { ...place.query, kpi: kpi.name });
+  const draw = (/** @type {Row[]} */ rows) => {
+    const names = new Set([...(counter ? [counter] : []), ...rows.map(({ item, field }) => `${item}.${field}`)]);
+    const chart = (/** @type {string} */ name) => html`<${Counter} key=${name} context=${context} place=${place} name=${name} about=${rows.find((row) => name === `${row.item}.${row.field}`)} />`;
+    return names.size > 0 ? [...names].map(chart) : remark("Find a counter to see it as it was measured.");
+  };
+  const title = kpi ? `Counters behind ${titleOf(kpi)}` : "Counters";
+  const offer = (/** @type {Row} */ { item, field, source }) => ({ address: changed({ counter: `${item}.${field}` }), text: html`${source ?? field} <small>${item}</small>` });
+  const tools = html`<${Finder} context=${context} label="Find a counter" query="counters" params=${place.query} offer=${offer} none="The site has no such counter." />`;
+  return html`<${Card} title=${title} about=${place.about} tools=${tools} answers=${[behind]} draw=${draw} />`;
 }
 
 /**
- * @param {import("../api.js").Context} context
- * @param {Promise<Row[]>} episodes
+ * A line for each object, each key of a list, and each bin.
+ * @param {Row[]} rows
+ * @param {string} field
  */
-function counterCard(context, episodes) {
-  const { params } = context;
-  return card("Counter", async () => {
-    /** @type {Row[]} */
-    const fields = (await get("catalog")).filter((/** @type {Row} */ { type }) => /long|double/.test(type));
-    const name = (/** @type {Row} */ { item, field }) => `${item}.${field}`;
-    const chosen = fields.find((field) => name(field) === params.counter) ?? fields[0];
-    if (!chosen) return [remark("The lake has no counters.")];
-    const query = { from: params.from, to: params.to, station: params.station, item: chosen.item, field: chosen.field };
-    const [rows, shaded] = await Promise.all([get("counter", query), episodes]);
-    /** @type {(row: Row) => [string, number | null][]} */
-    const points = (row) => {
-      const keys = Object.entries(row).filter(([key]) => !["ts", "period", "object", chosen.field].includes(key));
-      const [line, value] = [[`Object ${row.object}`, ...keys.map((key) => key.join(" "))].join(", "), row[chosen.field]];
-      return Array.isArray(value) ? value.map((bin, index) => [`${line}, bin ${index + 1}`, bin]) : [[line, value]];
-    };
-    const unit = chosen.unit ?? (rows.length > 0 ? `value for each ${rows[0].period} s` : null);
-    return [
-      form(params, select("Counter", "counter", fields.map((field) => [name(field)]), name(chosen))),
-      chart(context, { title: name(chosen), unit, about: chosen.description, rows, points, seconds: (row) => row.period, episodes: shaded, height: 260 }),
-      download("counter", query, shaded.length > 0 ? "Alert episodes are shaded. " : ""),
-    ];
+function linesOf(rows, field) {
+  const short = shortener(rows.map((row) => row.object ?? ""));
+  const values = rows.flatMap((row) => {
+    const keys = Object.entries(row).filter(([key]) => !["ts", "period", "object", field].includes(key));
+    const name = [short(row.object ?? "") || "Value", ...keys.map((key) => key.join(" "))].join(", ");
+    return Array.isArray(row[field]) ? row[field].map((value, bin) => ({ ...row, name: `${name}, bin ${bin}`, value })) : [{ ...row, name, value: row[field] }];
   });
+  const lines = Map.groupBy(values.filter(({ value }) => value != null), ({ name }) => name);
+  const role = lines.size > MOST_LINES ? /** @type {const} */ ("other") : undefined;
+  return [...lines].map(([name, own]) => ({ name, role, points: points(own, null, ({ value }) => value) }));
+}
+
+/** @param {Props & {name: string, about?: Row}} props */
+function Counter({ context, place: { query: range, cell, episodes }, name, about }) {
+  const [item, field] = name.split(/\.(.*)/s);
+  const query = { ...range, cell, item, field };
+  const { rows, error } = useQuery(context, "counter", query);
+  const chart = rows && html`<${Chart} clock=${context.clock} range=${range} label=${name} height=${130} lines=${linesOf(rows, field)} episodes=${episodes} />`;
+  return html`<figure aria-busy=${rows || error ? undefined : "true"}>
+    <figcaption>${about?.source ?? field} <small>${[item, about?.unit, about?.description].filter(Boolean).join(" · ")}</small></figcaption>
+    ${error ? html`<p class="problem" role="alert">${error}</p>` : rows ? [chart, download("counter", query)] : remark("Loading…")}
+  </figure>`;
 }

@@ -1,0 +1,107 @@
+// What screens are made of. Preact makes every string a text node or an attribute, and never markup.
+
+import { changed, go, search, within } from "./address.js";
+import { number } from "./format.js";
+import { html } from "./vendor/preact.js";
+
+/** @typedef {import("./api.js").Row} Row */
+/** @typedef {import("./api.js").Params} Params */
+/** @typedef {import("./vendor/preact.js").View} View */
+/**
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(row: Row) => View} cell
+ * @property {string} [kind] `number`, `name` or `time`, and `extra` if a phone can do without it
+ * @property {string} [sort] the address's `sort` that orders by it
+ */
+
+/**
+ * It fills when its answers arrive, so that a slow or failed query holds up no other.
+ * @param {{title: string, about?: string, tools?: View, answers: import("./api.js").Answer[], draw: (...rows: Row[][]) => View}} props
+ */
+export function Card({ title, about, tools, answers, draw }) {
+  const error = answers.find((answer) => answer.error)?.error;
+  const rows = answers.flatMap((answer) => (answer.rows ? [answer.rows] : []));
+  const isLoading = !error && rows.length < answers.length;
+  return html`<section aria-label=${title} aria-busy=${isLoading ? "true" : undefined}>
+    <div class="head"><h2>${title} <small>${about}</small></h2>${tools}</div>
+    ${error ? html`<p class="problem" role="alert">${error}</p>` : isLoading ? remark("Loading…") : draw(...rows)}
+  </section>`;
+}
+
+/** @param {View} text */
+export function remark(text) {
+  return html`<p class="faint">${text}</p>`;
+}
+
+/**
+ * A column that shows one value of its row as it is.
+ * @param {string} title
+ * @param {string} name
+ * @param {string} [kind]
+ * @returns {Column}
+ */
+export function column(title, name, kind) {
+  return { title, kind, cell: (row) => (kind?.includes("number") ? number(row[name]) : row[name]) };
+}
+
+/**
+ * @param {Column[]} columns
+ * @param {Row[]} rows
+ * @param {string} [sorted]
+ */
+export function table(columns, rows, sorted) {
+  const heading = (/** @type {Column} */ { title, kind, sort }) => html`<th scope="col" class=${kind} aria-sort=${sort && sort === sorted ? "other" : undefined}>
+    ${sort ? html`<a href=${changed({ sort, page: null })}>${title}</a>` : title}
+  </th>`;
+  const line = (/** @type {Row} */ row) => html`<tr>${columns.map(({ cell, kind }) => html`<td class=${kind}>${cell(row)}</td>`)}</tr>`;
+  return html`<div class="scroll" tabindex="0"><table>
+    <thead><tr>${columns.map(heading)}</tr></thead>
+    <tbody>${rows.map(line)}</tbody>
+  </table></div>`;
+}
+
+/**
+ * @param {string} query
+ * @param {Params} params
+ * @param {View} [note]
+ */
+export function download(query, params, note) {
+  return remark(html`${note} <a href="api/${query}${search({ ...params, format: "csv" })}" download="">Download CSV</a>`);
+}
+
+/**
+ * A choice that goes into the address at once.
+ * @param {string} label
+ * @param {string[][]} choices each a value, and its text if that differs
+ * @param {string | undefined} chosen
+ * @param {(value: string) => Params} changes
+ */
+export function select(label, choices, chosen, changes) {
+  const all = chosen && !choices.some(([value]) => value === chosen) ? [...choices, [chosen]] : choices;
+  const choose = (/** @type {{target: HTMLSelectElement}} */ { target }) => go(changed(changes(target.value)));
+  return html`<label>${label}<select aria-label=${label} value=${chosen ?? ""} onChange=${choose}>
+    ${all.map(([value, text]) => html`<option value=${value}>${text ?? value}</option>`)}
+  </select></label>`;
+}
+
+/**
+ * To the site of a row, or to its cell if it has one.
+ * @param {Row} row
+ * @param {Params} [more]
+ */
+export function placeLink(row, more) {
+  const [site, cell] = [row.site ?? row.station, row.cell ?? row.object];
+  return html`<a href=${within({ view: "station", station: site, cell, ...more })} title=${[row.station, row.object].join(" ").trim()}>
+    ${site}${cell != null && cell !== "" && ` / ${cell}`}
+  </a>`;
+}
+
+/**
+ * A command line, with each word safe to paste into a shell.
+ * @param {string[]} words
+ */
+export function command(...words) {
+  const quoted = (/** @type {string} */ word) => (/^[\w./:=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  return html`<pre>${words.map(quoted).join(" ")}</pre>`;
+}

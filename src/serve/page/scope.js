@@ -1,0 +1,56 @@
+// The one scope of all cards: a time, and values of attributes. The time follows the data until dates are picked.
+
+import { IN, attributesOf, changed, go } from "./address.js";
+import { useQuery } from "./api.js";
+import { select } from "./parts.js";
+import { HOUR } from "./time.js";
+import { html } from "./vendor/preact.js";
+
+/** @typedef {Omit<import("./api.js").Context, "scope" | "scopeName">} Unscoped */
+
+/** @type {Record<string, {title: string, hours: number}>} */
+const TIMES = {
+  day: { title: "Latest day", hours: 24 },
+  "2d": { title: "Latest 2 days", hours: 48 },
+  week: { title: "Latest week", hours: 7 * 24 },
+  month: { title: "Latest 30 days", hours: 30 * 24 },
+};
+
+/**
+ * Has the server read the address's times and check its attributes.
+ * @param {Unscoped} context
+ * @returns {{scope?: import("./api.js").Context["scope"], scopeName?: string, error?: string}}
+ */
+export function useScope(context) {
+  const { site, params, clock } = context;
+  const [time, attributes] = [TIMES[params.time ?? "day"], attributesOf(params)];
+  const newest = (site.status.newest_data ?? site.now) / 1000;
+  const from = params.from ?? params.to ?? clock.hour(newest - ((time?.hours ?? 1) - 1) * HOUR);
+  const { rows, error } = useQuery(context, "range", { from, to: params.to ?? clock.hour(newest), ...attributes });
+  if (!time) return { error: `There is no time \`${params.time}\`; use one of ${Object.keys(TIMES).join(", ")}` };
+  if (!rows) return { error };
+  const [{ first, last }] = rows;
+  const times = `${clock.show(first)} to ${clock.show(Date.parse(last) + 1)}`;
+  const places = Object.entries(attributes).map(([name, value]) => `${name.slice(IN.length)} ${value}`);
+  const scopeName = [params.from || params.to ? times : `${time.title}, ${times}`, places.join(", ") || "whole network"].join(" · ");
+  return { scope: { from: first, to: last, ...attributes }, scopeName };
+}
+
+/** @param {{context: Unscoped, scope?: {from: string, to: string}}} props */
+export function ScopeBar({ context: { site, params, clock }, scope }) {
+  const hasDates = Boolean(params.from || params.to);
+  const days = scope ? { from: clock.day(scope.from), to: clock.day(scope.to) } : { from: params.from, to: params.to };
+  const times = [...Object.entries(TIMES).map(([name, { title }]) => [name, title]), ["dates", "Dates…"]];
+  const pick = (/** @type {string} */ time) => (time === "dates" ? { time: null, ...days } : { time, from: null, to: null });
+  const date = (/** @type {string} */ label, /** @type {"from" | "to"} */ name) => {
+    // A year that is still being typed is no date yet.
+    const take = (/** @type {{target: HTMLInputElement}} */ { target }) => target.value > "1900" && go(changed({ ...days, [name]: target.value }));
+    return html`<label>${label}<input type="date" value=${/^\d{4}-/.test(params[name]) ? params[name].slice(0, 10) : days[name]} onChange=${take} /></label>`;
+  };
+  const names = new Set([...Object.keys(site.attributes), ...Object.keys(attributesOf(params)).map((name) => name.slice(IN.length))]);
+  const attribute = (/** @type {string} */ name) =>
+    select(name, [["", "All"], ...(site.attributes[name] ?? []).map((value) => [value])], params[IN + name], (value) => ({ [IN + name]: value, page: null }));
+  return html`<div class="tools scope" role="group" aria-label="Scope">
+    ${select("Time", times, hasDates ? "dates" : (params.time ?? "day"), pick)}${hasDates && [date("From", "from"), date("To", "to")]}${[...names].map(attribute)}
+  </div>`;
+}
