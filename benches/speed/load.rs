@@ -7,7 +7,7 @@ use clap::Args;
 use itertools::Itertools;
 
 use crate::archives::{members, pack};
-use crate::rig::{Rig, free_port};
+use crate::rig::Rig;
 
 #[derive(Args, Clone, Copy)]
 pub struct Size {
@@ -115,36 +115,4 @@ pub fn shapes(size: Size) {
         "",
     );
     rig.median(5, "", "ranlake run --inbox small").print("nothing new", clean, "");
-}
-
-pub fn cluster(size: Size) {
-    let (rig, port) = (Rig::without_analysis(), free_port());
-    size.generate(&rig, "inbox", "--from 2026-03-02T09");
-    let local = rig.median(size.runs, FRESH, "taskset -c 0,1 ranlake run");
-    local.print("one process with two cores", local, "");
-    let _scheduler = rig.start(&format!("ranlake scheduler --listen 127.0.0.1:{port}"));
-    let executor = |core| {
-        rig.start(&format!("taskset -c {core} ranlake executor --scheduler df://127.0.0.1:{port} --listen 127.0.0.1:{}", free_port()))
-    };
-    let _executors = [0, 1].map(executor);
-    rig.run("sleep 3");
-    let cost = rig.median(size.runs, FRESH, &format!("RANLAKE_LOG=ranlake=debug ranlake run --log-format json --cluster df://127.0.0.1:{port} 2> log"));
-    let log = rig.read("log");
-    let loading: f64 = log
-        .lines()
-        .filter_map(|line| {
-            serde_json::from_str::<serde_json::Value>(line).ok()?["loading_seconds"].as_f64()
-        })
-        .sum();
-    let whole: f64 = log
-        .lines()
-        .filter_map(|line| {
-            serde_json::from_str::<serde_json::Value>(line).ok()?["seconds"].as_f64()
-        })
-        .sum();
-    cost.print(
-        "two executors with one core each",
-        local,
-        &format!("the committer alone works for {:.2} s of {whole:.2}", whole - loading),
-    );
 }

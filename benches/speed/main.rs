@@ -3,13 +3,17 @@
 //!     cargo bench --bench speed -- load --stations 6500 --peer 'other=./load {inbox} {lake}'
 
 mod age;
-mod analysis;
+mod alert;
 mod archives;
 mod checksum;
+mod cluster;
 mod copies;
+mod day;
 mod encoder;
+mod kpis;
 mod load;
 mod named;
+mod national;
 mod overlaps;
 mod rig;
 
@@ -27,7 +31,7 @@ enum Bench {
     Load(load::Load),
     /// The same hour in other archives, with corrections, and on one core
     Shapes(load::Size),
-    /// Two executors of one core each, beside one process with both
+    /// A backfill on two executors of one core each, beside one process with both
     Cluster(load::Size),
     /// The fused checksum pass, beside two passes
     Checksum,
@@ -41,12 +45,14 @@ enum Bench {
     Encoder(load::Size),
     /// Runs on a lake with a year of runs behind it, beside one with a day
     Age(age::Age),
-    /// KPIs, the page's queries and one station's query, over a day
-    Day(analysis::Day),
-    /// What roll-ups and alerts add to an hour, and how soon an alert arrives
-    Follow(load::Size),
-    /// The precision and recall of the sleeping-cell alerts, on planted faults
-    Sleeping(load::Size),
+    /// A day as an operator has it: hourly runs, `maintain`, a mended spec and `reprocess`
+    Day(day::Day),
+    /// KPIs and one station's query, over a day of the reference spec
+    Kpis(kpis::Kept),
+    /// The packs' KPIs and the page's queries, over two weeks of a large network
+    National(kpis::Kept),
+    /// How soon an alert follows its archive
+    Alert,
 }
 
 fn main() {
@@ -55,15 +61,16 @@ fn main() {
     match Cli::parse_from(arguments).bench.unwrap_or(Bench::Checksum) {
         Bench::Load(bench) => bench.run(),
         Bench::Shapes(size) => load::shapes(size),
-        Bench::Cluster(size) => load::cluster(size),
+        Bench::Cluster(size) => cluster::run(size),
         Bench::Checksum => checksum::run(),
         Bench::Copies(bench) => bench.run(),
         Bench::Named(bench) => bench.run(),
         Bench::Overlaps(bench) => bench.run(),
         Bench::Encoder(size) => encoder::run(size),
         Bench::Age(bench) => bench.run(),
-        Bench::Day(day) => analysis::day(day),
-        Bench::Follow(size) => analysis::follow(size),
-        Bench::Sleeping(size) => analysis::sleeping(size),
+        Bench::Day(day) => day.run(),
+        Bench::Kpis(bench) => kpis::run(bench),
+        Bench::National(bench) => national::run(bench),
+        Bench::Alert => alert::run(),
     }
 }

@@ -51,12 +51,23 @@ impl Rig {
         }
     }
 
+    pub fn keep_lake_in(&self, folder: Option<PathBuf>) {
+        if let Some(folder) = folder {
+            std::fs::create_dir_all(&folder).unwrap();
+            std::os::unix::fs::symlink(folder.canonicalize().unwrap(), self.path("lake")).unwrap();
+        }
+    }
+
     pub fn path(&self, path: &str) -> PathBuf {
         self.0.path().join(path)
     }
 
     pub fn read(&self, path: &str) -> String {
         std::fs::read_to_string(self.path(path)).unwrap()
+    }
+
+    pub fn write(&self, path: &str, text: &str) {
+        std::fs::write(self.path(path), text).unwrap();
     }
 
     fn command(&self, script: &str) -> Command {
@@ -180,6 +191,22 @@ impl Cost {
             self.seconds / base.seconds,
             ByteSize(self.memory).to_string()
         );
+    }
+}
+
+impl std::iter::Sum for Cost {
+    /// Of commands that ran one after the other.
+    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
+        costs.fold(Self { seconds: 0.0, memory: 0 }, |a, b| Self {
+            seconds: a.seconds + b.seconds,
+            memory: a.memory.max(b.memory),
+        })
+    }
+}
+
+impl Background {
+    pub fn stat(&self) -> String {
+        std::fs::read_to_string(format!("/proc/{}/stat", self.0.id())).unwrap()
     }
 }
 

@@ -1,0 +1,113 @@
+"""psql, a driver and the Grafana dashboard read the demo's lake over PostgreSQL's protocol."""
+
+import csv
+import json
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+import pytest
+from commands import RANLAKE, ranlake, report
+from servers import free_port, is_open, running, wait_until
+
+DASHBOARD = json.loads((Path(__file__).parents[2] / "deploy/grafana/ranlake.json").read_text())
+QUERIES = {panel["title"]: panel["targets"][0]["rawSql"] for panel in DASHBOARD["panels"]}
+QUERIES |= {variable["name"]: variable["query"] for variable in DASHBOARD["templating"]["list"][1:]}
+
+
+@contextmanager
+def serving(*more: str) -> Iterator[str]:
+    port = free_port()
+    with running([RANLAKE, "serve", "--listen", f"127.0.0.1:{free_port()}", "--postgres", f"127.0.0.1:{port}", *more]):
+        wait_until(lambda: is_open(port))
+        yield f"postgresql://anyone@127.0.0.1:{port}/datafusion"
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory: pytest.TempPathFactory) -> list[str]:
+    folder = tmp_path_factory.mktemp("demo") / "demo"
+    ranlake("demo", str(folder))
+    return ["--spec", str(folder / "xml/spec"), "--lake", str(folder / "xml/lake")]
+
+
+@pytest.fixture(scope="module")
+def url(demo: list[str]) -> Iterator[str]:
+    with serving(*demo) as url:
+        yield url
+
+
+def psql(url: str, command: str) -> str:
+    done = subprocess.run(
+        ["psql", "--no-psqlrc", "--csv", url, "-c", command], check=False, capture_output=True, text=True
+    )
+    assert done.returncode == 0 and not done.stderr, done.stderr
+    return done.stdout
+
+
+def test_psql_lists_and_describes_the_tables(url: str) -> None:
+    assert "public,measures_hour,table" in psql(url, r"\dt")
+    assert "lte_rrc_attempts,double precision" in psql(url, r"\d measures_hour")
+
+
+def test_the_printed_query_gives_the_kpis(url: str, demo: list[str]) -> None:
+    question = "kpi", *demo, "--from=-3d", "--every", "day", "--by", "region"
+    expected = list(csv.DictReader(ranlake(*question, "--format", "csv").stdout.splitlines()))
+    found = list(csv.DictReader(psql(url, ranlake(*question, "--print-sql").stdout).splitlines()))
+    assert len(found) == len(expected) > 4
+    for kpi in "lte_drop_rate", "lte_availability", "lte_mean_users":
+        assert [float(row[kpi]) for row in found] == pytest.approx([float(row[kpi]) for row in expected])
+
+
+@pytest.mark.parametrize("title", QUERIES)
+def test_each_query_of_the_dashboard_gives_rows(url: str, title: str) -> None:
+    # As Grafana fills them in.
+    query = re.sub(
+        r"\$__timeFilter\((\w+)\)", r"\1 BETWEEN '2020-01-01T00:00:00Z' AND '2100-01-01T00:00:00Z'", QUERIES[title]
+    )
+    with psycopg.connect(url) as client:
+        rows = client.execute(query.replace("${site:sqlstring}", "'All'")).fetchall()
+        of_one_site = client.execute(query.replace("${site:sqlstring}", "'E03'")).fetchall()
+    assert rows and None not in rows[0] and of_one_site
+    assert (set(rows) != set(of_one_site)) == ("${site" in query)
+
+
+def test_an_open_connection_sees_new_rows_and_tables(inbox: Path) -> None:
+    (inbox / "a.xml").write_bytes(report("A", 1))
+    ranlake("run", "--inbox", "inbox")
+    with serving() as url, psycopg.connect(url, autocommit=True) as client:
+        assert client.execute("select sum(att) from cell", prepare=True).fetchall() == [(1,)]
+        (inbox / "b.xml").write_bytes(report("B", 2))
+        (inbox / "c.xml").write_bytes(report("C", 4).replace(b'"Cell"', b'"Link"'))
+        ranlake("run", "--inbox", "inbox")
+        assert client.execute("select sum(att) from cell", prepare=True).fetchall() == [(3,)]
+        assert client.execute("select att from link").fetchall() == [(4,)]
+
+
+def test_the_token_is_the_password(demo: list[str], monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("RANLAKE_TOKEN", "a long enough secret")
+    with serving(*demo) as url:
+        for wrong in None, "another":
+            with pytest.raises(psycopg.OperationalError):
+                psycopg.connect(url, password=wrong)
+        with psycopg.connect(url, password="a long enough secret") as client:
+            assert client.execute("select count(*) from stations").fetchall() == [(12,)]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "explain analyze select 1 as a into t",
+        "create table t as select 1",
+        "declare c cursor for select 1 as a into t",
+        "set datafusion.runtime.memory_limit = '100G'",
+        "select * from generate_series(1, 300000)",
+    ],
+)
+def test_writes_and_queries_past_the_limits_are_refused(url: str, statement: str) -> None:
+    with psycopg.connect(url, autocommit=True) as client:
+        with pytest.raises(psycopg.Error, match="only reads|rows"):
+            client.execute(statement)
+        assert client.execute("select 1").fetchall() == [(1,)]
