@@ -4,7 +4,6 @@ RANLAKE=target/release/ranlake PYTHONPATH=tests/sources python benches/sources.p
 """
 
 import getpass
-import json
 import os
 import re
 import shutil
@@ -86,24 +85,24 @@ def members(inbox: Path) -> Iterator[tuple[str, bytes]]:
             yield from ((member.name, file.read()) for member in archive if (file := archive.extractfile(member)))
 
 
-def stream(minutes: int, stations: int = 1000, records_a_second: int = 55) -> None:
-    """Sends at a steady rate, since the mock forgets what is not read within some seconds."""
+def stream(minutes: int, stations: int = 1000, records_a_second: int = 75) -> None:
+    """Sends at a steady rate, and to eight topics, since one of the mock's holds only two seconds of it."""
     kafka, count = Kafka(), minutes * 60 * records_a_second
     hours = [f"{datetime(2026, 3, 2) + timedelta(hours=hour):%FT%H}" for hour in range(-(-count // stations))]
     scenario = "--spec", "reference", "--stations", str(stations), "--from", hours[0], "--to", hours[-1]
     ranlake("generate", "--inbox", "inbox", *scenario)
-    with running([RANLAKE, "watch", "--spec", "reference", "--inbox", kafka.url()]) as watch:
+    topics = [f"pm{number}" for number in range(8)]
+    inboxes = [f"--inbox={topic}={kafka.url(topic)}" for topic in topics]
+    with running([RANLAKE, "watch", "--spec", "reference", *inboxes]) as watch:
         start = time.monotonic() + 2
         for number, (name, content) in zip(range(count), members(Path("inbox")), strict=False):
             time.sleep(max(0, start + number / records_a_second - time.monotonic()))
-            kafka.send(name, content, partition=number % 4)
+            kafka.send(name, content, partition=number % 4, topic=topics[number // 4 % 8])
             if (number + 1) % (60 * records_a_second) == 0:
                 print(*re.findall(r"Vm(?:RSS|HWM):.*", Path(f"/proc/{watch.pid}/status").read_text()), flush=True)
-        wait_until(lambda: json.loads(ranlake("status", "--json").stdout)["inboxes"][0]["lag"] == 0)
-        time.sleep(3)
+        wait_until(lambda: sql("select count(*) from files") == [str(count)])
         seconds = time.monotonic() - start
-    files, rows = map(int, sql("select count(*), sum(rows) from files")[0].split(","))
-    print(f"{files} of {count} records, and {rows / seconds:,.0f} rows a second")
+    print(f"{count} records, and {int(sql('select sum(rows) from files')[0]) / seconds:,.0f} rows a second")
 
 
 def main(name: str, minutes: str = "10") -> None:

@@ -5,7 +5,7 @@
 //! # From the inbox to a commit
 //!
 //! ```text
-//! inbox    lists what has come, as a stream
+//! inbox    lists what has come to a folder, bucket, SFTP server or topic, as a stream
 //!    │  deliveries, such as 09.tar.gz
 //! job      plans: which of them the ledger does not know
 //!    │  a unit of tasks
@@ -23,7 +23,7 @@
 //!    │  items/*, archives, files, quarantine, runs, changes
 //! derive   follows `changes`, newest hours first
 //!    ▼
-//! rollups/*, completeness, alerts
+//! rollups/*, measures/*, completeness, alerts
 //! ```
 //!
 //! Start at `job/command.rs`, which has the order of each command. `job` calls the other stages,
@@ -41,6 +41,8 @@
 //! | item | A kind of measurement, such as a group of counters. Each has a table |
 //! | record | What one file says of one item and object |
 //! | sample | One item's values for a station, object, start and period: a row of its table |
+//! | site, cell | The short names of a station and an object |
+//! | measure | A quantity under one name for all vendors. A *pack* is a built-in set of them, with KPIs |
 //! | copy | A file that a station sent again. The newest replaces the others |
 //! | ledger | The tables that say what became of each delivery and file |
 //! | unit | The deliveries that are loaded for one step |

@@ -117,6 +117,24 @@ fn a_period_over_an_hour_competes_with_its_whole_day() {
 }
 
 #[test]
+fn a_day_follows_further_late_and_corrected_hours() {
+    let world = built_in();
+    world.write("spec/kpis.csv", "kpi,expression\na,cell.a\n");
+    let deliver = |hour: i64, counters: &str| {
+        world.write(&format!("inbox/{hour}.xml"), xml("s", &block(60 * hour, 3600, 1, counters)));
+        world.ok("run");
+        world.sql("select period, a from cell_day order by ts")
+    };
+    assert_eq!(deliver(0, "a=1"), ["3600,1.0"]);
+    assert_eq!(deliver(2, "a=10 b=5"), ["7200,11.0"]);
+    assert_eq!(deliver(1, "a=100"), ["10800,111.0"]);
+    assert_eq!(deliver(2, "a=20"), ["10800,121.0"]);
+    assert_eq!(deliver(24, "a=7"), ["10800,121.0", "3600,7.0"]);
+    assert_eq!(deliver(3, "a=1000"), ["14400,1121.0", "3600,7.0"]);
+    assert_eq!(deliver(25, "a=70"), ["14400,1121.0", "7200,77.0"]);
+}
+
+#[test]
 fn histograms_of_different_lengths_add_bin_by_bin() {
     let world = loaded(&[block(0, 900, 1, "a=1 h=1,2") + &block(15, 900, 1, "a=1 h=10,20,30")]);
     kpis(&world, "day");

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { before, test } from "node:test";
 import { HOUR, SPEC, card, downloaded, page, settled, stationName, visitAll, world, xml } from "./rig.js";
 
-const SCRIPT = "<img src=x onerror=alert(1)>";
+const SCRIPT = "<script>alert(1)</script>";
 const SITES = [...Array.from({ length: 36 }, (_, number) => `Harbour_View_Rooftop_Macro_${number}`), SCRIPT];
 const NOW = Math.floor(Date.now() / HOUR) * HOUR;
 const lake = world("long");
@@ -31,7 +31,7 @@ before(async () => {
   deliver(50, SITES.slice(0, 1));
   [3, 2].forEach((hoursAgo) => deliver(hoursAgo, SITES));
   lake.write("inbox/cut.tar.gz", Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3, 0xed]));
-  lake.write("inbox/odd.xml", xml(SITES[0], NOW - 60 * HOUR, { a: { pmA: 1 } }).replace("<measResults>1", "<measResults>1 2"));
+  lake.write("inbox/odd.xml", xml(SITES[0], NOW - 60 * HOUR, { a: { pmA: 1 }, b: { pmA: 2 } }).replace("<measResults>1", "<measResults>1 2"));
   lake.exits(65, "run");
   ({ address } = await lake.serve());
 });

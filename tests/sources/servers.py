@@ -117,6 +117,6 @@ class Kafka:
         self.producer.list_topics(topic, timeout=10)
         return f"kafka://{self.broker}/{topic}"
 
-    def send(self, key: str | None, value: bytes | str, partition: int = 0) -> None:
-        self.producer.produce("pm", value, key, partition=partition)
+    def send(self, key: str | None, value: bytes | str, partition: int = 0, topic: str = "pm") -> None:
+        self.producer.produce(topic, value, key, partition=partition)
         assert self.producer.flush(10) == 0

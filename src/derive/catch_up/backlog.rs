@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::target::{INVENTORY, Target};
 use crate::derive::reporting::Horizon;
-use crate::derive::rollup::Grain;
+use crate::derive::rollup::{Basis, Grain};
 use crate::derive::{inventory, times};
 use crate::error::Result;
 use crate::lake::ledger::ChangeRow;
@@ -44,6 +44,9 @@ pub struct Progress {
     error: String,
     /// The days that had a period over an hour when they were rolled up.
     pub long_days: RangeSet,
+    /// Of the last day that was rolled up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Basis>,
 }
 
 impl Progress {
@@ -110,7 +113,7 @@ impl Backlog {
         for (target, (affected, redefined)) in targets.iter().zip(found) {
             let progress = self.progress_mut(target);
             if !redefined.is_empty() {
-                progress.failed = RangeSet::default();
+                (progress.failed, progress.basis) = (RangeSet::default(), None);
             }
             progress.add(&affected);
         }

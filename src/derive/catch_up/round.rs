@@ -103,7 +103,8 @@ impl Gathered<'_, '_> {
         progress.add(&done.more);
         let mut changed = done.times;
         match done.output {
-            Output::Rollup { rows, long_days } => {
+            Output::Rollup { rows, long_days, basis } => {
+                progress.basis = basis;
                 progress.long_days = progress.long_days.difference(&changed).union(&long_days);
                 self.replacements.push(rows);
             }

@@ -9,7 +9,7 @@ use crate::derive::inventory::InventoryFiles;
 use crate::derive::reader::LakeReader;
 use crate::derive::reporting::{Completeness, NewReports, Report};
 use crate::derive::rollup::stored::Replacement;
-use crate::derive::rollup::{Grain, Rollup};
+use crate::derive::rollup::{Basis, Grain, Rollup};
 use crate::derive::times;
 use crate::error::{Error, Result};
 use crate::lake::query::session;
@@ -59,6 +59,7 @@ pub enum Output {
         rows: Replacement,
         /// The days among them that have a period over an hour.
         long_days: RangeSet,
+        basis: Option<Basis>,
     },
     /// A step edits a table once, so one whose types change has a step for that alone.
     Retype(Schema),
@@ -138,10 +139,16 @@ impl Work<'_> {
             Grain::Day => RangeSet::default(),
         };
         // When a day's long period is withdrawn, the shorter ones that it beat count again.
-        let whole = long_days.union(&self.backlog.progress(target).long_days);
-        let times = times::with_whole_days(times, &whole, self.spec.zone());
-        let rows = rollup.write(grain, self.unexpired(target, &times), reader, self.lake)?;
-        Ok(Done::new(times, Output::Rollup { rows, long_days }))
+        let progress = self.backlog.progress(target);
+        let times =
+            times::with_whole_days(times, &long_days.union(&progress.long_days), self.spec.zone());
+        let written = self.unexpired(target, &times);
+        let basis = (grain == Grain::Day)
+            .then(|| Basis::of(rollup, self.snapshot, &written))
+            .transpose()?;
+        let rows =
+            rollup.write(grain, written, &progress.basis.unwrap_or_default(), reader, self.lake)?;
+        Ok(Done::new(times, Output::Rollup { rows, long_days, basis }))
     }
 
     fn reports(&self, reader: &LakeReader, times: &RangeSet) -> Result<Done> {

@@ -12,6 +12,7 @@
 //! Each arrow is a [`Reduction`]: the rows' groups are found once, and then a plain loop runs down each
 //! column. Stored roll-ups and KPIs use the same ones.
 
+mod basis;
 mod columns;
 mod counter;
 mod counters;
@@ -35,6 +36,7 @@ use super::reader::LakeReader;
 use crate::error::Result;
 use crate::lake::{RangeSet, Snapshot, State, item_table};
 use crate::spec::{Column, Input, Kind, Measure, Names, Schema, Spec, Suspect, Zone, key_columns};
+pub use basis::Basis;
 use counter::Counter;
 pub use counters::{Bucket, Counters};
 use recipe::Recipe;

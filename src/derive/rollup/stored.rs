@@ -11,7 +11,7 @@ use super::columns::Columns;
 use super::counters::during;
 use super::reducer::{Parts, Reducer, Reduction};
 use super::sampler::Sampler;
-use super::{Grain, Of, Rollup};
+use super::{Basis, Grain, Of, Rollup};
 use crate::derive::reader::LakeReader;
 use crate::derive::{texts, times};
 use crate::error::Result;
@@ -33,6 +33,7 @@ impl Rollup {
         &self,
         grain: Grain,
         times: RangeSet,
+        basis: &Basis,
         reader: &LakeReader,
         lake: &Lake,
     ) -> Result<Replacement> {
@@ -40,7 +41,7 @@ impl Rollup {
         let (writer, columns) = (lake.file_writer(), schema.stored_columns());
         let parts = match grain {
             Grain::Hour => self.hours(reader, &times)?,
-            Grain::Day => self.days(reader, &times)?,
+            Grain::Day => self.days(reader, &times, basis)?,
         };
         // Measures are what one cell's queries read, so each row group holds few stations.
         let group_rows = if self.item().is_some() { 65_536 } else { 8192 };
@@ -65,7 +66,12 @@ impl Rollup {
         let zone = self.zone;
         let of_item = |sampler: &Sampler| {
             let reduction = sampler.over_time(times.clone(), move |time| zone.hour(time));
-            reduce(reader, &item_table(&sampler.item), &sampler.inputs(), times, reduction)
+            reduce(
+                reader,
+                &[(item_table(&sampler.item), times.clone())],
+                &sampler.inputs(),
+                reduction,
+            )
         };
         let Of::Measures { names, .. } = &self.of else { return of_item(&self.samplers[0]) };
         let (pool, columns) = (&reader.session.runtime_env().memory_pool, self.columns());
@@ -77,7 +83,7 @@ impl Rollup {
         cells.finish()
     }
 
-    fn days(&self, reader: &LakeReader, times: &RangeSet) -> Result<Parts> {
+    fn days(&self, reader: &LakeReader, times: &RangeSet, basis: &Basis) -> Result<Parts> {
         let zone = self.zone;
         let mut reduction = self.counters.over_time(move |time| zone.day(time), &[]);
         if self.item().is_none() {
@@ -87,7 +93,12 @@ impl Rollup {
                 merge(rows)
             });
         }
-        reduce(reader, &self.table(Grain::Hour), &self.stored_columns(), times, reduction)
+        let merged = basis.merged_hours(self, &reader.snapshot, times)?;
+        let sources = [
+            (self.table(Grain::Day), times::whole_days(&merged, zone)),
+            (self.table(Grain::Hour), times.difference(&merged)),
+        ];
+        reduce(reader, &sources, &self.stored_columns(), reduction)
     }
 
     fn as_stored(&self, rows: RecordBatch) -> Result<RecordBatch> {
@@ -123,17 +134,19 @@ impl Rollup {
     }
 }
 
+/// Of each table's rows at its times.
 fn reduce(
     reader: &LakeReader,
-    table: &str,
+    sources: &[(String, RangeSet)],
     columns: &[Column],
-    times: &RangeSet,
     reduction: Reduction,
 ) -> Result<Parts> {
     let mut reducer = Reducer::new(Arc::new(reduction), &reader.session.runtime_env().memory_pool);
-    reader.snapshot.scan(table, &Filter::Numbers("ts", times), columns, &mut |batch| {
-        reducer.push(during(Columns::of(&batch), times)?)
-    })?;
+    for (table, times) in sources {
+        reader.snapshot.scan(table, &Filter::Numbers("ts", times), columns, &mut |batch| {
+            reducer.push(during(Columns::of(&batch), times)?)
+        })?;
+    }
     reducer.finish()
 }
 

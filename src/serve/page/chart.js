@@ -67,13 +67,21 @@ function loners(values) {
 }
 
 /**
- * With as many decimals as their steps have.
+ * With as many decimals as any of them has.
  * @param {number[]} values
  */
 function ticks(values) {
-  const step = Math.abs(values[1] - values[0]) || 1;
-  const decimals = Number(step.toPrecision(3)).toFixed(10).replace(/0+$/, "").split(".")[1].length;
-  return values.map((value) => (step >= 1000 ? compact.format(value) : fixed(value, decimals)));
+  const decimals = Math.max(...values.map((value) => value.toFixed(9).replace(/0+$/, "").split(".")[1].length));
+  return values.map((value) => (values.every((own) => own % 1000 === 0) ? compact.format(value) : fixed(value, decimals)));
+}
+
+/**
+ * The library would show a flat line at 100 on an axis from 0 to 200.
+ * @type {uPlot.Range.Function}
+ */
+function span(_, least, most) {
+  const margin = least === most ? Math.abs(most) / 100 || 1 : 0;
+  return uPlot.rangeNum(least === 0 ? 0 : least - margin, most + margin, 0.1, true);
 }
 
 /**
@@ -119,8 +127,8 @@ function draw({ clock, range, label, lines, episodes = [], height = 170 }, holde
     height,
     tzDate: (time) => uPlot.tzDate(new Date(time * 1000), clock.zone),
     cursor: { sync: { key: "time" }, y: false },
-    scales: { x: { min: Date.parse(range.from) / 1000, max: Date.parse(range.to) / 1000 } },
-    axes: [{ ...axis, size: 26, values: (_, times) => times.map((time) => tick(1000 * time)) }, { ...axis, size: 62, values: (_, values) => ticks(values) }],
+    scales: { x: { min: Date.parse(range.from) / 1000, max: Date.parse(range.to) / 1000 }, y: { range: span } },
+    axes: [{ ...axis, size: 26, values: (_, times) => times.map((time) => tick(1000 * time)) }, { ...axis, size: 62, space: 20, values: (_, values) => ticks(values) }],
     series: [{ label: "Time", value: (_, time) => (time == null ? "–" : clock.show(time * 1000).slice(5)) }, ...series],
     hooks: { drawClear: [(plot) => shade(plot, episodes)] },
   };

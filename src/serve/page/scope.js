@@ -45,7 +45,7 @@ export function ScopeBar({ context: { site, params, clock }, scope }) {
   const date = (/** @type {string} */ label, /** @type {"from" | "to"} */ name) => {
     // A year that is still being typed is no date yet.
     const take = (/** @type {{target: HTMLInputElement}} */ { target }) => target.value > "1900" && go(changed({ ...days, [name]: target.value }));
-    return html`<label>${label}<input type="date" value=${/^\d{4}-/.test(params[name]) ? params[name].slice(0, 10) : days[name]} onChange=${take} /></label>`;
+    return html`<label>${label}<input type="date" value=${/^\d{4}-\d\d-\d\d/.exec(params[name])?.[0] ?? (scope && days[name])} onChange=${take} /></label>`;
   };
   const names = new Set([...Object.keys(site.attributes), ...Object.keys(attributesOf(params)).map((name) => name.slice(IN.length))]);
   const attribute = (/** @type {string} */ name) =>

@@ -66,20 +66,20 @@ async fn talk(socket: TcpStream, site: Arc<Site>) -> Result<()> {
     let hooks: Vec<Arc<dyn QueryHook>> =
         vec![Arc::new(gate), Arc::new(SetShowHook), Arc::new(TransactionStatementHook)];
     let queries = Arc::new(DfSessionService::new_with_hooks(Arc::new(session), hooks));
-    Ok(match &site.token {
+    let ended = match &site.token {
         Some(token) => {
             process_socket(
                 socket,
                 None,
                 Handlers { queries, login: Arc::new(login::by_password(token)) },
             )
-            .await?
+            .await
         }
         None => {
-            process_socket(socket, None, Handlers { queries, login: Arc::new(login::Anyone) })
-                .await?
+            process_socket(socket, None, Handlers { queries, login: Arc::new(login::Anyone) }).await
         }
-    })
+    };
+    Ok(ended?)
 }
 
 struct Handlers<Login> {

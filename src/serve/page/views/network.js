@@ -68,7 +68,7 @@ function OpenAlerts({ context }) {
  */
 export function headline({ name, unit, better }, row) {
   const [value, before, change] = ["", "_before", "_change"].map((ending) => row?.[name + ending]);
-  const isNotable = better && Math.abs(change) >= NOTABLE * Math.min(Math.abs(before), unit === "%" && before > 90 ? 10 : Infinity) && change !== 0;
+  const isNotable = better && change && Math.abs(change) >= NOTABLE * Math.min(Math.abs(before), unit === "%" && before > 90 ? 10 : Infinity);
   const grade = isNotable ? (change > 0 === (better === "high") ? "good" : "bad") : undefined;
   const against = change == null ? "nothing to compare with last week" : change === 0 ? "as last week" : `${change > 0 ? "▲" : "▼"} ${number(Math.abs(change))} on last week`;
   return html`<p class="headline"><b>${number(value)}</b> ${unit} <span class=${grade ?? "faint"}>${against}</span></p>`;
@@ -99,7 +99,10 @@ function Kpis({ context }) {
       ${headline(kpi, whole)}
       <${Chart} clock=${clock} range=${scope} label=${titleOf(kpi)} height=${110} lines=${againstLastWeek(rows, kpi.name, seconds)} />
     </figure>`;
-    return html`<div class="tiles">${site.kpis.map(tile)}</div>${download("kpi", { ...query, every }, `They rest on ${percent(whole?.coverage ?? 0)} of the expected reports.`)}`;
+    const without = site.kpis.filter(({ name }) => whole?.[name] == null && whole?.[`${name}_before`] == null);
+    return html`<div class="tiles">${site.kpis.filter((kpi) => !without.includes(kpi)).map(tile)}</div>
+      ${without.length > 0 && remark(`No data in this range: ${without.map(titleOf).join(", ")}.`)}
+      ${download("kpi", { ...query, every }, `They rest on ${percent(whole?.coverage ?? 0)} of the expected reports.`)}`;
   };
   return html`<${Card} title="KPIs" about=${scopeName} answers=${answers} draw=${draw} />`;
 }

@@ -3,7 +3,7 @@
 import { changed } from "../address.js";
 import { useQuery } from "../api.js";
 import { Chart, points } from "../chart.js";
-import { shortener, titleOf } from "../format.js";
+import { counted, shortener, titleOf } from "../format.js";
 import { Card, download, remark, select, table } from "../parts.js";
 import { Finder } from "../search.js";
 import { HOUR, grain } from "../time.js";
@@ -41,12 +41,16 @@ export function Station({ context }) {
   const episodes = alerts.rows?.filter((row) => row.cell == null || row.cell === cell) ?? [];
   const about = `${clock.show(range.from)} to ${clock.show(Date.parse(range.to) + 1)} · ${cell ? `${site} / ${cell}` : site}`;
   const place = { query: { ...range, site }, cell, episodes, about };
-  const draw = (/** @type {Row[]} */ rows) => (rows.length > 0 ? table(alertColumns(context), rows) : remark("No alert holds for this site in this range."));
+  const draw = (/** @type {Row[]} */ rows) => {
+    const shown = cell ? episodes : rows;
+    const others = rows.length > shown.length && html`<p><a href=${changed({ cell: null })}>Its other cells have ${counted(rows.length - shown.length, "alert")}</a></p>`;
+    return [shown.length > 0 ? table(alertColumns(context), shown) : remark(`No alert holds for this ${cell ? "cell" : "site"} in this range.`), others];
+  };
   return html`<h1>
       ${cell ? html`<a href=${changed({ cell: null })}>${site}</a> / ${cell}` : site}
       ${stations.map((row) => html`<small>${[row.station !== site && row.station, row.about].filter(Boolean).join(" · ")}</small>`)}
     </h1>
-    <${Card} title="Alerts of the site" answers=${[alerts]} draw=${draw} />
+    <${Card} title="Alerts" about=${about} answers=${[alerts]} draw=${draw} />
     <${Cells} context=${context} place=${place} />
     <${Counters} context=${context} place=${place} />`;
 }

@@ -1,0 +1,51 @@
+//! What the stored rows of one day were merged from. While that stands, a further hour is added to
+//! those rows, and the day's other hours are not read again.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{Grain, Rollup};
+use crate::derive::times;
+use crate::error::Result;
+use crate::lake::{DataFile, Filter, RangeSet, Snapshot};
+use crate::spec::hash;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Basis {
+    hours: RangeSet,
+    /// A hash of the paths of their files. Whatever changes an hour's rows changes its files.
+    files: String,
+}
+
+impl Basis {
+    /// Of the last of `days`, if it is merged from its hours as they are now.
+    pub fn of(rollup: &Rollup, snapshot: &Snapshot, days: &RangeSet) -> Result<Self> {
+        let Some(end) = times::bounds(days).map(|days| *days.end()) else {
+            return Ok(Self::default());
+        };
+        let files =
+            hour_files(rollup, snapshot, &times::whole_days(&(end..=end).into(), rollup.zone))?;
+        let spans = files.iter().filter_map(|file| times::span(file, rollup.zone)).collect();
+        Ok(Self { hours: times::whole_hours(&spans, rollup.zone), files: hash_of(&files) })
+    }
+
+    /// The hours of `days` that the stored rows of a day still hold rightly.
+    pub fn merged_hours(
+        &self,
+        rollup: &Rollup,
+        snapshot: &Snapshot,
+        days: &RangeSet,
+    ) -> Result<RangeSet> {
+        let stands = self.hours.difference(days).is_empty()
+            && hash_of(&hour_files(rollup, snapshot, &self.hours)?) == self.files;
+        Ok(if stands { self.hours.clone() } else { RangeSet::default() })
+    }
+}
+
+fn hour_files(rollup: &Rollup, snapshot: &Snapshot, times: &RangeSet) -> Result<Vec<DataFile>> {
+    snapshot.files(&rollup.table(Grain::Hour), &Filter::Numbers("ts", times))
+}
+
+fn hash_of(files: &[DataFile]) -> String {
+    hash(files.iter().map(|file| &file.path).sorted().join(" ").as_bytes())
+}
