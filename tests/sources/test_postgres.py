@@ -52,6 +52,17 @@ def test_psql_lists_and_describes_the_tables(url: str) -> None:
     assert "lte_rrc_attempts,double precision" in psql(url, r"\d measures_hour")
 
 
+def test_what_superset_and_grafana_ask_is_answered(url: str) -> None:
+    assert "PostgreSQL 16" in psql(url, "select pg_catalog.version()")
+    assert psql(url, "select current_setting('server_version_num')::int / 100 as v").split() == ["v", "1600"]
+    assert psql(url, "select pg_catalog.pg_type_is_visible(t.oid) as v from pg_type t limit 1").split() == ["v", "t"]
+    assert not psql(url, "select unnest(indkey) from pg_index where indisprimary").split()[1:]
+    times = (
+        "to_timestamp('2026-03-02 09:15:07.250000', 'YYYY-MM-DD HH24:MI:SS.US'), to_date('02.03.2026', 'DD.MM.YYYY')"
+    )
+    assert psql(url, f"select {times}").splitlines()[1] == "2026-03-02 09:15:07.250000,2026-03-02"
+
+
 def test_the_printed_query_gives_the_kpis(url: str, demo: list[str]) -> None:
     question = "kpi", *demo, "--from=-3d", "--every", "day", "--by", "region"
     expected = list(csv.DictReader(ranlake(*question, "--format", "csv").stdout.splitlines()))

@@ -10,10 +10,13 @@ use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::Statement;
 use datafusion_postgres::QueryHook;
 use datafusion_postgres::hooks::HookClient;
-use datafusion_postgres::pgwire::api::ClientInfo;
-use datafusion_postgres::pgwire::api::results::{Response, Tag};
+use datafusion_postgres::pgwire::api::results::{
+    FieldFormat, FieldInfo, QueryResponse, Response, Tag,
+};
+use datafusion_postgres::pgwire::api::{ClientInfo, Type};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 
+use super::habits::asks_about_indexes;
 use crate::error::Result;
 use crate::lake::Tables;
 use crate::query::sql::read_only;
@@ -91,6 +94,11 @@ impl Gate {
     }
 }
 
+fn no_rows() -> Response {
+    let column = FieldInfo::new("none".into(), None, None, Type::TEXT, FieldFormat::Text);
+    Response::Query(QueryResponse::new(Arc::new(vec![column]), futures::stream::empty()))
+}
+
 fn tidied(statement: &Statement) -> Option<PgWireResult<Response>> {
     matches!(kind_of(statement), Kind::Tidying)
         .then(|| Ok(Response::Execution(Tag::new("DEALLOCATE"))))
@@ -104,7 +112,13 @@ impl QueryHook for Gate {
         session: &SessionContext,
         _: &mut dyn HookClient,
     ) -> Option<PgWireResult<Response>> {
-        self.check(statement, session).await.err().map(Err).or_else(|| tidied(statement))
+        match self.check(statement, session).await {
+            Ok(()) => tidied(statement),
+            Err(_) if matches!(statement, Statement::Query(_)) && asks_about_indexes(statement) => {
+                Some(Ok(no_rows()))
+            }
+            Err(error) => Some(Err(error)),
+        }
     }
 
     async fn handle_extended_parse_query(

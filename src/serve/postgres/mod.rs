@@ -1,6 +1,7 @@
 //! PostgreSQL's protocol, from datafusion-postgres, which by itself would let anyone in and let them write.
 
 mod gate;
+mod habits;
 mod limits;
 mod login;
 
@@ -61,6 +62,7 @@ async fn talk(socket: TcpStream, site: Arc<Site>) -> Result<()> {
         .ok_or_else(|| Error::Failed("DataFusion has no default catalog".into()))?;
     catalog.register_schema("public", Arc::new(tables.clone()))?;
     setup_pg_catalog(&session, DATABASE, EmptyContextProvider).map_err(|error| *error)?;
+    habits::register(&session)?;
 
     let gate = Gate { site: site.clone(), tables };
     let hooks: Vec<Arc<dyn QueryHook>> =

@@ -1,0 +1,96 @@
+//! What Superset and Grafana expect of PostgreSQL, and the libraries lack.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue, exec_err};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::FunctionRegistry;
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, create_udf, lit};
+use datafusion::prelude::SessionContext;
+use datafusion::sql::sqlparser::ast::{Statement, visit_relations};
+use datafusion_postgres::datafusion_pg_catalog::pg_catalog::create_pg_table_is_visible;
+
+/// Clients choose their queries by it.
+const VERSION: &str = concat!("PostgreSQL 16.6 (ranlake ", env!("CARGO_PKG_VERSION"), ")");
+const VERSION_NUMBER: &str = "160006";
+
+pub fn register(session: &SessionContext) -> Result<()> {
+    let text = |text: &str| Ok(ColumnarValue::Scalar(text.into()));
+    let setting = move |names: &[ColumnarValue]| match names {
+        [ColumnarValue::Scalar(name)] if *name == ScalarValue::from("server_version_num") => {
+            text(VERSION_NUMBER)
+        }
+        _ => exec_err!("the only setting is server_version_num"),
+    };
+    let version = move |_: &[ColumnarValue]| text(VERSION);
+    session.register_udf(create_udf(
+        "version",
+        vec![],
+        DataType::Utf8,
+        Volatility::Stable,
+        Arc::new(version),
+    ));
+    session.register_udf(create_udf(
+        "current_setting",
+        vec![DataType::Utf8],
+        DataType::Utf8,
+        Volatility::Stable,
+        Arc::new(setting),
+    ));
+    session.register_udf(create_pg_table_is_visible().with_aliases(["pg_type_is_visible"]));
+    session.clone().register_function_rewrite(Arc::new(TimePatterns))
+}
+
+/// The catalog lacks columns that such a question names. No table has a key or an index, so its
+/// answer has no rows.
+pub fn asks_about_indexes(statement: &Statement) -> bool {
+    let stop_at_indexes = |name: String| match name.trim_start_matches("pg_catalog.") {
+        "pg_index" => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    visit_relations(statement, |name| stop_at_indexes(name.to_string())).is_break()
+}
+
+/// Lets `to_timestamp` and `to_date` take patterns such as `YYYY-MM-DD`, beside strftime's.
+#[derive(Debug)]
+struct TimePatterns;
+
+const PATTERNS: [(&str, &str); 7] = [
+    ("YYYY", "%Y"),
+    ("MM", "%m"),
+    ("DD", "%d"),
+    ("HH24", "%H"),
+    ("MI", "%M"),
+    ("SS", "%S"),
+    ("US", "%6f"),
+];
+
+impl FunctionRewrite for TimePatterns {
+    fn name(&self) -> &str {
+        "time_patterns"
+    }
+
+    fn rewrite(
+        &self,
+        mut expr: Expr,
+        _: &DFSchema,
+        _: &ConfigOptions,
+    ) -> Result<Transformed<Expr>> {
+        if let Expr::ScalarFunction(call) = &mut expr
+            && ["to_timestamp", "to_date"].contains(&call.name())
+            && let Some(Expr::Literal(ScalarValue::Utf8(Some(pattern)), _)) = call.args.get(1)
+            && !pattern.contains('%')
+        {
+            call.args[1] = lit(PATTERNS
+                .iter()
+                .fold(pattern.clone(), |pattern, (theirs, ours)| pattern.replace(theirs, ours)));
+            return Ok(Transformed::yes(expr));
+        }
+        Ok(Transformed::no(expr))
+    }
+}
