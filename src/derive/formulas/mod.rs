@@ -1,5 +1,6 @@
 //! Formulas after roll-up: each field or measure over time, then over objects, then the expression.
 
+mod finder;
 mod scope;
 mod shift;
 

@@ -14,6 +14,7 @@ use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::prelude::{DataFrame, Expr, col, ident, lit};
 use itertools::Itertools;
 
+use super::finder::Finder;
 use crate::derive::texts;
 use crate::error::{Error, Result};
 use crate::spec::{Column, Formula, Inventory, Kind, Names, Of, Spec, suggest};
@@ -209,19 +210,20 @@ impl Scope {
             .map(|row| place.map_or(Some(""), |place| row.values[place].as_deref()));
         let (values, names) = (StringViewArray::from_iter(values), self.names.clone());
         let object = if list.has_objects { col("object") } else { lit("") };
+        let finder = Finder::new(list.clone(), names);
         let call = move |arguments: &[ColumnarValue]| {
             let arrays = ColumnarValue::values_to_arrays(arguments)?;
             let times = arrays[2].as_primitive::<TimestampMicrosecondType>().values();
             let keys =
                 itertools::izip!(arrays[0].as_string_view(), arrays[1].as_string_view(), times);
-            let mut found = Vec::with_capacity(times.len());
+            let (mut found, mut find) = (Vec::with_capacity(times.len()), finder.start());
             for (count, (station, object, &time)) in keys.dedup_with_count() {
                 let of = match (object.unwrap_or_default(), objects) {
                     _ if !list.has_objects => Of::Station,
                     (object, Objects::Whole) => Of::Object(object),
                     (cell, Objects::ShortNames) => Of::Cell(cell),
                 };
-                let row = list.find(station.unwrap_or_default(), of, time, &names);
+                let row = find.row(station.unwrap_or_default(), of, time);
                 found.resize(found.len() + count, row.map(|row| row as u32));
             }
             Ok(ColumnarValue::Array(take(&values, &UInt32Array::from(found), None)?))
