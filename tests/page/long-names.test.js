@@ -78,7 +78,7 @@ test("an alert leads to its own cell from its start, and the dates stay relative
 test("the search finds either name, and says what does not exist", async () => {
   await page.goto(`${address}?view=catalog`);
   const search = page.getByLabel("Find a site or cell");
-  for (const [text, found] of [["macro_35,managed", SITES[35]], ["l7_27", "/ L7_27"], ["onerror", SCRIPT]]) {
+  for (const [text, found] of [["macro_35,managed", SITES[35]], ["l7_27", "/ L7_27"], ["alert(1", SCRIPT]]) {
     await search.fill(text);
     await page.locator(".found").getByRole("link", { name: found }).first().click();
     await settled();

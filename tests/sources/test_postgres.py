@@ -57,6 +57,7 @@ def test_what_superset_and_grafana_ask_is_answered(url: str) -> None:
     assert psql(url, "select current_setting('server_version_num')::int / 100 as v").split() == ["v", "1600"]
     assert psql(url, "select pg_catalog.pg_type_is_visible(t.oid) as v from pg_type t limit 1").split() == ["v", "t"]
     assert not psql(url, "select unnest(indkey) from pg_index where indisprimary").split()[1:]
+    assert not psql(url, "select conname from pg_constraint where 1 = any(conkey)").split()[1:]
     times = (
         "to_timestamp('2026-03-02 09:15:07.250000', 'YYYY-MM-DD HH24:MI:SS.US'), to_date('02.03.2026', 'DD.MM.YYYY')"
     )

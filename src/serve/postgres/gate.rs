@@ -16,7 +16,7 @@ use datafusion_postgres::pgwire::api::results::{
 use datafusion_postgres::pgwire::api::{ClientInfo, Type};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 
-use super::habits::asks_about_indexes;
+use super::habits::asks_in_vain_for_keys;
 use crate::error::Result;
 use crate::lake::Tables;
 use crate::query::sql::read_only;
@@ -112,13 +112,10 @@ impl QueryHook for Gate {
         session: &SessionContext,
         _: &mut dyn HookClient,
     ) -> Option<PgWireResult<Response>> {
-        match self.check(statement, session).await {
-            Ok(()) => tidied(statement),
-            Err(_) if matches!(statement, Statement::Query(_)) && asks_about_indexes(statement) => {
-                Some(Ok(no_rows()))
-            }
-            Err(error) => Some(Err(error)),
+        if asks_in_vain_for_keys(statement, session).await {
+            return Some(Ok(no_rows()));
         }
+        self.check(statement, session).await.err().map(Err).or_else(|| tidied(statement))
     }
 
     async fn handle_extended_parse_query(

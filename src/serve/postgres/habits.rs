@@ -12,6 +12,7 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, create_udf, lit};
 use datafusion::prelude::SessionContext;
+use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::{Statement, visit_relations};
 use datafusion_postgres::datafusion_pg_catalog::pg_catalog::create_pg_table_is_visible;
 
@@ -46,14 +47,20 @@ pub fn register(session: &SessionContext) -> Result<()> {
     session.clone().register_function_rewrite(Arc::new(TimePatterns))
 }
 
-/// The catalog lacks columns that such a question names. No table has a key or an index, so its
-/// answer has no rows.
-pub fn asks_about_indexes(statement: &Statement) -> bool {
-    let stop_at_indexes = |name: String| match name.trim_start_matches("pg_catalog.") {
-        "pg_index" => ControlFlow::Break(()),
+/// Whether it asks about keys or indexes, in a way that the catalog cannot answer. No table has
+/// either, so the answer has no rows.
+pub async fn asks_in_vain_for_keys(statement: &Statement, session: &SessionContext) -> bool {
+    let stop_at_keys = |name: String| match name.trim_start_matches("pg_catalog.") {
+        "pg_index" | "pg_constraint" => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     };
-    visit_relations(statement, |name| stop_at_indexes(name.to_string())).is_break()
+    let Statement::Query(query) = statement else { return false };
+    if visit_relations(query, |name| stop_at_keys(name.to_string())).is_continue() {
+        return false;
+    }
+    let (state, statement) =
+        (session.state(), parser::Statement::Statement(Box::new(statement.clone())));
+    state.statement_to_plan(statement).await.and_then(|plan| state.optimize(&plan)).is_err()
 }
 
 /// Lets `to_timestamp` and `to_date` take patterns such as `YYYY-MM-DD`, beside strftime's.
