@@ -106,7 +106,17 @@ impl Day {
                 }
                 _ => {}
             }
-            (rig.time("ranlake run --spec bare --lake bare-lake"), rig.time("ranlake run"))
+            let (bare, whole) = (
+                || rig.time("ranlake run --spec bare --lake bare-lake"),
+                || rig.time("ranlake run"),
+            );
+            // Whichever comes first after the generator is slower. Each does so in half of every kind of hour.
+            if (hour / 6).is_multiple_of(2) {
+                (bare(), whole())
+            } else {
+                let first = whole();
+                (bare(), first)
+            }
         };
         let (bare, whole): (Vec<_>, Vec<_>) = (0..24).map(play).unzip();
         (bare.into_iter().sum(), whole.into_iter().sum())

@@ -85,10 +85,8 @@ pub fn run(Kept { size, lake }: Kept) {
             "--from 2026-03-15 --every day --by cell --worst 20 --kpi lte_drop_rate",
         ),
         ("the same of every KPI", "--from 2026-03-15 --every day --by cell --worst 20"),
-        (
-            "a week against the one before, by region",
-            "--from 2026-03-09 --every week --by region --compare 7d",
-        ),
+        ("a week against the one before", "--from 2026-03-09 --every week --compare 7d"),
+        ("the same by region", "--from 2026-03-09 --every week --by region --compare 7d"),
     ] {
         kpi(more).print(name, hourly, "");
     }
