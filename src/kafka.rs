@@ -74,11 +74,23 @@ impl Address {
         &self,
         request: impl Future<Output = Result<T, rskafka::client::error::Error>>,
     ) -> Result<T> {
-        let unreachable = |cause: &dyn std::fmt::Display| {
-            Error::TryAgain(format!("cannot reach {self}: {cause}"))
-        };
         let answer = block_on(async { tokio::time::timeout(PATIENCE, request).await });
-        answer.map_err(|_| unreachable(&"it does not answer"))?.map_err(|error| unreachable(&error))
+        let answer = answer.map_err(|_| self.failure("it does not answer"))?;
+        answer.map_err(|error| self.failure(&error.to_string()))
+    }
+
+    /// Waiting does not mend a wrong login or certificate. rskafka tells those only in its text.
+    fn failure(&self, cause: &str) -> Error {
+        let is_refused =
+            cause.contains("Sasl handshake failed") && !cause.contains("Request error");
+        let advice = if is_refused {
+            "check RANLAKE_KAFKA_SASL, RANLAKE_KAFKA_USER and RANLAKE_KAFKA_PASSWORD"
+        } else if cause.contains("invalid peer certificate") {
+            "name the certificate that signed the broker's in SSL_CERT_FILE"
+        } else {
+            return Error::TryAgain(format!("cannot reach {self}: {cause}"));
+        };
+        Error::Failed(format!("cannot connect to {self}: {cause}; {advice}"))
     }
 }
 

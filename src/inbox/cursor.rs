@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use rskafka::record::RecordAndOffset;
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
 use super::place::{Delivery, Handle};
 
@@ -11,6 +13,8 @@ use super::place::{Delivery, Handle};
 pub struct Cursor {
     /// The next record of each partition.
     pub(super) offsets: BTreeMap<i32, i64>,
+    /// The last record that was read of each. Offsets alone cannot tell that a topic was made anew.
+    pub(super) marks: BTreeMap<i32, Mark>,
     /// The files whose notices have been passed, and that are not loaded yet. By their URLs.
     pub(super) waiting: BTreeMap<String, Awaited>,
 }
@@ -21,6 +25,21 @@ pub struct Awaited {
     pub since: i64,
     /// As its notice gave it.
     pub size: Option<u64>,
+}
+
+/// What a record is known by.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub offset: i64,
+    hash: u64,
+}
+
+impl Mark {
+    pub fn of(RecordAndOffset { record, offset }: &RecordAndOffset) -> Self {
+        let seed = record.timestamp.timestamp_millis() as u64;
+        let hash = XxHash3_64::oneshot_with_seed(seed, record.value.as_deref().unwrap_or_default());
+        Self { offset: *offset, hash }
+    }
 }
 
 impl Cursor {
@@ -40,10 +59,10 @@ impl Cursor {
     /// Takes in what another writer has got to meanwhile. What both have loaded is in the ledger once.
     pub fn merge(&mut self, other: &Self) {
         for (&partition, &offset) in &other.offsets {
-            self.offsets
-                .entry(partition)
-                .and_modify(|own| *own = offset.max(*own))
-                .or_insert(offset);
+            if self.offsets.get(&partition) < Some(&offset) {
+                self.offsets.insert(partition, offset);
+                self.marks.extend(other.marks.get_key_value(&partition));
+            }
         }
         self.waiting.extend(other.waiting.clone());
     }

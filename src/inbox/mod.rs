@@ -9,6 +9,7 @@ mod place;
 mod download;
 
 mod bucket;
+mod fetch;
 mod folder;
 mod sftp;
 mod ssh;

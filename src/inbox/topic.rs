@@ -3,6 +3,7 @@
 //! It is listed a portion at a time, so a topic that is far ahead costs time, and no memory.
 
 use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -12,17 +13,17 @@ use rskafka::client::partition::{OffsetAt, PartitionClient};
 use rskafka::record::RecordAndOffset;
 
 use super::allowed::Allowed;
-use super::cursor::{Awaited, Cursor};
+use super::cursor::{Awaited, Cursor, Mark};
+use super::fetch::Fetcher;
 use super::notice;
 use super::place::{Delivery, Found, Handle, Opened, Opening, Place, Portion, Request};
 use crate::error::Result;
 use crate::kafka::{Address, Partitions};
 use crate::lake::REQUESTS;
-use crate::runtime::{lock, map_in_parallel, stop_if_asked};
+use crate::runtime::{lock, map_in_parallel};
 use crate::spec::HOUR;
 use crate::verdict::Reason;
 
-const FETCH_BYTES: i32 = 4 << 20;
 /// For a file whose notice has come.
 const PATIENCE: i64 = HOUR;
 /// Every step holds those that are awaited. With so many, no further record is read.
@@ -32,6 +33,7 @@ const CONNECTION_AGE: Duration = Duration::from_secs(300);
 
 pub struct Topic {
     address: Address,
+    fetcher: Fetcher,
     allowed: Arc<Allowed>,
     connection: Mutex<Option<(Instant, Arc<Partitions>)>>,
     /// The files of the last portion, or of the last fetch, by partition and offset.
@@ -40,7 +42,8 @@ pub struct Topic {
 
 impl Topic {
     pub fn new(address: Address, allowed: Arc<Allowed>) -> Self {
-        Self { address, allowed, connection: Mutex::default(), held: Mutex::default() }
+        let fetcher = Fetcher::new(address.clone());
+        Self { address, fetcher, allowed, connection: Mutex::default(), held: Mutex::default() }
     }
 
     fn partitions(&self) -> Result<Arc<Partitions>> {
@@ -58,17 +61,8 @@ impl Topic {
             .wait_for(try_join_all(partitions.values().map(|partition| partition.get_offset(at))))
     }
 
-    /// From `offset` on, and the end of the partition as the broker has it.
-    fn fetch(
-        &self,
-        partition: &PartitionClient,
-        offset: i64,
-    ) -> Result<(Vec<RecordAndOffset>, i64)> {
-        stop_if_asked()?;
-        self.address.wait_for(partition.fetch_records(offset, 1..FETCH_BYTES, 100))
-    }
-
     fn read_portion(&self, request: &Request, visit: &mut dyn FnMut(Found)) -> Result<Portion> {
+        let is_newly_connected = lock(&self.connection).is_none();
         let partitions = self.partitions()?;
         let (firsts, ends) = (
             self.offsets(&partitions, OffsetAt::Earliest)?,
@@ -78,12 +72,13 @@ impl Topic {
             topic: self,
             request,
             visit,
+            is_newly_connected,
             cursor: request.cursor.clone(),
             bytes: 0,
             files: 0,
         };
-        for (&number, &first, &end) in itertools::izip!(partitions.keys(), &firsts, &ends) {
-            reading.start_within(number, first, end);
+        for (partition, &first, &end) in itertools::izip!(partitions.values(), &firsts, &ends) {
+            reading.start_within(partition, first..end)?;
         }
         lock(&self.held).clear();
 
@@ -98,13 +93,12 @@ impl Topic {
             if next >= end {
                 continue;
             }
-            let (records, known_end) = self.fetch(partition, next)?;
-            // The marker of a transaction takes an offset, and is no record.
-            let after =
-                records.last().map_or(next + i64::from(next < known_end), |last| last.offset + 1);
+            let records = self.fetcher.records(partition, next)?;
+            let after = records.last().map_or(next, |last| last.offset) + 1;
+            reading.cursor.marks.extend(records.last().map(|last| (number, Mark::of(last))));
             records.into_iter().for_each(|record| reading.take(number, record));
             reading.cursor.offsets.insert(number, after);
-            turns.extend((after > next).then_some(turn));
+            turns.push_back(turn);
         }
         reading.look_for_files()?;
         let behind = partitions
@@ -141,7 +135,7 @@ impl Place for Topic {
                 return Ok(Opening::Changed);
             }
             held.retain(|(other, _), _| *other != number);
-            let records = self.fetch(partition, offset)?.0.into_iter();
+            let records = self.fetcher.records(partition, offset)?.into_iter();
             held.extend(
                 records.filter_map(|own| Some(((number, own.offset), own.record.value?.into()))),
             );
@@ -157,6 +151,7 @@ struct Reading<'a> {
     topic: &'a Topic,
     request: &'a Request<'a>,
     visit: &'a mut dyn FnMut(Found),
+    is_newly_connected: bool,
     cursor: Cursor,
     bytes: usize,
     files: usize,
@@ -174,20 +169,30 @@ impl Reading<'_> {
     }
 
     /// Moves the cursor into what the partition has, and says so if that passes over anything.
-    fn start_within(&mut self, number: i32, first: i64, end: i64) {
+    fn start_within(&mut self, partition: &PartitionClient, has: Range<i64>) -> Result<()> {
+        let (number, Range { start: first, end }) = (partition.partition(), has);
         let next = *self.cursor.offsets.entry(number).or_insert(first);
-        let detail = if next < first {
+        // `watch` looks all the time, and asks again only where there is more to read.
+        let is_due = next < end || self.is_newly_connected;
+        let is_replaced = match self.cursor.marks.get(&number) {
+            _ if next > end => true,
+            Some(&read) if (first..end).contains(&read.offset) && is_due => {
+                self.topic.fetcher.is_replaced(partition, read)?
+            }
+            _ => false,
+        };
+        let detail = if is_replaced {
+            format!("it was read up to {next}, and has been made anew; all that it has is read")
+        } else if next < first {
             format!("the records {next} to {} expired before they were read", first - 1)
-        } else if next > end {
-            format!(
-                "it was read up to {next}, and now ends at {end}; all that it has is read again"
-            )
         } else {
-            return;
+            return Ok(());
         };
         let name = format!("{}/{number}/{next}", self.topic.address.topic);
         self.report(name, first, Reason::LostRecords, format!("partition {number}: {detail}"));
         self.cursor.offsets.insert(number, first);
+        self.cursor.marks.remove(&number);
+        Ok(())
     }
 
     fn take(&mut self, partition: i32, RecordAndOffset { record, offset }: RecordAndOffset) {

@@ -111,7 +111,7 @@ class Kafka:
     def __init__(self) -> None:
         self.producer = Producer({"test.mock.num.brokers": 1, "log_level": 3, "linger.ms": 0})
         (broker,) = self.producer.list_topics(timeout=10).brokers.values()
-        self.broker = f"127.0.0.1:{broker.port}"
+        self.port, self.broker = broker.port, f"127.0.0.1:{broker.port}"
 
     def url(self, topic: str = "pm") -> str:
         self.producer.list_topics(topic, timeout=10)

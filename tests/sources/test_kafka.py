@@ -4,9 +4,11 @@ import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
 from commands import kill_before_its_commit, loaded, ranlake, report, sql, status
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from servers import Kafka
+from stand_ins import Front, self_signed, with_checksums
 
 
 def notice(file: Path) -> str:
@@ -47,6 +49,68 @@ def test_expired_offsets_are_reported(kafka: Kafka) -> None:
     assert sql("select reason, detail from quarantine") == [
         f"lost_records,partition 0: the records 1 to {lost} expired before they were read"
     ]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_topic_that_was_made_anew_is_read_from_its_start(kafka: Kafka, count: int) -> None:
+    for number in range(2):
+        kafka.send(f"old{number}.xml", report(f"old{number}", 1))
+    ranlake("run", "--inbox", kafka.url())
+    anew = Kafka()
+    for number in range(count):
+        anew.send(f"new{number}.xml", report(f"new{number}", 10))
+    ranlake("run", "--inbox", anew.url(), exits=65)
+    anew.send("last.xml", report("last", 100))
+    ranlake("run", "--inbox", anew.url())
+    assert sql("select sum(att) from cell") == [f"{2 + 10 * count + 100}.0"]
+    assert sql("select reason from quarantine") == ["lost_records"]
+
+
+def test_each_compression_is_read(kafka: Kafka) -> None:
+    for compression in "gzip", "lz4", "snappy", "zstd":
+        producer = Producer({"bootstrap.servers": kafka.broker, "compression.type": compression})
+        producer.produce("pm", report(compression, 1, padding=1000), f"{compression}.xml")
+        assert producer.flush(10) == 0
+    ranlake("run", "--inbox", kafka.url())
+    assert loaded() == ["gzip,1.0", "lz4,1.0", "snappy,1.0", "zstd,1.0"]
+
+
+def test_the_markers_of_transactions_are_passed_over(kafka: Kafka) -> None:
+    front = Front(kafka.port)
+    front.change_answer = with_checksums
+    producer = Producer({"bootstrap.servers": kafka.broker, "transactional.id": "test"})
+    producer.init_transactions(30)
+    for numbers in range(1), range(1, 5):
+        for number in numbers:
+            producer.begin_transaction()
+            producer.produce("pm", report(f"S{number}", number), f"{number}.xml", partition=0)
+            producer.commit_transaction(30)
+        ranlake("run", "--inbox", front.url)
+        assert len(loaded()) == numbers.stop and status()["inboxes"][0]["lag"] == 0
+
+
+def test_an_empty_answer_from_a_slow_broker_passes_over_no_record(kafka: Kafka) -> None:
+    def fetch_from_the_end(request: bytes) -> bytes:
+        is_fetch = int.from_bytes(request[:2]) == 1
+        return request[:-12] + (2).to_bytes(8) + request[-4:] if is_fetch else request
+
+    kafka.send("a.xml", report("A", 1))
+    kafka.send("b.xml", report("B", 2))
+    front = Front(kafka.port)
+    front.change_request = fetch_from_the_end
+    assert "does not give record 0" in ranlake("run", "--inbox", front.url, exits=75).stderr
+    ranlake("run", "--inbox", kafka.url())
+    assert loaded() == ["A,1.0", "B,2.0"]
+
+
+def test_tls_takes_only_a_trusted_broker(kafka: Kafka, monkeypatch: pytest.MonkeyPatch) -> None:
+    kafka.send("a.xml", report("A", 1))
+    front = Front(kafka.port, self_signed(Path("broker.pem")))
+    monkeypatch.setenv("RANLAKE_KAFKA_TLS", "true")
+    assert "SSL_CERT_FILE" in ranlake("run", "--inbox", front.url, exits=1).stderr
+    monkeypatch.setenv("SSL_CERT_FILE", "broker.pem")
+    ranlake("run", "--inbox", front.url)
+    assert loaded() == ["A,1.0"]
 
 
 def test_alerts_go_to_a_topic_under_their_ids(kafka: Kafka, inbox: Path) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from commands import RANLAKE, kill_before_its_commit, loaded, ranlake, report, sql, status
 from servers import Sftp, running, wait_until
+from stand_ins import PasswordSftp
 
 
 def deliver(path: Path, content: bytes, modified: int = 1_772_500_000) -> None:
@@ -56,6 +57,20 @@ def test_reprocess_reads_each_file_from_its_own_inbox(sftp: Sftp, inbox: Path) -
     Path("mended/fields.csv").write_text("item,field,source,type,scale\ncell,att,att,f64,10\n")
     ranlake("reprocess", "--spec", "mended", "--from", "2026-03-02", "--to", "2026-03-02", *inboxes)
     assert loaded() == ["north,10.0", "south,20.0"]
+
+
+@pytest.mark.parametrize("only_as_a_question", [False, True])
+def test_a_password_logs_in(inbox: Path, monkeypatch: pytest.MonkeyPatch, only_as_a_question: bool) -> None:
+    server = PasswordSftp(inbox, "opensesame", only_as_a_question)
+    deliver(inbox / "a.xml", report("A", 1))
+    Path("known").write_text(server.known_host)
+    monkeypatch.setenv("RANLAKE_SFTP_KNOWN_HOSTS", "known")
+    monkeypatch.setenv("RANLAKE_SFTP_PASSWORD", "another")
+    assert "refuses the login" in ranlake("run", "--inbox", server.url, exits=1).stderr
+    monkeypatch.setenv("RANLAKE_SFTP_PASSWORD", "opensesame")
+    monkeypatch.setenv("RANLAKE_LOG", "trace")
+    assert "opensesame" not in ranlake("run", "--inbox", server.url).stderr
+    assert loaded() == ["A,1.0"]
 
 
 def test_a_password_is_never_shown(sftp: Sftp, inbox: Path, monkeypatch: pytest.MonkeyPatch) -> None:
