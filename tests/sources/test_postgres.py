@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+import sqlalchemy
 from commands import RANLAKE, ranlake, report
 from servers import free_port, is_open, running, wait_until
 
@@ -56,12 +57,24 @@ def test_what_superset_and_grafana_ask_is_answered(url: str) -> None:
     assert "PostgreSQL 16" in psql(url, "select pg_catalog.version()")
     assert psql(url, "select current_setting('server_version_num')::int / 100 as v").split() == ["v", "1600"]
     assert psql(url, "select pg_catalog.pg_type_is_visible(t.oid) as v from pg_type t limit 1").split() == ["v", "t"]
-    assert not psql(url, "select unnest(indkey) from pg_index where indisprimary").split()[1:]
-    assert not psql(url, "select conname from pg_constraint where 1 = any(conkey)").split()[1:]
     times = (
         "to_timestamp('2026-03-02 09:15:07.250000', 'YYYY-MM-DD HH24:MI:SS.US'), to_date('02.03.2026', 'DD.MM.YYYY')"
     )
     assert psql(url, f"select {times}").splitlines()[1] == "2026-03-02 09:15:07.250000,2026-03-02"
+
+
+def test_sqlalchemy_describes_a_table_as_superset_does(url: str) -> None:
+    table = sqlalchemy.Table("measures_hour", sqlalchemy.MetaData(), autoload_with=sqlalchemy.create_engine(url))
+    assert table.columns["lte_rrc_attempts"].type.python_type is float
+    assert not table.primary_key.columns and not table.indexes and not table.foreign_keys
+
+
+@pytest.mark.parametrize("prepare", [False, True])
+def test_no_table_has_a_key_and_a_mistake_about_keys_is_an_error(url: str, prepare: bool) -> None:
+    with psycopg.connect(url, autocommit=True) as client:
+        assert not client.execute("select conname from pg_constraint where 1 = any(conkey)", prepare=prepare).fetchall()
+        with pytest.raises(psycopg.Error, match="indkeys"):
+            client.execute("select indkeys from pg_index", prepare=prepare)
 
 
 def test_the_printed_query_gives_the_kpis(url: str, demo: list[str]) -> None:

@@ -10,13 +10,10 @@ use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::Statement;
 use datafusion_postgres::QueryHook;
 use datafusion_postgres::hooks::HookClient;
-use datafusion_postgres::pgwire::api::results::{
-    FieldFormat, FieldInfo, QueryResponse, Response, Tag,
-};
-use datafusion_postgres::pgwire::api::{ClientInfo, Type};
+use datafusion_postgres::pgwire::api::ClientInfo;
+use datafusion_postgres::pgwire::api::results::{Response, Tag};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 
-use super::habits::asks_in_vain_for_keys;
 use crate::error::Result;
 use crate::lake::Tables;
 use crate::query::sql::read_only;
@@ -94,11 +91,6 @@ impl Gate {
     }
 }
 
-fn no_rows() -> Response {
-    let column = FieldInfo::new("none".into(), None, None, Type::TEXT, FieldFormat::Text);
-    Response::Query(QueryResponse::new(Arc::new(vec![column]), futures::stream::empty()))
-}
-
 fn tidied(statement: &Statement) -> Option<PgWireResult<Response>> {
     matches!(kind_of(statement), Kind::Tidying)
         .then(|| Ok(Response::Execution(Tag::new("DEALLOCATE"))))
@@ -112,9 +104,6 @@ impl QueryHook for Gate {
         session: &SessionContext,
         _: &mut dyn HookClient,
     ) -> Option<PgWireResult<Response>> {
-        if asks_in_vain_for_keys(statement, session).await {
-            return Some(Ok(no_rows()));
-        }
         self.check(statement, session).await.err().map(Err).or_else(|| tidied(statement))
     }
 

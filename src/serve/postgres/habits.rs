@@ -1,6 +1,5 @@
 //! What Superset and Grafana expect of PostgreSQL, and the libraries lack.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -10,10 +9,10 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
-use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, create_udf, lit};
+use datafusion::logical_expr::{
+    BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, Volatility, create_udf, lit,
+};
 use datafusion::prelude::SessionContext;
-use datafusion::sql::parser;
-use datafusion::sql::sqlparser::ast::{Statement, visit_relations};
 use datafusion_postgres::datafusion_pg_catalog::pg_catalog::create_pg_table_is_visible;
 
 /// Clients choose their queries by it.
@@ -44,23 +43,35 @@ pub fn register(session: &SessionContext) -> Result<()> {
         Arc::new(setting),
     ));
     session.register_udf(create_pg_table_is_visible().with_aliases(["pg_type_is_visible"]));
+    session.clone().register_function_rewrite(Arc::new(QuotedBooleans))?;
     session.clone().register_function_rewrite(Arc::new(TimePatterns))
 }
 
-/// Whether it asks about keys or indexes, in a way that the catalog cannot answer. No table has
-/// either, so the answer has no rows.
-pub async fn asks_in_vain_for_keys(statement: &Statement, session: &SessionContext) -> bool {
-    let stop_at_keys = |name: String| match name.trim_start_matches("pg_catalog.") {
-        "pg_index" | "pg_constraint" => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
-    let Statement::Query(query) = statement else { return false };
-    if visit_relations(query, |name| stop_at_keys(name.to_string())).is_continue() {
-        return false;
+/// Lets a boolean equal `'t'` or `'f'`.
+#[derive(Debug)]
+struct QuotedBooleans;
+
+impl FunctionRewrite for QuotedBooleans {
+    fn name(&self) -> &str {
+        "quoted_booleans"
     }
-    let (state, statement) =
-        (session.state(), parser::Statement::Statement(Box::new(statement.clone())));
-    state.statement_to_plan(statement).await.and_then(|plan| state.optimize(&plan)).is_err()
+
+    fn rewrite(
+        &self,
+        mut expr: Expr,
+        schema: &DFSchema,
+        _: &ConfigOptions,
+    ) -> Result<Transformed<Expr>> {
+        if let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = &mut expr
+            && let Expr::Literal(ScalarValue::Utf8(Some(text)), _) = &**right
+            && ["t", "f"].contains(&text.as_str())
+            && left.get_type(schema).is_ok_and(|kind| kind == DataType::Boolean)
+        {
+            **right = lit(text == "t");
+            return Ok(Transformed::yes(expr));
+        }
+        Ok(Transformed::no(expr))
+    }
 }
 
 /// Lets `to_timestamp` and `to_date` take patterns such as `YYYY-MM-DD`, beside strftime's.

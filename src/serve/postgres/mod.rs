@@ -2,6 +2,7 @@
 
 mod gate;
 mod habits;
+mod keys;
 mod limits;
 mod login;
 
@@ -63,6 +64,7 @@ async fn talk(socket: TcpStream, site: Arc<Site>) -> Result<()> {
     catalog.register_schema("public", Arc::new(tables.clone()))?;
     setup_pg_catalog(&session, DATABASE, EmptyContextProvider).map_err(|error| *error)?;
     habits::register(&session)?;
+    keys::register(&session, &*catalog)?;
 
     let gate = Gate { site: site.clone(), tables };
     let hooks: Vec<Arc<dyn QueryHook>> =
