@@ -75,6 +75,7 @@ impl Reason {
         Self::BadFraming, Self::BadSyntax, Self::Unsupported, Self::UnknownItem, Self::UnknownVersion, Self::BadLength,
         Self::DuplicateRecord, Self::OutOfRange, Self::CheckFailed, Self::BadValue, Self::BadNotice, Self::LostRecords,
     ];
+
     /// What an operator does about it.
     pub fn remedy(self) -> &'static str {
         match self {
@@ -99,6 +100,16 @@ impl Reason {
             }
         }
     }
+
+    /// Whether reading the same bytes again, with another spec or `--fetch-from`, may load them.
+    pub fn is_mendable(self) -> bool {
+        use Reason::*;
+        !matches!(
+            self,
+            GzipCrc | Truncated | BadArchive | LostRecords | Limit | Unsupported | DuplicateRecord
+        )
+    }
+
     pub fn because(self, detail: impl fmt::Display) -> Fault {
         const LONGEST_DETAIL: usize = 500;
         let mut detail = detail.to_string();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::sites::coordinates;
@@ -15,23 +16,9 @@ use crate::verdict::Reason;
 
 /// With `is_brief`, it leaves out the attributes that have too many values to choose from.
 pub fn status(site: &Site, reader: &LakeReader, is_brief: bool) -> Result<Value> {
-    const MOST_VALUES: usize = 300;
     let mistake = site.follow_edits(reader).err().map(|error| error.to_string());
     let spec = &site.spec();
     let kpi = |Kpi { name, title, unit, better, description, .. }: &Kpi| json!({ "name": name, "title": title, "unit": unit, "better": better, "description": description });
-    let mut attributes: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    for list in spec.analysis.inventories() {
-        for (place, name) in list.attributes.iter().enumerate() {
-            let is_angle = !list.has_objects
-                && coordinates(spec).is_some_and(|angles| angles.contains(&place));
-            let values: BTreeSet<_> =
-                list.rows.iter().filter_map(|row| row.values[place].as_deref()).collect();
-            attributes.extend(
-                (!is_brief || !is_angle && values.len() <= MOST_VALUES)
-                    .then_some((name.as_str(), values)),
-            );
-        }
-    }
     Ok(json!({
         "lake": site.lake.storage.to_string(),
         "spec": spec.folder.name,
@@ -42,14 +29,31 @@ pub fn status(site: &Site, reader: &LakeReader, is_brief: bool) -> Result<Value>
         "now": chrono::Utc::now().timestamp_micros(),
         "status": Status::read(reader)?,
         "kpis": Vec::from_iter(spec.analysis.kpis_for(&reader.fields()).into_iter().map(kpi)),
-        "attributes": attributes,
+        "attributes": attributes(spec, is_brief),
         "has_coordinates": coordinates(spec).is_some(),
         "by_cell": if Scope::new(spec).grouped("cell").is_ok_and(|scope| scope.is_by_object()) { "cell" } else { "object" },
         "alert_counters": alert_counters(spec),
         "alert_kpis": alert_kpis(spec),
         "alerts_of_groups": alerts_of_groups(spec),
+        "mendable": Vec::from_iter(Reason::ALL.iter().filter(|reason| reason.is_mendable())),
         "remedies": Reason::ALL.iter().map(|reason| (reason, reason.remedy())).collect::<BTreeMap<_, _>>(),
     }))
+}
+
+/// The values of each.
+fn attributes(spec: &Spec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&str>> {
+    let (most, mut attributes) = (if is_brief { 300 } else { usize::MAX }, BTreeMap::new());
+    for list in spec.analysis.inventories() {
+        let angles = coordinates(spec).filter(|_| is_brief && !list.has_objects);
+        for (place, name) in list.attributes.iter().enumerate() {
+            let values = list.rows.iter().filter_map(|row| row.values[place].as_deref());
+            let values: BTreeSet<_> = values.unique().take(most.saturating_add(1)).collect();
+            if values.len() <= most && angles.is_none_or(|angles| !angles.contains(&place)) {
+                attributes.insert(name.as_str(), values);
+            }
+        }
+    }
+    attributes
 }
 
 /// The field that best shows why each alert holds.

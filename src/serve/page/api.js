@@ -23,6 +23,7 @@ import { useEffect, useState } from "./vendor/preact.js";
  * @property {Record<string, {item: string, field: string}>} alert_counters
  * @property {Record<string, string>} alert_kpis
  * @property {string[]} alerts_of_groups whose episodes name no site
+ * @property {string[]} mendable
  * @property {Record<string, string>} remedies
  */
 /**

@@ -61,7 +61,7 @@ function bytes(hex) {
  * @param {Row[]} rows
  */
 function remedies({ site, clock }, rows) {
-  const mendable = rows.filter((row) => /reprocess|mend/.test(site.remedies[row.reason]));
+  const mendable = rows.filter((row) => site.mendable.includes(row.reason));
   const damaged = rows.filter((row) => row.level === "archive").map((row) => row.archive);
   // An archive or file that gives no time is in no range.
   const hours = rows.length < SHOWN_ROWS && mendable.every(({ ts }) => ts) ? mendable.map(({ ts }) => clock.hour(ts)).sort() : [];
