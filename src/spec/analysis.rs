@@ -249,3 +249,18 @@ impl Spec {
         self.is_named() && self.unknown() == Unknown::Add
     }
 }
+
+/// The names between the commas of `by`, each of which must be `network` or one of `known`.
+pub fn groupings_in<'a>(
+    by: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> Result<Vec<&'a str>, String> {
+    let known = Vec::from_iter(["network"].into_iter().chain(known));
+    let find = |name: &str| {
+        let name = name.trim().to_lowercase();
+        known.iter().copied().find(|known| *known == name).ok_or_else(|| {
+            format!("cannot group by `{name}`; {}", suggest(&name, known.iter().copied()))
+        })
+    };
+    by.split(',').map(find).collect()
+}

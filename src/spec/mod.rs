@@ -28,7 +28,9 @@ mod types;
 mod workbook;
 mod zone;
 
-pub use analysis::{Alert, Analysis, Bad, Better, Kpi, KpiAlert, SILENT_STATION, Sleeping};
+pub use analysis::{
+    Alert, Analysis, Bad, Better, Kpi, KpiAlert, SILENT_STATION, Sleeping, groupings_in,
+};
 pub use binary::{Algorithm, Binary, CALENDAR, Checksum, Covers, Part};
 pub use bins::{PAIRS, expand, functions};
 pub use column::{Column, Kind, Schema, is_key_column, is_reserved_table, key_columns, safe_name};

@@ -206,17 +206,16 @@ impl<'a> Judged<'a> {
                 };
                 (
                     by,
-                    [
+                    vec![
                         ("value", Some(traffic)),
                         ("seconds", Some(&seconds)),
                         ("available", available.as_ref()),
                     ],
                 )
             }
-            Rule::Kpi(KpiAlert { by, kpi, .. }) => (
-                by.as_str(),
-                [("value", Some(&kpi.formula)), ("volume", kpi.volume.as_ref()), ("", None)],
-            ),
+            Rule::Kpi(KpiAlert { by, kpi, .. }) => {
+                (by.as_str(), vec![("value", Some(&kpi.formula)), ("volume", kpi.volume.as_ref())])
+            }
         };
         let formulas = formulas
             .iter()

@@ -1,11 +1,13 @@
 //! Formulas after roll-up: each field or measure over time, then over objects, then the expression.
 
+mod beside;
 mod finder;
 mod scope;
 mod shift;
 
 use std::collections::BTreeMap;
 
+pub use beside::{listed, side_by_side};
 use datafusion::prelude::{DataFrame, ident};
 use itertools::Itertools;
 pub use scope::{Objects, Scope};
@@ -46,11 +48,6 @@ pub fn seconds_of(item: Option<&str>) -> Formula {
     Formula::of(Input { item: item.map(String::from), column: Column::new("period", Kind::Double) })
 }
 
-/// Names for a query, each with a comma before it.
-pub fn listed(names: &[&str]) -> String {
-    names.iter().map(|name| format!(r#", "{name}""#)).join("")
-}
-
 impl Evaluator<'_> {
     /// Has `ts`, the scope's keys, and a column for each formula.
     pub fn compute(&self, formulas: &[(String, &Formula)]) -> Result<DataFrame> {
@@ -59,25 +56,15 @@ impl Evaluator<'_> {
         let rollups = self.rollups(&inputs)?;
         self.open_tables(&rollups)?;
 
-        let (keys, mut views, mut selects) = (self.scope.keys(), Vec::new(), Vec::new());
-        let key_list = format!("ts{}", listed(&keys));
+        let (keys, mut views, mut sources) = (self.scope.keys(), Vec::new(), Vec::new());
         for (number, rollup) in rollups.iter().enumerate() {
-            let is_own = |input: &&Input| input.item.as_deref() == rollup.item();
-            let reads_period =
-                inputs.iter().copied().filter(is_own).any(|input| input.column.name == "period");
-            views.push((format!("item_{number}"), self.groups(rollup, reads_period)?));
-            let values = inputs.iter().map(|input| own_or_null(input, is_own(input))).join("");
-            selects.push(format!("select {key_list}{values} from item_{number}"));
+            let mut own = inputs.iter().filter(|input| input.item.as_deref() == rollup.item());
+            let (view, reads_period) =
+                (format!("item_{number}"), own.any(|input| input.column.name == "period"));
+            views.push((view.clone(), self.groups(rollup, reads_period)?));
+            sources.push((rollup.item(), view));
         }
-        // Each item gives a group at most one row, so this is a full outer join of them all, in one pass.
-        let query = match &selects[..] {
-            [only] => only.clone(),
-            _ => format!(
-                "select {key_list}{} from ({}) group by {key_list}",
-                inputs.iter().map(|input| only_value(input)).join(""),
-                selects.join(" union all ")
-            ),
-        };
+        let query = side_by_side(&inputs, &keys, &sources);
         let values = formulas.iter().map(|(name, formula)| formula.expression.clone().alias(name));
         let columns = ["ts"].iter().chain(&keys).map(|&key| ident(key)).chain(values);
         Ok(self.reader.sql(&query, views)?.select(columns)?)
@@ -225,24 +212,5 @@ impl Evaluator<'_> {
         move |time| {
             shift.back(every.start(shift.forth(time, zone), shift.forth(first, zone), zone), zone)
         }
-    }
-}
-
-/// One more column for a query over the rows of one roll-up.
-fn own_or_null(input: &Input, is_own: bool) -> String {
-    let value = match input.column.array {
-        _ if is_own => format!(r#""{}""#, input.column.name),
-        true => "cast(null as double[])".into(),
-        false => "cast(null as double)".into(),
-    };
-    format!(r#", {value} as "{}""#, input.name())
-}
-
-/// One more column for a query over groups, in each of which one row at most has a value.
-fn only_value(input: &Input) -> String {
-    let name = format!(r#""{}""#, input.name());
-    match input.column.array {
-        true => format!(", first_value({name}) filter (where {name} is not null) as {name}"),
-        false => format!(", sum({name}) as {name}"),
     }
 }

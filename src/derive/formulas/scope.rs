@@ -17,7 +17,7 @@ use itertools::Itertools;
 use super::finder::Finder;
 use crate::derive::texts;
 use crate::error::{Error, Result};
-use crate::spec::{Column, Formula, Inventory, Kind, Names, Of, Spec, suggest};
+use crate::spec::{Column, Formula, Inventory, Kind, Names, Of, Spec, groupings_in, suggest};
 
 /// The column that is not NULL for what a list of cells has.
 const LISTED: &str = "@ listed";
@@ -74,21 +74,16 @@ impl Scope {
 
     /// `by` has commas between several groupings.
     pub fn grouped(mut self, by: &str) -> Result<Self> {
-        for name in by.split(',').map(|name| name.trim().to_lowercase()) {
-            let site = if self.is_short_name("site") { "site" } else { "station" };
-            let names = match name.as_str() {
-                "network" => Vec::new(),
-                "object" => vec!["station", "object"],
-                "cell" if self.is_short_name("cell") => vec![site, "cell"],
-                name if self.known.iter().any(|known| known == name) => vec![name],
-                _ => {
-                    let advice = suggest(&name, ["network"].into_iter().chain(self.known()));
-                    return Err(Error::Usage(format!("cannot group by `{name}`; {advice}")));
-                }
-            };
-            self.keys =
-                self.keys.iter().cloned().chain(names.into_iter().map(column)).unique().collect();
-        }
+        let site = if self.is_short_name("site") { "site" } else { "station" };
+        let names = |name| match name {
+            "network" => Vec::new(),
+            "object" => vec!["station", "object"],
+            "cell" if self.is_short_name("cell") => vec![site, "cell"],
+            name => vec![name],
+        };
+        let groupings = groupings_in(by, self.known()).map_err(Error::Usage)?;
+        let more = groupings.into_iter().flat_map(names).map(column);
+        self.keys = self.keys.iter().cloned().chain(more).unique().collect();
         Ok(self)
     }
 

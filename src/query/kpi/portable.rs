@@ -6,11 +6,11 @@ use datafusion::sql::unparser::expr_to_sql;
 use itertools::Itertools;
 
 use super::Question;
-use crate::derive::formulas::listed;
+use crate::derive::formulas::{listed, side_by_side};
 use crate::derive::rollup::Rollup;
 use crate::derive::{LakeReader, times};
 use crate::error::{Error, Result};
-use crate::spec::{Column, Every, Input, RollUp, Spec};
+use crate::spec::{Column, Every, RollUp, Spec};
 
 fn refuse<T>(what: &str) -> Result<T> {
     Err(Error::Usage(format!("--print-sql cannot give {what}; leave that out")))
@@ -33,26 +33,12 @@ impl Question {
             .flat_map(|(_, formula)| &formula.inputs)
             .unique_by(|input| input.name())
             .collect_vec();
-        let (keys, mut selects) = (listed(&self.scope.keys()), Vec::new());
-        for rollup in Rollup::of_inputs(spec, reader.state(), inputs.iter().copied()) {
-            let value = |input: &&Input| match input.item.as_deref() == rollup.item() {
-                true => format!(r#", "{}" as "{}""#, input.column.name, input.name()),
-                false => format!(r#", cast(null as double) as "{}""#, input.name()),
-            };
-            let values = inputs.iter().map(value).join("");
-            selects.push(format!(
-                "select ts{keys}{values} from (\n{}\n)",
-                self.groups_in_sql(spec, &rollup)?
-            ));
+        let rollups = Rollup::of_inputs(spec, reader.state(), inputs.iter().copied());
+        let mut sources = Vec::new();
+        for rollup in &rollups {
+            sources.push((rollup.item(), format!("(\n{}\n)", self.groups_in_sql(spec, rollup)?)));
         }
-        let mut rows = selects.join("\nunion all\n");
-        if selects.len() > 1 {
-            let values = inputs
-                .iter()
-                .map(|input| format!(r#", sum("{0}") as "{0}""#, input.name()))
-                .join("");
-            rows = format!("select ts{keys}{values} from (\n{rows}\n) group by ts{keys}");
-        }
+        let rows = side_by_side(&inputs, &self.scope.keys(), &sources);
         let groups = self
             .scope
             .keys()

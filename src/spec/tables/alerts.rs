@@ -6,7 +6,7 @@ use super::taken::TakenNames;
 use crate::spec::column::declared_name;
 use crate::spec::number::{Ratio, integer};
 use crate::spec::sheet::Row;
-use crate::spec::{Alert, Bad, Every, Formula, Gives, Kpi, KpiAlert, Sleeping, Spec, suggest};
+use crate::spec::{Alert, Bad, Every, Formula, Gives, Kpi, KpiAlert, Sleeping, Spec, groupings_in};
 
 pub fn rule(row: Row, spec: &Spec, names: &mut TakenNames) -> Option<Alert> {
     const WEEK: u32 = 7 * 86_400;
@@ -65,12 +65,7 @@ pub fn of_kpi(row: Row, spec: &Spec, names: &mut TakenNames) -> Option<KpiAlert>
     let name = row.require("alert", |text| names.take(declared_name(text)?));
     let kpi = row.require("kpi", |name| spec.analysis.kpi(name).cloned())?;
     let by = row.parse("by", |text| {
-        let known = || ["network"].into_iter().chain(spec.analysis.groupings());
-        let by = text.to_lowercase();
-        match by.split(',').map(str::trim).find(|name| known().all(|known| known != *name)) {
-            Some(name) => Err(format!("cannot group by `{name}`; {}", suggest(name, known()))),
-            None => Ok(by),
-        }
+        groupings_in(text, spec.analysis.groupings()).map(|_| text.to_lowercase())
     });
     let every = row.parse("every", |text| match text.parse() {
         Ok(Every::All) => Err("an alert needs periods; write one such as hour".into()),

@@ -1,0 +1,50 @@
+//! The inputs of formulas, from several roll-ups, as the columns of one query.
+
+use itertools::Itertools;
+
+use crate::spec::Input;
+
+/// Names for a query, each with a comma before it.
+pub fn listed(names: &[&str]) -> String {
+    names.iter().map(|name| format!(r#", "{name}""#)).join("")
+}
+
+/// A query with `ts`, `keys` and `inputs`. Each source is an item, or `None` for the measures, and
+/// what follows `from` to give its one row for each time and group.
+pub fn side_by_side(
+    inputs: &[&Input],
+    keys: &[&str],
+    sources: &[(Option<&str>, String)],
+) -> String {
+    let keys = format!("ts{}", listed(keys));
+    let select = |(item, rows): &(Option<&str>, String)| {
+        let values = inputs.iter().map(|input| own_or_null(input, *item)).join("");
+        format!("select {keys}{values} from {rows}")
+    };
+    let all = sources.iter().map(select).join("\nunion all\n");
+    if sources.len() == 1 {
+        return all;
+    }
+    // This is a full outer join of them all, in one pass.
+    let values = inputs.iter().map(|input| only_value(input)).join("");
+    format!("select {keys}{values} from (\n{all}\n) group by {keys}")
+}
+
+/// One more column for a query over the rows of `item`.
+fn own_or_null(input: &Input, item: Option<&str>) -> String {
+    let value = match input.column.array {
+        _ if input.item.as_deref() == item => format!(r#""{}""#, input.column.name),
+        true => "cast(null as double[])".into(),
+        false => "cast(null as double)".into(),
+    };
+    format!(r#", {value} as "{}""#, input.name())
+}
+
+/// One more column for a query over groups, in each of which one row at most has a value.
+fn only_value(input: &Input) -> String {
+    let name = format!(r#""{}""#, input.name());
+    match input.column.array {
+        true => format!(", first_value({name}) filter (where {name} is not null) as {name}"),
+        false => format!(", sum({name}) as {name}"),
+    }
+}
