@@ -61,6 +61,13 @@ fn is_refusal(cause: &str) -> bool {
     }
 }
 
+/// For our own code inside a query's plan.
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(error.into())
+    }
+}
+
 macro_rules! from_libraries {
     ($($library:ty),*) => {$(
         impl From<$library> for Error {

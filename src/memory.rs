@@ -120,6 +120,7 @@ impl Memory {
     }
 
     /// What the operators of one of `queries` may hold before they spill, where nothing is written.
+    /// Roll-ups may take half as much again, which the other half has room for.
     pub fn for_query(self, queries: usize) -> usize {
         self.0 / 2 / queries
     }

@@ -67,7 +67,7 @@ impl InventoryFiles {
             if !inventory.rows.is_empty() {
                 writer.write(table, &Arc::new(schema.clone()), None, &batch(table, inventory)?)?;
             }
-            let files = writer.finish(1)?.remove(table).unwrap_or_default().files;
+            let files = writer.into_files()?;
             lake.keep_track(table, &files);
             Ok((table, Some(schema), files))
         };

@@ -80,7 +80,7 @@ impl<'a> Pieces<'a> {
     pub fn finish(self) -> Result<Vec<DataFile>> {
         let mut files = Vec::new();
         for writer in self.writers {
-            files.extend(writer.finish(1)?.remove(self.table).unwrap_or_default().files);
+            files.extend(writer.into_files()?);
         }
         Ok(files)
     }

@@ -9,13 +9,13 @@ use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, Session, TableProvider};
 use datafusion::common;
 use datafusion::datasource::TableType;
-use datafusion::error::DataFusionError;
 use datafusion::logical_expr::TableProviderFilterPushDown;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::Expr;
 
 use super::query::DataFiles;
 use super::snapshot::Snapshot;
+use crate::error::Error;
 use crate::runtime::lock;
 use crate::spec::Column;
 
@@ -124,9 +124,8 @@ impl TableProvider for Unopened {
     ) -> common::Result<Arc<dyn ExecutionPlan>> {
         let (snapshot, path) = (lock(&self.tables.0).snapshot.clone(), self.path.clone());
         let storage = snapshot.storage.clone();
-        let listing = async { tokio::task::spawn_blocking(move || snapshot.listing(&path)).await? };
-        let files =
-            listing.await.map_err(|error| DataFusionError::External(error.into()))?.to_vec();
+        let listing = tokio::task::spawn_blocking(move || snapshot.listing(&path)).await;
+        let files = listing.map_err(Error::from)??.to_vec();
         DataFiles::new(&storage, &self.path, self.columns.iter(), files)
             .scan(session, projection, filters, limit)
             .await

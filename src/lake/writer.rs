@@ -177,6 +177,11 @@ impl Writer {
         let tables = std::mem::take(&mut lock(&self.pending).tables);
         Ok(tables.into_iter().map(|(name, table)| (name, table.written)).collect())
     }
+
+    /// As [`Self::finish`], for a writer of one table.
+    pub fn into_files(self) -> Result<Vec<DataFile>> {
+        Ok(self.finish(1)?.into_values().flat_map(|written| written.files).collect())
+    }
 }
 
 /// A writer that did not finish takes its files away, or they would keep a full disk full.

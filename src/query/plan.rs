@@ -16,7 +16,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lake::query::{pull, session};
 use crate::memory::Memory;
 use crate::runtime::{self, block_on};
@@ -43,7 +43,7 @@ impl Plan {
         // DataFusion plans joins that sort only for several partitions.
         let partitions = memory.threads().max(if joins == Joins::Sort { 2 } else { 1 });
         let session = session(memory.for_query(1), partitions);
-        let mut state = session.map_err(|error| DataFusionError::External(error.into()))?.state();
+        let mut state = session?.state();
         let plan = async move {
             let optimized = state.optimize(&logical)?;
             let options = state.config_mut().options_mut();
@@ -59,8 +59,7 @@ impl Plan {
             Ok(Self { logical, memory, physical, context: state.task_ctx() })
         };
         // The planner recurses over the query, and tokio's threads have the stack for that.
-        block_on(runtime::tokio().spawn(plan))
-            .map_err(|error| DataFusionError::External(error.into()))?
+        block_on(runtime::tokio().spawn(plan)).map_err(Error::from)?
     }
 
     pub fn schema(&self) -> SchemaRef {

@@ -21,7 +21,7 @@ use itertools::Itertools;
 use super::columns::Columns;
 use super::reducer::{Reducer, Reduction};
 use crate::derive::reader::LakeReader;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 impl Reduction {
     pub fn over(self, reader: &LakeReader, rows: DataFrame) -> Result<DataFrame> {
@@ -108,11 +108,10 @@ impl PartitionStream for Reducing<Arc<dyn ExecutionPlan>> {
         let merged = async move {
             let mut batches = execute_stream(input, context)?;
             while let Some(batch) = batches.try_next().await? {
-                reducer.push(Columns::of(&batch)).map_err(external)?;
+                reducer.push(Columns::of(&batch))?;
             }
-            let batches =
-                reducer.finish().map_err(external)?.map_ok(move |part| pieces(part, size));
-            let batches = batches.flatten_ok().map(|batch| batch.flatten().map_err(external));
+            let batches = reducer.finish()?.map_ok(move |part| pieces(part, size));
+            let batches = batches.flatten_ok().map(|batch| Ok(batch.flatten()?));
             Ok::<_, DataFusionError>(stream::iter(batches))
         };
         Box::pin(RecordBatchStreamAdapter::new(
@@ -128,8 +127,4 @@ fn pieces(rows: RecordBatch, size: usize) -> impl Iterator<Item = Result<RecordB
         let places = first as u32..rows.num_rows().min(first + size) as u32;
         Ok(take_record_batch(&rows, &UInt32Array::from_iter_values(places))?)
     })
-}
-
-fn external(error: Error) -> DataFusionError {
-    DataFusionError::External(error.into())
 }

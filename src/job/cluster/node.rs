@@ -44,17 +44,16 @@ impl WorkExec {
     /// A reply comes back as several rows, since each must fit one of Ballista's messages.
     fn reply(&self, parts: &RecordBatch) -> Result<Vec<RecordBatch>, DataFusionError> {
         const ROW_BYTES: usize = 1 << 20;
-        let external = |error: Error| DataFusionError::External(error.into());
         let mut replies = Vec::new();
         for (number, part) in rows(parts) {
             let reply = match self.perform(part) {
                 // Ballista tries a task again only after this kind of error.
                 Err(Error::TryAgain(message)) => return Err(std::io::Error::other(message).into()),
-                Err(error) => pack(&Reply::<()>::Err(error.to_string())).map_err(external)?,
+                Err(error) => pack(&Reply::<()>::Err(error.to_string()))?,
                 Ok(reply) => reply,
             };
             for bytes in reply.chunks(ROW_BYTES) {
-                replies.push(row(number, bytes).map_err(external)?);
+                replies.push(row(number, bytes)?);
             }
         }
         Ok(replies)
@@ -106,9 +105,7 @@ impl ExecutionPlan for WorkExec {
         let replies = self.input.execute(partition, context)?.and_then(move |task| {
             let node = node.clone();
             async move {
-                tokio::task::spawn_blocking(move || node.reply(&task))
-                    .await
-                    .map_err(|error| DataFusionError::External(error.into()))?
+                tokio::task::spawn_blocking(move || node.reply(&task)).await.map_err(Error::from)?
             }
         });
         let rows = replies.map_ok(|rows| futures::stream::iter(rows.into_iter().map(Ok)));

@@ -112,7 +112,7 @@ impl<'a> Draft<'a> {
                 writer.write(T::TABLE, &schema, date, &batch)?;
             }
         }
-        self.append(T::TABLE, writer.finish(1)?.remove(T::TABLE).unwrap_or_default().files);
+        self.append(T::TABLE, writer.into_files()?);
         Ok(())
     }
 

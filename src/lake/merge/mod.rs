@@ -77,7 +77,7 @@ impl Merge {
             }
         }
         write_part(part)?;
-        Ok(writer.finish(1)?.remove(&self.table).unwrap_or_default().files)
+        writer.into_files()
     }
 
     fn sorted(&self, part: &Part, file: &FileSchema, encoding: Encoding) -> Result<Vec<RowGroup>> {
