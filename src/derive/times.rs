@@ -85,8 +85,10 @@ pub fn extent_of_all(
 
 /// A batch has few different times, and a zone is slow to ask, so this remembers its answers.
 pub fn map<T: Copy>(times: &[i64], map: impl Fn(i64) -> T) -> Vec<T> {
-    let mut known = [None; 256];
-    let place = |time: i64| ((time as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize;
+    /// A prime, so that times at even steps all get places of their own.
+    const PLACES: usize = 1021;
+    let mut known = [None; PLACES];
+    let place = |time: i64| time as usize % PLACES;
     let mapped = |&time: &i64| match &mut known[place(time)] {
         Some((asked, answer)) if *asked == time => *answer,
         slot => slot.insert((time, map(time))).1,

@@ -145,9 +145,7 @@ pub fn scan(
     visit: &mut dyn FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
     let reader = Reader::open(folder, file)?;
-    for (group, _) in
-        reader.groups().iter().enumerate().filter(|(_, stats)| filter.may_match(stats))
-    {
+    for group in reader.groups_for(filter) {
         stop_if_asked()?;
         reader.decode(group, columns)?.try_for_each(|batch| visit(batch?))?;
     }

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
+use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::delta::{Table, entry_path, scan};
+use super::parquet::Reader;
 use super::rows::{Row, from_batch};
 use super::state::State;
 use super::stats::{Filter, KeptFilter};
 use super::storage::Storage;
 use super::writer::DataFile;
 use crate::error::Result;
-use crate::runtime::{cores, lock, map_in_parallel};
+use crate::runtime::{cores, lock, map_in_parallel, stop_if_asked};
 use crate::spec::Column;
 
 /// Its clones share the record.
@@ -125,6 +127,25 @@ impl Snapshot {
         let folder = self.storage.child(table)?;
         let files = self.files(table, filter)?;
         files.iter().try_for_each(|file| scan(&folder, file, filter, columns, visit))
+    }
+
+    /// As [`Self::scan`], in no order and with text as views. Idle threads of the caller's pool help.
+    pub fn scan_in_pool(
+        &self,
+        table: &str,
+        filter: &Filter,
+        columns: &[Column],
+        visit: impl Fn(RecordBatch) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let folder = self.storage.child(table)?;
+        for file in self.files(table, filter)? {
+            let reader = Reader::open(&folder, &file)?.with_views()?;
+            reader.groups_for(filter).into_par_iter().try_for_each(|group| {
+                stop_if_asked()?;
+                reader.decode(group, columns)?.try_for_each(|batch| visit(batch?))
+            })?;
+        }
+        Ok(())
     }
 
     /// Visits the rows that `filter` cannot rule out.

@@ -14,7 +14,7 @@ use crate::derive::times;
 use crate::error::{Error, Result};
 use crate::lake::query::session;
 use crate::lake::{Lake, RangeSet, Row, Snapshot};
-use crate::runtime::{map_in_parallel, stop_if_asked};
+use crate::runtime::{map_in_pool, stop_if_asked};
 use crate::spec::{HOUR, Schema, Spec};
 
 pub struct Work<'a> {
@@ -85,7 +85,7 @@ impl Work<'_> {
     /// Computes the newest part of each task.
     pub fn attempt_all(&self, tasks: Vec<Task>) -> Result<Vec<Attempt>> {
         let memory = self.lake.options.memory;
-        map_in_parallel(memory.threads(), tasks, |(target, due)| {
+        map_in_pool(memory.threads(), tasks, |(target, due)| {
             let part = target.newest_part(self.snapshot, &due, memory.rows_in_a_step(), self.now);
             let times = part.as_ref().map_or(due, Clone::clone);
             let done = part.and_then(|times| self.compute(target, times));

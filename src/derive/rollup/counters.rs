@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, TimestampMicrosecondArray};
-use arrow::compute::take;
+use arrow::array::{AsArray, BooleanArray, TimestampMicrosecondArray};
+use arrow::compute::{max, min, take};
+use arrow::datatypes::TimestampMicrosecondType;
 
 use super::columns::Columns;
 use super::counter::{Counter, Over};
@@ -136,6 +137,10 @@ pub fn in_buckets(mut rows: Columns, bucket: impl Bucket) -> Result<Columns> {
 }
 
 pub fn during(rows: Columns, times: &RangeSet) -> Result<Columns> {
-    let is_wanted = BooleanArray::from(times::map(rows.times()?, |time| times.contains(time)));
+    let own = rows.get("ts")?.as_primitive::<TimestampMicrosecondType>();
+    if min(own).zip(max(own)).is_some_and(|(first, last)| times.covers(first..=last)) {
+        return Ok(rows);
+    }
+    let is_wanted = BooleanArray::from(times::map(own.values(), |time| times.contains(time)));
     rows.filter(&is_wanted)
 }

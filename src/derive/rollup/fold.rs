@@ -80,18 +80,22 @@ impl<'a> Numbers<'a> {
             Some(bins) => (&bins.slots, bins.offsets[self.groups.count()] as usize),
             None => (&self.groups.of_row, self.groups.count()),
         };
-        let (mut totals, mut seen) = (vec![start; count + 1], vec![false; count + 1]);
-        let mut add = |slot: u32, value: f64| {
-            totals[slot as usize] = combine(totals[slot as usize], value);
-            seen[slot as usize] = true;
+        let (numbers, mut totals) = (values.values(), vec![start; count + 1]);
+        let nulls = match values.nulls().filter(|nulls| nulls.null_count() > 0) {
+            // Each slot has a number then.
+            None => {
+                fold_into(&mut totals, slots.iter().copied().zip(numbers.iter().copied()), combine);
+                None
+            }
+            Some(nulls) => {
+                let mut seen = vec![false; count + 1];
+                let valid = nulls.valid_indices().map(|at| (slots[at], numbers[at]));
+                let noted = valid.inspect(|&(slot, _)| seen[slot as usize] = true);
+                fold_into(&mut totals, noted, combine);
+                Some(NullBuffer::from(&seen[..count])).filter(|nulls| nulls.null_count() > 0)
+            }
         };
-        let numbers = values.values();
-        match values.nulls() {
-            Some(nulls) => nulls.valid_indices().for_each(|at| add(slots[at], numbers[at])),
-            None => slots.iter().zip(numbers).for_each(|(&slot, &value)| add(slot, value)),
-        }
         totals.truncate(count);
-        let nulls = Some(NullBuffer::from(&seen[..count])).filter(|nulls| nulls.null_count() > 0);
         Float64Array::new(totals.into(), nulls)
     }
 
@@ -101,6 +105,23 @@ impl<'a> Numbers<'a> {
         let element = Column::new("", Kind::Double).element();
         Arc::new(ListArray::new(element, offsets.clone(), Arc::new(values), Some(nulls.clone())))
     }
+}
+
+/// An object's samples follow each other, so its total stays in a register until the slot changes.
+fn fold_into(
+    totals: &mut [f64],
+    numbers: impl Iterator<Item = (u32, f64)>,
+    combine: impl Fn(f64, f64) -> f64,
+) {
+    let (mut open, mut total) = (0, totals[0]);
+    for (slot, number) in numbers {
+        if slot as usize != open {
+            totals[open] = total;
+            (open, total) = (slot as usize, totals[slot as usize]);
+        }
+        total = combine(total, number);
+    }
+    totals[open] = total;
 }
 
 /// Each row that has an array, and where its elements are.

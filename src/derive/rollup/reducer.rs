@@ -37,6 +37,12 @@ pub struct Reduction {
     pub is_repeatable: bool,
 }
 
+impl Reduction {
+    pub fn prepared(&self, rows: Columns) -> Result<RecordBatch> {
+        (self.prepare)(rows)?.into_batch()
+    }
+}
+
 pub struct Reducer {
     reduction: Arc<Reduction>,
     pool: Arc<dyn MemoryPool>,
@@ -73,10 +79,11 @@ impl Reducer {
     }
 
     pub fn push(&mut self, rows: Columns) -> Result<()> {
-        self.hold((self.reduction.prepare)(rows)?.into_batch()?)
+        self.hold(self.reduction.prepared(rows)?)
     }
 
-    fn hold(&mut self, batch: RecordBatch) -> Result<()> {
+    /// As [`Self::push`], for rows that are prepared.
+    pub fn hold(&mut self, batch: RecordBatch) -> Result<()> {
         self.held_bytes += get_record_batch_memory_size(&batch);
         self.held.push(batch);
         if self.has_room_for(self.held_bytes) {

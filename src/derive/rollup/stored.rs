@@ -1,6 +1,6 @@
 //! Writes the stored roll-ups: hours from the item's rows, and days from hours.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::compute::{SortColumn, lexsort_to_indices, take_record_batch};
@@ -16,6 +16,7 @@ use crate::derive::reader::LakeReader;
 use crate::derive::{texts, times};
 use crate::error::Result;
 use crate::lake::{DataFile, Draft, Edit, Filter, Lake, RangeSet, State, conform, item_table};
+use crate::runtime::lock;
 use crate::spec::{Column, Schema};
 
 /// New files for all the rows of a table at some times.
@@ -57,7 +58,7 @@ impl Rollup {
                 }
             }
         }
-        let files = writer.finish(1)?.remove(&table).unwrap_or_default().files;
+        let files = writer.into_files()?;
         lake.keep_track(&table, &files);
         Ok(Replacement { table, schema, times, files })
     }
@@ -141,13 +142,15 @@ fn reduce(
     columns: &[Column],
     reduction: Reduction,
 ) -> Result<Parts> {
-    let mut reducer = Reducer::new(Arc::new(reduction), &reader.session.runtime_env().memory_pool);
+    let (reduction, pool) = (Arc::new(reduction), &reader.session.runtime_env().memory_pool);
+    let reducer = Mutex::new(Reducer::new(reduction.clone(), pool));
     for (table, times) in sources {
-        reader.snapshot.scan(table, &Filter::Numbers("ts", times), columns, &mut |batch| {
-            reducer.push(during(Columns::of(&batch), times)?)
+        reader.snapshot.scan_in_pool(table, &Filter::Numbers("ts", times), columns, |batch| {
+            let prepared = reduction.prepared(during(Columns::of(&batch), times)?)?;
+            lock(&reducer).hold(prepared)
         })?;
     }
-    reducer.finish()
+    reducer.into_inner().unwrap_or_else(PoisonError::into_inner).finish()
 }
 
 /// All at once, so that the files that lose rows are rewritten side by side.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::{can_cast_types, cast};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
@@ -17,7 +18,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
 use super::group::{FileSlice, RowGroup, stats_of};
 use super::schema::FileSchema;
 use crate::error::Result;
-use crate::lake::{DataFile, Stats, Storage};
+use crate::lake::{DataFile, Filter, Stats, Storage};
 use crate::spec::Column;
 
 pub struct Reader<'a> {
@@ -26,6 +27,8 @@ pub struct Reader<'a> {
     metadata: ArrowReaderMetadata,
     /// The end of the file, which is all of a small one.
     tail: FileSlice,
+    /// The type that text is decoded as.
+    text: DataType,
 }
 
 impl<'a> Reader<'a> {
@@ -53,10 +56,16 @@ impl<'a> Reader<'a> {
                         Arc::new(parsed.and_then(|()| footer.finish())?),
                         options,
                     )?;
-                    return Ok(Self { folder, file, metadata, tail: FileSlice { start, bytes } });
+                    let tail = FileSlice { start, bytes };
+                    return Ok(Self { folder, file, metadata, tail, text: DataType::Utf8 });
                 }
             }
         }
+    }
+
+    /// The row groups that `filter` cannot rule out.
+    pub fn groups_for(&self, filter: &Filter) -> Vec<usize> {
+        self.groups().iter().positions(|stats| filter.may_match(stats)).collect()
     }
 
     /// The statistics of each row group.
@@ -87,10 +96,19 @@ impl<'a> Reader<'a> {
     }
 
     /// Makes [`Self::as_stored`] give these columns as dictionaries, which copies no text for each row.
-    pub fn with_dictionaries(mut self, names: &[&str]) -> Result<Self> {
+    pub fn with_dictionaries(self, names: &[&str]) -> Result<Self> {
+        self.with_text_as(&text_dictionary(), |name| names.contains(&name))
+    }
+
+    /// Makes [`Self::decode`] give text as views, which copies none either.
+    pub fn with_views(self) -> Result<Self> {
+        Self { text: DataType::Utf8View, ..self }.with_text_as(&DataType::Utf8View, |_| true)
+    }
+
+    fn with_text_as(mut self, text: &DataType, is_chosen: impl Fn(&str) -> bool) -> Result<Self> {
         let field = |field: &FieldRef| match field.data_type() {
-            DataType::Utf8 if names.contains(&field.name().as_str()) => {
-                Arc::new(Field::clone(field).with_data_type(text_dictionary()))
+            DataType::Utf8 if is_chosen(field.name()) => {
+                Arc::new(Field::clone(field).with_data_type(text.clone()))
             }
             _ => field.clone(),
         };
@@ -133,12 +151,17 @@ impl<'a> Reader<'a> {
     }
 
     /// Decodes `columns`, as their types say. What is absent, or cannot be cast, is NULL.
-    pub fn decode<'c>(
+    pub fn decode(
         &self,
         group: usize,
-        columns: &'c [Column],
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<'c>> {
-        Ok(self.as_stored(group, columns)?.map(move |batch| conform(&batch?, columns)))
+        columns: &[Column],
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let field = |column: &Column| match column.field() {
+            text if *text.data_type() == DataType::Utf8 => text.with_data_type(self.text.clone()),
+            other => other,
+        };
+        let schema = Arc::new(Schema::new(Vec::from_iter(columns.iter().map(field))));
+        Ok(self.as_stored(group, columns)?.map(move |batch| conform_to(&batch?, schema.clone())))
     }
 
     /// Those of `columns` that the file has, as the types that it has them in.
@@ -172,10 +195,13 @@ pub fn text_dictionary() -> DataType {
 
 /// Gives `batch` exactly these columns, of their types.
 pub fn conform(batch: &RecordBatch, columns: &[Column]) -> Result<RecordBatch> {
-    let fields: Vec<_> = columns.iter().map(Column::field).collect();
+    conform_to(batch, Arc::new(Schema::new(Vec::from_iter(columns.iter().map(Column::field)))))
+}
+
+fn conform_to(batch: &RecordBatch, schema: SchemaRef) -> Result<RecordBatch> {
     let arrays: foldhash::HashMap<_, _> =
         batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns()).collect();
-    let array = |field: &Field| -> Result<ArrayRef> {
+    let array = |field: &FieldRef| -> Result<ArrayRef> {
         match arrays
             .get(field.name())
             .filter(|array| can_cast_types(array.data_type(), field.data_type()))
@@ -184,7 +210,7 @@ pub fn conform(batch: &RecordBatch, columns: &[Column]) -> Result<RecordBatch> {
             None => Ok(new_null_array(field.data_type(), batch.num_rows())),
         }
     };
-    let arrays = fields.iter().map(array).collect::<Result<_>>()?;
+    let arrays = schema.fields().iter().map(array).collect::<Result<_>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?)
+    Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
 }
