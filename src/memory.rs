@@ -18,6 +18,11 @@ impl Memory {
         cores().min(self.0 / (256 * MIB)).max(1)
     }
 
+    /// Those that are partly in use hold up to 200 MiB more than is planned here.
+    pub fn has_room_for_huge_pages(self) -> bool {
+        self.0 >= 2048 * MIB
+    }
+
     /// What is left once the program's own pages, the spec and the lake's state are resident.
     fn spare(self) -> usize {
         self.0.saturating_sub(192 * MIB)

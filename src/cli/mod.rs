@@ -80,6 +80,7 @@ enum Command {
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let Cli { command, globals } = Cli::parse();
+    process::choose_pages(globals.memory);
     let _span = process::start_logs(&globals);
     let ended = command.execute(&globals);
     if let Err(error) = &ended {

@@ -1,4 +1,4 @@
-//! What the process gets from its surroundings: the clock, signals, and a place for logs.
+//! What the process gets from its surroundings: the clock, signals, pages, and a place for logs.
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::args::{Globals, LogFormat};
 use crate::error::{Error, Result};
+use crate::memory::Memory;
 use crate::runtime;
 
 pub fn now() -> i64 {
@@ -60,6 +61,14 @@ pub fn stop_on_signal(code: u8) -> Result<()> {
         std::process::exit(code.into());
     });
     Ok(())
+}
+
+/// Huge pages make a short run up to a sixth faster, but each stays resident while any of it is in use.
+pub fn choose_pages(memory: Memory) {
+    if !memory.has_room_for_huge_pages() {
+        #[cfg(target_os = "linux")]
+        let _ = nix::sys::prctl::set_thp_disable(true);
+    }
 }
 
 /// It shows only at a terminal.
