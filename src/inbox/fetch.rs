@@ -1,5 +1,6 @@
-//! Fetches a partition's records, so that none is passed over and none holds up those after it.
+//! Fetches a partition's records, and tells of each offset for which the broker gives nothing.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,8 @@ const ONE_BATCH: i32 = 2;
 /// Less than the 500 ms that a broker by default waits for its own remote storage.
 const WAIT: Duration = Duration::from_millis(400);
 const TRIES: usize = 5;
+/// In a row. More than a batch that compaction has emptied is likely to have had.
+const MOST_MISSING: usize = 10_000;
 
 pub struct Fetcher {
     address: Address,
@@ -26,33 +29,63 @@ pub struct Fetcher {
     has_transactions: AtomicBool,
 }
 
+pub struct Fetched {
+    /// The broker gives nothing for these first offsets, though it gives what follows them.
+    pub missing: Range<i64>,
+    pub records: Vec<RecordAndOffset>,
+    /// Where the next fetch starts.
+    pub next: i64,
+}
+
+enum Answer {
+    /// From the offset on, or from the first that compaction has left.
+    Records(Vec<RecordAndOffset>),
+    /// The offset is that of a transaction's marker.
+    Marker,
+    /// At once, and at every try. rskafka shows a batch that compaction has emptied in this way,
+    /// but cannot tell it from a broker's fault.
+    Nothing,
+}
+
 impl Fetcher {
     pub fn new(address: Address) -> Self {
         Self { address, has_transactions: AtomicBool::new(false) }
     }
 
-    /// From `offset` on, which is before the partition's end. If there are none, that offset has none.
-    pub fn records(
-        &self,
-        partition: &PartitionClient,
-        offset: i64,
-    ) -> Result<Vec<RecordAndOffset>> {
-        self.up_to(USUAL_BYTES, partition, offset)
+    /// The first part of `unread`, which ends where the partition does.
+    pub fn first_of(&self, partition: &PartitionClient, unread: Range<i64>) -> Result<Fetched> {
+        for offset in unread.clone().take(MOST_MISSING + 1) {
+            let records = match self.ask(USUAL_BYTES, partition, offset)? {
+                Answer::Records(records) => records,
+                Answer::Marker => Vec::new(),
+                Answer::Nothing => continue,
+            };
+            let next = records.last().map_or(offset, |last| last.offset) + 1;
+            return Ok(Fetched { missing: unread.start..offset, records, next });
+        }
+        Err(self.withheld(partition, unread.start))
+    }
+
+    /// Some from `offset` on, for a reader that has passed them before.
+    pub fn again(&self, partition: &PartitionClient, offset: i64) -> Result<Vec<RecordAndOffset>> {
+        Ok(match self.ask(USUAL_BYTES, partition, offset)? {
+            Answer::Records(records) => records,
+            Answer::Marker | Answer::Nothing => Vec::new(),
+        })
     }
 
     /// Whether another record is now in the place of the one that was read. One that was compacted
     /// away tells nothing.
     pub fn is_replaced(&self, partition: &PartitionClient, read: Mark) -> Result<bool> {
-        let records = self.up_to(USUAL_BYTES / 16, partition, read.offset)?;
-        Ok(records.first().is_some_and(|now| now.offset == read.offset && Mark::of(now) != read))
+        let differs = |now: &RecordAndOffset| now.offset == read.offset && Mark::of(now) != read;
+        Ok(match self.ask(USUAL_BYTES / 16, partition, read.offset)? {
+            Answer::Records(records) => records.first().is_some_and(differs),
+            Answer::Marker | Answer::Nothing => false,
+        })
     }
 
-    fn up_to(
-        &self,
-        mut bytes: i32,
-        partition: &PartitionClient,
-        offset: i64,
-    ) -> Result<Vec<RecordAndOffset>> {
+    fn ask(&self, mut bytes: i32, partition: &PartitionClient, offset: i64) -> Result<Answer> {
+        let mut is_behind = false;
         for _ in 0..TRIES {
             stop_if_asked()?;
             if self.has_transactions.load(Ordering::Relaxed) {
@@ -60,23 +93,24 @@ impl Fetcher {
             }
             let (asked, wait) = (Instant::now(), WAIT.as_millis() as i32);
             match self.address.wait_for(partition.fetch_records(offset, 1..bytes, wait)) {
-                Ok((records, _)) if !records.is_empty() => return Ok(records),
-                // A broker answers at once with a batch that compaction has emptied. One that has
-                // not found the records answers when the wait is over.
-                Ok((none, end)) if offset < end && asked.elapsed() < WAIT * 3 / 4 => {
-                    return Ok(none);
+                Ok((records, _)) if !records.is_empty() => return Ok(Answer::Records(records)),
+                Ok((_, end)) => {
+                    // A broker that has not found the records yet answers when the wait is over.
+                    is_behind |= end <= offset || asked.elapsed() > WAIT * 3 / 4;
+                    // Brokers other than Kafka may give nothing that is larger than was asked for.
+                    bytes = (4 * bytes).min(MOST_BYTES);
                 }
-                // Brokers other than Kafka may give nothing that is larger than was asked for.
-                Ok(_) => bytes = (4 * bytes).min(MOST_BYTES),
                 Err(error) if !is_about_a_marker(&error) => return Err(error),
-                Err(_) if bytes == ONE_BATCH => return Ok(Vec::new()),
+                Err(_) if bytes == ONE_BATCH => return Ok(Answer::Marker),
                 Err(_) => self.has_transactions.store(true, Ordering::Relaxed),
             }
         }
+        if is_behind { Err(self.withheld(partition, offset)) } else { Ok(Answer::Nothing) }
+    }
+
+    fn withheld(&self, partition: &PartitionClient, offset: i64) -> Error {
         let (address, number) = (&self.address, partition.partition());
-        Err(Error::TryAgain(format!(
-            "{address} does not give record {offset} of partition {number}"
-        )))
+        Error::TryAgain(format!("{address} does not give record {offset} of partition {number}"))
     }
 }
 

@@ -14,7 +14,7 @@ use rskafka::record::RecordAndOffset;
 
 use super::allowed::Allowed;
 use super::cursor::{Awaited, Cursor, Mark};
-use super::fetch::Fetcher;
+use super::fetch::{Fetched, Fetcher};
 use super::notice;
 use super::place::{Delivery, Found, Handle, Opened, Opening, Place, Portion, Request};
 use crate::error::Result;
@@ -93,11 +93,7 @@ impl Topic {
             if next >= end {
                 continue;
             }
-            let records = self.fetcher.records(partition, next)?;
-            let after = records.last().map_or(next, |last| last.offset) + 1;
-            reading.cursor.marks.extend(records.last().map(|last| (number, Mark::of(last))));
-            records.into_iter().for_each(|record| reading.take(number, record));
-            reading.cursor.offsets.insert(number, after);
+            reading.take_all(number, self.fetcher.first_of(partition, next..end)?);
             turns.push_back(turn);
         }
         reading.look_for_files()?;
@@ -135,7 +131,7 @@ impl Place for Topic {
                 return Ok(Opening::Changed);
             }
             held.retain(|(other, _), _| *other != number);
-            let records = self.fetcher.records(partition, offset)?.into_iter();
+            let records = self.fetcher.again(partition, offset)?.into_iter();
             held.extend(
                 records.filter_map(|own| Some(((number, own.offset), own.record.value?.into()))),
             );
@@ -168,6 +164,12 @@ impl Reading<'_> {
         (self.visit)(Found::File(Delivery::new(name, 0, modified, Handle::Fault(reason, detail))));
     }
 
+    /// The cursor moves from `from` to `to`, and what lies between is not read.
+    fn report_loss(&mut self, partition: i32, from: i64, to: i64, detail: &str) {
+        let name = format!("{}/{partition}/{from}", self.topic.address.topic);
+        self.report(name, to, Reason::LostRecords, format!("partition {partition}: {detail}"));
+    }
+
     /// Moves the cursor into what the partition has, and says so if that passes over anything.
     fn start_within(&mut self, partition: &PartitionClient, has: Range<i64>) -> Result<()> {
         let (number, Range { start: first, end }) = (partition.partition(), has);
@@ -188,11 +190,23 @@ impl Reading<'_> {
         } else {
             return Ok(());
         };
-        let name = format!("{}/{number}/{next}", self.topic.address.topic);
-        self.report(name, first, Reason::LostRecords, format!("partition {number}: {detail}"));
+        self.report_loss(number, next, first, &detail);
         self.cursor.offsets.insert(number, first);
         self.cursor.marks.remove(&number);
         Ok(())
+    }
+
+    fn take_all(&mut self, partition: i32, Fetched { missing, records, next }: Fetched) {
+        if !missing.is_empty() {
+            let (first, last) = (missing.start, missing.end - 1);
+            let detail = format!(
+                "the broker gives nothing for the records {first} to {last}; compaction may have removed them"
+            );
+            self.report_loss(partition, missing.start, missing.end, &detail);
+        }
+        self.cursor.marks.extend(records.last().map(|last| (partition, Mark::of(last))));
+        self.cursor.offsets.insert(partition, next);
+        records.into_iter().for_each(|record| self.take(partition, record));
     }
 
     fn take(&mut self, partition: i32, RecordAndOffset { record, offset }: RecordAndOffset) {

@@ -1,6 +1,8 @@
 """Records and notices on a topic load once, and alerts go to one."""
 
+import itertools
 import json
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -89,18 +91,47 @@ def test_the_markers_of_transactions_are_passed_over(kafka: Kafka) -> None:
         assert len(loaded()) == numbers.stop and status()["inboxes"][0]["lag"] == 0
 
 
-def test_an_empty_answer_from_a_slow_broker_passes_over_no_record(kafka: Kafka) -> None:
-    def fetch_from_the_end(request: bytes) -> bytes:
-        is_fetch = int.from_bytes(request[:2]) == 1
-        return request[:-12] + (2).to_bytes(8) + request[-4:] if is_fetch else request
+def withholding(kafka: Kafka, is_withheld: Callable[[int], bool], wait_ms: int) -> Front:
+    """Sends four records, and answers a fetch from a withheld offset with none, after `wait_ms`."""
 
-    kafka.send("a.xml", report("A", 1))
-    kafka.send("b.xml", report("B", 2))
+    def fetch_from_the_end(request: bytes) -> bytes:
+        is_fetch, offset = int.from_bytes(request[:2]) == 1, int.from_bytes(request[-12:-4])
+        if not (is_fetch and is_withheld(offset)):
+            return request
+        # The client's name ends the header, and a replica's number comes before the wait.
+        wait = request.index(b"ranlake") + len(b"ranlake") + 4
+        return request[:wait] + wait_ms.to_bytes(4) + request[wait + 4 : -12] + (4).to_bytes(8) + request[-4:]
+
+    for name in "ABCD":
+        kafka.send(f"{name}.xml", report(name, 1))
     front = Front(kafka.port)
     front.change_request = fetch_from_the_end
+    return front
+
+
+@pytest.mark.parametrize(("withheld", "wait_ms"), [(1, 400), (4, 0)], ids=["slow", "gives nothing later"])
+def test_a_broker_that_withholds_records_is_asked_again_by_the_next_run(
+    kafka: Kafka, withheld: int, wait_ms: int
+) -> None:
+    front = withholding(kafka, lambda offset: offset < withheld, wait_ms)
     assert "does not give record 0" in ranlake("run", "--inbox", front.url, exits=75).stderr
     ranlake("run", "--inbox", kafka.url())
-    assert loaded() == ["A,1.0", "B,2.0"]
+    assert loaded() == ["A,1.0", "B,1.0", "C,1.0", "D,1.0"]
+
+
+def test_a_few_empty_answers_pass_over_no_record(kafka: Kafka) -> None:
+    fetches = itertools.count()
+    ranlake("run", "--inbox", withholding(kafka, lambda _: next(fetches) < 3, wait_ms=0).url)
+    assert loaded() == ["A,1.0", "B,1.0", "C,1.0", "D,1.0"]
+
+
+def test_offsets_that_never_give_a_record_are_reported(kafka: Kafka) -> None:
+    front = withholding(kafka, lambda offset: offset < 2, wait_ms=0)
+    ranlake("run", "--inbox", front.url, exits=65)
+    ranlake("run", "--inbox", front.url)
+    assert loaded() == ["C,1.0", "D,1.0"]
+    [row] = sql("select reason, detail from quarantine")
+    assert row.startswith("lost_records,partition 0: the broker gives nothing for the records 0 to 1;")
 
 
 def test_tls_takes_only_a_trusted_broker(kafka: Kafka, monkeypatch: pytest.MonkeyPatch) -> None:
