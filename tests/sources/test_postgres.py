@@ -63,6 +63,11 @@ def test_what_superset_and_grafana_ask_is_answered(url: str) -> None:
     assert psql(url, f"select {times}").splitlines()[1] == "2026-03-02 09:15:07.250000,2026-03-02"
 
 
+def test_a_boolean_is_compared_with_a_text(url: str) -> None:
+    compared = "select b = 't' as c, 'false' = b as d, b <> 'f' as e from (values (true)) as one(b)"
+    assert psql(url, compared).split() == ["c,d,e", "t,f,t"]
+
+
 def test_sqlalchemy_describes_a_table_as_superset_does(url: str) -> None:
     table = sqlalchemy.Table("measures_hour", sqlalchemy.MetaData(), autoload_with=sqlalchemy.create_engine(url))
     assert table.columns["lte_rrc_attempts"].type.python_type is float
@@ -72,7 +77,8 @@ def test_sqlalchemy_describes_a_table_as_superset_does(url: str) -> None:
 @pytest.mark.parametrize("prepare", [False, True])
 def test_no_table_has_a_key_and_a_mistake_about_keys_is_an_error(url: str, prepare: bool) -> None:
     with psycopg.connect(url, autocommit=True) as client:
-        assert not client.execute("select conname from pg_constraint where 1 = any(conkey)", prepare=prepare).fetchall()
+        for keys in "unnest(indkey) from pg_index", "conname from pg_constraint where 1 = any(conkey)":
+            assert not client.execute(f"select {keys}", prepare=prepare).fetchall()
         with pytest.raises(psycopg.Error, match="indkeys"):
             client.execute("select indkeys from pg_index", prepare=prepare)
 

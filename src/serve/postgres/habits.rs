@@ -47,7 +47,7 @@ pub fn register(session: &SessionContext) -> Result<()> {
     session.clone().register_function_rewrite(Arc::new(TimePatterns))
 }
 
-/// Lets a boolean equal `'t'` or `'f'`.
+/// Lets a boolean be compared with a text such as `'t'` or `'false'`.
 #[derive(Debug)]
 struct QuotedBooleans;
 
@@ -62,12 +62,20 @@ impl FunctionRewrite for QuotedBooleans {
         schema: &DFSchema,
         _: &ConfigOptions,
     ) -> Result<Transformed<Expr>> {
-        if let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = &mut expr
-            && let Expr::Literal(ScalarValue::Utf8(Some(text)), _) = &**right
-            && ["t", "f"].contains(&text.as_str())
-            && left.get_type(schema).is_ok_and(|kind| kind == DataType::Boolean)
-        {
-            **right = lit(text == "t");
+        let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::NotEq, right }) =
+            &mut expr
+        else {
+            return Ok(Transformed::no(expr));
+        };
+        let is_boolean =
+            |side: &Expr| side.get_type(schema).is_ok_and(|own| own == DataType::Boolean);
+        let other = match (is_boolean(left), is_boolean(right)) {
+            (true, false) => right,
+            (false, true) => left,
+            _ => return Ok(Transformed::no(expr)),
+        };
+        if let Expr::Literal(text @ ScalarValue::Utf8(_), _) = &mut **other {
+            *text = text.cast_to(&DataType::Boolean)?;
             return Ok(Transformed::yes(expr));
         }
         Ok(Transformed::no(expr))

@@ -1,8 +1,8 @@
 //! PostgreSQL's protocol, from datafusion-postgres, which by itself would let anyone in and let them write.
 
+mod catalog;
 mod gate;
 mod habits;
-mod keys;
 mod limits;
 mod login;
 
@@ -58,13 +58,13 @@ async fn talk(socket: TcpStream, site: Arc<Site>) -> Result<()> {
     let mut state = state.with_query_planner(Arc::new(LimitedPlanner(site.clone()))).build();
     datafusion_pg_functions::register_all(&mut state);
     let session = SessionContext::new_with_state(state);
-    let catalog = session
+    let database = session
         .catalog(DATABASE)
         .ok_or_else(|| Error::Failed("DataFusion has no default catalog".into()))?;
-    catalog.register_schema("public", Arc::new(tables.clone()))?;
+    database.register_schema("public", Arc::new(tables.clone()))?;
     setup_pg_catalog(&session, DATABASE, EmptyContextProvider).map_err(|error| *error)?;
     habits::register(&session)?;
-    keys::register(&session, &*catalog)?;
+    catalog::mend(&session, &*database)?;
 
     let gate = Gate { site: site.clone(), tables };
     let hooks: Vec<Arc<dyn QueryHook>> =

@@ -1,6 +1,7 @@
-//! No table has a key or an index, but clients ask about them.
+//! Mends the library's `pg_catalog`, so that clients' questions about a table can be planned.
 //!
-//! The library's catalog has arrays as text, and lacks one, so that their questions would not plan.
+//! No table has a key, an index or an option, but clients ask. The library has those arrays as
+//! text, or lacks them.
 
 use std::sync::Arc;
 
@@ -16,14 +17,14 @@ use datafusion::logical_expr::{
 };
 use datafusion::prelude::SessionContext;
 
-const TABLES: [&str; 2] = ["pg_index", "pg_constraint"];
+const KEY_TABLES: [&str; 2] = ["pg_index", "pg_constraint"];
 /// Their arrays of columns' numbers.
 const ARRAYS: [&str; 4] = ["indkey", "indoption", "conkey", "confkey"];
 
-pub fn register(session: &SessionContext, catalog: &dyn CatalogProvider) -> Result<()> {
+pub fn mend(session: &SessionContext, catalog: &dyn CatalogProvider) -> Result<()> {
     let theirs = catalog.schema("pg_catalog");
     let theirs = theirs.ok_or_else(|| internal_datafusion_err!("there is no pg_catalog"))?;
-    catalog.register_schema("pg_catalog", Arc::new(WithoutKeys(theirs)))?;
+    catalog.register_schema("pg_catalog", Arc::new(Mended(theirs)))?;
     // It gives several rows for each, as no function here can. Over no rows, it need only plan.
     let refuse =
         |_: &[ColumnarValue]| exec_err!("generate_subscripts is only for keys; use unnest");
@@ -42,10 +43,10 @@ fn numbers() -> DataType {
 }
 
 #[derive(Debug)]
-struct WithoutKeys(Arc<dyn SchemaProvider>);
+struct Mended(Arc<dyn SchemaProvider>);
 
 #[async_trait]
-impl SchemaProvider for WithoutKeys {
+impl SchemaProvider for Mended {
     fn table_names(&self) -> Vec<String> {
         self.0.table_names()
     }
@@ -60,7 +61,7 @@ impl SchemaProvider for WithoutKeys {
             false => field.clone(),
         };
         Ok(match self.0.table(name).await? {
-            Some(table) if TABLES.contains(&name) => {
+            Some(table) if KEY_TABLES.contains(&name) => {
                 let fields = Vec::from_iter(table.schema().fields().iter().map(retyped));
                 Some(Arc::new(EmptyTable::new(Arc::new(Schema::new(fields)))))
             }
