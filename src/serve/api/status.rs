@@ -14,6 +14,9 @@ use crate::serve::site::Site;
 use crate::spec::{Kpi, Spec};
 use crate::verdict::Reason;
 
+/// For one of the page's menus.
+const MOST_CHOICES: usize = 300;
+
 /// With `is_brief`, it leaves out the attributes that have too many values to choose from.
 pub fn status(site: &Site, reader: &LakeReader, is_brief: bool) -> Result<Value> {
     let mistake = site.follow_edits(reader).err().map(|error| error.to_string());
@@ -42,13 +45,17 @@ pub fn status(site: &Site, reader: &LakeReader, is_brief: bool) -> Result<Value>
 
 /// The values of each.
 fn attributes(spec: &Spec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&str>> {
-    let (most, mut attributes) = (if is_brief { 300 } else { usize::MAX }, BTreeMap::new());
+    let most = if is_brief { MOST_CHOICES } else { usize::MAX };
+    let mut attributes = BTreeMap::new();
     for list in spec.analysis.inventories() {
         let angles = coordinates(spec).filter(|_| is_brief && !list.has_objects);
         for (place, name) in list.attributes.iter().enumerate() {
+            if angles.is_some_and(|angles| angles.contains(&place)) {
+                continue;
+            }
             let values = list.rows.iter().filter_map(|row| row.values[place].as_deref());
             let values: BTreeSet<_> = values.unique().take(most.saturating_add(1)).collect();
-            if values.len() <= most && angles.is_none_or(|angles| !angles.contains(&place)) {
+            if values.len() <= most {
                 attributes.insert(name.as_str(), values);
             }
         }
