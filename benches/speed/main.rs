@@ -16,6 +16,7 @@ mod named;
 mod national;
 mod overlaps;
 mod rig;
+mod sleeping;
 
 use clap::{Parser, Subcommand};
 
@@ -53,6 +54,8 @@ enum Bench {
     National(kpis::Kept),
     /// How soon an alert follows its archive
     Alert,
+    /// The precision and recall of the sleeping-cell alerts, on planted faults
+    Sleeping(load::Size),
 }
 
 fn main() {
@@ -72,5 +75,6 @@ fn main() {
         Bench::Kpis(bench) => kpis::run(bench),
         Bench::National(bench) => national::run(bench),
         Bench::Alert => alert::run(),
+        Bench::Sleeping(size) => sleeping::run(size),
     }
 }
