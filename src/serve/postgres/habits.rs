@@ -9,10 +9,10 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
-use datafusion::logical_expr::{
-    BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, Volatility, create_udf, lit,
-};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, Volatility, create_udf, lit};
 use datafusion::prelude::SessionContext;
+use datafusion::sql::sqlparser::ast::BinaryOperator;
 use datafusion_postgres::datafusion_pg_catalog::pg_catalog::create_pg_table_is_visible;
 
 /// Clients choose their queries by it.
@@ -43,7 +43,7 @@ pub fn register(session: &SessionContext) -> Result<()> {
         Arc::new(setting),
     ));
     session.register_udf(create_pg_table_is_visible().with_aliases(["pg_type_is_visible"]));
-    session.clone().register_function_rewrite(Arc::new(QuotedBooleans))?;
+    session.clone().register_expr_planner(Arc::new(QuotedBooleans))?;
     session.clone().register_function_rewrite(Arc::new(TimePatterns))
 }
 
@@ -51,34 +51,27 @@ pub fn register(session: &SessionContext) -> Result<()> {
 #[derive(Debug)]
 struct QuotedBooleans;
 
-impl FunctionRewrite for QuotedBooleans {
-    fn name(&self) -> &str {
-        "quoted_booleans"
-    }
-
-    fn rewrite(
+impl ExprPlanner for QuotedBooleans {
+    fn plan_binary_op(
         &self,
-        mut expr: Expr,
+        raw: RawBinaryExpr,
         schema: &DFSchema,
-        _: &ConfigOptions,
-    ) -> Result<Transformed<Expr>> {
-        let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::NotEq, right }) =
-            &mut expr
-        else {
-            return Ok(Transformed::no(expr));
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
+        let compare = match raw.op {
+            BinaryOperator::Eq => Expr::eq,
+            BinaryOperator::NotEq => Expr::not_eq,
+            _ => return Ok(PlannerResult::Original(raw)),
         };
-        let is_boolean =
-            |side: &Expr| side.get_type(schema).is_ok_and(|own| own == DataType::Boolean);
-        let other = match (is_boolean(left), is_boolean(right)) {
-            (true, false) => right,
-            (false, true) => left,
-            _ => return Ok(Transformed::no(expr)),
-        };
-        if let Expr::Literal(text @ ScalarValue::Utf8(_), _) = &mut **other {
-            *text = text.cast_to(&DataType::Boolean)?;
-            return Ok(Transformed::yes(expr));
+        match (&raw.left, &raw.right) {
+            (Expr::Literal(text @ ScalarValue::Utf8(_), _), other)
+            | (other, Expr::Literal(text @ ScalarValue::Utf8(_), _))
+                if other.get_type(schema).is_ok_and(|kind| kind == DataType::Boolean) =>
+            {
+                let meant = lit(text.cast_to(&DataType::Boolean)?);
+                Ok(PlannerResult::Planned(compare(other.clone(), meant)))
+            }
+            _ => Ok(PlannerResult::Original(raw)),
         }
-        Ok(Transformed::no(expr))
     }
 }
 
