@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -29,12 +30,16 @@ def status() -> Any:  # noqa: ANN401
 
 
 def kill_before_its_commit(*words: str) -> None:
-    """Kills a run once it has fetched and loaded its files. It may have got further by then."""
-    with subprocess.Popen(
-        [RANLAKE, "run", *words], env={**os.environ, "RANLAKE_LOG": "ranlake=debug"}, stderr=subprocess.PIPE, text=True
-    ) as run:
-        assert any("loaded a unit" in line for line in run.stderr or [])
-        run.kill()
+    """Kills a new lake's run once it has fetched and loaded its files. If it got further, all starts again."""
+    logging = {**os.environ, "RANLAKE_LOG": "ranlake=debug"}
+    for _ in range(10):
+        with subprocess.Popen([RANLAKE, "run", *words], env=logging, stderr=subprocess.PIPE, text=True) as run:
+            assert any("loaded a unit" in line for line in run.stderr or [])
+            run.kill()
+        if b"there is no lake" in subprocess.run([RANLAKE, "sql", "select 1"], check=False, capture_output=True).stderr:
+            return
+        shutil.rmtree(os.environ["RANLAKE_LAKE"])
+    raise AssertionError("each run committed before it was killed")
 
 
 def report(station: str, att: int, padding: int = 0, start: datetime = START) -> bytes:

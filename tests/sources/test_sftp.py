@@ -18,9 +18,10 @@ def test_a_kill_between_fetch_and_commit_loses_and_doubles_nothing(sftp: Sftp, i
     for number in range(300):
         deliver(inbox / f"{number}.xml", report(f"S{number}", number))
     kill_before_its_commit("--inbox", sftp.url(inbox))
+    sftp.relay.connections = 0
     ranlake("run", "--inbox", sftp.url(inbox))
     assert sql("select count(*), sum(att) from cell") == [f"300,{sum(range(300))}.0"]
-    assert sftp.relay.connections == 2
+    assert sftp.relay.connections == 1
 
 
 def test_a_dropped_connection_quarantines_nothing_and_the_next_run_loads_all(sftp: Sftp, inbox: Path) -> None:
