@@ -109,6 +109,17 @@ test("cells that differ in the fourth decimal look different, and download in th
   assert.deepEqual((await downloaded(card("Worst cells"))).text.trim().split("\n").slice(1).map((line) => line.split(",")[2]), shown);
 });
 
+test("dates are offered once there are days to start from", async () => {
+  let answer;
+  const isAnswered = new Promise((resolve) => (answer = resolve));
+  await page.route(/api\/range/, (route) => isAnswered.then(() => route.continue()));
+  await page.goto(address);
+  assert.doesNotMatch(await page.getByLabel("Time").textContent(), /Dates/);
+  answer();
+  await page.getByLabel("Time").selectOption("dates");
+  assert.match(await page.getByLabel("From").inputValue(), /^\d{4}-/);
+});
+
 test("dates and other choices take effect together, and the page stays where it is", async () => {
   await page.setViewportSize({ width: 1280, height: 400 });
   await page.goto(`${address}?view=kpi&kpi=lte_rrc_setup_success`);

@@ -40,7 +40,9 @@ export function useScope(context) {
 export function ScopeBar({ context: { site, params, clock }, scope }) {
   const hasDates = Boolean(params.from || params.to);
   const days = scope ? { from: clock.day(scope.from), to: clock.day(scope.to) } : { from: params.from, to: params.to };
-  const times = [...Object.entries(TIMES).map(([name, { title }]) => [name, title]), ["dates", "Dates…"]];
+  const times = Object.entries(TIMES).map(([name, { title }]) => [name, title]);
+  // Dates start from the days that are shown, so they can be picked only once those are known.
+  if (scope || hasDates) times.push(["dates", "Dates…"]);
   const pick = (/** @type {string} */ time) => (time === "dates" ? { time: null, ...days } : { time, from: null, to: null });
   const date = (/** @type {string} */ label, /** @type {"from" | "to"} */ name) => {
     // A year that is still being typed is no date yet.
