@@ -85,6 +85,9 @@ fn url_of(location: &str) -> Result<Url> {
             url.set_query(None);
             Ok(url)
         }
+        ("sftp" | "kafka", Err(cause)) => Err(Error::Usage(format!(
+            "cannot read this {scheme}:// URL: {cause}; it takes one HOST:PORT, and then a /"
+        ))),
         ("file" | "s3" | "s3a" | "az" | "abfs" | "abfss", _) => Ok(Storage::open(location)?.url),
         _ => Err(Error::Usage(format!(
             "cannot use this {scheme}:// inbox; give a path, or a file://, s3://, az://, sftp:// or kafka:// URL"

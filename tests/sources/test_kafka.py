@@ -144,6 +144,12 @@ def test_tls_takes_only_a_trusted_broker(kafka: Kafka, monkeypatch: pytest.Monke
     assert loaded() == ["A,1.0"]
 
 
+@pytest.mark.parametrize("words", [["--inbox"], ["--inbox", "inbox", "--webhook"]], ids=["inbox", "alerts"])
+def test_a_list_of_brokers_is_refused_with_its_cause(words: list[str]) -> None:
+    refusal = ranlake("run", *words, "kafka://127.0.0.1:9092,127.0.0.1:9093/pm", exits=2).stderr
+    assert "invalid port number; it takes one HOST:PORT" in refusal
+
+
 def test_alerts_go_to_a_topic_under_their_ids(kafka: Kafka, inbox: Path) -> None:
     ranlake("spec", "export", "3gpp", "spec")
     Path("spec/alerts.csv").write_text("alert,item,where\nbusy,cell,att > 5\n")

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rskafka::client::partition::Compression;
 use rskafka::record::Record;
 use serde_json::Value;
-use url::Url;
+use url::{ParseError, Url};
 
 use super::account::Account;
 use super::episodes::Episode;
@@ -111,10 +111,14 @@ impl Receiver {
 
 /// An error does not repeat the URL, which often holds a secret.
 fn parse(text: &str, schemes: &[&str]) -> Result<Url> {
-    let url = Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme()));
-    url.ok_or_else(|| {
-        Error::Usage(format!("alerts go to a URL that starts with {}://", schemes.join(":// or ")))
-    })
+    let wanted = format!("alerts go to a URL that starts with {}://", schemes.join(":// or "));
+    match Url::parse(text) {
+        Ok(url) if schemes.contains(&url.scheme()) => Ok(url),
+        Ok(_) | Err(ParseError::RelativeUrlWithoutBase) => Err(Error::Usage(wanted)),
+        Err(cause) => Err(Error::Usage(format!(
+            "cannot read the URL for alerts: {cause}; it takes one HOST:PORT, and then a /"
+        ))),
+    }
 }
 
 /// A record for each. Those of one episode go to one partition, and so keep their order.
