@@ -50,35 +50,4 @@
 //! | draft | A step that is being worked out from a snapshot |
 //! | step | One commit, across all tables |
 
-mod author;
-mod cli;
-mod derive;
-mod error;
-mod format;
-mod inbox;
-mod job;
-mod kafka;
-mod lake;
-mod memory;
-mod query;
-mod rules;
-mod runtime;
-mod serve;
-mod settle;
-mod simulate;
-mod spec;
-mod unpack;
-mod verdict;
-
-#[cfg(test)]
-mod proofs;
-
-pub use cli::main;
-
-/// What the benches measure. It may change in any release.
-#[doc(hidden)]
-pub mod internals {
-    pub use crate::lake::parquet::FileSchema;
-    pub use crate::spec::{Column, Kind, Schema};
-    pub use crate::unpack::{ByteSums, Kernel};
-}
+pub use ranlake_cli::main;

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use ranlake::internals::{ByteSums, Kernel};
+use ranlake_unpack::{ByteSums, Kernel};
 
 pub fn run() {
     const TOTAL: usize = 1 << 30;

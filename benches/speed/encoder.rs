@@ -12,7 +12,8 @@ use itertools::Itertools;
 use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use ranlake::internals::{Column, FileSchema, Kind, Schema};
+use ranlake_lake::parquet::FileSchema;
+use ranlake_spec::{Column, Kind, Schema};
 
 use crate::load::{FRESH, Size};
 use crate::rig::Rig;

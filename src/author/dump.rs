@@ -5,13 +5,14 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use itertools::Itertools;
-
-use crate::format::binary::{self, Frame, frames};
-use crate::query::export::printable;
-use crate::spec::{Field, Item, Layout, Part, Place, Repeat, SPAN_BYTES, Scalar, Spec, Type};
+use ranlake_format::binary;
+use ranlake_format::binary::{Frame, frames};
+use ranlake_formula::CompiledSpec;
+use ranlake_query::export::printable;
+use ranlake_spec::{Field, Item, Layout, Part, Place, Repeat, SPAN_BYTES, Scalar, Type};
 
 pub struct Dump<'a> {
-    pub spec: &'a Spec,
+    pub spec: &'a CompiledSpec,
     pub bytes: &'a [u8],
     /// If set, every sample of this item is shown. Else the first sample of each item is.
     pub item: Option<&'a str>,
@@ -157,7 +158,7 @@ impl<'a> Dump<'a> {
                 .integer(scalar.raw(self.bytes))
                 .map_or("(not decimal)".into(), |number| number.to_string()),
         };
-        match stored.parse().ok().filter(|_| field.scale != crate::spec::Scale::NONE) {
+        match stored.parse().ok().filter(|_| field.scale != ranlake_spec::Scale::NONE) {
             Some(number) => format!("{stored}, scaled to {}", field.scale.doubles()(number)),
             None => stored,
         }

@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
+use ranlake_base::{Error, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_job::trial::Trial;
+use ranlake_spec::{Column, Folder, Kind, Schema, as_cell, is_key_column};
 
 use super::try_sample;
-use crate::error::{Error, Result};
-use crate::job::trial::Trial;
-use crate::spec::{Column, Folder, Kind, Schema, Spec, as_cell, is_key_column};
 
 /// `base` with rule tables for what is in `files`. Its tables and columns are those that `base` would make.
-pub fn infer(base: &Spec, trial: &Trial, files: &[PathBuf]) -> Result<Spec> {
+pub fn infer(base: &CompiledSpec, trial: &Trial, files: &[PathBuf]) -> Result<CompiledSpec> {
     if !base.is_named() || !base.items.is_empty() {
         return Err(Error::Usage(
             "only a spec without rule tables, for files that name their counters, can infer them"
@@ -52,7 +53,7 @@ pub fn infer(base: &Spec, trial: &Trial, files: &[PathBuf]) -> Result<Spec> {
         "fields.csv".into(),
         csv("item,field,type,count,source,unit,over_time,over_objects,description", fields)?,
     );
-    Spec::check(&folder)
+    CompiledSpec::check(&folder)
 }
 
 /// A declared counter has one type, so one that came in several keeps the widest: text, or else a list.

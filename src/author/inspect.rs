@@ -7,18 +7,20 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use chrono::NaiveDate;
 use indexmap::IndexMap;
+use ranlake_base::verdict::{Fault, Tally};
+use ranlake_base::{Error, Result};
+use ranlake_format::File;
+use ranlake_formula::CompiledSpec;
+use ranlake_job::trial::{Observer, Trial};
+use ranlake_lake::conform;
+use ranlake_query::export;
+use ranlake_query::export::printable;
+use ranlake_rules::{Rejection, Sink};
+use ranlake_spec::{Schema, base_name, suggest};
+use ranlake_unpack::Member;
 
 use super::dump::Dump;
 use super::sample::Findings;
-use crate::error::{Error, Result};
-use crate::format::File;
-use crate::job::trial::{Observer, Trial};
-use crate::lake::conform;
-use crate::query::export::{self, printable};
-use crate::rules::{Rejection, Sink};
-use crate::spec::{Schema, Spec, base_name, suggest};
-use crate::unpack::Member;
-use crate::verdict::{Fault, Tally};
 
 pub struct Selection {
     pub member: Option<String>,
@@ -29,7 +31,7 @@ pub struct Selection {
 const FIRST_ROWS: usize = 5;
 
 pub fn inspect(
-    spec: &Spec,
+    spec: &CompiledSpec,
     trial: &Trial,
     path: &Path,
     selection: &Selection,
@@ -74,7 +76,7 @@ pub fn inspect(
 }
 
 struct Inspector<'a> {
-    spec: &'a Spec,
+    spec: &'a CompiledSpec,
     item: Option<&'a str>,
     out: &'a mut dyn Write,
     /// Of the file at hand.

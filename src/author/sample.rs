@@ -8,15 +8,14 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::RecordBatch;
 use chrono::{DateTime, FixedOffset, NaiveDate};
 use indexmap::IndexMap;
+use ranlake_base::Result;
+use ranlake_base::verdict::{Fault, Level, Reason, Tally};
+use ranlake_format::File;
+use ranlake_job::trial::{Observer, Trial};
+use ranlake_rules::{Rejection, Sink};
+use ranlake_spec::Schema;
+use ranlake_unpack::Member;
 use regex::bytes::Regex;
-
-use crate::error::Result;
-use crate::format::File;
-use crate::job::trial::{Observer, Trial};
-use crate::rules::{Rejection, Sink};
-use crate::spec::Schema;
-use crate::unpack::Member;
-use crate::verdict::{Fault, Level, Reason, Tally};
 
 #[derive(Default)]
 pub struct Findings {

@@ -6,17 +6,17 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, FixedOffset, Offset};
 use chrono_tz::Tz;
 use itertools::Itertools;
+use ranlake_base::{Error, Memory, Result};
+use ranlake_formula::{CompiledSpec, Fields};
+use ranlake_inbox::{Delivery, Inboxes, Opening, Request};
+use ranlake_job::trial::Trial;
+use ranlake_spec::{Folder, SECOND, packs};
 
 use super::sample::Findings;
-use crate::error::{Error, Result};
-use crate::inbox::{Delivery, Inboxes, Opening, Request};
-use crate::job::trial::Trial;
-use crate::memory::Memory;
-use crate::spec::{Fields, Folder, SECOND, Spec, packs};
 
 /// What was found, and the spec for it.
 pub struct Start {
-    pub spec: Spec,
+    pub spec: CompiledSpec,
     pub findings: Findings,
     /// Those that the files have the counters of.
     pub kpis: Vec<String>,
@@ -25,7 +25,7 @@ pub struct Start {
 pub fn start(inboxes: &Inboxes, zone: Option<Tz>, memory: Memory, now: i64) -> Result<Start> {
     let mut failures = Vec::new();
     for format in ["3gpp", "delimited"] {
-        let plain = Spec::check(&folder(format, zone.unwrap_or(chrono_tz::UTC), &[]))?;
+        let plain = CompiledSpec::check(&folder(format, zone.unwrap_or(chrono_tz::UTC), &[]))?;
         let findings = look_at_some(inboxes, &plain, memory, now)?;
         if findings.schemas.is_empty() {
             failures.extend((findings.files > 0).then(|| format!("\nAs {format}: {findings}")));
@@ -37,15 +37,15 @@ pub fn start(inboxes: &Inboxes, zone: Option<Tz>, memory: Memory, now: i64) -> R
             .iter()
             .map(|(item, schema)| Fields::new(item, &schema.columns))
             .collect_vec();
-        let with_packs = |packs: &[&str]| Spec::check(&folder(format, zone, packs));
-        let kpis_of = |spec: Spec| {
+        let with_packs = |packs: &[&str]| CompiledSpec::check(&folder(format, zone, packs));
+        let kpis_of = |spec: CompiledSpec| {
             spec.analysis.kpis_for(&items).iter().map(|kpi| kpi.name.clone()).collect_vec()
         };
         let has_kpis =
             |pack: &&str| with_packs(&[pack]).is_ok_and(|spec| !kpis_of(spec).is_empty());
         let packs = packs().filter(has_kpis).collect_vec();
         let kpis = kpis_of(with_packs(&packs)?);
-        let spec = Spec::check(&with_alerts(folder(format, zone, &packs), &kpis))?;
+        let spec = CompiledSpec::check(&with_alerts(folder(format, zone, &packs), &kpis))?;
         return Ok(Start { spec, findings, kpis });
     }
     Err(Error::Usage(format!(
@@ -56,7 +56,12 @@ pub fn start(inboxes: &Inboxes, zone: Option<Tz>, memory: Memory, now: i64) -> R
 }
 
 /// The newest few of each kind of name, since each vendor and node type names its files alike.
-fn look_at_some(inboxes: &Inboxes, spec: &Spec, memory: Memory, now: i64) -> Result<Findings> {
+fn look_at_some(
+    inboxes: &Inboxes,
+    spec: &CompiledSpec,
+    memory: Memory,
+    now: i64,
+) -> Result<Findings> {
     const KINDS: usize = 40;
     const OF_A_KIND: usize = 5;
     const MEMBERS: usize = 200;

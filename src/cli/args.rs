@@ -5,14 +5,15 @@ use std::ops::RangeInclusive;
 
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
+use ranlake_base::{Error, Memory, Result};
+use ranlake_derive::Receiver;
+use ranlake_formula::CompiledSpec;
+use ranlake_inbox::{Inboxes, Locations};
+use ranlake_lake::{Lake, Options};
+use ranlake_spec::{Zone, time};
+use ranlake_storage::Storage;
 
 use super::process::now;
-use crate::derive::Receiver;
-use crate::error::{Error, Result};
-use crate::inbox::{Inboxes, Locations};
-use crate::lake::{Lake, Options, Storage};
-use crate::memory::Memory;
-use crate::spec::{Spec, Zone, time};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
@@ -51,8 +52,8 @@ pub struct SpecArg {
 }
 
 impl SpecArg {
-    pub fn open(&self) -> Result<Spec> {
-        Spec::open(&self.spec)
+    pub fn open(&self) -> Result<CompiledSpec> {
+        CompiledSpec::open(&self.spec)
     }
 }
 
@@ -86,8 +87,11 @@ pub struct LakeArg {
 }
 
 impl LakeArg {
-    pub fn open(&self, spec: Option<&Spec>, globals: &Globals) -> Result<Lake> {
-        Ok(Lake::new(Storage::open(&self.lake)?, Options::new(spec, globals.memory)))
+    pub fn open(&self, spec: Option<&CompiledSpec>, globals: &Globals) -> Result<Lake> {
+        Ok(Lake::new(
+            Storage::open(&self.lake)?,
+            Options::new(spec.map(|spec| &**spec), globals.memory),
+        ))
     }
 }
 

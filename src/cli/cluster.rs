@@ -1,11 +1,12 @@
 //! `scheduler`, `executor` and `--cluster`.
 
+use ranlake_base::Result;
+use ranlake_job::cluster;
+
 use super::args::{Executor, Globals, Scheduler};
 use super::process::stop_on_signal;
-use crate::error::Result;
-use crate::job::{self, cluster};
 
-pub fn executor(url: &str) -> Result<Box<dyn job::Executor>> {
+pub fn executor(url: &str) -> Result<Box<dyn ranlake_job::Executor>> {
     Ok(Box::new(cluster::Cluster::new(url)?))
 }
 

@@ -3,6 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, FromArgMatches};
+use ranlake_base::{Error, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_inbox::Inboxes;
+use ranlake_lake::{Lake, Options};
+use ranlake_simulate::named::vendors;
+use ranlake_simulate::{Scenario, generate};
+use ranlake_spec::{Folder, HOUR};
+use ranlake_storage::Storage;
 
 use super::args::Globals;
 use super::kpi::Kpi;
@@ -10,13 +18,6 @@ use super::output::{Rows, quoted, say};
 use super::process::{now, progress_bar};
 use super::query::Sql;
 use super::{generate, load, report};
-use crate::author;
-use crate::error::{Error, Result};
-use crate::inbox::Inboxes;
-use crate::lake::{Lake, Options, Storage};
-use crate::simulate::named::vendors;
-use crate::simulate::{Scenario, generate};
-use crate::spec::{Folder, HOUR, Spec};
 
 /// Simulate two small networks with a few faults, load them, and query them
 #[derive(Args)]
@@ -84,10 +85,13 @@ impl Demo {
         vendors::generate(end, &Storage::open(&paths.inbox)?)?;
         vendors::FAULTS.iter().for_each(|fault| say(format!("  {fault}")));
         let mut folder =
-            author::start(&Inboxes::at(&paths.inbox)?, None, globals.memory, now())?.spec.folder;
+            ranlake_author::start(&Inboxes::at(&paths.inbox)?, None, globals.memory, now())?
+                .spec
+                .folder
+                .clone();
         folder.files.insert("stations.csv".into(), vendors::site_list().into());
         folder.write(Path::new(&paths.spec))?;
-        paths.load(&Spec::check(&folder)?, globals)?;
+        paths.load(&CompiledSpec::check(&folder)?, globals)?;
 
         let question =
             "--from -24h --to -1h --every all --by region,vendor --kpi lte_drop_rate --compare 7d";
@@ -130,7 +134,7 @@ impl Paths {
         Self { spec, inbox, lake }
     }
 
-    fn load(&self, spec: &Spec, globals: &Globals) -> Result<()> {
+    fn load(&self, spec: &CompiledSpec, globals: &Globals) -> Result<()> {
         say(format!("\nLoading them into {}", self.lake));
         let lake = Lake::new(Storage::open(&self.lake)?, Options::new(Some(spec), globals.memory));
         let mut job = load::start("run", spec, &lake);
@@ -152,7 +156,7 @@ impl Paths {
 }
 
 /// The reference spec, with the stations in two regions.
-fn write_spec(path: &Path) -> Result<Spec> {
+fn write_spec(path: &Path) -> Result<CompiledSpec> {
     let mut folder = Folder::built_in("reference")?;
     let stations = (1..=STATIONS)
         .map(|station| format!("{station},{}\n", ["south", "north"][station as usize % 2]));
@@ -161,5 +165,5 @@ fn write_spec(path: &Path) -> Result<Spec> {
         format!("station,region\n{}", stations.collect::<String>()).into(),
     );
     folder.write(path)?;
-    Spec::check(&folder)
+    CompiledSpec::check(&folder)
 }

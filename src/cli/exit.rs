@@ -1,7 +1,7 @@
 //! The exit codes.
 
-use crate::error::{Error, Result};
-use crate::job::Outcome;
+use ranlake_base::{Error, Result};
+use ranlake_ledger::Outcome;
 
 pub const TRY_AGAIN: u8 = 75;
 

@@ -2,14 +2,15 @@
 
 use bytesize::ByteSize;
 use clap::Args;
+use ranlake_base::{Error, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_simulate::named::{Dialect, Style};
+use ranlake_simulate::{Generated, Scenario, generate, named};
+use ranlake_spec::{Format, Zone};
+use ranlake_storage::Storage;
 
 use super::args::{SpecArg, range};
 use super::output::{say, say_json};
-use crate::error::{Error, Result};
-use crate::lake::Storage;
-use crate::simulate::named::{self, Dialect, Style};
-use crate::simulate::{Generated, Scenario, generate};
-use crate::spec::{Format, Spec, Zone};
 
 /// Write simulated archives: binary files that fit the spec, or XML or text with made-up counters
 #[derive(Args)]
@@ -57,7 +58,7 @@ impl Generate {
         if spec.is_named() { self.named(&spec, &scenario) } else { self.binary(&spec, &scenario) }
     }
 
-    fn named(&self, spec: &Spec, scenario: &Scenario) -> Result<()> {
+    fn named(&self, spec: &CompiledSpec, scenario: &Scenario) -> Result<()> {
         if self.faults {
             return Err(Error::Usage(
                 "--faults needs a spec whose source.format is `binary`".into(),
@@ -78,7 +79,7 @@ impl Generate {
         Ok(())
     }
 
-    fn binary(&self, spec: &Spec, scenario: &Scenario) -> Result<()> {
+    fn binary(&self, spec: &CompiledSpec, scenario: &Scenario) -> Result<()> {
         if self.dialect.is_some() || self.loose {
             return Err(Error::Usage(
                 "--dialect and --loose need a spec for XML or text, such as 3gpp".into(),

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use chrono_tz::Tz;
 use clap::Args;
 use itertools::Itertools;
+use ranlake_author::Start;
+use ranlake_base::Result;
 
 use super::args::{Globals, InboxArg};
 use super::output::{quoted, say};
 use super::process::now;
-use crate::author::{self, Start};
-use crate::error::Result;
 
 /// Look at some files, and write a spec with the packs and alerts that fit them
 #[derive(Args)]
@@ -28,7 +28,7 @@ pub struct Init {
 impl Init {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let Start { spec, findings, kpis } =
-            author::start(&self.inbox.open()?, self.timezone, globals.memory, now())?;
+            ranlake_author::start(&self.inbox.open()?, self.timezone, globals.memory, now())?;
         spec.folder.write(&self.dir)?;
         let (settings, analysis) = (&spec.settings, &spec.analysis);
         say(format!("Looked at {findings}."));

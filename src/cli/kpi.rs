@@ -4,16 +4,17 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ranlake_base::{Error, Result};
+use ranlake_derive::formulas::{Scope, Shift};
+use ranlake_derive::{LakeReader, reporting};
+use ranlake_query::Plan;
+use ranlake_query::kpi::Question;
+use ranlake_spec::{Every, Suspect, time};
 
 use super::args::{Globals, LakeArg, SpecArg};
 use super::output::{Rows, say};
 use super::process::now;
-use crate::derive::formulas::{Scope, Shift};
-use crate::derive::{LakeReader, reporting};
-use crate::error::{Error, Result};
-use crate::query::Plan;
-use crate::query::kpi::Question;
-use crate::spec::{Every, Suspect, time};
 
 /// Compute KPIs, from the spec's packs and its kpis.csv
 #[derive(Args)]
@@ -62,7 +63,7 @@ pub struct Kpi {
     #[arg(long, value_name = "SQL")]
     traffic: Option<String>,
     /// Whether samples that are flagged as suspect count; by default as quality.suspect says
-    #[arg(long)]
+    #[arg(long, value_parser = suspect_parser())]
     suspect: Option<Suspect>,
     /// Print a query that gives these KPIs in `sql`, or over PostgreSQL's protocol
     #[arg(long)]
@@ -94,4 +95,9 @@ impl Kpi {
         let mut query = Plan::of(question.query(&spec, &reader)?, globals.memory)?;
         self.rows.write(query.schema(), &mut query.batches()?).map(drop)
     }
+}
+
+fn suspect_parser() -> impl TypedValueParser<Value = Suspect> {
+    PossibleValuesParser::new(["include", "exclude"])
+        .map(|word| if word == "include" { Suspect::Include } else { Suspect::Exclude })
 }

@@ -4,20 +4,20 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use clap::Args;
+use ranlake_base::runtime::lock;
+use ranlake_base::{Error, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_inbox::Inboxes;
+use ranlake_job::{Executor, Job, Local, Request};
+use ranlake_lake::Lake;
+use ranlake_ledger::{Outcome, Summary};
+use ranlake_query::{Status, metrics};
 
-use super::args::{self, Globals, LakeArg, Places, Receivers, SpecArg};
+use super::args::{Globals, LakeArg, Places, Receivers, SpecArg};
 use super::exit::{TRY_AGAIN, exit_code};
 use super::output::{note, replace_file, say, say_json};
 use super::process::{now, progress_bar, stop_on_signal};
-use super::{cluster, report};
-use crate::derive;
-use crate::error::{Error, Result};
-use crate::inbox::Inboxes;
-use crate::job::{self, Executor, Job, Local, Outcome, Request, Summary};
-use crate::lake::Lake;
-use crate::query::{Status, metrics};
-use crate::runtime::lock;
-use crate::spec::Spec;
+use super::{args, cluster, report};
 
 const DRY_RUN: &str = "This is a dry run: nothing is written.";
 
@@ -163,7 +163,7 @@ impl Reprocess {
 impl Dismiss {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let archives = self.archives.into_iter().collect();
-        job::dismiss(&self.lake.open(None, globals)?, &archives)?;
+        ranlake_job::dismiss(&self.lake.open(None, globals)?, &archives)?;
         archives.iter().for_each(|archive| say(format!("dismissed  {archive}")));
         Ok(())
     }
@@ -227,7 +227,7 @@ impl Loading {
     }
 }
 
-pub fn start<'a>(command: &'static str, spec: &'a Spec, lake: &'a Lake) -> Job<'a> {
+pub fn start<'a>(command: &'static str, spec: &'a CompiledSpec, lake: &'a Lake) -> Job<'a> {
     let job = Job::new(command, spec, lake, now);
     tracing::Span::current().record("run_id", &job.summary.run_id);
     job
@@ -250,7 +250,8 @@ impl Reporting {
         let Some(path) = &self.metrics_file else { return };
         let lake =
             lake.open(None, globals).ok().filter(|_| !matches!(ended, Err(Error::TryAgain(_))));
-        let status = lake.and_then(|lake| Status::read(&derive::LakeReader::of(&lake).ok()?).ok());
+        let status =
+            lake.and_then(|lake| Status::read(&ranlake_derive::LakeReader::of(&lake).ok()?).ok());
         let text = metrics::file(
             status.as_ref(),
             &std::fs::read_to_string(path).unwrap_or_default(),

@@ -10,10 +10,9 @@ use clap::{Args, ValueEnum};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-
-use crate::error::{Error, Result};
-use crate::query::export::{self, Batches, printable};
-use crate::query::workbook;
+use ranlake_base::{Error, Result};
+use ranlake_query::export::{Batches, printable};
+use ranlake_query::{export, workbook};
 
 /// For commands that only print. Once their reader has had enough, as `head` has, they are done.
 pub struct Stdout;

@@ -4,14 +4,12 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use ranlake_base::{Error, Memory, Result, runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::span::EnteredSpan;
 use tracing_subscriber::EnvFilter;
 
 use super::args::{Globals, LogFormat};
-use crate::error::{Error, Result};
-use crate::memory::Memory;
-use crate::runtime;
 
 pub fn now() -> i64 {
     chrono::Utc::now().timestamp_micros()

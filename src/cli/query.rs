@@ -5,13 +5,13 @@ use std::time::Instant;
 use bytesize::ByteSize;
 use clap::Args;
 use indicatif::HumanCount;
+use ranlake_base::Result;
+use ranlake_derive::LakeReader;
+use ranlake_query::sql;
 
 use super::args::{Globals, LakeArg};
 use super::output::{Rows, note, say_json};
 use super::report;
-use crate::derive::LakeReader;
-use crate::error::Result;
-use crate::query::{self, sql};
 
 /// Show the last run, the newest data, what is missing, and what waits in quarantine
 #[derive(Args)]
@@ -25,7 +25,8 @@ pub struct Status {
 
 impl Status {
     pub fn execute(self, globals: &Globals) -> Result<()> {
-        let status = query::Status::read(&LakeReader::of(&self.lake.open(None, globals)?)?)?;
+        let status =
+            ranlake_query::Status::read(&LakeReader::of(&self.lake.open(None, globals)?)?)?;
         if self.json {
             say_json(&status)?
         } else {

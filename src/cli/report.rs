@@ -3,12 +3,13 @@
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 use itertools::Itertools;
+use ranlake_derive::Completeness;
+use ranlake_job::Upkeep;
+use ranlake_ledger::Summary;
+use ranlake_query::Status;
+use ranlake_spec::Zone;
 
 use super::output::say;
-use crate::derive::Completeness;
-use crate::job::{Summary, Upkeep};
-use crate::query::Status;
-use crate::spec::Zone;
 
 pub fn summary(summary: &Summary) {
     summary.kept.iter().for_each(|file| say(format!("cannot be read again: {file}")));

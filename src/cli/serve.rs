@@ -3,12 +3,12 @@
 use std::net::SocketAddr;
 
 use clap::Args;
+use ranlake_base::Result;
+use ranlake_serve::{DATABASE, Server};
 
 use super::args::{Globals, LakeArg, SpecArg};
 use super::output::say;
 use super::process::stop_on_signal;
-use crate::error::Result;
-use crate::serve::{DATABASE, Server};
 
 /// Show the network and the job on a read-only web page
 #[derive(Args)]

@@ -4,16 +4,17 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use itertools::Itertools;
+use ranlake_author::{Effect, Selection, diff};
+use ranlake_base::Result;
+use ranlake_derive::{LakeReader, doubts};
+use ranlake_formula::CompiledSpec;
+use ranlake_job::trial::Trial;
+use ranlake_ledger::Outcome;
+use ranlake_spec::{Folder, Settings};
 
 use super::args::{Globals, LakeArg, SpecArg};
 use super::output::{Stdout, say};
 use super::process::now;
-use crate::author::{self, Selection};
-use crate::derive::{LakeReader, doubts};
-use crate::error::Result;
-use crate::job::Outcome;
-use crate::job::trial::Trial;
-use crate::spec::{Effect, Folder, Settings, Spec, diff};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -55,17 +56,20 @@ impl Command {
     pub fn execute(self, globals: &Globals) -> Result<Outcome> {
         match self {
             Self::Check { spec, sample, lake } => {
-                return check(&Spec::open(&spec)?, &sample, lake, globals);
+                return check(&CompiledSpec::open(&spec)?, &sample, lake, globals);
             }
             Self::Infer { files, out, spec } => {
-                let spec = Spec::open(&spec)?;
-                let inferred =
-                    author::infer(&spec, &Trial::new(&spec, globals.memory, now())?, &files)?;
+                let spec = CompiledSpec::open(&spec)?;
+                let inferred = ranlake_author::infer(
+                    &spec,
+                    &Trial::new(&spec, globals.memory, now())?,
+                    &files,
+                )?;
                 inferred.folder.write(&out)?;
                 say(format!("Wrote {} to {}.", contents(&inferred), out.display()));
             }
             Self::Diff { old, new } => {
-                let changes = diff(&Spec::open(&old)?, &Spec::open(&new)?);
+                let changes = diff(&CompiledSpec::open(&old)?, &CompiledSpec::open(&new)?);
                 if changes.is_empty() {
                     say("Nothing changes for the item tables.");
                 }
@@ -86,7 +90,7 @@ impl Command {
 }
 
 fn check(
-    spec: &Spec,
+    spec: &CompiledSpec,
     samples: &[PathBuf],
     lake: Option<String>,
     globals: &Globals,
@@ -109,7 +113,7 @@ fn check(
     }
     let (trial, mut outcome) = (Trial::new(spec, globals.memory, now())?, Outcome::Done);
     for path in samples {
-        let findings = author::try_sample(&trial, path)?;
+        let findings = ranlake_author::try_sample(&trial, path)?;
         say(format!("{}: {findings}", path.display()));
         if !findings.is_sound() {
             outcome = Outcome::RejectedData;
@@ -118,11 +122,11 @@ fn check(
     Ok(outcome)
 }
 
-fn contents(spec: &Spec) -> String {
+fn contents(spec: &CompiledSpec) -> String {
     let counts = [
         ("item", spec.items.len()),
         ("field", spec.items.iter().map(|item| item.columns().len()).sum()),
-        ("check", spec.items.iter().map(|item| item.checks.len()).sum()),
+        ("check", spec.checks.values().map(Vec::len).sum()),
         ("KPI", spec.analysis.kpis.len()),
         (
             "alert",
@@ -158,7 +162,7 @@ impl Inspect {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let spec = self.spec.open()?;
         let selection = Selection { member: self.member, item: self.item };
-        author::inspect(
+        ranlake_author::inspect(
             &spec,
             &Trial::new(&spec, globals.memory, now())?,
             &self.file,

@@ -3,16 +3,19 @@
 use std::time::Duration;
 
 use clap::Args;
+use ranlake_base::runtime::{block_on, stop_if_asked, stopped};
+use ranlake_base::{Error, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_inbox::Inboxes;
+use ranlake_job::{Look, Watcher};
+use ranlake_lake::Lake;
+use ranlake_ledger::Outcome;
+use ranlake_spec::Folder;
 
 use super::args::{Globals, Places, Receivers};
-use super::load::{self, Reporting};
+use super::load;
+use super::load::Reporting;
 use super::process::stop_on_signal;
-use crate::error::{Error, Result};
-use crate::inbox::Inboxes;
-use crate::job::{Look, Outcome, Watcher};
-use crate::lake::Lake;
-use crate::runtime::{block_on, stop_if_asked, stopped};
-use crate::spec::{Folder, Spec};
 
 /// Load archives as they land, until it is stopped
 #[derive(Args)]
@@ -76,13 +79,13 @@ impl Watch {
     }
 
     /// The spec, if its folder has changed since `current` was read.
-    fn edited(&self, current: &Spec) -> Result<Option<Spec>> {
+    fn edited(&self, current: &CompiledSpec) -> Result<Option<CompiledSpec>> {
         let folder = Folder::open(&self.places.spec.spec)?;
-        (folder.hash() != current.hash).then(|| Spec::check(&folder)).transpose()
+        (folder.hash() != current.hash).then(|| CompiledSpec::check(&folder)).transpose()
     }
 
     /// Whether neither waiting nor an edit that is under way can mend it.
-    fn is_final(&self, error: &Error, spec: &Spec) -> bool {
+    fn is_final(&self, error: &Error, spec: &CompiledSpec) -> bool {
         matches!(error, Error::Spec(_) | Error::Usage(_)) && matches!(self.edited(spec), Ok(None))
     }
 
@@ -90,7 +93,7 @@ impl Watch {
     fn look(
         &self,
         watcher: &mut Watcher,
-        spec: &Spec,
+        spec: &CompiledSpec,
         lake: &Lake,
         inbox: &Inboxes,
     ) -> Result<Option<Outcome>> {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray};
 use itertools::Itertools;
-
-use crate::error::Result;
-use crate::lake::{DataFile, Draft, Edit, Filter, Lake, RangeSet, Snapshot, from_batch};
-use crate::spec::time::EVER;
-use crate::spec::{Column, Inventory, Kind, Listed, Schema, Spec};
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::{DataFile, Draft, Edit, Filter, Lake, Snapshot, from_batch};
+use ranlake_spec::time::EVER;
+use ranlake_spec::{Column, Inventory, Kind, Listed, Schema};
 
 /// Each table's name, and what the spec has for it.
-pub fn tables(spec: &Spec) -> [(&'static str, Option<&Inventory>); 2] {
+pub fn tables(spec: &CompiledSpec) -> [(&'static str, Option<&Inventory>); 2] {
     [("stations", spec.analysis.stations.as_deref()), ("objects", spec.analysis.objects.as_deref())]
 }
 
@@ -60,7 +60,7 @@ pub fn batch(table: &str, inventory: &Inventory) -> Result<RecordBatch> {
 pub struct InventoryFiles(Vec<(&'static str, Option<Schema>, Vec<DataFile>)>);
 
 impl InventoryFiles {
-    pub fn write(spec: &Spec, lake: &Lake) -> Result<Self> {
+    pub fn write(spec: &CompiledSpec, lake: &Lake) -> Result<Self> {
         let write = |(table, inventory): (&'static str, Option<&Inventory>)| {
             let Some(inventory) = inventory else { return Ok((table, None, Vec::new())) };
             let (schema, writer) = (schema(table, inventory), lake.file_writer());

@@ -1,17 +1,20 @@
 //! The lake as of one step, for queries that know which times they need.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::prelude::{DataFrame, Expr, SessionContext, col, lit};
+use ranlake_base::runtime::block_on;
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::Fields;
+use ranlake_lake::{Filter, Lake, Snapshot, from_batch};
+use ranlake_ledger::State;
+use ranlake_spec::{Column, Kind};
 use serde::de::DeserializeOwned;
 
 use super::times;
-use crate::error::Result;
-use crate::lake::query::{batches, session};
-use crate::lake::{Filter, Lake, RangeSet, Snapshot, State, from_batch};
-use crate::runtime::block_on;
-use crate::spec::{Column, Fields, Kind};
+use crate::engine::{DataFiles, batches, session};
 
 pub struct LakeReader {
     pub snapshot: Snapshot,
@@ -37,7 +40,10 @@ impl LakeReader {
 
     /// `columns` of the files that `filter` cannot rule out. A column that a file lacks is NULL.
     pub fn table(&self, table: &str, columns: &[Column], filter: &Filter) -> Result<DataFrame> {
-        self.snapshot.frame(&self.session, table, columns, filter)
+        let files = self.snapshot.files(table, filter)?;
+        let stored = columns.iter().filter(|column| column.name != "date");
+        let provider = DataFiles::new(&self.snapshot.storage, table, stored, files);
+        Ok(self.session.read_table(Arc::new(provider))?)
     }
 
     /// `columns` of the rows whose `ts` is one of `times`.

@@ -7,8 +7,7 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
-
-use crate::spec::Names;
+use ranlake_spec::Names;
 
 pub type Shorten = for<'a> fn(&Names, &'a str) -> &'a str;
 

@@ -7,10 +7,11 @@ use arrow::array::{Array, AsArray, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::TimestampMicrosecondType;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
-
-use crate::error::Result;
-use crate::lake::{DataFile, RangeSet, Snapshot, State};
-use crate::spec::{Column, HOUR, Kind, Zone, time::EVER};
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{DataFile, Snapshot};
+use ranlake_ledger::State;
+use ranlake_spec::time::EVER;
+use ranlake_spec::{Column, HOUR, Kind, Zone};
 
 pub const DAY: i64 = 24 * HOUR;
 

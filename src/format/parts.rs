@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{CALENDAR, SECOND, parse_time, time};
+
 use super::Input;
-use crate::spec::{CALENDAR, SECOND, parse_time, time};
-use crate::verdict::{Fault, Reason};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -68,7 +69,7 @@ impl<'a> Parts<'a> {
             Self { input, values: Vec::new(), time_format: source.name_time.as_deref() };
         let Some(pattern) = &source.name_pattern else { return Ok(parts) };
         let own = input.member.own_name();
-        let names = [own, crate::spec::base_name(own), &input.member.name];
+        let names = [own, ranlake_spec::base_name(own), &input.member.name];
         let found = (names.iter().find_map(|name| pattern.captures(name))).ok_or_else(|| {
             Reason::BadHeader.because("its name does not match source.name_pattern")
         })?;

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use ranlake_base::Result;
 use tokio::task::JoinHandle;
 
 use super::download::HELD_BYTES;
 use super::place::{Delivery, Handle, Opening};
-use crate::error::Result;
 
 /// Files that are open on a server at once. They are held in memory, so this bounds that too.
 const AT_ONCE: usize = 32;

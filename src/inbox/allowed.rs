@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
+use ranlake_base::Result;
 use url::Url;
 
 use super::place::{Delivery, Handle, Opening, Place};
-use crate::error::Result;
 
 #[derive(Default)]
 pub struct Allowed(pub Vec<(Url, Arc<dyn Place>)>);
@@ -74,7 +74,7 @@ fn safe_path(mut segments: impl Iterator<Item = String> + Clone) -> Option<Strin
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inbox::folder::Folder;
+    use crate::folder::Folder;
 
     #[test]
     fn only_what_is_below_a_place_is_fetched() {

@@ -4,12 +4,12 @@ use futures::TryStreamExt;
 use object_store::Error::{NotFound, Precondition};
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
+use ranlake_base::Result;
+use ranlake_base::runtime::{block_on, stop_if_asked};
+use ranlake_storage::{Storage, odd_key_behind};
 
 use super::download::Download;
 use super::place::{Delivery, Found, Handle, Opening, Place, Portion, Request};
-use crate::error::Result;
-use crate::lake::{Storage, odd_key_behind};
-use crate::runtime::{block_on, stop_if_asked};
 
 const ODD_KEY: &str = "its key has `//`, a part of only dots, or a control character";
 

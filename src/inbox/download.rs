@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::Write;
 
+use ranlake_base::{Error, Result};
+use ranlake_unpack::Map;
+
 use super::place::{Opened, Opening};
-use crate::error::{Error, Result};
-use crate::unpack::Map;
 
 /// A larger file goes to a nameless temporary one, so that its size costs no memory.
 pub const HELD_BYTES: u64 = 1 << 20;

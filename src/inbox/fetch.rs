@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use ranlake_base::runtime::stop_if_asked;
+use ranlake_base::{Error, Result};
+use ranlake_kafka::Address;
 use rskafka::client::partition::PartitionClient;
 use rskafka::record::RecordAndOffset;
 
 use super::cursor::Mark;
-use crate::error::{Error, Result};
-use crate::kafka::Address;
-use crate::runtime::stop_if_asked;
 
 const USUAL_BYTES: i32 = 4 << 20;
 const MOST_BYTES: i32 = 64 << 20;

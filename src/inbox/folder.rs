@@ -5,11 +5,12 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use ranlake_base::{Error, Result};
+use ranlake_spec::SECOND;
+use ranlake_storage::Storage;
+use ranlake_unpack::Map;
+
 use super::place::{Delivery, Found, Handle, Opened, Opening, Place, Portion, Request};
-use crate::error::{Error, Result};
-use crate::lake::Storage;
-use crate::spec::SECOND;
-use crate::unpack::Map;
 
 /// A file in the inbox, and how it looked when it was opened.
 pub struct Original(File, Metadata);

@@ -4,6 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
+use ranlake_base::{Error, Result, parse_server_url};
+use ranlake_kafka::Address;
+use ranlake_storage::Storage;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -14,9 +17,6 @@ use super::place::Place;
 use super::sftp::Sftp;
 use super::ssh::{Login, Server};
 use super::topic::Topic;
-use crate::error::{Error, Result};
-use crate::kafka::Address;
-use crate::lake::Storage;
 
 /// Where deliveries come from. It holds no secret, and can be sent to another machine.
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,13 +81,11 @@ fn url_of(location: &str) -> Result<Url> {
         (_, parsed) if has_password && !parsed.as_ref().is_ok_and(|url| url.password().is_none() && url.host().is_some()) => {
             Err(Error::Usage("a URL must hold no password; give it in the environment, as in RANLAKE_SFTP_PASSWORD".into()))
         }
-        ("sftp" | "kafka", Ok(mut url)) => {
+        (scheme @ ("sftp" | "kafka"), _) => {
+            let mut url = parse_server_url(location, &format!("this {scheme}:// URL"), &[scheme])?;
             url.set_query(None);
             Ok(url)
         }
-        ("sftp" | "kafka", Err(cause)) => Err(Error::Usage(format!(
-            "cannot read this {scheme}:// URL: {cause}; it takes one HOST:PORT, and then a /"
-        ))),
         ("file" | "s3" | "s3a" | "az" | "abfs" | "abfss", _) => Ok(Storage::open(location)?.url),
         _ => Err(Error::Usage(format!(
             "cannot use this {scheme}:// inbox; give a path, or a file://, s3://, az://, sftp:// or kafka:// URL"

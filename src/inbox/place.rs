@@ -3,14 +3,14 @@
 use std::ffi::OsString;
 
 use bytes::Bytes;
+use ranlake_base::verdict::Reason;
+use ranlake_base::{Error, Result};
+use ranlake_storage::Storage;
+use ranlake_unpack::Map;
 use serde::{Deserialize, Serialize};
 
 use super::cursor::Cursor;
 use super::folder::Original;
-use crate::error::{Error, Result};
-use crate::lake::Storage;
-use crate::unpack::Map;
-use crate::verdict::Reason;
 
 /// A folder, an object store, an SFTP server or a topic. It is only ever read.
 pub trait Place: Send + Sync {

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::{StreamExt, stream};
+use ranlake_base::runtime::{block_on, stop_if_asked};
+use ranlake_base::{Error, Result};
+use ranlake_spec::SECOND;
 use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
@@ -12,9 +15,6 @@ use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
 use super::download::Download;
 use super::place::{Delivery, Found, Handle, Opening, Place, Portion, Request};
 use super::ssh::{Server, Session};
-use crate::error::{Error, Result};
-use crate::runtime::{block_on, stop_if_asked};
-use crate::spec::SECOND;
 
 /// The most that every server gives at once, and how many such reads are under way for one file.
 const PIECE: u64 = 32 << 10;

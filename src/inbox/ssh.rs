@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ranlake_base::{Error, Result};
 use russh::client::{self, KeyboardInteractiveAuthResponse as Answer};
 use russh::keys::known_hosts::known_host_keys_path;
 use russh::keys::{
@@ -14,8 +15,6 @@ use russh::keys::{
 use russh::{Preferred, kex};
 use russh_sftp::client::RawSftpSession;
 use tokio::sync::Mutex;
-
-use crate::error::{Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 

@@ -9,6 +9,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::future::try_join_all;
+use ranlake_base::Result;
+use ranlake_base::runtime::{lock, map_in_parallel};
+use ranlake_base::verdict::Reason;
+use ranlake_kafka::{Address, Partitions};
+use ranlake_spec::HOUR;
+use ranlake_storage::REQUESTS;
 use rskafka::client::partition::{OffsetAt, PartitionClient};
 use rskafka::record::RecordAndOffset;
 
@@ -17,12 +23,6 @@ use super::cursor::{Awaited, Cursor, Mark};
 use super::fetch::{Fetched, Fetcher};
 use super::notice;
 use super::place::{Delivery, Found, Handle, Opened, Opening, Place, Portion, Request};
-use crate::error::Result;
-use crate::kafka::{Address, Partitions};
-use crate::lake::REQUESTS;
-use crate::runtime::{lock, map_in_parallel};
-use crate::spec::HOUR;
-use crate::verdict::Reason;
 
 /// For a file whose notice has come.
 const PATIENCE: i64 = HOUR;

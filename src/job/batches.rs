@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use crate::error::Result;
-use crate::lake::ledger::FileRow;
-use crate::lake::{Filter, Lake, RangeSet};
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{Filter, Lake};
+use ranlake_ledger::FileRow;
 
 /// Station files that lie next to each other in time.
 pub struct FileBatch {

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use ranlake_base::runtime::stop_if_asked;
+use ranlake_base::{Error, Result};
+use ranlake_derive::{CatchUp, LakeReader, Receiver, doubts};
+use ranlake_inbox::Inboxes;
+
 use super::intake::Reach;
 use super::maintain::Upkeep;
 use super::reprocess::Request;
 use super::running::Job;
-use crate::derive::{CatchUp, LakeReader, Receiver, doubts};
-use crate::error::{Error, Result};
-use crate::inbox::Inboxes;
-use crate::runtime::stop_if_asked;
 
 impl Job<'_> {
     pub fn run(&mut self, inboxes: &Inboxes, receivers: &mut [Receiver]) -> Result<()> {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use ranlake_base::Result;
+use ranlake_inbox::{Cursor, Inbox, Inboxes};
+use ranlake_lake::Draft;
+use ranlake_ledger::State;
+
 use super::load::LoadTask;
-use crate::error::Result;
-use crate::inbox::{Cursor, Inbox, Inboxes};
-use crate::lake::{Draft, State};
 
 const NOTE: &str = "topics";
 

@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::error::{Error, Result};
-use crate::lake::ledger::Entry;
-use crate::lake::{Edit, Filter, Lake, Row};
-use crate::verdict::Level;
+use ranlake_base::verdict::Level;
+use ranlake_base::{Error, Result};
+use ranlake_lake::{Edit, Filter, Lake};
+use ranlake_ledger::{Entry, Row};
 
 /// Dismisses all of `archives`, or none.
 pub fn dismiss(lake: &Lake, archives: &BTreeSet<String>) -> Result<()> {

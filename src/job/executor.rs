@@ -1,17 +1,23 @@
 //! Where the work that reads and writes data files is done. Commits always stay in this process.
 
+use ranlake_base::Result;
+use ranlake_derive::Remote;
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::{DataFile, Lake, Merge};
+
 use super::load::{Context, Loaded, Unit, load};
-use crate::derive::Remote;
-use crate::error::Result;
-use crate::lake::{DataFile, Lake, Merge};
-use crate::spec::Spec;
 
 pub trait Executor: Sync {
     /// The results together hold each of the unit's tasks at most once, and at least one.
     fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>>;
 
     /// The new files of each merge.
-    fn merge(&self, spec: &Spec, lake: &Lake, merges: &[&Merge]) -> Result<Vec<Vec<DataFile>>>;
+    fn merge(
+        &self,
+        spec: &CompiledSpec,
+        lake: &Lake,
+        merges: &[&Merge],
+    ) -> Result<Vec<Vec<DataFile>>>;
 
     /// How much one step merges: enough to keep all threads busy, and little enough to lose to a kill.
     fn bytes_to_merge(&self) -> u64;
@@ -27,12 +33,17 @@ impl Executor for Local {
         Ok(vec![load(unit, context)?])
     }
 
-    fn merge(&self, _: &Spec, lake: &Lake, merges: &[&Merge]) -> Result<Vec<Vec<DataFile>>> {
+    fn merge(
+        &self,
+        _: &CompiledSpec,
+        lake: &Lake,
+        merges: &[&Merge],
+    ) -> Result<Vec<Vec<DataFile>>> {
         lake.write_merged(merges)
     }
 
     fn bytes_to_merge(&self) -> u64 {
-        (crate::runtime::cores() as u64) << 29
+        (ranlake_base::runtime::cores() as u64) << 29
     }
 
     fn remote(&self) -> Option<&dyn Remote> {

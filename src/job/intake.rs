@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use ranlake_base::runtime::stop_if_asked;
+use ranlake_base::{Error, Result};
+use ranlake_inbox::{Cursor, Delivery, Inbox, Inboxes, PassedOver, Request};
+use ranlake_lake::Health;
+
 use super::cursors::Cursors;
 use super::load::LoadTask;
 use super::pending::Pending;
 use super::running::Job;
-use crate::error::{Error, Result};
-use crate::inbox::{Cursor, Delivery, Health, Inbox, Inboxes, PassedOver, Request};
-use crate::runtime::stop_if_asked;
 
 /// Says whether a file is to be loaded now.
 pub(super) type IsReady<'a> = &'a mut dyn FnMut(&Delivery) -> bool;

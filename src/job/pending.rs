@@ -5,12 +5,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use ranlake_base::Result;
+use ranlake_base::verdict::Reason;
+use ranlake_inbox::Delivery;
+use ranlake_lake::{Filter, Lake, Snapshot};
+use ranlake_ledger::{ArchiveRow, Status};
+
 use super::load::LoadTask;
-use crate::error::Result;
-use crate::inbox::Delivery;
-use crate::lake::ledger::{ArchiveRow, Status};
-use crate::lake::{Filter, Lake, Snapshot};
-use crate::verdict::Reason;
 
 const SEEN: &str = "_steps/seen";
 

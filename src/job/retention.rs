@@ -4,24 +4,22 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::NaiveDate;
-
-use crate::error::Result;
-use crate::lake::ledger::{FileRow, RawRow};
-use crate::lake::{Row, State, hidden_table, item_table};
-use crate::spec::Spec;
+use ranlake_base::Result;
+use ranlake_formula::CompiledSpec;
+use ranlake_ledger::{FileRow, RawRow, Row, State, hidden_table, item_table};
 
 /// The lake's note of the time before which `files` has no row left to mark as expired.
 pub const MARKED: &str = "expired_files_before";
 
 /// Every day before this one ended more than `age` before `now`.
-pub fn day_ago(spec: &Spec, now: i64, age: Duration) -> NaiveDate {
+pub fn day_ago(spec: &CompiledSpec, now: i64, age: Duration) -> NaiveDate {
     spec.zone().date(now.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX)))
 }
 
 /// The first day that each table is to keep. Those that keep all are absent. `adjust` is given each
 /// item and the day that its `keep` gives.
 pub fn first_days(
-    spec: &Spec,
+    spec: &CompiledSpec,
     state: &State,
     now: i64,
     adjust: impl Fn(&str, Option<NaiveDate>) -> Option<NaiveDate>,
@@ -42,7 +40,7 @@ pub fn first_days(
 }
 
 /// Lets the days that had expired, and that `spec` keeps, take rows again.
-pub fn reopen_kept_days(spec: &Spec, state: &mut State, now: i64) -> Result<()> {
+pub fn reopen_kept_days(spec: &CompiledSpec, state: &mut State, now: i64) -> Result<()> {
     let (days, mut any) = (first_days(spec, state, now, |_, day| day), false);
     for (name, table) in &mut state.tables {
         let day = days.get(name).copied();

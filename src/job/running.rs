@@ -5,20 +5,20 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use ranlake_base::{Error, RangeSet, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_inbox::Delivery;
+use ranlake_lake::{Draft, Health, Lake};
+use ranlake_ledger::{
+    ArchiveRow, ChangeRow, Entry, FileRow, Outcome, Owner, RawRow, Row, RunRow, Summary, item_table,
+};
+use ranlake_rules::Explain;
 
 use super::executor::{Executor, Local};
 use super::retention;
-use super::summary::{Outcome, Summary};
-use crate::derive;
-use crate::error::{Error, Result};
-use crate::inbox::{Delivery, Health};
-use crate::lake::ledger::{ArchiveRow, ChangeRow, Entry, FileRow, RawRow, RunRow};
-use crate::lake::{Draft, Lake, Owner, RangeSet, Row, item_table};
-use crate::rules::Explain;
-use crate::spec::Spec;
 
 pub struct Job<'a> {
-    pub spec: &'a Spec,
+    pub spec: &'a CompiledSpec,
     pub lake: &'a Lake,
     pub executor: &'a dyn Executor,
     pub summary: Summary,
@@ -42,7 +42,12 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(command: &'static str, spec: &'a Spec, lake: &'a Lake, clock: fn() -> i64) -> Self {
+    pub fn new(
+        command: &'static str,
+        spec: &'a CompiledSpec,
+        lake: &'a Lake,
+        clock: fn() -> i64,
+    ) -> Self {
         Self {
             spec,
             lake,
@@ -56,7 +61,7 @@ impl<'a> Job<'a> {
             outages: BTreeMap::new(),
             hours_loaded: RangeSet::default(),
             later_batches: Vec::new(),
-            time_for_older_work: derive::time_for_older_work(spec),
+            time_for_older_work: ranlake_derive::time_for_older_work(spec),
             clock,
             started: clock(),
             command,
@@ -66,7 +71,8 @@ impl<'a> Job<'a> {
     /// Changes with whatever could make a rejected file sound.
     pub(super) fn framing_hash(&self) -> String {
         let (memory, limits) = (self.lake.options.memory, &self.spec.settings.limits);
-        let (size, count) = (memory.member_size(limits), memory.member_count(limits));
+        let (size, count) =
+            (memory.member_size(limits.member_size.0), memory.member_count(limits.members));
         format!("{}-{size:x}-{count:x}", self.spec.framing_hash)
     }
 

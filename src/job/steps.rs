@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use ranlake_base::{Error, Result};
+use ranlake_derive::times;
+use ranlake_inbox::Inboxes;
+use ranlake_ledger::State;
+
 use super::commit;
 use super::cursors::Cursors;
 use super::load::{Context, LoadTask, Loaded, Unit};
 use super::running::Job;
-use crate::derive::times;
-use crate::error::{Error, Result};
-use crate::inbox::Inboxes;
-use crate::lake::State;
 
 const STEP_BYTES: u64 = 4 << 30;
 

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::error::{Error, Result};
-use crate::format::{self, File};
-use crate::inbox::Opened;
-use crate::memory::Memory;
-use crate::rules::{Input, Rules, Sink};
-use crate::spec::Spec;
-use crate::unpack::{Archive, Chunk, Halt, Map, Member, Unpacker};
-use crate::verdict::{Fault, Tally};
+use ranlake_base::verdict::{Fault, Tally};
+use ranlake_base::{Error, Memory, Result};
+use ranlake_format::File;
+use ranlake_formula::CompiledSpec;
+use ranlake_inbox::Opened;
+use ranlake_rules::{Input, Rules, Sink};
+use ranlake_unpack::{Archive, Chunk, Halt, Map, Member, Unpacker};
 
 /// Is told of each file before its rows.
 pub trait Observer: Sink {
@@ -20,14 +19,14 @@ pub trait Observer: Sink {
 }
 
 pub struct Trial<'a> {
-    spec: &'a Spec,
+    spec: &'a CompiledSpec,
     rules: Rules<'a>,
     memory: Memory,
     latest: i64,
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(spec: &'a Spec, memory: Memory, now: i64) -> Result<Self> {
+    pub fn new(spec: &'a CompiledSpec, memory: Memory, now: i64) -> Result<Self> {
         let latest = now.saturating_add(spec.settings.source.max_ahead.micros());
         Ok(Self { spec, rules: Rules::new(spec, &BTreeMap::new())?, memory, latest })
     }
@@ -65,7 +64,7 @@ impl<'a> Trial<'a> {
         let unpacker = Unpacker::new(self.spec, self.memory);
         let unpacked = unpacker.unpack(&archive, &mut Chunk::new(4 << 20), &mut |chunk, _| {
             for member in chunk.members.iter().filter(|member| wanted(&member.name)) {
-                let framed = format::read(
+                let framed = ranlake_format::read(
                     self.spec,
                     self.memory,
                     chunk.bytes(),

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use ranlake_base::Result;
+use ranlake_derive::Receiver;
+use ranlake_inbox::{Delivery, Inboxes};
+use ranlake_spec::SECOND;
+
 use super::intake::Reach;
 use super::running::Job;
-use crate::derive::Receiver;
-use crate::error::Result;
-use crate::inbox::{Delivery, Inboxes};
-use crate::spec::SECOND;
 
 /// An archive that is cut short is taken for a stalled upload until it is this old.
 const PATIENCE: i64 = 600 * SECOND;

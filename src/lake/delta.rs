@@ -5,14 +5,14 @@ use deltalake::DeltaTable;
 use deltalake::kernel::{ArrayType, DataType, StructField};
 use deltalake::logstore::{StorageConfig, default_logstore};
 use deltalake::table::state::DeltaTableState;
+use ranlake_base::runtime::{block_on, stop_if_asked};
+use ranlake_base::{Error, Result};
+use ranlake_spec::{Column, Kind, Schema};
+use ranlake_storage::Storage;
 
 use super::parquet::Reader;
 use super::stats::{Filter, Stats, has_stats};
-use super::storage::Storage;
 use super::writer::DataFile;
-use crate::error::{Error, Result};
-use crate::runtime::{block_on, stop_if_asked};
-use crate::spec::{Column, Kind, Schema};
 
 /// The name under which each commit records its step.
 pub(super) const MARKER: &str = "ranlake";

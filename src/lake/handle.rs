@@ -3,15 +3,15 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use ranlake_base::{Error, Memory, Result};
+use ranlake_ledger::{SpecInUse, State};
+use ranlake_spec::{Encoding, Spec};
+use ranlake_storage::Storage;
+
 use super::ids::Ids;
 use super::scratch::Scratch;
 use super::snapshot::{Listings, Snapshot};
-use super::state::{SpecInUse, State};
-use super::storage::Storage;
 use super::writer::{DataFile, Writer};
-use crate::error::{Error, Result};
-use crate::memory::Memory;
-use crate::spec::{Encoding, Spec};
 
 pub struct Lake {
     pub storage: Storage,

@@ -1,14 +1,11 @@
-//! Numbers that are never given twice in a lake, and sets of them.
+//! Numbers that are never given twice in a lake.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Mutex;
 
-use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-
-use super::storage::Storage;
-use crate::error::Result;
-use crate::runtime::lock;
+use ranlake_base::Result;
+use ranlake_base::runtime::lock;
+use ranlake_storage::Storage;
 
 const BLOCK: i64 = 1 << 24;
 
@@ -48,84 +45,5 @@ impl Ids {
         if free.is_empty() && free.end < next_block * BLOCK {
             *free = next_block * BLOCK..next_block * BLOCK;
         }
-    }
-}
-
-/// Ids or times, as sorted ranges that do not touch.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct RangeSet(Vec<(i64, i64)>);
-
-impl RangeSet {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn ranges(&self) -> impl Iterator<Item = RangeInclusive<i64>> {
-        self.0.iter().map(|&(first, last)| first..=last)
-    }
-
-    fn reaching(&self, id: i64) -> Option<(i64, i64)> {
-        self.0.get(self.0.partition_point(|range| range.1 < id)).copied()
-    }
-
-    pub fn contains(&self, id: i64) -> bool {
-        self.touches(id..=id)
-    }
-
-    pub fn touches(&self, ids: RangeInclusive<i64>) -> bool {
-        self.reaching(*ids.start()).is_some_and(|(first, _)| first <= *ids.end())
-    }
-
-    pub fn covers(&self, ids: RangeInclusive<i64>) -> bool {
-        self.reaching(*ids.start())
-            .is_some_and(|(first, last)| first <= *ids.start() && *ids.end() <= last)
-    }
-
-    pub fn union(&self, other: &Self) -> Self {
-        self.ranges().chain(other.ranges()).collect()
-    }
-
-    pub fn intersection(&self, other: &Self) -> Self {
-        self.complement().union(&other.complement()).complement()
-    }
-
-    pub fn difference(&self, other: &Self) -> Self {
-        self.complement().union(other).complement()
-    }
-
-    fn complement(&self) -> Self {
-        let starts = std::iter::once(Some(i64::MIN))
-            .chain(self.0.iter().map(|range| range.1.checked_add(1)));
-        let ends = self.0.iter().map(|range| range.0.checked_sub(1)).chain([Some(i64::MAX)]);
-        Self(starts.zip(ends).filter_map(|(start, end)| start.zip(end)).collect())
-    }
-}
-
-impl From<RangeInclusive<i64>> for RangeSet {
-    fn from(range: RangeInclusive<i64>) -> Self {
-        std::iter::once(range).collect()
-    }
-}
-
-impl FromIterator<RangeInclusive<i64>> for RangeSet {
-    fn from_iter<I: IntoIterator<Item = RangeInclusive<i64>>>(ranges: I) -> Self {
-        let ranges = ranges
-            .into_iter()
-            .filter(|range| !range.is_empty())
-            .map(RangeInclusive::into_inner)
-            .sorted_unstable();
-        Self(
-            ranges
-                .coalesce(|a, b| {
-                    if b.0 <= a.1.saturating_add(1) { Ok((a.0, a.1.max(b.1))) } else { Err((a, b)) }
-                })
-                .collect(),
-        )
-    }
-}
-
-impl FromIterator<i64> for RangeSet {
-    fn from_iter<I: IntoIterator<Item = i64>>(ids: I) -> Self {
-        ids.into_iter().map(|id| id..=id).collect()
     }
 }

@@ -7,13 +7,13 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::TimestampMicrosecondType;
 use chrono::NaiveDate;
+use ranlake_base::Result;
+use ranlake_spec::{Encoding, Schema};
 
 use super::handle::Lake;
 use super::parquet::{FileSchema, RowGroup};
 use super::stats::Stats;
 use super::writer::{DataFile, Writer};
-use crate::error::Result;
-use crate::spec::{Encoding, Schema};
 
 pub struct Pieces<'a> {
     table: &'a str,

@@ -7,19 +7,18 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use itertools::Itertools;
+use ranlake_base::runtime::stop_if_asked;
+use ranlake_base::{RangeSet, Result};
+use ranlake_spec::Schema;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::handle::Lake;
-use super::ids::RangeSet;
 use super::parquet::Reader;
 use super::pieces::{Pieces, rows_of};
 use super::scratch::Rewritten;
 use super::stats::{Filter, Stats};
 use super::writer::DataFile;
-use crate::error::Result;
-use crate::runtime::stop_if_asked;
-use crate::spec::Schema;
 
 /// Some stations of some files, by the files' ids.
 pub type Stations = BTreeMap<i64, BTreeSet<String>>;

@@ -5,11 +5,11 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-use super::ids::RangeSet;
+use ranlake_base::runtime::lock;
+use ranlake_base::{Error, RangeSet, Result};
+use ranlake_spec::Schema;
+
 use super::writer::DataFile;
-use crate::error::{Error, Result};
-use crate::runtime::lock;
-use crate::spec::Schema;
 
 /// A file that no commit has named for this long is litter. No step may take half as long.
 pub const LITTER_AGE: Duration = Duration::from_secs(24 * 3600);

@@ -4,20 +4,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
+use ranlake_base::Result;
+use ranlake_base::runtime::{cores, lock, map_in_parallel, stop_if_asked};
+use ranlake_ledger::{Row, State};
+use ranlake_spec::Column;
+use ranlake_storage::Storage;
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::delta::{Table, entry_path, scan};
 use super::parquet::Reader;
-use super::rows::{Row, from_batch};
-use super::state::State;
 use super::stats::{Filter, KeptFilter};
-use super::storage::Storage;
 use super::writer::DataFile;
-use crate::error::Result;
-use crate::runtime::{cores, lock, map_in_parallel, stop_if_asked};
-use crate::spec::Column;
 
 /// Its clones share the record.
 ///
@@ -238,4 +237,9 @@ impl Selection {
         };
         files.iter().filter(is_chosen).map(|file| file.path.clone()).collect()
     }
+}
+
+/// The rows of `batch` as Rust values.
+pub fn from_batch<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
+    Ok(serde_arrow::from_record_batch(batch)?)
 }

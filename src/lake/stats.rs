@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use chrono::{DateTime, SecondsFormat};
+use ranlake_base::RangeSet;
+use ranlake_spec::{Column, HOUR, Kind, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use super::ids::RangeSet;
-use crate::spec::{Column, HOUR, Kind, Schema};
 
 /// Statistics cost a pass over the values, so only columns that queries prune by have them.
 pub fn has_stats(column: &Column) -> bool {

@@ -11,14 +11,14 @@ use chrono::{DateTime, Utc};
 use deltalake::checkpoints::{cleanup_expired_logs_for, create_checkpoint};
 use futures::TryStreamExt;
 use object_store::ObjectMeta;
+use ranlake_base::Result;
+use ranlake_base::runtime::{block_on, map_in_parallel, stop_if_asked};
+use ranlake_ledger::State;
 
 use super::delta::Table;
 use super::handle::Lake;
 use super::scratch::LITTER_AGE;
-use super::state::State;
 use super::stats::Filter;
-use crate::error::Result;
-use crate::runtime::{block_on, map_in_parallel, stop_if_asked};
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 pub struct Swept {

@@ -6,15 +6,16 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use chrono::NaiveDate;
 use object_store::{ObjectStoreExt, PutPayload};
+use ranlake_base::runtime::{block_on, lock};
+use ranlake_base::{Result, runtime};
+use ranlake_spec::{Encoding, Schema};
+use ranlake_storage::Storage;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
+use super::Stats;
 use super::parquet::{FileSchema, RowGroup};
-use super::{Stats, Storage};
-use crate::error::Result;
-use crate::runtime::{self, block_on, lock};
-use crate::spec::{Encoding, Schema};
 
 /// A Parquet file of a table. It belongs to the table only once a commit names it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,9 +8,8 @@ use arrow::datatypes::SchemaRef;
 use arrow::json::writer::{JsonArray, WriterBuilder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_schema;
-
-use crate::error::Result;
-use crate::spec::as_cell;
+use ranlake_base::Result;
+use ranlake_spec::as_cell;
 
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 

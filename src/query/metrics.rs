@@ -1,11 +1,11 @@
 //! A lake's status in the Prometheus text format. No label holds text from a file.
 
 use itertools::Itertools;
+use ranlake_base::verdict::Reason;
+use ranlake_lake::Health;
+use ranlake_ledger::Summary;
 
 use super::Status;
-use crate::inbox::Health;
-use crate::job::Summary;
-use crate::verdict::Reason;
 
 /// Of the command that wrote the file, and not of the lake.
 const OWN: &str = "ranlake_last_exit_";

@@ -15,11 +15,9 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
-
-use crate::error::{Error, Result};
-use crate::lake::query::{pull, session};
-use crate::memory::Memory;
-use crate::runtime::{self, block_on};
+use ranlake_base::runtime::block_on;
+use ranlake_base::{Error, Memory, Result, runtime};
+use ranlake_derive::engine::{pull, session};
 
 pub struct Plan {
     logical: LogicalPlan,
@@ -43,7 +41,7 @@ impl Plan {
         // DataFusion plans joins that sort only for several partitions.
         let partitions = memory.threads().max(if joins == Joins::Sort { 2 } else { 1 });
         let session = session(memory.for_query(1), partitions);
-        let mut state = session?.state();
+        let mut state = session.map_err(Error::boxed)?.state();
         let plan = async move {
             let optimized = state.optimize(&logical)?;
             let options = state.config_mut().options_mut();
@@ -59,7 +57,8 @@ impl Plan {
             Ok(Self { logical, memory, physical, context: state.task_ctx() })
         };
         // The planner recurses over the query, and tokio's threads have the stack for that.
-        block_on(runtime::tokio().spawn(plan)).map_err(Error::from)?
+        block_on(runtime::tokio().spawn(plan))
+            .map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
     }
 
     pub fn schema(&self) -> SchemaRef {

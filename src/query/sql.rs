@@ -3,14 +3,15 @@
 use datafusion::catalog::SchemaProvider;
 use datafusion::error::DataFusionError;
 use datafusion::prelude::{SQLOptions, SessionContext};
+use ranlake_base::runtime::block_on;
+use ranlake_base::{Error, Memory, Result, runtime};
+use ranlake_derive::engine::session;
+use ranlake_lake::{Lake, Options};
+use ranlake_spec::{safe_name, suggest};
+use ranlake_storage::Storage;
 
 use super::plan::Plan;
-use crate::error::{Error, Result};
-use crate::lake::query::session;
-use crate::lake::{Lake, Options, Storage, Tables};
-use crate::memory::Memory;
-use crate::runtime::{self, block_on};
-use crate::spec::{safe_name, suggest};
+use crate::Tables;
 
 /// Each of `lakes` is `URL` or `NAME=URL`.
 pub fn plan(lakes: &[String], sql: &str, memory: Memory) -> Result<Plan> {

@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 
 use datafusion::prelude::col;
+use ranlake_base::verdict::{Level, Reason};
+use ranlake_base::{RangeSet, Result};
+use ranlake_derive::reporting::{Completeness, Report};
+use ranlake_derive::times::DAY;
+use ranlake_derive::{Behind, Episode, LakeReader, collect, reporting, times};
+use ranlake_lake::{Filter, Health};
+use ranlake_ledger::{Entry, FORMAT_VERSION, Row, RunRow};
 use serde::{Deserialize, Serialize};
-
-use crate::derive::reporting::{self, Completeness, Report};
-use crate::derive::times::{self, DAY};
-use crate::derive::{Behind, Episode, LakeReader, collect};
-use crate::error::Result;
-use crate::inbox::Health;
-use crate::lake::ledger::{Entry, RunRow};
-use crate::lake::{FORMAT_VERSION, Filter, RangeSet, Row};
-use crate::verdict::{Level, Reason};
 
 #[derive(Serialize)]
 pub struct Status {

@@ -8,20 +8,14 @@ use arrow::datatypes::{
     DataType, Date32Type, Float64Type, SchemaRef, TimeUnit, TimestampMicrosecondType,
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
+use ranlake_base::{Error, Result};
+use rust_xlsxwriter::{Format, Workbook, Worksheet};
 
 use super::export::Batches;
-use crate::error::{Error, Result};
 
 const MOST_ROWS: u32 = 1_048_575;
 /// A workbook keeps fifteen digits, so a greater id would be rounded.
 const GREATEST_WHOLE: f64 = 1e15;
-
-impl From<XlsxError> for Error {
-    fn from(error: XlsxError) -> Self {
-        Self::Failed(format!("cannot write the workbook: {error}"))
-    }
-}
 
 pub fn write(schema: SchemaRef, batches: Batches, out: &mut (dyn Write + Send)) -> Result<()> {
     let mut book = Workbook::new();
@@ -51,7 +45,8 @@ pub fn write(schema: SchemaRef, batches: Batches, out: &mut (dyn Write + Send)) 
         row,
         schema.fields().len().saturating_sub(1) as u16,
     )?;
-    Ok(out.write_all(&book.save_to_buffer()?)?)
+    let failed = |error| Error::Failed(format!("cannot write the workbook: {error}"));
+    Ok(out.write_all(&book.save_to_buffer().map_err(failed)?)?)
 }
 
 /// One column of a batch.

@@ -6,9 +6,8 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-
-use crate::format::Form;
-use crate::spec::{Column, Kind, Schema, Spec, is_key_column, is_reserved_table, safe_name};
+use ranlake_format::Form;
+use ranlake_spec::{Column, Kind, Schema, Spec, is_key_column, is_reserved_table, safe_name};
 
 pub struct Catalog {
     tables: Namespace,

@@ -8,13 +8,13 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
+use ranlake_base::Result;
+use ranlake_format::{Name, Record};
+use ranlake_spec::{SECOND, Shape};
 
 use super::pass::Pass;
 use super::program::Program;
 use super::reshape::{Samples, batch_of};
-use crate::error::Result;
-use crate::format::{Name, Record};
-use crate::spec::{SECOND, Shape};
 
 /// The seconds from one sample to the next, and the seconds that each covers.
 fn spacing(program: &Program, record: &Record) -> (i64, i64) {

@@ -7,15 +7,16 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat, nullif, prep_null_mask_filter};
 use arrow::util::display::array_value_to_string;
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_base::verdict::{Level, Reason, Tally};
+use ranlake_format::Record;
+use ranlake_formula::Action;
+use ranlake_spec::OutOfRange;
 
 use super::deliver::{deliver, time_of};
 use super::pass::Pass;
 use super::program::{Expression, Output, Payload, Program};
 use super::reshape::{Samples, batch_of};
-use crate::error::Result;
-use crate::format::Record;
-use crate::spec::{Action, OutOfRange};
-use crate::verdict::{Level, Reason, Tally};
 
 pub fn evaluate(pass: &mut Pass, program: &Program, samples: &Samples) -> Result<()> {
     let (input, length) = (&samples.batch, samples.batch.num_rows());

@@ -4,10 +4,10 @@ use std::fmt;
 
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use indexmap::IndexMap;
+use ranlake_format::Record;
 
 use super::join::{Joined, Route};
 use super::tables::RuleTables;
-use crate::format::Record;
 
 #[derive(Default)]
 pub struct Explain {

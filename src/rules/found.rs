@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use ranlake_format::{Counter, Counters, Form, Group};
+use ranlake_formula::CompiledSpec;
+use ranlake_spec::{Extent, Field, Item, Schema, Shape, Type, Unknown, safe_name};
 
 use super::catalog::{Catalog, suffix};
 use super::extract::Location;
 use super::program::{Output, Payload, Program, Slot, Slots};
 use super::tables::{ANY, RuleTables};
-use crate::format::{Counter, Counters, Form, Group};
-use crate::spec::{Extent, Field, Item, Schema, Shape, Spec, Type, Unknown, safe_name};
 
 pub struct FoundRules {
     catalog: Catalog,
@@ -31,11 +32,11 @@ fn traits(counter: &Counter) -> Traits {
 }
 
 impl FoundRules {
-    pub fn new(spec: &Spec, stored: &BTreeMap<String, Schema>) -> Self {
+    pub fn new(spec: &CompiledSpec, stored: &BTreeMap<String, Schema>) -> Self {
         Self { catalog: Catalog::new(spec, stored), compiled: HashMap::default() }
     }
 
-    pub fn tables(&mut self, spec: &Spec, counters: &Counters) -> RuleTables {
+    pub fn tables(&mut self, spec: &CompiledSpec, counters: &Counters) -> RuleTables {
         let declared = Declared::new(spec.items.iter().map(|item| (&item.source, &item.name)));
         let mut tables = RuleTables::default();
         for (id, (source, group)) in
@@ -80,7 +81,7 @@ impl FoundRules {
     }
 }
 
-fn compile(spec: &Spec, mut item: Item, group: &Group, catalog: &mut Catalog) -> Program {
+fn compile(spec: &CompiledSpec, mut item: Item, group: &Group, catalog: &mut Catalog) -> Program {
     let declared = Declared::new(item.fields.iter().map(|field| (&field.source, &field.name)));
     let mut of_declared = vec![Vec::new(); item.fields.len()];
     let (mut found, mut refused) = (Vec::new(), Vec::new());
@@ -119,7 +120,7 @@ fn compile(spec: &Spec, mut item: Item, group: &Group, catalog: &mut Catalog) ->
         shape: Shape::List,
         interval: None,
         outputs,
-        checks: item.checks,
+        checks: spec.checks_on(&item.name).to_vec(),
         item: item.name,
     }
 }

@@ -13,10 +13,10 @@ use datafusion::physical_expr::expressions::{binary, col};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{HashJoinExecBuilder, PartitionMode};
 use datafusion::physical_plan::{ExecutionPlan, collect};
+use ranlake_base::Result;
+use ranlake_format::Record;
 
 use super::tables::{Rule, RuleTables};
-use crate::error::Result;
-use crate::format::Record;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use chrono::NaiveDate;
-
-use crate::error::Result;
-use crate::format::{Framed, Record};
-use crate::spec::{Schema, Spec};
-use crate::verdict::{Fault, Level, Reason, Tally};
+use ranlake_base::Result;
+use ranlake_base::verdict::{Fault, Level, Reason, Tally};
+use ranlake_format::{Framed, Record};
+use ranlake_spec::{Schema, Spec};
 
 /// Takes what the rules make of some records.
 pub trait Sink {

@@ -7,11 +7,12 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{self, BinaryExpr, lit};
+use ranlake_base::Result;
+use ranlake_format::Form;
+use ranlake_formula::{Check, CompiledSpec};
+use ranlake_spec::{Column, Field, Item, Kind, Layout, Schema, Shape};
 
 use super::extract::{Extract, Location};
-use crate::error::Result;
-use crate::format::Form;
-use crate::spec::{Check, Column, Field, Item, Kind, Layout, Schema, Shape, Spec};
 
 pub type Expression = Arc<dyn PhysicalExpr>;
 
@@ -61,7 +62,7 @@ pub struct Output {
 
 impl Program {
     pub fn of_layout(
-        spec: &Spec,
+        spec: &CompiledSpec,
         item: &Item,
         layout: &Layout,
         schema: Arc<Schema>,
@@ -85,13 +86,13 @@ impl Program {
             shape: item.shape,
             interval: item.interval,
             outputs: item.columns().into_iter().map(output).collect::<Result<_>>()?,
-            checks: item.checks.clone(),
+            checks: spec.checks_on(&item.name).to_vec(),
         })
     }
 }
 
 impl Output {
-    pub fn new(spec: &Spec, field: &Field, kind: Kind, location: Location) -> Self {
+    pub fn new(spec: &CompiledSpec, field: &Field, kind: Kind, location: Location) -> Self {
         let extract = Extract::new(field, kind, location, spec.settings.character_set());
         let beyond = |bound: Option<f64>, operator, round: fn(f64) -> f64| {
             let bound = bound.map(|bound| {

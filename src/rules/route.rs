@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
+use ranlake_base::verdict::Reason;
+use ranlake_format::Record;
+use ranlake_spec::{Shape, Unknown};
 
 use super::join::Route;
 use super::pass::{Input, Pass};
 use super::tables::RuleTables;
-use crate::format::Record;
-use crate::spec::{Shape, Unknown};
-use crate::verdict::Reason;
 
 impl<'a> Pass<'a> {
     /// Gives each layout its records, and sets aside those without one and those that repeat.

@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use ranlake_base::Result;
+use ranlake_format::Record;
+use ranlake_formula::CompiledSpec;
+
 use super::program::Program;
-use crate::error::Result;
-use crate::format::Record;
-use crate::spec::Spec;
 
 /// A row of a build side: records with this key, and a number in this range, go to `target`.
 #[derive(Clone, Debug)]
@@ -29,7 +30,7 @@ pub struct RuleTables {
 pub const ANY: RangeInclusive<u64> = 0..=u64::MAX;
 
 impl RuleTables {
-    pub fn of_binary(spec: &Spec) -> Result<Self> {
+    pub fn of_binary(spec: &CompiledSpec) -> Result<Self> {
         let mut tables = Self::default();
         for item in spec.items.iter().filter(|_| !spec.is_named()) {
             tables.add_item(&item.name, item.id, item.sub_id.map_or(ANY, |sub_id| sub_id..=sub_id));

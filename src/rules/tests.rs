@@ -2,12 +2,12 @@
 
 use arrow::array::RecordBatch;
 use chrono::NaiveDate;
+use ranlake_base::Memory;
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::Folder;
+use ranlake_unpack::{ByteSums, Content, Member};
 
 use super::*;
-use crate::memory::Memory;
-use crate::proofs::tiny;
-use crate::unpack::{ByteSums, Content, Member};
-use crate::verdict::{Fault, Reason};
 
 #[derive(Default)]
 struct Seen {
@@ -26,10 +26,36 @@ impl Sink for Seen {
     }
 }
 
+const SETTINGS: &str = r#"
+format_version = 1
+name = "two"
+timezone = "UTC"
+
+[source]
+format = "binary"
+members = "*.bin"
+period = 3600
+
+[binary]
+header = [{ name = "station", type = "u8" }, { name = "time", type = "u32", time = "unix_seconds" }]
+record = [{ name = "item", type = "u8" }, { name = "length", type = "u8" }]
+"#;
+
+fn spec() -> CompiledSpec {
+    let files = [
+        ("spec.toml", SETTINGS),
+        ("items.csv", "item,id\ncalls,1\npower,2"),
+        ("fields.csv", "item,field,type\ncalls,attempts,u8\npower,watts,u8"),
+    ];
+    let files = files.map(|(name, text)| (name.into(), text.into())).into();
+    CompiledSpec::check(&Folder { name: "two".into(), files }).unwrap()
+}
+
 fn apply(change: impl Fn(&mut RuleTables)) -> (Vec<String>, Vec<Reason>) {
-    let (spec, (name, bytes)) = (Spec::open(tiny::SPEC).unwrap(), tiny::report(1, 0).member());
+    // Station 1 at time 0, with one byte for each of the two items.
+    let (spec, name, bytes) = (spec(), "a.bin".into(), [1, 0, 0, 0, 0, 1, 1, 7, 2, 1, 9]);
     let content = Ok(Content { range: 0..bytes.len(), sums: ByteSums::of(&bytes) });
-    let framed = crate::format::read(
+    let framed = ranlake_format::read(
         &spec,
         Memory(1 << 30),
         &bytes,

@@ -9,16 +9,17 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use include_dir::{Dir, include_dir};
+use ranlake_base::runtime::block_on;
+use ranlake_base::{Error, Result};
+use ranlake_derive::LakeReader;
+use ranlake_query::{Status, export, metrics};
 
-use super::api::{self, Asked, Params};
-use super::guard::{self, refusal};
+use super::api::{Asked, Params};
+use super::guard::refusal;
 use super::site::Site;
-use crate::derive::LakeReader;
-use crate::error::{Error, Result};
-use crate::query::{Status, export, metrics};
-use crate::runtime::block_on;
+use super::{api, guard};
 
-static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/serve/page");
+static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/page");
 
 type Values = Query<HashMap<String, String>>;
 

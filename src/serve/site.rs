@@ -8,14 +8,14 @@ use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
+use ranlake_base::runtime::lock;
+use ranlake_base::{Error, Result};
+use ranlake_derive::LakeReader;
+use ranlake_derive::engine::session;
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::Lake;
+use ranlake_spec::Folder;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
-use crate::derive::LakeReader;
-use crate::error::{Error, Result};
-use crate::lake::Lake;
-use crate::lake::query::session;
-use crate::runtime::lock;
-use crate::spec::{Folder, Spec};
 
 const RUNNING: usize = 4;
 /// Running or waiting. More are refused.
@@ -26,7 +26,7 @@ const MOST_ROWS: usize = 200_000;
 pub struct Site {
     pub lake: Lake,
     pub token: Option<String>,
-    spec: Mutex<Arc<Spec>>,
+    spec: Mutex<Arc<CompiledSpec>>,
     admitted: Arc<Semaphore>,
     running: Arc<Semaphore>,
 }
@@ -37,13 +37,13 @@ pub struct Turn {
 }
 
 impl Site {
-    pub fn new(spec: Spec, lake: Lake, token: Option<String>) -> Self {
+    pub fn new(spec: CompiledSpec, lake: Lake, token: Option<String>) -> Self {
         let [admitted, running] =
             [ADMITTED, RUNNING].map(|permits| Arc::new(Semaphore::new(permits)));
         Self { lake, token, spec: Mutex::new(Arc::new(spec)), admitted, running }
     }
 
-    pub fn spec(&self) -> Arc<Spec> {
+    pub fn spec(&self) -> Arc<CompiledSpec> {
         lock(&self.spec).clone()
     }
 
@@ -52,7 +52,7 @@ impl Site {
         let current = self.spec();
         let folder = Folder::open(&current.folder.name)?;
         if folder.hash() != current.hash {
-            let edited = Spec::check(&folder)?;
+            let edited = CompiledSpec::check(&folder)?;
             reader.state().check_owner(&edited)?;
             *lock(&self.spec) = Arc::new(edited);
         }

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use ranlake_ledger::{FileRow, Status};
 
 use super::order::{Candidate, CopyRule, ranks};
-use crate::lake::ledger::{FileRow, Status};
 
 /// Marks the files that lose as `superseded`, and gives those that lose in part their
 /// `replaced_stations`. Each candidate's rivals and twins must be among the candidates.

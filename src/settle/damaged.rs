@@ -1,9 +1,9 @@
 //! A file may be too damaged to tell whose it is. Then only its name links it to a later copy.
 
 use itertools::Itertools;
+use ranlake_ledger::{FileRow, Status};
 
 use super::order::Candidate;
-use crate::lake::ledger::{FileRow, Status};
 
 /// A rejected file and a fresh one that seems to be its copy, by their places among the candidates.
 pub struct Resend {

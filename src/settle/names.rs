@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::lake::{State, Written};
-use crate::spec::{Column, Schema, Spec};
+use ranlake_ledger::State;
+use ranlake_spec::{Column, Schema, Spec};
 
 /// Whether `written`, which was loaded when the item tables were as `known`, uses a name that
 /// `state` has since given to something else, or the other way round. Then it must be loaded again.
-pub fn clash(
+pub fn clash<'a>(
     spec: &Spec,
     known: &BTreeMap<String, Schema>,
-    written: &BTreeMap<String, Written>,
+    mut written: impl Iterator<Item = (&'a str, &'a Schema)>,
     state: &State,
 ) -> bool {
     if !spec.is_named() {
@@ -19,7 +19,7 @@ pub fn clash(
     let is_changed = |(item, table): &(&str, &Schema)| known.get(*item) != Some(table);
     let changed: Vec<_> =
         state.items().map(|(item, table)| (item, &table.schema)).filter(is_changed).collect();
-    written.iter().any(|(table, Written { schema: ours, .. })| {
+    written.any(|(table, ours)| {
         let Some(item) = table.strip_prefix("items/") else { return false };
         let declared = spec.item(item).map(|item| item.columns()).ok();
         changed.iter().any(|&(other, stored)| match (other == item, &declared) {

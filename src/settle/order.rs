@@ -2,10 +2,8 @@
 
 use foldhash::HashMap;
 use itertools::Itertools;
-
-use crate::lake::ledger::FileRow;
-use crate::spec::Spec;
-use crate::unpack;
+use ranlake_ledger::FileRow;
+use ranlake_spec::Spec;
 
 /// A row of `files`, or one that is about to be.
 pub struct Candidate {
@@ -58,7 +56,7 @@ pub fn ranks(candidates: &[Candidate], rule: CopyRule) -> Vec<usize> {
     }
     let newest_first = rows().enumerate().sorted_by_cached_key(|(_, row)| {
         let original = originals[row.archive_digest.as_str()];
-        let place = unpack::order(row.position as usize);
+        let place = ranlake_unpack::order(row.position as usize);
         std::cmp::Reverse((original.modified, &original.archive, original.step, place))
     });
 

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use itertools::Itertools;
-
-use crate::lake::RangeSet;
-use crate::lake::ledger::{FileRow, Stretch};
+use ranlake_base::RangeSet;
+use ranlake_ledger::{FileRow, Stretch};
 
 /// The samples of one item whose values must be settled, and all files that may have rows for them.
 #[derive(Debug, Default, PartialEq)]

@@ -5,9 +5,8 @@ use std::ops::RangeInclusive;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use itertools::Itertools;
-
-use crate::error::Result;
-use crate::spec::SECOND;
+use ranlake_base::Result;
+use ranlake_spec::SECOND;
 
 pub struct Scenario {
     pub stations: u32,

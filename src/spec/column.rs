@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow_schema::{DataType, Field, TimeUnit};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ impl Column {
     }
 
     /// Of a counter that a file names, whose name tells its type.
-    pub(super) fn found(name: &str) -> Self {
+    pub fn found(name: &str) -> Self {
         let kind = if name.ends_with("_text") { Kind::String } else { Kind::Double };
         Self { array: name.ends_with("_list"), ..Self::new(name, kind) }
     }
@@ -127,7 +127,7 @@ pub fn safe_name(text: &str) -> String {
 }
 
 /// A name that a rule table gives, in any letter case.
-pub(super) fn declared_name(text: &str) -> Result<String, String> {
+pub fn declared_name(text: &str) -> Result<String, String> {
     let name = text.to_lowercase();
     let is_safe = name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use include_dir::{Dir, include_dir};
+use ranlake_base::{Error, Result};
 
-use crate::error::{Error, Result};
-
-static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/specs");
-static PACKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/packs");
+static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../specs");
+static PACKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../packs");
 
 /// The rule tables. Each is a `.csv` file, or else an `.xlsx`.
 pub(super) const TABLES: [&str; 10] = [

@@ -1,9 +1,7 @@
-//! What the rule tables declare: items, their fields and their checks.
+//! What the rule tables declare: items and their fields.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 
 use super::{ByteOrder, Column, Kind, Layout, Scale, Type, Versions};
@@ -24,7 +22,6 @@ pub struct Item {
     pub description: Option<String>,
     /// In payload order. A name comes again for other versions.
     pub fields: Vec<Field>,
-    pub checks: Vec<Check>,
     /// Of a binary item: one for each range of versions.
     pub layouts: Vec<Layout>,
 }
@@ -93,22 +90,6 @@ pub enum RollUp {
     AvgBy(String),
     /// Of decibels, as power.
     AvgDb,
-}
-
-#[derive(Clone, Debug)]
-pub struct Check {
-    pub name: String,
-    pub sql: String,
-    /// Over [`Item::columns`]. True where a row fails.
-    pub fails: Arc<dyn PhysicalExpr>,
-    pub action: Action,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Action {
-    #[default]
-    Reject,
-    Warn,
 }
 
 impl Item {

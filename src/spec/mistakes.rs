@@ -4,6 +4,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use ranlake_base::{Error, Result};
+
+use crate::Folder;
 
 pub struct Mistakes {
     folder: String,
@@ -20,6 +23,13 @@ pub struct Text<'a> {
 impl Mistakes {
     pub fn new(folder: &str) -> Self {
         Self { folder: folder.trim_end_matches('/').into(), rendered: RefCell::default() }
+    }
+
+    /// What `read` makes of `folder`, unless it marks a mistake. Then the error shows them all.
+    pub fn gather<T>(folder: &Folder, read: impl FnOnce(&Self) -> Option<T>) -> Result<T> {
+        let mistakes = Self::new(&folder.name);
+        let read = read(&mistakes).filter(|_| mistakes.is_empty());
+        read.ok_or_else(|| Error::Spec(mistakes.render()))
     }
 
     pub fn count(&self) -> usize {

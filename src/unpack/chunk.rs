@@ -4,10 +4,10 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
+use ranlake_base::verdict::{Fault, Reason};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{ByteSums, INSIDE};
-use crate::verdict::{Fault, Reason};
 
 /// A file found in an archive.
 #[derive(Debug)]

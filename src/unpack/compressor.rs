@@ -1,7 +1,8 @@
 //! The compressors of whole files, and how their streams start.
 
+use ranlake_base::verdict::{Fault, Reason};
+
 use super::decoder::Decoder;
-use crate::verdict::{Fault, Reason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compressor {

@@ -4,9 +4,8 @@ use std::cell::Cell;
 
 use flate2::{Decompress, FlushDecompress};
 use liblzma::stream as lzma;
+use ranlake_base::verdict::{Fault, Reason};
 use zstd::stream::raw::Operation;
-
-use crate::verdict::{Fault, Reason};
 
 /// What an xz or LZMA decoder may hold. `xz -9` needs half of it, and zstd has the same bound.
 const LARGEST_WINDOW: u64 = 129 << 20;

@@ -2,8 +2,9 @@
 
 use std::io::Read;
 
+use ranlake_base::verdict::Fault;
+
 use super::{ByteSums, Halt};
-use crate::verdict::Fault;
 
 pub struct Entry<'a> {
     /// Its place in its own archive. Those of one name in a zip share the place of the first.

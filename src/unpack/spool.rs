@@ -3,12 +3,12 @@
 
 use std::io::{self, Read, Write};
 
+use ranlake_base::verdict::Fault;
 use tempfile::{SpooledData, SpooledTempFile};
 
 use super::Map;
 use super::chunk::too_large;
 use super::stream::fault_in;
-use crate::verdict::Fault;
 
 const LARGEST_IN_MEMORY: usize = 2 << 20;
 

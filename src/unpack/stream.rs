@@ -2,11 +2,12 @@
 
 use std::io::{self, Read};
 
+use ranlake_base::verdict::{Fault, Reason};
+
 use super::checksum::{ByteSums, Kernel};
 use super::compressor::Compressor;
 use super::decoder::Decoder;
 use super::stray::is_stray_after;
-use crate::verdict::{Fault, Reason};
 
 /// Small enough to be still in the second-level cache when the checksums read it.
 const BLOCK: usize = 256 << 10;

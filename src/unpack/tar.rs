@@ -3,13 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::io::{self, Read};
 
+use ranlake_base::verdict::{Fault, Reason};
 use tar::Header;
 
 use super::entry::{Body, Entry, EntryKind, Visit};
 use super::stray::is_stray;
 use super::stream::{Stream, fault_in};
 use super::{ByteSums, Halt, Unpacker};
-use crate::verdict::{Fault, Reason};
 
 const BLOCK: u64 = 512;
 /// The tar reader keeps long names and pax records in memory, whatever their size.

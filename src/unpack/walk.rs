@@ -2,6 +2,9 @@
 
 use std::io::{self, Read};
 
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{Ignored, Packaging, base_name};
+
 use super::chunk::too_large;
 use super::compressor::Compressor;
 use super::entry::{Body, Entry, EntryKind, Visit};
@@ -10,11 +13,9 @@ use super::stream::{Stream, fault_in};
 use super::tar::starts_like_tar;
 use super::zip::{ends_like_zip, starts_like_zip};
 use super::{
-    Archive, Chunk, Content, DEEPEST, Halt, INSIDE, Ignored, Member, Progress, Unpacker,
-    costing_one_file, position, too_deep,
+    Archive, Chunk, Content, DEEPEST, Halt, INSIDE, Member, Progress, Unpacker, costing_one_file,
+    position, too_deep,
 };
-use crate::spec::{Packaging, base_name};
-use crate::verdict::{Fault, Reason};
 
 pub struct Walk<'a, E> {
     unpacker: &'a Unpacker<'a>,

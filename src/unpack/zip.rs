@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use indexmap::IndexMap;
+use ranlake_base::verdict::{Fault, Reason};
 use rawzip::extra_fields::ExtraFieldId;
 use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord, ZipSliceArchive};
 
@@ -10,7 +11,6 @@ use super::decoder::Decoder;
 use super::entry::{Body, Entry, EntryKind, Visit};
 use super::stream::Stream;
 use super::{ByteSums, Halt, Unpacker};
-use crate::verdict::{Fault, Reason};
 
 type Zip<'a> = ZipSliceArchive<&'a [u8]>;
 

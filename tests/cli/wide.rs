@@ -56,7 +56,7 @@ fn nine_tenths_of_usual_xml_need_no_events() {
     let written = world.ok("generate --stations 20 --from 2026-03-02T09:00 --json").stdout;
     let bytes =
         serde_json::from_str::<Value>(&written).unwrap()["unpacked_bytes"].as_u64().unwrap();
-    world.env.push(("RANLAKE_LOG", "ranlake::format=debug".into()));
+    world.env.push(("RANLAKE_LOG", "ranlake_format=debug".into()));
     let log = world.ok("run --log-format json").stderr;
     let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let scanned: u64 = lines.filter_map(|line| line["scanned_bytes"].as_u64()).sum();

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ranlake_base::Result;
+use ranlake_lake::Snapshot;
+use ranlake_ledger::Row;
 use serde::{Deserialize, Serialize};
 
 use super::episodes::Episode;
-use crate::derive::times::DAY;
-use crate::error::Result;
-use crate::lake::{Row, Snapshot};
+use crate::times::DAY;
 
 /// Its episodes go by their `alert_id`.
 #[derive(Default, Serialize, Deserialize)]

@@ -5,19 +5,19 @@
 use std::time::Duration;
 
 use itertools::Itertools;
+use ranlake_base::runtime::block_on;
+use ranlake_base::{Error, Result, parse_server_url};
+use ranlake_kafka::Address;
+use ranlake_lake::Snapshot;
+use ranlake_spec::{SECOND, hash};
 use rskafka::client::partition::Compression;
 use rskafka::record::Record;
 use serde_json::Value;
-use url::{ParseError, Url};
+use url::Url;
 
 use super::account::Account;
 use super::episodes::Episode;
 use super::messages;
-use crate::error::{Error, Result};
-use crate::kafka::Address;
-use crate::lake::Snapshot;
-use crate::runtime::block_on;
-use crate::spec::{SECOND, hash};
 
 pub struct Receiver {
     url: Url,
@@ -39,21 +39,21 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Receiver {
     pub fn webhook(text: &str) -> Result<Self> {
-        let url = parse(text, &["http", "https", "kafka"])?;
+        let url = parse_server_url(text, "the URL for alerts", &["http", "https", "kafka"])?;
         let kind =
             if url.scheme() == "kafka" { Kind::Topic(Address::of(&url)?) } else { Kind::Webhook };
         Ok(Self { url, kind, reminded: None, failed: None })
     }
 
     pub fn alertmanager(text: &str) -> Result<Self> {
-        let mut url = parse(text, &["http", "https"])?;
+        let mut url = parse_server_url(text, "the URL for alerts", &["http", "https"])?;
         let base = url.path().trim_end_matches('/').trim_end_matches("/api/v2/alerts");
         url.set_path(&format!("{base}/api/v2/alerts"));
         Ok(Self { url, kind: Kind::Alertmanager, reminded: None, failed: None })
     }
 
     /// Fails only if the lake does. A receiver that is down is told later.
-    pub(in crate::derive) fn announce(&mut self, snapshot: &Snapshot, now: i64) -> Result<()> {
+    pub(crate) fn announce(&mut self, snapshot: &Snapshot, now: i64) -> Result<()> {
         // A URL often holds a secret, so neither the lake nor a log gets more than its hash or its host.
         let path = format!("_steps/announced/{}", hash(self.url.as_str().as_bytes()));
         let save =
@@ -106,18 +106,6 @@ impl Receiver {
         };
         let status = block_on(post).map_err(|error| root_cause(&error.without_url()))?.status();
         if status.is_success() { Ok(()) } else { Err(format!("it answers {status}")) }
-    }
-}
-
-/// An error does not repeat the URL, which often holds a secret.
-fn parse(text: &str, schemes: &[&str]) -> Result<Url> {
-    let wanted = format!("alerts go to a URL that starts with {}://", schemes.join(":// or "));
-    match Url::parse(text) {
-        Ok(url) if schemes.contains(&url.scheme()) => Ok(url),
-        Ok(_) | Err(ParseError::RelativeUrlWithoutBase) => Err(Error::Usage(wanted)),
-        Err(cause) => Err(Error::Usage(format!(
-            "cannot read the URL for alerts: {cause}; it takes one HOST:PORT, and then a /"
-        ))),
     }
 }
 

@@ -8,21 +8,23 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::prelude::{DataFrame, col, lit, try_cast};
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::{Alert, CompiledSpec, SILENT_STATION};
+use ranlake_lake::Snapshot;
+use ranlake_ledger::{Row, item_table};
+use ranlake_spec::time::EVER;
+use ranlake_spec::{Column, SECOND, Suspect, key_columns};
 
 use super::judged::Judged;
 use super::sliding::{SlidingCount, Subject, Visit, in_a_row};
-use crate::derive::reader::{LakeReader, collect};
-use crate::derive::reporting::{Completeness, Report};
-use crate::derive::rollup::{Grain, samples};
-use crate::derive::times;
-use crate::error::Result;
-use crate::lake::{RangeSet, Row, Snapshot, item_table};
-use crate::spec::time::EVER;
-use crate::spec::{Alert, Column, SECOND, SILENT_STATION, Spec, Suspect, key_columns};
+use crate::reader::{LakeReader, collect};
+use crate::reporting::{Completeness, Report};
+use crate::rollup::{Grain, samples};
+use crate::times;
 
 #[derive(Clone, Copy)]
 pub enum Detector<'a> {
-    Rule(&'a Spec, &'a Alert),
+    Rule(&'a CompiledSpec, &'a Alert),
     /// Later hours are not overdue yet.
     Silent {
         overdue: Option<i64>,
@@ -90,7 +92,7 @@ impl Detector<'_> {
 
 /// Nearly every row is sound, so a first pass finds the few subjects for which the window must slide.
 fn rule(
-    spec: &Spec,
+    spec: &CompiledSpec,
     alert: &Alert,
     reader: &LakeReader,
     times: &RangeSet,
@@ -132,7 +134,7 @@ fn rule(
 
 /// The keys, and the columns that the rule reads. One that no file has had is NULL.
 fn samples_for(
-    spec: &Spec,
+    spec: &CompiledSpec,
     alert: &Alert,
     reader: &LakeReader,
     times: &RangeSet,

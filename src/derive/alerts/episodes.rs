@@ -6,13 +6,15 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{Draft, Filter, Snapshot};
+use ranlake_ledger::table;
+use ranlake_spec::HOUR;
+
 use super::detect::Detector;
 use super::sliding::Subject;
-use crate::derive::reader::LakeReader;
-use crate::derive::times;
-use crate::error::Result;
-use crate::lake::{Draft, Filter, RangeSet, Snapshot, table};
-use crate::spec::HOUR;
+use crate::reader::LakeReader;
+use crate::times;
 
 table! {
     /// A row for each episode of an alert.

@@ -6,14 +6,16 @@ use std::ops::RangeInclusive;
 use datafusion::common::ScalarValue;
 use datafusion::prelude::{DataFrame, Expr, cast, coalesce, col, concat_ws, ident, lit};
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::{Bad, Better, CompiledSpec, Formula, KpiAlert, Sleeping};
+use ranlake_ledger::State;
+use ranlake_spec::{Every, HOUR, Kind, Zone};
 
-use crate::derive::formulas::{Evaluator, Scope, Shift, seconds_of};
-use crate::derive::reader::LakeReader;
-use crate::derive::rollup::{Grain, Rollup};
-use crate::derive::times::{self, DAY};
-use crate::error::Result;
-use crate::lake::{RangeSet, State};
-use crate::spec::{Bad, Better, Every, Formula, HOUR, Kind, KpiAlert, Sleeping, Spec, Zone};
+use crate::formulas::{Evaluator, Scope, Shift, seconds_of};
+use crate::reader::LakeReader;
+use crate::rollup::{Grain, Rollup};
+use crate::times;
+use crate::times::DAY;
 
 #[derive(Clone, Copy)]
 enum Rule<'a> {
@@ -22,7 +24,7 @@ enum Rule<'a> {
 }
 
 pub struct Judged<'a> {
-    spec: &'a Spec,
+    spec: &'a CompiledSpec,
     rule: Rule<'a>,
     pub name: &'a str,
     pub severity: &'a str,
@@ -36,7 +38,7 @@ pub struct Judged<'a> {
 }
 
 impl<'a> Judged<'a> {
-    pub fn all(spec: &'a Spec, state: &State) -> Vec<Self> {
+    pub fn all(spec: &'a CompiledSpec, state: &State) -> Vec<Self> {
         let rules = spec.analysis.sleeping.iter().map(Rule::Sleeping);
         let judged = |rule| {
             let (name, severity, periods, every, days, formulas): (_, _, _, _, _, Vec<_>) =

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use chrono::{DateTime, SecondsFormat};
+use ranlake_spec::{HOUR, SECOND};
 use serde_json::{Value, json};
 
 use super::account::Account;
 use super::episodes::Episode;
-use crate::spec::{HOUR, SECOND};
 
 /// Alertmanager ends an alert that it is not reminded of. This outlasts two missed hourly runs.
 const FIRING_FOR: i64 = 3 * HOUR + HOUR / 2;

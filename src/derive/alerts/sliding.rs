@@ -9,9 +9,9 @@ use arrow::array::AsArray;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use datafusion::prelude::{DataFrame, col};
+use ranlake_base::Result;
 
-use crate::error::Result;
-use crate::lake::query::batches;
+use crate::engine::batches;
 
 /// A station, and perhaps an object of it.
 pub type Subject = (String, Option<String>);

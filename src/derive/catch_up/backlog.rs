@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use itertools::Itertools;
+use ranlake_base::runtime::{cores, map_in_parallel};
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::{Filter, Snapshot};
+use ranlake_ledger::{ChangeRow, State, item_table};
+use ranlake_spec::HOUR;
 use serde::{Deserialize, Serialize};
 
 use super::target::{INVENTORY, Target};
-use crate::derive::reporting::Horizon;
-use crate::derive::rollup::{Basis, Grain};
-use crate::derive::{inventory, times};
-use crate::error::Result;
-use crate::lake::ledger::ChangeRow;
-use crate::lake::{Filter, RangeSet, Snapshot, State, item_table};
-use crate::runtime::{cores, map_in_parallel};
-use crate::spec::{HOUR, Spec};
+use crate::reporting::Horizon;
+use crate::rollup::{Basis, Grain};
+use crate::{inventory, times};
 
 const NOTE: &str = "backlog";
 
@@ -75,7 +76,12 @@ impl Backlog {
     }
 
     /// `state` is the lake after a step that has stored roll-ups, which may have gained columns.
-    pub fn write(mut self, spec: &Spec, targets: &[Target], state: &mut State) -> Result<()> {
+    pub fn write(
+        mut self,
+        spec: &CompiledSpec,
+        targets: &[Target],
+        state: &mut State,
+    ) -> Result<()> {
         for target in targets {
             self.progress_mut(target).definition = target.definition(spec, state);
         }
@@ -99,7 +105,7 @@ impl Backlog {
     /// Adds what has changed since the cursor, and what an edit of the spec affects.
     pub fn take_changes(
         &mut self,
-        spec: &Spec,
+        spec: &CompiledSpec,
         snapshot: &Snapshot,
         targets: &[Target],
     ) -> Result<()> {
@@ -139,7 +145,12 @@ impl Backlog {
     }
 
     /// The hours for which the spec now gives `target` something else than is stored.
-    fn redefined(&self, spec: &Spec, snapshot: &Snapshot, target: &Target) -> Result<RangeSet> {
+    fn redefined(
+        &self,
+        spec: &CompiledSpec,
+        snapshot: &Snapshot,
+        target: &Target,
+    ) -> Result<RangeSet> {
         let Some(progress) = self.targets.get(&target.name()) else {
             return target.extent(snapshot);
         };
@@ -175,7 +186,10 @@ impl Backlog {
     }
 
     /// Of the roll-ups alone, as the next writer will find it.
-    fn of_rollups<'a>(spec: &'a Spec, snapshot: &Snapshot) -> Result<(Self, Vec<Target<'a>>)> {
+    fn of_rollups<'a>(
+        spec: &'a CompiledSpec,
+        snapshot: &Snapshot,
+    ) -> Result<(Self, Vec<Target<'a>>)> {
         let (mut backlog, targets) =
             (Self::read(snapshot)?, Target::rollups(spec, &snapshot.state));
         backlog.take_changes(spec, snapshot, &targets)?;
@@ -190,7 +204,7 @@ pub fn horizon(snapshot: &Snapshot) -> Result<Horizon> {
 
 /// By roll-up table, those of `times` at which a reader must use finer rows instead.
 pub fn stale_rollups(
-    spec: &Spec,
+    spec: &CompiledSpec,
     snapshot: &Snapshot,
     times: &RangeSet,
 ) -> Result<BTreeMap<String, RangeSet>> {
@@ -208,7 +222,10 @@ pub fn stale_rollups(
 }
 
 /// By item table, the earliest day whose rows have not reached the roll-ups, and so must not expire.
-pub fn not_rolled_up(spec: &Spec, snapshot: &Snapshot) -> Result<BTreeMap<String, NaiveDate>> {
+pub fn not_rolled_up(
+    spec: &CompiledSpec,
+    snapshot: &Snapshot,
+) -> Result<BTreeMap<String, NaiveDate>> {
     let (backlog, targets) = Backlog::of_rollups(spec, snapshot)?;
     let mut earliest = Vec::new();
     for target in &targets {

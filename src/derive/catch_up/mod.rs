@@ -15,27 +15,27 @@ mod work;
 
 use std::time::{Duration, Instant};
 
+use backlog::Failures;
 pub use backlog::{Behind, horizon, not_rolled_up, stale_rollups};
 use itertools::Itertools;
-
-use super::alerts::Receiver;
-use crate::error::{Error, Result};
-use crate::lake::Lake;
-use crate::runtime::stop_if_asked;
-use crate::spec::Spec;
-use backlog::Failures;
+use ranlake_base::runtime::stop_if_asked;
+use ranlake_base::{Error, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::Lake;
 pub use remote::{Briefing, Computed, Errand, Remote};
 use round::Round;
 use target::Stage;
 
+use super::alerts::Receiver;
+
 /// `lake.catch_up`.
-pub fn time_for_older_work(spec: &Spec) -> Duration {
+pub fn time_for_older_work(spec: &CompiledSpec) -> Duration {
     spec.settings.lake.catch_up.map_or(Duration::from_secs(300), |span| span.0)
 }
 
 #[derive(Clone, Copy)]
 pub struct CatchUp<'a> {
-    pub spec: &'a Spec,
+    pub spec: &'a CompiledSpec,
     pub lake: &'a Lake,
     pub remote: Option<&'a dyn Remote>,
     pub now: i64,

@@ -1,20 +1,21 @@
 //! Has other machines compute targets. They read the same step, and say what they read, so that
 //! the commit can check it as if it had been read here.
 
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::{Lake, Reads};
+use ranlake_ledger::State;
 use serde::{Deserialize, Serialize};
 
 use super::backlog::Backlog;
 use super::target::Target;
 use super::work::{Attempt, Task, Work};
-use crate::error::Result;
-use crate::lake::{Lake, RangeSet, Reads, State};
-use crate::spec::Spec;
 
 pub trait Remote: Sync {
     /// Calls [`Briefing::carry_out`] for some of the errands at a time, until each has had its turn.
     fn compute(
         &self,
-        spec: &Spec,
+        spec: &CompiledSpec,
         lake: &Lake,
         briefing: Briefing,
         errands: Vec<Errand>,
@@ -39,7 +40,12 @@ pub struct Computed {
 }
 
 impl Briefing {
-    pub fn carry_out(self, spec: &Spec, lake: &Lake, errands: Vec<Errand>) -> Result<Computed> {
+    pub fn carry_out(
+        self,
+        spec: &CompiledSpec,
+        lake: &Lake,
+        errands: Vec<Errand>,
+    ) -> Result<Computed> {
         let (targets, snapshot) = (Target::all(spec, &self.state), lake.snapshot_of(self.state));
         let task = |(name, due)| Some((targets.iter().find(|target| target.name() == name)?, due));
         let work = Work { spec, lake, snapshot: &snapshot, backlog: &self.backlog, now: self.now };

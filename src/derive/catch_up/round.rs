@@ -1,18 +1,21 @@
 //! One step of catching up: a bounded part of each target of one stage.
 
+use ranlake_base::Result;
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::{Draft, Edit, Snapshot};
+use ranlake_ledger::Row;
+
 use super::backlog::{Backlog, Failures};
 use super::remote::Remote;
 use super::target::{ALERT, Stage, Target};
 use super::work::{Attempt, Done, Output, Task, Work};
-use crate::derive::alerts::{Episode, Revision};
-use crate::derive::reporting::Completeness;
-use crate::derive::rollup::stored::{self, Replacement};
-use crate::error::Result;
-use crate::lake::{Draft, Edit, Row, Snapshot};
-use crate::spec::Spec;
+use crate::alerts::{Episode, Revision};
+use crate::reporting::Completeness;
+use crate::rollup::stored;
+use crate::rollup::stored::Replacement;
 
 pub struct Round<'a> {
-    pub spec: &'a Spec,
+    pub spec: &'a CompiledSpec,
     pub remote: Option<&'a dyn Remote>,
     pub now: i64,
     /// It takes the first stage after this one that has anything due.
@@ -129,7 +132,7 @@ impl Gathered<'_, '_> {
         Ok(())
     }
 
-    fn store(self, spec: &Spec, targets: &[Target]) -> Result<()> {
+    fn store(self, spec: &CompiledSpec, targets: &[Target]) -> Result<()> {
         stored::replace(self.replacements, self.draft)?;
         self.revision.store(self.draft)?;
         self.draft.declare(Completeness::TABLE, &Completeness::schema());

@@ -1,16 +1,17 @@
 //! Each thing that is computed from the item tables, and what it depends on.
 
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::{Alert, CompiledSpec, SILENT_STATION};
+use ranlake_lake::Snapshot;
+use ranlake_ledger::{FileRow, Row, State, item_table};
+use ranlake_spec::time::EVER;
+use ranlake_spec::{SECOND, Suspect, hash};
 
-use crate::derive::alerts::Judged;
-use crate::derive::reporting::Report;
-use crate::derive::rollup::{Grain, Rollup};
-use crate::derive::times;
-use crate::error::Result;
-use crate::lake::ledger::FileRow;
-use crate::lake::{RangeSet, Row, Snapshot, State, item_table};
-use crate::spec::time::EVER;
-use crate::spec::{Alert, SECOND, SILENT_STATION, Spec, Suspect, hash};
+use crate::alerts::Judged;
+use crate::reporting::Report;
+use crate::rollup::{Grain, Rollup};
+use crate::times;
 
 /// What the name of an alert's target starts with.
 pub const ALERT: &str = "alerts/";
@@ -39,14 +40,14 @@ impl Stage {
 }
 
 impl<'a> Target<'a> {
-    pub fn all(spec: &'a Spec, state: &State) -> Vec<Self> {
+    pub fn all(spec: &'a CompiledSpec, state: &State) -> Vec<Self> {
         let rules = spec.analysis.alerts.iter().map(Self::Rule);
         let judged = Judged::all(spec, state).into_iter().map(Self::Judged);
         let always = [Self::Reporting, Self::Inventory, Self::Silent];
         rules.chain(judged).chain(Self::rollups(spec, state)).chain(always).collect()
     }
 
-    pub fn rollups(spec: &Spec, state: &State) -> Vec<Self> {
+    pub fn rollups(spec: &CompiledSpec, state: &State) -> Vec<Self> {
         let items = spec.analysis.rolled_up_items().into_iter();
         let both = |rollup: Rollup| {
             [Grain::Hour, Grain::Day].map(|grain| Self::Rollup(rollup.clone(), grain))
@@ -83,7 +84,7 @@ impl<'a> Target<'a> {
 
     /// Changes when what is stored must be computed again. Lakes hold these hashes, so a change to
     /// their wording would send every lake through its history.
-    pub fn definition(&self, spec: &Spec, state: &State) -> String {
+    pub fn definition(&self, spec: &CompiledSpec, state: &State) -> String {
         let rule_table = |table| spec.folder.table_hash(table);
         let definition = match self {
             Self::Rule(Alert { item, condition, window, count, per_station, severity, .. }) => {
@@ -109,13 +110,13 @@ impl<'a> Target<'a> {
         hash(definition.as_bytes())
     }
 
-    fn site_rules(spec: &Spec) -> String {
+    fn site_rules(spec: &CompiledSpec) -> String {
         let rules = Some(spec.settings.names.site_rules()).filter(|rules| !rules.is_empty());
         rules.map(|rules| format!(" {}", hash(rules.as_bytes()))).unwrap_or_default()
     }
 
     /// Whether an old `definition` of [`Self::Reporting`] had a list too, and the same names for sites.
-    pub fn had_a_like_list(definition: &str, spec: &Spec) -> bool {
+    pub fn had_a_like_list(definition: &str, spec: &CompiledSpec) -> bool {
         let (list, rules) = definition.split_at(definition.find(' ').unwrap_or(definition.len()));
         list != hash(b"None") && rules == Self::site_rules(spec)
     }

@@ -1,24 +1,26 @@
 //! Computes one part of one target. It writes files, and shares nothing with the other targets.
 
+use ranlake_base::runtime::{map_in_pool, stop_if_asked};
+use ranlake_base::{Error, RangeSet, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::{Lake, Snapshot};
+use ranlake_ledger::Row;
+use ranlake_spec::{HOUR, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::backlog::Backlog;
 use super::target::Target;
-use crate::derive::alerts::{Detector, Revision};
-use crate::derive::inventory::InventoryFiles;
-use crate::derive::reader::LakeReader;
-use crate::derive::reporting::{Completeness, NewReports, Report};
-use crate::derive::rollup::stored::Replacement;
-use crate::derive::rollup::{Basis, Grain, Rollup};
-use crate::derive::times;
-use crate::error::{Error, Result};
-use crate::lake::query::session;
-use crate::lake::{Lake, RangeSet, Row, Snapshot};
-use crate::runtime::{map_in_pool, stop_if_asked};
-use crate::spec::{HOUR, Schema, Spec};
+use crate::alerts::{Detector, Revision};
+use crate::engine::session;
+use crate::inventory::InventoryFiles;
+use crate::reader::LakeReader;
+use crate::reporting::{Completeness, NewReports, Report};
+use crate::rollup::stored::Replacement;
+use crate::rollup::{Basis, Grain, Rollup};
+use crate::times;
 
 pub struct Work<'a> {
-    pub spec: &'a Spec,
+    pub spec: &'a CompiledSpec,
     pub lake: &'a Lake,
     pub snapshot: &'a Snapshot,
     pub backlog: &'a Backlog,

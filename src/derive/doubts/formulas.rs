@@ -5,16 +5,16 @@ use arrow::datatypes::Float64Type;
 use datafusion::logical_expr::{BinaryExpr, Operator};
 use datafusion::prelude::Expr;
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_formula::{CompiledSpec, Fields, Formula, Input, Measure, PAIRS, expand, parts};
+use ranlake_lake::Reader;
+use ranlake_ledger::item_table;
+use ranlake_spec::{Column, Kind, RollUp, suggest};
 
-use crate::derive::reader::LakeReader;
-use crate::error::Result;
-use crate::lake::{Reader, item_table};
-use crate::spec::{
-    Column, Fields, Formula, Input, Kind, Measure, PAIRS, RollUp, Spec, expand, parts, suggest,
-};
+use crate::reader::LakeReader;
 
 /// Of the spec's own rows. A pack is expected to name much that a lake lacks.
-pub fn of_formulas(spec: &Spec, reader: &LakeReader) -> Result<Vec<String>> {
+pub fn of_formulas(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<String>> {
     let (analysis, items, mut doubts) = (&spec.analysis, reader.fields(), Vec::new());
     let kpis = analysis
         .kpis
@@ -56,7 +56,7 @@ pub fn of_formulas(spec: &Spec, reader: &LakeReader) -> Result<Vec<String>> {
 
 /// Why `formula` can have no value. Where files name their own counters, only the lake can tell a misspelt one.
 pub fn never_seen(
-    spec: &Spec,
+    spec: &CompiledSpec,
     reader: &LakeReader,
     items: &[Fields],
     formula: &Formula,
@@ -68,7 +68,7 @@ pub fn never_seen(
 }
 
 fn unseen_field(
-    spec: &Spec,
+    spec: &CompiledSpec,
     reader: &LakeReader,
     item: &str,
     Column { name, .. }: &Column,
@@ -89,11 +89,11 @@ fn unseen_field(
 }
 
 fn unseen_measure(measure: &Measure, items: &[Fields]) -> Option<String> {
-    let is_given = |way: &crate::spec::Way| match way.pack {
+    let is_given = |way: &ranlake_formula::Way| match way.pack {
         Some(_) => items.iter().any(|fields| way.is_complete_in(fields)),
         None => items.iter().any(|fields| way.applies_to(fields)),
     };
-    let way = |way: &crate::spec::Way| {
+    let way = |way: &ranlake_formula::Way| {
         format!("{} in {}", way.fields().map(|field| &field.name).format(" and "), way.items.glob())
     };
     (!measure.ways.iter().any(is_given)).then(|| {
@@ -106,7 +106,7 @@ fn unseen_measure(measure: &Measure, items: &[Fields]) -> Option<String> {
 }
 
 /// `item.period` is averaged over objects, so it is the wrong measure for a sum over them.
-fn summed_over_period(spec: &Spec, formula: &Formula) -> Option<String> {
+fn summed_over_period(spec: &CompiledSpec, formula: &Formula) -> Option<String> {
     let inputs = |side: &Expr| {
         let columns = side.column_refs();
         formula

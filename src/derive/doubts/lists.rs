@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use crate::derive::reader::{LakeReader, collect};
-use crate::derive::reporting::{Completeness, Report};
-use crate::derive::rollup::{Grain, Rollup};
-use crate::derive::{inventory, times};
-use crate::error::Result;
-use crate::lake::{RangeSet, Row};
-use crate::spec::{Inventory, Listed, Of, Spec};
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_ledger::Row;
+use ranlake_spec::{Inventory, Listed, Of};
+
+use crate::reader::{LakeReader, collect};
+use crate::reporting::{Completeness, Report};
+use crate::rollup::{Grain, Rollup};
+use crate::{inventory, times};
 
 /// Says of each list if most of it matches nothing that has reported lately.
-pub fn of_lists(spec: &Spec, reader: &LakeReader) -> Result<Vec<String>> {
+pub fn of_lists(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<String>> {
     let Some(hours) = times::bounds(&times::extent(&reader.snapshot, Completeness::TABLE)?) else {
         return Ok(Vec::new());
     };
@@ -35,7 +37,7 @@ fn stations(reader: &LakeReader, hour: i64) -> Result<Vec<Heard>> {
 }
 
 /// Those of the day, in what KPIs read.
-fn objects(spec: &Spec, reader: &LakeReader, hour: i64) -> Result<Vec<Heard>> {
+fn objects(spec: &CompiledSpec, reader: &LakeReader, hour: i64) -> Result<Vec<Heard>> {
     let day = times::whole_days(&RangeSet::from(hour..=hour), spec.zone());
     let inputs = spec.analysis.formulas().flat_map(|formula| &formula.inputs);
     let mut heard = Vec::new();
@@ -49,7 +51,7 @@ fn objects(spec: &Spec, reader: &LakeReader, hour: i64) -> Result<Vec<Heard>> {
     Ok(heard)
 }
 
-fn mismatch(spec: &Spec, list: &Inventory, heard: &[Heard], hour: i64) -> Option<String> {
+fn mismatch(spec: &CompiledSpec, list: &Inventory, heard: &[Heard], hour: i64) -> Option<String> {
     let (names, mut matched, mut stranger) = (&spec.settings.names, BTreeSet::new(), None);
     for one @ (station, object, is_short) in heard {
         let of =

@@ -1,19 +1,19 @@
 //! A counter that stops arriving, as one does when an upgrade renames it or a job is switched off.
 
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::{CompiledSpec, Input};
+use ranlake_spec::{HOUR, SECOND};
 
-use crate::derive::reader::{LakeReader, collect};
-use crate::derive::reporting::Report;
-use crate::derive::rollup::{Grain, Rollup};
-use crate::derive::{stale_rollups, times};
-use crate::error::Result;
-use crate::lake::RangeSet;
-use crate::spec::{HOUR, Input, SECOND, Spec};
+use crate::reader::{LakeReader, collect};
+use crate::reporting::Report;
+use crate::rollup::{Grain, Rollup};
+use crate::{stale_rollups, times};
 
 /// Says of each input of a KPI if stations that had it have since reported without it. It looks at the
 /// last day of `loaded`, and the hour before.
 pub fn stopped_counters(
-    spec: &Spec,
+    spec: &CompiledSpec,
     reader: &LakeReader,
     loaded: &RangeSet,
 ) -> Result<Vec<String>> {
@@ -98,7 +98,7 @@ fn stops(
     Ok(stops.into_iter().unique().collect())
 }
 
-fn counters_behind(spec: &Spec, reader: &LakeReader, input: &Input) -> String {
+fn counters_behind(spec: &CompiledSpec, reader: &LakeReader, input: &Input) -> String {
     let Some(measure) = spec.analysis.measure(&input.name()) else { return String::new() };
     let items = reader.fields();
     let ways =

@@ -1,8 +1,7 @@
 //! The inputs of formulas, from several roll-ups, as the columns of one query.
 
 use itertools::Itertools;
-
-use crate::spec::Input;
+use ranlake_formula::Input;
 
 /// Names for a query, each with a comma before it.
 pub fn listed(names: &[&str]) -> String {

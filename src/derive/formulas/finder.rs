@@ -3,9 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-
-use crate::runtime::lock;
-use crate::spec::{Inventory, Names, Of};
+use ranlake_base::runtime::lock;
+use ranlake_spec::{Inventory, Names, Of};
 
 /// Each station's row.
 type Memo = HashMap<Box<str>, Option<usize>>;

@@ -10,21 +10,22 @@ use std::collections::BTreeMap;
 pub use beside::{listed, side_by_side};
 use datafusion::prelude::{DataFrame, ident};
 use itertools::Itertools;
+use ranlake_base::runtime::{cores, map_in_parallel};
+use ranlake_base::{Error, RangeSet, Result};
+use ranlake_formula::{CompiledSpec, Formula, Input};
+use ranlake_ledger::item_table;
+use ranlake_spec::{Column, Every, Kind, Suspect};
 pub use scope::{Objects, Scope};
 pub use shift::Shift;
 
 use super::reader::LakeReader;
 use super::rollup::{Bucket, Grain, Rollup};
 use super::times;
-use crate::error::{Error, Result};
-use crate::lake::{RangeSet, item_table};
-use crate::runtime::{cores, map_in_parallel};
-use crate::spec::{Column, Every, Formula, Input, Kind, Spec, Suspect};
 
 /// Computes formulas for some times and objects, in one grouping.
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
-    pub spec: &'a Spec,
+    pub spec: &'a CompiledSpec,
     pub reader: &'a LakeReader,
     pub times: &'a RangeSet,
     pub every: Every,

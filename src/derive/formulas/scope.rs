@@ -13,11 +13,12 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::prelude::{DataFrame, Expr, col, ident, lit};
 use itertools::Itertools;
+use ranlake_base::{Error, Result};
+use ranlake_formula::{CompiledSpec, Formula, groupings_in};
+use ranlake_spec::{Column, Inventory, Kind, Names, Of, suggest};
 
 use super::finder::Finder;
-use crate::derive::texts;
-use crate::error::{Error, Result};
-use crate::spec::{Column, Formula, Inventory, Kind, Names, Of, Spec, groupings_in, suggest};
+use crate::texts;
 
 /// The column that is not NULL for what a list of cells has.
 const LISTED: &str = "@ listed";
@@ -46,7 +47,7 @@ fn column(name: &str) -> String {
 
 impl Scope {
     /// The whole network, as one group.
-    pub fn new(spec: &Spec) -> Self {
+    pub fn new(spec: &CompiledSpec) -> Self {
         let known = spec.analysis.groupings().map(String::from).collect();
         let (keys, conditions, attributes) = Default::default();
         let mut scope =

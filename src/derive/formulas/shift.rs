@@ -1,8 +1,9 @@
 //! The same range of time, so much earlier.
 
-use crate::derive::times::DAY;
-use crate::lake::RangeSet;
-use crate::spec::{HOUR, Zone};
+use ranlake_base::RangeSet;
+use ranlake_spec::{HOUR, Zone};
+
+use crate::times::DAY;
 
 /// Whole days go by the clock, so that nine in the morning is compared with nine in the morning.
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -5,16 +5,16 @@ use std::ops::RangeInclusive;
 
 use datafusion::prelude::{DataFrame, col, lit};
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_ledger::{FileRow, Row};
+use ranlake_spec::HOUR;
 use serde::{Deserialize, Serialize};
 
 use super::hour::Heard;
 use super::tables::WEEK;
-use crate::derive::reader::{LakeReader, collect};
-use crate::derive::times::{self, DAY};
-use crate::error::Result;
-use crate::lake::ledger::FileRow;
-use crate::lake::{RangeSet, Row};
-use crate::spec::HOUR;
+use crate::reader::{LakeReader, collect};
+use crate::times;
+use crate::times::DAY;
 
 /// A file that claims more is counted for this long.
 const LONGEST_FILE: i64 = 31 * DAY;

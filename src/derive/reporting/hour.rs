@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
+use ranlake_formula::CompiledSpec;
+use ranlake_spec::{Inventory, Names, SECOND};
 
 use super::tables::{Report, WEEK};
-use crate::derive::times;
-use crate::spec::{Inventory, Names, SECOND, Spec};
+use crate::times;
 
 /// For each station, the stretches of one hour that its files cover.
 pub type Heard = BTreeMap<String, Vec<RangeInclusive<i64>>>;
 
 /// In the order of their stations. After a week without any report, there are none.
-pub fn reports(hour: i64, before: &[Report], heard: &Heard, spec: &Spec) -> Vec<Report> {
+pub fn reports(hour: i64, before: &[Report], heard: &Heard, spec: &CompiledSpec) -> Vec<Report> {
     let remembered = before.iter().filter_map(|report| {
         Some((report.station.as_str(), report.last_seen.filter(|seen| hour - seen <= WEEK)?))
     });

@@ -1,12 +1,14 @@
 //! The tables `rollups/reporting` and `completeness`.
 
 use datafusion::prelude::{DataFrame, col, lit};
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{Filter, Snapshot};
+use ranlake_ledger::{Row, table};
+use ranlake_spec::HOUR;
 
-use crate::derive::reader::LakeReader;
-use crate::derive::times::{self, DAY};
-use crate::error::Result;
-use crate::lake::{Filter, RangeSet, Row, Snapshot, table};
-use crate::spec::HOUR;
+use crate::reader::LakeReader;
+use crate::times;
+use crate::times::DAY;
 
 pub const WEEK: i64 = 7 * DAY;
 

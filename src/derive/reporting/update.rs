@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::{Draft, Filter};
+use ranlake_ledger::Row;
+use ranlake_spec::HOUR;
 
 use super::horizon::{Horizon, newest_file, reached};
 use super::hour::reports;
 use super::tables::{Completeness, Report};
-use crate::derive::reader::LakeReader;
-use crate::derive::times;
-use crate::error::Result;
-use crate::lake::{Draft, Filter, RangeSet, Row};
-use crate::spec::{HOUR, Spec};
+use crate::reader::LakeReader;
+use crate::times;
 
 /// The reports of some hours, which are not stored yet.
 pub struct NewReports {
@@ -30,7 +32,7 @@ impl NewReports {
     /// rest and all that follow from them: oldest first, since each needs the one before.
     pub fn of(
         reader: &LakeReader,
-        spec: &Spec,
+        spec: &CompiledSpec,
         horizon: &Horizon,
         hours: &RangeSet,
         most_rows: usize,
@@ -79,7 +81,7 @@ impl NewReports {
     fn redo(
         &mut self,
         reader: &LakeReader,
-        spec: &Spec,
+        spec: &CompiledSpec,
         range: RangeInclusive<i64>,
     ) -> Result<usize> {
         const COST_OF_AN_HOUR: usize = 100;

@@ -2,13 +2,13 @@
 //! those rows, and the day's other hours are not read again.
 
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{DataFile, Filter, Snapshot};
+use ranlake_spec::hash;
 use serde::{Deserialize, Serialize};
 
 use super::{Grain, Rollup};
-use crate::derive::times;
-use crate::error::Result;
-use crate::lake::{DataFile, Filter, RangeSet, Snapshot};
-use crate::spec::hash;
+use crate::times;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Basis {

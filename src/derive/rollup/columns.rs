@@ -8,8 +8,7 @@ use arrow::datatypes::{DataType, Field, Float64Type, Schema, TimestampMicrosecon
 use datafusion::physical_plan::aggregates::group_values::new_group_values;
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use indexmap::IndexMap;
-
-use crate::error::{Error, Result};
+use ranlake_base::{Error, Result};
 
 /// A batch finds a column by comparing every name, which is too slow for thousands of them.
 #[derive(Default)]

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::Float64Array;
 use arrow::compute::take;
+use ranlake_base::Result;
+use ranlake_spec::{Column, Kind, RollUp};
 
 use super::columns::{Columns, Groups};
 use super::fold::{Numbers, last_rows};
-use crate::error::Result;
-use crate::spec::{Column, Kind, RollUp};
 
 #[derive(Clone)]
 pub struct Counter {

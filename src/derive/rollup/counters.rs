@@ -6,14 +6,13 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanArray, TimestampMicrosecondArray};
 use arrow::compute::{max, min, take};
 use arrow::datatypes::TimestampMicrosecondType;
+use ranlake_base::{RangeSet, Result};
+use ranlake_spec::{Column, Kind, RollUp};
 
 use super::columns::Columns;
 use super::counter::{Counter, Over};
 use super::reducer::{Operation, Reduction};
-use crate::derive::times;
-use crate::error::Result;
-use crate::lake::RangeSet;
-use crate::spec::{Column, Kind, RollUp};
+use crate::times;
 
 pub const OBJECT: [&str; 2] = ["station", "object"];
 pub const OBJECT_AND_TIME: [&str; 3] = ["ts", "station", "object"];

@@ -11,10 +11,10 @@ use arrow::array::{
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{SortOptions, binary, take};
 use arrow::datatypes::Float64Type;
+use ranlake_base::Result;
+use ranlake_spec::{Column, Kind};
 
 use super::columns::Groups;
-use crate::error::Result;
-use crate::spec::{Column, Kind};
 
 /// A column of doubles, or of arrays of them, with the slot that each number goes to.
 pub struct Numbers<'a> {

@@ -27,21 +27,23 @@ pub mod stored;
 
 use std::sync::Arc;
 
+pub use basis::Basis;
+use counter::Counter;
+pub use counters::{Bucket, Counters};
 use datafusion::common::ScalarValue;
 use datafusion::prelude::{DataFrame, Expr, ident, lit};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-
-use super::reader::LakeReader;
-use crate::error::Result;
-use crate::lake::{RangeSet, Snapshot, State, item_table};
-use crate::spec::{Column, Input, Kind, Measure, Names, Schema, Spec, Suspect, Zone, key_columns};
-pub use basis::Basis;
-use counter::Counter;
-pub use counters::{Bucket, Counters};
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::{CompiledSpec, Input, Measure};
+use ranlake_lake::Snapshot;
+use ranlake_ledger::{State, item_table};
+use ranlake_spec::{Column, Kind, Names, Schema, Suspect, Zone, key_columns};
 use recipe::Recipe;
 use reducer::Reduction;
 use sampler::{RowsOfSample, Sampler, item_columns};
+
+use super::reader::LakeReader;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grain {
@@ -71,12 +73,12 @@ enum Of {
 
 impl Rollup {
     /// Of every number in the item that is not a key.
-    pub fn of_item(spec: &Spec, state: &State, item: &str) -> Self {
+    pub fn of_item(spec: &CompiledSpec, state: &State, item: &str) -> Self {
         Self::of_fields(spec, item, item_columns(spec, state, item), |_| true)
     }
 
     fn of_fields(
-        spec: &Spec,
+        spec: &CompiledSpec,
         item: &str,
         columns: Vec<Column>,
         wanted: impl Fn(&str) -> bool,
@@ -100,7 +102,7 @@ impl Rollup {
     }
 
     /// Of the measures that any item gives.
-    pub fn of_measures(spec: &Spec, state: &State) -> Self {
+    pub fn of_measures(spec: &CompiledSpec, state: &State) -> Self {
         let mut rollup = Self::of_some_measures(spec, state, |_| true);
         let own = rollup.samplers.iter().flat_map(|sampler| sampler.counters.measured());
         let given: HashSet<_> = own.map(Counter::name).collect();
@@ -108,7 +110,7 @@ impl Rollup {
         rollup
     }
 
-    fn of_some_measures(spec: &Spec, state: &State, wanted: impl Fn(&str) -> bool) -> Self {
+    fn of_some_measures(spec: &CompiledSpec, state: &State, wanted: impl Fn(&str) -> bool) -> Self {
         let (all, names) = (&spec.analysis.measures, spec.settings.names.clone());
         let counter = |own: &Measure| {
             Counter::new(&own.column, own.over_time.clone(), own.over_objects.clone())
@@ -150,7 +152,7 @@ impl Rollup {
     /// One for each item that `inputs` name, and one for their measures: of those and their weights
     /// alone. A field that no file has had is NULL.
     pub fn of_inputs<'i>(
-        spec: &Spec,
+        spec: &CompiledSpec,
         state: &State,
         inputs: impl Iterator<Item = &'i Input>,
     ) -> Vec<Self> {

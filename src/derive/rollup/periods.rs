@@ -10,12 +10,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array};
 use arrow::compute::nullif;
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_spec::{HOUR, SECOND, Zone};
 
 use super::columns::{Columns, Groups};
-use crate::derive::times;
-use crate::error::Result;
-use crate::lake::RangeSet;
-use crate::spec::{HOUR, SECOND, Zone};
+use crate::times;
 
 /// The periods that are over an hour, in seconds.
 pub const LONG: RangeInclusive<i64> = HOUR / SECOND + 1..=i64::MAX;

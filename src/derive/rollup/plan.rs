@@ -17,11 +17,11 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::{DataFrame, Expr};
 use futures::{TryStreamExt, stream};
 use itertools::Itertools;
+use ranlake_base::{Error, Result};
 
 use super::columns::Columns;
 use super::reducer::{Reducer, Reduction};
-use crate::derive::reader::LakeReader;
-use crate::error::Result;
+use crate::reader::LakeReader;
 
 impl Reduction {
     pub fn over(self, reader: &LakeReader, rows: DataFrame) -> Result<DataFrame> {
@@ -108,10 +108,12 @@ impl PartitionStream for Reducing<Arc<dyn ExecutionPlan>> {
         let merged = async move {
             let mut batches = execute_stream(input, context)?;
             while let Some(batch) = batches.try_next().await? {
-                reducer.push(Columns::of(&batch))?;
+                reducer.push(Columns::of(&batch)).map_err(Error::boxed)?;
             }
-            let batches = reducer.finish()?.map_ok(move |part| pieces(part, size));
-            let batches = batches.flatten_ok().map(|batch| Ok(batch.flatten()?));
+            let batches =
+                reducer.finish().map_err(Error::boxed)?.map_ok(move |part| pieces(part, size));
+            let batches =
+                batches.flatten_ok().map(|batch| Ok(batch.flatten().map_err(Error::boxed)?));
             Ok::<_, DataFusionError>(stream::iter(batches))
         };
         Box::pin(RecordBatchStreamAdapter::new(

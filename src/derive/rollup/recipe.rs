@@ -8,11 +8,12 @@ use arrow::compute::cast;
 use arrow::datatypes::Schema;
 use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
+use ranlake_base::{Error, Result};
+use ranlake_formula::{Fields, Measure, compile};
+use ranlake_spec::Column;
 
 use super::columns::Columns;
 use super::counters::OBJECT_AND_TIME;
-use crate::error::{Error, Result};
-use crate::spec::{Column, Fields, Measure, compile};
 
 /// One for each measure.
 type Compiled = Vec<Option<Arc<dyn PhysicalExpr>>>;

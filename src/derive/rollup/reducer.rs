@@ -18,10 +18,10 @@ use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_base::runtime::stop_if_asked;
 
 use super::columns::Columns;
-use crate::error::Result;
-use crate::runtime::stop_if_asked;
 
 pub type Operation = Box<dyn Fn(Columns) -> Result<Columns> + Send + Sync>;
 

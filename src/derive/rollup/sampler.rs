@@ -8,6 +8,11 @@ use arrow::compute::cast;
 use arrow::datatypes::Int64Type;
 use foldhash::HashSet;
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::{Filter, Snapshot};
+use ranlake_ledger::{State, item_table};
+use ranlake_spec::{Column, Kind, Schema, Shape, Suspect, Zone, key_columns};
 
 use super::columns::Columns;
 use super::counter::{Counter, Over};
@@ -15,10 +20,7 @@ use super::counters::{Bucket, Counters, OBJECT, OBJECT_AND_TIME, during, in_buck
 use super::recipe::Recipe;
 use super::reducer::{Operation, Reduction};
 use super::{periods, samples};
-use crate::derive::times;
-use crate::error::Result;
-use crate::lake::{Filter, RangeSet, Snapshot, State, item_table};
-use crate::spec::{Column, Kind, Schema, Shape, Spec, Suspect, Zone, key_columns};
+use crate::times;
 
 #[derive(Clone)]
 pub struct Sampler {
@@ -46,7 +48,7 @@ pub enum RowsOfSample {
 }
 
 /// Those that the lake has, and those that the spec declares.
-pub fn item_columns(spec: &Spec, state: &State, item: &str) -> Vec<Column> {
+pub fn item_columns(spec: &CompiledSpec, state: &State, item: &str) -> Vec<Column> {
     let stored = state.tables.get(&item_table(item));
     let mut schema = stored.map(|table| table.schema.clone()).unwrap_or_default();
     let keys = |_| Schema { columns: key_columns(true), ..Schema::default() };
@@ -55,7 +57,12 @@ pub fn item_columns(spec: &Spec, state: &State, item: &str) -> Vec<Column> {
 }
 
 impl Sampler {
-    pub fn new(spec: &Spec, item: &str, columns: Arc<[Column]>, counters: Counters) -> Self {
+    pub fn new(
+        spec: &CompiledSpec,
+        item: &str,
+        columns: Arc<[Column]>,
+        counters: Counters,
+    ) -> Self {
         let shape = spec.item(item).map(|item| item.shape).ok().filter(|_| !spec.is_named());
         let rows = match shape {
             _ if spec.is_named() => RowsOfSample::Jobs,

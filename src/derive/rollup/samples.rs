@@ -1,11 +1,11 @@
 //! Two measurement jobs may leave two rows for one sample, each with counters of its own.
 
 use arrow::compute::take;
+use ranlake_base::Result;
 
 use super::columns::Columns;
 use super::fold::last_rows;
 use super::reducer::Reduction;
-use crate::error::Result;
 
 const SAMPLE: [&str; 4] = ["station", "object", "ts", "period"];
 

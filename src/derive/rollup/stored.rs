@@ -5,6 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::RecordBatch;
 use arrow::compute::{SortColumn, lexsort_to_indices, take_record_batch};
 use itertools::Itertools;
+use ranlake_base::runtime::lock;
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{DataFile, Draft, Edit, Filter, Lake, conform};
+use ranlake_ledger::{State, item_table};
+use ranlake_spec::{Column, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
@@ -12,12 +17,8 @@ use super::counters::during;
 use super::reducer::{Parts, Reducer, Reduction};
 use super::sampler::Sampler;
 use super::{Basis, Grain, Of, Rollup};
-use crate::derive::reader::LakeReader;
-use crate::derive::{texts, times};
-use crate::error::Result;
-use crate::lake::{DataFile, Draft, Edit, Filter, Lake, RangeSet, State, conform, item_table};
-use crate::runtime::lock;
-use crate::spec::{Column, Schema};
+use crate::reader::LakeReader;
+use crate::{texts, times};
 
 /// New files for all the rows of a table at some times.
 #[derive(Serialize, Deserialize)]

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::spec::{Algorithm, Binary, ByteOrder, Checksum, Covers, Part, Scalar};
-use crate::unpack::ByteSums;
-use crate::verdict::{Fault, Reason};
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{Algorithm, Binary, ByteOrder, Checksum, Covers, Part, Scalar};
+use ranlake_unpack::ByteSums;
 
 /// `None` if files have no checksum. `sums` cover all of `bytes`, and spare a pass over them.
 pub fn of_file(

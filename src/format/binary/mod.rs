@@ -6,12 +6,12 @@ mod records;
 use std::borrow::Cow;
 
 use encoding_rs::Encoding;
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{Part, Type};
 pub use records::{Frame, frames};
 
 pub use super::parts::Value;
 use super::{File, Framed, Input, Parts};
-use crate::spec::{Part, Type};
-use crate::verdict::{Fault, Reason};
 
 pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Result<(), Fault> {
     let (settings, bytes) = (&input.spec.settings, input.bytes);

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use foldhash::{HashMap, HashMapExt};
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{Part, Settings, Type};
 
 use super::{checksum, expected_value, number, value};
-use crate::format::{Framed, Input, Name, Names, Record, Reject};
-use crate::spec::{Part, Settings, Type};
-use crate::verdict::{Fault, Reason};
+use crate::{Framed, Input, Name, Names, Record, Reject};
 
 /// Where one record lies in its file.
 pub struct Frame {

@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::sparse::{Ragged, Sparse};
-use super::value::{self, Form, Value};
+use super::value;
+use super::value::{Form, Value};
 
 pub type Hasher = foldhash::fast::RandomState;
 

@@ -6,10 +6,11 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use itertools::Itertools;
+use ranlake_base::verdict::Fault;
 
 use super::counters::{Counter, Counters};
-use super::value::{self, Value};
-use crate::verdict::Fault;
+use super::value;
+use super::value::Value;
 
 #[derive(Default)]
 pub struct LateValues {

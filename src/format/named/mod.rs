@@ -12,14 +12,14 @@ mod xml;
 use std::borrow::Cow;
 
 pub use counters::{Counter, Counters, Group};
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::Format;
 use rows::Rows;
 pub use sparse::Sparse;
 pub use value::{Form, is_blank};
 pub use xml::KnownLists;
 
 use super::{File, Framed, Input, Parts};
-use crate::spec::Format;
-use crate::verdict::{Fault, Reason};
 
 pub(super) fn read(
     input: &Input,

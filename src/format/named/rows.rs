@@ -3,12 +3,12 @@
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
+use ranlake_base::verdict::{Fault, Reason};
 
 use super::counters::{Counter, Hasher};
 use super::late::{Conflict, LateValues, Place};
 use super::value::Value;
-use crate::format::{Framed, Input, Name, Record, Reject};
-use crate::verdict::{Fault, Reason};
+use crate::{Framed, Input, Name, Record, Reject};
 
 /// What a record takes beside its values: itself, its key, and its place in the joins.
 const RECORD_BYTES: usize = 200;

@@ -4,8 +4,7 @@
 //! zero, and with commas between. Their text can be written again from the numbers alone.
 
 use itertools::Itertools;
-
-use crate::verdict::{Fault, Reason};
+use ranlake_base::verdict::{Fault, Reason};
 
 /// The most numbers that one object may report at once, list elements included.
 pub const MOST_NUMBERS: usize = 4_000_000;

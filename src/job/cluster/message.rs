@@ -4,14 +4,14 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{AsArray, BinaryArray, RecordBatch, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
+use ranlake_base::{Error, Result};
+use ranlake_derive::Briefing;
+use ranlake_inbox::Locations;
+use ranlake_spec::Folder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::derive::Briefing;
-use crate::error::{Error, Result};
-use crate::inbox::Locations;
-use crate::job::load::Unit;
-use crate::spec::Folder;
+use crate::load::Unit;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -11,7 +11,8 @@ mod processes;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 use ballista_core::execution_plans::execute_physical_plan;
@@ -19,22 +20,21 @@ use ballista_core::extension::SessionConfigExt;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::PhysicalPlanNode;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
-pub use processes::{execute, schedule};
-
-use super::executor::Executor;
-use super::load::{Context, LoadTask, Loaded, Unit};
-use crate::derive::{Briefing, Computed, Errand, Remote};
-use crate::error::{Error, Result};
-use crate::lake::query::pull;
-use crate::lake::{DataFile, Lake, Merge};
-use crate::runtime::block_on;
-use crate::spec::Spec;
 use message::{MISMATCH, Order, Reply, SCHEMA, Work, pack, row, rows, unpack};
 use node::{Codec, WorkExec};
 use perform::{LoadPart, LoadReply};
+pub use processes::{execute, schedule};
+use ranlake_base::runtime::block_on;
+use ranlake_base::{Error, Result};
+use ranlake_derive::engine::pull;
+use ranlake_derive::{Briefing, Computed, Errand, Remote};
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::{DataFile, Lake, Merge};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::executor::Executor;
+use super::load::{Context, LoadTask, Loaded, Unit};
 
 /// Half of the largest message that Ballista takes.
 const PLAN_BYTES: usize = 8 << 20;
@@ -51,8 +51,8 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(url: &str) -> Result<Self> {
-        let parsed = url::Url::parse(url).ok().filter(|url| url.scheme() == "df");
-        let address = parsed.and_then(|url| Some((url.host_str()?.to_string(), url.port()?)));
+        let parsed = ranlake_base::parse_server_url(url, "the scheduler's URL", &["df"])?;
+        let address = parsed.host_str().map(String::from).zip(parsed.port());
         let (host, port) = address
             .ok_or_else(|| Error::Usage(format!("{url} is no scheduler; write df://HOST:PORT")))?;
         Ok(Self { host, port, next_id_block: AtomicI64::new(0) })
@@ -72,7 +72,7 @@ impl Cluster {
     /// The reply to each part, in their order.
     fn run<R: DeserializeOwned>(
         &self,
-        spec: &Spec,
+        spec: &CompiledSpec,
         lake: &Lake,
         work: Work,
         parts: &[impl Serialize],
@@ -141,7 +141,12 @@ impl Executor for Cluster {
         Ok(all_loaded)
     }
 
-    fn merge(&self, spec: &Spec, lake: &Lake, merges: &[&Merge]) -> Result<Vec<Vec<DataFile>>> {
+    fn merge(
+        &self,
+        spec: &CompiledSpec,
+        lake: &Lake,
+        merges: &[&Merge],
+    ) -> Result<Vec<Vec<DataFile>>> {
         let parts = split(merges, |merge| merge.size(), |merges, _| merges);
         Ok(self.run::<Vec<_>>(spec, lake, Work::Merge, &parts)?.into_iter().flatten().collect())
     }
@@ -158,7 +163,7 @@ impl Executor for Cluster {
 impl Remote for Cluster {
     fn compute(
         &self,
-        spec: &Spec,
+        spec: &CompiledSpec,
         lake: &Lake,
         briefing: Briefing,
         errands: Vec<Errand>,

@@ -14,11 +14,10 @@ use datafusion::physical_plan::{
 };
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use futures::TryStreamExt;
+use ranlake_base::{Error, Memory, Result};
 
 use super::message::{Reply, VERSION, check_version, pack, row, rows, unpack};
 use super::perform::perform;
-use crate::error::{Error, Result};
-use crate::memory::Memory;
 
 /// Gives a reply for each part in its input, in the same partition. It buffers nothing.
 #[derive(Clone, Debug)]
@@ -49,11 +48,11 @@ impl WorkExec {
             let reply = match self.perform(part) {
                 // Ballista tries a task again only after this kind of error.
                 Err(Error::TryAgain(message)) => return Err(std::io::Error::other(message).into()),
-                Err(error) => pack(&Reply::<()>::Err(error.to_string()))?,
+                Err(error) => pack(&Reply::<()>::Err(error.to_string())).map_err(Error::boxed)?,
                 Ok(reply) => reply,
             };
             for bytes in reply.chunks(ROW_BYTES) {
-                replies.push(row(number, bytes)?);
+                replies.push(row(number, bytes).map_err(Error::boxed)?);
             }
         }
         Ok(replies)
@@ -105,7 +104,9 @@ impl ExecutionPlan for WorkExec {
         let replies = self.input.execute(partition, context)?.and_then(move |task| {
             let node = node.clone();
             async move {
-                tokio::task::spawn_blocking(move || node.reply(&task)).await.map_err(Error::from)?
+                tokio::task::spawn_blocking(move || node.reply(&task))
+                    .await
+                    .map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
             }
         });
         let rows = replies.map_ok(|rows| futures::stream::iter(rows.into_iter().map(Ok)));

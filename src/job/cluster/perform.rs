@@ -1,14 +1,14 @@
 //! What an executor does with one part.
 
 use itertools::Itertools;
+use ranlake_base::{Error, Memory, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_inbox::Inboxes;
+use ranlake_lake::{Lake, Merge, Options};
+use ranlake_storage::Storage;
 
 use super::message::{Order, Reply, Work, pack, unpack};
-use crate::error::{Error, Result};
-use crate::inbox::Inboxes;
-use crate::job::load::{Context, LoadTask, Loaded, Unit, load};
-use crate::lake::{Lake, Merge, Options, Storage};
-use crate::memory::Memory;
-use crate::spec::Spec;
+use crate::load::{Context, LoadTask, Loaded, Unit, load};
 
 /// The place of the first task in the unit, and the tasks that one executor takes.
 pub type LoadPart = (usize, Vec<LoadTask>);
@@ -17,7 +17,7 @@ pub type LoadReply = (Loaded, i64);
 
 /// Returns the packed reply.
 pub fn perform(order: Order, part: &[u8], memory: Memory) -> Result<Vec<u8>> {
-    let spec = Spec::check(&order.spec)?;
+    let spec = CompiledSpec::check(&order.spec)?;
     let lake = Lake::new(Storage::open(&order.lake)?, Options::new(Some(&spec), memory));
     match order.work {
         Work::Load { inboxes, unit } => {

@@ -7,12 +7,11 @@ use ballista_core::config::TaskSchedulingPolicy;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
+use ranlake_base::runtime::{block_on, stop_if_asked, stopped};
+use ranlake_base::{Error, Memory, Result};
 
 use super::Cluster;
 use super::node::Codec;
-use crate::error::{Error, Result};
-use crate::memory::Memory;
-use crate::runtime::{block_on, stop_if_asked, stopped};
 
 /// Executors ask for work, so that each needs only one port.
 const POLICY: TaskSchedulingPolicy = TaskSchedulingPolicy::PullStaged;

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::Draft;
+use ranlake_ledger::{ChangeRow, item_table};
+use ranlake_spec::HOUR;
 
-use crate::error::Result;
-use crate::job::load::Loaded;
-use crate::job::running::Job;
-use crate::lake::ledger::ChangeRow;
-use crate::lake::{Draft, RangeSet, item_table};
-use crate::spec::HOUR;
+use crate::load::Loaded;
+use crate::running::Job;
 
 /// Of `loaded`, only the rows of `files` count. `edited` has the times of stored rows, by table.
 pub fn record(

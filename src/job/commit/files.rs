@@ -4,19 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
+use ranlake_base::verdict::Tally;
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{Draft, Snapshot, Stations};
+use ranlake_ledger::{FileRow, Row, Status, Summary, must_equal};
+use ranlake_settle::overlaps::{Overlap, Role};
+use ranlake_settle::values::Place;
+use ranlake_settle::{Candidate, CopyRule, copies, damaged, overlaps, ranks};
 
 use super::judge::Judged;
 use super::lookup;
-use crate::error::Result;
-use crate::job::load::Verdict;
-use crate::job::running::Job;
-use crate::job::summary::{Summary, must_equal};
-use crate::lake::ledger::{FileRow, Status};
-use crate::lake::{Draft, RangeSet, Row, Snapshot, Stations};
-use crate::settle::overlaps::{self, Overlap, Role};
-use crate::settle::values::Place;
-use crate::settle::{Candidate, CopyRule, copies, damaged, ranks};
-use crate::verdict::Tally;
+use crate::load::Verdict;
+use crate::running::Job;
 
 /// The lake's note that a file was found to have another station or start when it was read again.
 /// What it had superseded may then be no copy of it.

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::Result;
-use crate::job::load::{LoadTask, Reading, Unit, Verdict};
-use crate::job::pending;
-use crate::job::running::Job;
-use crate::job::summary::Summary;
-use crate::lake::Snapshot;
-use crate::verdict::Reason;
+use ranlake_base::Result;
+use ranlake_base::verdict::Reason;
+use ranlake_lake::Snapshot;
+use ranlake_ledger::Summary;
+
+use crate::load::{LoadTask, Reading, Unit, Verdict};
+use crate::pending;
+use crate::running::Job;
 
 /// What a step did with a unit.
 #[derive(Default)]

@@ -6,18 +6,19 @@ use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
+use ranlake_base::runtime::{cores, map_in_parallel};
+use ranlake_base::verdict::Level;
+use ranlake_base::{RangeSet, Result};
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::{Filter, Snapshot};
+use ranlake_ledger::{Entry, FileRow, Row, Status, item_table};
+use ranlake_spec::{Column, HOUR, Kind, base_name, uncompressed_name};
 
-use crate::error::Result;
-use crate::job::load::ItemsFound;
-use crate::lake::ledger::{Entry, FileRow, Status};
-use crate::lake::{Filter, RangeSet, Row, Snapshot, item_table};
-use crate::runtime::{cores, map_in_parallel};
-use crate::spec::{Column, HOUR, Kind, Spec, base_name, uncompressed_name};
-use crate::verdict::Level;
+use crate::load::ItemsFound;
 
 /// The rows that could be copies of `files`, those with one of `ids`, and all those of `archives`.
 pub fn copies(
-    spec: &Spec,
+    spec: &CompiledSpec,
     snapshot: &Snapshot,
     files: &[&FileRow],
     ids: &RangeSet,
@@ -48,7 +49,7 @@ fn copy_keys(row: &FileRow) -> impl Iterator<Item = (&str, Option<i64>)> {
 
 /// The sound files, but for those `known`, that cover a time of one of `files` for the same station.
 pub fn neighbours(
-    spec: &Spec,
+    spec: &CompiledSpec,
     snapshot: &Snapshot,
     files: &[&FileRow],
     known: &RangeSet,
@@ -74,7 +75,11 @@ pub fn neighbours(
 }
 
 /// Format 1 did not record a file's items, so they are looked up in the item tables.
-fn with_items(spec: &Spec, snapshot: &Snapshot, mut rows: Vec<FileRow>) -> Result<Vec<FileRow>> {
+fn with_items(
+    spec: &CompiledSpec,
+    snapshot: &Snapshot,
+    mut rows: Vec<FileRow>,
+) -> Result<Vec<FileRow>> {
     let lacks_items = |row: &FileRow| row.status == Status::Loaded && row.items.is_none();
     let ids: RangeSet = rows.iter().filter(|row| lacks_items(row)).map(|row| row.file_id).collect();
     if !spec.is_named() || ids.is_empty() {

@@ -21,19 +21,19 @@ use files::FileChanges;
 pub use files::MOVED;
 use judge::Judged;
 pub use judge::Step;
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::Draft;
+use ranlake_ledger::{ArchiveRow, FileRow, Status, Summary};
+use ranlake_settle::names;
 
 use super::load::{Loaded, Unit, Verdict};
 use super::running::Job;
-use super::summary::Summary;
-use crate::error::Result;
-use crate::lake::ledger::{ArchiveRow, FileRow, Status};
-use crate::lake::{Draft, RangeSet};
-use crate::settle::names;
 
 pub fn draft_load(job: &Job, draft: &mut Draft, unit: &Unit, loaded: &[Loaded]) -> Result<Step> {
     let mut accepted = Vec::new();
     for loaded in loaded {
-        if !names::clash(job.spec, &unit.stored, &loaded.tables, &draft.state) {
+        let schemas = loaded.tables.iter().map(|(table, written)| (&**table, &written.schema));
+        if !names::clash(job.spec, &unit.stored, schemas, &draft.state) {
             loaded.tables.iter().for_each(|(table, written)| draft.declare(table, &written.schema));
             accepted.push(loaded);
         }

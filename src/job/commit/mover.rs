@@ -7,14 +7,15 @@ use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{take, take_record_batch};
 use arrow::datatypes::TimestampMicrosecondType;
 use itertools::Itertools;
+use ranlake_base::runtime::lock;
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{DataFile, Draft, Writer, conform};
+use ranlake_ledger::{hidden_table, item_table};
+use ranlake_settle::values::{Counters, Fate, Place};
+use ranlake_spec::Schema;
 
 use super::files::FileChanges;
 use super::samples::{Keys, Moves, value_columns};
-use crate::error::Result;
-use crate::lake::{DataFile, Draft, RangeSet, Writer, conform, hidden_table, item_table};
-use crate::runtime::lock;
-use crate::settle::values::{Counters, Fate, Place};
-use crate::spec::Schema;
 
 pub struct Mover<'a> {
     changes: &'a FileChanges,

@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_base::verdict::Level;
+use ranlake_lake::{Draft, Filter};
+use ranlake_ledger::{Entry, Summary, must_equal};
 
 use super::files::FileChanges;
 use super::judge::Judged;
-use crate::error::Result;
-use crate::job::load::Verdict;
-use crate::job::running::Job;
-use crate::job::summary::{Summary, must_equal};
-use crate::lake::ledger::Entry;
-use crate::lake::{Draft, Filter};
-use crate::verdict::Level;
+use crate::load::Verdict;
+use crate::running::Job;
 
 pub fn draft(
     job: &Job,

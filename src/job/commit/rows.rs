@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{DataFile, Draft, Edit, Stations};
+use ranlake_ledger::{RawRow, Row, Summary, hidden_table, item_table, must_equal};
+use ranlake_settle::values::Place;
+
 use super::files::FileChanges;
 use super::mover::{Mover, has_expired};
 use super::samples::{Moves, plan_moves};
-use crate::error::Result;
-use crate::job::load::Loaded;
-use crate::job::running::Job;
-use crate::job::summary::{Summary, must_equal};
-use crate::lake::ledger::RawRow;
-use crate::lake::{DataFile, Draft, Edit, RangeSet, Row, Stations, hidden_table, item_table};
-use crate::settle::values::Place;
+use crate::load::Loaded;
+use crate::running::Job;
 
 /// Returns the times at which stored rows changed, by table.
 pub fn draft(

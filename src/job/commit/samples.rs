@@ -10,17 +10,17 @@ use arrow::array::{AsArray, Int64Array, RecordBatch, StringArray, TimestampMicro
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use itertools::Itertools;
+use ranlake_base::runtime::{map_in_pool, stop_if_asked};
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{DataFile, Draft, Filter, Reader, Stations};
+use ranlake_ledger::{hidden_table, item_table};
+use ranlake_settle::overlaps::Overlap;
+use ranlake_settle::values::{Counters, Fate, Place, SampleRow, decide};
+use ranlake_spec::{Column, Schema, is_key_column};
+use ranlake_storage::Storage;
 use rayon::prelude::*;
 
 use super::files::FileChanges;
-use crate::error::Result;
-use crate::lake::{
-    DataFile, Draft, Filter, RangeSet, Reader, Stations, Storage, hidden_table, item_table,
-};
-use crate::runtime::{map_in_pool, stop_if_asked};
-use crate::settle::overlaps::Overlap;
-use crate::settle::values::{Counters, Fate, Place, SampleRow, decide};
-use crate::spec::{Column, Schema, is_key_column};
 
 /// The rows of one item that cannot stay as they are.
 #[derive(Default)]

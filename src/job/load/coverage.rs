@@ -7,10 +7,9 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Int32Type, Int64Type};
 use foldhash::HashMap;
 use itertools::Itertools;
-
-use crate::format::{Framed, Record};
-use crate::lake::ledger::FileRow;
-use crate::spec::SECOND;
+use ranlake_format::{Framed, Record};
+use ranlake_ledger::FileRow;
+use ranlake_spec::SECOND;
 
 /// `records` are all those of `file`.
 pub fn note_stretches(file: &mut FileRow, records: &[Record], framed: &Framed) {

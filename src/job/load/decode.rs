@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{
@@ -11,19 +12,19 @@ use arrow::array::{
 use arrow::datatypes::{Int32Type, Int64Type, TimestampMicrosecondType};
 use chrono::NaiveDate;
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_base::runtime::lock;
+use ranlake_base::verdict::{Fault, Level, Reason, Tally};
+use ranlake_format::{File, Framed};
+use ranlake_lake::Writer;
+use ranlake_ledger::{FileRow, RawRow, Row, Status, item_table};
+use ranlake_rules::{Input, Rejection, Rules, Sink};
+use ranlake_spec::{HOUR, SECOND, Schema};
+use ranlake_unpack::{Chunk, Member};
 
 use super::coverage::{ItemsFound, note_stretches};
 use super::rejections::Rejections;
 use super::unit::{Context, Loaded, Reading, Unit, Verdict};
-use crate::error::Result;
-use crate::format::{self, File, Framed};
-use crate::lake::ledger::{FileRow, RawRow, Status};
-use crate::lake::{Row, Writer, item_table};
-use crate::rules::{Input, Rejection, Rules, Sink};
-use crate::runtime::lock;
-use crate::spec::{HOUR, SECOND, Schema};
-use crate::unpack::{Chunk, Member};
-use crate::verdict::{Fault, Level, Reason, Tally};
 
 pub struct Decoder<'a> {
     unit: &'a Unit,
@@ -83,7 +84,7 @@ impl<'a> Decoder<'a> {
     pub fn decode(&self, chunk: &Chunk) -> Result<()> {
         let mut rest = &chunk.members[..];
         while !rest.is_empty() {
-            let framed = format::read(
+            let framed = ranlake_format::read(
                 self.context.spec,
                 self.context.lake.options.memory,
                 chunk.bytes(),

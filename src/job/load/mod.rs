@@ -13,9 +13,8 @@ use std::collections::{BTreeMap, HashSet};
 
 pub use coverage::ItemsFound;
 use indicatif::ProgressBar;
+use ranlake_base::Result;
 pub use unit::{Context, LoadTask, Loaded, Origin, Reading, Unit, Verdict};
-
-use crate::error::Result;
 
 /// An archive shows itself damaged only at its end, when its files have already named tables and
 /// columns. If any name is new then, the other archives are loaded again without it.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::lake::ledger::{Entry, FileRow};
-use crate::rules::Rejection;
-use crate::verdict::{Fault, Level, Reason};
+use ranlake_base::verdict::{Fault, Level, Reason};
+use ranlake_ledger::{Entry, FileRow};
+use ranlake_rules::Rejection;
 
 const EXAMPLES: usize = 10;
 

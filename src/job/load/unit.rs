@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use indicatif::ProgressBar;
+use ranlake_base::RangeSet;
+use ranlake_base::verdict::{Reason, Tally};
+use ranlake_formula::CompiledSpec;
+use ranlake_inbox::{Delivery, Inboxes};
+use ranlake_lake::{DataFile, Lake, Written};
+use ranlake_ledger::{Entry, FileRow};
+use ranlake_rules::Explain;
+use ranlake_spec::{Ignored, Schema};
 use serde::{Deserialize, Serialize};
-
-use crate::inbox::{Delivery, Inboxes};
-use crate::lake::ledger::{Entry, FileRow};
-use crate::lake::{DataFile, Lake, RangeSet, Written};
-use crate::rules::Explain;
-use crate::spec::{Schema, Spec};
-use crate::unpack::Ignored;
-use crate::verdict::{Reason, Tally};
 
 /// What a unit is loaded with. Each machine has its own.
 pub struct Context<'a> {
-    pub spec: &'a Spec,
+    pub spec: &'a CompiledSpec,
     pub lake: &'a Lake,
     pub inboxes: &'a Inboxes,
     pub progress: &'a ProgressBar,

@@ -3,21 +3,21 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
+use ranlake_base::runtime::lock;
+use ranlake_base::{Error, Result, runtime};
+use ranlake_inbox::{Delivery, Opening};
+use ranlake_lake::{DataFile, Filter, scan};
+use ranlake_ledger::{FileRow, RawRow, Row};
+use ranlake_spec::SECOND;
+use ranlake_unpack::{Archive, ByteSums, Chunk, Content, Halt, Member, Unpacker};
 
 use super::decode::Decoder;
 use super::unit::{Context, Loaded, Origin, Unit, Verdict};
-
-use crate::error::{Error, Result};
-use crate::inbox::{Delivery, Opening};
-use crate::lake::ledger::{FileRow, RawRow};
-use crate::lake::{DataFile, Filter, Row, scan};
-use crate::runtime::{self, lock};
-use crate::spec::SECOND;
-use crate::unpack::{Archive, ByteSums, Chunk, Content, Halt, Member, Unpacker};
 
 /// The tasks that have a verdict in `known` are not read.
 pub fn read(unit: &Unit, context: &Context, known: BTreeMap<usize, Verdict>) -> Result<Loaded> {
@@ -36,7 +36,7 @@ pub fn read(unit: &Unit, context: &Context, known: BTreeMap<usize, Verdict>) -> 
         verdicts: Mutex::new(known),
         failure: Mutex::default(),
     };
-    let first = Chunk::new(memory.chunk_size(threads, context.spec));
+    let first = Chunk::new(memory.chunk_size(threads, context.spec.is_named()));
     runtime::pool(threads)?.scope(|scope| {
         for mut chunk in std::iter::repeat_with(|| first.sibling()).take(threads) {
             let workers = &workers;

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
+use ranlake_base::{RangeSet, Result};
+use ranlake_derive::not_rolled_up;
+use ranlake_lake::{Draft, Edit, Filter, Snapshot};
+use ranlake_ledger::{Entry, FileRow, Row, Status, item_table};
+use ranlake_spec::HOUR;
 
-use crate::derive::not_rolled_up;
-use crate::error::Result;
-use crate::job::batches::{FileBatch, batches};
-use crate::job::retention::{self, MARKED};
-use crate::job::running::Job;
-use crate::lake::ledger::{Entry, FileRow, Status};
-use crate::lake::{Draft, Edit, Filter, RangeSet, Row, Snapshot, item_table};
-use crate::spec::HOUR;
+use crate::batches::{FileBatch, batches};
+use crate::retention;
+use crate::retention::MARKED;
+use crate::running::Job;
 
 #[derive(Default)]
 pub struct Expired {

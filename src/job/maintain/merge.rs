@@ -4,17 +4,11 @@ use std::sync::Arc;
 
 use chrono::NaiveDate;
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_lake::{DataFile, Merge, Snapshot};
+use ranlake_ledger::{RawRow, Row};
 
-use crate::error::Result;
-use crate::job::running::Job;
-use crate::lake::ledger::RawRow;
-use crate::lake::{DataFile, Merge, Row, Snapshot};
-
-#[cfg(test)]
-thread_local! {
-    /// A fault for the proofs to find: the merge takes its schemas from outside its snapshot.
-    pub static MERGES_WITH_STALE_SCHEMA: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
-}
+use crate::running::Job;
 
 pub struct Policy {
     /// Later days are left alone.
@@ -41,13 +35,9 @@ fn position(merge: &Merge) -> Position {
 impl Policy {
     pub fn merge(&self, job: &Job) -> Result<Merged> {
         let (mut done, mut merged) = (None, Merged::default());
-        #[cfg(test)]
-        let stale = MERGES_WITH_STALE_SCHEMA.get().then(|| job.lake.head()).transpose()?;
         loop {
             let (merges, written) = job.lake.write(|draft| {
                 let merges = self.plan(&draft.snapshot, &done, job.executor.bytes_to_merge())?;
-                #[cfg(test)]
-                let merges = with_schemas_of(stale.as_ref(), merges);
                 let write = |merges: &[&Merge]| job.executor.merge(job.spec, job.lake, merges);
                 draft.merge(&merges, write).map(|written| (merges, written))
             })?;
@@ -132,14 +122,4 @@ impl Policy {
         bundles.retain(|bundle| bundle.len() > 1);
         bundles
     }
-}
-
-#[cfg(test)]
-fn with_schemas_of(state: Option<&crate::lake::State>, mut merges: Vec<Merge>) -> Vec<Merge> {
-    for merge in &mut merges {
-        if let Some(table) = state.and_then(|state| state.tables.get(&merge.table)) {
-            merge.schema = Arc::new(table.schema.clone());
-        }
-    }
-    merges
 }

@@ -6,14 +6,12 @@ mod merge;
 use std::time::Duration;
 
 use chrono::NaiveDate;
-#[cfg(test)]
-pub use merge::MERGES_WITH_STALE_SCHEMA;
+use ranlake_base::Result;
+use ranlake_lake::Swept;
 use serde::Serialize;
 
 use super::retention::day_ago;
 use super::running::Job;
-use crate::error::Result;
-use crate::lake::Swept;
 
 /// What `maintain` did or, in a dry run, would do.
 #[derive(Debug, Default, Serialize)]

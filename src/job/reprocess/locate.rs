@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, HashMap};
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use itertools::Itertools;
+use ranlake_base::verdict::Level;
+use ranlake_base::{RangeSet, Result};
+use ranlake_inbox::Delivery;
+use ranlake_lake::{DataFile, Filter, Lake, Snapshot, scan};
+use ranlake_ledger::{Entry, FileRow, RawRow, Row, Status};
+use ranlake_spec::{Column, Kind};
 
-use crate::error::Result;
-use crate::inbox::Delivery;
-use crate::job::batches::FileBatch;
-use crate::job::load::{LoadTask, Origin};
-use crate::job::pending;
-use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
-use crate::lake::{DataFile, Filter, Lake, RangeSet, Row, Snapshot, scan};
-use crate::spec::{Column, Kind};
-use crate::verdict::Level;
+use crate::batches::FileBatch;
+use crate::load::{LoadTask, Origin};
+use crate::pending;
 
 /// What the inboxes hold, by name. Only a topic has several under one.
 #[derive(Default)]

@@ -6,20 +6,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
+use locate::Present;
+use ranlake_base::{Error, RangeSet, Result};
+use ranlake_inbox::Inboxes;
+use ranlake_lake::{Draft, Edit, Filter, Snapshot};
+use ranlake_ledger::{
+    Entry, FileRow, RawRow, Row, State, Status, Summary, hidden_table, item_table,
+};
+use ranlake_spec::suggest;
 use serde::{Deserialize, Serialize};
 
 use super::batches::{FileBatch, batches};
-use super::commit::{self, MOVED, changes};
+use super::commit;
+use super::commit::{MOVED, changes};
 use super::cursors::Cursors;
 use super::load::LoadTask;
 use super::running::Job;
-use super::summary::Summary;
-use crate::error::{Error, Result};
-use crate::inbox::Inboxes;
-use crate::lake::ledger::{Entry, FileRow, RawRow, Status};
-use crate::lake::{Draft, Edit, Filter, RangeSet, Row, Snapshot, State, hidden_table, item_table};
-use crate::spec::suggest;
-use locate::Present;
 
 #[derive(Debug, Default)]
 pub struct Request {

@@ -5,20 +5,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use ranlake_base::runtime::{map_in_parallel, map_in_pool};
+use ranlake_base::{Error, RangeSet, Result};
+use ranlake_ledger::{Row, State, TableState};
+use ranlake_spec::Schema;
 
 use super::step::{Change, Rewrite};
-use crate::error::{Error, Result};
-use crate::lake::handle::Lake;
-use crate::lake::ids::RangeSet;
-use crate::lake::merge::Merge;
-use crate::lake::rewrite::{Edit, Editor, Taker};
-use crate::lake::rows::Row;
-use crate::lake::scratch::{Rewritten, Task};
-use crate::lake::snapshot::Snapshot;
-use crate::lake::state::{State, TableState};
-use crate::lake::writer::DataFile;
-use crate::runtime::{map_in_parallel, map_in_pool};
-use crate::spec::Schema;
+use crate::handle::Lake;
+use crate::merge::Merge;
+use crate::rewrite::{Edit, Editor, Taker};
+use crate::scratch::{Rewritten, Task};
+use crate::snapshot::Snapshot;
+use crate::writer::DataFile;
 
 pub struct Draft<'a> {
     pub lake: &'a Lake,

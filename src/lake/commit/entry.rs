@@ -6,15 +6,15 @@ use bytes::Bytes;
 use deltalake::kernel::transaction::CommitData;
 use deltalake::kernel::{Action, Add, Metadata, Remove, StructType, Transaction};
 use deltalake::protocol::{DeltaOperation, SaveMode};
+use ranlake_base::{Error, Result};
+use ranlake_ledger::TableState;
 use serde_json::json;
 
 use super::step::Change;
-use crate::error::{Error, Result};
-use crate::lake::delta::{MARKER, field};
-use crate::lake::rewrite::Edit;
-use crate::lake::state::TableState;
-use crate::lake::stats::has_stats;
-use crate::lake::writer::DataFile;
+use crate::delta::{MARKER, field};
+use crate::rewrite::Edit;
+use crate::stats::has_stats;
+use crate::writer::DataFile;
 
 /// `stored` is needed only if the change redefines a table that exists.
 pub fn bytes(state: &TableState, change: &Change, stored: Option<&Metadata>) -> Result<Bytes> {

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use ranlake_base::runtime::{block_on, map_in_parallel};
+use ranlake_base::{Error, Result};
+use ranlake_ledger::{State, TableState, is_ledger};
+use ranlake_storage::REQUESTS;
+
 use super::entry;
 use super::step::{Change, HEAD, Rewrite, Step};
-use crate::error::{Error, Result};
-use crate::lake::delta::{Table, entry_path};
-use crate::lake::handle::Lake;
-use crate::lake::ledger::is_ledger;
-use crate::lake::rewrite::{Edit, Editor};
-use crate::lake::state::{State, TableState};
-use crate::lake::stats::Filter;
-use crate::lake::storage::REQUESTS;
-use crate::runtime::{block_on, map_in_parallel};
+use crate::delta::{Table, entry_path};
+use crate::handle::Lake;
+use crate::rewrite::{Edit, Editor};
+use crate::stats::Filter;
 
 /// A reader replays at most this many log entries after a checkpoint.
 const CHECKPOINT_EVERY: u64 = 24;

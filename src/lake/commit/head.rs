@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use ranlake_base::{Error, Result};
+use ranlake_ledger::State;
+
 use super::step::{HEAD, Step, step_path};
-use crate::error::{Error, Result};
-use crate::lake::delta::entry_path;
-use crate::lake::handle::Lake;
-use crate::lake::snapshot::Snapshot;
-use crate::lake::state::State;
+use crate::delta::entry_path;
+use crate::handle::Lake;
+use crate::snapshot::Snapshot;
 
 impl Lake {
     /// The newest step, and whether it is known to be finished.

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use ranlake_base::{Error, Result};
+use ranlake_ledger::{FORMAT_VERSION, State};
+use ranlake_storage::Storage;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::lake::rewrite::Edit;
-use crate::lake::state::{FORMAT_VERSION, State};
-use crate::lake::storage::Storage;
-use crate::lake::writer::DataFile;
+use crate::rewrite::Edit;
+use crate::writer::DataFile;
 
 /// Holds the last finished step. It is only a hint, and may be behind.
 pub const HEAD: &str = "_steps/head";

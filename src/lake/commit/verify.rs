@@ -1,12 +1,13 @@
 //! Compares tables' logs with what `_steps` records, since other engines write there too.
 
+use ranlake_base::runtime::map_in_parallel;
+use ranlake_base::{Error, Result};
+use ranlake_ledger::{State, TableState};
+use ranlake_storage::REQUESTS;
+
 use super::step::{Step, step_path};
-use crate::error::{Error, Result};
-use crate::lake::delta::{Table, entry_path, marker_in};
-use crate::lake::handle::Lake;
-use crate::lake::state::{State, TableState};
-use crate::lake::storage::REQUESTS;
-use crate::runtime::map_in_parallel;
+use crate::delta::{Table, entry_path, marker_in};
+use crate::handle::Lake;
 
 impl Lake {
     /// Adds to `state` the versions that other engines have given `tables`, and fails if they can

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use ranlake_base::runtime::{map_in_parallel, stop_if_asked};
+use ranlake_base::{Error, Result};
+use ranlake_ledger::{State, TableState};
+use ranlake_storage::REQUESTS;
+
 use super::draft::Draft;
 use super::step::{Change, Step, step_path};
-use crate::error::{Error, Result};
-use crate::lake::handle::Lake;
-use crate::lake::scratch::{Contents, path_in_lake};
-use crate::lake::state::{State, TableState};
-use crate::lake::storage::REQUESTS;
-use crate::runtime::{map_in_parallel, stop_if_asked};
+use crate::handle::Lake;
+use crate::scratch::{Contents, path_in_lake};
 
 const ATTEMPTS: u64 = 50;
 

@@ -10,17 +10,17 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::take;
+use order::Order;
+use part::Part;
+use ranlake_base::Result;
+use ranlake_base::runtime::{map_in_pool, stop_if_asked};
+use ranlake_spec::{Column, Encoding, Schema};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::handle::Lake;
 use super::parquet::{FileSchema, Reader, RowGroup};
 use super::writer::{DataFile, Writer};
-use crate::error::Result;
-use crate::runtime::{map_in_pool, stop_if_asked};
-use crate::spec::{Column, Encoding, Schema};
-use order::Order;
-use part::Part;
 
 /// Some files of one table and day. It can be sent to another machine.
 #[derive(Clone, Debug, Serialize, Deserialize)]

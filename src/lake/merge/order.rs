@@ -12,11 +12,11 @@ use arrow::datatypes::{Int32Type, TimestampMicrosecondType};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_spec::{Column, Kind, Schema};
 
 use super::part::Part;
-use crate::error::Result;
-use crate::lake::parquet::text_dictionary;
-use crate::spec::{Column, Kind, Schema};
+use crate::parquet::text_dictionary;
 
 /// The two columns that name what a row is of.
 pub type Keys = [&'static str; 2];

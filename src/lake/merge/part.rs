@@ -6,11 +6,11 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat;
 use foldhash::HashMap;
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_spec::Column;
 use rayon::prelude::*;
 
-use crate::error::Result;
-use crate::lake::parquet::{CHUNK_METADATA, Reader};
-use crate::spec::Column;
+use crate::parquet::{CHUNK_METADATA, Reader};
 
 #[derive(Default)]
 pub struct Part<'a> {

@@ -12,11 +12,11 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use ranlake_base::Result;
+use ranlake_spec::{Column, Encoding, Kind};
 
 use super::{bits, values};
-use crate::error::Result;
-use crate::lake::stats::has_stats;
-use crate::spec::{Column, Encoding, Kind};
+use crate::stats::has_stats;
 
 /// Appends the pages to `sink`.
 pub fn encode(

@@ -9,10 +9,10 @@ use parquet::file::metadata::{
 use parquet::file::properties::DEFAULT_CREATED_BY;
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::SchemaDescPtr;
+use ranlake_base::Result;
 
 use super::group::{FileSlice, stats_of};
-use crate::error::Result;
-use crate::lake::stats::Stats;
+use crate::stats::Stats;
 
 /// One column of a row group, and where its pages are.
 pub type Chunk<'a> = (&'a FileSlice, &'a ColumnChunkMetaData);

@@ -6,7 +6,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 
-use crate::lake::stats::{Bound, Bounds, Stats};
+use crate::stats::{Bound, Bounds, Stats};
 
 #[derive(Default)]
 pub struct RowGroup {

@@ -14,12 +14,13 @@ use parquet::arrow::arrow_reader::{
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
+use ranlake_base::Result;
+use ranlake_spec::Column;
+use ranlake_storage::Storage;
 
 use super::group::{FileSlice, RowGroup, stats_of};
 use super::schema::FileSchema;
-use crate::error::Result;
-use crate::lake::{DataFile, Filter, Stats, Storage};
-use crate::spec::Column;
+use crate::{DataFile, Filter, Stats};
 
 pub struct Reader<'a> {
     folder: &'a Storage,

@@ -8,13 +8,13 @@ use foldhash::HashMap;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::file::writer::TrackedWrite;
 use parquet::schema::types::SchemaDescPtr;
+use ranlake_base::Result;
+use ranlake_spec::{Column, Encoding, Schema};
 
 use super::column;
 use super::file::{Chunk, FilePieces};
 use super::group::{FileSlice, RowGroup};
-use crate::error::Result;
-use crate::lake::stats::Stats;
-use crate::spec::{Column, Encoding, Schema};
+use crate::stats::Stats;
 
 pub struct FileSchema {
     columns: Vec<Column>,

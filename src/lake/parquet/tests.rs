@@ -9,9 +9,9 @@ use arrow::array::{
 use arrow::datatypes::{Int32Type, Int64Type};
 use fastrand::Rng;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use ranlake_spec::{Column, Encoding, Kind, Schema};
 
 use super::*;
-use crate::spec::{Column, Encoding, Kind, Schema};
 
 /// Numbers of one random width, with runs and NULLs at one random rate each.
 fn numbers(random: &mut Rng, count: usize) -> Vec<Option<i64>> {

@@ -3,10 +3,10 @@
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Float64Type, Int64Type, TimestampMicrosecondType};
 use parquet::basic::Encoding as Method;
+use ranlake_spec::{Column, Encoding, Kind, is_key_column};
 
 use super::bits;
 use super::dictionary::Dictionary;
-use crate::spec::{Column, Encoding, Kind, is_key_column};
 
 pub struct Values {
     pub method: Method,

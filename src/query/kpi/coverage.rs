@@ -9,13 +9,12 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::functions::core::expr_fn::{greatest, least};
 use datafusion::prelude::{DataFrame, Expr, col, lit};
 use itertools::Itertools;
-
-use crate::derive::formulas::{Evaluator, Objects, Scope, listed};
-use crate::derive::rollup::Rollup;
-use crate::derive::{Report, horizon, inventory, times};
-use crate::error::Result;
-use crate::lake::{RangeSet, Row};
-use crate::spec::{Every, HOUR, Kind, SECOND};
+use ranlake_base::{RangeSet, Result};
+use ranlake_derive::formulas::{Evaluator, Objects, Scope, listed};
+use ranlake_derive::rollup::Rollup;
+use ranlake_derive::{Report, horizon, inventory, times};
+use ranlake_ledger::Row;
+use ranlake_spec::{Every, HOUR, Kind, SECOND};
 
 pub struct Coverage<'a> {
     evaluator: Evaluator<'a>,

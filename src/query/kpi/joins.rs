@@ -38,9 +38,9 @@ mod tests {
     use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
     use datafusion::logical_expr::LogicalPlan;
     use datafusion::prelude::SessionContext;
+    use ranlake_base::runtime::block_on;
 
     use super::*;
-    use crate::runtime::block_on;
 
     /// A condition that is left over is tried on every pair of objects.
     #[test]

@@ -9,15 +9,14 @@ use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 
 use arrow::datatypes::{DataType, TimeUnit};
+use coverage::Coverage;
 use datafusion::prelude::{DataFrame, cast, ident};
 use itertools::Itertools;
-
-use crate::derive::formulas::{Evaluator, Scope, Shift, listed, seconds_of};
-use crate::derive::{LakeReader, doubts, stale_rollups, times};
-use crate::error::{Error, Result};
-use crate::lake::RangeSet;
-use crate::spec::{Every, Formula, Gives, Kind, Kpi, Spec, Suspect};
-use coverage::Coverage;
+use ranlake_base::{Error, RangeSet, Result};
+use ranlake_derive::formulas::{Evaluator, Scope, Shift, listed, seconds_of};
+use ranlake_derive::{LakeReader, doubts, stale_rollups, times};
+use ranlake_formula::{CompiledSpec, Formula, Gives, Kpi};
+use ranlake_spec::{Every, Kind, Suspect};
 
 pub struct Question {
     pub range: RangeInclusive<i64>,
@@ -38,7 +37,7 @@ pub struct Question {
 const TRAFFIC: &str = "_traffic";
 
 impl Question {
-    pub fn query(&self, spec: &Spec, reader: &LakeReader) -> Result<DataFrame> {
+    pub fn query(&self, spec: &CompiledSpec, reader: &LakeReader) -> Result<DataFrame> {
         reader.state().check_owner(spec)?;
         let (zone, kpis) = (spec.zone(), self.kpis(spec, reader)?);
         let traffic =
@@ -175,7 +174,7 @@ impl Question {
         before.reader.sql(&query, [("a", rows), ("b", earlier)])
     }
 
-    fn kpis<'a>(&self, spec: &'a Spec, reader: &LakeReader) -> Result<Vec<&'a Kpi>> {
+    fn kpis<'a>(&self, spec: &'a CompiledSpec, reader: &LakeReader) -> Result<Vec<&'a Kpi>> {
         let items = reader.fields();
         let named = self
             .kpis
@@ -202,7 +201,7 @@ impl Question {
         }
     }
 
-    fn traffic(&self, spec: &Spec, kpis: &[&Kpi]) -> Result<Formula> {
+    fn traffic(&self, spec: &CompiledSpec, kpis: &[&Kpi]) -> Result<Formula> {
         let volume =
             || kpis.iter().copied().chain(&spec.analysis.kpis).find_map(|kpi| kpi.volume.clone());
         match &self.traffic {

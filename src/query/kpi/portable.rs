@@ -4,13 +4,14 @@ use chrono::SecondsFormat;
 use datafusion::prelude::Expr;
 use datafusion::sql::unparser::expr_to_sql;
 use itertools::Itertools;
+use ranlake_base::{Error, Result};
+use ranlake_derive::formulas::{listed, side_by_side};
+use ranlake_derive::rollup::Rollup;
+use ranlake_derive::{LakeReader, times};
+use ranlake_formula::CompiledSpec;
+use ranlake_spec::{Column, Every, RollUp};
 
 use super::Question;
-use crate::derive::formulas::{listed, side_by_side};
-use crate::derive::rollup::Rollup;
-use crate::derive::{LakeReader, times};
-use crate::error::{Error, Result};
-use crate::spec::{Column, Every, RollUp, Spec};
 
 fn refuse<T>(what: &str) -> Result<T> {
     Err(Error::Usage(format!("--print-sql cannot give {what}; leave that out")))
@@ -18,7 +19,7 @@ fn refuse<T>(what: &str) -> Result<T> {
 
 impl Question {
     /// It gives the KPIs, and no `coverage`.
-    pub fn as_sql(&self, spec: &Spec, reader: &LakeReader) -> Result<String> {
+    pub fn as_sql(&self, spec: &CompiledSpec, reader: &LakeReader) -> Result<String> {
         if self.worst.is_some() || self.compare.is_some() || self.suspect.is_some() {
             return refuse("--worst, --compare or --suspect");
         }
@@ -55,7 +56,7 @@ impl Question {
     }
 
     /// A row for each time and group: over time first, and then over objects.
-    fn groups_in_sql(&self, spec: &Spec, rollup: &Rollup) -> Result<String> {
+    fn groups_in_sql(&self, spec: &CompiledSpec, rollup: &Rollup) -> Result<String> {
         let (zone, keys, object) =
             (spec.zone(), listed(&self.scope.keys()), rollup.item().map_or("cell", |_| "object"));
         let hours = times::bounds(&times::whole_hours(&self.range.clone().into(), zone))
@@ -104,7 +105,7 @@ impl Question {
     }
 
     /// The hours of a roll-up, with the short names and attributes that the scope uses.
-    fn rows_in_sql(&self, spec: &Spec, rollup: &Rollup) -> Result<String> {
+    fn rows_in_sql(&self, spec: &CompiledSpec, rollup: &Rollup) -> Result<String> {
         let has_short_names = rollup.item().is_none();
         let table =
             rollup.item().map_or("measures_hour".into(), |item| format!(r#""{item}_hour""#));
@@ -129,7 +130,7 @@ impl Question {
                     return refuse("--cells");
                 }
                 Some(list) => {
-                    let is_short = |row: &crate::spec::Listed| {
+                    let is_short = |row: &ranlake_spec::Listed| {
                         let names = &spec.settings.names;
                         (
                             names.site(&row.station) == row.station,

@@ -3,11 +3,11 @@
 use std::num::NonZeroU32;
 
 use itertools::Itertools;
+use ranlake_base::{Error, Result};
+use ranlake_derive::formulas::listed;
+use ranlake_formula::{Better, Kpi};
 
 use super::Question;
-use crate::derive::formulas::listed;
-use crate::error::{Error, Result};
-use crate::spec::{Better, Kpi};
 
 /// The column that has a row's best place among the worst.
 pub const RANK: &str = "_rank";

@@ -4,10 +4,10 @@ use arrow::array::{AsArray, RecordBatch, StringBuilder};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::Int32Type;
 use encoding_rs::Encoding;
+use ranlake_format::binary::text;
+use ranlake_spec::{ByteOrder, Place, Repeat, Scalar};
 
 use super::raw::{Raw, Stored};
-use crate::format::binary::text;
-use crate::spec::{ByteOrder, Place, Repeat, Scalar};
 
 /// `batch` has the samples, and then the heap that their spans point to.
 pub fn read(batch: &RecordBatch, place: Place, encoding: &'static Encoding) -> Raw {

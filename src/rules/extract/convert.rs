@@ -7,9 +7,9 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::nullif;
 use arrow::error::ArrowError;
 use multiversion::multiversion;
+use ranlake_spec::{Field, Kind, Missing, Scalar, Scale, Type};
 
 use super::raw::Stored;
-use crate::spec::{Field, Kind, Missing, Scalar, Scale, Type};
 
 /// Whether every value of an integer field's type is a long after scaling.
 pub fn always_fits(field: &Field) -> bool {

@@ -5,10 +5,10 @@ use arrow::array::{
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Float64Type;
+use ranlake_format::is_blank;
+use ranlake_spec::{Field, Missing, Type};
 
 use super::raw::{Raw, Stored};
-use crate::format::is_blank;
-use crate::spec::{Field, Missing, Type};
 
 /// `column` holds numbers, lists of them, or the text of each value.
 pub fn read(column: &ArrayRef, field: &Field) -> Raw {

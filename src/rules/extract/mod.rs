@@ -18,9 +18,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
 use encoding_rs::Encoding;
+use ranlake_spec::{Column, Field, Kind, Place, Scale, Type};
 use raw::Raw;
-
-use crate::spec::{Column, Field, Kind, Place, Scale, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Location {

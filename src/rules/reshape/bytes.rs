@@ -8,14 +8,14 @@ use arrow::array::{
     ArrayRef, BinaryArray, FixedSizeBinaryArray, Int32Array, RecordBatch, RunArray,
 };
 use arrow::buffer::{Buffer, OffsetBuffer};
+use ranlake_base::Result;
+use ranlake_base::verdict::Reason;
+use ranlake_format::Record;
+use ranlake_spec::{Layout, Repeat, SPAN_BYTES, Shape};
 
 use super::samples::{MOST_ROWS, MOST_VALUES, Samples};
-use crate::error::Result;
-use crate::format::Record;
-use crate::rules::pass::Pass;
-use crate::rules::program::Program;
-use crate::spec::{Layout, Repeat, SPAN_BYTES, Shape};
-use crate::verdict::Reason;
+use crate::pass::Pass;
+use crate::program::Program;
 
 #[derive(Default)]
 struct Buffers {

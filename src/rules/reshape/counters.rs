@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder, Float64Array, ListArray, StringArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use ranlake_base::Result;
+use ranlake_base::verdict::Reason;
+use ranlake_format::{Counter, Form, Group, Record, Sparse};
+use ranlake_spec::{Column, Field, Kind, Unknown};
 
 use super::samples::{MOST_ROWS, MOST_VALUES, Samples, batch_of};
-use crate::error::Result;
-use crate::format::{Counter, Form, Group, Record, Sparse};
-use crate::rules::pass::Pass;
-use crate::rules::program::{Program, Slot, Slots};
-use crate::spec::{Column, Field, Kind, Unknown};
-use crate::verdict::Reason;
+use crate::pass::Pass;
+use crate::program::{Program, Slot, Slots};
 
 /// `rest` must not be empty.
 pub fn next_samples<'a>(

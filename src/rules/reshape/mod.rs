@@ -4,12 +4,12 @@ mod bytes;
 mod counters;
 mod samples;
 
+use ranlake_base::Result;
+use ranlake_format::Record;
 pub use samples::{Samples, batch_of};
 
 use super::pass::Pass;
 use super::program::{Payload, Program};
-use crate::error::Result;
-use crate::format::Record;
 
 /// Takes a bounded number of records off the front of `rest`. `None` if they hold no sample.
 pub fn next_samples<'a>(

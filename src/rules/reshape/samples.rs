@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema};
-
-use crate::error::Result;
-use crate::format::Record;
+use ranlake_base::Result;
+use ranlake_format::Record;
 
 /// Bounds the memory that evaluating takes. It is also the most that one record may hold.
 pub const MOST_VALUES: usize = 4 << 20;

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use datafusion::prelude::DataFrame;
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_derive::Episode;
+use ranlake_ledger::Row;
+use ranlake_spec::{Column, Kind, Of};
 
 use super::asked::{Asked, Chosen, texts};
 use super::sites::Directory;
-use crate::derive::Episode;
-use crate::error::Result;
-use crate::lake::Row;
-use crate::spec::{Column, Kind, Of};
 
 /// Any other comes after these.
 const SEVERITIES: [&str; 4] = ["critical", "major", "minor", "warning"];

@@ -4,20 +4,22 @@ use std::ops::RangeInclusive;
 
 use arrow::datatypes::FieldRef;
 use datafusion::prelude::{DataFrame, col, lit};
+use ranlake_base::{Error, Result};
+use ranlake_derive::LakeReader;
+use ranlake_derive::formulas::Scope;
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::Filter;
+use ranlake_ledger::Row;
+use ranlake_spec::{Column, HOUR, Inventory, Kind, suggest, time};
 use serde::Serialize;
 
 use super::params::{Params, wrong};
-use crate::derive::LakeReader;
-use crate::derive::formulas::Scope;
-use crate::error::{Error, Result};
-use crate::lake::{Filter, Row};
-use crate::spec::{Column, HOUR, Inventory, Kind, Spec, suggest, time};
 
 const MOST_DAYS: i64 = 400;
 
 #[derive(Clone, Copy)]
 pub struct Asked<'a> {
-    pub spec: &'a Spec,
+    pub spec: &'a CompiledSpec,
     pub reader: &'a LakeReader,
     pub params: &'a Params,
 }

@@ -7,16 +7,15 @@ use arrow::datatypes::Int64Type;
 use datafusion::functions_aggregate::count::count;
 use datafusion::prelude::{DataFrame, col, ident, lit};
 use itertools::Itertools;
+use ranlake_base::{RangeSet, Result};
+use ranlake_derive::engine::batches;
+use ranlake_derive::{collect, texts as short, times};
+use ranlake_ledger::{FileRow, Row, item_table};
+use ranlake_spec::{Column, Names, Schema, is_key_column, suggest};
 
 use super::asked::{Asked, texts};
 use super::params::wrong;
 use super::sites::Site;
-use crate::derive::{collect, texts as short, times};
-use crate::error::Result;
-use crate::lake::ledger::FileRow;
-use crate::lake::query::batches;
-use crate::lake::{RangeSet, Row, item_table};
-use crate::spec::{Column, Names, Schema, is_key_column, suggest};
 
 #[derive(Clone, Copy)]
 struct Counter<'a> {

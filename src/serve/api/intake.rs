@@ -2,16 +2,15 @@
 
 use datafusion::prelude::{DataFrame, Expr, col};
 use itertools::Itertools;
+use ranlake_base::verdict::Reason;
+use ranlake_base::{RangeSet, Result};
+use ranlake_derive::formulas::Objects;
+use ranlake_derive::{Completeness, Report, texts, times};
+use ranlake_lake::Filter;
+use ranlake_ledger::{Entry, Row, RunRow, Summary};
+use ranlake_spec::{Column, Kind, Names};
 
 use super::asked::Asked;
-use crate::derive::formulas::Objects;
-use crate::derive::{Completeness, Report, texts, times};
-use crate::error::Result;
-use crate::job::Summary;
-use crate::lake::ledger::{Entry, RunRow};
-use crate::lake::{Filter, RangeSet, Row};
-use crate::spec::{Column, Kind, Names};
-use crate::verdict::Reason;
 
 /// The first and last moment that `from` and `to` stand for. It also checks the scope.
 pub fn range(asked: &Asked) -> Result<DataFrame> {

@@ -2,13 +2,13 @@
 
 use datafusion::prelude::DataFrame;
 use itertools::Itertools;
+use ranlake_base::{Error, Result};
+use ranlake_query::kpi::Question;
+use ranlake_spec::Every;
 
 use super::asked::Asked;
 use super::params::wrong;
 use super::sites::Site;
-use crate::error::{Error, Result};
-use crate::query::kpi::Question;
-use crate::spec::Every;
 
 pub fn kpi(asked: &Asked) -> Result<DataFrame> {
     let params = asked.params;

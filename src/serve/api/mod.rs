@@ -16,10 +16,9 @@ use arrow::datatypes::{DataType, TimeUnit};
 pub use asked::Asked;
 use datafusion::prelude::{DataFrame, cast, col};
 pub use params::Params;
+use ranlake_base::Result;
+use ranlake_spec::Zone;
 pub use status::status;
-
-use crate::error::Result;
-use crate::spec::Zone;
 
 pub struct Route {
     pub name: &'static str,

@@ -6,9 +6,8 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use itertools::Itertools;
-
-use crate::error::{Error, Result};
-use crate::spec::suggest;
+use ranlake_base::{Error, Result};
+use ranlake_spec::suggest;
 
 /// What the name of a parameter starts with that narrows a query to one value of an attribute.
 const IN: &str = "in.";

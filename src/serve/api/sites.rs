@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use datafusion::prelude::{DataFrame, col, lit, lower, strpos};
 use itertools::Itertools;
+use ranlake_base::{Error, RangeSet, Result};
+use ranlake_derive::rollup::{Grain, Rollup};
+use ranlake_derive::{Completeness, Report, collect, times};
+use ranlake_formula::CompiledSpec;
+use ranlake_ledger::Row;
+use ranlake_spec::{Column, Kind, Of, suggest};
 
 use super::asked::{Asked, texts};
 use super::params::wrong;
-use crate::derive::rollup::{Grain, Rollup};
-use crate::derive::{Completeness, Report, collect, times};
-use crate::error::{Error, Result};
-use crate::lake::{RangeSet, Row};
-use crate::spec::{Column, Kind, Of, Spec, suggest};
 
 /// The stations that are expected or were heard, as of one hour.
 pub struct Directory {
@@ -150,7 +151,7 @@ fn cells_with(asked: &Asked, text: &str, day: &RangeSet) -> Result<Vec<(String, 
 }
 
 /// The places of `latitude` and `longitude` among the attributes of the site list.
-pub fn coordinates(spec: &Spec) -> Option<[usize; 2]> {
+pub fn coordinates(spec: &CompiledSpec) -> Option<[usize; 2]> {
     let attributes = &spec.analysis.stations.as_ref()?.attributes;
     let place = |names: &[&str]| attributes.iter().position(|own| names.contains(&own.as_str()));
     Some([place(&["latitude", "lat"])?, place(&["longitude", "lon", "long", "lng"])?])

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_base::verdict::Reason;
+use ranlake_derive::LakeReader;
+use ranlake_derive::formulas::Scope;
+use ranlake_formula::{CompiledSpec, Kpi};
+use ranlake_query::Status;
 use serde_json::{Value, json};
 
 use super::sites::coordinates;
-use crate::derive::LakeReader;
-use crate::derive::formulas::Scope;
-use crate::error::Result;
-use crate::query::Status;
-use crate::serve::site::Site;
-use crate::spec::{Kpi, Spec};
-use crate::verdict::Reason;
+use crate::site::Site;
 
 /// For one of the page's menus.
 const MOST_CHOICES: usize = 300;
@@ -44,7 +44,7 @@ pub fn status(site: &Site, reader: &LakeReader, is_brief: bool) -> Result<Value>
 }
 
 /// The values of each.
-fn attributes(spec: &Spec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&str>> {
+fn attributes(spec: &CompiledSpec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&str>> {
     let most = if is_brief { MOST_CHOICES } else { usize::MAX };
     let mut attributes = BTreeMap::new();
     for list in spec.analysis.inventories() {
@@ -64,7 +64,7 @@ fn attributes(spec: &Spec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&str>> {
 }
 
 /// The field that best shows why each alert holds.
-fn alert_counters(spec: &Spec) -> BTreeMap<&String, Value> {
+fn alert_counters(spec: &CompiledSpec) -> BTreeMap<&String, Value> {
     let rules =
         spec.analysis.alerts.iter().map(|alert| (&alert.name, Some(&alert.item), &alert.condition));
     let sleeping = spec.analysis.sleeping.iter().map(|rule| (&rule.name, None, &rule.traffic));
@@ -76,7 +76,7 @@ fn alert_counters(spec: &Spec) -> BTreeMap<&String, Value> {
 }
 
 /// The same for KPIs. That of a sleeping cell is one that reads its traffic.
-fn alert_kpis(spec: &Spec) -> BTreeMap<&String, &String> {
+fn alert_kpis(spec: &CompiledSpec) -> BTreeMap<&String, &String> {
     let sleeping = spec.analysis.sleeping.iter().filter_map(|rule| {
         let reads =
             |kpi: &&Kpi| rule.traffic.inputs.iter().all(|input| kpi.formula.inputs.contains(input));
@@ -91,7 +91,7 @@ fn alert_kpis(spec: &Spec) -> BTreeMap<&String, &String> {
 }
 
 /// Their episodes have a group's name where others have a site's.
-fn alerts_of_groups(spec: &Spec) -> Vec<&String> {
+fn alerts_of_groups(spec: &CompiledSpec) -> Vec<&String> {
     let names_a_site = |by: &str| ["cell", "object", "site", "station"].contains(&by.trim());
     spec.analysis
         .kpi_alerts

@@ -13,11 +13,11 @@ use datafusion_postgres::hooks::HookClient;
 use datafusion_postgres::pgwire::api::ClientInfo;
 use datafusion_postgres::pgwire::api::results::{Response, Tag};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
+use ranlake_base::Result;
+use ranlake_query::Tables;
+use ranlake_query::sql::read_only;
 
-use crate::error::Result;
-use crate::lake::Tables;
-use crate::query::sql::read_only;
-use crate::serve::site::Site;
+use crate::site::Site;
 
 pub struct Gate {
     pub site: Arc<Site>,

@@ -15,9 +15,9 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use futures::{TryStreamExt, stream};
+use ranlake_base::Error;
 
-use crate::error::Error;
-use crate::serve::site::Site;
+use crate::site::Site;
 
 #[derive(Debug)]
 pub struct LimitedPlanner(pub Arc<Site>);

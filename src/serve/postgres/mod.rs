@@ -19,14 +19,15 @@ use datafusion_postgres::pgwire::api::auth::StartupHandler;
 use datafusion_postgres::pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler};
 use datafusion_postgres::pgwire::tokio::process_socket;
 use datafusion_postgres::{DfSessionService, QueryHook, datafusion_pg_functions};
+use gate::Gate;
+use limits::LimitedPlanner;
+use ranlake_base::{Error, Result};
+use ranlake_ledger::State;
+use ranlake_query::Tables;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 use super::site::Site;
-use crate::error::{Error, Result};
-use crate::lake::{State, Tables};
-use gate::Gate;
-use limits::LimitedPlanner;
 
 /// A client may give any name, but finds this one in the catalog.
 pub const DATABASE: &str = "datafusion";

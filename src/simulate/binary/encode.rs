@@ -1,17 +1,17 @@
 //! One station's file, laid out as the spec says.
 
 use chrono::{Datelike, Timelike};
+use ranlake_base::{Error, Result};
+use ranlake_format::binary::checksum;
+use ranlake_spec::{
+    ByteOrder, Checksum, Field, Layout, Missing, Part, Repeat, SECOND, SPAN_BYTES, Scalar, Shape,
+    Type,
+};
+use ranlake_unpack::ByteSums;
 
 use super::Network;
 use super::faults::{Effect, Planted};
 use super::traffic::Model;
-use crate::error::{Error, Result};
-use crate::format::binary::checksum;
-use crate::spec::{
-    ByteOrder, Checksum, Field, Layout, Missing, Part, Repeat, SECOND, SPAN_BYTES, Scalar, Shape,
-    Type,
-};
-use crate::unpack::ByteSums;
 
 pub struct File<'a> {
     pub(super) network: &'a Network<'a>,

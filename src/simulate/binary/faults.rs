@@ -8,11 +8,12 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
+use ranlake_base::Result;
+use ranlake_formula::{Alert, SILENT_STATION, Sleeping};
+use ranlake_spec::{HOUR, SECOND};
 use serde::Serialize;
 
 use super::Network;
-use crate::error::Result;
-use crate::spec::{Alert, HOUR, SECOND, SILENT_STATION, Sleeping};
 
 #[derive(Serialize)]
 pub struct Planted {
@@ -79,7 +80,7 @@ pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<
             spec.settings
                 .binary
                 .checksum
-                .is_some_and(|checksum| checksum.algorithm != crate::spec::Algorithm::None)
+                .is_some_and(|checksum| checksum.algorithm != ranlake_spec::Algorithm::None)
         }) {
             plant("checksum", station, None, last_file, Effect::FlippedBit);
         }

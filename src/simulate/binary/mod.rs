@@ -5,16 +5,17 @@ mod faults;
 mod name;
 mod traffic;
 
+use faults::{Effect, Planted};
 use flate2::Compression;
+use ranlake_base::Result;
+use ranlake_base::runtime::{cores, map_in_parallel, stop_if_asked};
+use ranlake_formula::CompiledSpec;
+use ranlake_spec::Part;
+use ranlake_storage::Storage;
 use serde::Serialize;
+use traffic::Model;
 
 use super::scenario::{Scenario, TarGz, random};
-use crate::error::Result;
-use crate::lake::Storage;
-use crate::runtime::{cores, map_in_parallel, stop_if_asked};
-use crate::spec::{Part, Spec};
-use faults::{Effect, Planted};
-use traffic::Model;
 
 #[derive(Default, Serialize)]
 pub struct Generated {
@@ -25,7 +26,7 @@ pub struct Generated {
 }
 
 struct Network<'a> {
-    spec: &'a Spec,
+    spec: &'a CompiledSpec,
     seed: u64,
     /// The seconds that a file covers.
     period: u32,
@@ -37,7 +38,7 @@ struct Network<'a> {
     faults: Vec<Planted>,
 }
 
-pub fn generate(spec: &Spec, scenario: &Scenario, inbox: &Storage) -> Result<Generated> {
+pub fn generate(spec: &CompiledSpec, scenario: &Scenario, inbox: &Storage) -> Result<Generated> {
     let layouts = spec.items.iter().flat_map(|item| &item.layouts);
     let version = layouts
         .map(|layout| {
@@ -51,7 +52,8 @@ pub fn generate(spec: &Spec, scenario: &Scenario, inbox: &Storage) -> Result<Gen
     let version = version.filter(|_| !spec.items.is_empty()).unwrap_or(0);
     let objects = if Part::find(&spec.settings.binary.record, "object").is_some() { 3 } else { 1 };
     let period = spec.settings.source.period.unwrap_or(3600);
-    let models = spec.items.iter().map(Model::of).collect();
+    let models =
+        spec.items.iter().map(|item| Model::of(item, spec.checks_on(&item.name))).collect();
     let mut network =
         Network { spec, seed: scenario.seed, period, version, objects, models, faults: Vec::new() };
     if scenario.faults {

@@ -1,10 +1,10 @@
 //! A name for a file that the spec's patterns accept.
 
+use ranlake_base::{Error, Result};
+use ranlake_spec::Source;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 use super::encode::File;
-use crate::error::{Error, Result};
-use crate::spec::Source;
 
 pub fn of(file: &File) -> Result<String> {
     let source = &file.network.spec.settings.source;
@@ -28,7 +28,7 @@ pub fn of(file: &File) -> Result<String> {
     let name =
         std::iter::once(stem.clone()).chain(globbed).find(is_accepted).ok_or_else(unnamed)?;
     // The bytes are not compressed a second time, and the name must not say that they are.
-    Ok(crate::spec::uncompressed_name(&name).into())
+    Ok(ranlake_spec::uncompressed_name(&name).into())
 }
 
 /// `stem` takes the place of the glob's last `*`.

@@ -3,9 +3,10 @@
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use fastrand::Rng;
+use ranlake_formula::{Check, Formula};
+use ranlake_spec::{Field, HOUR, Item, RollUp};
 
 use super::Network;
-use crate::spec::{Field, Formula, HOUR, Item, RollUp};
 
 /// Words in the names of counters that a sound cell seldom raises.
 const TROUBLE: [&str; 11] = [
@@ -44,7 +45,7 @@ impl Network<'_> {
 }
 
 impl<'a> Model<'a> {
-    pub fn of(item: &'a Item) -> Self {
+    pub fn of(item: &'a Item, checks: &[Check]) -> Self {
         let columns = item.columns();
         let named = |name: &str| {
             item.fields
@@ -55,8 +56,7 @@ impl<'a> Model<'a> {
                 .collect::<Vec<_>>()
         };
         let mut bounds = Vec::new();
-        for check in
-            item.checks.iter().filter_map(|check| Formula::condition(&check.sql, &columns).ok())
+        for check in checks.iter().filter_map(|check| Formula::condition(&check.sql, &columns).ok())
         {
             for part in split_conjunction(&check.expression) {
                 let Expr::BinaryExpr(BinaryExpr { left, op, right }) = part else { continue };

@@ -4,9 +4,9 @@ use std::fmt::{self, Write};
 
 use chrono::DateTime;
 use itertools::Itertools;
+use ranlake_spec::SECOND;
 
 use super::values::{Group, Sample};
-use crate::spec::SECOND;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Dialect {

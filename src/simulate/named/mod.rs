@@ -11,14 +11,14 @@ pub use dialect::Dialect;
 use dialect::Report;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use ranlake_base::runtime::{cores, map_in_parallel, stop_if_asked};
+use ranlake_base::{Error, Result};
+use ranlake_spec::Zone;
+use ranlake_storage::Storage;
 use serde::Serialize;
 use values::{Group, station_name};
 
 use super::scenario::{Scenario, TarGz};
-use crate::error::{Error, Result};
-use crate::lake::Storage;
-use crate::runtime::{cores, map_in_parallel, stop_if_asked};
-use crate::spec::Zone;
 
 const PERIOD: u32 = 900;
 

@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 
-use crate::simulate::scenario::random;
+use crate::scenario::random;
 
 /// A name, its counters, its objects for each cell, and the share of histograms.
 const GROUPS: [(&str, usize, u32, f64); 8] = [

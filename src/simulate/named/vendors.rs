@@ -2,14 +2,14 @@
 
 use flate2::Compression;
 use itertools::Itertools;
+use ranlake_base::runtime::{cores, map_in_parallel};
+use ranlake_base::{Error, Result};
+use ranlake_spec::{HOUR, SECOND};
+use ranlake_storage::Storage;
 
 use super::dialect::Report;
 use super::values::{Group, Sample, count};
-use crate::error::{Error, Result};
-use crate::lake::Storage;
-use crate::runtime::{cores, map_in_parallel};
-use crate::simulate::scenario::{TarGz, random};
-use crate::spec::{HOUR, SECOND};
+use crate::scenario::{TarGz, random};
 
 pub const DAYS: i64 = 9;
 pub const SITES: u32 = 12;

@@ -76,7 +76,7 @@ impl Delimited {
             );
         }
         for group in self.object_groups().filter(|group| !GROUPS.contains(group)) {
-            let advice = crate::spec::suggest(group, GROUPS);
+            let advice = crate::suggest(group, GROUPS);
             wrong("delimited.object_pattern", &format!("unknown group `{group}`; {advice}"));
         }
     }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use crate::spec::mistakes::Text;
+use crate::mistakes::Text;
 
 pub struct Document<'a> {
     text: &'a Text<'a>,
@@ -96,7 +96,7 @@ fn with_suggestion(message: &str) -> String {
     let kinds = [("unknown field", "key"), ("unknown variant", "value")];
     match (kinds.iter().find(|(start, _)| message.starts_with(start)), quoted.next()) {
         (Some((_, kind)), Some(word)) => {
-            format!("unknown {kind} `{word}`; {}", crate::spec::suggest(word, quoted))
+            format!("unknown {kind} `{word}`; {}", crate::suggest(word, quoted))
         }
         _ => message.into(),
     }

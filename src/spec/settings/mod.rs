@@ -58,7 +58,7 @@ pub struct Quality {
 }
 
 /// Whether roll-ups, KPIs and alerts count the samples that a station flags as suspect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Suspect {
     Include,

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::spec::column::declared_name;
-use crate::spec::number::{Ratio, integer};
-use crate::spec::sheet::Row;
-use crate::spec::{
+use crate::column::declared_name;
+use crate::number::{Ratio, integer};
+use crate::sheet::Row;
+use crate::{
     ByteOrder, Extent, Field, Item, Kind, Missing, RollUp, Scale, Type, is_key_column, suggest,
 };
 
@@ -65,7 +65,7 @@ pub fn read(row: Row, item: &Item, binary: bool) -> Option<Field> {
         over_time: row.parse("over_time", roll_up).unwrap_or_default(),
         over_objects: row.parse("over_objects", roll_up).unwrap_or_default(),
         unit: owned("unit"),
-        source: row.text("source").map(|cell| crate::spec::sheet::from_cell(cell).into()),
+        source: row.text("source").map(|cell| crate::sheet::from_cell(cell).into()),
         description: owned("description"),
     };
 

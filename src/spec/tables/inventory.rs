@@ -6,12 +6,12 @@ use regex::Regex;
 
 use super::taken::TakenNames;
 use super::text_of;
-use crate::spec::mistakes::Text;
-use crate::spec::number::has_decimal_comma;
-use crate::spec::separated::find_header;
-use crate::spec::sheet::{Row, Sheet, from_cell};
-use crate::spec::time::{self, EVER};
-use crate::spec::{Format, Inventory, Listed, Mistakes, Part, Spec, safe_name};
+use crate::mistakes::Text;
+use crate::number::has_decimal_comma;
+use crate::separated::find_header;
+use crate::sheet::{Row, Sheet, from_cell};
+use crate::time::EVER;
+use crate::{Format, Inventory, Listed, Mistakes, Part, Spec, safe_name, time};
 
 /// The headings of a list's keys.
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ const OF_OBJECTS: [(&str, Option<&str>); 4] = [
 ];
 
 /// Every column but the keys, `from` and `to` is an attribute, and takes one of `names`.
-pub fn read(
+pub fn read_inventory(
     spec: &Spec,
     mistakes: &Mistakes,
     table: &str,

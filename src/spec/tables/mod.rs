@@ -1,27 +1,27 @@
-//! The rule tables. `items.csv`, `fields.csv` and `checks.csv` come together here.
+//! The rule tables. `items.csv` and `fields.csv` come together here, and what is public serves
+//! the readers of the tables that hold SQL.
 
-mod alerts;
-mod analysis;
 mod fields;
 mod inventory;
-mod kpis;
-mod measures;
 mod taken;
 
-pub use analysis::read_analysis;
+pub use fields::{bound, roll_up};
 use indexmap::IndexMap;
-pub use inventory::read_cells;
+pub(crate) use inventory::read_cells;
+pub use inventory::read_inventory;
+pub use taken::TakenNames;
 
-use super::column::declared_name;
+pub use super::column::declared_name;
 use super::mistakes::Text;
 use super::settings::Span;
-use super::sheet::{Row, Sheet};
+pub use super::sheet::{Row, Sheet};
 use super::{
-    Action, Check, Column, Folder, Format, Formula, Item, Layout, Mistakes, Part, RollUp, Settings,
-    Shape, number, suggest, workbook,
+    Column, Folder, Format, Item, Layout, Mistakes, Part, RollUp, Settings, Shape, number, suggest,
+    workbook,
 };
+pub use crate::number::{Ratio, integer};
 
-pub struct Tables<'a> {
+pub(crate) struct Tables<'a> {
     pub folder: &'a Folder,
     pub settings: &'a Settings,
     pub mistakes: &'a Mistakes,
@@ -39,7 +39,8 @@ impl<'a> Tables<'a> {
     }
 }
 
-fn text_of<'a>(
+/// Decodes a rule table, which is a workbook or text.
+pub fn text_of<'a>(
     name: &'a str,
     bytes: &[u8],
     settings: &Settings,
@@ -78,8 +79,6 @@ fn read_items(tables: &Tables) -> Vec<Item> {
         Some(&["id", "sub_id", "source", "shape", "interval", "keep", "description"]),
     );
     let field_sheet = tables.open("fields", &["item", "field"], Some(fields::COLUMNS));
-    let check_sheet =
-        tables.open("checks", &["item", "expression"], Some(&["check", "action", "description"]));
 
     let mut items = Items::new();
     for row in item_sheet.iter().flat_map(Sheet::rows) {
@@ -105,11 +104,6 @@ fn read_items(tables: &Tables) -> Vec<Item> {
             .values_mut()
             .filter(|declared| !declared.flawed)
             .for_each(|declared| declared.finish(settings));
-    }
-    for row in check_sheet.iter().flat_map(Sheet::rows) {
-        if let Some(declared) = item_of(row, &mut items) {
-            declared.add_check(row);
-        }
     }
     items.into_values().map(|declared| declared.item).collect()
 }
@@ -226,20 +220,5 @@ impl Declared<'_> {
             Ok(layouts) => item.layouts = layouts,
             Err((field, column, message)) => self.field_rows[field].mark(column, &message),
         }
-    }
-
-    fn add_check(&mut self, row: Row) {
-        let action = row
-            .choice("action", &[("reject", Action::Reject), ("warn", Action::Warn)])
-            .unwrap_or_default();
-        let name = row.text("check").or(row.text("expression")).unwrap_or_default().to_string();
-        if self.item.checks.iter().any(|check| check.name == name) {
-            row.mark("check", &format!("the check `{name}` comes twice for this item; rename one"));
-        }
-        let columns = self.item.columns();
-        let planned = row.require("expression", |sql| {
-            Ok((sql.to_string(), Formula::condition(sql, &columns)?.failure(&columns)?))
-        });
-        self.item.checks.extend(planned.map(|(sql, fails)| Check { name, sql, fails, action }));
     }
 }

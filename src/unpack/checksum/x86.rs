@@ -2,8 +2,8 @@
 
 use std::arch::x86_64::*;
 
-use super::fused::{self, Vector};
-use super::{ByteSums, Kernel};
+use super::fused::Vector;
+use super::{ByteSums, Kernel, fused};
 
 /// Makes `fn $kernel() -> Option<Kernel>`, which is `None` where the features are missing.
 macro_rules! kernel {

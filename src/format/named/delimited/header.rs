@@ -4,10 +4,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use csv::StringRecord;
 use foldhash::HashMap;
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{Delimited, Spec, Spelling, filled_width, heading};
 
 use super::super::value::is_blank;
-use crate::spec::{Delimited, Spec, Spelling, filled_width, heading};
-use crate::verdict::{Fault, Reason};
 
 /// Of a column that is no counter.
 #[derive(Clone, Copy, PartialEq, Eq)]

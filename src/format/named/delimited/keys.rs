@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{Delimited, Spec, parse_time, time};
+
 use super::header::Role;
 use super::line::Line;
-use crate::format::parts::Value;
-use crate::format::{Input, Parts};
-use crate::spec::{Delimited, Spec, parse_time, time};
-use crate::verdict::{Fault, Reason};
+use crate::parts::Value;
+use crate::{Input, Parts};
 
 pub struct LineKey<'a> {
     pub station: &'a str,

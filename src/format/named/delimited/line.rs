@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use csv::StringRecord;
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{Spec, filled_width, heading};
 
 use super::super::value::is_blank;
 use super::header::{Header, Role, ValueColumn};
-use crate::spec::{Spec, filled_width, heading};
-use crate::verdict::{Fault, Reason};
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {

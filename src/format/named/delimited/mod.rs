@@ -22,13 +22,13 @@ use header::ValueColumn;
 use keys::Keys;
 use line::Line;
 use numbers::Numbers;
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::heading;
 use repeats::Repeats;
 use table::TextTable;
 
 use super::rows::{CounterId, GroupId, Key, Rows};
-use crate::format::Parts;
-use crate::spec::heading;
-use crate::verdict::{Fault, Reason};
+use crate::Parts;
 
 pub fn read(text: &str, parts: &Parts, rows: &mut Rows) -> Result<(), Fault> {
     let keys = Keys::new(rows.input, parts)?;

@@ -5,14 +5,14 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{Holds, Spelling, in_ascii, is_ambiguous, plain_number};
 use regex::Regex;
 
 use super::super::counters::Hasher;
 use super::super::value::list;
 use super::line::is_numeric;
 use super::table::TextTable;
-use crate::spec::{Holds, Spelling, in_ascii, is_ambiguous, plain_number};
-use crate::verdict::{Fault, Reason};
 
 pub struct Numbers<'a> {
     table: &'a TextTable<'a>,

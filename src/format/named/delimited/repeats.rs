@@ -2,13 +2,13 @@
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use ranlake_base::verdict::Fault;
+use ranlake_spec::heading;
 
 use super::header::{Role, digest};
 use super::keys::{Keys, LineKey, LineTime};
 use super::line::Line;
 use super::table::TextTable;
-use crate::spec::heading;
-use crate::verdict::Fault;
 
 pub struct Repeats<'a> {
     table: &'a TextTable<'a>,

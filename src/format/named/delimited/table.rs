@@ -3,12 +3,12 @@
 //! A file may be several exports in a row, each with its own title, header, units and separator.
 
 use csv::StringRecord;
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{RowReader, Spec, column_of, filled_width, find_header};
 
 use super::super::value::{MOST_NUMBERS, too_many_numbers};
 use super::header::Header;
 use super::line::{Line, is_numeric};
-use crate::spec::{RowReader, Spec, column_of, filled_width, find_header};
-use crate::verdict::{Fault, Reason};
 
 pub struct TextTable<'a> {
     text: &'a str,

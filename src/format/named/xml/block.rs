@@ -3,14 +3,15 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{SECOND, time};
+
 use super::element::Element;
 use super::lists::{CounterList, KnownLists};
 use super::results::{Results, Tags, Which, skip_indent};
 use super::senders::Senders;
-use crate::format::named::rows::{GroupId, Key, Rows};
-use crate::format::named::value;
-use crate::spec::{SECOND, time};
-use crate::verdict::{Fault, Reason};
+use crate::named::rows::{GroupId, Key, Rows};
+use crate::named::value;
 
 pub struct Block<'a, 'r> {
     pub rows: &'a mut Rows<'r>,

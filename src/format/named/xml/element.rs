@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use quick_xml::XmlVersion;
 use quick_xml::events::BytesStart;
-
-use crate::verdict::{Fault, Reason};
+use ranlake_base::verdict::{Fault, Reason};
 
 /// Names are local: they have no prefix.
 pub struct Element<'a> {

@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use ranlake_base::verdict::{Fault, Reason};
 
 use super::element::bad_syntax;
-use crate::format::named::rows::{CounterId, GroupId, Rows};
-use crate::verdict::{Fault, Reason};
+use crate::named::rows::{CounterId, GroupId, Rows};
 
 #[derive(Clone, Default)]
 pub struct CounterList {

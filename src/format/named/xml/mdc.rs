@@ -1,10 +1,11 @@
 //! `mdc`, of 3GPP TS 32.401.
 
+use ranlake_base::verdict::Fault;
+
 use super::block::{Block, is_true};
 use super::element::Element;
 use super::meas::RESULT;
 use super::walk::Dialect;
-use crate::verdict::Fault;
 
 #[derive(Default)]
 pub struct Mdc {

@@ -1,11 +1,12 @@
 //! `measCollecFile` of 3GPP TS 32.435, and `measDataFile` of TS 28.532.
 
+use ranlake_base::verdict::Fault;
+
 use super::block::{Block, is_true};
 use super::element::Element;
 use super::results::Tags;
 use super::senders::first_of;
 use super::walk::Dialect;
-use crate::verdict::Fault;
 
 pub const RESULT: Tags = Tags { numbered: "<r p=\"", bare: "<r>", end: "</r>" };
 

@@ -20,12 +20,12 @@ mod walk;
 use block::Block;
 pub use lists::KnownLists;
 use quick_xml::events::Event;
+use ranlake_base::verdict::{Fault, Reason};
 use senders::Senders;
 use walk::Walk;
 
 use super::Rows;
-use crate::format::Parts;
-use crate::verdict::{Fault, Reason};
+use crate::Parts;
 
 /// The character set that a declaration names. One that reads as ASCII cannot be in UTF-16.
 pub fn declared_encoding(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding> {

@@ -1,10 +1,11 @@
 //! Nokia's `OMeS`.
 
+use ranlake_base::verdict::{Fault, Reason};
+
 use super::block::Block;
 use super::element::Element;
 use super::senders::first_of;
 use super::walk::Dialect;
-use crate::verdict::{Fault, Reason};
 
 #[derive(Default)]
 pub struct Omes {

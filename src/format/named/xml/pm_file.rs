@@ -1,12 +1,13 @@
 //! `PmFile`, which small cells write.
 
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::SECOND;
+
 use super::block::Block;
 use super::element::Element;
 use super::results::Tags;
 use super::senders::first_of;
 use super::walk::Dialect;
-use crate::spec::SECOND;
-use crate::verdict::{Fault, Reason};
 
 const RESULT: Tags = Tags { numbered: "<V i=\"", bare: "<V>", end: "</V>" };
 

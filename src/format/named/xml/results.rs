@@ -5,11 +5,10 @@
 
 use std::ops::Range;
 
+use ranlake_base::verdict::Fault;
+
 use super::lists::CounterList;
-use crate::format::named::value::{
-    MOST_NUMBERS, Value, plain_prefix, too_many_numbers, whole_prefix,
-};
-use crate::verdict::Fault;
+use crate::named::value::{MOST_NUMBERS, Value, plain_prefix, too_many_numbers, whole_prefix};
 
 #[derive(Default)]
 pub struct Results {

@@ -3,12 +3,12 @@
 use std::fmt::Write;
 
 use fastrand::Rng;
+use ranlake_base::Memory;
+use ranlake_spec::Spec;
+use ranlake_unpack::{ByteSums, Content, Member};
 
 use super::*;
-use crate::format::{Framed, Input};
-use crate::memory::Memory;
-use crate::spec::Spec;
-use crate::unpack::{ByteSums, Content, Member};
+use crate::{Framed, Input};
 
 fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[random.usize(..choices.len())]
@@ -145,7 +145,7 @@ fn both_paths_give_equal_rows_and_verdicts_for_mutated_files() {
     fn by_events(text: &str) -> Walk<'_> {
         Walk::new(text).without_scanning()
     }
-    let spec = Spec::open("3gpp").unwrap();
+    let spec = Spec::check(&ranlake_spec::Folder::built_in("3gpp").unwrap()).unwrap();
     let seeds = if std::env::var_os("RANLAKE_THOROUGH").is_some() { 100_000 } else { 1500 };
     let (mut scanned, mut sound, mut faulty) = ([0; 5], 0, 0);
     for seed in 0..seeds {

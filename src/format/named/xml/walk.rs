@@ -5,10 +5,10 @@ use std::io::BufRead;
 
 use quick_xml::errors::SyntaxError;
 use quick_xml::events::{BytesRef, BytesStart, Event};
+use ranlake_base::verdict::{Fault, Reason};
 
 use super::block::Block;
 use super::element::{Element, bad_syntax};
-use crate::verdict::{Fault, Reason};
 
 /// Sees each element below the root twice, unless it has scanned it.
 pub trait Dialect: Default {

@@ -1,0 +1,152 @@
+//! What a change of spec means for a lake.
+
+use itertools::Itertools;
+use ranlake_formula::CompiledSpec;
+use ranlake_spec::{Field, Item};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    /// The next run makes the change, and old rows stay right.
+    Widens,
+    /// It applies to new files, and to old ones through `reprocess`.
+    Reprocess,
+    /// A run exits 78.
+    Refused,
+}
+
+type Changes = Vec<(Effect, String)>;
+
+pub fn diff(old: &CompiledSpec, new: &CompiledSpec) -> Changes {
+    let mut changes = Changes::new();
+    let (before, after) = (&old.settings, &new.settings);
+    for (changed, effect, message) in [
+        (before.name != after.name, Effect::Refused, "the name changes; use a new lake"),
+        (
+            before.timezone != after.timezone,
+            Effect::Refused,
+            "the time zone changes; use a new lake",
+        ),
+        (
+            before.source.identity != after.source.identity,
+            Effect::Refused,
+            "source.identity changes; use a new lake",
+        ),
+        (
+            old.framing_hash != new.framing_hash,
+            Effect::Reprocess,
+            "the framing changes; the next run reads again only archives with a rejected file or none",
+        ),
+        (
+            before.quality.out_of_range != after.quality.out_of_range,
+            Effect::Reprocess,
+            "quality.out_of_range changes",
+        ),
+    ] {
+        changes.extend(changed.then(|| (effect, message.into())));
+    }
+    for item in &new.items {
+        match old.item(&item.name) {
+            Ok(before) => diff_item(before, item, &mut changes),
+            Err(_) => changes.push((Effect::Widens, format!("{}: a new table", item.name))),
+        }
+        let checks = |spec: &CompiledSpec| {
+            let checks = spec.checks_on(&item.name).iter();
+            checks.map(|check| (check.sql.clone(), check.action)).collect_vec()
+        };
+        if old.item(&item.name).is_ok() && checks(old) != checks(new) {
+            changes.push((Effect::Reprocess, format!("{}: its checks change", item.name)));
+        }
+    }
+    let tables = ["measures", "kpis", "alerts", "kpi_alerts", "sleeping", "stations", "objects"];
+    let tables = tables.into_iter().filter_map(|table| {
+        let (old, new) = (old.folder.table(table), new.folder.table(table));
+        new.or(old).filter(|_| old != new).map(|(file, _)| file)
+    });
+    let keys = [
+        ("`packs`", before.packs != after.packs),
+        ("`names`", before.names.rules() != after.names.rules()),
+        ("quality.suspect", before.quality.suspect != after.quality.suspect),
+    ];
+    for what in tables.chain(keys.into_iter().filter(|key| key.1).map(|key| key.0)) {
+        let message = format!("{what} changes; the next run brings what depends on it up to date");
+        changes.push((Effect::Widens, message));
+    }
+    for item in old.items.iter().filter(|item| new.item(&item.name).is_err()) {
+        changes.push((
+            Effect::Reprocess,
+            format!("{}: no longer declared; its table stays", item.name),
+        ));
+    }
+    changes
+}
+
+fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
+    let mut note =
+        |effect, message: String| changes.push((effect, format!("{}{message}", new.name)));
+    let framing =
+        |item: &Item| (item.id, item.sub_id, item.source.clone(), item.shape, item.interval);
+    if framing(old) != framing(new) {
+        note(Effect::Reprocess, ": its id, shape or interval changes".into());
+    }
+    let rules = |field: &Field| (field.over_time.clone(), field.over_objects.clone());
+    if new.fields.iter().any(|field| {
+        old.fields.iter().any(|before| before.name == field.name && rules(before) != rules(field))
+    }) {
+        note(
+            Effect::Widens,
+            ": its roll-up rules change; the next run computes its roll-ups again".into(),
+        );
+    }
+    let (before, after) = (old.columns(), new.columns());
+    for column in &after {
+        let name = &column.name;
+        match before.iter().find(|stored| stored.name == *name) {
+            None => note(Effect::Widens, format!(".{name}: a new column")),
+            Some(stored) if !stored.has_type_of(column) => note(
+                Effect::Refused,
+                format!(
+                    ".{name}: {} becomes {}; use reprocess --retype",
+                    stored.type_name(),
+                    column.type_name()
+                ),
+            ),
+            Some(_) if reads_differently(old, new, name) => {
+                note(Effect::Reprocess, format!(".{name}: it is read differently"))
+            }
+            Some(stored) if stored != column => {
+                note(Effect::Widens, format!(".{name}: its description or unit changes"))
+            }
+            Some(_) => {}
+        }
+    }
+    for column in
+        before.iter().filter(|stored| after.iter().all(|column| column.name != stored.name))
+    {
+        note(Effect::Reprocess, format!(".{}: no longer read; its column stays", column.name));
+    }
+}
+
+/// Whether the field `name` has another place or meaning in a version that both items know.
+fn reads_differently(old: &Item, new: &Item, name: &str) -> bool {
+    let meaning = |field: &Field| Field {
+        versions: Default::default(),
+        unit: None,
+        description: None,
+        over_time: Default::default(),
+        over_objects: Default::default(),
+        ..field.clone()
+    };
+    let reading = |item: &Item, layout: &ranlake_spec::Layout| {
+        let place = layout.places.iter().find(|place| item.fields[place.field].name == name);
+        place.map(|place| (place.scalar, place.repeat, meaning(&item.fields[place.field])))
+    };
+    if old.layouts.is_empty() {
+        let field = |item: &Item| item.fields.iter().find(|field| field.name == name).map(meaning);
+        return field(old) != field(new);
+    }
+    (old.layouts.iter().cartesian_product(&new.layouts))
+        .filter(|(a, b)| {
+            a.versions.start() <= b.versions.end() && b.versions.start() <= a.versions.end()
+        })
+        .any(|(a, b)| reading(old, a) != reading(new, b))
+}

@@ -1,0 +1,90 @@
+//! What the whole process shares: the storage runtime, and the request to stop.
+//!
+//! Jobs are plain synchronous code on rayon threads. They wait for tokio, which never waits for them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use rayon::prelude::*;
+use tokio::runtime::Runtime;
+
+use crate::{Error, Result};
+
+static STOP: AtomicBool = AtomicBool::new(false);
+
+/// Planners recurse over users' expressions.
+const STACK: usize = 16 << 20;
+
+pub fn tokio() -> &'static Runtime {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder
+            .enable_all()
+            .thread_stack_size(STACK)
+            .build()
+            .expect("the system gives threads at start-up")
+    });
+    &RUNTIME
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio().handle().block_on(future)
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, Into::into)
+}
+
+pub fn pool(threads: usize) -> Result<rayon::ThreadPool> {
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(threads.max(1)).stack_size(STACK).build()?)
+}
+
+/// Maps `items` on at most `threads` threads. They start in their order, and the results keep it.
+pub fn map_in_parallel<T: Send, R: Send>(
+    threads: usize,
+    items: Vec<T>,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    if threads.min(items.len()) <= 1 {
+        return items.into_iter().map(work).collect();
+    }
+    map_in_pool(threads.min(items.len()), items, work)
+}
+
+/// As [`map_in_parallel`], for work that is parallel itself: threads without an item help the others.
+pub fn map_in_pool<T: Send, R: Send>(
+    threads: usize,
+    items: Vec<T>,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    if items.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut results: Vec<_> = pool(threads)?.install(|| {
+        let numbered = items.into_iter().enumerate().par_bridge();
+        numbered.map(|(place, item)| Ok((place, work(item)?))).collect::<Result<_>>()
+    })?;
+    results.sort_unstable_by_key(|result| result.0);
+    Ok(results.into_iter().map(|result| result.1).collect())
+}
+
+pub fn request_stop() {
+    STOP.store(true, Ordering::Relaxed);
+}
+
+/// Fails once a signal has asked the process to stop.
+pub fn stop_if_asked() -> Result<()> {
+    if STOP.load(Ordering::Relaxed) { Err(Error::interrupted()) } else { Ok(()) }
+}
+
+/// A panic elsewhere ends the job anyway, so a poisoned lock needs no handling of its own.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Ends once a signal has asked the process to stop.
+pub async fn stopped() {
+    while stop_if_asked().is_ok() {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+}

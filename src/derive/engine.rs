@@ -1,0 +1,211 @@
+//! The lake's tables in DataFusion. Every query reads them through [`DataFiles`].
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BooleanArray, Date32Array, Int64Array, RecordBatch, StringViewArray, UInt64Array,
+};
+use arrow::datatypes::{DataType, Date32Type, Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::{self, DFSchema, ScalarValue, Statistics};
+use datafusion::datasource::TableType;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::TableProviderFilterPushDown;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::{DataFrame, Expr, SessionConfig, SessionContext};
+use futures::TryStreamExt;
+use object_store::path::Path;
+use ranlake_base::Result;
+use ranlake_base::runtime::{block_on, stop_if_asked};
+use ranlake_formula::functions;
+use ranlake_lake::{Bound, DataFile};
+use ranlake_spec::{Column, Kind, hash};
+use ranlake_storage::Storage;
+
+/// A session whose operators spill to disk before they take `pool` bytes.
+pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
+    let config = SessionConfig::new()
+        .with_target_partitions(threads)
+        .with_information_schema(true)
+        // It refuses a sound plan when only the planners disagree on whether `x IS TRUE` can be NULL.
+        .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true);
+    let runtime = RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(FairSpillPool::new(pool)))
+        .build_arc()?;
+    let session = SessionContext::new_with_config_rt(config, runtime);
+    functions().into_iter().for_each(|function| session.register_udf(function));
+    Ok(session)
+}
+
+/// A query's result, for the calling thread.
+pub fn batches(query: DataFrame) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    Ok(pull(block_on(query.execute_stream())?))
+}
+
+pub fn pull(mut stream: SendableRecordBatchStream) -> impl Iterator<Item = Result<RecordBatch>> {
+    std::iter::from_fn(move || {
+        stop_if_asked().and_then(|()| Ok(block_on(stream.try_next())?)).transpose()
+    })
+}
+
+/// Parquet files that were chosen from a table's log. If it has a `date`, that comes first.
+#[derive(Debug)]
+pub struct DataFiles {
+    lake: Storage,
+    table: String,
+    schema: SchemaRef,
+    files: Vec<DataFile>,
+}
+
+impl DataFiles {
+    pub fn new<'a>(
+        lake: &Storage,
+        table: &str,
+        columns: impl Iterator<Item = &'a Column>,
+        files: Vec<DataFile>,
+    ) -> Self {
+        let field = |column: &Column| match column.kind {
+            // Views of a dictionary page copy no text.
+            Kind::String if !column.array => column.field().with_data_type(DataType::Utf8View),
+            _ => column.field(),
+        };
+        let schema = Arc::new(Schema::new(columns.map(field).collect::<Vec<Field>>()));
+        Self { lake: lake.clone(), table: table.into(), schema, files }
+    }
+
+    /// The files whose day and statistics do not rule out `filters`.
+    fn prune(&self, session: &dyn Session, filters: &[Expr]) -> common::Result<Vec<&DataFile>> {
+        let Some(filter) = conjunction(filters.iter().cloned()) else {
+            return Ok(self.files.iter().collect());
+        };
+        let filter = session.create_physical_expr(filter, &DFSchema::try_from(self.schema())?)?;
+        let may_match = PruningPredicateBuilder::new()
+            .with_file_schema(self.schema())
+            .try_build(filter)?
+            .prune(self)?;
+        Ok(self.files.iter().zip(may_match).filter(|file| file.1).map(|file| file.0).collect())
+    }
+
+    fn bounds(&self, name: &str, side: fn(&(Bound, Bound)) -> &Bound) -> Option<ArrayRef> {
+        let data_type = self.schema.field_with_name(name).ok()?.data_type();
+        let bounds = self.files.iter().map(|file| file.stats.0.get(name)?.range.as_ref().map(side));
+        Some(match data_type {
+            _ if name == "date" => Arc::new(Date32Array::from_iter(self.files.iter().map(day))),
+            DataType::Utf8View => {
+                Arc::new(StringViewArray::from_iter(bounds.map(|bound| bound?.text())))
+            }
+            _ => {
+                let numbers = Int64Array::from_iter(bounds.map(|bound| bound?.number()));
+                arrow::compute::cast(&numbers, data_type).ok()?
+            }
+        })
+    }
+}
+
+fn day(file: &DataFile) -> Option<i32> {
+    file.date.map(Date32Type::from_naive_date)
+}
+
+#[async_trait]
+impl TableProvider for DataFiles {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> common::Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> common::Result<Arc<dyn ExecutionPlan>> {
+        let store =
+            ObjectStoreUrl::parse(format!("lake://{}", hash(self.lake.url.as_str().as_bytes())))?;
+        session.runtime_env().register_object_store(store.as_ref(), self.lake.store.clone());
+
+        // DataFusion wants the partition column last.
+        let fields = self.schema.fields();
+        let has_date = fields.first().is_some_and(|field| field.name() == "date");
+        let (partitions, stored) = fields.split_at(has_date.into());
+        let schema = TableSchema::builder(Arc::new(Schema::new(stored.to_vec())))
+            .with_table_partition_cols(partitions.to_vec())
+            .build();
+        let projection = projection.cloned().unwrap_or_else(|| (0..fields.len()).collect());
+        let projection = projection.iter().map(|place| (place + stored.len()) % fields.len());
+
+        let chosen = self.prune(session, filters)?;
+        let mut statistics = Statistics::new_unknown(schema.table_schema());
+        // A file for which another engine logged no count seems to have no rows.
+        if chosen.iter().all(|file| file.rows > 0) {
+            statistics.num_rows =
+                Precision::Exact(chosen.iter().map(|file| file.rows as usize).sum());
+        }
+        let mut files = Vec::new();
+        for file in chosen {
+            let mut located = PartitionedFile::new("", file.size);
+            located.object_meta.location = Path::parse(format!("{}/{}", self.table, file.path))?;
+            located.partition_values.extend(has_date.then(|| ScalarValue::Date32(day(file))));
+            files.push(located);
+        }
+        let groups = match files.is_empty() {
+            true => vec![FileGroup::default()],
+            false => FileGroup::new(files).split_files(session.config().target_partitions()),
+        };
+        let config = FileScanConfigBuilder::new(store, Arc::new(ParquetSource::new(schema)))
+            .with_file_groups(groups)
+            .with_statistics(statistics)
+            .with_projection_indices(Some(projection.collect()))?;
+        Ok(DataSourceExec::from_data_source(config.build()))
+    }
+}
+
+impl PruningStatistics for DataFiles {
+    fn min_values(&self, column: &common::Column) -> Option<ArrayRef> {
+        self.bounds(&column.name, |range| &range.0)
+    }
+
+    fn max_values(&self, column: &common::Column) -> Option<ArrayRef> {
+        self.bounds(&column.name, |range| &range.1)
+    }
+
+    fn num_containers(&self) -> usize {
+        self.files.len()
+    }
+
+    fn null_counts(&self, column: &common::Column) -> Option<ArrayRef> {
+        let nulls = self.files.iter().map(|file| Some(file.stats.0.get(&column.name)?.nulls));
+        Some(Arc::new(UInt64Array::from_iter(nulls)))
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        None
+    }
+
+    fn contained(&self, _: &common::Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+        None
+    }
+}

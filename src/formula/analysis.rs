@@ -1,0 +1,177 @@
+//! What the rule tables say about the loaded data: KPIs, alerts, and who is expected to report.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ranlake_spec::{Every, Inventory, suggest};
+
+use crate::{Fields, Formula, Input, Measure};
+
+/// The name of the built-in alert for a station that has stopped reporting.
+pub const SILENT_STATION: &str = "silent_station";
+
+#[derive(Debug, Default)]
+pub struct Analysis {
+    pub measures: Vec<Measure>,
+    pub kpis: Vec<Kpi>,
+    pub alerts: Vec<Alert>,
+    pub kpi_alerts: Vec<KpiAlert>,
+    pub sleeping: Vec<Sleeping>,
+    pub stations: Option<Arc<Inventory>>,
+    pub objects: Option<Arc<Inventory>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Kpi {
+    pub name: String,
+    pub formula: Formula,
+    pub unit: Option<String>,
+    pub better: Option<Better>,
+    /// The traffic behind it.
+    pub volume: Option<Formula>,
+    pub min_volume: Option<f64>,
+    pub title: Option<String>,
+    pub description: Option<String>,
+    pub pack: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Better {
+    High,
+    Low,
+}
+
+/// Holds while at least `count` rows within `window` seconds meet the condition.
+#[derive(Debug)]
+pub struct Alert {
+    pub name: String,
+    pub item: String,
+    pub condition: Formula,
+    pub window: u32,
+    pub count: u32,
+    pub per_station: bool,
+    pub severity: String,
+}
+
+/// Holds in an hour in which an available object carries under `share` of its usual traffic.
+#[derive(Debug)]
+pub struct Sleeping {
+    pub name: String,
+    pub traffic: Formula,
+    pub available: Option<Formula>,
+    pub share: f64,
+    /// How many earlier days say what is usual.
+    pub days: u32,
+    /// The least usual traffic that is judged.
+    pub min_traffic: f64,
+    /// How many judged hours in a row it takes.
+    pub periods: u32,
+    pub severity: String,
+}
+
+/// Holds from the first of `periods` judged periods in a row in which a KPI is bad.
+#[derive(Debug)]
+pub struct KpiAlert {
+    pub name: String,
+    pub kpi: Kpi,
+    /// As `--by` has it.
+    pub by: String,
+    pub every: Every,
+    pub bad: Bad,
+    pub periods: u32,
+    /// A period with less of the KPI's volume is not judged.
+    pub min_volume: Option<f64>,
+    pub severity: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Bad {
+    Above(f64),
+    Below(f64),
+    /// Than the median of the same time on the seven days before.
+    WorseBy(f64),
+}
+
+impl Analysis {
+    /// The items that have stored roll-ups.
+    pub fn rolled_up_items(&self) -> BTreeSet<&str> {
+        self.formulas()
+            .flat_map(|formula| &formula.inputs)
+            .filter_map(|input| input.item.as_deref())
+            .collect()
+    }
+
+    /// Those that are computed after roll-up.
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.kpis
+            .iter()
+            .flat_map(Kpi::formulas)
+            .chain(self.sleeping.iter().flat_map(Sleeping::formulas))
+    }
+
+    pub fn inventories(&self) -> impl Iterator<Item = &Arc<Inventory>> {
+        self.stations.iter().chain(&self.objects)
+    }
+
+    pub fn attributes(&self) -> impl Iterator<Item = &str> {
+        self.inventories().flat_map(|inventory| &inventory.attributes).map(String::as_str)
+    }
+
+    /// What KPIs can be grouped and chosen by. A KPI that is called `site` or `cell` keeps its name.
+    pub fn groupings(&self) -> impl Iterator<Item = &str> {
+        let is_free = |name: &&str| {
+            self.kpis.iter().all(|kpi| kpi.name != *name)
+                && self.attributes().all(|own| own != *name)
+        };
+        let short = ["site", "cell"].into_iter().filter(is_free);
+        ["station", "object"].into_iter().chain(short).chain(self.attributes())
+    }
+
+    pub fn measure(&self, name: &str) -> Option<&Measure> {
+        self.measures.iter().find(|measure| measure.name() == name)
+    }
+
+    pub fn kpi(&self, name: &str) -> Result<&Kpi, String> {
+        self.kpis.iter().find(|kpi| kpi.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let advice = suggest(name, self.kpis.iter().map(|kpi| kpi.name.as_str()));
+            format!("there is no KPI `{name}`; {advice}")
+        })
+    }
+
+    /// The spec's own KPIs, and those of its packs whose counters `items` have.
+    pub fn kpis_for(&self, items: &[Fields]) -> Vec<&Kpi> {
+        let is_given = |input: &Input| {
+            self.measure(&input.column.name).is_none_or(|measure| measure.can_come_from(items))
+        };
+        let is_shown = |kpi: &&Kpi| kpi.pack.is_none() || kpi.formula.inputs.iter().all(is_given);
+        self.kpis.iter().filter(is_shown).collect()
+    }
+}
+
+impl Kpi {
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        std::iter::once(&self.formula).chain(&self.volume)
+    }
+}
+
+impl Sleeping {
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        std::iter::once(&self.traffic).chain(&self.available)
+    }
+}
+
+/// The names between the commas of `by`, each of which must be `network` or one of `known`.
+pub fn groupings_in<'a>(
+    by: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> Result<Vec<&'a str>, String> {
+    let known = Vec::from_iter(["network"].into_iter().chain(known));
+    let find = |name: &str| {
+        let name = name.trim().to_lowercase();
+        known.iter().copied().find(|known| *known == name).ok_or_else(|| {
+            format!("cannot group by `{name}`; {}", suggest(&name, known.iter().copied()))
+        })
+    };
+    by.split(',').map(find).collect()
+}

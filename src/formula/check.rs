@@ -1,0 +1,21 @@
+//! A check is a condition on each row of an item, which is tested as the row loads.
+
+use std::sync::Arc;
+
+use datafusion::physical_expr::PhysicalExpr;
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub name: String,
+    pub sql: String,
+    /// Over [`ranlake_spec::Item::columns`]. True where a row fails.
+    pub fails: Arc<dyn PhysicalExpr>,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Action {
+    #[default]
+    Reject,
+    Warn,
+}

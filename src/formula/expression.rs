@@ -1,0 +1,234 @@
+//! Users' SQL expressions, planned once.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, SchemaError, TableReference};
+use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{BinaryExpr, ExprSchemable, Operator, binary_expr, cast};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::prelude::{Expr, SessionContext, ident, lit, nullif};
+use itertools::Itertools;
+use ranlake_spec::{Column, Kind};
+
+use crate::bins::{self, bins_type};
+
+static SESSION: LazyLock<SessionState> = LazyLock::new(|| {
+    let session = SessionContext::new();
+    bins::functions().into_iter().for_each(|function| session.register_udf(function));
+    session.state()
+});
+
+#[derive(Clone, Debug)]
+pub struct Formula {
+    pub sql: String,
+    /// Over columns that are named as [`Input::name`] says.
+    pub expression: Expr,
+    pub inputs: Vec<Input>,
+}
+
+/// A column that a formula reads.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    /// What stands before the dot, if anything does.
+    pub item: Option<String>,
+    pub column: Column,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gives {
+    Truth,
+    Number,
+    NumberOrBins,
+}
+
+type Find<'a> = dyn Fn(Option<&str>, &str) -> Result<Column, String> + 'a;
+
+impl Input {
+    pub fn name(&self) -> String {
+        self.item
+            .as_ref()
+            .map_or(self.column.name.clone(), |item| format!("{item}.{}", self.column.name))
+    }
+
+    /// A vector must be expanded before it is rolled up, so `pairs(item.field)` stands for a
+    /// measure of its own. Its `source` is `item.field`.
+    pub(super) fn expanded(&self) -> Option<Self> {
+        let name = format!("{}_{}_pairs", self.item.as_ref()?, self.column.name);
+        let column =
+            Column { array: true, source: Some(self.name()), ..Column::new(&name, Kind::Double) };
+        Some(Self { item: None, column })
+    }
+}
+
+impl Formula {
+    /// `find` is asked for each `item.name` or bare `name` that `sql` mentions.
+    pub fn plan(sql: &str, gives: Gives, find: &Find) -> Result<Self, String> {
+        // The planner recurses over operators, and must not run out of stack.
+        const LONGEST: usize = 2000;
+        if sql.len() > LONGEST {
+            return Err(format!(
+                "the expression is over {LONGEST} bytes long; split it into several"
+            ));
+        }
+        let mut inputs = Vec::new();
+        loop {
+            let error = match plan_over(sql, gives, &inputs) {
+                Ok(expression) => return Ok(Self { sql: sql.into(), expression, inputs }),
+                Err(error) => error,
+            };
+            let DataFusionError::SchemaError(cause, _) = error.find_root() else {
+                return Err(unplanned(&error));
+            };
+            let SchemaError::FieldNotFound { field, .. } = &**cause else {
+                return Err(unplanned(&error));
+            };
+            let item = field.relation.as_ref().map(ToString::to_string);
+            let input = Input { column: find(item.as_deref(), &field.name)?, item };
+            if inputs.contains(&input) {
+                return Err(unplanned(&error));
+            }
+            inputs.push(input);
+        }
+    }
+
+    /// A condition over `columns`, which are the fields of an item or the like.
+    pub fn condition(sql: &str, columns: &[Column]) -> Result<Self, String> {
+        Self::plan(sql, Gives::Truth, &|item, name| match item {
+            Some(item) => Err(format!("`{item}.{name}` has a prefix; write `{name}` alone")),
+            None => Column::find(columns, name),
+        })
+    }
+
+    /// Compiles a condition, to be true where it is false. NULL passes.
+    pub(super) fn failure(&self, columns: &[Column]) -> Result<Arc<dyn PhysicalExpr>, String> {
+        compile(self.expression.clone().is_false(), columns).map_err(|error| unplanned(&error))
+    }
+
+    /// That gives `input` as it is.
+    pub fn of(input: Input) -> Self {
+        Self { sql: input.name(), expression: ident(input.name()), inputs: vec![input] }
+    }
+
+    pub fn gives_bins(&self) -> bool {
+        matches!(&self.expression, Expr::Cast(outer) if *outer.field.data_type() == bins_type())
+    }
+
+    /// Puts what `replace` gives for a part of the expression in that part's place.
+    pub(super) fn rewritten(self, replace: impl Fn(&Expr) -> Option<Self>) -> Result<Self, String> {
+        // KPIs that each use the one before twice would otherwise double without end.
+        const MOST_PARTS: usize = 2000;
+        let mut inputs = self.inputs;
+        let rewritten = self.expression.transform_down(|part| {
+            let Some(other) = replace(&part) else { return Ok(Transformed::no(part)) };
+            inputs.extend(other.inputs);
+            Ok(Transformed::new(other.expression, true, TreeNodeRecursion::Jump))
+        });
+        let expression = rewritten.map_err(|error| unplanned(&error))?.data;
+        if parts(&expression).len() > MOST_PARTS {
+            return Err(
+                "the expression is too long with the KPIs that it uses; make some measures".into(),
+            );
+        }
+        let used = expression.column_refs();
+        let is_used = |input: &Input| used.iter().any(|column| column.name == input.name());
+        let inputs = inputs.into_iter().filter(is_used).unique_by(Input::name).collect();
+        Ok(Self { sql: self.sql, expression, inputs })
+    }
+}
+
+/// `expression`, and all that it is made of.
+pub fn parts(expression: &Expr) -> Vec<&Expr> {
+    let mut parts = Vec::new();
+    // The visitor cannot fail.
+    _ = expression.apply(|part| {
+        parts.push(part);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    parts
+}
+
+/// For batches that have exactly `columns`.
+pub fn compile(
+    expression: Expr,
+    columns: &[Column],
+) -> Result<Arc<dyn PhysicalExpr>, DataFusionError> {
+    let fields = columns.iter().map(Column::field).collect::<Vec<_>>();
+    let schema = Arc::new(DFSchema::try_from(Schema::new(fields))?);
+    // Some functions, such as `coalesce`, exist only until they are simplified.
+    let simplifier =
+        ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
+    SESSION.create_physical_expr(
+        simplifier.simplify(simplifier.coerce(expression, &schema)?)?,
+        &schema,
+    )
+}
+
+fn plan_over(sql: &str, gives: Gives, inputs: &[Input]) -> Result<Expr, DataFusionError> {
+    let field = |input: &Input| {
+        (input.item.clone().map(TableReference::bare), Arc::new(input.column.field()))
+    };
+    let schema =
+        DFSchema::new_with_metadata(inputs.iter().map(field).collect(), Default::default())?;
+    let expression = SESSION.create_logical_expr(sql, &schema)?.unalias();
+    expression.apply(refuse_aggregate)?;
+    let expression = expression.transform_up(safe_arithmetic)?.data;
+    let expression = match (gives, expression.get_type(&schema)?) {
+        (Gives::Truth, DataType::Boolean) => expression,
+        (Gives::Number | Gives::NumberOrBins, found) if found.is_numeric() => {
+            cast(expression, DataType::Float64)
+        }
+        (Gives::NumberOrBins, DataType::List(bin)) if bin.data_type().is_numeric() => {
+            cast(expression, bins_type())
+        }
+        (Gives::Truth, found) => {
+            return Err(DataFusionError::Plan(format!("it gives {found}, not true or false")));
+        }
+        (_, found) => {
+            return Err(DataFusionError::Plan(format!("it gives {found}, not a number")));
+        }
+    };
+    // Only compiling refuses what else cannot be computed from one row, such as a subquery.
+    SESSION.create_physical_expr(expression.clone(), &schema)?;
+    let flatten = |part| match part {
+        Expr::Column(column) => Ok(Transformed::yes(ident(column.flat_name()))),
+        other => Ok(Transformed::no(other)),
+    };
+    Ok(expression.transform_up(flatten)?.data)
+}
+
+fn refuse_aggregate(part: &Expr) -> Result<TreeNodeRecursion, DataFusionError> {
+    let cause = match part {
+        Expr::AggregateFunction(call) => format!("`{}` is an aggregate", call.func.name()),
+        Expr::WindowFunction(call) => format!("`{}` is a window function", call.fun.name()),
+        _ => return Ok(TreeNodeRecursion::Continue),
+    };
+    Err(DataFusionError::Plan(format!("{cause}, but it sees one row at a time")))
+}
+
+fn unplanned(error: &DataFusionError) -> String {
+    let cause = error.find_root().message();
+    format!(
+        "the expression does not plan: {}; write it in SQL, without aggregates",
+        cause.lines().next().unwrap_or_default()
+    )
+}
+
+/// Integer products wrap silently, `7 / 2` is 3, and one zero divisor fails a whole batch.
+fn safe_arithmetic(expression: Expr) -> Result<Transformed<Expr>, DataFusionError> {
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expression else {
+        return Ok(Transformed::no(expression));
+    };
+    let (left, right) = (left.as_ref().clone(), right.as_ref().clone());
+    let double = |operand| cast(operand, DataType::Float64);
+    Ok(match op {
+        Operator::Multiply => Transformed::yes(double(left) * double(right)),
+        Operator::Divide => Transformed::yes(double(left) / nullif(double(right), lit(0.0))),
+        Operator::Modulo => Transformed::yes(binary_expr(left, *op, nullif(right, lit(0i64)))),
+        _ => Transformed::no(expression),
+    })
+}

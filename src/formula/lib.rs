@@ -1,0 +1,23 @@
+//! A spec folder in, a [`CompiledSpec`] out: the spec with all its SQL expressions planned.
+//!
+//! Checks, measures, KPIs and alerts are written in SQL, which takes DataFusion to understand. They
+//! are read here, so that `spec`, and the readers of files above it, build without that library.
+//!
+//! This crate must not know stations' files, storage or the clock.
+
+mod analysis;
+mod bins;
+mod check;
+mod compiled;
+mod expression;
+mod measure;
+mod tables;
+
+pub use analysis::{
+    Alert, Analysis, Bad, Better, Kpi, KpiAlert, SILENT_STATION, Sleeping, groupings_in,
+};
+pub use bins::{PAIRS, expand, functions};
+pub use check::{Action, Check};
+pub use compiled::CompiledSpec;
+pub use expression::{Formula, Gives, Input, compile, parts};
+pub use measure::{Fields, Measure, Way};

@@ -1,0 +1,123 @@
+//! The rows of `alerts.csv`, `sleeping.csv` and `kpi_alerts.csv`.
+
+use ranlake_spec::Every;
+use ranlake_spec::tables::{Ratio, Row, TakenNames, bound, declared_name, integer};
+
+use super::kpis::with_counters;
+use crate::{Alert, Bad, CompiledSpec, Formula, Gives, Kpi, KpiAlert, Sleeping, groupings_in};
+
+pub fn rule(row: Row, spec: &CompiledSpec, names: &mut TakenNames) -> Option<Alert> {
+    const WEEK: u32 = 7 * 86_400;
+    let name = row.require("alert", |text| names.take(declared_name(text)?));
+    let window = row.number("window", |text| up_to(WEEK, text));
+    let count = row.number("count", |text| up_to(1_000_000, text)).unwrap_or(1);
+    if count > 1 && row.text("window").is_none() {
+        row.mark("window", "`window` is blank; give the seconds in which the rows are counted");
+    }
+    let per_station = row.choice("per", &[("object", false), ("station", true)]).unwrap_or(false);
+    let item = row.require("item", |text| {
+        spec.expect_item(&text.to_lowercase()).map(|()| text.to_lowercase())
+    })?;
+    let condition = row.require("where", |sql| {
+        Formula::plan(sql, Gives::Truth, &|prefix, name| match prefix {
+            Some(prefix) => {
+                Err(format!("`{prefix}.{name}` has a prefix; write a field of `{item}` alone"))
+            }
+            None => spec.column(&item, name),
+        })
+    })?;
+    Some(Alert {
+        name: name?,
+        item,
+        condition,
+        window: window.unwrap_or(1),
+        count,
+        per_station,
+        severity: severity(row),
+    })
+}
+
+pub fn sleeping(row: Row, spec: &CompiledSpec, names: &mut TakenNames) -> Option<Sleeping> {
+    let name = row.require("alert", |text| names.take(declared_name(text)?));
+    let traffic = row.require("traffic", |sql| with_counters(spec.formula(sql, Gives::Number)?));
+    let available = row.parse("available", |sql| with_counters(spec.formula(sql, Gives::Truth)?));
+    let share = row.number("share", |text| match Ratio::parse(text)? {
+        Ratio(above, below) if 0 < above && above < below => Ok(above as f64 / below as f64),
+        _ => Err("this is a share; write 0.1 for a tenth".into()),
+    });
+    let (days, min_traffic) =
+        (row.number("days", |text| up_to(31, text)), row.number("min_traffic", bound));
+    Some(Sleeping {
+        name: name?,
+        traffic: traffic?,
+        available,
+        share: share.unwrap_or(0.1),
+        days: days.unwrap_or(7),
+        min_traffic: min_traffic.unwrap_or(1.0),
+        periods: periods(row),
+        severity: severity(row),
+    })
+}
+
+pub fn of_kpi(row: Row, spec: &CompiledSpec, names: &mut TakenNames) -> Option<KpiAlert> {
+    let name = row.require("alert", |text| names.take(declared_name(text)?));
+    let kpi = row.require("kpi", |name| spec.analysis.kpi(name).cloned())?;
+    let by = row.parse("by", |text| {
+        groupings_in(text, spec.analysis.groupings()).map(|_| text.to_lowercase())
+    });
+    let every = row.parse("every", |text| match text.parse() {
+        Ok(Every::All) => Err("an alert needs periods; write one such as hour".into()),
+        Ok(Every::BusyHour) if kpi.volume.is_none() => Err(no_volume(&kpi)),
+        parsed => parsed.map_err(|advice| format!("unknown period `{text}`; {advice}")),
+    });
+    let (every, min_volume) = (every.unwrap_or(Every::Hour), row.number("min_volume", bound));
+    if min_volume.is_some() && kpi.volume.is_none() {
+        row.mark("min_volume", &no_volume(&kpi));
+    }
+    Some(KpiAlert {
+        bad: bad(row, &kpi, every)?,
+        name: name?,
+        by: by.unwrap_or("cell".into()),
+        every,
+        periods: periods(row),
+        min_volume: min_volume.or(kpi.min_volume),
+        severity: severity(row),
+        kpi,
+    })
+}
+
+fn no_volume(kpi: &Kpi) -> String {
+    format!("`{}` has no volume; give it one in kpis.csv", kpi.name)
+}
+
+fn bad(row: Row, kpi: &Kpi, every: Every) -> Option<Bad> {
+    let problem = match ["above", "below", "worse_by"].map(|column| row.text(column).is_some()) {
+        [true, false, false] => return row.number("above", bound).map(Bad::Above),
+        [false, true, false] => return row.number("below", bound).map(Bad::Below),
+        [false, false, true] if kpi.better.is_none() => {
+            "nothing says which way is worse; give the KPI its `better` in kpis.csv"
+        }
+        [false, false, true] if matches!(every, Every::Week | Every::Month) => {
+            "`worse_by` compares with the days before; use a period of at most a day"
+        }
+        [false, false, true] => {
+            return row.number("worse_by", bound).map(|by| Bad::WorseBy(by.abs()));
+        }
+        _ => "an alert has one threshold; fill in one of `above`, `below` and `worse_by`",
+    };
+    row.mark("alert", problem);
+    None
+}
+
+fn periods(row: Row) -> u32 {
+    row.number("for", |text| up_to(168, text)).unwrap_or(1)
+}
+
+fn up_to(most: u32, text: &str) -> Result<u32, String> {
+    let number = u32::try_from(integer(text)?).ok().filter(|number| (1..=most).contains(number));
+    number.ok_or_else(|| format!("{text} is out of range; give a number from 1 to {most}"))
+}
+
+fn severity(row: Row) -> String {
+    row.text("severity").unwrap_or("warning").to_lowercase()
+}

@@ -1,0 +1,82 @@
+//! Reads the rule tables that hold SQL, and the site lists, each after those that it may name.
+
+mod alerts;
+mod checks;
+mod kpis;
+mod measures;
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use ranlake_spec::tables::{Row, Sheet, TakenNames, read_inventory, text_of};
+use ranlake_spec::{Folder, Mistakes, packs};
+
+use crate::{CompiledSpec, SILENT_STATION};
+
+/// A row, and the pack that it is from unless it is the spec's own.
+pub type Sourced<'a> = (Row<'a>, Option<&'static str>);
+
+pub fn read(spec: &mut CompiledSpec, mistakes: &Mistakes) {
+    let taken = packs().filter(|pack| spec.settings.packs.iter().any(|own| own == pack));
+    let packs = taken.filter_map(|pack| Some((Folder::built_in(pack).ok()?, Some(pack))));
+    let folders = std::iter::once((spec.folder.clone(), None)).chain(packs).collect_vec();
+    let open = |spec: &CompiledSpec, table, required: &[&str], optional: &[&str]| {
+        let sheets = folders.iter().filter_map(|(folder, pack)| {
+            let (name, bytes) = folder.table(table)?;
+            let text = text_of(name, bytes, &spec.settings, mistakes)?;
+            Some((Sheet::read(text, required, Some(optional))?, *pack))
+        });
+        sheets.collect_vec()
+    };
+
+    let sheets = open(spec, "checks", &["item", "expression"], checks::COLUMNS);
+    spec.checks = checks::read(sheets.iter().flat_map(|(sheet, _)| sheet.rows()), spec);
+
+    // Attributes and KPIs are columns of one result.
+    let mut columns =
+        TakenNames::new(&["ts", "network", "station", "object", "period", "coverage"]);
+    let [stations, objects] =
+        [("stations", false), ("objects", true)].map(|(table, has_objects)| {
+            read_inventory(spec, mistakes, table, has_objects, &mut columns).map(Arc::new)
+        });
+    (spec.analysis.stations, spec.analysis.objects) = (stations, objects);
+
+    let sheets = open(spec, "measures", &["measure", "item", "expression"], measures::COLUMNS);
+    spec.analysis.measures = measures::read(&rows(&sheets), spec);
+    let sheets = open(spec, "kpis", &["kpi", "expression"], kpis::COLUMNS);
+    spec.analysis.kpis = kpis::read(&rows(&sheets), spec, &mut columns);
+
+    let names = &mut TakenNames::new(&[SILENT_STATION]);
+    let optional = ["window", "count", "per", "severity", "description"];
+    let sheets = open(spec, "alerts", &["alert", "item", "where"], &optional);
+    spec.analysis.alerts = each(&sheets, |row| alerts::rule(row, spec, names));
+    let optional = ["available", "share", "days", "min_traffic", "for", "severity", "description"];
+    let sheets = open(spec, "sleeping", &["alert", "traffic"], &optional);
+    spec.analysis.sleeping = each(&sheets, |row| alerts::sleeping(row, spec, names));
+    let optional = [
+        "by",
+        "every",
+        "above",
+        "below",
+        "worse_by",
+        "for",
+        "min_volume",
+        "severity",
+        "description",
+    ];
+    let sheets = open(spec, "kpi_alerts", &["alert", "kpi"], &optional);
+    spec.analysis.kpi_alerts = each(&sheets, |row| alerts::of_kpi(row, spec, names));
+
+    let implied = measures::implied(spec);
+    spec.analysis.measures.extend(implied);
+}
+
+type Sheets<'a> = [(Sheet<'a>, Option<&'static str>)];
+
+fn rows<'a>(sheets: &'a Sheets) -> Vec<Sourced<'a>> {
+    sheets.iter().flat_map(|(sheet, pack)| sheet.rows().map(|row| (row, *pack))).collect()
+}
+
+fn each<T>(sheets: &Sheets, read: impl FnMut(Row) -> Option<T>) -> Vec<T> {
+    sheets.iter().flat_map(|(sheet, _)| sheet.rows()).filter_map(read).collect()
+}

@@ -1,0 +1,183 @@
+//! Where deliveries come from: folders, object stores, SFTP servers and Kafka topics.
+//!
+//! Each is a [`Place`], and is only ever read. An inbox may hold years of files, so its listing is a
+//! stream. Each module below imports only those before it.
+
+mod cursor;
+mod place;
+
+mod download;
+
+mod bucket;
+mod fetch;
+mod folder;
+mod sftp;
+mod ssh;
+
+mod allowed;
+mod notice;
+mod topic;
+
+mod ahead;
+mod location;
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use ahead::Ahead;
+pub use cursor::Cursor;
+pub use location::Locations;
+pub use place::{Delivery, Opened, Opening, Portion, Request};
+use place::{Found, Handle, Place};
+use ranlake_base::runtime::{block_on, lock, stop_if_asked};
+use ranlake_base::{Error, Result, runtime};
+use ranlake_spec::{Ignored, Source};
+
+/// An inbox that is down is left alone for this many times as long as it took to find that out, so
+/// that its time-outs do not slow the others.
+const REST: u32 = 4;
+const LEAST_REST: Duration = Duration::from_millis(500);
+
+pub struct Inboxes {
+    pub locations: Locations,
+    all: Vec<Arc<Inbox>>,
+    ahead: Mutex<Ahead>,
+}
+
+pub struct Inbox {
+    /// It goes before its archives' paths, unless it is empty.
+    pub name: String,
+    pub url: url::Url,
+    number: usize,
+    place: Arc<dyn Place>,
+    /// Until when it is left alone, and why.
+    outage: Mutex<Option<(Instant, String)>>,
+}
+
+/// What inboxes hold beside their deliveries.
+#[derive(Default)]
+pub struct PassedOver {
+    pub ignored: Ignored,
+    /// What could not be listed or can never be opened, and why.
+    pub unreadable: Vec<String>,
+}
+
+impl Inboxes {
+    /// Reads nothing yet.
+    pub fn new(locations: Locations) -> Result<Self> {
+        let places = locations.inboxes.iter().cloned().zip(locations.places()?).enumerate();
+        let inbox = |(number, ((name, url), place))| {
+            Arc::new(Inbox { name, url, number, place, outage: Mutex::default() })
+        };
+        Ok(Self { all: places.map(inbox).collect(), locations, ahead: Mutex::default() })
+    }
+
+    /// Of one inbox without a name.
+    pub fn at(location: &str) -> Result<Self> {
+        Self::new(Locations::parse(&[location.into()], &[])?)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Inbox> {
+        self.all.iter().map(Arc::as_ref)
+    }
+
+    pub fn of(&self, delivery: &Delivery) -> &Inbox {
+        &self.all[delivery.inbox]
+    }
+
+    /// Says that these will be opened next, in about this order.
+    pub fn expect<'a>(&self, deliveries: impl Iterator<Item = &'a Delivery>) {
+        *lock(&self.ahead) = Ahead::of(deliveries);
+    }
+
+    pub fn open(&self, delivery: &Delivery) -> Result<Opening> {
+        let start = |next: Delivery| {
+            let inbox = self.all[next.inbox].clone();
+            runtime::tokio().spawn_blocking(move || inbox.open(&next))
+        };
+        let started = lock(&self.ahead).take(delivery, start);
+        started.map_or_else(|| self.of(delivery).open(delivery), |fetch| block_on(fetch)?)
+    }
+}
+
+impl Inbox {
+    /// Visits the files that `source` wants, in no order.
+    pub fn list(
+        &self,
+        source: &Source,
+        request: &Request,
+        passed_over: &mut PassedOver,
+        visit: &mut dyn FnMut(Delivery),
+    ) -> Result<Option<Portion>> {
+        let mut sort = |found| match found {
+            Found::File(fault @ Delivery { handle: Handle::Fault(..), .. }) => {
+                visit(self.claim(fault))
+            }
+            Found::File(Delivery { name, .. }) | Found::OddName(name, _)
+                if source.packaging(&name).is_none() =>
+            {
+                passed_over.ignored.add(&name);
+            }
+            Found::File(delivery) => visit(self.claim(delivery)),
+            Found::OddName(name, cause) => {
+                passed_over.unreadable.push(format!("{name}: {cause}; rename it"))
+            }
+            Found::Unreadable(cause) => passed_over.unreadable.push(cause),
+        };
+        self.unless_down(|| self.place.list(request, &mut sort))
+    }
+
+    /// As [`Self::list`], but of all that a topic still has, for as long as `visit` says to go on.
+    pub fn list_all(
+        &self,
+        source: &Source,
+        request: &Request,
+        visit: &mut dyn FnMut(Delivery) -> bool,
+    ) -> Result<()> {
+        let (mut cursor, mut goes_on) = (Cursor::default(), true);
+        while goes_on {
+            let request = Request { cursor: &cursor, ..*request };
+            let portion =
+                self.list(source, &request, &mut PassedOver::default(), &mut |delivery| {
+                    goes_on &= visit(delivery)
+                })?;
+            let Some(portion) = portion.filter(|portion| portion.lag > 0) else { break };
+            // Their files have been purged.
+            cursor = Cursor { waiting: Default::default(), ..portion.cursor };
+        }
+        Ok(())
+    }
+
+    fn claim(&self, delivery: Delivery) -> Delivery {
+        let name = if self.name.is_empty() {
+            delivery.name
+        } else {
+            format!("{}/{}", self.name, delivery.name)
+        };
+        Delivery { name, inbox: self.number, ..delivery }
+    }
+
+    /// Its name without that of the inbox, which is what a spec's patterns speak of.
+    pub fn path_of<'a>(&self, delivery: &'a Delivery) -> &'a str {
+        &delivery.name[self.name.len() + usize::from(!self.name.is_empty())..]
+    }
+
+    fn open(&self, delivery: &Delivery) -> Result<Opening> {
+        self.unless_down(|| self.place.open(delivery))
+    }
+
+    fn unless_down<T>(&self, ask: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let Some((_, cause)) =
+            lock(&self.outage).as_ref().filter(|(until, _)| Instant::now() < *until)
+        {
+            return Err(Error::TryAgain(cause.clone()));
+        }
+        let (started, answer) = (Instant::now(), ask());
+        stop_if_asked()?;
+        if let Err(Error::TryAgain(cause)) = &answer {
+            let rest = (REST * started.elapsed()).clamp(LEAST_REST, Duration::from_secs(60));
+            *lock(&self.outage) = Some((Instant::now() + rest, cause.clone()));
+        }
+        answer
+    }
+}

@@ -1,0 +1,40 @@
+//! Storage: Parquet files, Delta tables, the ledger, and the commit that spans them.
+//!
+//! Readers and writers both start from a [`Snapshot`]. Every writer then goes through
+//! [`Lake::write`]. This stage carries out changes; what is to change is decided above it.
+//!
+//! Each module below imports only those before it.
+
+mod health;
+mod ids;
+
+mod stats;
+
+pub mod parquet;
+mod writer;
+
+mod delta;
+
+mod scratch;
+mod snapshot;
+
+mod handle;
+
+mod merge;
+mod pieces;
+mod rewrite;
+
+mod commit;
+mod sweep;
+
+pub use commit::Draft;
+pub use delta::{Table, scan};
+pub use handle::{Lake, Options};
+pub use health::Health;
+pub use merge::Merge;
+pub use parquet::{Reader, conform};
+pub use rewrite::{Edit, Stations};
+pub use snapshot::{Reads, Snapshot, from_batch};
+pub use stats::{Bound, Filter, Stats};
+pub use sweep::Swept;
+pub use writer::{DataFile, Writer, Written};

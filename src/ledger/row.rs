@@ -1,0 +1,59 @@
+//! Small tables, read and written as Rust values.
+
+use ranlake_spec::Schema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A row of one of the lake's own tables. Its fields are the columns, but for `date`.
+pub trait Row: Serialize + DeserializeOwned {
+    const TABLE: &str;
+    /// The long or time by which rows are replaced.
+    const KEY: &str;
+
+    fn schema() -> Schema;
+
+    /// The time whose day is its partition, if the table has a `date`.
+    fn time(&self) -> Option<i64> {
+        None
+    }
+}
+
+/// Declares a row's struct and its table's columns together. Doc comments become column comments.
+#[macro_export]
+macro_rules! table {
+    (
+        #[doc = $about:literal]
+        $name:ident in $table:literal by $key:ident $(, on the day of |$row:ident| $time:expr,)? {
+            $($(#[doc = $comment:literal])? $field:ident: $type:ty as $kind:ident $([$array:ident])?,)*
+        }
+    ) => {
+        #[doc = $about]
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        pub struct $name {
+            $($(#[doc = $comment])? pub $field: $type,)*
+        }
+
+        impl $crate::Row for $name {
+            const TABLE: &str = $table;
+            const KEY: &str = stringify!($key);
+
+            fn schema() -> ranlake_spec::Schema {
+                use ranlake_spec::{Column, Kind};
+                let columns = vec![
+                    $({ let _ = stringify!($row); Column::new("date", Kind::Date) },)?
+                    $(Column {
+                        $(comment: Some($comment.trim().into()),)?
+                        $($array: true,)?
+                        ..Column::new(stringify!($field), Kind::$kind)
+                    },)*
+                ];
+                ranlake_spec::Schema { description: Some($about.trim().into()), source: None, columns }
+            }
+
+            $(fn time(&self) -> Option<i64> {
+                let $row = self;
+                Some($time)
+            })?
+        }
+    };
+}

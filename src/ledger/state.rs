@@ -1,0 +1,182 @@
+//! What each step records of the whole lake, so that a writer need open no table to learn it.
+
+use std::collections::BTreeMap;
+
+use chrono::NaiveDate;
+use ranlake_base::{Error, Result};
+use ranlake_spec::{Schema, Spec, Zone};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// Of everything in a lake. It rises when an older release would misread or damage it.
+///
+/// Format 2 only adds: hidden tables, columns of `files`, and edits by station. So a lake of format 1
+/// is read as it is, and its next step makes it one of format 2.
+pub const FORMAT_VERSION: u32 = 2;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    /// The step that left this state. 0 for a lake that does not exist yet.
+    pub step: u64,
+    pub owner: Option<Owner>,
+    pub spec: SpecInUse,
+    /// By their paths, such as `items/lte_paging`.
+    pub tables: BTreeMap<String, TableState>,
+    pub next_id_block: i64,
+    /// Where each job that works in steps has got to.
+    pub notes: BTreeMap<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TableState {
+    /// Another engine may have added more.
+    pub version: u64,
+    pub schema: Schema,
+    /// The step that last changed it.
+    pub step: u64,
+    /// For which old versions stay readable.
+    pub history_seconds: u64,
+    /// Earlier days have expired, and take no rows.
+    pub first_day: Option<NaiveDate>,
+}
+
+/// The spec that last came to the lake.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SpecInUse {
+    pub fingerprint: u64,
+    /// Rises whenever another spec comes.
+    pub generation: u64,
+}
+
+impl SpecInUse {
+    pub fn fingerprint(spec: &Spec) -> u64 {
+        twox_hash::XxHash3_64::oneshot(spec.hash.as_bytes())
+    }
+
+    pub fn is(&self, spec: &Spec) -> bool {
+        self.fingerprint == Self::fingerprint(spec)
+    }
+
+    pub fn set(&mut self, spec: &Spec) {
+        self.generation += u64::from(!self.is(spec));
+        self.fingerprint = Self::fingerprint(spec);
+    }
+}
+
+/// What decides the meaning of a lake's rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub name: String,
+    pub timezone: chrono_tz::Tz,
+    pub identity: Option<Vec<String>>,
+}
+
+impl Owner {
+    pub fn of(spec: &Spec) -> Self {
+        let settings = &spec.settings;
+        Self { name: settings.name.clone(), timezone: settings.timezone, identity: spec.identity() }
+    }
+}
+
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let identity =
+            self.identity.as_ref().map_or("the default".into(), |parts| parts.join(" + "));
+        write!(f, "`{}` (time zone {}, identity {identity})", self.name, self.timezone)
+    }
+}
+
+pub fn item_table(item: &str) -> String {
+    format!("items/{item}")
+}
+
+/// Holds the rows, as they came, of which newer files hide some values.
+pub fn hidden_table(item: &str) -> String {
+    format!("hidden/{item}")
+}
+
+impl State {
+    pub fn zone(&self) -> Zone {
+        Zone(self.owner.as_ref().map_or(chrono_tz::UTC, |owner| owner.timezone))
+    }
+
+    /// Whether the spec, the tables and their definitions are the same, whatever rows they have.
+    pub fn defines_the_same(&self, other: &Self) -> bool {
+        fn definitions(state: &State) -> impl Iterator<Item = impl PartialEq> {
+            let tables = state.tables.iter();
+            tables
+                .map(|(name, table)| (name, &table.schema, table.history_seconds, table.first_day))
+        }
+        (&self.owner, &self.spec) == (&other.owner, &other.spec)
+            && definitions(self).eq(definitions(other))
+    }
+
+    /// The item tables, by their items' names.
+    pub fn items(&self) -> impl Iterator<Item = (&str, &TableState)> {
+        self.tables.iter().filter_map(|(path, table)| Some((path.strip_prefix("items/")?, table)))
+    }
+
+    pub fn has_expired(&self, table: &str, date: NaiveDate) -> bool {
+        self.tables.get(table).and_then(|table| table.first_day).is_some_and(|first| date < first)
+    }
+
+    pub fn note<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        Ok(self.notes.get(name).map(T::deserialize).transpose()?.unwrap_or_default())
+    }
+
+    pub fn set_note(&mut self, name: &str, note: &impl Serialize) -> Result<()> {
+        self.notes.insert(name.into(), serde_json::to_value(note)?);
+        Ok(())
+    }
+
+    pub fn check_owner(&self, spec: &Spec) -> Result<()> {
+        match self.owner.as_ref().filter(|owner| **owner != Owner::of(spec)) {
+            Some(owner) => Err(Error::Spec(format!(
+                "the lake belongs to the spec {owner}, not {}; use another lake",
+                Owner::of(spec)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The stored columns whose types `spec` would change: each item, and what would happen.
+    pub fn retyped(&self, spec: &Spec) -> Vec<(String, String)> {
+        let mut retyped = Vec::new();
+        for item in &spec.items {
+            let Some(table) = self.tables.get(&item_table(&item.name)) else { continue };
+            let stored: foldhash::HashMap<_, _> =
+                table.schema.columns.iter().map(|column| (&column.name, column)).collect();
+            for column in item.columns() {
+                let Some(stored) =
+                    stored.get(&column.name).filter(|stored| !stored.has_type_of(&column))
+                else {
+                    continue;
+                };
+                let change = format!(
+                    "{}.{} is stored as {}, and the spec makes it {}",
+                    item.name,
+                    column.name,
+                    stored.type_name(),
+                    column.type_name()
+                );
+                retyped.push((item.name.clone(), change));
+            }
+        }
+        retyped
+    }
+
+    /// Fails unless `spec` may write this lake.
+    pub fn check_fit(&self, spec: &Spec) -> Result<()> {
+        self.check_owner(spec)?;
+        let changes: Vec<_> = self.retyped(spec).into_iter().map(|(_, change)| change).collect();
+        if changes.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Spec(format!(
+            "{}\nUndo that, or rewrite the table with `ranlake reprocess --retype`.",
+            changes.join("\n")
+        )))
+    }
+}

@@ -1,0 +1,257 @@
+//! The tables that account for everything that was delivered.
+
+use std::ops::RangeInclusive;
+
+use ranlake_base::verdict::{Level, Reason};
+use ranlake_spec::{base_name, uncompressed_name};
+use serde::{Deserialize, Serialize};
+
+use crate::{Row, table};
+
+/// Whether a step commits to `table` only after those with the data.
+pub fn is_ledger(table: &str) -> bool {
+    [ArchiveRow::TABLE, FileRow::TABLE, RunRow::TABLE, ChangeRow::TABLE].contains(&table)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Loaded,
+    Superseded,
+    Rejected,
+    Expired,
+}
+
+table! {
+    /// A row for each delivery of an archive.
+    ArchiveRow in "archives" by archive_id {
+        archive_id: i64 as Long,
+        /// Its path below the inbox
+        archive: String as String,
+        size: u64 as Long,
+        modified: i64 as Timestamp,
+        /// loaded or rejected
+        status: Status as String,
+        reason: Option<Reason> as String,
+        run_id: String as String,
+        /// Members that the spec wants
+        files: u64 as Long,
+        files_rejected: u64 as Long,
+        /// Other members, such as links and those that match no pattern
+        members_ignored: u64 as Long,
+        /// XXH3-128 of its bytes
+        digest: Option<String> as String,
+        /// Of the settings that found and verified its files
+        framing_hash: String as String,
+    }
+}
+
+table! {
+    /// A row for each copy of a station's file.
+    FileRow in "files" by file_id, on the day of |row| row.first_time(), {
+        file_id: i64 as Long,
+        archive: String as String,
+        member: String as String,
+        station: Option<String> as String,
+        /// The start of what it covers
+        ts: Option<i64> as Timestamp,
+        /// The start of its last period
+        last_ts: Option<i64> as Timestamp,
+        /// loaded, superseded, rejected or expired
+        status: Status as String,
+        reason: Option<Reason> as String,
+        /// passed, failed or none
+        checksum: String as String,
+        /// Of the spec that last read it whole
+        spec_hash: String as String,
+        run_id: String as String,
+        size: u64 as Long,
+        records: u64 as Long,
+        /// Those that loaded when it was last read whole
+        rows: u64 as Long,
+        /// Its archive's
+        modified: i64 as Timestamp,
+        archive_id: i64 as Long,
+        /// Its place among its archive's entries
+        position: u64 as Long,
+        /// The step that first recorded it
+        step: u64 as Long,
+        /// XXH3-64 of its bytes, if it is sound
+        digest: Option<String> as String,
+        archive_digest: String as String,
+        /// The values of source.identity
+        identity: Option<String> as String,
+        /// With starts and ends: each stretch of time that it covers for a station
+        stations: Vec<String> as String [array],
+        starts: Vec<i64> as Timestamp [array],
+        ends: Vec<i64> as Timestamp [array],
+        /// For each stretch, its station's items with spaces between, if the file names its counters
+        items: Option<Vec<String>> as String [array],
+        /// Those that it names, and has no record of
+        silent_stations: Option<Vec<String>> as String [array],
+        /// Those whose rows a newer copy has replaced, while the file is loaded for others
+        replaced_stations: Option<Vec<String>> as String [array],
+    }
+}
+
+table! {
+    /// A row for each thing that was set aside, or for the rest of a flood of them.
+    Entry in "quarantine" by entry_id {
+        entry_id: i64 as Long,
+        /// archive, file, record or row
+        level: Level as String,
+        reason: Reason as String,
+        /// How many things it stands for
+        count: u64 as Long,
+        detail: String as String,
+        archive: String as String,
+        member: Option<String> as String,
+        station: Option<String> as String,
+        item: Option<String> as String,
+        /// Bytes from the start of the member
+        offset: Option<u64> as Long,
+        /// The first 4 KiB of the record or row
+        bytes: Option<Vec<u8>> as Binary,
+        /// The start of its file
+        ts: Option<i64> as Timestamp,
+        file_id: Option<i64> as Long,
+        /// Every file that adds to count
+        file_ids: Vec<i64> as Long [array],
+        /// What each of file_ids adds
+        counts: Vec<u64> as Long [array],
+        archive_id: i64 as Long,
+        run_id: String as String,
+    }
+}
+
+table! {
+    /// A row for each run that came to its end.
+    RunRow in "runs" by step {
+        run_id: String as String,
+        /// run, reprocess, watch or maintain
+        command: String as String,
+        started: i64 as Timestamp,
+        ended: i64 as Timestamp,
+        /// done, rejected_data or failed
+        outcome: String as String,
+        spec_hash: String as String,
+        archives_loaded: u64 as Long,
+        archives_rejected: u64 as Long,
+        files_loaded: u64 as Long,
+        files_rejected: u64 as Long,
+        records_loaded: u64 as Long,
+        records_rejected: u64 as Long,
+        rows_loaded: u64 as Long,
+        rows_rejected: u64 as Long,
+        /// All counts, as JSON
+        summary: String as String,
+        /// The version of each table that it left, as JSON
+        versions: String as String,
+        step: u64 as Long,
+    }
+}
+
+table! {
+    /// A row for each item and hour that a step of a run touched.
+    ChangeRow in "changes" by step {
+        run_id: String as String,
+        item: String as String,
+        /// The start of the hour
+        ts: i64 as Timestamp,
+        /// Rises with each commit, so a job downstream can keep it as its cursor
+        step: u64 as Long,
+    }
+}
+
+table! {
+    /// A row for each sound copy of a file, while lake.keep_raw is set.
+    RawRow in "raw" by file_id, on the day of |row| row.ts, {
+        file_id: i64 as Long,
+        ts: i64 as Timestamp,
+        member: String as String,
+        /// The member's own
+        modified: i64 as Timestamp,
+        content: Vec<u8> as Binary,
+    }
+}
+
+/// A time that a file covers for one station.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stretch<'a> {
+    pub station: &'a str,
+    pub start: i64,
+    pub end: i64,
+    /// `None` for a binary file, and for any that was loaded in format 1.
+    pub items: Option<&'a str>,
+}
+
+impl<'a> Stretch<'a> {
+    pub fn times(&self) -> RangeInclusive<i64> {
+        self.start..=self.start.max(self.end - 1)
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.items.into_iter().flat_map(str::split_whitespace)
+    }
+}
+
+impl FileRow {
+    pub fn stretches(&self) -> impl Iterator<Item = Stretch<'_>> {
+        let mut items = self.items.iter().flatten().map(String::as_str);
+        itertools::izip!(&self.stations, &self.starts, &self.ends).map(
+            move |(station, &start, &end)| Stretch { station, start, end, items: items.next() },
+        )
+    }
+
+    /// Its start or, if that is unknown, its archive's time.
+    pub fn first_time(&self) -> i64 {
+        self.ts.unwrap_or(self.modified)
+    }
+
+    /// No row of it is later.
+    pub fn last_time(&self) -> i64 {
+        let last_covered = self.ends.iter().max().map(|end| end - 1);
+        self.last_ts.max(last_covered).unwrap_or(self.modified)
+    }
+
+    pub fn base_name(&self) -> &str {
+        uncompressed_name(base_name(&self.member))
+    }
+
+    /// All that it names, some perhaps twice.
+    pub fn named_stations(&self) -> impl Iterator<Item = &str> {
+        let silent = self.silent_stations.iter().flatten();
+        self.station.iter().chain(&self.stations).chain(silent).map(String::as_str)
+    }
+
+    pub fn is_replaced(&self, station: &str) -> bool {
+        let sorted = self.replaced_stations.as_deref().unwrap_or_default();
+        sorted.binary_search_by(|other| other.as_str().cmp(station)).is_ok()
+    }
+}
+
+impl RunRow {
+    /// The lake's notes of the last run, and of when the last one that did not fail ended.
+    pub const LAST: &str = "last_run";
+    pub const LAST_SUCCESS: &str = "last_success";
+}
+
+impl ChangeRow {
+    /// The lake's note of the last step that added a row here.
+    pub const LAST_STEP: &str = "last_change";
+}
+
+impl Entry {
+    /// Without what the files that are `gone` add to it. `None` if nothing is left.
+    pub fn without(mut self, gone: impl Fn(i64) -> bool) -> Option<Self> {
+        if self.file_id.is_some_and(&gone) {
+            // The example that it shows has gone, even if the count has not.
+            (self.member, self.station, self.offset, self.bytes, self.file_id) = Default::default();
+        }
+        let shares = self.file_ids.iter().copied().zip(self.counts.iter().copied());
+        (self.file_ids, self.counts) = shares.filter(|share| !gone(share.0)).unzip();
+        self.count = if self.level == Level::Archive { 1 } else { self.counts.iter().sum() };
+        (self.count > 0).then_some(self)
+    }
+}

@@ -1,0 +1,14 @@
+//! Answers from the lake: SQL, KPIs, status and metrics. This stage only reads.
+
+pub mod export;
+pub mod kpi;
+pub mod metrics;
+mod plan;
+pub mod sql;
+mod status;
+mod tables;
+pub mod workbook;
+
+pub use plan::Plan;
+pub use status::Status;
+pub use tables::Tables;

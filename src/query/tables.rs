@@ -1,0 +1,132 @@
+//! The lake's tables under their bare names, for users' own queries.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{SchemaProvider, Session, TableProvider};
+use datafusion::common;
+use datafusion::datasource::TableType;
+use datafusion::logical_expr::TableProviderFilterPushDown;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::Expr;
+use ranlake_base::Error;
+use ranlake_base::runtime::lock;
+use ranlake_derive::engine::DataFiles;
+use ranlake_lake::Snapshot;
+use ranlake_spec::Column;
+
+/// A table's files are listed only when a query runs. So describing all tables opens none, and a
+/// query that was prepared long ago reads the lake as it is now.
+#[derive(Clone)]
+pub struct Tables(Arc<Mutex<Named>>);
+
+struct Named {
+    snapshot: Snapshot,
+    paths: BTreeMap<String, String>,
+}
+
+impl Named {
+    /// `items/x` is `x`. `rollups/hour/x` is `x_hour`, `hidden/x` is `x_hidden`, and `measures/hour`
+    /// is `measures_hour`, unless an item has that name.
+    fn of(snapshot: Snapshot) -> Self {
+        let mut paths = BTreeMap::new();
+        for path in snapshot.state.tables.keys().rev() {
+            match path.split('/').collect::<Vec<_>>()[..] {
+                ["rollups", kind, item] | [kind @ "hidden", item] | [item @ "measures", kind] => {
+                    _ = paths.entry(format!("{item}_{kind}")).or_insert_with(|| path.clone())
+                }
+                ["rollups", name] => _ = paths.entry(name.into()).or_insert_with(|| path.clone()),
+                [.., name] => _ = paths.insert(name.to_string(), path.clone()),
+                [] => {}
+            }
+        }
+        Self { snapshot, paths }
+    }
+}
+
+impl Tables {
+    pub fn of(snapshot: Snapshot) -> Self {
+        Self(Arc::new(Mutex::new(Named::of(snapshot))))
+    }
+
+    /// Queries that start from now on read `snapshot`.
+    pub fn move_to(&self, snapshot: Snapshot) {
+        *lock(&self.0) = Named::of(snapshot);
+    }
+}
+
+impl fmt::Debug for Tables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        lock(&self.0).paths.fmt(f)
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Tables {
+    fn table_names(&self) -> Vec<String> {
+        lock(&self.0).paths.keys().cloned().collect()
+    }
+
+    async fn table(&self, name: &str) -> common::Result<Option<Arc<dyn TableProvider>>> {
+        let Named { snapshot, paths } = &*lock(&self.0);
+        Ok(paths.get(name).map(|path| {
+            let columns = snapshot.state.tables[path].schema.columns.clone();
+            let schema =
+                DataFiles::new(&snapshot.storage, path, columns.iter(), Vec::new()).schema();
+            Arc::new(Unopened { tables: self.clone(), path: path.clone(), columns, schema }) as _
+        }))
+    }
+
+    async fn table_type(&self, name: &str) -> common::Result<Option<TableType>> {
+        Ok(self.table_exist(name).then_some(TableType::Base))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        lock(&self.0).paths.contains_key(name)
+    }
+}
+
+#[derive(Debug)]
+struct Unopened {
+    tables: Tables,
+    path: String,
+    columns: Vec<Column>,
+    schema: SchemaRef,
+}
+
+#[async_trait]
+impl TableProvider for Unopened {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> common::Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> common::Result<Arc<dyn ExecutionPlan>> {
+        let (snapshot, path) = (lock(&self.tables.0).snapshot.clone(), self.path.clone());
+        let storage = snapshot.storage.clone();
+        let listing = tokio::task::spawn_blocking(move || snapshot.listing(&path)).await;
+        let files = listing.map_err(Error::from).flatten().map_err(Error::boxed)?.to_vec();
+        DataFiles::new(&storage, &self.path, self.columns.iter(), files)
+            .scan(session, projection, filters, limit)
+            .await
+    }
+}

@@ -1,0 +1,75 @@
+//! The lake, read-only: as a web page with a JSON API, and over PostgreSQL's protocol.
+
+mod site;
+
+mod api;
+mod guard;
+mod http;
+mod postgres;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+pub use postgres::DATABASE;
+use ranlake_base::runtime::{block_on, stopped};
+use ranlake_base::{Error, Result, runtime};
+use ranlake_formula::CompiledSpec;
+use ranlake_lake::Lake;
+use site::Site;
+use tokio::net::TcpListener;
+
+pub struct Server {
+    site: Arc<Site>,
+    page: TcpListener,
+    postgres: Option<TcpListener>,
+}
+
+impl Server {
+    pub fn bind(
+        spec: CompiledSpec,
+        lake: Lake,
+        page: SocketAddr,
+        postgres: Option<SocketAddr>,
+        token: Option<String>,
+    ) -> Result<Self> {
+        let exposed =
+            [page].into_iter().chain(postgres).find(|address| !address.ip().is_loopback());
+        if let (Some(address), None) = (exposed, &token) {
+            return Err(Error::Usage(format!(
+                "others can reach {address}; set a password for them in RANLAKE_TOKEN or --token"
+            )));
+        }
+        let state = lake.peek()?;
+        state.check_owner(&spec)?;
+        if state.step == 0 {
+            tracing::warn!("there is no lake at {} yet", lake.storage);
+        }
+        let listen = |address, flag| {
+            let failed = |error| {
+                Error::Failed(format!("cannot listen on {address}: {error}; try another {flag}"))
+            };
+            block_on(TcpListener::bind(address)).map_err(failed)
+        };
+        let (page, postgres) =
+            (listen(page, "--listen")?, postgres.map(|own| listen(own, "--postgres")).transpose()?);
+        Ok(Self { site: Arc::new(Site::new(spec, lake, token)), page, postgres })
+    }
+
+    /// Of the page, and of PostgreSQL's protocol.
+    pub fn addresses(&self) -> Result<(SocketAddr, Option<SocketAddr>)> {
+        Ok((
+            self.page.local_addr()?,
+            self.postgres.as_ref().map(TcpListener::local_addr).transpose()?,
+        ))
+    }
+
+    /// Until a signal asks it to stop.
+    pub fn run(self) -> Result<()> {
+        if let Some(listener) = self.postgres {
+            runtime::tokio().spawn(postgres::serve(listener, self.site.clone()));
+        }
+        let serving =
+            axum::serve(self.page, http::routes(self.site)).with_graceful_shutdown(stopped());
+        Ok(block_on(serving.into_future())?)
+    }
+}

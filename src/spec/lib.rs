@@ -1,0 +1,138 @@
+//! A spec folder in, a checked [`Spec`] out, or else every mistake with its place.
+//!
+//! This stage knows no storage and no clock.
+
+mod binary;
+mod column;
+mod every;
+mod folder;
+mod ignored;
+mod inventory;
+mod item;
+mod layout;
+mod mistakes;
+mod names;
+mod number;
+mod separated;
+mod settings;
+mod sheet;
+mod source;
+mod spellings;
+pub mod tables;
+pub mod time;
+mod types;
+mod workbook;
+mod zone;
+
+pub use binary::{Algorithm, Binary, CALENDAR, Checksum, Covers, Part};
+pub use column::{Column, Kind, Schema, is_key_column, is_reserved_table, key_columns, safe_name};
+pub use every::Every;
+pub use folder::{Folder, hash, packs};
+pub use ignored::Ignored;
+pub use inventory::{Inventory, Listed, Of};
+pub use item::{Extent, Field, Item, Missing, RollUp, Shape};
+pub use layout::{Layout, Place, Repeat, SPAN_BYTES};
+pub use mistakes::Mistakes;
+pub use names::Names;
+pub use number::{Scale, in_ascii, is_ambiguous, plain_number};
+use ranlake_base::{Error, Result};
+pub use separated::{RowReader, column_of, filled_width, find_header, heading};
+pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings, Suspect};
+pub use sheet::as_cell;
+pub use source::{Format, Packaging, Source, Unknown, base_name, uncompressed_name};
+pub use spellings::{Holds, Spelling, Spellings};
+use tables::Tables;
+pub use types::{ByteOrder, Scalar, Type, Versions};
+pub use zone::{HOUR, SECOND, Zone, parse_time};
+
+pub struct Spec {
+    pub folder: Folder,
+    pub settings: Settings,
+    pub items: Vec<Item>,
+    pub spellings: Spellings,
+    /// Changes with any byte of the spec.
+    pub hash: String,
+    /// Changes with whatever decides which files are found, and which of them are sound.
+    pub framing_hash: String,
+}
+
+impl Spec {
+    /// Reads `spec.toml`, `items.csv` and `fields.csv`, and fails with every mistake in them.
+    pub fn check(folder: &Folder) -> Result<Self> {
+        Mistakes::gather(folder, |mistakes| Self::read(folder, mistakes))
+    }
+
+    /// As [`Self::check`], for a caller that goes on to the other tables. The spec that it returns
+    /// is sound only if `mistakes` stays empty.
+    pub fn read(folder: &Folder, mistakes: &Mistakes) -> Option<Self> {
+        let (settings, framing) = Settings::read(folder, mistakes)?;
+        let items = Tables { folder, settings: &settings, mistakes }.items();
+        let (hash, framing_hash) = (folder.hash(), hash(framing.as_bytes()));
+        let (folder, spellings) = (folder.clone(), Spellings::of(&items));
+        Some(Self { folder, settings, items, spellings, hash, framing_hash })
+    }
+
+    /// A list with `site`, and perhaps `cell` and `group`.
+    pub fn read_cells(&self, path: &std::path::Path) -> Result<Inventory> {
+        let unreadable = |error| Error::Usage(format!("cannot read {}: {error}", path.display()));
+        let bytes = std::fs::read(path).map_err(unreadable)?;
+        let folder =
+            path.parent().map(|folder| folder.to_string_lossy()).filter(|name| !name.is_empty());
+        let mistakes = Mistakes::new(folder.as_deref().unwrap_or("."));
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let cells =
+            tables::read_cells(self, &mistakes, &name, &bytes).filter(|_| mistakes.is_empty());
+        cells.ok_or_else(|| Error::Usage(mistakes.render().replacen("the spec", "the list", 1)))
+    }
+
+    pub fn zone(&self) -> Zone {
+        Zone(self.settings.timezone)
+    }
+
+    /// Whether files name their own counters, as XML and delimited text do.
+    pub fn is_named(&self) -> bool {
+        self.settings.source.format != Format::Binary
+    }
+
+    /// The parts that copies share, in a fixed order. `None` for the format's own rule.
+    pub fn identity(&self) -> Option<Vec<String>> {
+        let mut parts = self.settings.source.identity.clone()?;
+        parts.sort();
+        Some(parts).filter(|parts| self.is_named() || *parts != ["station", "time"])
+    }
+
+    /// What to do with groups and counters that the rule tables lack.
+    pub fn unknown(&self) -> Unknown {
+        let default = if self.items.is_empty() { Unknown::Add } else { Unknown::Quarantine };
+        self.settings.source.unknown.unwrap_or(default)
+    }
+
+    /// The table of a declared item.
+    pub fn schema(&self, item: &Item) -> Schema {
+        let columns = [key_columns(self.is_named()), item.columns()].concat();
+        Schema { description: item.description.clone(), source: item.source.clone(), columns }
+    }
+
+    pub fn item(&self, name: &str) -> Result<&Item> {
+        self.items.iter().find(|item| item.name == name).ok_or_else(|| {
+            let advice = suggest(name, self.items.iter().map(|item| item.name.as_str()));
+            Error::Usage(format!("the spec has no item `{name}`; {advice}"))
+        })
+    }
+}
+
+/// Names the choice that `wrong` was probably meant to be, or else the first few.
+pub fn suggest<'a>(wrong: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 20;
+    let choices: Vec<_> = choices.into_iter().collect();
+    let likeness =
+        |choice: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &choice.to_lowercase());
+    match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
+        Some(_) if choices.len() > SHOWN => {
+            format!("use one such as {}", choices[..SHOWN].join(", "))
+        }
+        Some(_) => format!("use one of {}", choices.join(", ")),
+        None => "there is none".into(),
+    }
+}

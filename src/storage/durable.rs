@@ -1,0 +1,184 @@
+//! The local store, with puts that outlast a power cut.
+//!
+//! `LocalFileSystem` never syncs, and syncing after its put is too late: an empty log entry could
+//! be left under its final name. So a put here stages, syncs, links or renames, and syncs the folder.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path as FilePath, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::{fmt, mem};
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
+    Result, UploadPart,
+};
+use ranlake_base::runtime::lock;
+
+/// Syncs an open file or folder. Tests put their own here, to learn what a power cut would drop.
+pub type Syncer = Arc<dyn Fn(&FilePath, &File) -> io::Result<()> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Durable {
+    local: LocalFileSystem,
+    sync: Syncer,
+    /// Folders whose own names are known to be synced.
+    anchored: Arc<Mutex<HashSet<PathBuf>>>,
+}
+
+impl Default for Durable {
+    fn default() -> Self {
+        Self::new(Arc::new(|_, file| file.sync_all()))
+    }
+}
+
+impl Durable {
+    pub fn new(sync: Syncer) -> Self {
+        Self { local: LocalFileSystem::new(), sync, anchored: Arc::default() }
+    }
+
+    fn write(&self, path: &FilePath, payload: &PutPayload, mode: &PutMode) -> io::Result<()> {
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        // Listings skip a name that ends in `#` and digits.
+        let staged = PathBuf::from(format!("{}#{}", path.display(), fastrand::u64(..)));
+        let written = File::create_new(&staged).and_then(|mut file| {
+            payload.iter().try_for_each(|bytes| file.write_all(bytes))?;
+            (self.sync)(&staged, &file)?;
+            if *mode == PutMode::Create {
+                fs::hard_link(&staged, path)
+            } else {
+                fs::rename(&staged, path)
+            }
+        });
+        // It is gone already after a rename, and `maintain` removes any that stays.
+        fs::remove_file(&staged).ok();
+        written.and_then(|()| self.sync_folder(folder))
+    }
+
+    /// Also syncs the folders above, once, since whoever made them may have died before it did.
+    pub fn sync_folder(&self, folder: &FilePath) -> io::Result<()> {
+        (self.sync)(folder, &File::open(folder)?)?;
+        let Some(parent) = folder.parent().filter(|_| !lock(&self.anchored).contains(folder))
+        else {
+            return Ok(());
+        };
+        match self.sync_folder(parent) {
+            // Far above the lake lie folders that are not ours, and that need no sync.
+            Err(error)
+                if matches!(
+                    error.raw_os_error(),
+                    Some(libc::EACCES | libc::EINVAL | libc::EROFS)
+                ) => {}
+            other => other?,
+        }
+        lock(&self.anchored).insert(folder.into());
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl ObjectStore for Durable {
+    async fn put_opts(
+        &self,
+        location: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
+        let (path, disk) = (self.local.path_to_filesystem(location)?, self.clone());
+        let write = move || match disk.write(&path, &payload, &options.mode) {
+            Ok(()) => Ok(PutResult { e_tag: None, version: None }),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.exists() => {
+                Err(Error::AlreadyExists { path: path.display().to_string(), source: error.into() })
+            }
+            Err(error) => Err(Error::Generic {
+                store: "LocalFileSystem",
+                source: format!("cannot write {}: {error}", path.display()).into(),
+            }),
+        };
+        tokio::task::spawn_blocking(write).await?
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        location: &Path,
+        _: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        Ok(Box::new(Upload { disk: self.clone(), location: location.clone(), parts: Vec::new() }))
+    }
+
+    async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        self.local.get_opts(location, options).await
+    }
+
+    fn delete_stream(
+        &self,
+        locations: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
+        self.local.delete_stream(locations)
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.local.list(prefix)
+    }
+
+    fn list_with_offset(
+        &self,
+        prefix: Option<&Path>,
+        offset: &Path,
+    ) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.local.list_with_offset(prefix, offset)
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.local.list_with_delimiter(prefix).await
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.local.copy_opts(from, to, options).await
+    }
+}
+
+/// Only checkpoints come in parts, and they are small enough to gather.
+#[derive(Debug)]
+struct Upload {
+    disk: Durable,
+    location: Path,
+    parts: Vec<PutPayload>,
+}
+
+#[async_trait]
+impl MultipartUpload for Upload {
+    fn put_part(&mut self, part: PutPayload) -> UploadPart {
+        self.parts.push(part);
+        Box::pin(std::future::ready(Ok(())))
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        self.disk
+            .put(&self.location, mem::take(&mut self.parts).into_iter().flatten().collect())
+            .await
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Durable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Durable")
+    }
+}
+
+impl fmt::Display for Durable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

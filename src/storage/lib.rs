@@ -1,0 +1,161 @@
+//! A folder on a disk, in S3 or in Azure, behind one synchronous face.
+//!
+//! Paths and bytes go in and come out. This crate must not know what the bytes mean.
+
+mod cloud;
+mod durable;
+mod odd_keys;
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+pub use durable::Durable;
+use futures::TryStreamExt;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+pub use odd_keys::odd_key_behind;
+use ranlake_base::runtime::block_on;
+use ranlake_base::{Error, Result};
+use url::Url;
+
+/// How many requests are worth having under way at once.
+pub const REQUESTS: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Storage {
+    /// Ends with a slash.
+    pub url: Url,
+    /// The whole disk or bucket.
+    pub root: Arc<dyn ObjectStore>,
+    /// What lies below `url`.
+    pub store: Arc<dyn ObjectStore>,
+    disk: Option<Durable>,
+}
+
+impl Storage {
+    /// Reads and writes nothing yet. `location` is a path, or a `file`, `s3` or `az` URL.
+    pub fn open(location: &str) -> Result<Self> {
+        let usage =
+            |error: &dyn std::fmt::Display| Error::Usage(format!("cannot use {location}: {error}"));
+        let url = match location.split_once("://") {
+            Some(_) => Url::parse(&format!("{}/", location.trim_end_matches('/')))
+                .map_err(|error| usage(&error))?,
+            None => {
+                let path = std::path::absolute(location).map_err(|error| usage(&error))?;
+                // Parsing resolves any `..`, which a store refuses.
+                Url::parse(
+                    Url::from_directory_path(path)
+                        .map_err(|()| usage(&"it is not a path"))?
+                        .as_str(),
+                )?
+            }
+        };
+        let variables = cloud::Variables::of_process();
+        let root: Arc<dyn ObjectStore> = match url.scheme() {
+            "file" => return Self::on_disk(url, Durable::default()),
+            "s3" | "s3a" => {
+                let builder = cloud::s3(&url, &variables).map_err(|error| usage(&error))?;
+                Arc::new(builder.build().map_err(|error| usage(&error))?)
+            }
+            "az" | "abfs" | "abfss" => {
+                let builder = cloud::azure(&url, &variables).map_err(|error| usage(&error))?;
+                Arc::new(builder.build().map_err(|error| usage(&error))?)
+            }
+            _ => return Err(usage(&"give a path, or a file://, s3:// or az:// URL")),
+        };
+        Self::new(url, root, None)
+    }
+
+    pub fn on_disk(url: Url, disk: Durable) -> Result<Self> {
+        url.to_file_path()
+            .map_err(|()| Error::Usage(format!("{url} names a host; write file:///path")))?;
+        Self::new(url, Arc::new(disk.clone()), Some(disk))
+    }
+
+    pub fn new(url: Url, root: Arc<dyn ObjectStore>, disk: Option<Durable>) -> Result<Self> {
+        let store = Arc::new(PrefixStore::new(root.clone(), Path::from_url_path(url.path())?));
+        Ok(Self { url, root, store, disk })
+    }
+
+    /// A folder below this one. `name` needs no escaping.
+    pub fn child(&self, name: &str) -> Result<Self> {
+        Self::new(self.url.join(&format!("{name}/"))?, self.root.clone(), self.disk.clone())
+    }
+
+    pub fn local_path(&self) -> Option<PathBuf> {
+        self.disk.as_ref().and_then(|_| self.url.to_file_path().ok())
+    }
+
+    pub fn get(&self, path: &str) -> Result<Option<Bytes>> {
+        let path = Path::parse(path)?;
+        absent_as_none(block_on(async { self.store.get(&path).await?.bytes().await }))
+    }
+
+    pub fn get_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+        Ok(block_on(self.store.get_range(&Path::parse(path)?, range))?)
+    }
+
+    pub fn exists(&self, path: &str) -> Result<bool> {
+        Ok(absent_as_none(block_on(self.store.head(&Path::parse(path)?)))?.is_some())
+    }
+
+    pub fn list(&self) -> Result<Vec<ObjectMeta>> {
+        Ok(block_on(self.store.list(None).try_collect())?)
+    }
+
+    pub fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
+        block_on(self.store.put(&Path::parse(path)?, bytes.into()))?;
+        Ok(())
+    }
+
+    /// Puts `bytes` if nothing is there, and says whether they now are. No other writer may have
+    /// the same bytes, since a put can land and still report an error.
+    pub fn create(&self, path: &str, bytes: Bytes) -> Result<bool> {
+        match block_on(self.store.put_opts(
+            &Path::parse(path)?,
+            bytes.clone().into(),
+            PutMode::Create.into(),
+        )) {
+            Ok(_) => Ok(true),
+            Err(error) => {
+                let there = self.get(path).ok().flatten().ok_or(error)?;
+                self.sync_folder_of(path)?;
+                Ok(there == bytes)
+            }
+        }
+    }
+
+    pub fn delete(&self, path: &str) -> Result<()> {
+        absent_as_none(block_on(self.store.delete(&Path::parse(path)?))).map(drop)
+    }
+
+    /// Makes sure that a file of a writer that died, perhaps before it synced, outlasts a power cut.
+    pub fn sync_folder_of(&self, path: &str) -> Result<()> {
+        let Some((disk, root)) = self.disk.as_ref().zip(self.local_path()) else { return Ok(()) };
+        let path = root.join(path);
+        disk.sync_folder(path.parent().unwrap_or(&root)).map_err(Error::at(&path))
+    }
+}
+
+impl std::fmt::Display for Storage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let location =
+            self.local_path().map_or(self.url.to_string(), |path| path.display().to_string());
+        f.write_str(location.trim_end_matches('/'))
+    }
+}
+
+fn absent_as_none<T>(result: object_store::Result<T>) -> Result<Option<T>> {
+    let is_of_bucket = |cause: String| {
+        ["<Code>NoSuchBucket<", "<Code>ContainerNotFound<"].iter().any(|code| cause.contains(code))
+    };
+    match result {
+        Err(object_store::Error::NotFound { source, .. }) if !is_of_bucket(source.to_string()) => {
+            Ok(None)
+        }
+        other => Ok(Some(other?)),
+    }
+}

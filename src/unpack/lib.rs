@@ -1,0 +1,186 @@
+//! Archives in, chunks of whole members out, each with the sums that its checksum needs.
+//!
+//! ```text
+//! walk         which entries are wanted, and which are archives themselves
+//! tar, zip     an archive's entries
+//! stream       their bytes, verified: `compressor`, `decoder` and `checksum` do the work
+//! ```
+//!
+//! This stage knows nothing of what members hold. It writes none of them to disk, but for large
+//! archives inside archives.
+
+mod checksum;
+mod chunk;
+mod compressor;
+mod decoder;
+mod entry;
+#[allow(unsafe_code)]
+mod map;
+mod position;
+mod spool;
+mod stray;
+mod stream;
+mod tar;
+mod walk;
+mod zip;
+
+pub use checksum::{ByteSums, Kernel};
+pub use chunk::{Chunk, Content, Member};
+use compressor::Compressor;
+pub use map::Map;
+pub use position::order;
+use ranlake_base::Memory;
+use ranlake_base::verdict::{Fault, Reason};
+use ranlake_spec::{Format, Ignored, Packaging, Source, Spec, uncompressed_name};
+use stream::{Stream, fault_in};
+use walk::Walk;
+
+/// How many archives may lie one inside the other, the delivery included. As many compressors may.
+const DEEPEST: usize = 5;
+
+/// Joins the name of an inner archive to those of its members.
+const INSIDE: &str = "!/";
+
+/// One archive, to be read into a chunk.
+pub struct Archive<'a> {
+    /// Given to each [`Member`].
+    pub number: usize,
+    pub name: &'a str,
+    /// Unix seconds.
+    pub modified: i64,
+    pub bytes: &'a [u8],
+}
+
+pub struct Unpacker<'a> {
+    source: &'a Source,
+    /// Of names that are not UTF-8.
+    encoding: &'static encoding_rs::Encoding,
+    member_size: usize,
+    member_count: usize,
+}
+
+/// Why an archive was not read to its end.
+#[derive(Debug)]
+pub enum Halt<E> {
+    /// Nothing that came out of it can be trusted.
+    Damaged(Fault),
+    Caller(E),
+}
+
+impl<E> From<Fault> for Halt<E> {
+    fn from(fault: Fault) -> Self {
+        Self::Damaged(fault)
+    }
+}
+
+/// Called after every entry, with a number of archive bytes that are done with. It should empty a
+/// chunk that is full.
+pub type Progress<'a, E> = &'a mut dyn FnMut(&mut Chunk, usize) -> Result<(), E>;
+
+impl<'a> Unpacker<'a> {
+    pub fn new(spec: &'a Spec, memory: Memory) -> Self {
+        let (source, limits) = (&spec.settings.source, &spec.settings.limits);
+        Self {
+            source,
+            encoding: spec.settings.character_set().output_encoding(),
+            member_size: memory.member_size(limits.member_size.0),
+            member_count: memory.member_count(limits.members),
+        }
+    }
+
+    /// Adds the members that the spec wants to `chunk`, and returns the others.
+    pub fn unpack<E: From<std::io::Error>>(
+        &self,
+        archive: &Archive,
+        chunk: &mut Chunk,
+        progress: Progress<E>,
+    ) -> Result<Ignored, Halt<E>> {
+        if self.source.packaging(archive.name) == Some(Packaging::Archive) {
+            return Walk::through(self, archive, chunk, progress);
+        }
+        let &Archive { number, name, modified, bytes } = archive;
+        let is_compressed = self.is_compressed(name, bytes);
+        let stream = if is_compressed { Stream::unpacking(bytes) } else { Stream::plain(bytes) };
+        let content = (self.read_stream(stream, chunk))
+            .and_then(|content| self.decompress(without_last_ending(name), content, chunk));
+        // A loose file is its own archive: damage is the archive's fault, and size the file's.
+        let content = match content {
+            Err(fault) if fault.reason != Reason::Limit => return Err(fault.into()),
+            content => content,
+        };
+        chunk.members.push(Member {
+            archive: number,
+            position: 0,
+            name: name.into(),
+            modified,
+            content,
+        });
+        progress(chunk, bytes.len()).map_err(Halt::Caller)?;
+        Ok(Ignored::default())
+    }
+
+    /// A binary file may start with any bytes, so its name must say so too.
+    fn is_compressed(&self, name: &str, bytes: &[u8]) -> bool {
+        Compressor::of(bytes).is_some()
+            && (self.source.format != Format::Binary || uncompressed_name(name) != name)
+    }
+
+    /// Replaces the file that was just appended by what it holds, if it is compressed.
+    fn decompress(
+        &self,
+        mut name: &str,
+        mut content: Content,
+        chunk: &mut Chunk,
+    ) -> Result<Content, Fault> {
+        for _ in 0..DEEPEST {
+            if !self.is_compressed(name, &chunk.bytes()[content.range.clone()]) {
+                return Ok(content);
+            }
+            let packed = chunk.take_last(content.range.len());
+            content = self.read_stream(Stream::unpacking(&packed), chunk)?;
+            name = without_last_ending(name);
+        }
+        chunk.take_last(content.range.len());
+        Err(too_deep())
+    }
+
+    fn read_stream(&self, mut stream: Stream, chunk: &mut Chunk) -> Result<Content, Fault> {
+        let range = chunk.append(&mut stream, self.member_size).map_err(fault_in)?;
+        Ok(Content { range, sums: stream.take_sums() })
+    }
+
+    fn decode_name(&self, name: &[u8]) -> String {
+        let in_own_encoding = |_| self.encoding.decode_without_bom_handling(name).0.into_owned();
+        str::from_utf8(name).map_or_else(in_own_encoding, String::from)
+    }
+
+    fn check_count(&self, entries: usize) -> Result<(), Fault> {
+        if entries > self.member_count {
+            let detail = format!(
+                "it has over {} members; raise limits.members, and --memory to 4 KiB for each",
+                self.member_count
+            );
+            return Err(Reason::Limit.because(detail));
+        }
+        Ok(())
+    }
+}
+
+fn without_last_ending(name: &str) -> &str {
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
+}
+
+/// The archive around a damaged member is sound, so the fault gets a reason that files have.
+fn costing_one_file(fault: Fault) -> Fault {
+    match fault.reason {
+        Reason::GzipCrc => Fault { reason: Reason::Checksum, ..fault },
+        Reason::Truncated | Reason::BadArchive => Fault { reason: Reason::BadFraming, ..fault },
+        _ => fault,
+    }
+}
+
+fn too_deep() -> Fault {
+    Reason::Unsupported.because(format!(
+        "archives or compressors lie too deep inside each other; ranlake opens {DEEPEST} levels"
+    ))
+}
