@@ -103,7 +103,7 @@ fn ours(batch: &RecordBatch) -> Cost {
     let batch =
         RecordBatch::try_from_iter(fields.iter().zip(batch.columns()).map(as_given)).unwrap();
     let columns = fields.iter().map(|field| column(field)).collect();
-    let schema = FileSchema::of(&Schema { columns, ..Schema::default() }).unwrap();
+    let schema = FileSchema::new(&Schema { columns, ..Schema::default() }).unwrap();
     let start = Instant::now();
     let group = schema.encode(&batch, Default::default()).unwrap();
     let bytes = schema.assemble(vec![group]).unwrap().0.iter().map(|piece| piece.len()).sum();

@@ -5,7 +5,7 @@ use ranlake_formula::CompiledSpec;
 use ranlake_spec::{Field, Item};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Effect {
+pub enum ChangeEffect {
     /// The next run makes the change, and old rows stay right.
     Widens,
     /// It applies to new files, and to old ones through `reprocess`.
@@ -14,31 +14,31 @@ pub enum Effect {
     Refused,
 }
 
-type Changes = Vec<(Effect, String)>;
+type Changes = Vec<(ChangeEffect, String)>;
 
 pub fn diff(old: &CompiledSpec, new: &CompiledSpec) -> Changes {
     let mut changes = Changes::new();
     let (before, after) = (&old.settings, &new.settings);
     for (changed, effect, message) in [
-        (before.name != after.name, Effect::Refused, "the name changes; use a new lake"),
+        (before.name != after.name, ChangeEffect::Refused, "the name changes; use a new lake"),
         (
             before.timezone != after.timezone,
-            Effect::Refused,
+            ChangeEffect::Refused,
             "the time zone changes; use a new lake",
         ),
         (
             before.source.identity != after.source.identity,
-            Effect::Refused,
+            ChangeEffect::Refused,
             "source.identity changes; use a new lake",
         ),
         (
             old.framing_hash != new.framing_hash,
-            Effect::Reprocess,
+            ChangeEffect::Reprocess,
             "the framing changes; the next run reads again only archives with a rejected file or none",
         ),
         (
             before.quality.out_of_range != after.quality.out_of_range,
-            Effect::Reprocess,
+            ChangeEffect::Reprocess,
             "quality.out_of_range changes",
         ),
     ] {
@@ -47,14 +47,14 @@ pub fn diff(old: &CompiledSpec, new: &CompiledSpec) -> Changes {
     for item in &new.items {
         match old.item(&item.name) {
             Ok(before) => diff_item(before, item, &mut changes),
-            Err(_) => changes.push((Effect::Widens, format!("{}: a new table", item.name))),
+            Err(_) => changes.push((ChangeEffect::Widens, format!("{}: a new table", item.name))),
         }
         let checks = |spec: &CompiledSpec| {
             let checks = spec.checks_on(&item.name).iter();
             checks.map(|check| (check.sql.clone(), check.action)).collect_vec()
         };
         if old.item(&item.name).is_ok() && checks(old) != checks(new) {
-            changes.push((Effect::Reprocess, format!("{}: its checks change", item.name)));
+            changes.push((ChangeEffect::Reprocess, format!("{}: its checks change", item.name)));
         }
     }
     let tables = ["measures", "kpis", "alerts", "kpi_alerts", "sleeping", "stations", "objects"];
@@ -69,11 +69,11 @@ pub fn diff(old: &CompiledSpec, new: &CompiledSpec) -> Changes {
     ];
     for what in tables.chain(keys.into_iter().filter(|key| key.1).map(|key| key.0)) {
         let message = format!("{what} changes; the next run brings what depends on it up to date");
-        changes.push((Effect::Widens, message));
+        changes.push((ChangeEffect::Widens, message));
     }
     for item in old.items.iter().filter(|item| new.item(&item.name).is_err()) {
         changes.push((
-            Effect::Reprocess,
+            ChangeEffect::Reprocess,
             format!("{}: no longer declared; its table stays", item.name),
         ));
     }
@@ -86,14 +86,14 @@ fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
     let framing =
         |item: &Item| (item.id, item.sub_id, item.source.clone(), item.shape, item.interval);
     if framing(old) != framing(new) {
-        note(Effect::Reprocess, ": its id, shape or interval changes".into());
+        note(ChangeEffect::Reprocess, ": its id, shape or interval changes".into());
     }
     let rules = |field: &Field| (field.over_time.clone(), field.over_objects.clone());
     if new.fields.iter().any(|field| {
         old.fields.iter().any(|before| before.name == field.name && rules(before) != rules(field))
     }) {
         note(
-            Effect::Widens,
+            ChangeEffect::Widens,
             ": its roll-up rules change; the next run computes its roll-ups again".into(),
         );
     }
@@ -101,9 +101,9 @@ fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
     for column in &after {
         let name = &column.name;
         match before.iter().find(|stored| stored.name == *name) {
-            None => note(Effect::Widens, format!(".{name}: a new column")),
+            None => note(ChangeEffect::Widens, format!(".{name}: a new column")),
             Some(stored) if !stored.has_type_of(column) => note(
-                Effect::Refused,
+                ChangeEffect::Refused,
                 format!(
                     ".{name}: {} becomes {}; use reprocess --retype",
                     stored.type_name(),
@@ -111,10 +111,10 @@ fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
                 ),
             ),
             Some(_) if reads_differently(old, new, name) => {
-                note(Effect::Reprocess, format!(".{name}: it is read differently"))
+                note(ChangeEffect::Reprocess, format!(".{name}: it is read differently"))
             }
             Some(stored) if stored != column => {
-                note(Effect::Widens, format!(".{name}: its description or unit changes"))
+                note(ChangeEffect::Widens, format!(".{name}: its description or unit changes"))
             }
             Some(_) => {}
         }
@@ -122,7 +122,10 @@ fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
     for column in
         before.iter().filter(|stored| after.iter().all(|column| column.name != stored.name))
     {
-        note(Effect::Reprocess, format!(".{}: no longer read; its column stays", column.name));
+        note(
+            ChangeEffect::Reprocess,
+            format!(".{}: no longer read; its column stays", column.name),
+        );
     }
 }
 

@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use itertools::Itertools;
 use ranlake_format::binary;
-use ranlake_format::binary::{Frame, frames};
+use ranlake_format::binary::{RecordFrame, frames};
 use ranlake_formula::CompiledSpec;
 use ranlake_query::export::printable;
-use ranlake_spec::{Field, Item, Layout, Part, Place, Repeat, SPAN_BYTES, Scalar, Type};
+use ranlake_spec::{Field, FieldPlace, Item, Layout, Part, Repeat, SPAN_BYTES, Scalar, Type};
 
 pub struct Dump<'a> {
     pub spec: &'a CompiledSpec,
@@ -20,11 +20,11 @@ pub struct Dump<'a> {
 }
 
 impl<'a> Dump<'a> {
-    pub fn file(&mut self) -> io::Result<()> {
+    pub fn write_file(&mut self) -> io::Result<()> {
         let binary = &self.spec.settings.binary;
         let (header, trailer) = (Part::width(&binary.header), Part::width(&binary.trailer));
         writeln!(self.out, "{:>8}  {:<36}  value", "offset", "bytes")?;
-        self.parts(&binary.header, 0)?;
+        self.write_parts(&binary.header, 0)?;
         let Some(end) = self.bytes.len().checked_sub(trailer).filter(|&end| end >= header) else {
             return Ok(());
         };
@@ -36,18 +36,18 @@ impl<'a> Dump<'a> {
         let mut shown = Vec::new();
         for frame in frames(&self.spec.settings, self.bytes, header..end) {
             match frame {
-                Ok(frame) => self.record(&frame, version, &mut shown)?,
+                Ok(frame) => self.write_record(&frame, version, &mut shown)?,
                 Err(fault) => {
                     let at = fault.offset.unwrap_or_default() as usize;
-                    self.line(at..end, format!("framing goes wrong here: {}", fault.detail))?;
+                    self.write_line(at..end, format!("framing goes wrong here: {}", fault.detail))?;
                 }
             }
         }
-        self.parts(&binary.trailer, end)?;
+        self.write_parts(&binary.trailer, end)?;
         writeln!(self.out)
     }
 
-    fn line(&mut self, range: Range<usize>, meaning: impl Display) -> io::Result<()> {
+    fn write_line(&mut self, range: Range<usize>, meaning: impl Display) -> io::Result<()> {
         const WIDEST: usize = 12;
         let hex = self.bytes[range.clone()]
             .iter()
@@ -58,7 +58,7 @@ impl<'a> Dump<'a> {
         writeln!(self.out, "{:>8}  {hex:<36}  {}", range.start, printable(&meaning.to_string()))
     }
 
-    fn part(&self, part: &Part, at: usize) -> String {
+    fn describe_part(&self, part: &Part, at: usize) -> String {
         match binary::value(part, &self.bytes[at..], self.spec.settings.character_set()) {
             _ if part.ty == Type::Skip => "(skipped)".into(),
             Ok(value) => format!("{} = {value}", part.name),
@@ -66,11 +66,11 @@ impl<'a> Dump<'a> {
         }
     }
 
-    fn parts(&mut self, parts: &[Part], at: usize) -> io::Result<()> {
+    fn write_parts(&mut self, parts: &[Part], at: usize) -> io::Result<()> {
         for part in parts {
-            let range = part.scalar.moved(8 * at).bytes();
+            let range = part.scalar.offset_by(8 * at).bytes();
             if range.end <= self.bytes.len() {
-                self.line(range, self.part(part, at))?;
+                self.write_line(range, self.describe_part(part, at))?;
             }
         }
         Ok(())
@@ -86,9 +86,9 @@ impl<'a> Dump<'a> {
         .number()
     }
 
-    fn record(
+    fn write_record(
         &mut self,
-        frame: &Frame,
+        frame: &RecordFrame,
         version: Option<u64>,
         shown: &mut Vec<&'a str>,
     ) -> io::Result<()> {
@@ -105,9 +105,9 @@ impl<'a> Dump<'a> {
         let values = parts
             .iter()
             .filter(|part| part.ty != Type::Skip)
-            .map(|part| self.part(part, at))
+            .map(|part| self.describe_part(part, at))
             .join(", ");
-        self.line(
+        self.write_line(
             at..frame.payload.start,
             format!("record of {}: {values}", item.map_or("an unknown item", |item| &item.name)),
         )?;
@@ -115,7 +115,7 @@ impl<'a> Dump<'a> {
         let Some((item, layout)) = item.and_then(|item| {
             Some((item, item.layouts.iter().find(|layout| layout.versions.contains(&version))?))
         }) else {
-            return self.line(frame.payload.clone(), "  no layout is known for it");
+            return self.write_line(frame.payload.clone(), "  no layout is known for it");
         };
         if self.item.is_none() && shown.contains(&item.name.as_str()) {
             return Ok(());
@@ -124,7 +124,7 @@ impl<'a> Dump<'a> {
         let mut rest = frame.payload.clone();
         while !rest.is_empty() {
             let Some((values, end)) = locate(layout, &self.bytes[..rest.end], rest.start) else {
-                return self.line(
+                return self.write_line(
                     rest.clone(),
                     format!("  {} bytes are left, which is no whole sample", rest.len()),
                 );
@@ -134,9 +134,9 @@ impl<'a> Dump<'a> {
                     &item.fields[place.field],
                     index.map(|index| format!("[{index}]")).unwrap_or_default(),
                 );
-                self.line(
+                self.write_line(
                     scalar.bytes(),
-                    format!("  {}{index} = {}", field.name, self.value(field, scalar)),
+                    format!("  {}{index} = {}", field.name, self.describe_value(field, scalar)),
                 )?;
             }
             rest.start = if self.item.is_some() { end } else { rest.end };
@@ -145,7 +145,7 @@ impl<'a> Dump<'a> {
     }
 
     /// As it is stored, and after its scale. The rows below the dump show what else the rules do to it.
-    fn value(&self, field: &Field, scalar: Scalar) -> String {
+    fn describe_value(&self, field: &Field, scalar: Scalar) -> String {
         let stored = match scalar.ty {
             Type::Text | Type::Skip => {
                 let text =
@@ -165,10 +165,14 @@ impl<'a> Dump<'a> {
     }
 }
 
-type Located<'a> = (&'a Place, Option<usize>, Scalar);
+type LocatedValue<'a> = (&'a FieldPlace, Option<usize>, Scalar);
 
 /// Where each value of the sample at `start` lies, and where the sample ends. `None` if `bytes` end first.
-fn locate<'a>(layout: &'a Layout, bytes: &[u8], start: usize) -> Option<(Vec<Located<'a>>, usize)> {
+fn locate<'a>(
+    layout: &'a Layout,
+    bytes: &[u8],
+    start: usize,
+) -> Option<(Vec<LocatedValue<'a>>, usize)> {
     // Each stretch has a span in the layout. For each: its place there, and its place and count in `bytes`.
     let mut stretches: Vec<(usize, Range<usize>, usize)> = Vec::new();
     let in_bytes = |stretches: &[(usize, Range<usize>, usize)], byte: usize| match stretches
@@ -182,7 +186,7 @@ fn locate<'a>(layout: &'a Layout, bytes: &[u8], start: usize) -> Option<(Vec<Loc
         bit: 8 * in_bytes(stretches, scalar.bit / 8) + scalar.bit % 8,
         ..scalar
     };
-    for stretch in &layout.stretches {
+    for stretch in &layout.variable_parts {
         let counter = Some(moved(&stretches, stretch.count))
             .filter(|counter| counter.bytes().end <= bytes.len())?;
         let count = usize::try_from(counter.integer(counter.raw(bytes))?)
@@ -199,14 +203,15 @@ fn locate<'a>(layout: &'a Layout, bytes: &[u8], start: usize) -> Option<(Vec<Loc
             Repeat::Once => (moved(&stretches, place.scalar), None),
             Repeat::Times(count) => (moved(&stretches, place.scalar), Some(count)),
             Repeat::Span(at) => stretch(at)
-                .map(|(_, range, count)| (place.scalar.moved(8 * range.start), Some(*count)))?,
+                .map(|(_, range, count)| (place.scalar.offset_by(8 * range.start), Some(*count)))?,
             Repeat::Text(at) => stretch(at).map(|(_, range, _)| {
                 (Scalar { bit: 8 * range.start, bits: 8 * range.len(), ..place.scalar }, None)
             })?,
         };
         values.extend(
-            (0..count.unwrap_or(1))
-                .map(|index| (place, count.and(Some(index)), first.moved(index * place.stride))),
+            (0..count.unwrap_or(1)).map(|index| {
+                (place, count.and(Some(index)), first.offset_by(index * place.stride))
+            }),
         );
     }
     values.sort_by_key(|value| value.2.bit);

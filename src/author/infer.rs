@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use ranlake_base::{Error, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_job::trial::Trial;
-use ranlake_spec::{Column, Folder, Kind, Schema, as_cell, is_key_column};
+use ranlake_spec::{Column, Kind, Schema, SpecFolder, escape_cell, is_key_column};
 
 use super::try_sample;
 
@@ -34,7 +34,8 @@ pub fn infer(base: &CompiledSpec, trial: &Trial, files: &[PathBuf]) -> Result<Co
             "the files name no counters; for delimited text, give --spec".into(),
         ));
     }
-    let cell = |text: &Option<String>| as_cell(text.as_deref().unwrap_or_default()).into_owned();
+    let cell =
+        |text: &Option<String>| escape_cell(text.as_deref().unwrap_or_default()).into_owned();
     let items = schemas
         .iter()
         .map(|(item, schema)| vec![item.clone(), cell(&schema.source), String::new()]);
@@ -47,7 +48,7 @@ pub fn infer(base: &CompiledSpec, trial: &Trial, files: &[PathBuf]) -> Result<Co
             named.into_iter().chain(std::iter::repeat_n(String::new(), 4)).collect()
         })
     });
-    let mut folder: Folder = base.folder.clone();
+    let mut folder: SpecFolder = base.folder.clone();
     folder.files.insert("items.csv".into(), csv("item,source,description", items)?);
     folder.files.insert(
         "fields.csv".into(),

@@ -9,7 +9,7 @@ use chrono::NaiveDate;
 use indexmap::IndexMap;
 use ranlake_base::verdict::{Fault, Tally};
 use ranlake_base::{Error, Result};
-use ranlake_format::File;
+use ranlake_format::FramedFile;
 use ranlake_formula::CompiledSpec;
 use ranlake_job::trial::{Observer, Trial};
 use ranlake_lake::conform;
@@ -20,9 +20,9 @@ use ranlake_spec::{Schema, base_name, suggest};
 use ranlake_unpack::Member;
 
 use super::dump::Dump;
-use super::sample::Findings;
+use super::sample::SampleReport;
 
-pub struct Selection {
+pub struct InspectFilter {
     pub member: Option<String>,
     pub item: Option<String>,
 }
@@ -34,7 +34,7 @@ pub fn inspect(
     spec: &CompiledSpec,
     trial: &Trial,
     path: &Path,
-    selection: &Selection,
+    selection: &InspectFilter,
     out: &mut dyn Write,
 ) -> Result<()> {
     if let Some(item) = selection.item.as_ref().filter(|_| !spec.is_named()) {
@@ -50,19 +50,19 @@ pub fn inspect(
         item: selection.item.as_deref(),
         out,
         rows: IndexMap::new(),
-        findings: Findings::default(),
+        report: SampleReport::default(),
     };
     let read = trial.read(path, &wanted, &mut inspector)?;
-    let Inspector { mut findings, out, .. } = inspector;
+    let Inspector { report: mut findings, out, .. } = inspector;
     match (read, selection) {
-        (Err(fault), _) => findings.archive(&fault),
-        (_, Selection { member: Some(member), .. }) if findings.files == 0 => {
+        (Err(fault), _) => findings.add_archive_fault(&fault),
+        (_, InspectFilter { member: Some(member), .. }) if findings.files == 0 => {
             return Err(Error::Usage(format!(
                 "there is no member `{member}`; {}",
                 suggest(member, members.borrow().iter().map(String::as_str))
             )));
         }
-        (_, Selection { item: Some(item), .. })
+        (_, InspectFilter { item: Some(item), .. })
             if spec.is_named() && findings.is_sound() && !findings.schemas.contains_key(item) =>
         {
             return Err(Error::Usage(format!(
@@ -81,11 +81,11 @@ struct Inspector<'a> {
     out: &'a mut dyn Write,
     /// Of the file at hand.
     rows: IndexMap<String, (Schema, Vec<RecordBatch>)>,
-    findings: Findings,
+    report: SampleReport,
 }
 
 impl Observer for Inspector<'_> {
-    fn file(&mut self, member: &Member, file: &File, bytes: &[u8]) -> Result<()> {
+    fn file(&mut self, member: &Member, file: &FramedFile, bytes: &[u8]) -> Result<()> {
         let facts = [
             Some(format!("{} bytes", bytes.len())),
             file.station.as_ref().map(|station| format!("station {station}")),
@@ -96,7 +96,7 @@ impl Observer for Inspector<'_> {
         let facts: Vec<_> = facts.into_iter().flatten().collect();
         writeln!(self.out, "{}", printable(&format!("== {}: {}", member.name, facts.join(", "))))?;
         if !self.spec.is_named() {
-            Dump { spec: self.spec, bytes, item: self.item, out: self.out }.file()?;
+            Dump { spec: self.spec, bytes, item: self.item, out: self.out }.write_file()?;
         }
         if let Some(fault) = &file.fault {
             let offset =
@@ -107,7 +107,7 @@ impl Observer for Inspector<'_> {
                 printable(&fault.to_string())
             )?;
         }
-        self.findings.file(member, file, bytes)
+        self.report.file(member, file, bytes)
     }
 
     fn tally(&mut self, tally: Tally) -> Result<()> {
@@ -125,7 +125,7 @@ impl Observer for Inspector<'_> {
             );
             export::table(shown.schema(), &mut std::iter::once(Ok(shown)), self.out)?;
         }
-        self.findings.tally(tally)
+        self.report.tally(tally)
     }
 }
 
@@ -142,10 +142,10 @@ impl Sink for Inspector<'_> {
             widest.widen(schema);
             batches.push(rows.clone());
         }
-        self.findings.rows(item, schema, date, rows)
+        self.report.rows(item, schema, date, rows)
     }
 
     fn reject(&mut self, rejection: Rejection, evidence: &dyn Fn(usize) -> Fault) {
-        self.findings.reject(rejection, evidence);
+        self.report.reject(rejection, evidence);
     }
 }

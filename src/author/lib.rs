@@ -2,13 +2,13 @@
 
 mod diff;
 mod dump;
+mod first_spec;
 mod infer;
 mod inspect;
 mod sample;
-mod start;
 
-pub use diff::{Effect, diff};
+pub use diff::{ChangeEffect, diff};
+pub use first_spec::{FirstSpec, first_spec};
 pub use infer::infer;
-pub use inspect::{Selection, inspect};
+pub use inspect::{InspectFilter, inspect};
 pub use sample::try_sample;
-pub use start::{Start, start};

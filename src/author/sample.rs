@@ -10,7 +10,7 @@ use chrono::{DateTime, FixedOffset, NaiveDate};
 use indexmap::IndexMap;
 use ranlake_base::Result;
 use ranlake_base::verdict::{Fault, Level, Reason, Tally};
-use ranlake_format::File;
+use ranlake_format::FramedFile;
 use ranlake_job::trial::{Observer, Trial};
 use ranlake_rules::{Rejection, Sink};
 use ranlake_spec::Schema;
@@ -18,7 +18,7 @@ use ranlake_unpack::Member;
 use regex::bytes::Regex;
 
 #[derive(Default)]
-pub struct Findings {
+pub struct SampleReport {
     pub files: u64,
     /// Of the items that had rows.
     pub schemas: IndexMap<String, Schema>,
@@ -31,24 +31,24 @@ pub struct Findings {
     member: String,
 }
 
-pub fn try_sample(trial: &Trial, path: &Path) -> Result<Findings> {
-    let mut findings = Findings::default();
+pub fn try_sample(trial: &Trial, path: &Path) -> Result<SampleReport> {
+    let mut findings = SampleReport::default();
     if let Err(fault) = trial.read(path, &|_| true, &mut findings)? {
-        findings.archive(&fault);
+        findings.add_archive_fault(&fault);
     }
     Ok(findings)
 }
 
-impl Findings {
+impl SampleReport {
     pub fn is_sound(&self) -> bool {
         self.faults.is_empty() && self.files > 0
     }
 
-    pub fn archive(&mut self, fault: &Fault) {
+    pub fn add_archive_fault(&mut self, fault: &Fault) {
         self.faults.insert((Level::Archive, fault.reason, None), (1, fault.detail.clone()));
     }
 
-    fn count(
+    fn add_faults(
         &mut self,
         kind: (Level, Reason, Option<String>),
         count: usize,
@@ -69,13 +69,13 @@ impl Findings {
     }
 }
 
-impl Observer for Findings {
-    fn file(&mut self, member: &Member, file: &File, bytes: &[u8]) -> Result<()> {
+impl Observer for SampleReport {
+    fn file(&mut self, member: &Member, file: &FramedFile, bytes: &[u8]) -> Result<()> {
         self.zoned_time = self.zoned_time.or_else(|| zoned_time(bytes));
         self.files += 1;
         self.member.clone_from(&member.name);
         if let Some(fault) = &file.fault {
-            self.count((Level::File, fault.reason, None), 1, || fault.clone());
+            self.add_faults((Level::File, fault.reason, None), 1, || fault.clone());
         }
         Ok(())
     }
@@ -95,7 +95,7 @@ fn zoned_time(bytes: &[u8]) -> Option<DateTime<FixedOffset>> {
     DateTime::parse_from_rfc3339(str::from_utf8(TIME.find(bytes)?.as_bytes()).ok()?).ok()
 }
 
-impl Sink for Findings {
+impl Sink for SampleReport {
     fn rows(
         &mut self,
         item: &str,
@@ -109,11 +109,11 @@ impl Sink for Findings {
 
     fn reject(&mut self, rejection: Rejection, evidence: &dyn Fn(usize) -> Fault) {
         let Rejection { level, reason, item, count, .. } = rejection;
-        self.count((level, reason, item.map(String::from)), count, || evidence(0));
+        self.add_faults((level, reason, item.map(String::from)), count, || evidence(0));
     }
 }
 
-impl fmt::Display for Findings {
+impl fmt::Display for SampleReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.files {
             0 => write!(f, "no file matches source.members")?,

@@ -64,7 +64,7 @@ impl Memory {
     }
 
     /// The records of a topic that are read at a time, for each of `topics`.
-    pub fn for_records(self, topics: usize) -> usize {
+    pub fn for_topic_records(self, topics: usize) -> usize {
         self.0 / 16 / topics.max(1)
     }
 
@@ -135,7 +135,7 @@ impl Memory {
     }
 
     /// The item rows that one step rolls up.
-    pub fn rows_in_a_step(self) -> u64 {
+    pub fn rollup_rows_in_a_step(self) -> u64 {
         self.0 as u64 / 16
     }
 

@@ -18,7 +18,7 @@ impl RangeSet {
         self.0.iter().map(|&(first, last)| first..=last)
     }
 
-    fn reaching(&self, id: i64) -> Option<(i64, i64)> {
+    fn first_range_from(&self, id: i64) -> Option<(i64, i64)> {
         self.0.get(self.0.partition_point(|range| range.1 < id)).copied()
     }
 
@@ -27,11 +27,11 @@ impl RangeSet {
     }
 
     pub fn touches(&self, ids: RangeInclusive<i64>) -> bool {
-        self.reaching(*ids.start()).is_some_and(|(first, _)| first <= *ids.end())
+        self.first_range_from(*ids.start()).is_some_and(|(first, _)| first <= *ids.end())
     }
 
     pub fn covers(&self, ids: RangeInclusive<i64>) -> bool {
-        self.reaching(*ids.start())
+        self.first_range_from(*ids.start())
             .is_some_and(|(first, last)| first <= *ids.start() && *ids.end() <= last)
     }
 

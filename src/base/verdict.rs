@@ -124,7 +124,7 @@ impl Fault {
     }
 
     /// Keeps the start of `bytes` as evidence.
-    pub fn showing(self, bytes: &[u8]) -> Self {
+    pub fn with_evidence(self, bytes: &[u8]) -> Self {
         const MOST_BYTES: usize = 4096;
         Self { bytes: Some(bytes[..bytes.len().min(MOST_BYTES)].to_vec()), ..self }
     }

@@ -9,7 +9,7 @@ use ranlake_base::{Error, Memory, Result};
 use ranlake_derive::Receiver;
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::{Inboxes, Locations};
-use ranlake_lake::{Lake, Options};
+use ranlake_lake::{Lake, LakeOptions};
 use ranlake_spec::{Zone, time};
 use ranlake_storage::Storage;
 
@@ -90,13 +90,13 @@ impl LakeArg {
     pub fn open(&self, spec: Option<&CompiledSpec>, globals: &Globals) -> Result<Lake> {
         Ok(Lake::new(
             Storage::open(&self.lake)?,
-            Options::new(spec.map(|spec| &**spec), globals.memory),
+            LakeOptions::new(spec.map(|spec| &**spec), globals.memory),
         ))
     }
 }
 
 #[derive(Args)]
-pub struct Places {
+pub struct LoadLocations {
     #[command(flatten)]
     pub spec: SpecArg,
     #[command(flatten)]
@@ -106,7 +106,7 @@ pub struct Places {
 }
 
 #[derive(Args, Default)]
-pub struct Receivers {
+pub struct ReceiverArgs {
     /// POST alert episodes here, as a JSON array, or send each to a kafka:// topic
     #[arg(long, env = "RANLAKE_WEBHOOK", hide_env_values = true, value_name = "URL")]
     webhook: Vec<String>,
@@ -115,7 +115,7 @@ pub struct Receivers {
     alertmanager: Vec<String>,
 }
 
-impl Receivers {
+impl ReceiverArgs {
     pub fn open(&self) -> Result<Vec<Receiver>> {
         let webhooks = self.webhook.iter().map(|url| Receiver::webhook(url));
         webhooks.chain(self.alertmanager.iter().map(|url| Receiver::alertmanager(url))).collect()
@@ -133,7 +133,7 @@ pub fn range(from: &str, to: &str, zone: Zone) -> Result<RangeInclusive<i64>> {
 #[command(
     after_help = "Ballista has no authentication: listen only where every caller is trusted."
 )]
-pub struct Scheduler {
+pub struct SchedulerCommand {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:50050")]
     pub listen: SocketAddr,
 }
@@ -143,7 +143,7 @@ pub struct Scheduler {
 #[command(
     after_help = "Example:\n  ranlake executor --scheduler df://10.0.0.1:50050 --listen 10.0.0.2:50051"
 )]
-pub struct Executor {
+pub struct ExecutorCommand {
     #[arg(long, value_name = "URL", default_value = "df://127.0.0.1:50050")]
     pub scheduler: String,
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:50051")]

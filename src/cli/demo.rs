@@ -6,15 +6,15 @@ use clap::{Args, FromArgMatches};
 use ranlake_base::{Error, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::Inboxes;
-use ranlake_lake::{Lake, Options};
+use ranlake_lake::{Lake, LakeOptions};
 use ranlake_simulate::named::vendors;
 use ranlake_simulate::{Scenario, generate};
-use ranlake_spec::{Folder, HOUR};
+use ranlake_spec::{HOUR, SpecFolder};
 use ranlake_storage::Storage;
 
 use super::args::Globals;
-use super::kpi::Kpi;
-use super::output::{Rows, quoted, say};
+use super::kpi::KpiCommand;
+use super::output::{OutputArgs, quoted, say};
 use super::process::{now, progress_bar};
 use super::query::Sql;
 use super::{generate, load, report};
@@ -53,8 +53,8 @@ impl Demo {
         Ok(())
     }
 
-    fn binary(&self, globals: &Globals) -> Result<Paths> {
-        let paths = Paths::in_folder(&self.dir);
+    fn binary(&self, globals: &Globals) -> Result<DemoPaths> {
+        let paths = DemoPaths::in_folder(&self.dir);
         let spec = write_spec(Path::new(&paths.spec))?;
         say(format!(
             "Simulating {HOURS} hours of {STATIONS} stations' binary logs in {}",
@@ -74,8 +74,8 @@ impl Demo {
         paths.load(&spec, globals).map(|()| paths)
     }
 
-    fn xml(&self, globals: &Globals) -> Result<Paths> {
-        let (paths, end) = (Paths::in_folder(&self.dir.join("xml")), now() / HOUR * HOUR);
+    fn xml(&self, globals: &Globals) -> Result<DemoPaths> {
+        let (paths, end) = (DemoPaths::in_folder(&self.dir.join("xml")), now() / HOUR * HOUR);
         say(format!(
             "\nSimulating {} days of {} sites, in two vendors' XML, in {}",
             vendors::DAYS,
@@ -85,7 +85,7 @@ impl Demo {
         vendors::generate(end, &Storage::open(&paths.inbox)?)?;
         vendors::FAULTS.iter().for_each(|fault| say(format!("  {fault}")));
         let mut folder =
-            ranlake_author::start(&Inboxes::at(&paths.inbox)?, None, globals.memory, now())?
+            ranlake_author::first_spec(&Inboxes::at(&paths.inbox)?, None, globals.memory, now())?
                 .spec
                 .folder
                 .clone();
@@ -97,9 +97,9 @@ impl Demo {
             "--from -24h --to -1h --every all --by region,vendor --kpi lte_drop_rate --compare 7d";
         say(format!("\nThe last day against the week before, by `ranlake kpi {question}`:"));
         let places = ["kpi", "--spec", &paths.spec, "--lake", &paths.lake];
-        let arguments = Kpi::augment_args(clap::Command::new("kpi"))
+        let arguments = KpiCommand::augment_args(clap::Command::new("kpi"))
             .try_get_matches_from(places.into_iter().chain(question.split(' ')));
-        let kpi = arguments.and_then(|arguments| Kpi::from_arg_matches(&arguments));
+        let kpi = arguments.and_then(|arguments| KpiCommand::from_arg_matches(&arguments));
         kpi.map_err(|error| Error::Failed(error.to_string()))?.execute(globals).map(|()| paths)
     }
 
@@ -121,13 +121,13 @@ impl Demo {
     }
 }
 
-struct Paths {
+struct DemoPaths {
     spec: String,
     inbox: String,
     lake: String,
 }
 
-impl Paths {
+impl DemoPaths {
     fn in_folder(folder: &Path) -> Self {
         let [spec, inbox, lake] =
             ["spec", "inbox", "lake"].map(|name| folder.join(name).display().to_string());
@@ -136,8 +136,9 @@ impl Paths {
 
     fn load(&self, spec: &CompiledSpec, globals: &Globals) -> Result<()> {
         say(format!("\nLoading them into {}", self.lake));
-        let lake = Lake::new(Storage::open(&self.lake)?, Options::new(Some(spec), globals.memory));
-        let mut job = load::start("run", spec, &lake);
+        let lake =
+            Lake::new(Storage::open(&self.lake)?, LakeOptions::new(Some(spec), globals.memory));
+        let mut job = load::new_job("run", spec, &lake);
         job.progress = progress_bar(globals);
         job.run(&Inboxes::at(&self.inbox)?, &mut [])?;
         report::summary(&job.summary);
@@ -151,13 +152,13 @@ impl Paths {
             local("ended")
         );
         say("\nThe table `alerts` now holds:");
-        Sql { lake: vec![self.lake.clone()], rows: Rows::default(), query }.execute(globals)
+        Sql { lake: vec![self.lake.clone()], rows: OutputArgs::default(), query }.execute(globals)
     }
 }
 
 /// The reference spec, with the stations in two regions.
 fn write_spec(path: &Path) -> Result<CompiledSpec> {
-    let mut folder = Folder::built_in("reference")?;
+    let mut folder = SpecFolder::built_in("reference")?;
     let stations = (1..=STATIONS)
         .map(|station| format!("{station},{}\n", ["south", "north"][station as usize % 2]));
     folder.files.insert(

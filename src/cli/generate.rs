@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use ranlake_base::{Error, Result};
 use ranlake_formula::CompiledSpec;
-use ranlake_simulate::named::{Dialect, Style};
+use ranlake_simulate::named::{SimulatedDialect, Style};
 use ranlake_simulate::{Generated, Scenario, generate, named};
 use ranlake_spec::{Format, Zone};
 use ranlake_storage::Storage;
@@ -37,7 +37,7 @@ pub struct Generate {
     faults: bool,
     /// How files that name their counters are written; by default numbered, or delimited for such a spec
     #[arg(long, conflicts_with = "faults")]
-    dialect: Option<Dialect>,
+    dialect: Option<SimulatedDialect>,
     /// Gzip each such file on its own, in place of a hundred stations in a .tar.gz
     #[arg(long, conflicts_with = "faults")]
     loose: bool,
@@ -65,8 +65,8 @@ impl Generate {
             ));
         }
         let usual = match spec.settings.source.format {
-            Format::Delimited => Dialect::Delimited,
-            _ => Dialect::Numbered,
+            Format::Delimited => SimulatedDialect::Delimited,
+            _ => SimulatedDialect::Numbered,
         };
         let style = Style { dialect: self.dialect.unwrap_or(usual), loose: self.loose };
         let totals = named::generate(scenario, style, spec.zone(), &Storage::open(&self.inbox)?)?;

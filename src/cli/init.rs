@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use chrono_tz::Tz;
 use clap::Args;
 use itertools::Itertools;
-use ranlake_author::Start;
+use ranlake_author::FirstSpec;
 use ranlake_base::Result;
 
 use super::args::{Globals, InboxArg};
@@ -27,8 +27,8 @@ pub struct Init {
 
 impl Init {
     pub fn execute(self, globals: &Globals) -> Result<()> {
-        let Start { spec, findings, kpis } =
-            ranlake_author::start(&self.inbox.open()?, self.timezone, globals.memory, now())?;
+        let FirstSpec { spec, report: findings, kpis } =
+            ranlake_author::first_spec(&self.inbox.open()?, self.timezone, globals.memory, now())?;
         spec.folder.write(&self.dir)?;
         let (settings, analysis) = (&spec.settings, &spec.analysis);
         say(format!("Looked at {findings}."));

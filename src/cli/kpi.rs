@@ -8,12 +8,12 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ranlake_base::{Error, Result};
 use ranlake_derive::formulas::{Scope, Shift};
 use ranlake_derive::{LakeReader, reporting};
-use ranlake_query::Plan;
-use ranlake_query::kpi::Question;
+use ranlake_query::QueryPlan;
+use ranlake_query::kpi::KpiQuery;
 use ranlake_spec::{Every, Suspect, time};
 
 use super::args::{Globals, LakeArg, SpecArg};
-use super::output::{Rows, say};
+use super::output::{OutputArgs, say};
 use super::process::now;
 
 /// Compute KPIs, from the spec's packs and its kpis.csv
@@ -24,7 +24,7 @@ Examples:
   ranlake kpi --from yesterday --by region,vendor --compare 7d --output morning.xlsx
   ranlake kpi --from 2026-03-02 --to 2026-03-08 --cells stadium.csv --every busy_hour
   ranlake kpi --from 2026-03-02T09 --to 2026-03-02T11 --every 15m --where \"site = 'E01'\"")]
-pub struct Kpi {
+pub struct KpiCommand {
     #[command(flatten)]
     spec: SpecArg,
     #[command(flatten)]
@@ -69,16 +69,16 @@ pub struct Kpi {
     #[arg(long)]
     print_sql: bool,
     #[command(flatten)]
-    rows: Rows,
+    rows: OutputArgs,
 }
 
-impl Kpi {
+impl KpiCommand {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let spec = self.spec.open()?;
         let cells = self.cells.as_ref().map(|path| spec.read_cells(path)).transpose()?;
-        let scope = cells.into_iter().fold(Scope::new(&spec), Scope::within);
-        let scope = scope.grouped(&self.by)?.narrowed(self.condition.as_deref())?;
-        let reader = LakeReader::of(&self.lake.open(Some(&spec), globals)?)?;
+        let scope = cells.into_iter().fold(Scope::new(&spec), Scope::within_cells);
+        let scope = scope.grouped(&self.by)?.filtered(self.condition.as_deref())?;
+        let reader = LakeReader::new(&self.lake.open(Some(&spec), globals)?)?;
 
         let Self { kpi: kpis, from, to, every, worst, traffic, compare, inputs, suspect, .. } =
             self;
@@ -88,11 +88,11 @@ impl Kpi {
         let range = time::between(from, to, spec.zone(), now(), newest.unwrap_or(now()))
             .map_err(Error::Usage)?;
         let question =
-            Question { range, kpis, every, scope, worst, traffic, compare, inputs, suspect };
+            KpiQuery { range, kpis, every, scope, worst, traffic, compare, inputs, suspect };
         if self.print_sql {
-            return question.as_sql(&spec, &reader).map(say);
+            return question.to_sql(&spec, &reader).map(say);
         }
-        let mut query = Plan::of(question.query(&spec, &reader)?, globals.memory)?;
+        let mut query = QueryPlan::new(question.plan(&spec, &reader)?, globals.memory)?;
         self.rows.write(query.schema(), &mut query.batches()?).map(drop)
     }
 }

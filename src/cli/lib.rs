@@ -56,17 +56,17 @@ enum Command {
     Reprocess(load::Reprocess),
     Maintain(load::Maintain),
     Dismiss(load::Dismiss),
-    Status(query::Status),
+    Status(query::StatusCommand),
     Sql(query::Sql),
-    Kpi(kpi::Kpi),
+    Kpi(kpi::KpiCommand),
     Serve(serve::Serve),
     /// Check, compare, infer and export specs
     #[command(subcommand)]
-    Spec(spec::Command),
+    Spec(spec::SpecCommand),
     Inspect(spec::Inspect),
     Generate(generate::Generate),
-    Scheduler(args::Scheduler),
-    Executor(args::Executor),
+    Scheduler(args::SchedulerCommand),
+    Executor(args::ExecutorCommand),
     /// Print completions for a shell
     #[command(
         after_help = "Example:\n  ranlake completions bash > ~/.local/share/bash-completion/completions/ranlake"

@@ -8,12 +8,12 @@ use ranlake_base::runtime::lock;
 use ranlake_base::{Error, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::Inboxes;
-use ranlake_job::{Executor, Job, Local, Request};
+use ranlake_job::{Executor, Job, LocalExecutor, ReprocessRequest};
 use ranlake_lake::Lake;
 use ranlake_ledger::{Outcome, Summary};
-use ranlake_query::{Status, metrics};
+use ranlake_query::{LakeStatus, metrics};
 
-use super::args::{Globals, LakeArg, Places, Receivers, SpecArg};
+use super::args::{Globals, LakeArg, LoadLocations, ReceiverArgs, SpecArg};
 use super::exit::{TRY_AGAIN, exit_code};
 use super::output::{note, replace_file, say, say_json};
 use super::process::{now, progress_bar, stop_on_signal};
@@ -31,9 +31,9 @@ Examples:
   ranlake run --spec vendor/ --inbox s3://pm/inbox --lake s3://pm/lake --json")]
 pub struct Run {
     #[command(flatten)]
-    loading: Loading,
+    loading: LoadArgs,
     #[command(flatten)]
-    receivers: Receivers,
+    receivers: ReceiverArgs,
 }
 
 /// Apply today's spec to files that were read before
@@ -46,7 +46,7 @@ Examples:
   ranlake reprocess --quarantined")]
 pub struct Reprocess {
     #[command(flatten)]
-    loading: Loading,
+    loading: LoadArgs,
     /// The first day or hour, such as 2026-03-02 or 2026-03-02T09, in the spec's time zone
     #[arg(long, value_name = "T", requires = "to", required_unless_present_any = ["quarantined", "retype"])]
     from: Option<String>,
@@ -81,7 +81,7 @@ pub struct Maintain {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    reporting: Reporting,
+    reporting: ReportArgs,
 }
 
 /// Take damaged archives out of quarantine, when no sound copy will come under their paths
@@ -96,16 +96,16 @@ pub struct Dismiss {
 }
 
 #[derive(Args)]
-struct Loading {
+struct LoadArgs {
     #[command(flatten)]
-    places: Places,
+    places: LoadLocations,
     #[command(flatten)]
     cluster: ClusterArg,
     /// Print the plan, with its joins and their row counts
     #[arg(long, conflicts_with = "cluster")]
     explain: bool,
     #[command(flatten)]
-    reporting: Reporting,
+    reporting: ReportArgs,
 }
 
 #[derive(Args)]
@@ -117,12 +117,12 @@ struct ClusterArg {
 
 impl ClusterArg {
     fn open(&self) -> Result<Box<dyn Executor>> {
-        self.cluster.as_deref().map_or(Ok(Box::new(Local)), cluster::executor)
+        self.cluster.as_deref().map_or(Ok(Box::new(LocalExecutor)), cluster::executor)
     }
 }
 
 #[derive(Args)]
-pub struct Reporting {
+pub struct ReportArgs {
     /// Print the summary as one line of JSON
     #[arg(long)]
     json: bool,
@@ -142,7 +142,7 @@ impl Reprocess {
     pub fn execute(self, globals: &Globals) -> Result<Outcome> {
         self.loading.execute("reprocess", globals, |job, inbox| {
             let range = self.from.as_ref().zip(self.to.as_ref());
-            let request = Request {
+            let request = ReprocessRequest {
                 range: range
                     .map(|(from, to)| args::range(from, to, job.spec.zone()))
                     .transpose()?,
@@ -173,14 +173,14 @@ impl Maintain {
     pub fn execute(self, globals: &Globals) -> Result<Outcome> {
         stop_on_signal(TRY_AGAIN)?;
         let ended = self.maintain(globals);
-        self.reporting.metrics(&self.lake, globals, &ended);
+        self.reporting.write_metrics(&self.lake, globals, &ended);
         ended
     }
 
     fn maintain(&self, globals: &Globals) -> Result<Outcome> {
         let spec = self.spec.open()?;
         let lake = self.lake.open(Some(&spec), globals)?;
-        let (executor, mut job) = (self.cluster.open()?, start("maintain", &spec, &lake));
+        let (executor, mut job) = (self.cluster.open()?, new_job("maintain", &spec, &lake));
         job.executor = &*executor;
         let upkeep = job.maintain(self.dry_run)?;
         if self.dry_run {
@@ -189,13 +189,13 @@ impl Maintain {
         if self.reporting.json {
             say_json(&upkeep)?
         } else {
-            report::upkeep(&upkeep)
+            report::maintenance(&upkeep)
         }
         Ok(Outcome::Done)
     }
 }
 
-impl Loading {
+impl LoadArgs {
     fn execute(
         &self,
         command: &'static str,
@@ -206,35 +206,35 @@ impl Loading {
         let ended = self.places.spec.open().and_then(|spec| {
             let lake = self.places.lake.open(Some(&spec), globals)?;
             let executor = self.cluster.open()?;
-            let mut job = start(command, &spec, &lake);
+            let mut job = new_job(command, &spec, &lake);
             (job.executor, job.progress, job.explain) =
                 (&*executor, progress_bar(globals), self.explain.then(Mutex::default));
             let worked = work(&mut job, &self.places.inbox.open()?);
             job.progress.finish_and_clear();
             if worked.is_err() && job.summary.outcome == Outcome::Failed && job.summary.bytes > 0 {
                 // The inboxes that were up have loaded.
-                self.reporting.summary(&job.summary)?;
+                self.reporting.print_summary(&job.summary)?;
             }
             worked?;
             if let Some(explain) = &job.explain {
                 // JSON stays alone on stdout.
                 if self.reporting.json { note(lock(explain)) } else { say(lock(explain)) }
             }
-            self.reporting.summary(&job.summary).map(|()| job.summary.outcome)
+            self.reporting.print_summary(&job.summary).map(|()| job.summary.outcome)
         });
-        self.reporting.metrics(&self.places.lake, globals, &ended);
+        self.reporting.write_metrics(&self.places.lake, globals, &ended);
         ended
     }
 }
 
-pub fn start<'a>(command: &'static str, spec: &'a CompiledSpec, lake: &'a Lake) -> Job<'a> {
+pub fn new_job<'a>(command: &'static str, spec: &'a CompiledSpec, lake: &'a Lake) -> Job<'a> {
     let job = Job::new(command, spec, lake, now);
     tracing::Span::current().record("run_id", &job.summary.run_id);
     job
 }
 
-impl Reporting {
-    pub fn summary(&self, summary: &Summary) -> Result<()> {
+impl ReportArgs {
+    pub fn print_summary(&self, summary: &Summary) -> Result<()> {
         let (files, rows) = (summary.files.loaded, summary.rows.loaded);
         tracing::info!(outcome = %summary.outcome, seconds = summary.seconds, files, rows, "the run has ended");
         if self.json {
@@ -246,13 +246,13 @@ impl Reporting {
     }
 
     /// Metrics that cannot be written are noticed by their age, and do not fail the run.
-    pub fn metrics(&self, lake: &LakeArg, globals: &Globals, ended: &Result<Outcome>) {
+    pub fn write_metrics(&self, lake: &LakeArg, globals: &Globals, ended: &Result<Outcome>) {
         let Some(path) = &self.metrics_file else { return };
         let lake =
             lake.open(None, globals).ok().filter(|_| !matches!(ended, Err(Error::TryAgain(_))));
-        let status =
-            lake.and_then(|lake| Status::read(&ranlake_derive::LakeReader::of(&lake).ok()?).ok());
-        let text = metrics::file(
+        let status = lake
+            .and_then(|lake| LakeStatus::read(&ranlake_derive::LakeReader::new(&lake).ok()?).ok());
+        let text = metrics::render_textfile(
             status.as_ref(),
             &std::fs::read_to_string(path).unwrap_or_default(),
             exit_code(ended),

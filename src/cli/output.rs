@@ -50,17 +50,17 @@ pub fn say_json(value: &impl serde::Serialize) -> Result<()> {
 }
 
 #[derive(Args, Default)]
-pub struct Rows {
+pub struct OutputArgs {
     /// By default table, or what the name of --output ends with
     #[arg(long)]
-    format: Option<Format>,
+    format: Option<OutputFormat>,
     /// Write to this file instead of stdout
     #[arg(long, short, visible_alias = "out", value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum OutputFormat {
     Table,
     Csv,
     Json,
@@ -68,7 +68,7 @@ enum Format {
     Xlsx,
 }
 
-impl Rows {
+impl OutputArgs {
     /// Returns how many rows it wrote. A file appears whole or not at all.
     pub fn write(&self, schema: SchemaRef, batches: Batches) -> Result<usize> {
         let mut rows = 0;
@@ -83,9 +83,11 @@ impl Rows {
                 "ranlake writes no .{ending}; name the file .xlsx, or give --format"
             )));
         }
-        let by_ending = || Format::from_str(&ending?, true).ok();
-        match (self.format.or_else(by_ending).unwrap_or(Format::Table), &self.output) {
-            (Format::Parquet | Format::Xlsx, None) if io::IsTerminal::is_terminal(&io::stdout()) => {
+        let by_ending = || OutputFormat::from_str(&ending?, true).ok();
+        match (self.format.or_else(by_ending).unwrap_or(OutputFormat::Table), &self.output) {
+            (OutputFormat::Parquet | OutputFormat::Xlsx, None)
+                if io::IsTerminal::is_terminal(&io::stdout()) =>
+            {
                 return Err(Error::Usage(
                     "that format is not for a terminal; add --output FILE".into(),
                 ));
@@ -97,7 +99,7 @@ impl Rows {
     }
 }
 
-impl Format {
+impl OutputFormat {
     fn write(
         self,
         schema: SchemaRef,

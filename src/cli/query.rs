@@ -10,12 +10,12 @@ use ranlake_derive::LakeReader;
 use ranlake_query::sql;
 
 use super::args::{Globals, LakeArg};
-use super::output::{Rows, note, say_json};
+use super::output::{OutputArgs, note, say_json};
 use super::report;
 
 /// Show the last run, the newest data, what is missing, and what waits in quarantine
 #[derive(Args)]
-pub struct Status {
+pub struct StatusCommand {
     #[command(flatten)]
     lake: LakeArg,
     /// Print it as one line of JSON, with times in microseconds since 1970
@@ -23,10 +23,10 @@ pub struct Status {
     json: bool,
 }
 
-impl Status {
+impl StatusCommand {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let status =
-            ranlake_query::Status::read(&LakeReader::of(&self.lake.open(None, globals)?)?)?;
+            ranlake_query::LakeStatus::read(&LakeReader::new(&self.lake.open(None, globals)?)?)?;
         if self.json {
             say_json(&status)?
         } else {
@@ -50,7 +50,7 @@ pub struct Sql {
     #[arg(long, env = "RANLAKE_LAKE", value_name = "[NAME=]URL", required = true)]
     pub lake: Vec<String>,
     #[command(flatten)]
-    pub rows: Rows,
+    pub rows: OutputArgs,
     pub query: String,
 }
 

@@ -4,9 +4,9 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use itertools::Itertools;
 use ranlake_derive::Completeness;
-use ranlake_job::Upkeep;
+use ranlake_job::MaintenanceSummary;
 use ranlake_ledger::Summary;
-use ranlake_query::Status;
+use ranlake_query::LakeStatus;
 use ranlake_spec::Zone;
 
 use super::output::say;
@@ -50,8 +50,8 @@ pub fn summary(summary: &Summary) {
     }
 }
 
-pub fn upkeep(upkeep: &Upkeep) {
-    let Upkeep {
+pub fn maintenance(upkeep: &MaintenanceSummary) {
+    let MaintenanceSummary {
         expired_data_files,
         expired_rows,
         expired_files,
@@ -72,7 +72,7 @@ pub fn upkeep(upkeep: &Upkeep) {
     ));
 }
 
-pub fn status(status: &Status) {
+pub fn status(status: &LakeStatus) {
     let time =
         |time: Option<i64>| time.map_or("none".into(), |time| Zone(status.timezone).show(time));
     say(format!(

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use clap::Args;
 use ranlake_base::Result;
-use ranlake_serve::{DATABASE, Server};
+use ranlake_serve::{DATABASE, LakeServer};
 
 use super::args::{Globals, LakeArg, SpecArg};
 use super::output::say;
@@ -35,7 +35,7 @@ impl Serve {
         stop_on_signal(0)?;
         let spec = self.spec.open()?;
         let lake = self.lake.open(Some(&spec), globals)?;
-        let server = Server::bind(spec, lake, self.listen, self.postgres, self.token)?;
+        let server = LakeServer::bind(spec, lake, self.listen, self.postgres, self.token)?;
         let (page, postgres) = server.addresses()?;
         say(format!("Serving http://{page}/"));
         postgres

@@ -4,20 +4,20 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use itertools::Itertools;
-use ranlake_author::{Effect, Selection, diff};
+use ranlake_author::{ChangeEffect, InspectFilter, diff};
 use ranlake_base::Result;
-use ranlake_derive::{LakeReader, doubts};
+use ranlake_derive::{LakeReader, warnings};
 use ranlake_formula::CompiledSpec;
 use ranlake_job::trial::Trial;
 use ranlake_ledger::Outcome;
-use ranlake_spec::{Folder, Settings};
+use ranlake_spec::{Settings, SpecFolder};
 
 use super::args::{Globals, LakeArg, SpecArg};
 use super::output::{Stdout, say};
 use super::process::now;
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum SpecCommand {
     /// Report every mistake in a spec
     #[command(
         after_help = "Example:\n  ranlake spec check vendor/ --sample inbox/09.tar.gz --lake /data/lake"
@@ -52,7 +52,7 @@ pub enum Command {
     Schema,
 }
 
-impl Command {
+impl SpecCommand {
     pub fn execute(self, globals: &Globals) -> Result<Outcome> {
         match self {
             Self::Check { spec, sample, lake } => {
@@ -66,7 +66,7 @@ impl Command {
                     &files,
                 )?;
                 inferred.folder.write(&out)?;
-                say(format!("Wrote {} to {}.", contents(&inferred), out.display()));
+                say(format!("Wrote {} to {}.", describe_contents(&inferred), out.display()));
             }
             Self::Diff { old, new } => {
                 let changes = diff(&CompiledSpec::open(&old)?, &CompiledSpec::open(&new)?);
@@ -75,14 +75,14 @@ impl Command {
                 }
                 for (effect, change) in changes {
                     let effect = match effect {
-                        Effect::Widens => "widens",
-                        Effect::Reprocess => "needs reprocess",
-                        Effect::Refused => "refused",
+                        ChangeEffect::Widens => "widens",
+                        ChangeEffect::Reprocess => "needs reprocess",
+                        ChangeEffect::Refused => "refused",
                     };
                     say(format!("{effect}: {change}"));
                 }
             }
-            Self::Export { name, dir } => Folder::built_in(&name)?.write(&dir)?,
+            Self::Export { name, dir } => SpecFolder::built_in(&name)?.write(&dir)?,
             Self::Schema => say(serde_json::to_string_pretty(&Settings::json_schema())?),
         }
         Ok(Outcome::Done)
@@ -95,10 +95,10 @@ fn check(
     lake: Option<String>,
     globals: &Globals,
 ) -> Result<Outcome> {
-    say(format!("The spec `{}` is sound: {}.", spec.settings.name, contents(spec)));
+    say(format!("The spec `{}` is sound: {}.", spec.settings.name, describe_contents(spec)));
     if let Some(lake) = lake {
         let lake = LakeArg { lake }.open(Some(spec), globals)?;
-        let state = lake.peek()?;
+        let state = lake.read_state()?;
         state.check_fit(spec)?;
         say(if state.step == 0 {
             "There is no lake there yet; a run makes one."
@@ -106,8 +106,11 @@ fn check(
             "It fits the lake."
         });
         if state.step > 0 {
-            let reader = LakeReader::of(&lake)?;
-            let doubts = [doubts::of_formulas(spec, &reader)?, doubts::of_lists(spec, &reader)?];
+            let reader = LakeReader::new(&lake)?;
+            let doubts = [
+                warnings::formula_warnings(spec, &reader)?,
+                warnings::inventory_warnings(spec, &reader)?,
+            ];
             doubts.iter().flatten().for_each(|doubt| say(format!("warning: {doubt}")));
         }
     }
@@ -122,7 +125,7 @@ fn check(
     Ok(outcome)
 }
 
-fn contents(spec: &CompiledSpec) -> String {
+fn describe_contents(spec: &CompiledSpec) -> String {
     let counts = [
         ("item", spec.items.len()),
         ("field", spec.items.iter().map(|item| item.columns().len()).sum()),
@@ -161,7 +164,7 @@ pub struct Inspect {
 impl Inspect {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let spec = self.spec.open()?;
-        let selection = Selection { member: self.member, item: self.item };
+        let selection = InspectFilter { member: self.member, item: self.item };
         ranlake_author::inspect(
             &spec,
             &Trial::new(&spec, globals.memory, now())?,

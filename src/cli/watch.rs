@@ -7,14 +7,14 @@ use ranlake_base::runtime::{block_on, stop_if_asked, stopped};
 use ranlake_base::{Error, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::Inboxes;
-use ranlake_job::{Look, Watcher};
+use ranlake_job::{PollResult, Watcher};
 use ranlake_lake::Lake;
 use ranlake_ledger::Outcome;
-use ranlake_spec::Folder;
+use ranlake_spec::SpecFolder;
 
-use super::args::{Globals, Places, Receivers};
+use super::args::{Globals, LoadLocations, ReceiverArgs};
 use super::load;
-use super::load::Reporting;
+use super::load::ReportArgs;
 use super::process::stop_on_signal;
 
 /// Load archives as they land, until it is stopped
@@ -24,14 +24,14 @@ use super::process::stop_on_signal;
 )]
 pub struct Watch {
     #[command(flatten)]
-    places: Places,
+    places: LoadLocations,
     /// Between looks at the inbox; an archive loads once two looks find it the same
     #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = seconds)]
     poll: Duration,
     #[command(flatten)]
-    receivers: Receivers,
+    receivers: ReceiverArgs,
     #[command(flatten)]
-    reporting: Reporting,
+    reporting: ReportArgs,
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -48,21 +48,21 @@ impl Watch {
         let mut lake = self.places.lake.open(Some(&spec), globals)?;
         let (mut watcher, mut pause) = (Watcher::new(self.receivers.open()?), self.poll);
         while stop_if_asked().is_ok() {
-            let ended = match self.edited(&spec) {
+            let ended = match self.edited_spec(&spec) {
                 Ok(Some(edited)) => {
                     tracing::info!("the spec has changed, and applies from now on");
                     (lake, spec) = (self.places.lake.open(Some(&edited), globals)?, edited);
                     None
                 }
-                Ok(None) => self.look(&mut watcher, &spec, &lake, &inbox).transpose(),
+                Ok(None) => self.poll_once(&mut watcher, &spec, &lake, &inbox).transpose(),
                 // Someone may be in the middle of an edit.
                 Err(error) => Some(Err(error)),
             };
             ended
                 .iter()
-                .for_each(|ended| self.reporting.metrics(&self.places.lake, globals, ended));
+                .for_each(|ended| self.reporting.write_metrics(&self.places.lake, globals, ended));
             pause = match ended {
-                Some(Err(error)) if self.is_final(&error, &spec) => return Err(error),
+                Some(Err(error)) if self.is_fatal(&error, &spec) => return Err(error),
                 Some(Err(error)) if stop_if_asked().is_ok() => {
                     tracing::warn!("{error}");
                     (pause * 2).min(LONGEST_PAUSE).max(self.poll)
@@ -79,34 +79,35 @@ impl Watch {
     }
 
     /// The spec, if its folder has changed since `current` was read.
-    fn edited(&self, current: &CompiledSpec) -> Result<Option<CompiledSpec>> {
-        let folder = Folder::open(&self.places.spec.spec)?;
+    fn edited_spec(&self, current: &CompiledSpec) -> Result<Option<CompiledSpec>> {
+        let folder = SpecFolder::open(&self.places.spec.spec)?;
         (folder.hash() != current.hash).then(|| CompiledSpec::check(&folder)).transpose()
     }
 
     /// Whether neither waiting nor an edit that is under way can mend it.
-    fn is_final(&self, error: &Error, spec: &CompiledSpec) -> bool {
-        matches!(error, Error::Spec(_) | Error::Usage(_)) && matches!(self.edited(spec), Ok(None))
+    fn is_fatal(&self, error: &Error, spec: &CompiledSpec) -> bool {
+        matches!(error, Error::Spec(_) | Error::Usage(_))
+            && matches!(self.edited_spec(spec), Ok(None))
     }
 
     /// `None` if there was nothing to do.
-    fn look(
+    fn poll_once(
         &self,
         watcher: &mut Watcher,
         spec: &CompiledSpec,
         lake: &Lake,
         inbox: &Inboxes,
     ) -> Result<Option<Outcome>> {
-        let mut job = load::start("watch", spec, lake);
-        match watcher.look(&mut job, inbox) {
-            Ok(Look::Nothing) => Ok(None),
-            Ok(Look::Round) => Ok(Some(Outcome::Done)),
-            Ok(Look::Load) => {
-                self.reporting.summary(&job.summary).map(|()| Some(job.summary.outcome))
+        let mut job = load::new_job("watch", spec, lake);
+        match watcher.poll(&mut job, inbox) {
+            Ok(PollResult::Idle) => Ok(None),
+            Ok(PollResult::CaughtUp) => Ok(Some(Outcome::Done)),
+            Ok(PollResult::Loaded) => {
+                self.reporting.print_summary(&job.summary).map(|()| Some(job.summary.outcome))
             }
             // Starting again would not help while its folder still holds the older spec.
             Err(Error::TryAgain(message))
-                if lake.peek().is_ok_and(|state| lake.has_newer_spec(&state)) =>
+                if lake.read_state().is_ok_and(|state| lake.has_newer_spec(&state)) =>
             {
                 Err(Error::Spec(message))
             }

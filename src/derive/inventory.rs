@@ -9,7 +9,7 @@ use ranlake_base::{RangeSet, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::{DataFile, Draft, Edit, Filter, Lake, Snapshot, from_batch};
 use ranlake_spec::time::EVER;
-use ranlake_spec::{Column, Inventory, Kind, Listed, Schema};
+use ranlake_spec::{Column, Inventory, InventoryRow, Kind, Schema};
 
 /// Each table's name, and what the spec has for it.
 pub fn tables(spec: &CompiledSpec) -> [(&'static str, Option<&Inventory>); 2] {
@@ -36,10 +36,10 @@ fn schema(table: &str, inventory: &Inventory) -> Schema {
 }
 
 pub fn batch(table: &str, inventory: &Inventory) -> Result<RecordBatch> {
-    let texts = |value: &dyn Fn(&Listed) -> Option<&str>| {
+    let texts = |value: &dyn Fn(&InventoryRow) -> Option<&str>| {
         Arc::new(StringArray::from_iter(inventory.rows.iter().map(value))) as ArrayRef
     };
-    let times = |value: fn(&Listed) -> i64| {
+    let times = |value: fn(&InventoryRow) -> i64| {
         let times = inventory
             .rows
             .iter()
@@ -68,7 +68,7 @@ impl InventoryFiles {
                 writer.write(table, &Arc::new(schema.clone()), None, &batch(table, inventory)?)?;
             }
             let files = writer.into_files()?;
-            lake.keep_track(table, &files);
+            lake.track_new_files(table, &files);
             Ok((table, Some(schema), files))
         };
         tables(spec).into_iter().map(write).collect::<Result<_>>().map(Self)
@@ -85,7 +85,7 @@ impl InventoryFiles {
 }
 
 /// The times at which `stations` expects other stations than the lake's table does.
-pub fn relisted(snapshot: &Snapshot, stations: &Inventory) -> Result<RangeSet> {
+pub fn times_with_other_stations(snapshot: &Snapshot, stations: &Inventory) -> Result<RangeSet> {
     let (columns, mut stored) = (schema("stations", &Inventory::default()).columns, Vec::new());
     snapshot.scan("stations", &Filter::All, &columns, &mut |batch| {
         from_batch::<(String, Option<i64>, Option<i64>)>(&batch).map(|rows| stored.extend(rows))
@@ -95,7 +95,7 @@ pub fn relisted(snapshot: &Snapshot, stations: &Inventory) -> Result<RangeSet> {
         let times = from.unwrap_or(*EVER.start())..=to.unwrap_or(*EVER.end());
         by_station.entry(station).or_default()[0].push(times);
     }
-    for Listed { station, times, .. } in &stations.rows {
+    for InventoryRow { station, times, .. } in &stations.rows {
         by_station.entry(station).or_default()[1].push(times.clone());
     }
     let differences = by_station.into_values().flat_map(|times| {

@@ -5,20 +5,20 @@
 
 mod alerts;
 mod catch_up;
-pub mod doubts;
 pub mod engine;
 pub mod formulas;
 pub mod inventory;
 mod reader;
 pub mod reporting;
 pub mod rollup;
-pub mod texts;
+pub mod short_names;
 pub mod times;
+pub mod warnings;
 
 pub use alerts::{Episode, Receiver};
 pub use catch_up::{
-    Behind, Briefing, CatchUp, Computed, Errand, Remote, horizon, not_rolled_up, stale_rollups,
-    time_for_older_work,
+    BacklogSummary, CatchUp, Remote, RemoteResults, RemoteTask, RoundContext, horizon,
+    not_rolled_up, stale_rollups, time_for_older_work,
 };
 pub use reader::{LakeReader, collect};
 pub use reporting::{Completeness, Report};

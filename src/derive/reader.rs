@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use datafusion::prelude::{DataFrame, Expr, SessionContext, col, lit};
 use ranlake_base::runtime::block_on;
 use ranlake_base::{RangeSet, Result};
-use ranlake_formula::Fields;
+use ranlake_formula::ItemColumns;
 use ranlake_lake::{Filter, Lake, Snapshot, from_batch};
 use ranlake_ledger::State;
 use ranlake_spec::{Column, Kind};
@@ -23,7 +23,7 @@ pub struct LakeReader {
 
 impl LakeReader {
     /// With every core and all the memory.
-    pub fn of(lake: &Lake) -> Result<Self> {
+    pub fn new(lake: &Lake) -> Result<Self> {
         let memory = lake.options.memory;
         let session = session(memory.for_query(1), memory.threads())?;
         Ok(Self { snapshot: lake.snapshot()?, session })
@@ -34,8 +34,11 @@ impl LakeReader {
     }
 
     /// The columns of each item.
-    pub fn fields(&self) -> Vec<Fields<'_>> {
-        self.state().items().map(|(item, table)| Fields::new(item, &table.schema.columns)).collect()
+    pub fn fields(&self) -> Vec<ItemColumns<'_>> {
+        self.state()
+            .items()
+            .map(|(item, table)| ItemColumns::new(item, &table.schema.columns))
+            .collect()
     }
 
     /// `columns` of the files that `filter` cannot rule out. A column that a file lacks is NULL.
@@ -49,7 +52,7 @@ impl LakeReader {
     /// `columns` of the rows whose `ts` is one of `times`.
     pub fn during(&self, table: &str, columns: &[Column], times: &RangeSet) -> Result<DataFrame> {
         let Some((first, last)) = times::bounds(times).map(RangeInclusive::into_inner) else {
-            return Ok(self.table(table, columns, &Filter::Any(&[]))?.limit(0, Some(0))?);
+            return Ok(self.table(table, columns, &Filter::AnyOf(&[]))?.limit(0, Some(0))?);
         };
         let rows = self
             .table(table, columns, &Filter::Numbers("ts", times))?
@@ -59,7 +62,7 @@ impl LakeReader {
         }
         let times = times.clone();
         let is_wanted =
-            times::function("is_wanted", Kind::Boolean, move |time| times.contains(time).into());
+            times::udf("is_wanted", Kind::Boolean, move |time| times.contains(time).into());
         Ok(rows.filter(is_wanted.call(vec![col("ts")]))?)
     }
 

@@ -62,19 +62,20 @@ pub fn length(times: &RangeSet) -> i64 {
 /// The times that `table` can still hold rows for.
 pub fn unexpired(state: &State, table: &str) -> RangeSet {
     let first_day = state.tables.get(table).and_then(|table| table.first_day);
-    (first_day.map_or(*EVER.start(), |day| state.zone().first(day.into()))..=*EVER.end()).into()
+    (first_day.map_or(*EVER.start(), |day| state.zone().first_instant(day.into()))..=*EVER.end())
+        .into()
 }
 
 /// The times that a data file's rows may have.
-pub fn span(file: &DataFile, zone: Zone) -> Option<RangeInclusive<i64>> {
-    let start = || file.date.map(|date| zone.first(date.into()));
+pub fn file_span(file: &DataFile, zone: Zone) -> Option<RangeInclusive<i64>> {
+    let start = || file.date.map(|date| zone.first_instant(date.into()));
     file.stats.numbers("ts").or_else(|| start().map(|start| start..=start + DAY + HOUR))
 }
 
 /// The hours that `table` may have rows in.
 pub fn extent(snapshot: &Snapshot, table: &str) -> Result<RangeSet> {
     let (zone, files) = (snapshot.state.zone(), snapshot.listing(table)?);
-    Ok(whole_hours(&files.iter().filter_map(|file| span(file, zone)).collect(), zone))
+    Ok(whole_hours(&files.iter().filter_map(|file| file_span(file, zone)).collect(), zone))
 }
 
 pub fn extent_of_all(
@@ -85,7 +86,7 @@ pub fn extent_of_all(
 }
 
 /// A batch has few different times, and a zone is slow to ask, so this remembers its answers.
-pub fn map<T: Copy>(times: &[i64], map: impl Fn(i64) -> T) -> Vec<T> {
+pub fn map_cached<T: Copy>(times: &[i64], map: impl Fn(i64) -> T) -> Vec<T> {
     /// A prime, so that times at even steps all get places of their own.
     const PLACES: usize = 1021;
     let mut known = [None; PLACES];
@@ -98,7 +99,7 @@ pub fn map<T: Copy>(times: &[i64], map: impl Fn(i64) -> T) -> Vec<T> {
 }
 
 /// A function of a time, for SQL.
-pub fn function(
+pub fn udf(
     name: &str,
     gives: Kind,
     of_time: impl Fn(i64) -> i64 + Send + Sync + 'static,
@@ -106,7 +107,8 @@ pub fn function(
     let data_type = |kind| Column::new("", kind).field().data_type().clone();
     let call = move |arguments: &[ColumnarValue]| {
         let times = ColumnarValue::values_to_arrays(arguments)?.swap_remove(0);
-        let results = map(times.as_primitive::<TimestampMicrosecondType>().values(), &of_time);
+        let results =
+            map_cached(times.as_primitive::<TimestampMicrosecondType>().values(), &of_time);
         let results = Int64Array::new(results.into(), times.nulls().cloned());
         Ok(ColumnarValue::Array(cast(&results, &data_type(gives))?))
     };

@@ -11,8 +11,8 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 use named::KnownLists;
-pub use named::{Counter, Counters, Form, Group, Sparse, is_blank};
-use parts::Parts;
+pub use named::{CounterColumn, Form, ParsedCounters, ParsedGroup, Sparse, is_blank};
+use parts::FileParts;
 use ranlake_base::Memory;
 use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::time::EVER;
@@ -22,18 +22,18 @@ use ranlake_unpack::{Content, Member};
 /// The records of some files. Those of one file lie together, in the file's order.
 #[derive(Default)]
 pub struct Framed {
-    pub files: Vec<File>,
+    pub files: Vec<FramedFile>,
     pub records: Vec<Record>,
     /// Records that are already known to be bad.
     pub rejects: Vec<Reject>,
-    pub names: Names,
+    pub names: NameTable,
     /// What files that name their counters hold.
-    pub counters: Counters,
+    pub counters: ParsedCounters,
 }
 
 /// What is known of a member. A faulty one may still tell its station and start.
 #[derive(Debug, Default)]
-pub struct File {
+pub struct FramedFile {
     /// Where it starts in the chunk.
     pub at: usize,
     /// Of its bytes.
@@ -56,8 +56,8 @@ pub struct File {
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     pub file: u32,
-    pub station: Name,
-    pub object: Name,
+    pub station: NameId,
+    pub object: NameId,
     /// The file's number for the item, or the reader's number for a named group.
     pub item: u64,
     pub sub_item: u64,
@@ -65,7 +65,7 @@ pub struct Record {
     pub time: i64,
     /// Seconds.
     pub period: u32,
-    /// Bytes of the chunk, or one row of its [`Group`].
+    /// Bytes of the chunk, or one row of its [`ParsedGroup`].
     pub payload: Range<u32>,
     /// From the start of the file.
     pub offset: u32,
@@ -81,17 +81,17 @@ pub struct Reject {
 
 /// Stations and objects, each kept once.
 #[derive(Default)]
-pub struct Names(IndexSet<String, foldhash::fast::RandomState>);
+pub struct NameTable(IndexSet<String, foldhash::fast::RandomState>);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Name(u32);
+pub struct NameId(u32);
 
-impl Names {
-    fn add(&mut self, name: &str) -> Name {
-        Name(self.0.get_index_of(name).unwrap_or_else(|| self.0.insert_full(name.into()).0) as u32)
+impl NameTable {
+    fn add(&mut self, name: &str) -> NameId {
+        NameId(self.0.get_index_of(name).unwrap_or_else(|| self.0.insert_full(name.into()).0) as u32)
     }
 
-    pub fn get(&self, name: Name) -> &str {
+    pub fn get(&self, name: NameId) -> &str {
         &self.0[name.0 as usize]
     }
 }
@@ -103,7 +103,7 @@ impl Record {
 }
 
 /// One member, as a format's reader sees it.
-struct Input<'a> {
+struct InputFile<'a> {
     spec: &'a Spec,
     memory: Memory,
     member: &'a Member,
@@ -119,14 +119,15 @@ pub fn read(spec: &Spec, memory: Memory, chunk: &[u8], members: &[Member], lates
     const ENOUGH_RECORDS: usize = 200_000;
     let (mut framed, mut lists) = (Framed::default(), KnownLists::default());
     for (number, member) in (0..).zip(members) {
-        let (mut file, before) = (File::default(), (framed.records.len(), framed.rejects.len()));
+        let (mut file, before) =
+            (FramedFile::default(), (framed.records.len(), framed.rejects.len()));
         framed.counters.start_file();
         let read = member.content.as_ref().map_err(Fault::clone).and_then(|content| {
             file.at = content.range.start;
             let bytes = &chunk[content.range.clone()];
             // This comes first, since it brings the file into the cache faster than a reader would.
             file.digest = twox_hash::XxHash3_64::oneshot(bytes);
-            let input = Input { spec, memory, member, content, bytes, number };
+            let input = InputFile { spec, memory, member, content, bytes, number };
             match spec.settings.source.format {
                 Format::Binary => binary::read(&input, &mut file, &mut framed)?,
                 _ => named::read(&input, &mut lists, &mut file, &mut framed)?,
@@ -169,7 +170,7 @@ fn check_time(time: i64, latest: i64, zone: Zone) -> Result<(), Fault> {
     }
 }
 
-impl Input<'_> {
+impl InputFile<'_> {
     fn check_record_count(&self, count: usize) -> Result<(), Fault> {
         let limit = self.spec.settings.limits.records;
         if count > limit {

@@ -5,15 +5,15 @@ use std::fmt;
 use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::{CALENDAR, SECOND, parse_time, time};
 
-use super::Input;
+use super::InputFile;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Value {
+pub enum PartValue {
     Number(i128),
     Text(String),
 }
 
-impl Value {
+impl PartValue {
     pub fn number<T: TryFrom<i128>>(&self) -> Option<T> {
         match self {
             Self::Number(number) => Some(*number),
@@ -27,7 +27,7 @@ impl Value {
     pub(super) fn time(
         &self,
         format: Option<&str>,
-        input: &Input,
+        input: &InputFile,
         period: u32,
     ) -> Result<i64, Fault> {
         let (zone, latest) = (input.spec.zone(), input.latest_start(period));
@@ -45,7 +45,7 @@ impl Value {
     }
 }
 
-impl fmt::Display for Value {
+impl fmt::Display for PartValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number(number) => number.fmt(f),
@@ -54,16 +54,16 @@ impl fmt::Display for Value {
     }
 }
 
-pub struct Parts<'a> {
-    input: &'a Input<'a>,
+pub struct FileParts<'a> {
+    input: &'a InputFile<'a>,
     /// Of two with one name, the later counts.
-    values: Vec<(&'a str, Value)>,
+    values: Vec<(&'a str, PartValue)>,
     time_format: Option<&'a str>,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> FileParts<'a> {
     /// The groups of `source.name_pattern`.
-    pub fn of_name(input: &'a Input<'a>) -> Result<Self, Fault> {
+    pub fn from_name(input: &'a InputFile<'a>) -> Result<Self, Fault> {
         let source = &input.spec.settings.source;
         let mut parts =
             Self { input, values: Vec::new(), time_format: source.name_time.as_deref() };
@@ -78,26 +78,27 @@ impl<'a> Parts<'a> {
         {
             let is_number = name != "time" && text.bytes().all(|byte| byte.is_ascii_digit());
             let number = text.parse().ok().filter(|_| is_number);
-            parts
-                .values
-                .push((name, number.map_or_else(|| Value::Text(text.into()), Value::Number)));
+            parts.values.push((
+                name,
+                number.map_or_else(|| PartValue::Text(text.into()), PartValue::Number),
+            ));
         }
         Ok(parts)
     }
 
-    pub fn add(&mut self, name: &'a str, value: Value, time_format: Option<&'a str>) {
+    pub fn add(&mut self, name: &'a str, value: PartValue, time_format: Option<&'a str>) {
         if name == "time" {
             self.time_format = time_format;
         }
         self.values.push((name, value));
     }
 
-    pub fn get(&self, name: &str) -> Option<&Value> {
+    pub fn get(&self, name: &str) -> Option<&PartValue> {
         self.values.iter().rfind(|part| part.0 == name).map(|part| &part.1)
     }
 
     pub fn number<T: TryFrom<i128>>(&self, name: &str) -> Result<Option<T>, Fault> {
-        let number = |value: &Value| {
+        let number = |value: &PartValue| {
             value
                 .number()
                 .ok_or_else(|| Reason::BadHeader.because(format!("its {name} is `{value}`")))
@@ -106,7 +107,7 @@ impl<'a> Parts<'a> {
     }
 
     pub fn station(&self) -> Option<String> {
-        self.get("station").map(Value::to_string)
+        self.get("station").map(PartValue::to_string)
     }
 
     pub fn period(&self) -> Result<Option<u32>, Fault> {
@@ -139,11 +140,11 @@ impl<'a> Parts<'a> {
     }
 
     /// The values of the parts that `source.identity` names, as a JSON array.
-    pub fn identity(&self, file: &super::File) -> Option<String> {
+    pub fn identity(&self, file: &super::FramedFile) -> Option<String> {
         let value = |name: &String| match name.as_str() {
             "station" => file.station.clone(),
             "time" => file.start.map(|start| start.to_string()),
-            name => self.get(name).map(Value::to_string),
+            name => self.get(name).map(PartValue::to_string),
         };
         let names = self.input.spec.identity()?;
         Some(serde_json::Value::from_iter(names.iter().map(value)).to_string())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ranlake_spec::{Every, Inventory, suggest};
 
-use crate::{Fields, Formula, Input, Measure};
+use crate::{Formula, FormulaInput, ItemColumns, Measure};
 
 /// The name of the built-in alert for a station that has stopped reporting.
 pub const SILENT_STATION: &str = "silent_station";
@@ -78,7 +78,7 @@ pub struct KpiAlert {
     /// As `--by` has it.
     pub by: String,
     pub every: Every,
-    pub bad: Bad,
+    pub bad: Threshold,
     pub periods: u32,
     /// A period with less of the KPI's volume is not judged.
     pub min_volume: Option<f64>,
@@ -86,7 +86,7 @@ pub struct KpiAlert {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Bad {
+pub enum Threshold {
     Above(f64),
     Below(f64),
     /// Than the median of the same time on the seven days before.
@@ -140,8 +140,8 @@ impl Analysis {
     }
 
     /// The spec's own KPIs, and those of its packs whose counters `items` have.
-    pub fn kpis_for(&self, items: &[Fields]) -> Vec<&Kpi> {
-        let is_given = |input: &Input| {
+    pub fn kpis_for(&self, items: &[ItemColumns]) -> Vec<&Kpi> {
+        let is_given = |input: &FormulaInput| {
             self.measure(&input.column.name).is_none_or(|measure| measure.can_come_from(items))
         };
         let is_shown = |kpi: &&Kpi| kpi.pack.is_none() || kpi.formula.inputs.iter().all(is_given);
@@ -162,7 +162,7 @@ impl Sleeping {
 }
 
 /// The names between the commas of `by`, each of which must be `network` or one of `known`.
-pub fn groupings_in<'a>(
+pub fn parse_groupings<'a>(
     by: &str,
     known: impl Iterator<Item = &'a str>,
 ) -> Result<Vec<&'a str>, String> {

@@ -16,7 +16,7 @@ pub const PAIRS: &str = "pairs";
 const MOST_BINS: f64 = 4096.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Which {
+enum BinsOperation {
     Pairs,
     Bin,
     Total,
@@ -24,21 +24,26 @@ enum Which {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Function {
+struct BinsFunction {
     name: &'static str,
-    which: Which,
+    operation: BinsOperation,
     signature: Signature,
 }
 
 pub fn functions() -> [ScalarUDF; 4] {
     let all = [
-        (PAIRS, Which::Pairs, 1),
-        ("bin", Which::Bin, 2),
-        ("total", Which::Total, 1),
-        ("percentile", Which::Percentile, 2),
+        (PAIRS, BinsOperation::Pairs, 1),
+        ("bin", BinsOperation::Bin, 2),
+        ("total", BinsOperation::Total, 1),
+        ("percentile", BinsOperation::Percentile, 2),
     ];
     all.map(|(name, which, arguments)| {
-        Function { name, which, signature: Signature::any(arguments, Volatility::Immutable) }.into()
+        BinsFunction {
+            name,
+            operation: which,
+            signature: Signature::any(arguments, Volatility::Immutable),
+        }
+        .into()
     })
 }
 
@@ -46,7 +51,7 @@ pub fn bins_type() -> DataType {
     DataType::List(Column::new("", Kind::Double).element())
 }
 
-impl ScalarUDFImpl for Function {
+impl ScalarUDFImpl for BinsFunction {
     fn name(&self) -> &str {
         self.name
     }
@@ -57,7 +62,7 @@ impl ScalarUDFImpl for Function {
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
         match arguments.first() {
-            Some(DataType::List(_)) if self.which == Which::Pairs => Ok(bins_type()),
+            Some(DataType::List(_)) if self.operation == BinsOperation::Pairs => Ok(bins_type()),
             Some(DataType::List(_)) => Ok(DataType::Float64),
             _ => plan_err!(
                 "`{}` takes an array, such as a counter whose name ends in _list",
@@ -81,14 +86,16 @@ impl ScalarUDFImpl for Function {
             let rows = rows.clone().zip(seconds.as_primitive::<Float64Type>());
             Ok(rows.map(|(bins, second)| of_row(bins?, second?)).collect())
         };
-        let result: ArrayRef = match self.which {
-            Which::Bin => Arc::new(with_second(bin)?),
-            Which::Percentile => Arc::new(with_second(percentile)?),
-            Which::Total => Arc::new(Float64Array::from_iter(rows.map(|bins| bins.map(total)))),
-            Which::Pairs => {
+        let result: ArrayRef = match self.operation {
+            BinsOperation::Bin => Arc::new(with_second(bin)?),
+            BinsOperation::Percentile => Arc::new(with_second(percentile)?),
+            BinsOperation::Total => {
+                Arc::new(Float64Array::from_iter(rows.map(|bins| bins.map(total))))
+            }
+            BinsOperation::Pairs => {
                 let element = Column::new("", Kind::Double).element();
                 let mut plain = ListBuilder::new(Float64Builder::new()).with_field(element);
-                plain.extend(rows.map(|vector| Some(expand(vector?)?.into_iter().map(Some))));
+                plain.extend(rows.map(|vector| Some(expand_pairs(vector?)?.into_iter().map(Some))));
                 Arc::new(plain.finish())
             }
         };
@@ -97,7 +104,7 @@ impl ScalarUDFImpl for Function {
 }
 
 /// The plain bins of `n,index,value,…`. `None` unless it has `n` pairs, whose indexes rise.
-pub fn expand(vector: &[f64]) -> Option<Vec<f64>> {
+pub fn expand_pairs(vector: &[f64]) -> Option<Vec<f64>> {
     let ((pairs, []), count) = (vector.get(1..)?.as_chunks(), vector[0]) else { return None };
     let mut bins = Vec::new();
     for &[index, value] in pairs {
@@ -133,11 +140,11 @@ mod tests {
 
     #[test]
     fn only_a_whole_vector_is_expanded() {
-        assert_eq!(expand(&[2.0, 1.0, 5.0, 3.0, 70.0]), Some(vec![0.0, 5.0, 0.0, 70.0]));
-        assert_eq!(expand(&[0.0]), Some(vec![]));
+        assert_eq!(expand_pairs(&[2.0, 1.0, 5.0, 3.0, 70.0]), Some(vec![0.0, 5.0, 0.0, 70.0]));
+        assert_eq!(expand_pairs(&[0.0]), Some(vec![]));
         let wrong: [&[f64]; 5] =
             [&[], &[2.0, 1.0, 5.0], &[1.0, 1.0], &[2.0, 3.0, 1.0, 3.0, 1.0], &[1.0, 1e12, 1.0]];
-        assert!(wrong.iter().all(|vector| expand(vector).is_none()));
+        assert!(wrong.iter().all(|vector| expand_pairs(vector).is_none()));
     }
 
     #[test]

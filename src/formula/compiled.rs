@@ -7,10 +7,10 @@ use datafusion::prelude::Expr;
 use ranlake_base::Result;
 use ranlake_spec::tables::declared_name;
 use ranlake_spec::{
-    Column, Folder, Kind, Mistakes, Spec, Unknown, key_columns, safe_name, suggest,
+    Column, Kind, Mistakes, Spec, SpecFolder, Unknown, key_columns, safe_name, suggest,
 };
 
-use crate::{Analysis, Check, Formula, Gives, Measure, PAIRS, tables};
+use crate::{Analysis, Check, Formula, Measure, PAIRS, ResultType, tables};
 
 /// A [`Spec`] together with its rule tables that hold SQL. It serves wherever a `Spec` is wanted.
 pub struct CompiledSpec {
@@ -31,11 +31,11 @@ impl Deref for CompiledSpec {
 impl CompiledSpec {
     /// Opens a folder, or else a built-in spec of that name.
     pub fn open(name: &str) -> Result<Self> {
-        Self::check(&Folder::open(name)?)
+        Self::check(&SpecFolder::open(name)?)
     }
 
     /// Reads every file of `folder`, and fails with every mistake in them.
-    pub fn check(folder: &Folder) -> Result<Self> {
+    pub fn check(folder: &SpecFolder) -> Result<Self> {
         Mistakes::gather(folder, |mistakes| {
             let spec = Spec::read(folder, mistakes)?;
             let mut compiled =
@@ -50,7 +50,7 @@ impl CompiledSpec {
     }
 
     /// Plans an expression over measures, KPIs and `item.field`, after roll-up.
-    pub fn formula(&self, sql: &str, gives: Gives) -> Result<Formula, String> {
+    pub fn formula(&self, sql: &str, gives: ResultType) -> Result<Formula, String> {
         self.formula_with(sql, gives, &|name| {
             Ok(self.analysis.kpi(name).ok().map(|kpi| kpi.formula.clone()))
         })
@@ -60,7 +60,7 @@ impl CompiledSpec {
     pub(super) fn formula_with(
         &self,
         sql: &str,
-        gives: Gives,
+        gives: ResultType,
         kpi: &dyn Fn(&str) -> Result<Option<Formula>, String>,
     ) -> Result<Formula, String> {
         let formula =
@@ -84,7 +84,7 @@ impl CompiledSpec {
         };
         formula.rewritten(|part| match part {
             Expr::ScalarFunction(call) if call.name() == PAIRS => {
-                input(call.args.first()?)?.expanded().map(Formula::of)
+                input(call.args.first()?)?.expanded().map(Formula::from_input)
             }
             _ => {
                 let name = &input(part).filter(|input| input.item.is_none())?.column.name;
@@ -110,7 +110,9 @@ impl CompiledSpec {
         let declared =
             self.item(item).map_or_else(|_| key_columns(true), |item| self.schema(item).columns);
         match Column::find(&declared[1..], name) {
-            Err(_) if self.finds_counters() && safe_name(name) == name => Ok(Column::found(name)),
+            Err(_) if self.finds_counters() && safe_name(name) == name => {
+                Ok(Column::for_found_counter(name))
+            }
             found => found,
         }
     }

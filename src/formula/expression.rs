@@ -26,29 +26,29 @@ static SESSION: LazyLock<SessionState> = LazyLock::new(|| {
 #[derive(Clone, Debug)]
 pub struct Formula {
     pub sql: String,
-    /// Over columns that are named as [`Input::name`] says.
+    /// Over columns that are named as [`FormulaInput::name`] says.
     pub expression: Expr,
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<FormulaInput>,
 }
 
 /// A column that a formula reads.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Input {
+pub struct FormulaInput {
     /// What stands before the dot, if anything does.
     pub item: Option<String>,
     pub column: Column,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Gives {
-    Truth,
+pub enum ResultType {
+    Boolean,
     Number,
     NumberOrBins,
 }
 
-type Find<'a> = dyn Fn(Option<&str>, &str) -> Result<Column, String> + 'a;
+type FindColumn<'a> = dyn Fn(Option<&str>, &str) -> Result<Column, String> + 'a;
 
-impl Input {
+impl FormulaInput {
     pub fn name(&self) -> String {
         self.item
             .as_ref()
@@ -67,7 +67,7 @@ impl Input {
 
 impl Formula {
     /// `find` is asked for each `item.name` or bare `name` that `sql` mentions.
-    pub fn plan(sql: &str, gives: Gives, find: &Find) -> Result<Self, String> {
+    pub fn plan(sql: &str, gives: ResultType, find: &FindColumn) -> Result<Self, String> {
         // The planner recurses over operators, and must not run out of stack.
         const LONGEST: usize = 2000;
         if sql.len() > LONGEST {
@@ -82,15 +82,15 @@ impl Formula {
                 Err(error) => error,
             };
             let DataFusionError::SchemaError(cause, _) = error.find_root() else {
-                return Err(unplanned(&error));
+                return Err(planning_message(&error));
             };
             let SchemaError::FieldNotFound { field, .. } = &**cause else {
-                return Err(unplanned(&error));
+                return Err(planning_message(&error));
             };
             let item = field.relation.as_ref().map(ToString::to_string);
-            let input = Input { column: find(item.as_deref(), &field.name)?, item };
+            let input = FormulaInput { column: find(item.as_deref(), &field.name)?, item };
             if inputs.contains(&input) {
-                return Err(unplanned(&error));
+                return Err(planning_message(&error));
             }
             inputs.push(input);
         }
@@ -98,23 +98,27 @@ impl Formula {
 
     /// A condition over `columns`, which are the fields of an item or the like.
     pub fn condition(sql: &str, columns: &[Column]) -> Result<Self, String> {
-        Self::plan(sql, Gives::Truth, &|item, name| match item {
+        Self::plan(sql, ResultType::Boolean, &|item, name| match item {
             Some(item) => Err(format!("`{item}.{name}` has a prefix; write `{name}` alone")),
             None => Column::find(columns, name),
         })
     }
 
     /// Compiles a condition, to be true where it is false. NULL passes.
-    pub(super) fn failure(&self, columns: &[Column]) -> Result<Arc<dyn PhysicalExpr>, String> {
-        compile(self.expression.clone().is_false(), columns).map_err(|error| unplanned(&error))
+    pub(super) fn compile_failure(
+        &self,
+        columns: &[Column],
+    ) -> Result<Arc<dyn PhysicalExpr>, String> {
+        compile(self.expression.clone().is_false(), columns)
+            .map_err(|error| planning_message(&error))
     }
 
     /// That gives `input` as it is.
-    pub fn of(input: Input) -> Self {
+    pub fn from_input(input: FormulaInput) -> Self {
         Self { sql: input.name(), expression: ident(input.name()), inputs: vec![input] }
     }
 
-    pub fn gives_bins(&self) -> bool {
+    pub fn returns_bins(&self) -> bool {
         matches!(&self.expression, Expr::Cast(outer) if *outer.field.data_type() == bins_type())
     }
 
@@ -128,21 +132,21 @@ impl Formula {
             inputs.extend(other.inputs);
             Ok(Transformed::new(other.expression, true, TreeNodeRecursion::Jump))
         });
-        let expression = rewritten.map_err(|error| unplanned(&error))?.data;
-        if parts(&expression).len() > MOST_PARTS {
+        let expression = rewritten.map_err(|error| planning_message(&error))?.data;
+        if subexpressions(&expression).len() > MOST_PARTS {
             return Err(
                 "the expression is too long with the KPIs that it uses; make some measures".into(),
             );
         }
         let used = expression.column_refs();
-        let is_used = |input: &Input| used.iter().any(|column| column.name == input.name());
-        let inputs = inputs.into_iter().filter(is_used).unique_by(Input::name).collect();
+        let is_used = |input: &FormulaInput| used.iter().any(|column| column.name == input.name());
+        let inputs = inputs.into_iter().filter(is_used).unique_by(FormulaInput::name).collect();
         Ok(Self { sql: self.sql, expression, inputs })
     }
 }
 
 /// `expression`, and all that it is made of.
-pub fn parts(expression: &Expr) -> Vec<&Expr> {
+pub fn subexpressions(expression: &Expr) -> Vec<&Expr> {
     let mut parts = Vec::new();
     // The visitor cannot fail.
     _ = expression.apply(|part| {
@@ -168,8 +172,12 @@ pub fn compile(
     )
 }
 
-fn plan_over(sql: &str, gives: Gives, inputs: &[Input]) -> Result<Expr, DataFusionError> {
-    let field = |input: &Input| {
+fn plan_over(
+    sql: &str,
+    gives: ResultType,
+    inputs: &[FormulaInput],
+) -> Result<Expr, DataFusionError> {
+    let field = |input: &FormulaInput| {
         (input.item.clone().map(TableReference::bare), Arc::new(input.column.field()))
     };
     let schema =
@@ -178,14 +186,14 @@ fn plan_over(sql: &str, gives: Gives, inputs: &[Input]) -> Result<Expr, DataFusi
     expression.apply(refuse_aggregate)?;
     let expression = expression.transform_up(safe_arithmetic)?.data;
     let expression = match (gives, expression.get_type(&schema)?) {
-        (Gives::Truth, DataType::Boolean) => expression,
-        (Gives::Number | Gives::NumberOrBins, found) if found.is_numeric() => {
+        (ResultType::Boolean, DataType::Boolean) => expression,
+        (ResultType::Number | ResultType::NumberOrBins, found) if found.is_numeric() => {
             cast(expression, DataType::Float64)
         }
-        (Gives::NumberOrBins, DataType::List(bin)) if bin.data_type().is_numeric() => {
+        (ResultType::NumberOrBins, DataType::List(bin)) if bin.data_type().is_numeric() => {
             cast(expression, bins_type())
         }
-        (Gives::Truth, found) => {
+        (ResultType::Boolean, found) => {
             return Err(DataFusionError::Plan(format!("it gives {found}, not true or false")));
         }
         (_, found) => {
@@ -210,7 +218,7 @@ fn refuse_aggregate(part: &Expr) -> Result<TreeNodeRecursion, DataFusionError> {
     Err(DataFusionError::Plan(format!("{cause}, but it sees one row at a time")))
 }
 
-fn unplanned(error: &DataFusionError) -> String {
+fn planning_message(error: &DataFusionError) -> String {
     let cause = error.find_root().message();
     format!(
         "the expression does not plan: {}; write it in SQL, without aggregates",

@@ -14,10 +14,10 @@ mod measure;
 mod tables;
 
 pub use analysis::{
-    Alert, Analysis, Bad, Better, Kpi, KpiAlert, SILENT_STATION, Sleeping, groupings_in,
+    Alert, Analysis, Better, Kpi, KpiAlert, SILENT_STATION, Sleeping, Threshold, parse_groupings,
 };
-pub use bins::{PAIRS, expand, functions};
+pub use bins::{PAIRS, expand_pairs, functions};
 pub use check::{Action, Check};
 pub use compiled::CompiledSpec;
-pub use expression::{Formula, Gives, Input, compile, parts};
-pub use measure::{Fields, Measure, Way};
+pub use expression::{Formula, FormulaInput, ResultType, compile, subexpressions};
+pub use measure::{ItemColumns, Measure, MeasureDefinition};

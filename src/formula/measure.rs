@@ -17,14 +17,14 @@ pub struct Measure {
     /// Always of doubles.
     pub column: Column,
     /// For a sample, the first that is not NULL counts.
-    pub ways: Vec<Way>,
+    pub definitions: Vec<MeasureDefinition>,
     pub over_time: RollUp,
     pub over_objects: RollUp,
 }
 
 /// One row of `measures.csv`.
 #[derive(Clone, Debug)]
-pub struct Way {
+pub struct MeasureDefinition {
     pub items: GlobMatcher,
     pub formula: Formula,
     /// Whether it is NULL for a sample without any of its fields, so that other items need not be read.
@@ -33,28 +33,28 @@ pub struct Way {
 }
 
 /// The columns of one item.
-pub struct Fields<'a> {
+pub struct ItemColumns<'a> {
     pub item: &'a str,
     columns: BTreeMap<&'a str, &'a Column>,
 }
 
-impl Way {
+impl MeasureDefinition {
     pub fn fields(&self) -> impl Iterator<Item = &Column> {
         let columns = self.formula.inputs.iter().map(|input| &input.column);
         columns.filter(|column| !["period", "object"].contains(&column.name.as_str()))
     }
 
-    pub fn applies_to(&self, fields: &Fields) -> bool {
+    pub fn applies_to(&self, fields: &ItemColumns) -> bool {
         self.items.is_match(fields.item)
             && (!self.needs_fields || self.fields().any(|field| fields.has(field)))
     }
 
     /// Whether the item has all that it reads.
-    pub fn is_complete_in(&self, fields: &Fields) -> bool {
+    pub fn is_complete_in(&self, fields: &ItemColumns) -> bool {
         self.items.is_match(fields.item) && self.fields().all(|field| fields.has(field))
     }
 
-    fn over(&self, fields: &Fields) -> Result<Expr, DataFusionError> {
+    fn expression(&self, fields: &ItemColumns) -> Result<Expr, DataFusionError> {
         let bind = |part: Expr| {
             let Expr::Column(column) = &part else { return Ok(Transformed::no(part)) };
             match self.formula.inputs.iter().find(|input| input.column.name == column.name) {
@@ -72,17 +72,17 @@ impl Measure {
     }
 
     /// Its value for a sample of the item, if any of its ways applies.
-    pub fn over(&self, fields: &Fields) -> Result<Option<Expr>, DataFusionError> {
-        let ways = self.ways.iter().filter(|way| way.applies_to(fields));
-        Ok(first_of(ways.map(|way| way.over(fields)).collect::<Result<_, _>>()?))
+    pub fn expression(&self, fields: &ItemColumns) -> Result<Option<Expr>, DataFusionError> {
+        let ways = self.definitions.iter().filter(|way| way.applies_to(fields));
+        Ok(first_not_null(ways.map(|way| way.expression(fields)).collect::<Result<_, _>>()?))
     }
 
-    pub fn can_come_from(&self, items: &[Fields]) -> bool {
-        self.ways.iter().any(|way| items.iter().any(|fields| way.is_complete_in(fields)))
+    pub fn can_come_from(&self, items: &[ItemColumns]) -> bool {
+        self.definitions.iter().any(|way| items.iter().any(|fields| way.is_complete_in(fields)))
     }
 }
 
-impl<'a> Fields<'a> {
+impl<'a> ItemColumns<'a> {
     pub fn new(item: &'a str, columns: &'a [Column]) -> Self {
         Self {
             item,
@@ -91,14 +91,14 @@ impl<'a> Fields<'a> {
     }
 
     pub fn has(&self, wanted: &Column) -> bool {
-        !self.behind(wanted).is_empty()
+        !self.sources(wanted).is_empty()
     }
 
     /// What gives `wanted` its value: the first of these that has one. The columns of one are added.
     ///
     /// `x_list` is also `x`, where a list of one number lands. `x_all` is a 3GPP counter's `.sum`,
     /// or else the bare counter, or else its sub-counters.
-    pub fn behind(&self, wanted: &Column) -> Vec<Vec<&'a Column>> {
+    pub fn sources(&self, wanted: &Column) -> Vec<Vec<&'a Column>> {
         let fits = |column: &&Column| {
             let is_text = |column: &Column| column.kind == Kind::String;
             is_text(column) == is_text(wanted) && (wanted.array || !column.array)
@@ -129,19 +129,20 @@ impl<'a> Fields<'a> {
             let list = make_array(vec![cast(value.clone(), DataType::Float64)]);
             when(value.is_not_null(), cast(list, data_type.clone())).end()
         };
-        let choice =
-            |columns: Vec<&Column>| added(columns.into_iter().map(read).collect::<Result<_, _>>()?);
-        let choices = self.behind(wanted).into_iter().map(choice).collect::<Result<_, _>>()?;
-        first_of(choices).map_or_else(|| ScalarValue::try_from(&data_type).map(lit), Ok)
+        let choice = |columns: Vec<&Column>| {
+            sum_of_present(columns.into_iter().map(read).collect::<Result<_, _>>()?)
+        };
+        let choices = self.sources(wanted).into_iter().map(choice).collect::<Result<_, _>>()?;
+        first_not_null(choices).map_or_else(|| ScalarValue::try_from(&data_type).map(lit), Ok)
     }
 }
 
-fn first_of(mut values: Vec<Expr>) -> Option<Expr> {
+fn first_not_null(mut values: Vec<Expr>) -> Option<Expr> {
     if values.len() > 1 { Some(coalesce(values)) } else { values.pop() }
 }
 
 /// Their sum without the NULLs, or NULL if all are. Halving keeps the expression shallow.
-fn added(mut values: Vec<Expr>) -> Result<Expr, DataFusionError> {
+fn sum_of_present(mut values: Vec<Expr>) -> Result<Expr, DataFusionError> {
     fn sum(values: &[Expr]) -> Expr {
         match values {
             [one] => coalesce(vec![one.clone(), lit(0.0)]),

@@ -8,20 +8,26 @@ use ranlake_base::Result;
 use ranlake_base::runtime::{block_on, stop_if_asked};
 use ranlake_storage::{Storage, odd_key_behind};
 
+use super::backend::{
+    Delivery, Handle, InboxBackend, InboxEntry, ListRequest, OpenOutcome, Portion,
+};
 use super::download::Download;
-use super::place::{Delivery, Found, Handle, Opening, Place, Portion, Request};
 
 const ODD_KEY: &str = "its key has `//`, a part of only dots, or a control character";
 
-pub struct Bucket(pub Storage);
+pub struct CloudBucket(pub Storage);
 
 fn delivery(object: ObjectMeta) -> Delivery {
     let (path, modified) = (String::from(object.location), object.last_modified.timestamp_micros());
     Delivery::new(path.clone(), object.size, modified, Handle::Remote { path, tag: object.e_tag })
 }
 
-impl Place for Bucket {
-    fn list(&self, request: &Request, visit: &mut dyn FnMut(Found)) -> Result<Option<Portion>> {
+impl InboxBackend for CloudBucket {
+    fn list(
+        &self,
+        request: &ListRequest,
+        visit: &mut dyn FnMut(InboxEntry),
+    ) -> Result<Option<Portion>> {
         let lake =
             request.lake.and_then(|lake| lake.url.as_str().strip_prefix(self.0.url.as_str()));
         let lake = lake.map(Path::from_url_path).transpose()?;
@@ -34,8 +40,8 @@ impl Place for Bucket {
             match odd_key_behind(&object.location) {
                 // Consoles make such an object to show an empty folder.
                 Some(key) if key.is_empty() || key.ends_with('/') => {}
-                Some(key) => visit(Found::OddName(key, ODD_KEY)),
-                None => visit(Found::File(delivery(object))),
+                Some(key) => visit(InboxEntry::OddName(key, ODD_KEY)),
+                None => visit(InboxEntry::File(delivery(object))),
             }
         }
         Ok(None)
@@ -49,19 +55,19 @@ impl Place for Bucket {
         }
     }
 
-    fn open(&self, delivery: &Delivery) -> Result<Opening> {
+    fn open(&self, delivery: &Delivery) -> Result<OpenOutcome> {
         const PIECE: u64 = 16 << 20;
         let Handle::Remote { path, tag } = &delivery.handle else {
-            return Err(delivery.misplaced());
+            return Err(delivery.wrong_backend());
         };
-        let (path, mut download) = (Path::parse(path)?, Download::of_size(delivery.size)?);
+        let (path, mut download) = (Path::parse(path)?, Download::with_size(delivery.size)?);
         for start in (0..delivery.size).step_by(PIECE as usize) {
             stop_if_asked()?;
             let range = Some((start..delivery.size.min(start + PIECE)).into());
             let if_match = tag.clone().filter(|tag| !tag.is_empty());
             let options = GetOptions { if_match, range, ..GetOptions::default() };
             match block_on(async { self.0.store.get_opts(&path, options).await?.bytes().await }) {
-                Err(NotFound { .. } | Precondition { .. }) => return Ok(Opening::Changed),
+                Err(NotFound { .. } | Precondition { .. }) => return Ok(OpenOutcome::Changed),
                 piece => download.add(&piece?)?,
             }
         }

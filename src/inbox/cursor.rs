@@ -6,21 +6,21 @@ use rskafka::record::RecordAndOffset;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::place::{Delivery, Handle};
+use super::backend::{Delivery, Handle};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Cursor {
+pub struct TopicCursor {
     /// The next record of each partition.
     pub(super) offsets: BTreeMap<i32, i64>,
     /// The last record that was read of each. Offsets alone cannot tell that a topic was made anew.
-    pub(super) marks: BTreeMap<i32, Mark>,
+    pub(super) marks: BTreeMap<i32, RecordMark>,
     /// The files whose notices have been passed, and that are not loaded yet. By their URLs.
-    pub(super) waiting: BTreeMap<String, Awaited>,
+    pub(super) waiting: BTreeMap<String, AwaitedFile>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Awaited {
+pub struct AwaitedFile {
     /// When it was first looked for.
     pub since: i64,
     /// As its notice gave it.
@@ -29,25 +29,25 @@ pub struct Awaited {
 
 /// What a record is known by.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(super) struct RecordMark {
     pub offset: i64,
     hash: u64,
 }
 
-impl Mark {
-    pub fn of(RecordAndOffset { record, offset }: &RecordAndOffset) -> Self {
+impl RecordMark {
+    pub fn new(RecordAndOffset { record, offset }: &RecordAndOffset) -> Self {
         let seed = record.timestamp.timestamp_millis() as u64;
         let hash = XxHash3_64::oneshot_with_seed(seed, record.value.as_deref().unwrap_or_default());
         Self { offset: *offset, hash }
     }
 }
 
-impl Cursor {
+impl TopicCursor {
     /// Makes a delivery come again, which it has passed and which got no verdict.
-    pub fn bring_again(&mut self, delivery: &Delivery, now: i64) {
+    pub fn redeliver(&mut self, delivery: &Delivery, now: i64) {
         match &delivery.handle {
             Handle::Announced { url, .. } => {
-                _ = self.waiting.insert(url.clone(), Awaited { since: now, size: None })
+                _ = self.waiting.insert(url.clone(), AwaitedFile { since: now, size: None })
             }
             Handle::Record { partition, offset } => {
                 self.offsets.entry(*partition).and_modify(|next| *next = (*next).min(*offset));

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{Error, Result};
-use ranlake_kafka::Address;
+use ranlake_kafka::TopicAddress;
 use rskafka::client::partition::PartitionClient;
 use rskafka::record::RecordAndOffset;
 
-use super::cursor::Mark;
+use super::cursor::RecordMark;
 
 const USUAL_BYTES: i32 = 4 << 20;
 const MOST_BYTES: i32 = 64 << 20;
@@ -23,7 +23,7 @@ const TRIES: usize = 5;
 const MOST_MISSING: usize = 10_000;
 
 pub struct Fetcher {
-    address: Address,
+    address: TopicAddress,
     /// rskafka fails on an answer that has a transaction's marker anywhere in it. Such a topic is
     /// fetched a batch at a time, so that the failure tells where the marker is.
     has_transactions: AtomicBool,
@@ -37,7 +37,7 @@ pub struct Fetched {
     pub next: i64,
 }
 
-enum Answer {
+enum FetchAnswer {
     /// From the offset on, or from the first that compaction has left.
     Records(Vec<RecordAndOffset>),
     /// The offset is that of a transaction's marker.
@@ -48,17 +48,17 @@ enum Answer {
 }
 
 impl Fetcher {
-    pub fn new(address: Address) -> Self {
+    pub fn new(address: TopicAddress) -> Self {
         Self { address, has_transactions: AtomicBool::new(false) }
     }
 
     /// The first part of `unread`, which ends where the partition does.
-    pub fn first_of(&self, partition: &PartitionClient, unread: Range<i64>) -> Result<Fetched> {
+    pub fn fetch_next(&self, partition: &PartitionClient, unread: Range<i64>) -> Result<Fetched> {
         for offset in unread.clone().take(MOST_MISSING + 1) {
-            let records = match self.ask(USUAL_BYTES, partition, offset)? {
-                Answer::Records(records) => records,
-                Answer::Marker => Vec::new(),
-                Answer::Nothing => continue,
+            let records = match self.fetch(USUAL_BYTES, partition, offset)? {
+                FetchAnswer::Records(records) => records,
+                FetchAnswer::Marker => Vec::new(),
+                FetchAnswer::Nothing => continue,
             };
             let next = records.last().map_or(offset, |last| last.offset) + 1;
             return Ok(Fetched { missing: unread.start..offset, records, next });
@@ -67,24 +67,34 @@ impl Fetcher {
     }
 
     /// Some from `offset` on, for a reader that has passed them before.
-    pub fn again(&self, partition: &PartitionClient, offset: i64) -> Result<Vec<RecordAndOffset>> {
-        Ok(match self.ask(USUAL_BYTES, partition, offset)? {
-            Answer::Records(records) => records,
-            Answer::Marker | Answer::Nothing => Vec::new(),
+    pub fn fetch_again(
+        &self,
+        partition: &PartitionClient,
+        offset: i64,
+    ) -> Result<Vec<RecordAndOffset>> {
+        Ok(match self.fetch(USUAL_BYTES, partition, offset)? {
+            FetchAnswer::Records(records) => records,
+            FetchAnswer::Marker | FetchAnswer::Nothing => Vec::new(),
         })
     }
 
     /// Whether another record is now in the place of the one that was read. One that was compacted
     /// away tells nothing.
-    pub fn is_replaced(&self, partition: &PartitionClient, read: Mark) -> Result<bool> {
-        let differs = |now: &RecordAndOffset| now.offset == read.offset && Mark::of(now) != read;
-        Ok(match self.ask(USUAL_BYTES / 16, partition, read.offset)? {
-            Answer::Records(records) => records.first().is_some_and(differs),
-            Answer::Marker | Answer::Nothing => false,
+    pub fn is_replaced(&self, partition: &PartitionClient, read: RecordMark) -> Result<bool> {
+        let differs =
+            |now: &RecordAndOffset| now.offset == read.offset && RecordMark::new(now) != read;
+        Ok(match self.fetch(USUAL_BYTES / 16, partition, read.offset)? {
+            FetchAnswer::Records(records) => records.first().is_some_and(differs),
+            FetchAnswer::Marker | FetchAnswer::Nothing => false,
         })
     }
 
-    fn ask(&self, mut bytes: i32, partition: &PartitionClient, offset: i64) -> Result<Answer> {
+    fn fetch(
+        &self,
+        mut bytes: i32,
+        partition: &PartitionClient,
+        offset: i64,
+    ) -> Result<FetchAnswer> {
         let mut is_behind = false;
         for _ in 0..TRIES {
             stop_if_asked()?;
@@ -93,7 +103,9 @@ impl Fetcher {
             }
             let (asked, wait) = (Instant::now(), WAIT.as_millis() as i32);
             match self.address.wait_for(partition.fetch_records(offset, 1..bytes, wait)) {
-                Ok((records, _)) if !records.is_empty() => return Ok(Answer::Records(records)),
+                Ok((records, _)) if !records.is_empty() => {
+                    return Ok(FetchAnswer::Records(records));
+                }
                 Ok((_, end)) => {
                     // A broker that has not found the records yet answers when the wait is over.
                     is_behind |= end <= offset || asked.elapsed() > WAIT * 3 / 4;
@@ -101,11 +113,11 @@ impl Fetcher {
                     bytes = (4 * bytes).min(MOST_BYTES);
                 }
                 Err(error) if !is_about_a_marker(&error) => return Err(error),
-                Err(_) if bytes == ONE_BATCH => return Ok(Answer::Marker),
+                Err(_) if bytes == ONE_BATCH => return Ok(FetchAnswer::Marker),
                 Err(_) => self.has_transactions.store(true, Ordering::Relaxed),
             }
         }
-        if is_behind { Err(self.withheld(partition, offset)) } else { Ok(Answer::Nothing) }
+        if is_behind { Err(self.withheld(partition, offset)) } else { Ok(FetchAnswer::Nothing) }
     }
 
     fn withheld(&self, partition: &PartitionClient, offset: i64) -> Error {

@@ -8,14 +8,16 @@ use std::path::PathBuf;
 use ranlake_base::{Error, Result};
 use ranlake_spec::SECOND;
 use ranlake_storage::Storage;
-use ranlake_unpack::Map;
+use ranlake_unpack::MappedFile;
 
-use super::place::{Delivery, Found, Handle, Opened, Opening, Place, Portion, Request};
+use super::backend::{
+    Delivery, DeliveryBytes, Handle, InboxBackend, InboxEntry, ListRequest, OpenOutcome, Portion,
+};
 
 /// A file in the inbox, and how it looked when it was opened.
-pub struct Original(File, Metadata);
+pub struct InboxFile(File, Metadata);
 
-impl Original {
+impl InboxFile {
     pub fn has_changed(&self) -> io::Result<bool> {
         let look = |metadata: &Metadata| {
             (metadata.len(), modified(metadata), metadata.ctime(), metadata.ctime_nsec())
@@ -24,9 +26,9 @@ impl Original {
     }
 }
 
-pub struct Folder(pub PathBuf);
+pub struct LocalFolder(pub PathBuf);
 
-impl Folder {
+impl LocalFolder {
     fn delivery(&self, path: PathBuf, metadata: &Metadata) -> Delivery {
         let name = path.strip_prefix(&self.0).unwrap_or(&path).to_string_lossy().into();
         Delivery::new(name, metadata.len(), modified(metadata), Handle::Path(path.into()))
@@ -44,17 +46,23 @@ impl Folder {
     }
 }
 
-impl Place for Folder {
-    fn list(&self, request: &Request, visit: &mut dyn FnMut(Found)) -> Result<Option<Portion>> {
+impl InboxBackend for LocalFolder {
+    fn list(
+        &self,
+        request: &ListRequest,
+        visit: &mut dyn FnMut(InboxEntry),
+    ) -> Result<Option<Portion>> {
         self.check_it_is_there()?;
         let lake = request.lake.and_then(Storage::local_path);
         let entries = walkdir::WalkDir::new(&self.0).follow_links(true).into_iter();
         for entry in entries.filter_entry(|entry| Some(entry.path()) != lake.as_deref()) {
             match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
                 Ok((metadata, path)) if metadata.is_file() => {
-                    visit(Found::File(self.delivery(path, &metadata)))
+                    visit(InboxEntry::File(self.delivery(path, &metadata)))
                 }
-                Err(error) if hides_files(&error) => visit(Found::Unreadable(error.to_string())),
+                Err(error) if hides_files(&error) => {
+                    visit(InboxEntry::Unreadable(error.to_string()))
+                }
                 _ => {}
             }
         }
@@ -69,18 +77,21 @@ impl Place for Folder {
         }
     }
 
-    fn open(&self, delivery: &Delivery) -> Result<Opening> {
-        let Handle::Path(path) = &delivery.handle else { return Err(delivery.misplaced()) };
+    fn open(&self, delivery: &Delivery) -> Result<OpenOutcome> {
+        let Handle::Path(path) = &delivery.handle else { return Err(delivery.wrong_backend()) };
         let open = || -> io::Result<_> {
             let file = File::open(path)?;
             let metadata = file.metadata()?;
             if (metadata.len(), modified(&metadata)) != (delivery.size, delivery.modified) {
-                return Ok(Opening::Changed);
+                return Ok(OpenOutcome::Changed);
             }
-            Ok(Opening::Open(Opened::Mapped(Map::new(&file)?, Some(Original(file, metadata)))))
+            Ok(OpenOutcome::Open(DeliveryBytes::Mapped(
+                MappedFile::new(&file)?,
+                Some(InboxFile(file, metadata)),
+            )))
         };
         match open() {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Opening::Changed),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(OpenOutcome::Changed),
             opened => opened.map_err(Error::at(path)),
         }
     }

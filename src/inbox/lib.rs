@@ -1,10 +1,10 @@
 //! Where deliveries come from: folders, object stores, SFTP servers and Kafka topics.
 //!
-//! Each is a [`Place`], and is only ever read. An inbox may hold years of files, so its listing is a
+//! Each is a [`InboxBackend`], and is only ever read. An inbox may hold years of files, so its listing is a
 //! stream. Each module below imports only those before it.
 
+mod backend;
 mod cursor;
-mod place;
 
 mod download;
 
@@ -14,34 +14,34 @@ mod folder;
 mod sftp;
 mod ssh;
 
-mod allowed;
+mod fetch_from;
 mod notice;
 mod topic;
 
-mod ahead;
 mod location;
+mod prefetch;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use ahead::Ahead;
-pub use cursor::Cursor;
+pub use backend::{Delivery, DeliveryBytes, ListRequest, OpenOutcome, Portion};
+use backend::{Handle, InboxBackend, InboxEntry};
+pub use cursor::TopicCursor;
 pub use location::Locations;
-pub use place::{Delivery, Opened, Opening, Portion, Request};
-use place::{Found, Handle, Place};
+use prefetch::Prefetcher;
 use ranlake_base::runtime::{block_on, lock, stop_if_asked};
 use ranlake_base::{Error, Result, runtime};
 use ranlake_spec::{Ignored, Source};
 
 /// An inbox that is down is left alone for this many times as long as it took to find that out, so
 /// that its time-outs do not slow the others.
-const REST: u32 = 4;
-const LEAST_REST: Duration = Duration::from_millis(500);
+const BACKOFF_FACTOR: u32 = 4;
+const LEAST_BACKOFF: Duration = Duration::from_millis(500);
 
 pub struct Inboxes {
     pub locations: Locations,
     all: Vec<Arc<Inbox>>,
-    ahead: Mutex<Ahead>,
+    prefetcher: Mutex<Prefetcher>,
 }
 
 pub struct Inbox {
@@ -49,7 +49,7 @@ pub struct Inbox {
     pub name: String,
     pub url: url::Url,
     number: usize,
-    place: Arc<dyn Place>,
+    backend: Arc<dyn InboxBackend>,
     /// Until when it is left alone, and why.
     outage: Mutex<Option<(Instant, String)>>,
 }
@@ -65,11 +65,11 @@ pub struct PassedOver {
 impl Inboxes {
     /// Reads nothing yet.
     pub fn new(locations: Locations) -> Result<Self> {
-        let places = locations.inboxes.iter().cloned().zip(locations.places()?).enumerate();
+        let places = locations.inboxes.iter().cloned().zip(locations.backends()?).enumerate();
         let inbox = |(number, ((name, url), place))| {
-            Arc::new(Inbox { name, url, number, place, outage: Mutex::default() })
+            Arc::new(Inbox { name, url, number, backend: place, outage: Mutex::default() })
         };
-        Ok(Self { all: places.map(inbox).collect(), locations, ahead: Mutex::default() })
+        Ok(Self { all: places.map(inbox).collect(), locations, prefetcher: Mutex::default() })
     }
 
     /// Of one inbox without a name.
@@ -81,22 +81,22 @@ impl Inboxes {
         self.all.iter().map(Arc::as_ref)
     }
 
-    pub fn of(&self, delivery: &Delivery) -> &Inbox {
+    pub fn for_delivery(&self, delivery: &Delivery) -> &Inbox {
         &self.all[delivery.inbox]
     }
 
     /// Says that these will be opened next, in about this order.
-    pub fn expect<'a>(&self, deliveries: impl Iterator<Item = &'a Delivery>) {
-        *lock(&self.ahead) = Ahead::of(deliveries);
+    pub fn prefetch<'a>(&self, deliveries: impl Iterator<Item = &'a Delivery>) {
+        *lock(&self.prefetcher) = Prefetcher::new(deliveries);
     }
 
-    pub fn open(&self, delivery: &Delivery) -> Result<Opening> {
+    pub fn open(&self, delivery: &Delivery) -> Result<OpenOutcome> {
         let start = |next: Delivery| {
             let inbox = self.all[next.inbox].clone();
             runtime::tokio().spawn_blocking(move || inbox.open(&next))
         };
-        let started = lock(&self.ahead).take(delivery, start);
-        started.map_or_else(|| self.of(delivery).open(delivery), |fetch| block_on(fetch)?)
+        let started = lock(&self.prefetcher).take(delivery, start);
+        started.map_or_else(|| self.for_delivery(delivery).open(delivery), |fetch| block_on(fetch)?)
     }
 }
 
@@ -105,45 +105,45 @@ impl Inbox {
     pub fn list(
         &self,
         source: &Source,
-        request: &Request,
+        request: &ListRequest,
         passed_over: &mut PassedOver,
         visit: &mut dyn FnMut(Delivery),
     ) -> Result<Option<Portion>> {
         let mut sort = |found| match found {
-            Found::File(fault @ Delivery { handle: Handle::Fault(..), .. }) => {
+            InboxEntry::File(fault @ Delivery { handle: Handle::Fault(..), .. }) => {
                 visit(self.claim(fault))
             }
-            Found::File(Delivery { name, .. }) | Found::OddName(name, _)
+            InboxEntry::File(Delivery { name, .. }) | InboxEntry::OddName(name, _)
                 if source.packaging(&name).is_none() =>
             {
                 passed_over.ignored.add(&name);
             }
-            Found::File(delivery) => visit(self.claim(delivery)),
-            Found::OddName(name, cause) => {
+            InboxEntry::File(delivery) => visit(self.claim(delivery)),
+            InboxEntry::OddName(name, cause) => {
                 passed_over.unreadable.push(format!("{name}: {cause}; rename it"))
             }
-            Found::Unreadable(cause) => passed_over.unreadable.push(cause),
+            InboxEntry::Unreadable(cause) => passed_over.unreadable.push(cause),
         };
-        self.unless_down(|| self.place.list(request, &mut sort))
+        self.unless_down(|| self.backend.list(request, &mut sort))
     }
 
     /// As [`Self::list`], but of all that a topic still has, for as long as `visit` says to go on.
     pub fn list_all(
         &self,
         source: &Source,
-        request: &Request,
+        request: &ListRequest,
         visit: &mut dyn FnMut(Delivery) -> bool,
     ) -> Result<()> {
-        let (mut cursor, mut goes_on) = (Cursor::default(), true);
+        let (mut cursor, mut goes_on) = (TopicCursor::default(), true);
         while goes_on {
-            let request = Request { cursor: &cursor, ..*request };
+            let request = ListRequest { cursor: &cursor, ..*request };
             let portion =
                 self.list(source, &request, &mut PassedOver::default(), &mut |delivery| {
                     goes_on &= visit(delivery)
                 })?;
             let Some(portion) = portion.filter(|portion| portion.lag > 0) else { break };
             // Their files have been purged.
-            cursor = Cursor { waiting: Default::default(), ..portion.cursor };
+            cursor = TopicCursor { waiting: Default::default(), ..portion.cursor };
         }
         Ok(())
     }
@@ -162,8 +162,8 @@ impl Inbox {
         &delivery.name[self.name.len() + usize::from(!self.name.is_empty())..]
     }
 
-    fn open(&self, delivery: &Delivery) -> Result<Opening> {
-        self.unless_down(|| self.place.open(delivery))
+    fn open(&self, delivery: &Delivery) -> Result<OpenOutcome> {
+        self.unless_down(|| self.backend.open(delivery))
     }
 
     fn unless_down<T>(&self, ask: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -175,7 +175,8 @@ impl Inbox {
         let (started, answer) = (Instant::now(), ask());
         stop_if_asked()?;
         if let Err(Error::TryAgain(cause)) = &answer {
-            let rest = (REST * started.elapsed()).clamp(LEAST_REST, Duration::from_secs(60));
+            let rest =
+                (BACKOFF_FACTOR * started.elapsed()).clamp(LEAST_BACKOFF, Duration::from_secs(60));
             *lock(&self.outage) = Some((Instant::now() + rest, cause.clone()));
         }
         answer

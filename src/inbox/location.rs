@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use ranlake_base::{Error, Result, parse_server_url};
-use ranlake_kafka::Address;
+use ranlake_kafka::TopicAddress;
 use ranlake_storage::Storage;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::allowed::Allowed;
-use super::bucket::Bucket;
-use super::folder::Folder;
-use super::place::Place;
+use super::backend::InboxBackend;
+use super::bucket::CloudBucket;
+use super::fetch_from::FetchFrom;
+use super::folder::LocalFolder;
 use super::sftp::Sftp;
-use super::ssh::{Login, Server};
+use super::ssh::{Login, SshServer};
 use super::topic::Topic;
 
 /// Where deliveries come from. It holds no secret, and can be sent to another machine.
@@ -52,18 +52,15 @@ impl Locations {
     }
 
     /// Nothing is connected to yet.
-    pub(super) fn places(&self) -> Result<Vec<Arc<dyn Place>>> {
+    pub(super) fn backends(&self) -> Result<Vec<Arc<dyn InboxBackend>>> {
         let mut servers = HashMap::new();
-        let allowed = self
-            .fetch_from
-            .iter()
-            .map(|url| Ok((url.clone(), holder_of_files(url, &mut servers)?)));
-        let allowed = Arc::new(Allowed(allowed.collect::<Result<_>>()?));
+        let allowed =
+            self.fetch_from.iter().map(|url| Ok((url.clone(), file_backend(url, &mut servers)?)));
+        let allowed = Arc::new(FetchFrom(allowed.collect::<Result<_>>()?));
         let place = |(_, url): &(String, Url)| match url.scheme() {
-            "kafka" => {
-                Ok(Arc::new(Topic::new(Address::of(url)?, allowed.clone())) as Arc<dyn Place>)
-            }
-            _ => holder_of_files(url, &mut servers),
+            "kafka" => Ok(Arc::new(Topic::new(TopicAddress::from_url(url)?, allowed.clone()))
+                as Arc<dyn InboxBackend>),
+            _ => file_backend(url, &mut servers),
         };
         self.inboxes.iter().map(place).collect()
     }
@@ -93,12 +90,15 @@ fn url_of(location: &str) -> Result<Url> {
     }
 }
 
-fn holder_of_files(url: &Url, servers: &mut HashMap<Login, Arc<Server>>) -> Result<Arc<dyn Place>> {
+fn file_backend(
+    url: &Url,
+    servers: &mut HashMap<Login, Arc<SshServer>>,
+) -> Result<Arc<dyn InboxBackend>> {
     if url.scheme() != "sftp" {
         let storage = Storage::open(url.as_str())?;
         return Ok(storage
             .local_path()
-            .map_or(Arc::new(Bucket(storage)), |path| Arc::new(Folder(path))));
+            .map_or(Arc::new(CloudBucket(storage)), |path| Arc::new(LocalFolder(path))));
     }
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let host = url.host_str().filter(|_| !url.username().is_empty());
@@ -110,7 +110,7 @@ fn holder_of_files(url: &Url, servers: &mut HashMap<Login, Arc<Server>>) -> Resu
         port: url.port().unwrap_or(22),
     };
     let server =
-        servers.entry(login.clone()).or_insert_with(|| Arc::new(Server::new(login))).clone();
+        servers.entry(login.clone()).or_insert_with(|| Arc::new(SshServer::new(login))).clone();
     let path = decoded(url.path().trim_end_matches('/'));
     let root = path.strip_prefix("/~").map_or(path.clone(), |below_home| format!(".{below_home}"));
     Ok(Arc::new(Sftp { server, root }))

@@ -5,7 +5,7 @@ use url::Url;
 
 /// A file that a notice names.
 #[derive(Debug, PartialEq)]
-pub struct Named {
+pub struct AnnouncedFile {
     /// A URL without a login or a query, or else a relative path.
     pub location: String,
     pub size: Option<u64>,
@@ -19,19 +19,19 @@ pub fn is_notice(record: &[u8]) -> bool {
 }
 
 /// An error quotes nothing of the notice, which may hold a password.
-pub fn read(record: &[u8]) -> Result<Vec<Named>, &'static str> {
+pub fn read(record: &[u8]) -> Result<Vec<AnnouncedFile>, &'static str> {
     let whole: Value =
         serde_json::from_slice(record).map_err(|_| "it has no key, and is not JSON")?;
     let event = whole.get("event").unwrap_or(&whole);
     let notice = event.pointer("/stndDefinedFields/data").unwrap_or(event);
-    let all = |list: &Value, named: &dyn Fn(&Value) -> Option<Named>| {
+    let all = |list: &Value, named: &dyn Fn(&Value) -> Option<AnnouncedFile>| {
         let named = list.as_array().and_then(|list| list.iter().map(named).collect());
         named.ok_or("it names a file without a location that can be read")
     };
     let ves = &notice["notificationFields"];
     match (notice["notificationType"].as_str(), notice["name"].as_str()) {
         (Some("notifyFileReady"), _) => all(&notice["fileInfoList"], &|file| {
-            Some(Named {
+            Some(AnnouncedFile {
                 location: without_secrets(file["fileLocation"].as_str()?)?,
                 size: file["fileSize"].as_u64(),
             })
@@ -39,7 +39,7 @@ pub fn read(record: &[u8]) -> Result<Vec<Named>, &'static str> {
         (Some("notifyFilePreparationError"), _) => Err("it says that a file could not be prepared"),
         (Some(_), _) => Ok(Vec::new()),
         _ if ves["changeType"] == "FileReady" => all(&ves["arrayOfNamedHashMap"], &|file| {
-            Some(Named {
+            Some(AnnouncedFile {
                 location: without_secrets(file["hashMap"]["location"].as_str()?)?,
                 size: None,
             })
@@ -59,7 +59,7 @@ pub fn read(record: &[u8]) -> Result<Vec<Named>, &'static str> {
                 let key = record["s3"]["object"]["key"].as_str()?.replace('+', " ");
                 let key = percent_encoding::percent_decode_str(&key).decode_utf8().ok()?;
                 let location = in_bucket(record["s3"]["bucket"]["name"].as_str()?, &key)?;
-                Some(Named { location, size: record["s3"]["object"]["size"].as_u64() })
+                Some(AnnouncedFile { location, size: record["s3"]["object"]["size"].as_u64() })
             })
         }
         (_, Some(name)) if notice["sourceName"].is_string() => {
@@ -69,7 +69,7 @@ pub fn read(record: &[u8]) -> Result<Vec<Named>, &'static str> {
                     None if name.contains("://") => without_secrets(name),
                     None => Some(Url::from_file_path(name).map_or(name.into(), String::from)),
                 };
-            Ok(vec![Named {
+            Ok(vec![AnnouncedFile {
                 location: location.ok_or("its file has no name that can be read")?,
                 size: None,
             }])

@@ -12,34 +12,36 @@ use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
 
+use super::backend::{
+    Delivery, Handle, InboxBackend, InboxEntry, ListRequest, OpenOutcome, Portion,
+};
 use super::download::Download;
-use super::place::{Delivery, Found, Handle, Opening, Place, Portion, Request};
-use super::ssh::{Server, Session};
+use super::ssh::{Session, SshServer};
 
 /// The most that every server gives at once, and how many such reads are under way for one file.
 const PIECE: u64 = 32 << 10;
 const READS: usize = 128;
 
 pub struct Sftp {
-    pub server: Arc<Server>,
+    pub server: Arc<SshServer>,
     /// Without a slash at its end.
     pub root: String,
 }
 
 /// What a server answers. A request that it does not answer is an [`Error`].
-type Answer<T> = Result<T, StatusCode>;
+type SftpAnswer<T> = Result<T, StatusCode>;
 
-fn look(attributes: &FileAttributes) -> (u64, i64) {
+fn size_and_time(attributes: &FileAttributes) -> (u64, i64) {
     (attributes.size.unwrap_or(0), i64::from(attributes.mtime.unwrap_or(0)) * SECOND)
 }
 
 impl Sftp {
-    fn full(&self, path: &str) -> String {
+    fn full_path(&self, path: &str) -> String {
         format!("{}/{path}", self.root)
     }
 
     fn delivery(path: String, attributes: &FileAttributes) -> Delivery {
-        let (size, modified) = look(attributes);
+        let (size, modified) = size_and_time(attributes);
         Delivery::new(path.clone(), size, modified, Handle::Remote { path, tag: None })
     }
 
@@ -47,12 +49,12 @@ impl Sftp {
         &self,
         session: &Arc<Session>,
         result: Result<T, SftpError>,
-    ) -> Result<Answer<T>> {
+    ) -> Result<SftpAnswer<T>> {
         match result {
             Ok(value) => Ok(Ok(value)),
             Err(SftpError::Status(status)) => Ok(Err(status.status_code)),
             Err(error) => {
-                self.server.give_up(session).await;
+                self.server.drop_session(session).await;
                 Err(self.server.unreachable(&error))
             }
         }
@@ -63,10 +65,10 @@ impl Sftp {
         &self,
         folder: &str,
         visit: &mut dyn FnMut(String, FileAttributes) -> Result<()>,
-    ) -> Result<Answer<()>> {
+    ) -> Result<SftpAnswer<()>> {
         let session = &block_on(self.server.session())?;
         let handle = match block_on(async {
-            self.answer(session, session.sftp.opendir(self.full(folder)).await).await
+            self.answer(session, session.sftp.opendir(self.full_path(folder)).await).await
         })? {
             Ok(opened) => opened.handle,
             Err(refusal) => return Ok(Err(refusal)),
@@ -88,34 +90,39 @@ impl Sftp {
     }
 
     /// Of what a link leads to.
-    fn attributes(&self, path: &str) -> Result<Answer<FileAttributes>> {
+    fn attributes(&self, path: &str) -> Result<SftpAnswer<FileAttributes>> {
         block_on(async {
             let session = self.server.session().await?;
-            self.answer(&session, session.sftp.stat(self.full(path)).await.map(|found| found.attrs))
-                .await
+            self.answer(
+                &session,
+                session.sftp.stat(self.full_path(path)).await.map(|found| found.attrs),
+            )
+            .await
         })
     }
 
     fn real_path(&self, path: &str) -> Result<Option<String>> {
         block_on(async {
             let session = self.server.session().await?;
-            let names = self.answer(&session, session.sftp.realpath(self.full(path)).await).await?;
+            let names =
+                self.answer(&session, session.sftp.realpath(self.full_path(path)).await).await?;
             Ok(names.ok().and_then(|mut names| names.files.pop()).map(|name| name.filename))
         })
     }
 
-    async fn fetch(&self, path: &str, delivery: &Delivery) -> Result<Opening> {
+    async fn fetch(&self, path: &str, delivery: &Delivery) -> Result<OpenOutcome> {
         let session = self.server.session().await?;
-        let refusal =
-            |status| Error::Failed(format!("{}{}: {status}", self.server.login, self.full(path)));
+        let refusal = |status| {
+            Error::Failed(format!("{}{}: {status}", self.server.login, self.full_path(path)))
+        };
         let opened =
-            session.sftp.open(self.full(path), OpenFlags::READ, FileAttributes::empty()).await;
+            session.sftp.open(self.full_path(path), OpenFlags::READ, FileAttributes::empty()).await;
         let handle = match self.answer(&session, opened).await? {
-            Err(StatusCode::NoSuchFile) => return Ok(Opening::Changed),
+            Err(StatusCode::NoSuchFile) => return Ok(OpenOutcome::Changed),
             opened => opened.map_err(refusal)?.handle,
         };
         let read = async {
-            let mut download = Download::of_size(delivery.size)?;
+            let mut download = Download::with_size(delivery.size)?;
             let piece = |start: u64| {
                 read_piece(&session.sftp, &handle, start, PIECE.min(delivery.size - start))
             };
@@ -124,16 +131,16 @@ impl Sftp {
             while let Some(piece) = pieces.next().await {
                 stop_if_asked()?;
                 match self.answer(&session, piece).await? {
-                    Err(StatusCode::Eof) => return Ok(Opening::Changed),
+                    Err(StatusCode::Eof) => return Ok(OpenOutcome::Changed),
                     piece => download.add(&piece.map_err(refusal)?)?,
                 }
             }
             let after =
                 self.answer(&session, session.sftp.fstat(&handle).await).await?.map_err(refusal)?;
-            if look(&after.attrs) == (delivery.size, delivery.modified) {
+            if size_and_time(&after.attrs) == (delivery.size, delivery.modified) {
                 download.finish()
             } else {
-                Ok(Opening::Changed)
+                Ok(OpenOutcome::Changed)
             }
         };
         let opening = read.await;
@@ -172,8 +179,8 @@ fn let_it_age(modified: i64) {
     }
 }
 
-impl Place for Sftp {
-    fn list(&self, _: &Request, visit: &mut dyn FnMut(Found)) -> Result<Option<Portion>> {
+impl InboxBackend for Sftp {
+    fn list(&self, _: &ListRequest, visit: &mut dyn FnMut(InboxEntry)) -> Result<Option<Portion>> {
         let (mut folders, mut linked) = (vec![String::new()], HashSet::from([self.real_path("")?]));
         while let Some(folder) = folders.pop() {
             let listed = self.entries(&folder, &mut |path, mut attributes| {
@@ -185,18 +192,19 @@ impl Place for Sftp {
                     attributes = target;
                 }
                 if path.contains(char::REPLACEMENT_CHARACTER) {
-                    visit(Found::OddName(path, "its name is not UTF-8"));
+                    visit(InboxEntry::OddName(path, "its name is not UTF-8"));
                 } else if attributes.file_type().is_dir() {
                     folders.push(path + "/");
                 } else if attributes.file_type().is_file() {
-                    visit(Found::File(Self::delivery(path, &attributes)));
+                    visit(InboxEntry::File(Self::delivery(path, &attributes)));
                 }
                 Ok(())
             })?;
-            let problem = |status| format!("{}{}: {status}", self.server.login, self.full(&folder));
+            let problem =
+                |status| format!("{}{}: {status}", self.server.login, self.full_path(&folder));
             match (listed, folder.is_empty()) {
                 (Ok(()), _) | (Err(StatusCode::NoSuchFile), false) => {}
-                (Err(status), false) => visit(Found::Unreadable(problem(status))),
+                (Err(status), false) => visit(InboxEntry::Unreadable(problem(status))),
                 (Err(status @ StatusCode::PermissionDenied), true) => {
                     return Err(Error::Failed(format!(
                         "cannot read the inbox {}",
@@ -220,9 +228,9 @@ impl Place for Sftp {
         Ok(attributes.map(|attributes| Self::delivery(path.into(), &attributes)))
     }
 
-    fn open(&self, delivery: &Delivery) -> Result<Opening> {
+    fn open(&self, delivery: &Delivery) -> Result<OpenOutcome> {
         let Handle::Remote { path, .. } = &delivery.handle else {
-            return Err(delivery.misplaced());
+            return Err(delivery.wrong_backend());
         };
         let_it_age(delivery.modified);
         match block_on(self.fetch(path, delivery)) {

@@ -16,7 +16,7 @@ use russh::{Preferred, kex};
 use russh_sftp::client::RawSftpSession;
 use tokio::sync::Mutex;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Login {
@@ -25,7 +25,7 @@ pub struct Login {
     pub port: u16,
 }
 
-pub struct Server {
+pub struct SshServer {
     pub login: Login,
     session: Mutex<Option<Arc<Session>>>,
 }
@@ -41,7 +41,7 @@ impl std::fmt::Display for Login {
     }
 }
 
-impl Server {
+impl SshServer {
     pub fn new(login: Login) -> Self {
         Self { login, session: Mutex::default() }
     }
@@ -52,13 +52,13 @@ impl Server {
         if let Some(open) = session.as_ref().filter(|open| !open.connection.is_closed()) {
             return Ok(open.clone());
         }
-        let connected = tokio::time::timeout(PATIENCE, self.connect()).await;
+        let connected = tokio::time::timeout(TIMEOUT, self.connect()).await;
         let connected = connected.map_err(|_| self.unreachable(&"it does not answer"))??;
         Ok(session.insert(Arc::new(connected)).clone())
     }
 
     /// The next request connects anew.
-    pub async fn give_up(&self, broken: &Arc<Session>) {
+    pub async fn drop_session(&self, broken: &Arc<Session>) {
         self.session.lock().await.take_if(|session| Arc::ptr_eq(session, broken));
     }
 
@@ -91,7 +91,7 @@ impl Server {
             connection.channel_open_session().await.map_err(|error| self.unreachable(&error))?;
         channel.request_subsystem(true, "sftp").await.map_err(|error| self.unreachable(&error))?;
         let sftp = RawSftpSession::new(channel.into_stream());
-        sftp.set_timeout(4 * PATIENCE.as_secs());
+        sftp.set_timeout(4 * TIMEOUT.as_secs());
         sftp.init().await.map_err(|error| self.unreachable(&error))?;
         Ok(Session { sftp, connection })
     }
@@ -153,7 +153,7 @@ fn config(known: &KnownKeys) -> client::Config {
     let mut config = client::Config::default();
     config.preferred = Preferred { key: Cow::Owned(key), kex: Cow::Owned(kex), ..usual };
     (config.window_size, config.keepalive_interval, config.nodelay) =
-        (16 << 20, Some(PATIENCE), true);
+        (16 << 20, Some(TIMEOUT), true);
     config
 }
 

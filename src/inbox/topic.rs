@@ -12,38 +12,46 @@ use futures::future::try_join_all;
 use ranlake_base::Result;
 use ranlake_base::runtime::{lock, map_in_parallel};
 use ranlake_base::verdict::Reason;
-use ranlake_kafka::{Address, Partitions};
+use ranlake_kafka::{Partitions, TopicAddress};
 use ranlake_spec::HOUR;
 use ranlake_storage::REQUESTS;
 use rskafka::client::partition::{OffsetAt, PartitionClient};
 use rskafka::record::RecordAndOffset;
 
-use super::allowed::Allowed;
-use super::cursor::{Awaited, Cursor, Mark};
+use super::backend::{
+    Delivery, DeliveryBytes, Handle, InboxBackend, InboxEntry, ListRequest, OpenOutcome, Portion,
+};
+use super::cursor::{AwaitedFile, RecordMark, TopicCursor};
 use super::fetch::{Fetched, Fetcher};
+use super::fetch_from::FetchFrom;
 use super::notice;
-use super::place::{Delivery, Found, Handle, Opened, Opening, Place, Portion, Request};
 
 /// For a file whose notice has come.
-const PATIENCE: i64 = HOUR;
+const LONGEST_WAIT: i64 = HOUR;
 /// Every step holds those that are awaited. With so many, no further record is read.
 const MOST_AWAITED: usize = 10_000;
 /// A topic may gain partitions.
 const CONNECTION_AGE: Duration = Duration::from_secs(300);
 
 pub struct Topic {
-    address: Address,
+    address: TopicAddress,
     fetcher: Fetcher,
-    allowed: Arc<Allowed>,
+    fetch_from: Arc<FetchFrom>,
     connection: Mutex<Option<(Instant, Arc<Partitions>)>>,
     /// The files of the last portion, or of the last fetch, by partition and offset.
     held: Mutex<HashMap<(i32, i64), Bytes>>,
 }
 
 impl Topic {
-    pub fn new(address: Address, allowed: Arc<Allowed>) -> Self {
+    pub fn new(address: TopicAddress, allowed: Arc<FetchFrom>) -> Self {
         let fetcher = Fetcher::new(address.clone());
-        Self { address, fetcher, allowed, connection: Mutex::default(), held: Mutex::default() }
+        Self {
+            address,
+            fetcher,
+            fetch_from: allowed,
+            connection: Mutex::default(),
+            held: Mutex::default(),
+        }
     }
 
     fn partitions(&self) -> Result<Arc<Partitions>> {
@@ -61,14 +69,18 @@ impl Topic {
             .wait_for(try_join_all(partitions.values().map(|partition| partition.get_offset(at))))
     }
 
-    fn read_portion(&self, request: &Request, visit: &mut dyn FnMut(Found)) -> Result<Portion> {
+    fn read_portion(
+        &self,
+        request: &ListRequest,
+        visit: &mut dyn FnMut(InboxEntry),
+    ) -> Result<Portion> {
         let is_newly_connected = lock(&self.connection).is_none();
         let partitions = self.partitions()?;
         let (firsts, ends) = (
             self.offsets(&partitions, OffsetAt::Earliest)?,
             self.offsets(&partitions, OffsetAt::Latest)?,
         );
-        let mut reading = Reading {
+        let mut reading = PortionReader {
             topic: self,
             request,
             visit,
@@ -93,7 +105,7 @@ impl Topic {
             if next >= end {
                 continue;
             }
-            reading.take_all(number, self.fetcher.first_of(partition, next..end)?);
+            reading.take_all(number, self.fetcher.fetch_next(partition, next..end)?);
             turns.push_back(turn);
         }
         reading.look_for_files()?;
@@ -105,8 +117,12 @@ impl Topic {
     }
 }
 
-impl Place for Topic {
-    fn list(&self, request: &Request, visit: &mut dyn FnMut(Found)) -> Result<Option<Portion>> {
+impl InboxBackend for Topic {
+    fn list(
+        &self,
+        request: &ListRequest,
+        visit: &mut dyn FnMut(InboxEntry),
+    ) -> Result<Option<Portion>> {
         self.read_portion(request, visit).map(Some).inspect_err(|_| *lock(&self.connection) = None)
     }
 
@@ -114,46 +130,48 @@ impl Place for Topic {
         Ok(None)
     }
 
-    fn open(&self, delivery: &Delivery) -> Result<Opening> {
+    fn open(&self, delivery: &Delivery) -> Result<OpenOutcome> {
         let (number, offset) = match &delivery.handle {
             Handle::Record { partition, offset } => (*partition, *offset),
             Handle::Announced { place, file, .. } => {
-                return self.allowed.open(delivery, *place, file);
+                return self.fetch_from.open(delivery, *place, file);
             }
-            Handle::Fault(reason, detail) => return Ok(Opening::Faulty(*reason, detail.clone())),
-            _ => return Err(delivery.misplaced()),
+            Handle::Fault(reason, detail) => {
+                return Ok(OpenOutcome::Faulty(*reason, detail.clone()));
+            }
+            _ => return Err(delivery.wrong_backend()),
         };
         let mut held = lock(&self.held);
         if !held.contains_key(&(number, offset)) {
             let partitions = self.partitions()?;
-            let Some(partition) = partitions.get(&number) else { return Ok(Opening::Changed) };
+            let Some(partition) = partitions.get(&number) else { return Ok(OpenOutcome::Changed) };
             if offset < self.address.wait_for(partition.get_offset(OffsetAt::Earliest))? {
-                return Ok(Opening::Changed);
+                return Ok(OpenOutcome::Changed);
             }
             held.retain(|(other, _), _| *other != number);
-            let records = self.fetcher.again(partition, offset)?.into_iter();
+            let records = self.fetcher.fetch_again(partition, offset)?.into_iter();
             held.extend(
                 records.filter_map(|own| Some(((number, own.offset), own.record.value?.into()))),
             );
         }
-        Ok(held
-            .get(&(number, offset))
-            .map_or(Opening::Changed, |bytes| Opening::Open(Opened::Held(bytes.clone()))))
+        Ok(held.get(&(number, offset)).map_or(OpenOutcome::Changed, |bytes| {
+            OpenOutcome::Open(DeliveryBytes::InMemory(bytes.clone()))
+        }))
     }
 }
 
 /// A portion while it is read.
-struct Reading<'a> {
+struct PortionReader<'a> {
     topic: &'a Topic,
-    request: &'a Request<'a>,
-    visit: &'a mut dyn FnMut(Found),
+    request: &'a ListRequest<'a>,
+    visit: &'a mut dyn FnMut(InboxEntry),
     is_newly_connected: bool,
-    cursor: Cursor,
+    cursor: TopicCursor,
     bytes: usize,
     files: usize,
 }
 
-impl Reading<'_> {
+impl PortionReader<'_> {
     fn is_full(&self) -> bool {
         self.bytes >= self.request.most_bytes
             || self.files >= self.request.most_files
@@ -161,7 +179,12 @@ impl Reading<'_> {
     }
 
     fn report(&mut self, name: String, modified: i64, reason: Reason, detail: String) {
-        (self.visit)(Found::File(Delivery::new(name, 0, modified, Handle::Fault(reason, detail))));
+        (self.visit)(InboxEntry::File(Delivery::new(
+            name,
+            0,
+            modified,
+            Handle::Fault(reason, detail),
+        )));
     }
 
     /// The cursor moves from `from` to `to`, and what lies between is not read.
@@ -204,7 +227,7 @@ impl Reading<'_> {
             );
             self.report_loss(partition, missing.start, missing.end, &detail);
         }
-        self.cursor.marks.extend(records.last().map(|last| (partition, Mark::of(last))));
+        self.cursor.marks.extend(records.last().map(|last| (partition, RecordMark::new(last))));
         self.cursor.offsets.insert(partition, next);
         records.into_iter().for_each(|record| self.take(partition, record));
     }
@@ -218,7 +241,7 @@ impl Reading<'_> {
             let (name, size) = (String::from_utf8_lossy(&key).into(), value.len());
             lock(&self.topic.held).insert((partition, offset), value.into());
             self.bytes += size;
-            return (self.visit)(Found::File(Delivery::new(
+            return (self.visit)(InboxEntry::File(Delivery::new(
                 name,
                 size as u64,
                 modified,
@@ -230,12 +253,12 @@ impl Reading<'_> {
             self.report(own_name, modified, Reason::BadNotice, problem.into());
             Vec::new()
         });
-        for notice::Named { location, size } in named {
-            if self.topic.allowed.locate(&location).is_some() {
+        for notice::AnnouncedFile { location, size } in named {
+            if self.topic.fetch_from.locate(&location).is_some() {
                 self.cursor
                     .waiting
                     .entry(location)
-                    .or_insert(Awaited { since: self.request.now, size })
+                    .or_insert(AwaitedFile { since: self.request.now, size })
                     .size = size;
             } else {
                 self.report(location, modified, Reason::BadNotice, NOT_ALLOWED.into());
@@ -245,17 +268,17 @@ impl Reading<'_> {
 
     /// Visits the awaited files that are there in full. The others are awaited for a while longer.
     fn look_for_files(&mut self) -> Result<()> {
-        let (allowed, waiting) = (&self.topic.allowed, std::mem::take(&mut self.cursor.waiting));
+        let (allowed, waiting) = (&self.topic.fetch_from, std::mem::take(&mut self.cursor.waiting));
         let find = |location: &String| match allowed.locate(location) {
             Some((place, path)) => allowed.find(location, place, &path),
             None => Ok(None),
         };
         let found = map_in_parallel(REQUESTS, waiting.keys().collect(), find)?;
         for ((location, awaited), found) in waiting.into_iter().zip(found) {
-            let is_overdue = self.request.now - awaited.since > PATIENCE;
+            let is_overdue = self.request.now - awaited.since > LONGEST_WAIT;
             match found {
                 Some(file) if Some(file.size) >= awaited.size || is_overdue => {
-                    (self.visit)(Found::File(file))
+                    (self.visit)(InboxEntry::File(file))
                 }
                 None if is_overdue => {
                     let detail = "its file has not come within an hour of its notice".into();

@@ -18,7 +18,7 @@ pub struct FileBatch {
 }
 
 #[derive(Default)]
-struct Gathered {
+struct BatchBuilder {
     ids: Vec<RangeInclusive<i64>>,
     times: Vec<i64>,
     files: usize,
@@ -32,14 +32,14 @@ pub fn batches(
     wanted: impl Fn(&FileRow) -> bool,
 ) -> Result<Vec<FileBatch>> {
     const MOST_BYTES: u64 = 8 << 30;
-    let mut by_time: BTreeMap<i64, Gathered> = BTreeMap::new();
+    let mut by_time: BTreeMap<i64, BatchBuilder> = BTreeMap::new();
     lake.snapshot()?.visit_rows(filter, &mut |row: FileRow| {
         if wanted(&row) {
             by_time.entry(row.first_time()).or_default().add(&row);
         }
     })?;
     let most_files = lake.options.memory.stored_files_in_a_step();
-    let mut batches: Vec<Gathered> = Vec::new();
+    let mut batches: Vec<BatchBuilder> = Vec::new();
     for (time, more) in by_time {
         match batches.last_mut() {
             Some(last)
@@ -50,13 +50,13 @@ pub fn batches(
                 last.ids.extend(more.ids);
                 last.times.push(time);
             }
-            _ => batches.push(Gathered { times: vec![time], ..more }),
+            _ => batches.push(BatchBuilder { times: vec![time], ..more }),
         }
     }
-    Ok(batches.into_iter().map(Gathered::finish).collect())
+    Ok(batches.into_iter().map(BatchBuilder::finish).collect())
 }
 
-impl Gathered {
+impl BatchBuilder {
     fn add(&mut self, row: &FileRow) {
         (self.files, self.bytes) = (self.files + 1, self.bytes + row.size);
         match self.ids.last_mut() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ranlake_base::Result;
-use ranlake_inbox::{Cursor, Inbox, Inboxes};
+use ranlake_inbox::{Inbox, Inboxes, TopicCursor};
 use ranlake_lake::Draft;
 use ranlake_ledger::State;
 
@@ -12,7 +12,7 @@ use super::load::LoadTask;
 const NOTE: &str = "topics";
 
 /// By inbox and topic, so that a broker may move, and a name may be given to another topic.
-type ByTopic = BTreeMap<String, Cursor>;
+type ByTopic = BTreeMap<String, TopicCursor>;
 
 #[derive(Default)]
 pub struct Cursors {
@@ -30,11 +30,11 @@ impl Cursors {
         Ok(Self { before: state.note(NOTE)?, after: ByTopic::new() })
     }
 
-    pub fn of(&self, inbox: &Inbox) -> Cursor {
+    pub fn for_inbox(&self, inbox: &Inbox) -> TopicCursor {
         self.before.get(&key(inbox)).cloned().unwrap_or_default()
     }
 
-    pub fn move_to(&mut self, inbox: &Inbox, cursor: Cursor) {
+    pub fn move_to(&mut self, inbox: &Inbox, cursor: TopicCursor) {
         self.after.insert(key(inbox), cursor);
     }
 
@@ -61,8 +61,8 @@ impl Cursors {
                 .filter(|theirs| self.before.get(own) != Some(theirs))
                 .inspect(|theirs| cursor.merge(theirs));
             let left = left.iter().filter_map(|task| task.delivery());
-            left.filter(|delivery| key(inboxes.of(delivery)) == *own)
-                .for_each(|delivery| cursor.bring_again(delivery, now));
+            left.filter(|delivery| key(inboxes.for_delivery(delivery)) == *own)
+                .for_each(|delivery| cursor.redeliver(delivery, now));
             stored.insert(own.clone(), cursor);
         }
         draft.state.set_note(NOTE, &stored)

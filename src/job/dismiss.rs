@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 use ranlake_base::verdict::Level;
 use ranlake_base::{Error, Result};
 use ranlake_lake::{Edit, Filter, Lake};
-use ranlake_ledger::{Entry, Row};
+use ranlake_ledger::{QuarantineRow, TableRow};
 
 /// Dismisses all of `archives`, or none.
 pub fn dismiss(lake: &Lake, archives: &BTreeSet<String>) -> Result<()> {
-    lake.existing()?;
+    lake.existing_state()?;
     lake.write(|draft| {
-        let entries = draft.snapshot.rows(&Filter::Texts("archive", archives), |entry: &Entry| {
+        let entries = draft.snapshot.rows(&Filter::Texts("archive", archives), |entry: &QuarantineRow| {
             entry.level == Level::Archive && archives.contains(&entry.archive)
         })?;
         let found: BTreeSet<_> = entries.iter().map(|entry| entry.archive.clone()).collect();
@@ -22,6 +22,6 @@ pub fn dismiss(lake: &Lake, archives: &BTreeSet<String>) -> Result<()> {
             )));
         }
         let ids = entries.iter().map(|entry| entry.entry_id).collect();
-        draft.edit(vec![(Entry::TABLE.into(), Edit::retract(Entry::KEY, ids))]).map(drop)
+        draft.edit(vec![(QuarantineRow::TABLE.into(), Edit::retract(QuarantineRow::KEY, ids))]).map(drop)
     })
 }

@@ -5,11 +5,11 @@ use ranlake_derive::Remote;
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::{DataFile, Lake, Merge};
 
-use super::load::{Context, Loaded, Unit, load};
+use super::load::{LoadContext, Loaded, Unit, load};
 
 pub trait Executor: Sync {
     /// The results together hold each of the unit's tasks at most once, and at least one.
-    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>>;
+    fn load(&self, unit: &Unit, context: &LoadContext) -> Result<Vec<Loaded>>;
 
     /// The new files of each merge.
     fn merge(
@@ -26,10 +26,10 @@ pub trait Executor: Sync {
     fn remote(&self) -> Option<&dyn Remote>;
 }
 
-pub struct Local;
+pub struct LocalExecutor;
 
-impl Executor for Local {
-    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>> {
+impl Executor for LocalExecutor {
+    fn load(&self, unit: &Unit, context: &LoadContext) -> Result<Vec<Loaded>> {
         Ok(vec![load(unit, context)?])
     }
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{Error, Result};
-use ranlake_inbox::{Cursor, Delivery, Inbox, Inboxes, PassedOver, Request};
+use ranlake_inbox::{Delivery, Inbox, Inboxes, ListRequest, PassedOver, TopicCursor};
 use ranlake_lake::Health;
 
 use super::cursors::Cursors;
 use super::load::LoadTask;
-use super::pending::Pending;
+use super::pending::PendingDeliveries;
 use super::running::Job;
 
 /// Says whether a file is to be loaded now.
@@ -17,9 +17,9 @@ pub(super) type IsReady<'a> = &'a mut dyn FnMut(&Delivery) -> bool;
 
 /// How much of a topic is read.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reach {
+pub(super) enum TopicExtent {
     OnePortion,
-    ItsEnd,
+    ToTheEnd,
 }
 
 impl Job<'_> {
@@ -27,7 +27,7 @@ impl Job<'_> {
     pub(super) fn load_new(
         &mut self,
         inboxes: &Inboxes,
-        reach: Reach,
+        reach: TopicExtent,
         is_ready: IsReady,
     ) -> Result<bool> {
         let (mut unfinished, mut any) = (Vec::from_iter(inboxes.iter()), false);
@@ -37,9 +37,9 @@ impl Job<'_> {
             let (loaded, lags) = self.load_portion(inboxes, &unfinished, is_ready)?;
             any |= loaded;
             unfinished.retain(|inbox| {
-                let lag = lags
-                    .get(&inbox.name)
-                    .filter(|_| reach == Reach::ItsEnd && !self.outages.contains_key(&inbox.name));
+                let lag = lags.get(&inbox.name).filter(|_| {
+                    reach == TopicExtent::ToTheEnd && !self.outages.contains_key(&inbox.name)
+                });
                 lag.is_some_and(|&lag| {
                     lag > 0 && last_lags.insert(&inbox.name, lag).is_none_or(|last| lag < last)
                 })
@@ -48,14 +48,18 @@ impl Job<'_> {
         Ok(any)
     }
 
-    pub(super) fn request<'r>(&'r self, inboxes: &Inboxes, cursor: &'r Cursor) -> Request<'r> {
+    pub(super) fn list_request<'r>(
+        &'r self,
+        inboxes: &Inboxes,
+        cursor: &'r TopicCursor,
+    ) -> ListRequest<'r> {
         let (memory, topics) = (
             self.lake.options.memory,
             inboxes.iter().filter(|own| own.url.scheme() == "kafka").count(),
         );
         let (most_bytes, most_files) =
-            (memory.for_records(topics), memory.stored_files_in_a_step());
-        Request {
+            (memory.for_topic_records(topics), memory.stored_files_in_a_step());
+        ListRequest {
             lake: Some(&self.lake.storage),
             cursor,
             most_bytes,
@@ -71,14 +75,16 @@ impl Job<'_> {
         listed: &[&Inbox],
         is_ready: IsReady,
     ) -> Result<(bool, BTreeMap<String, u64>)> {
-        let (mut pending, mut cursors) =
-            (Pending::new(self.lake, self.framing_hash())?, Cursors::read(&self.lake.head()?)?);
+        let (mut pending, mut cursors) = (
+            PendingDeliveries::new(self.lake, self.framing_hash())?,
+            Cursors::read(&self.lake.head()?)?,
+        );
         let (mut passed_over, mut lags) = (PassedOver::default(), BTreeMap::new());
         for &inbox in listed {
-            let cursor = cursors.of(inbox);
+            let cursor = cursors.for_inbox(inbox);
             let portion = inbox.list(
                 &self.spec.settings.source,
-                &self.request(inboxes, &cursor),
+                &self.list_request(inboxes, &cursor),
                 &mut passed_over,
                 &mut |delivery| {
                     if delivery.is_from_a_topic() || is_ready(&delivery) {
@@ -92,7 +98,8 @@ impl Job<'_> {
                 location: inbox.url.to_string(),
                 ..Health::default()
             };
-            let health = self.inboxes.entry(inbox.name.clone()).insert_entry(health).into_mut();
+            let health =
+                self.inbox_health.entry(inbox.name.clone()).insert_entry(health).into_mut();
             match portion {
                 Ok(portion) => {
                     (health.last_success, health.lag) =
@@ -124,27 +131,31 @@ impl Job<'_> {
         {
             // Roll-ups and alerts are about to follow this spec, which older writers must notice.
             self.lake.write(|draft| {
-                self.adopt(draft).and_then(|()| cursors.store(draft, inboxes, &[], self.started))
+                self.adopt_spec(draft)
+                    .and_then(|()| cursors.store(draft, inboxes, &[], self.started))
             })?;
         }
         let left = self.load_all(inboxes, &snapshot.state, tasks, None, &cursors)?;
         for delivery in left.iter().filter_map(LoadTask::delivery) {
-            self.inboxes.entry(inboxes.of(delivery).name.clone()).or_default().lag += 1;
+            self.inbox_health
+                .entry(inboxes.for_delivery(delivery).name.clone())
+                .or_default()
+                .lag += 1;
         }
-        pending.remember(self.lake, &left).map(|()| (any, lags))
+        pending.store_cache(self.lake, &left).map(|()| (any, lags))
     }
 
     /// Stores how each inbox was found.
-    pub(super) fn report_inboxes(&mut self) -> Result<()> {
+    pub(super) fn store_inbox_health(&mut self) -> Result<()> {
         for (name, outage) in &self.outages {
-            self.inboxes
+            self.inbox_health
                 .entry(name.clone())
                 .and_modify(|health| health.error = Some(outage.to_string()));
         }
-        if self.inboxes.is_empty() {
+        if self.inbox_health.is_empty() {
             return Ok(());
         }
-        Health::write_all(&Vec::from_iter(self.inboxes.values().cloned()), &self.lake.storage)
+        Health::write_all(&Vec::from_iter(self.inbox_health.values().cloned()), &self.lake.storage)
     }
 
     /// Fails if any inbox was down. Running it again will do only if none needs a person.

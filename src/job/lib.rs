@@ -38,9 +38,9 @@ mod command;
 mod watch;
 
 pub use dismiss::dismiss;
-pub use executor::{Executor, Local};
-pub use load::{Context, Loaded, Unit};
-pub use maintain::Upkeep;
-pub use reprocess::Request;
+pub use executor::{Executor, LocalExecutor};
+pub use load::{LoadContext, Loaded, Unit};
+pub use maintain::MaintenanceSummary;
+pub use reprocess::ReprocessRequest;
 pub use running::Job;
-pub use watch::{Look, Watcher};
+pub use watch::{PollResult, Watcher};

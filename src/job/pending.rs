@@ -9,19 +9,19 @@ use ranlake_base::Result;
 use ranlake_base::verdict::Reason;
 use ranlake_inbox::Delivery;
 use ranlake_lake::{Filter, Lake, Snapshot};
-use ranlake_ledger::{ArchiveRow, Status};
+use ranlake_ledger::{ArchiveRow, LoadStatus};
 
 use super::load::LoadTask;
 
 const SEEN: &str = "_steps/seen";
 
 /// The inbox as its listing goes by. Only what may be new is kept whole.
-pub struct Pending {
+pub struct PendingDeliveries {
     framing_hash: String,
     cached: BTreeSet<u64>,
     /// Of the whole inbox.
     fingerprints: BTreeSet<u64>,
-    unsure: Vec<Delivery>,
+    maybe_new: Vec<Delivery>,
 }
 
 fn fingerprint(delivery: &Delivery, framing_hash: &str) -> u64 {
@@ -31,17 +31,17 @@ fn fingerprint(delivery: &Delivery, framing_hash: &str) -> u64 {
 
 /// The ledger's rows for some deliveries. A topic may bring several under one name.
 #[derive(Default)]
-pub struct Recorded(HashMap<(String, u64, i64), ArchiveRow>);
+pub struct RecordedDeliveries(HashMap<(String, u64, i64), ArchiveRow>);
 
-impl Recorded {
+impl RecordedDeliveries {
     pub fn get(&self, delivery: &Delivery) -> Option<&ArchiveRow> {
         self.0.get(&(delivery.name.clone(), delivery.size, delivery.modified))
     }
 }
 
-pub fn recorded(snapshot: &Snapshot, deliveries: &[&Delivery]) -> Result<Recorded> {
+pub fn recorded(snapshot: &Snapshot, deliveries: &[&Delivery]) -> Result<RecordedDeliveries> {
     if deliveries.is_empty() {
-        return Ok(Recorded::default());
+        return Ok(RecordedDeliveries::default());
     }
     let names = deliveries.iter().map(|delivery| delivery.name.clone()).collect();
     let times = deliveries.iter().map(|delivery| delivery.modified).collect();
@@ -50,44 +50,44 @@ pub fn recorded(snapshot: &Snapshot, deliveries: &[&Delivery]) -> Result<Recorde
         .map(|delivery| (&delivery.name, delivery.size, delivery.modified))
         .collect();
     let filter = [Filter::Texts("archive", &names), Filter::Numbers("modified", &times)];
-    let rows = snapshot.rows(&Filter::Each(&filter), |row: &ArchiveRow| {
+    let rows = snapshot.rows(&Filter::AllOf(&filter), |row: &ArchiveRow| {
         keys.contains(&(&row.archive, row.size, row.modified))
     })?;
-    Ok(Recorded(
+    Ok(RecordedDeliveries(
         rows.into_iter().map(|row| ((row.archive.clone(), row.size, row.modified), row)).collect(),
     ))
 }
 
 /// Whether another spec could get more out of the archive.
-fn may_mend(row: &ArchiveRow) -> bool {
+fn is_worth_rereading(row: &ArchiveRow) -> bool {
     match row.status {
-        Status::Rejected => matches!(row.reason, Some(Reason::Limit | Reason::BadArchive)),
+        LoadStatus::Rejected => matches!(row.reason, Some(Reason::Limit | Reason::BadArchive)),
         _ => row.files == 0 || row.files_rejected > 0,
     }
 }
 
-impl Pending {
+impl PendingDeliveries {
     pub fn new(lake: &Lake, framing_hash: String) -> Result<Self> {
         let is_written = lake.head()?.step > 0;
         let cached = lake.storage.get(SEEN)?.filter(|_| is_written).unwrap_or_default();
         let cached = cached.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-        Ok(Self { framing_hash, cached, fingerprints: BTreeSet::new(), unsure: Vec::new() })
+        Ok(Self { framing_hash, cached, fingerprints: BTreeSet::new(), maybe_new: Vec::new() })
     }
 
     pub fn add(&mut self, delivery: Delivery) {
         if delivery.is_from_a_topic() {
-            return self.unsure.push(delivery);
+            return self.maybe_new.push(delivery);
         }
         let fingerprint = fingerprint(&delivery, &self.framing_hash);
         self.fingerprints.insert(fingerprint);
         if !self.cached.contains(&fingerprint) {
-            self.unsure.push(delivery);
+            self.maybe_new.push(delivery);
         }
     }
 
     /// What is to be loaded, oldest first.
     pub fn take_tasks(&mut self, lake: &Lake, snapshot: &Snapshot) -> Result<Vec<LoadTask>> {
-        let mut unsure = std::mem::take(&mut self.unsure);
+        let mut unsure = std::mem::take(&mut self.maybe_new);
         unsure.sort_by(|a, b| (a.modified, &a.name).cmp(&(b.modified, &b.name)));
         unsure.dedup_by(|a, b| (a.modified, a.size, &a.name) == (b.modified, b.size, &b.name));
         let recorded = recorded(snapshot, &unsure.iter().collect::<Vec<_>>())?;
@@ -95,7 +95,7 @@ impl Pending {
         for delivery in unsure {
             match recorded.get(&delivery) {
                 None => tasks.push(LoadTask::whole(delivery, lake.ids.take(1)?.start, false)),
-                Some(row) if row.framing_hash != self.framing_hash && may_mend(row) => {
+                Some(row) if row.framing_hash != self.framing_hash && is_worth_rereading(row) => {
                     tasks.push(LoadTask::whole(delivery, row.archive_id, true));
                 }
                 Some(_) => {}
@@ -105,7 +105,7 @@ impl Pending {
     }
 
     /// To be called once all tasks but `left` are committed.
-    pub fn remember(mut self, lake: &Lake, left: &[LoadTask]) -> Result<()> {
+    pub fn store_cache(mut self, lake: &Lake, left: &[LoadTask]) -> Result<()> {
         for delivery in left.iter().filter_map(LoadTask::delivery) {
             self.fingerprints.remove(&fingerprint(delivery, &self.framing_hash));
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::NaiveDate;
 use ranlake_base::Result;
 use ranlake_formula::CompiledSpec;
-use ranlake_ledger::{FileRow, RawRow, Row, State, hidden_table, item_table};
+use ranlake_ledger::{FileRow, RawRow, State, TableRow, hidden_table, item_table};
 
 /// The lake's note of the time before which `files` has no row left to mark as expired.
 pub const MARKED: &str = "expired_files_before";

@@ -10,11 +10,12 @@ use ranlake_formula::CompiledSpec;
 use ranlake_inbox::Delivery;
 use ranlake_lake::{Draft, Health, Lake};
 use ranlake_ledger::{
-    ArchiveRow, ChangeRow, Entry, FileRow, Outcome, Owner, RawRow, Row, RunRow, Summary, item_table,
+    ArchiveRow, ChangeRow, FileRow, Outcome, Owner, QuarantineRow, RawRow, RunRow, Summary,
+    TableRow, item_table,
 };
 use ranlake_rules::Explain;
 
-use super::executor::{Executor, Local};
+use super::executor::{Executor, LocalExecutor};
 use super::retention;
 
 pub struct Job<'a> {
@@ -25,11 +26,11 @@ pub struct Job<'a> {
     pub progress: ProgressBar,
     pub explain: Option<Mutex<Explain>>,
     /// If set, archives that are cut short and were modified after it are left for later.
-    pub(super) patient_since: Option<i64>,
+    pub(super) still_arriving_after: Option<i64>,
     /// Archives that got no verdict, since they seemed to be still arriving.
     pub(super) postponed: Vec<Delivery>,
     /// How each inbox was found, and why those that are down are so. By their names.
-    pub(super) inboxes: BTreeMap<String, Health>,
+    pub(super) inbox_health: BTreeMap<String, Health>,
     pub(super) outages: BTreeMap<String, Error>,
     pub(super) hours_loaded: RangeSet,
     /// The times at which the later batches of a `reprocess` start.
@@ -51,13 +52,13 @@ impl<'a> Job<'a> {
         Self {
             spec,
             lake,
-            executor: &Local,
+            executor: &LocalExecutor,
             summary: Summary::new(uuid::Uuid::now_v7().to_string()),
             progress: ProgressBar::hidden(),
             explain: None,
-            patient_since: None,
+            still_arriving_after: None,
             postponed: Vec::new(),
-            inboxes: BTreeMap::new(),
+            inbox_health: BTreeMap::new(),
             outages: BTreeMap::new(),
             hours_loaded: RangeSet::default(),
             later_batches: Vec::new(),
@@ -77,19 +78,19 @@ impl<'a> Job<'a> {
     }
 
     /// Claims the lake for the spec, and creates or widens the tables that the spec declares.
-    pub(super) fn adopt(&self, draft: &mut Draft) -> Result<()> {
+    pub(super) fn adopt_spec(&self, draft: &mut Draft) -> Result<()> {
         draft.state.check_fit(self.spec)?;
         if !draft.state.spec.is(self.spec) {
             retention::reopen_kept_days(self.spec, &mut draft.state, self.started)?;
         }
-        draft.state.owner = Some(Owner::of(self.spec));
+        draft.state.owner = Some(Owner::from_spec(self.spec));
         draft.state.spec.set(self.spec);
         for item in &self.spec.items {
             draft.declare(&item_table(&item.name), &self.spec.schema(item));
         }
         draft.declare(ArchiveRow::TABLE, &ArchiveRow::schema());
         draft.declare(FileRow::TABLE, &FileRow::schema());
-        draft.declare(Entry::TABLE, &Entry::schema());
+        draft.declare(QuarantineRow::TABLE, &QuarantineRow::schema());
         draft.declare(RunRow::TABLE, &RunRow::schema());
         draft.declare(ChangeRow::TABLE, &ChangeRow::schema());
         if self.spec.settings.lake.keep_raw.is_some() {
@@ -99,15 +100,17 @@ impl<'a> Job<'a> {
     }
 
     /// Adds the run to `runs`, with the versions that it leaves.
-    pub(super) fn record(&mut self, failed: bool) -> Result<()> {
+    pub(super) fn record_run(&mut self, failed: bool) -> Result<()> {
         let ended = (self.clock)();
         self.summary.seconds = (ended - self.started) as f64 / 1e6;
-        self.summary
-            .conclude(self.spec.settings.quality.max_rejected, failed || !self.outages.is_empty());
+        self.summary.decide_outcome(
+            self.spec.settings.quality.max_rejected,
+            failed || !self.outages.is_empty(),
+        );
         self.summary.problems.extend(self.outages.values().map(ToString::to_string));
         let summary = &self.summary;
         self.lake.write(|draft| {
-            self.adopt(draft)?;
+            self.adopt_spec(draft)?;
             draft.verify_tables()?;
             let mut versions: BTreeMap<_, _> = draft.versions().collect();
             versions.remove(RunRow::TABLE);

@@ -10,7 +10,7 @@ use ranlake_ledger::State;
 
 use super::commit;
 use super::cursors::Cursors;
-use super::load::{Context, LoadTask, Loaded, Unit};
+use super::load::{LoadContext, LoadTask, Loaded, Unit};
 use super::running::Job;
 
 const STEP_BYTES: u64 = 4 << 30;
@@ -33,14 +33,14 @@ impl Job<'_> {
             let loaded = self.execute_unit(inboxes, &unit)?;
             let committing = Instant::now();
             let (step, after) = self.lake.write(|draft| {
-                self.adopt(draft)?;
+                self.adopt_spec(draft)?;
                 draft.cuts.clone_from(&self.later_batches);
                 let step = commit::draft_load(self, draft, &unit, &loaded)?;
-                if tasks.is_empty() && step.undone.is_empty() {
+                if tasks.is_empty() && step.unread.is_empty() {
                     cursors.store(
                         draft,
                         inboxes,
-                        &Vec::from_iter(left.iter().chain(step.left())),
+                        &Vec::from_iter(left.iter().chain(step.left_for_later())),
                         self.started,
                     )?;
                 }
@@ -51,14 +51,15 @@ impl Job<'_> {
             let hours =
                 loaded.iter().flat_map(|loaded| loaded.hours.values()).flat_map(|item| item.keys());
             self.hours_loaded = self.hours_loaded.union(&hours.copied().map(times::hour).collect());
-            left.extend(step.left().cloned());
+            left.extend(step.left_for_later().cloned());
             for (task, cause) in step.unreachable {
-                let inbox = task.delivery().map(|delivery| inboxes.of(delivery).name.clone());
+                let inbox =
+                    task.delivery().map(|delivery| inboxes.for_delivery(delivery).name.clone());
                 self.outages.insert(inbox.unwrap_or_default(), Error::TryAgain(cause));
             }
             self.summary.add(step.summary);
             self.postponed.extend(step.postponed.iter().filter_map(LoadTask::delivery).cloned());
-            tasks.splice(..0, step.undone);
+            tasks.splice(..0, step.unread);
         }
         Ok(left)
     }
@@ -88,13 +89,13 @@ impl Job<'_> {
 
     fn execute_unit(&self, inboxes: &Inboxes, unit: &Unit) -> Result<Vec<Loaded>> {
         let Self { spec, lake, progress, explain, .. } = self;
-        let context = Context { spec, lake, inboxes, progress, explain: explain.as_ref() };
+        let context = LoadContext { spec, lake, inboxes, progress, explain: explain.as_ref() };
         lake.start_clock();
         let loading = Instant::now();
         let loaded = self.executor.load(unit, &context)?;
         tracing::debug!(loading_seconds = loading.elapsed().as_secs_f64(), "loaded a unit");
         for (table, written) in loaded.iter().flat_map(|loaded| &loaded.tables) {
-            lake.keep_track(table, &written.files);
+            lake.track_new_files(table, &written.files);
         }
         Ok(loaded)
     }

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use ranlake_base::verdict::{Fault, Tally};
 use ranlake_base::{Error, Memory, Result};
-use ranlake_format::File;
+use ranlake_format::FramedFile;
 use ranlake_formula::CompiledSpec;
-use ranlake_inbox::Opened;
-use ranlake_rules::{Input, Rules, Sink};
-use ranlake_unpack::{Archive, Chunk, Halt, Map, Member, Unpacker};
+use ranlake_inbox::DeliveryBytes;
+use ranlake_rules::{Rules, RulesInput, Sink};
+use ranlake_unpack::{Archive, Chunk, Halt, MappedFile, Member, Unpacker};
 
 /// Is told of each file before its rows.
 pub trait Observer: Sink {
-    fn file(&mut self, member: &Member, file: &File, bytes: &[u8]) -> Result<()>;
+    fn file(&mut self, member: &Member, file: &FramedFile, bytes: &[u8]) -> Result<()>;
     /// Comes after the file's rows.
     fn tally(&mut self, tally: Tally) -> Result<()>;
 }
@@ -40,12 +40,12 @@ impl<'a> Trial<'a> {
     ) -> Result<Result<u64, Fault>> {
         let unreadable = |error| Error::Usage(format!("cannot read {}: {error}", path.display()));
         let file = std::fs::File::open(path).map_err(unreadable)?;
-        let (map, metadata) = (Map::new(&file).map_err(unreadable)?, file.metadata()?);
+        let (map, metadata) = (MappedFile::new(&file).map_err(unreadable)?, file.metadata()?);
         let modified = std::os::unix::fs::MetadataExt::mtime(&metadata);
         self.read_opened(
             &path.to_string_lossy(),
             modified,
-            &Opened::Mapped(map, None),
+            &DeliveryBytes::Mapped(map, None),
             wanted,
             observer,
         )
@@ -56,7 +56,7 @@ impl<'a> Trial<'a> {
         &self,
         name: &str,
         modified: i64,
-        opened: &Opened,
+        opened: &DeliveryBytes,
         wanted: &dyn Fn(&str) -> bool,
         observer: &mut dyn Observer,
     ) -> Result<Result<u64, Fault>> {
@@ -77,7 +77,7 @@ impl<'a> Trial<'a> {
                     .map_or(&[][..], |content| &chunk.bytes()[content.range.clone()]);
                 observer.file(member, &framed.files[0], bytes)?;
                 let tallies = self.rules.apply(
-                    Input { chunk: chunk.bytes(), framed: &framed, file_ids: &[0] },
+                    RulesInput { chunk: chunk.bytes(), framed: &framed, file_ids: &[0] },
                     observer,
                 )?;
                 observer.tally(tallies[0])?;

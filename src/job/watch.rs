@@ -8,16 +8,16 @@ use ranlake_derive::Receiver;
 use ranlake_inbox::{Delivery, Inboxes};
 use ranlake_spec::SECOND;
 
-use super::intake::Reach;
+use super::intake::TopicExtent;
 use super::running::Job;
 
 /// An archive that is cut short is taken for a stalled upload until it is this old.
-const PATIENCE: i64 = 600 * SECOND;
+const UPLOAD_TIMEOUT: i64 = 600 * SECOND;
 /// How often an idle watch looks for work that others have left.
-const IDLE_ROUND: i64 = 15 * SECOND;
+const IDLE_CATCH_UP_INTERVAL: i64 = 15 * SECOND;
 /// The longest that a new archive waits for the analysis of older hours.
 const OLDER_WORK: Duration = Duration::from_secs(10);
-const LOADS_BETWEEN_TIDYING: u64 = 16;
+const LOADS_BETWEEN_MERGES: u64 = 16;
 
 #[derive(Default)]
 pub struct Watcher {
@@ -29,17 +29,17 @@ pub struct Watcher {
     /// The names of the inboxes that the last look could not reach.
     down: Vec<String>,
     loads: u64,
-    last_round: i64,
+    last_catch_up: i64,
 }
 
 /// What a look did.
 #[derive(PartialEq)]
-pub enum Look {
-    Nothing,
+pub enum PollResult {
+    Idle,
     /// It only brought roll-ups and alerts up to date.
-    Round,
+    CaughtUp,
     /// The job's summary tells of it.
-    Load,
+    Loaded,
 }
 
 impl Watcher {
@@ -47,12 +47,12 @@ impl Watcher {
         Self { receivers, ..Self::default() }
     }
 
-    pub fn look(&mut self, job: &mut Job, inboxes: &Inboxes) -> Result<Look> {
-        let (patient_since, mut listed) = (job.started - PATIENCE, HashSet::new());
-        job.patient_since = Some(patient_since);
+    pub fn poll(&mut self, job: &mut Job, inboxes: &Inboxes) -> Result<PollResult> {
+        let (patient_since, mut listed) = (job.started - UPLOAD_TIMEOUT, HashSet::new());
+        job.still_arriving_after = Some(patient_since);
         job.time_for_older_work = job.time_for_older_work.min(OLDER_WORK);
         self.stalled.retain(|delivery| delivery.modified > patient_since);
-        let loaded = job.load_new(inboxes, Reach::OnePortion, &mut |delivery| {
+        let loaded = job.load_new(inboxes, TopicExtent::OnePortion, &mut |delivery| {
             listed.insert(delivery.clone());
             self.seen.contains(delivery) && !self.stalled.contains(delivery)
         });
@@ -64,27 +64,27 @@ impl Watcher {
             down != std::mem::replace(&mut self.down, down.clone()),
         );
         if matches!(loaded, Ok(false)) && !is_news {
-            let is_due = job.started - self.last_round >= IDLE_ROUND;
+            let is_due = job.started - self.last_catch_up >= IDLE_CATCH_UP_INTERVAL;
             if is_due {
-                self.last_round = job.started;
-                job.derive(&mut self.receivers, job.time_for_older_work)?;
-                job.report_inboxes()?;
+                self.last_catch_up = job.started;
+                job.catch_up(&mut self.receivers, job.time_for_older_work)?;
+                job.store_inbox_health()?;
             }
             if are_all_down {
                 job.check_outages()?;
             }
-            return Ok(if is_due { Look::Round } else { Look::Nothing });
+            return Ok(if is_due { PollResult::CaughtUp } else { PollResult::Idle });
         }
-        job.conclude(loaded.map(drop), &mut self.receivers)?;
+        job.finish_run(loaded.map(drop), &mut self.receivers)?;
         match job.check_outages() {
             Err(outage) if are_all_down => return Err(outage),
             Err(outage) if is_news => tracing::warn!("{outage}"),
             _ => {}
         }
         self.loads += 1;
-        if self.loads.is_multiple_of(LOADS_BETWEEN_TIDYING) {
-            job.tidy()?;
+        if self.loads.is_multiple_of(LOADS_BETWEEN_MERGES) {
+            job.merge_tiny_files()?;
         }
-        Ok(Look::Load)
+        Ok(PollResult::Loaded)
     }
 }

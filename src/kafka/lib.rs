@@ -11,24 +11,24 @@ use rskafka::client::partition::{PartitionClient, UnknownTopicHandling};
 use rskafka::client::{ClientBuilder, Credentials, SaslConfig};
 use url::Url;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
-pub struct Address {
+pub struct TopicAddress {
     broker: String,
     pub topic: String,
 }
 
 pub type Partitions = BTreeMap<i32, PartitionClient>;
 
-impl std::fmt::Display for Address {
+impl std::fmt::Display for TopicAddress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "kafka://{}/{}", self.broker, self.topic)
     }
 }
 
-impl Address {
-    pub fn of(url: &Url) -> Result<Self> {
+impl TopicAddress {
+    pub fn from_url(url: &Url) -> Result<Self> {
         let topic = url.path().trim_matches('/');
         match url
             .host_str()
@@ -73,7 +73,7 @@ impl Address {
         &self,
         request: impl Future<Output = Result<T, rskafka::client::error::Error>>,
     ) -> Result<T> {
-        let answer = block_on(async { tokio::time::timeout(PATIENCE, request).await });
+        let answer = block_on(async { tokio::time::timeout(TIMEOUT, request).await });
         let answer = answer.map_err(|_| self.failure("it does not answer"))?;
         answer.map_err(|error| self.failure(&error.to_string()))
     }

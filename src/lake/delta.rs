@@ -10,7 +10,7 @@ use ranlake_base::{Error, Result};
 use ranlake_spec::{Column, Kind, Schema};
 use ranlake_storage::Storage;
 
-use super::parquet::Reader;
+use super::parquet::ParquetReader;
 use super::stats::{Filter, Stats, has_stats};
 use super::writer::DataFile;
 
@@ -22,7 +22,7 @@ pub(super) fn entry_path(table: &str, version: u64) -> String {
 }
 
 /// The step that wrote this log entry, if ranlake did.
-pub(super) fn marker_in(entry: &[u8]) -> Option<u64> {
+pub(super) fn step_in_entry(entry: &[u8]) -> Option<u64> {
     let lines = entry.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"{\"txn\""));
     let mut actions =
         lines.filter_map(|line| serde_json::from_slice::<serde_json::Value>(line).ok());
@@ -144,7 +144,7 @@ pub fn scan(
     columns: &[Column],
     visit: &mut dyn FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    let reader = Reader::open(folder, file)?;
+    let reader = ParquetReader::open(folder, file)?;
     for group in reader.groups_for(filter) {
         stop_if_asked()?;
         reader.decode(group, columns)?.try_for_each(|batch| visit(batch?))?;

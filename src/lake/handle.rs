@@ -11,11 +11,11 @@ use ranlake_storage::Storage;
 use super::ids::Ids;
 use super::scratch::Scratch;
 use super::snapshot::{Listings, Snapshot};
-use super::writer::{DataFile, Writer};
+use super::writer::{DataFile, DataFileWriter};
 
 pub struct Lake {
     pub storage: Storage,
-    pub options: Options,
+    pub options: LakeOptions,
     pub ids: Ids,
     pub(super) scratch: Scratch,
     listings: Arc<Listings>,
@@ -24,14 +24,14 @@ pub struct Lake {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct LakeOptions {
     pub memory: Memory,
     pub encoding: Encoding,
     pub history: Duration,
     spec: Option<u64>,
 }
 
-impl Options {
+impl LakeOptions {
     pub fn new(spec: Option<&Spec>, memory: Memory) -> Self {
         let lake = spec.map(|spec| &spec.settings.lake);
         let history = lake.and_then(|lake| lake.history);
@@ -45,7 +45,7 @@ impl Options {
 }
 
 impl Lake {
-    pub fn new(storage: Storage, options: Options) -> Self {
+    pub fn new(storage: Storage, options: LakeOptions) -> Self {
         Self {
             ids: Ids::new(&storage, 0),
             storage,
@@ -57,9 +57,9 @@ impl Lake {
     }
 
     /// For the few files that a step writes beside those of a load.
-    pub fn file_writer(&self) -> Writer {
+    pub fn file_writer(&self) -> DataFileWriter {
         let file_size = self.options.memory.file_size();
-        Writer::new(&self.storage, self.options.encoding, file_size, 2 * file_size)
+        DataFileWriter::new(&self.storage, self.options.encoding, file_size, 2 * file_size)
     }
 
     /// Notes that files for the next step may be written from now on.
@@ -68,7 +68,7 @@ impl Lake {
     }
 
     /// Notes new files, so that they are deleted if the next step does without them.
-    pub fn keep_track(&self, table: &str, files: &[DataFile]) {
+    pub fn track_new_files(&self, table: &str, files: &[DataFile]) {
         self.scratch.add(table, files);
     }
 

@@ -29,12 +29,12 @@ mod sweep;
 
 pub use commit::Draft;
 pub use delta::{Table, scan};
-pub use handle::{Lake, Options};
+pub use handle::{Lake, LakeOptions};
 pub use health::Health;
 pub use merge::Merge;
-pub use parquet::{Reader, conform};
-pub use rewrite::{Edit, Stations};
+pub use parquet::{ParquetReader, conform};
+pub use rewrite::{Edit, StationsByFile};
 pub use snapshot::{Reads, Snapshot, from_batch};
 pub use stats::{Bound, Filter, Stats};
 pub use sweep::Swept;
-pub use writer::{DataFile, Writer, Written};
+pub use writer::{DataFile, DataFileWriter, Written};

@@ -13,9 +13,9 @@ use ranlake_spec::{Encoding, Schema};
 use super::handle::Lake;
 use super::parquet::{FileSchema, RowGroup};
 use super::stats::Stats;
-use super::writer::{DataFile, Writer};
+use super::writer::{DataFile, DataFileWriter};
 
-pub struct Pieces<'a> {
+pub struct SplitWriter<'a> {
     table: &'a str,
     schema: &'a Arc<Schema>,
     date: Option<NaiveDate>,
@@ -24,10 +24,10 @@ pub struct Pieces<'a> {
     /// Those that fall within the file.
     cuts: Vec<i64>,
     /// One for the rows before each cut, and one for the rest.
-    writers: Vec<Writer>,
+    writers: Vec<DataFileWriter>,
 }
 
-impl<'a> Pieces<'a> {
+impl<'a> SplitWriter<'a> {
     pub fn new(
         lake: &Lake,
         table: &'a str,

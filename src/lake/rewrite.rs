@@ -14,17 +14,17 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::handle::Lake;
-use super::parquet::Reader;
-use super::pieces::{Pieces, rows_of};
+use super::parquet::ParquetReader;
+use super::pieces::{SplitWriter, rows_of};
 use super::scratch::Rewritten;
 use super::stats::{Filter, Stats};
 use super::writer::DataFile;
 
 /// Some stations of some files, by the files' ids.
-pub type Stations = BTreeMap<i64, BTreeSet<String>>;
+pub type StationsByFile = BTreeMap<i64, BTreeSet<String>>;
 
 /// Is given the rows that an edit takes out by their station, with their table and data file.
-pub type Taker<'a> = &'a (dyn Fn(&str, &DataFile, RecordBatch) -> Result<()> + Sync);
+pub type TakenRowsSink<'a> = &'a (dyn Fn(&str, &DataFile, RecordBatch) -> Result<()> + Sync);
 
 /// A change to the rows that a table already has.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -36,7 +36,7 @@ pub enum Edit {
         column: String,
         ids: RangeSet,
         #[serde(default)]
-        stations: Stations,
+        stations: StationsByFile,
     },
     /// Casts every file to the table's new types.
     Recast,
@@ -47,18 +47,18 @@ pub enum Edit {
 
 impl Edit {
     pub fn retract(column: &str, ids: RangeSet) -> Self {
-        Self::Retract { column: column.into(), ids, stations: Stations::new() }
+        Self::Retract { column: column.into(), ids, stations: StationsByFile::new() }
     }
 
-    pub fn retract_files(ids: RangeSet, stations: Stations) -> Self {
+    pub fn retract_files(ids: RangeSet, stations: StationsByFile) -> Self {
         Self::Retract { column: "file_id".into(), ids, stations }
     }
 
-    pub(super) fn is_void(&self) -> bool {
+    pub(super) fn changes_nothing(&self) -> bool {
         matches!(self, Self::Retract { ids, stations, .. } if ids.is_empty() && stations.is_empty())
     }
 
-    /// Whether it hands rows to a [`Taker`].
+    /// Whether it hands rows to a [`TakenRowsSink`].
     pub(super) fn takes_stations(&self) -> bool {
         matches!(self, Self::Retract { stations, .. } if !stations.is_empty())
     }
@@ -71,7 +71,7 @@ pub(super) struct Editor<'a> {
     pub schema: Arc<Schema>,
     pub edit: &'a Edit,
     /// All ids of which some rows may go.
-    suspects: RangeSet,
+    affected_ids: RangeSet,
     cuts: &'a [i64],
 }
 
@@ -95,7 +95,14 @@ impl<'a> Editor<'a> {
             Edit::Retract { ids, stations, .. } => ids.union(&stations.keys().copied().collect()),
             _ => RangeSet::default(),
         };
-        Self { lake, table, schema: Arc::new(schema.clone()), edit, suspects, cuts: &[] }
+        Self {
+            lake,
+            table,
+            schema: Arc::new(schema.clone()),
+            edit,
+            affected_ids: suspects,
+            cuts: &[],
+        }
     }
 
     /// The rows that stay will be in other files before each of these times than from it on.
@@ -105,18 +112,18 @@ impl<'a> Editor<'a> {
 
     pub fn filter(&self) -> Filter<'_> {
         match self.edit {
-            Edit::Retract { column, .. } => Filter::Numbers(column, &self.suspects),
+            Edit::Retract { column, .. } => Filter::Numbers(column, &self.affected_ids),
             Edit::Recast | Edit::Clear | Edit::Merge => Filter::All,
         }
     }
 
     /// `None` if the file is not affected.
-    pub fn apply(&self, file: &DataFile, taker: Taker) -> Result<Option<Rewritten>> {
+    pub fn apply(&self, file: &DataFile, taker: TakenRowsSink) -> Result<Option<Rewritten>> {
         if self.drops_all(&file.stats) {
             return Ok(Some(Rewritten { files: Vec::new(), times: times_in(&file.stats) }));
         }
         let folder = self.lake.storage.child(self.table)?;
-        let reader = Reader::open(&folder, file)?;
+        let reader = ParquetReader::open(&folder, file)?;
         let groups = reader.groups();
         let groups = || groups.par_iter().enumerate();
         let treatments: Vec<_> = groups()
@@ -126,7 +133,7 @@ impl<'a> Editor<'a> {
             return Ok(None);
         }
 
-        let pieces = Pieces::new(self.lake, self.table, &self.schema, file, self.cuts)?;
+        let pieces = SplitWriter::new(self.lake, self.table, &self.schema, file, self.cuts)?;
         let rewrite_group = |(group, stats): (usize, &Stats)| {
             stop_if_asked()?;
             if treatments[group] == Treatment::Drop {
@@ -148,11 +155,11 @@ impl<'a> Editor<'a> {
     /// Writes the rows that stay, and returns the times of the others.
     fn filter_group(
         &self,
-        reader: &Reader,
+        reader: &ParquetReader,
         group: usize,
         file: &DataFile,
-        pieces: &Pieces,
-        taker: Taker,
+        pieces: &SplitWriter,
+        taker: TakenRowsSink,
     ) -> Result<RangeSet> {
         let mut times = RangeSet::default();
         for batch in reader.decode(group, &self.schema.stored_columns())? {
@@ -176,7 +183,7 @@ impl<'a> Editor<'a> {
     }
 
     /// Decodes only the keys, and those only if the statistics leave it open.
-    fn treatment(&self, reader: &Reader, group: usize, stats: &Stats) -> Result<Treatment> {
+    fn treatment(&self, reader: &ParquetReader, group: usize, stats: &Stats) -> Result<Treatment> {
         let column = match self.edit {
             _ if !self.filter().may_match(stats) => return Ok(Treatment::Keep),
             _ if self.drops_all(stats) => return Ok(Treatment::Drop),

@@ -12,16 +12,16 @@ use ranlake_spec::Schema;
 use super::writer::DataFile;
 
 /// A file that no commit has named for this long is litter. No step may take half as long.
-pub const LITTER_AGE: Duration = Duration::from_secs(24 * 3600);
+pub const ORPHAN_AGE: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
-pub struct Scratch(Mutex<Contents>);
+pub struct Scratch(Mutex<ScratchContents>);
 
 #[derive(Default)]
-pub struct Contents {
+pub struct ScratchContents {
     /// By their paths in the lake.
     pub files: HashSet<String>,
-    rewrites: HashMap<Task, Option<Rewritten>>,
+    rewrites: HashMap<RewriteKey, Option<Rewritten>>,
     since: Option<SystemTime>,
 }
 
@@ -47,18 +47,18 @@ impl Scratch {
         lock(&self.0).files.extend(files.iter().map(|file| path_in_lake(table, file)));
     }
 
-    pub fn take(&self) -> Contents {
+    pub fn take(&self) -> ScratchContents {
         std::mem::take(&mut lock(&self.0))
     }
 
-    pub fn put_back(&self, contents: Contents) {
+    pub fn put_back(&self, contents: ScratchContents) {
         *lock(&self.0) = contents;
     }
 
     /// A writer that was suspended for long may have had its files swept away.
     pub fn check_age(&self) -> Result<()> {
         match lock(&self.0).since.and_then(|since| since.elapsed().ok()) {
-            Some(age) if age > LITTER_AGE / 2 => {
+            Some(age) if age > ORPHAN_AGE / 2 => {
                 Err(Error::TryAgain("a step took over 12 hours; run it again".into()))
             }
             _ => Ok(()),
@@ -67,9 +67,9 @@ impl Scratch {
 
     /// Calls `rewrite`, unless an earlier plan did the same. So planning again costs only what has
     /// changed, and a long task cannot lose every race.
-    pub fn once(
+    pub fn rewrite_once(
         &self,
-        task: Task,
+        task: RewriteKey,
         rewrite: impl FnOnce() -> Result<Option<Rewritten>>,
     ) -> Result<Option<Rewritten>> {
         if let Some(known) = self.recall(&task) {
@@ -79,11 +79,11 @@ impl Scratch {
         rewrite().inspect(|rewritten| self.remember(task, rewritten.clone()))
     }
 
-    pub fn recall(&self, task: &Task) -> Option<Option<Rewritten>> {
+    pub fn recall(&self, task: &RewriteKey) -> Option<Option<Rewritten>> {
         lock(&self.0).rewrites.get(task).cloned()
     }
 
-    pub fn remember(&self, task: Task, rewritten: Option<Rewritten>) {
+    pub fn remember(&self, task: RewriteKey, rewritten: Option<Rewritten>) {
         self.add(&task.table, rewritten.as_ref().map_or(&[], |rewritten| &rewritten.files));
         lock(&self.0).rewrites.insert(task, rewritten);
     }
@@ -91,13 +91,13 @@ impl Scratch {
 
 /// Tells whether two rewrites are the same.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Task {
+pub struct RewriteKey {
     table: String,
     paths: Vec<String>,
     purpose_and_types: u64,
 }
 
-impl Task {
+impl RewriteKey {
     pub fn new(table: &str, schema: &Schema, files: &[DataFile], purpose: impl Hash) -> Self {
         let types: Vec<_> =
             schema.columns.iter().map(|column| (&column.name, column.kind, column.array)).collect();

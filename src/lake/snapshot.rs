@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use ranlake_base::Result;
 use ranlake_base::runtime::{cores, lock, map_in_parallel, stop_if_asked};
-use ranlake_ledger::{Row, State};
+use ranlake_ledger::{State, TableRow};
 use ranlake_spec::Column;
 use ranlake_storage::Storage;
 use rayon::prelude::*;
@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::delta::{Table, entry_path, scan};
-use super::parquet::Reader;
-use super::stats::{Filter, KeptFilter};
+use super::parquet::ParquetReader;
+use super::stats::{Filter, OwnedFilter};
 use super::writer::DataFile;
 
 /// Its clones share the record.
@@ -29,7 +29,7 @@ pub struct Snapshot {
     pub storage: Storage,
     /// Shared by all snapshots of one handle.
     cached: Arc<Listings>,
-    record: Arc<Mutex<Record>>,
+    record: Arc<Mutex<ReadLog>>,
 }
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ struct Listing {
 }
 
 #[derive(Default)]
-struct Record {
+struct ReadLog {
     /// So that a table looks the same each time that it is read.
     listings: HashMap<String, Listing>,
     reads: Reads,
@@ -53,16 +53,16 @@ struct Record {
 /// What was read from a snapshot. It can be sent to the machine that commits.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reads {
-    selections: BTreeMap<String, Vec<Arc<Selection>>>,
+    selections: BTreeMap<String, Vec<Arc<FileSelection>>>,
     notes: BTreeSet<String>,
 }
 
 /// Some of a table's data files, which were read.
 #[derive(Serialize, Deserialize)]
-struct Selection {
+struct FileSelection {
     version: u64,
     /// What chose them, unless they were chosen by their paths.
-    filter: Option<KeptFilter>,
+    filter: Option<OwnedFilter>,
     paths: BTreeSet<String>,
 }
 
@@ -74,24 +74,24 @@ impl Snapshot {
 
     /// All of a table's data files, for choosing work. They do not count as read.
     pub fn listing(&self, table: &str) -> Result<Arc<[DataFile]>> {
-        Ok(self.kept_listing(table)?.files)
+        Ok(self.cached_listing(table)?.files)
     }
 
     /// As [`Self::listing`], for one of so many tables that their listings are too much to keep.
-    pub fn listing_in_passing(&self, table: &str) -> Result<Arc<[DataFile]>> {
+    pub fn listing_uncached(&self, table: &str) -> Result<Arc<[DataFile]>> {
         Ok(self.list(table)?.files)
     }
 
     /// The data files that may hold rows for `filter`. A table that does not exist has none.
     pub fn files(&self, table: &str, filter: &Filter) -> Result<Vec<DataFile>> {
-        if filter.is_void() {
+        if filter.matches_nothing() {
             return Ok(Vec::new());
         }
-        Ok(self.select(table, &self.kept_listing(table)?, filter))
+        Ok(self.select(table, &self.cached_listing(table)?, filter))
     }
 
     /// As [`Self::files`], and likewise.
-    pub fn files_in_passing(&self, table: &str, filter: &Filter) -> Result<Vec<DataFile>> {
+    pub fn files_uncached(&self, table: &str, filter: &Filter) -> Result<Vec<DataFile>> {
         Ok(self.select(table, &self.list(table)?, filter))
     }
 
@@ -99,7 +99,7 @@ impl Snapshot {
     pub(super) fn rely_on(&self, table: &str, files: &[DataFile]) {
         let paths: BTreeSet<_> = files.iter().map(|file| file.path.clone()).collect();
         let version = self.state.tables.get(table).map_or(0, |table| table.version);
-        self.add(table, Selection { version, filter: None, paths });
+        self.add(table, FileSelection { version, filter: None, paths });
     }
 
     pub fn reads(&self) -> Reads {
@@ -138,7 +138,7 @@ impl Snapshot {
     ) -> Result<()> {
         let folder = self.storage.child(table)?;
         for file in self.files(table, filter)? {
-            let reader = Reader::open(&folder, &file)?.with_views()?;
+            let reader = ParquetReader::open(&folder, &file)?.with_views()?;
             reader.groups_for(filter).into_par_iter().try_for_each(|group| {
                 stop_if_asked()?;
                 reader.decode(group, columns)?.try_for_each(|batch| visit(batch?))
@@ -148,14 +148,18 @@ impl Snapshot {
     }
 
     /// Visits the rows that `filter` cannot rule out.
-    pub fn visit_rows<T: Row>(&self, filter: &Filter, visit: &mut dyn FnMut(T)) -> Result<()> {
+    pub fn visit_rows<T: TableRow>(&self, filter: &Filter, visit: &mut dyn FnMut(T)) -> Result<()> {
         self.scan(T::TABLE, filter, &T::schema().stored_columns(), &mut |batch| {
             from_batch(&batch).map(|rows| rows.into_iter().for_each(&mut *visit))
         })
     }
 
     /// The rows for which `wanted` holds. `filter` must let them all through.
-    pub fn rows<T: Row>(&self, filter: &Filter, wanted: impl Fn(&T) -> bool) -> Result<Vec<T>> {
+    pub fn rows<T: TableRow>(
+        &self,
+        filter: &Filter,
+        wanted: impl Fn(&T) -> bool,
+    ) -> Result<Vec<T>> {
         let mut rows = Vec::new();
         self.visit_rows(filter, &mut |row| rows.extend(Some(row).filter(&wanted)))?;
         Ok(rows)
@@ -171,10 +175,10 @@ impl Snapshot {
     }
 
     /// The one rule of every commit: whether all that was read is the same in `later`.
-    pub(super) fn still_stands(&self, later: &State) -> Result<bool> {
+    pub(super) fn is_unchanged_in(&self, later: &State) -> Result<bool> {
         let Reads { selections: mut moved, notes } = self.reads();
         let is_same_note = |name| self.state.notes.get(name) == later.notes.get(name);
-        if !self.state.defines_the_same(later) || !notes.iter().all(is_same_note) {
+        if !self.state.has_same_definitions(later) || !notes.iter().all(is_same_note) {
             return Ok(false);
         }
         moved.retain(|table, selections| {
@@ -195,16 +199,23 @@ impl Snapshot {
         let files = listing.files.iter().filter(|file| filter.may_match(&file.stats));
         let files: Vec<_> = files.cloned().collect();
         let paths = files.iter().map(|file| file.path.clone()).collect();
-        self.add(table, Selection { version: listing.version, filter: Some(filter.keep()), paths });
+        self.add(
+            table,
+            FileSelection {
+                version: listing.version,
+                filter: Some(filter.to_owned_filter()),
+                paths,
+            },
+        );
         files
     }
 
-    fn add(&self, table: &str, selection: Selection) {
+    fn add(&self, table: &str, selection: FileSelection) {
         let selections = &mut lock(&self.record).reads.selections;
         selections.entry(table.into()).or_default().push(Arc::new(selection));
     }
 
-    fn kept_listing(&self, table: &str) -> Result<Listing> {
+    fn cached_listing(&self, table: &str) -> Result<Listing> {
         let listing = self.list(table)?;
         lock(&self.cached.0).insert(table.into(), listing.clone());
         Ok(lock(&self.record).listings.entry(table.into()).or_insert(listing).clone())
@@ -229,7 +240,7 @@ impl Snapshot {
     }
 }
 
-impl Selection {
+impl FileSelection {
     fn paths_in(&self, files: &[DataFile]) -> BTreeSet<String> {
         let is_chosen = |file: &&DataFile| match &self.filter {
             Some(filter) => filter.may_match(&file.stats),

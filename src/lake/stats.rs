@@ -124,8 +124,8 @@ pub enum Filter<'a> {
     /// Rows whose stretch from `ts` to `last_ts` has one of these times.
     Spans(&'a RangeSet),
     Null(&'a str),
-    Any(&'a [Filter<'a>]),
-    Each(&'a [Filter<'a>]),
+    AnyOf(&'a [Filter<'a>]),
+    AllOf(&'a [Filter<'a>]),
 }
 
 impl Filter<'_> {
@@ -156,33 +156,33 @@ impl Filter<'_> {
                 None => Self::Numbers("ts", times).may_match(stats),
             },
             Self::Null(column) => stats.0.get(column).is_none_or(|bounds| bounds.nulls > 0),
-            Self::Any(filters) => filters.iter().any(|filter| filter.may_match(stats)),
-            Self::Each(filters) => filters.iter().all(|filter| filter.may_match(stats)),
+            Self::AnyOf(filters) => filters.iter().any(|filter| filter.may_match(stats)),
+            Self::AllOf(filters) => filters.iter().all(|filter| filter.may_match(stats)),
         }
     }
 
     /// Whether it lets no row through, so that a table need not even be opened.
-    pub fn is_void(&self) -> bool {
+    pub fn matches_nothing(&self) -> bool {
         !self.may_match(&Stats::default())
     }
 
-    pub fn keep(&self) -> KeptFilter {
-        let keep_all = |filters: &[Self]| filters.iter().map(Self::keep).collect();
+    pub fn to_owned_filter(&self) -> OwnedFilter {
+        let keep_all = |filters: &[Self]| filters.iter().map(Self::to_owned_filter).collect();
         match *self {
-            Self::All => KeptFilter::Each(Vec::new()),
-            Self::Numbers(column, ids) => KeptFilter::Numbers(column.into(), ids.clone()),
-            Self::Texts(column, texts) => KeptFilter::Texts(column.into(), texts.clone()),
-            Self::Spans(times) => KeptFilter::Spans(times.clone()),
-            Self::Null(column) => KeptFilter::Null(column.into()),
-            Self::Any(filters) => KeptFilter::Any(keep_all(filters)),
-            Self::Each(filters) => KeptFilter::Each(keep_all(filters)),
+            Self::All => OwnedFilter::Each(Vec::new()),
+            Self::Numbers(column, ids) => OwnedFilter::Numbers(column.into(), ids.clone()),
+            Self::Texts(column, texts) => OwnedFilter::Texts(column.into(), texts.clone()),
+            Self::Spans(times) => OwnedFilter::Spans(times.clone()),
+            Self::Null(column) => OwnedFilter::Null(column.into()),
+            Self::AnyOf(filters) => OwnedFilter::Any(keep_all(filters)),
+            Self::AllOf(filters) => OwnedFilter::Each(keep_all(filters)),
         }
     }
 }
 
 /// A [`Filter`] for use after what it borrows is gone, or on another machine.
 #[derive(Serialize, Deserialize)]
-pub enum KeptFilter {
+pub enum OwnedFilter {
     Numbers(String, RangeSet),
     Texts(String, BTreeSet<String>),
     Spans(RangeSet),
@@ -191,7 +191,7 @@ pub enum KeptFilter {
     Each(Vec<Self>),
 }
 
-impl KeptFilter {
+impl OwnedFilter {
     pub fn may_match(&self, stats: &Stats) -> bool {
         match self {
             Self::Numbers(column, ids) => Filter::Numbers(column, ids).may_match(stats),

@@ -17,7 +17,7 @@ use ranlake_ledger::State;
 
 use super::delta::Table;
 use super::handle::Lake;
-use super::scratch::LITTER_AGE;
+use super::scratch::ORPHAN_AGE;
 use super::stats::Filter;
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
@@ -75,7 +75,7 @@ impl Lake {
                     .and_then(DateTime::from_timestamp_millis)
                     .is_some_and(|when| is_older(when, history)),
                 // A checkpoint forgets a removal only after `history`. Otherwise no commit named it.
-                None => is_older(object.last_modified, history.max(LITTER_AGE)),
+                None => is_older(object.last_modified, history.max(ORPHAN_AGE)),
             };
             if is_old
                 && path.ends_with(".parquet")
@@ -121,7 +121,7 @@ impl Lake {
         for object in steps
             .list()?
             .iter()
-            .filter(|object| object.size > 0 && is_older(object.last_modified, LITTER_AGE))
+            .filter(|object| object.size > 0 && is_older(object.last_modified, ORPHAN_AGE))
         {
             if object.location.as_ref().parse().is_ok_and(|step: u64| step < last) {
                 steps.put(object.location.as_ref(), Default::default())?;
@@ -138,7 +138,7 @@ impl Lake {
             let is_staged =
                 name.rsplit_once('#').is_some_and(|(_, number)| number.parse::<u64>().is_ok());
             let modified = || entry.metadata().ok()?.modified().ok();
-            if is_staged && modified().is_some_and(|modified| is_older(modified.into(), LITTER_AGE))
+            if is_staged && modified().is_some_and(|modified| is_older(modified.into(), ORPHAN_AGE))
             {
                 std::fs::remove_file(entry.path()).ok();
             }

@@ -35,24 +35,24 @@ pub struct Written {
     pub files: Vec<DataFile>,
 }
 
-pub struct Writer {
+pub struct DataFileWriter {
     lake: Storage,
     encoding: Encoding,
     file_size: usize,
-    share: usize,
-    pending: Mutex<Pending>,
+    memory_limit: usize,
+    pending: Mutex<WriterBuffers>,
     /// A permit for each KiB on its way to storage.
     in_flight: Arc<Semaphore>,
 }
 
 #[derive(Default)]
-struct Pending {
-    tables: BTreeMap<String, PendingTable>,
+struct WriterBuffers {
+    tables: BTreeMap<String, TableBuffers>,
     held: usize,
     uploads: Vec<JoinHandle<object_store::Result<object_store::PutResult>>>,
 }
 
-struct PendingTable {
+struct TableBuffers {
     /// The schema last seen, which most batches share.
     latest: (Arc<Schema>, Arc<FileSchema>),
     written: Written,
@@ -67,7 +67,7 @@ struct FullFile {
     groups: Vec<RowGroup>,
 }
 
-impl Writer {
+impl DataFileWriter {
     /// Holds at most about `share` bytes, and uploads at most half as many again.
     pub fn new(lake: &Storage, encoding: Encoding, file_size: usize, share: usize) -> Self {
         let in_flight = Arc::new(Semaphore::new(share / 2048));
@@ -75,7 +75,7 @@ impl Writer {
             lake: lake.clone(),
             encoding,
             file_size,
-            share,
+            memory_limit: share,
             pending: Mutex::default(),
             in_flight,
         }
@@ -102,9 +102,9 @@ impl Writer {
         {
             return Ok(known.latest.1.clone());
         }
-        let latest = (schema.clone(), Arc::new(FileSchema::of(schema)?));
+        let latest = (schema.clone(), Arc::new(FileSchema::new(schema)?));
         let mut pending = lock(&self.pending);
-        let new = || PendingTable {
+        let new = || TableBuffers {
             latest: latest.clone(),
             written: Written::default(),
             days: BTreeMap::new(),
@@ -128,7 +128,8 @@ impl Writer {
         day.1.push(group);
         let is_full = day.0 >= self.file_size;
         pending.held += memory;
-        let full = if is_full || pending.held > self.share { pending.take_largest() } else { None };
+        let full =
+            if is_full || pending.held > self.memory_limit { pending.take_largest() } else { None };
         drop(pending);
         full.map_or(Ok(()), |full| self.upload(full))
     }
@@ -136,9 +137,9 @@ impl Writer {
     fn upload(&self, FullFile { table, schema, date, groups }: FullFile) -> Result<()> {
         let rows = groups.iter().map(|group| group.rows as u64).sum();
         let kibibytes = (groups.iter().map(RowGroup::memory).sum::<usize>() / 1024)
-            .clamp(self.share >> 16, self.share / 2048);
+            .clamp(self.memory_limit >> 16, self.memory_limit / 2048);
         let permits = block_on(self.in_flight.clone().acquire_many_owned(kibibytes as u32));
-        let (pieces, stats) = FileSchema::of(&schema)?.assemble(groups)?;
+        let (pieces, stats) = FileSchema::new(&schema)?.assemble(groups)?;
         let path = format!(
             "{}{}.parquet",
             date.map(|date| format!("date={date}/")).unwrap_or_default(),
@@ -186,9 +187,9 @@ impl Writer {
 }
 
 /// A writer that did not finish takes its files away, or they would keep a full disk full.
-impl Drop for Writer {
+impl Drop for DataFileWriter {
     fn drop(&mut self) {
-        let Pending { tables, uploads, .. } = std::mem::take(&mut *lock(&self.pending));
+        let WriterBuffers { tables, uploads, .. } = std::mem::take(&mut *lock(&self.pending));
         if !uploads.is_empty() {
             block_on(futures::future::join_all(uploads));
         }
@@ -200,7 +201,7 @@ impl Drop for Writer {
     }
 }
 
-impl Pending {
+impl WriterBuffers {
     fn take_largest(&mut self) -> Option<FullFile> {
         let days = self.tables.iter().flat_map(|(name, table)| {
             table.days.iter().map(move |(date, day)| (day.0, name, *date))

@@ -8,9 +8,10 @@ mod state;
 mod summary;
 mod tables;
 
-pub use row::Row;
+pub use row::TableRow;
 pub use state::{FORMAT_VERSION, Owner, SpecInUse, State, TableState, hidden_table, item_table};
 pub use summary::{Counts, Outcome, Summary, must_equal};
 pub use tables::{
-    ArchiveRow, ChangeRow, Entry, FileRow, RawRow, RunRow, Status, Stretch, is_ledger,
+    ArchiveRow, ChangeRow, FileRow, LoadStatus, QuarantineRow, RawRow, RunRow, StationStretch,
+    is_ledger,
 };

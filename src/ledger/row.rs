@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// A row of one of the lake's own tables. Its fields are the columns, but for `date`.
-pub trait Row: Serialize + DeserializeOwned {
+pub trait TableRow: Serialize + DeserializeOwned {
     const TABLE: &str;
     /// The long or time by which rows are replaced.
     const KEY: &str;
@@ -33,7 +33,7 @@ macro_rules! table {
             $($(#[doc = $comment])? pub $field: $type,)*
         }
 
-        impl $crate::Row for $name {
+        impl $crate::TableRow for $name {
             const TABLE: &str = $table;
             const KEY: &str = stringify!($key);
 

@@ -74,7 +74,7 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn of(spec: &Spec) -> Self {
+    pub fn from_spec(spec: &Spec) -> Self {
         let settings = &spec.settings;
         Self { name: settings.name.clone(), timezone: settings.timezone, identity: spec.identity() }
     }
@@ -103,7 +103,7 @@ impl State {
     }
 
     /// Whether the spec, the tables and their definitions are the same, whatever rows they have.
-    pub fn defines_the_same(&self, other: &Self) -> bool {
+    pub fn has_same_definitions(&self, other: &Self) -> bool {
         fn definitions(state: &State) -> impl Iterator<Item = impl PartialEq> {
             let tables = state.tables.iter();
             tables
@@ -132,10 +132,10 @@ impl State {
     }
 
     pub fn check_owner(&self, spec: &Spec) -> Result<()> {
-        match self.owner.as_ref().filter(|owner| **owner != Owner::of(spec)) {
+        match self.owner.as_ref().filter(|owner| **owner != Owner::from_spec(spec)) {
             Some(owner) => Err(Error::Spec(format!(
                 "the lake belongs to the spec {owner}, not {}; use another lake",
-                Owner::of(spec)
+                Owner::from_spec(spec)
             ))),
             None => Ok(()),
         }

@@ -89,7 +89,7 @@ impl Counts {
         ]
     }
 
-    fn judged(&self) -> u64 {
+    fn not_ignored(&self) -> u64 {
         self.loaded + self.superseded + self.expired + self.rejected
     }
 
@@ -118,7 +118,7 @@ impl Summary {
         ]
     }
 
-    pub fn keep(&mut self, file: &FileRow, cause: &str) {
+    pub fn add_kept_file(&mut self, file: &FileRow, cause: &str) {
         self.files_kept += 1;
         if self.kept.len() < Self::NAMED_FILES {
             self.kept.push(format!("{} in {}: {cause}", file.member, file.archive));
@@ -144,14 +144,14 @@ impl Summary {
         self.ignored_patterns.merge(&step.ignored_patterns);
     }
 
-    pub fn conclude(&mut self, max_rejected: f64, failed: bool) {
+    pub fn decide_outcome(&mut self, max_rejected: f64, failed: bool) {
         self.problems.clear();
         for (name, counts) in self.levels() {
-            if counts.rejected as f64 > max_rejected * counts.judged() as f64 {
+            if counts.rejected as f64 > max_rejected * counts.not_ignored() as f64 {
                 self.problems.push(format!(
                     "{} of {} {name} were rejected, which is above quality.max_rejected",
                     counts.rejected,
-                    counts.judged()
+                    counts.not_ignored()
                 ));
             }
         }
@@ -161,7 +161,7 @@ impl Summary {
                 "some records have a layout version that the spec does not know",
             ),
             (
-                self.archives.loaded > 0 && self.files.judged() + self.files_kept == 0,
+                self.archives.loaded > 0 && self.files.not_ignored() + self.files_kept == 0,
                 "no member of any archive matches source.members",
             ),
             (self.files_kept > 0, "some files could not be read again, and keep their old rows"),

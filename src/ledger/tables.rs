@@ -6,7 +6,7 @@ use ranlake_base::verdict::{Level, Reason};
 use ranlake_spec::{base_name, uncompressed_name};
 use serde::{Deserialize, Serialize};
 
-use crate::{Row, table};
+use crate::{TableRow, table};
 
 /// Whether a step commits to `table` only after those with the data.
 pub fn is_ledger(table: &str) -> bool {
@@ -15,7 +15,7 @@ pub fn is_ledger(table: &str) -> bool {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum LoadStatus {
     #[default]
     Loaded,
     Superseded,
@@ -32,7 +32,7 @@ table! {
         size: u64 as Long,
         modified: i64 as Timestamp,
         /// loaded or rejected
-        status: Status as String,
+        status: LoadStatus as String,
         reason: Option<Reason> as String,
         run_id: String as String,
         /// Members that the spec wants
@@ -59,7 +59,7 @@ table! {
         /// The start of its last period
         last_ts: Option<i64> as Timestamp,
         /// loaded, superseded, rejected or expired
-        status: Status as String,
+        status: LoadStatus as String,
         reason: Option<Reason> as String,
         /// passed, failed or none
         checksum: String as String,
@@ -97,7 +97,7 @@ table! {
 
 table! {
     /// A row for each thing that was set aside, or for the rest of a flood of them.
-    Entry in "quarantine" by entry_id {
+    QuarantineRow in "quarantine" by entry_id {
         entry_id: i64 as Long,
         /// archive, file, record or row
         level: Level as String,
@@ -178,7 +178,7 @@ table! {
 
 /// A time that a file covers for one station.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stretch<'a> {
+pub struct StationStretch<'a> {
     pub station: &'a str,
     pub start: i64,
     pub end: i64,
@@ -186,7 +186,7 @@ pub struct Stretch<'a> {
     pub items: Option<&'a str>,
 }
 
-impl<'a> Stretch<'a> {
+impl<'a> StationStretch<'a> {
     pub fn times(&self) -> RangeInclusive<i64> {
         self.start..=self.start.max(self.end - 1)
     }
@@ -197,10 +197,15 @@ impl<'a> Stretch<'a> {
 }
 
 impl FileRow {
-    pub fn stretches(&self) -> impl Iterator<Item = Stretch<'_>> {
+    pub fn stretches(&self) -> impl Iterator<Item = StationStretch<'_>> {
         let mut items = self.items.iter().flatten().map(String::as_str);
         itertools::izip!(&self.stations, &self.starts, &self.ends).map(
-            move |(station, &start, &end)| Stretch { station, start, end, items: items.next() },
+            move |(station, &start, &end)| StationStretch {
+                station,
+                start,
+                end,
+                items: items.next(),
+            },
         )
     }
 
@@ -242,7 +247,7 @@ impl ChangeRow {
     pub const LAST_STEP: &str = "last_change";
 }
 
-impl Entry {
+impl QuarantineRow {
     /// Without what the files that are `gone` add to it. `None` if nothing is left.
     pub fn without(mut self, gone: impl Fn(i64) -> bool) -> Option<Self> {
         if self.file_id.is_some_and(&gone) {

@@ -9,7 +9,7 @@ use arrow::json::writer::{JsonArray, WriterBuilder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_schema;
 use ranlake_base::Result;
-use ranlake_spec::as_cell;
+use ranlake_spec::escape_cell;
 
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
@@ -53,7 +53,7 @@ pub fn csv(schema: SchemaRef, batches: Batches, out: &mut dyn Write) -> Result<(
     let (mut writer, options) = (csv::Writer::from_writer(out), FormatOptions::default());
     let mut write = |cells: &mut dyn Iterator<Item = Result<String>>| -> Result<()> {
         let cells: Vec<_> =
-            cells.map(|cell| Ok(as_cell(&cell?).into_owned())).collect::<Result<_>>()?;
+            cells.map(|cell| Ok(escape_cell(&cell?).into_owned())).collect::<Result<_>>()?;
         Ok(writer.write_record(cells).map_err(std::io::Error::from)?)
     };
     write(&mut schema.fields().iter().map(|field| Ok(field.name().clone())))?;

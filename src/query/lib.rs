@@ -9,6 +9,6 @@ mod status;
 mod tables;
 pub mod workbook;
 
-pub use plan::Plan;
-pub use status::Status;
-pub use tables::Tables;
+pub use plan::QueryPlan;
+pub use status::LakeStatus;
+pub use tables::SqlTables;

@@ -5,23 +5,31 @@ use ranlake_base::verdict::Reason;
 use ranlake_lake::Health;
 use ranlake_ledger::Summary;
 
-use super::Status;
+use super::LakeStatus;
 
 /// Of the command that wrote the file, and not of the lake.
-const OWN: &str = "ranlake_last_exit_";
+const EXIT_METRICS_PREFIX: &str = "ranlake_last_exit_";
 
 /// For the textfile collector. If the lake could not be read, what `old` said of it is carried over.
-pub fn file(status: Option<&Status>, old: &str, exit_code: u8, now: i64) -> String {
-    let carried =
-        || old.lines().filter(|line| !line.contains(OWN)).map(|line| format!("{line}\n")).collect();
+pub fn render_textfile(status: Option<&LakeStatus>, old: &str, exit_code: u8, now: i64) -> String {
+    let carried = || {
+        old.lines()
+            .filter(|line| !line.contains(EXIT_METRICS_PREFIX))
+            .map(|line| format!("{line}\n"))
+            .collect()
+    };
     let own = [
-        single("last_exit_code", "The exit code of the last command", exit_code.into()),
-        single("last_exit_timestamp_seconds", "When the last command ended", seconds(Some(now))),
+        unlabelled_gauge("last_exit_code", "The exit code of the last command", exit_code.into()),
+        unlabelled_gauge(
+            "last_exit_timestamp_seconds",
+            "When the last command ended",
+            seconds(Some(now)),
+        ),
     ];
     status.map_or_else(carried, |status| render(status, now)) + &own.concat()
 }
 
-pub fn render(status: &Status, now: i64) -> String {
+pub fn render(status: &LakeStatus, now: i64) -> String {
     let run = status.last_run.clone().unwrap_or_default();
     let summary: Summary = serde_json::from_str(&run.summary).unwrap_or_default();
     let hour = status.completeness.last().cloned().unwrap_or_default();
@@ -54,14 +62,22 @@ pub fn render(status: &Status, now: i64) -> String {
     let failing = status.analysis_behind.failures.keys();
     let failing = failing.map(|name| (format!("{{name=\"{name}\"}}"), 1));
     [
-        single(
+        unlabelled_gauge(
             "last_success_timestamp_seconds",
             "When the last run ended that did not fail",
             seconds(status.last_success),
         ),
-        single("last_run_timestamp_seconds", "When the last run ended", seconds(Some(run.ended))),
-        single("last_run_duration_seconds", "How long the last run took", summary.seconds),
-        single(
+        unlabelled_gauge(
+            "last_run_timestamp_seconds",
+            "When the last run ended",
+            seconds(Some(run.ended)),
+        ),
+        unlabelled_gauge(
+            "last_run_duration_seconds",
+            "How long the last run took",
+            summary.seconds,
+        ),
+        unlabelled_gauge(
             "last_run_read_bytes",
             "The size of the archives that the last run read",
             summary.bytes as f64,
@@ -78,12 +94,12 @@ pub fn render(status: &Status, now: i64) -> String {
             by_reason(&|reason| summary.reasons.get(&reason).copied().unwrap_or(0)),
         ),
         gauge("quarantine_things", "What waits in quarantine", by_reason(&waiting)),
-        single(
+        unlabelled_gauge(
             "newest_data_timestamp_seconds",
             "The start of the newest file",
             seconds(status.newest_data),
         ),
-        single(
+        unlabelled_gauge(
             "data_age_seconds",
             "How long ago the newest file started, when this was written",
             seconds(status.newest_data.map(|newest| now - newest)),
@@ -108,8 +124,12 @@ pub fn render(status: &Status, now: i64) -> String {
             "When the inbox was last listed",
             of_inboxes(|own| seconds(own.last_success)),
         ),
-        single("open_alerts", "Alert episodes that have not ended", status.open_alerts as f64),
-        single(
+        unlabelled_gauge(
+            "open_alerts",
+            "Alert episodes that have not ended",
+            status.open_alerts as f64,
+        ),
+        unlabelled_gauge(
             "analysis_behind_hours",
             "Hours of data that roll-ups, completeness or alerts have yet to take in",
             status.analysis_behind.hours as f64,
@@ -123,7 +143,7 @@ fn seconds(micros: Option<i64>) -> f64 {
     micros.unwrap_or(0) as f64 / 1e6
 }
 
-fn single(name: &str, help: &str, value: f64) -> String {
+fn unlabelled_gauge(name: &str, help: &str, value: f64) -> String {
     gauge(name, help, [(String::new(), value)])
 }
 

@@ -19,7 +19,7 @@ use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Memory, Result, runtime};
 use ranlake_derive::engine::{pull, session};
 
-pub struct Plan {
+pub struct QueryPlan {
     logical: LogicalPlan,
     memory: Memory,
     physical: Arc<dyn ExecutionPlan>,
@@ -27,27 +27,31 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Joins {
+enum JoinMethod {
     Hash,
     Sort,
 }
 
-impl Plan {
-    pub fn of(query: DataFrame, memory: Memory) -> Result<Self, DataFusionError> {
-        Self::with(Joins::Hash, query.into_unoptimized_plan(), memory)
+impl QueryPlan {
+    pub fn new(query: DataFrame, memory: Memory) -> Result<Self, DataFusionError> {
+        Self::with_joins(JoinMethod::Hash, query.into_unoptimized_plan(), memory)
     }
 
-    fn with(joins: Joins, logical: LogicalPlan, memory: Memory) -> Result<Self, DataFusionError> {
+    fn with_joins(
+        joins: JoinMethod,
+        logical: LogicalPlan,
+        memory: Memory,
+    ) -> Result<Self, DataFusionError> {
         // DataFusion plans joins that sort only for several partitions.
-        let partitions = memory.threads().max(if joins == Joins::Sort { 2 } else { 1 });
+        let partitions = memory.threads().max(if joins == JoinMethod::Sort { 2 } else { 1 });
         let session = session(memory.for_query(1), partitions);
         let mut state = session.map_err(Error::boxed)?.state();
         let plan = async move {
             let optimized = state.optimize(&logical)?;
             let options = state.config_mut().options_mut();
-            options.optimizer.prefer_hash_join = joins == Joins::Hash;
+            options.optimizer.prefer_hash_join = joins == JoinMethod::Hash;
             let mut rows = rows_in_a_batch(&optimized)?;
-            if joins == Joins::Sort {
+            if joins == JoinMethod::Sort {
                 // Its sorts take the whole pool between them, and leave none for a reserve.
                 options.execution.sort_spill_reservation_bytes = 0;
                 rows = rows.min(1024);
@@ -68,7 +72,7 @@ impl Plan {
     pub fn batches(&mut self) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         let (first, rest) = match self.start() {
             Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
-                *self = Self::with(Joins::Sort, self.logical.clone(), self.memory)?;
+                *self = Self::with_joins(JoinMethod::Sort, self.logical.clone(), self.memory)?;
                 self.start()?
             }
             started => started?,

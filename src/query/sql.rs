@@ -6,22 +6,24 @@ use datafusion::prelude::{SQLOptions, SessionContext};
 use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Memory, Result, runtime};
 use ranlake_derive::engine::session;
-use ranlake_lake::{Lake, Options};
+use ranlake_lake::{Lake, LakeOptions};
 use ranlake_spec::{safe_name, suggest};
 use ranlake_storage::Storage;
 
-use super::plan::Plan;
-use crate::Tables;
+use super::plan::QueryPlan;
+use crate::SqlTables;
 
 /// Each of `lakes` is `URL` or `NAME=URL`.
-pub fn plan(lakes: &[String], sql: &str, memory: Memory) -> Result<Plan> {
+pub fn plan(lakes: &[String], sql: &str, memory: Memory) -> Result<QueryPlan> {
     let session = session(memory.for_query(1), memory.threads())?;
     let tables = register(&session, lakes, memory)?;
     let sql = sql.to_string();
     // The planner recurses over the query, and tokio's threads have the stack for that.
     let query = async move { session.sql_with_options(&sql, read_only()).await };
     let query = block_on(runtime::tokio().spawn(query))?;
-    query.and_then(|query| Plan::of(query, memory)).map_err(|error| explain(error, &tables))
+    query
+        .and_then(|query| QueryPlan::new(query, memory))
+        .map_err(|error| planning_error(error, &tables))
 }
 
 pub fn read_only() -> SQLOptions {
@@ -46,8 +48,8 @@ fn register(session: &SessionContext, lakes: &[String], memory: Memory) -> Resul
                     .into(),
             ));
         }
-        let lake = Lake::new(Storage::open(url)?, Options::new(None, memory));
-        let tables = Tables::of(lake.snapshot()?);
+        let lake = Lake::new(Storage::open(url)?, LakeOptions::new(None, memory));
+        let tables = SqlTables::new(lake.snapshot()?);
         all_tables.extend(tables.table_names().iter().map(|table| format!("{prefix}{table}")));
         catalog.register_schema(&name, std::sync::Arc::new(tables))?;
         names.push(name);
@@ -56,7 +58,7 @@ fn register(session: &SessionContext, lakes: &[String], memory: Memory) -> Resul
 }
 
 /// A query that does not plan is the user's to mend, unless storage failed under it.
-fn explain(error: DataFusionError, tables: &[String]) -> Error {
+fn planning_error(error: DataFusionError, tables: &[String]) -> Error {
     if matches!(
         error.find_root(),
         DataFusionError::External(_)

@@ -7,13 +7,13 @@ use ranlake_base::verdict::{Level, Reason};
 use ranlake_base::{RangeSet, Result};
 use ranlake_derive::reporting::{Completeness, Report};
 use ranlake_derive::times::DAY;
-use ranlake_derive::{Behind, Episode, LakeReader, collect, reporting, times};
+use ranlake_derive::{BacklogSummary, Episode, LakeReader, collect, reporting, times};
 use ranlake_lake::{Filter, Health};
-use ranlake_ledger::{Entry, FORMAT_VERSION, Row, RunRow};
+use ranlake_ledger::{FORMAT_VERSION, QuarantineRow, RunRow, TableRow};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize)]
-pub struct Status {
+pub struct LakeStatus {
     pub spec: String,
     pub timezone: chrono_tz::Tz,
     pub format_version: u32,
@@ -23,7 +23,7 @@ pub struct Status {
     pub last_success: Option<i64>,
     /// The start of the newest file, but for one station's fast clock.
     pub newest_data: Option<i64>,
-    pub quarantine: Vec<Waiting>,
+    pub quarantine: Vec<QuarantineTotal>,
     /// For the day up to the newest data, oldest first.
     pub completeness: Vec<Completeness>,
     /// The first few stations that are missing in the last of those hours.
@@ -32,20 +32,20 @@ pub struct Status {
     pub newest_hour_coverage: Option<f64>,
     pub inboxes: Vec<Health>,
     pub open_alerts: usize,
-    pub analysis_behind: Behind,
+    pub analysis_behind: BacklogSummary,
     /// How many files of each pattern, such as `*.log`, the last run passed over.
     pub ignored_patterns: BTreeMap<String, u64>,
 }
 
 /// All that waits in quarantine for one reason.
 #[derive(Serialize, Deserialize)]
-pub struct Waiting {
+pub struct QuarantineTotal {
     pub level: Level,
     pub reason: Reason,
     pub count: u64,
 }
 
-impl Status {
+impl LakeStatus {
     pub fn read(reader: &LakeReader) -> Result<Self> {
         const NAMED_STATIONS: usize = 20;
         let (state, newest_data) = (reader.state(), reporting::newest_data(reader)?);
@@ -65,11 +65,12 @@ impl Status {
         let share = "select avg(seconds) / 3600 from reports where expected";
         let share: Vec<(Option<f64>,)> =
             collect(reader.sql(share, [("reports", Report::during(reader, &last_hour)?)])?)?;
-        let entries = reader.table(Entry::TABLE, &Entry::schema().columns, &Filter::All)?;
+        let entries =
+            reader.table(QuarantineRow::TABLE, &QuarantineRow::schema().columns, &Filter::All)?;
         let totals = "select level, reason, sum(count) as count from entries group by 1, 2 order by 3 desc, 1, 2";
         let last_run: Option<RunRow> = state.note(RunRow::LAST)?;
         Ok(Self {
-            analysis_behind: Behind::read(&reader.snapshot)?,
+            analysis_behind: BacklogSummary::read(&reader.snapshot)?,
             ignored_patterns: last_run.as_ref().map(ignored_patterns).unwrap_or_default(),
             spec: state.owner.as_ref().map(|owner| owner.name.clone()).unwrap_or_default(),
             timezone: reader.state().zone().0,

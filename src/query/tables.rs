@@ -21,17 +21,17 @@ use ranlake_spec::Column;
 /// A table's files are listed only when a query runs. So describing all tables opens none, and a
 /// query that was prepared long ago reads the lake as it is now.
 #[derive(Clone)]
-pub struct Tables(Arc<Mutex<Named>>);
+pub struct SqlTables(Arc<Mutex<NamedTables>>);
 
-struct Named {
+struct NamedTables {
     snapshot: Snapshot,
     paths: BTreeMap<String, String>,
 }
 
-impl Named {
+impl NamedTables {
     /// `items/x` is `x`. `rollups/hour/x` is `x_hour`, `hidden/x` is `x_hidden`, and `measures/hour`
     /// is `measures_hour`, unless an item has that name.
-    fn of(snapshot: Snapshot) -> Self {
+    fn new(snapshot: Snapshot) -> Self {
         let mut paths = BTreeMap::new();
         for path in snapshot.state.tables.keys().rev() {
             match path.split('/').collect::<Vec<_>>()[..] {
@@ -47,36 +47,36 @@ impl Named {
     }
 }
 
-impl Tables {
-    pub fn of(snapshot: Snapshot) -> Self {
-        Self(Arc::new(Mutex::new(Named::of(snapshot))))
+impl SqlTables {
+    pub fn new(snapshot: Snapshot) -> Self {
+        Self(Arc::new(Mutex::new(NamedTables::new(snapshot))))
     }
 
     /// Queries that start from now on read `snapshot`.
     pub fn move_to(&self, snapshot: Snapshot) {
-        *lock(&self.0) = Named::of(snapshot);
+        *lock(&self.0) = NamedTables::new(snapshot);
     }
 }
 
-impl fmt::Debug for Tables {
+impl fmt::Debug for SqlTables {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         lock(&self.0).paths.fmt(f)
     }
 }
 
 #[async_trait]
-impl SchemaProvider for Tables {
+impl SchemaProvider for SqlTables {
     fn table_names(&self) -> Vec<String> {
         lock(&self.0).paths.keys().cloned().collect()
     }
 
     async fn table(&self, name: &str) -> common::Result<Option<Arc<dyn TableProvider>>> {
-        let Named { snapshot, paths } = &*lock(&self.0);
+        let NamedTables { snapshot, paths } = &*lock(&self.0);
         Ok(paths.get(name).map(|path| {
             let columns = snapshot.state.tables[path].schema.columns.clone();
             let schema =
                 DataFiles::new(&snapshot.storage, path, columns.iter(), Vec::new()).schema();
-            Arc::new(Unopened { tables: self.clone(), path: path.clone(), columns, schema }) as _
+            Arc::new(LazyTable { tables: self.clone(), path: path.clone(), columns, schema }) as _
         }))
     }
 
@@ -90,15 +90,15 @@ impl SchemaProvider for Tables {
 }
 
 #[derive(Debug)]
-struct Unopened {
-    tables: Tables,
+struct LazyTable {
+    tables: SqlTables,
     path: String,
     columns: Vec<Column>,
     schema: SchemaRef,
 }
 
 #[async_trait]
-impl TableProvider for Unopened {
+impl TableProvider for LazyTable {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }

@@ -13,9 +13,9 @@ use rust_xlsxwriter::{Format, Workbook, Worksheet};
 
 use super::export::Batches;
 
-const MOST_ROWS: u32 = 1_048_575;
+const MAX_ROWS: u32 = 1_048_575;
 /// A workbook keeps fifteen digits, so a greater id would be rounded.
-const GREATEST_WHOLE: f64 = 1e15;
+const MAX_EXACT_INTEGER: f64 = 1e15;
 
 pub fn write(schema: SchemaRef, batches: Batches, out: &mut (dyn Write + Send)) -> Result<()> {
     let mut book = Workbook::new();
@@ -26,12 +26,13 @@ pub fn write(schema: SchemaRef, batches: Batches, out: &mut (dyn Write + Send)) 
     }
     for batch in batches {
         let batch = batch?;
-        if row as usize + batch.num_rows() > MOST_ROWS as usize {
+        if row as usize + batch.num_rows() > MAX_ROWS as usize {
             return Err(Error::Usage(format!(
-                "a workbook holds at most {MOST_ROWS} rows; write CSV or Parquet"
+                "a workbook holds at most {MAX_ROWS} rows; write CSV or Parquet"
             )));
         }
-        let columns: Vec<_> = batch.columns().iter().map(Cells::of).collect::<Result<_>>()?;
+        let columns: Vec<_> =
+            batch.columns().iter().map(SheetColumn::new).collect::<Result<_>>()?;
         for index in 0..batch.num_rows() {
             row += 1;
             (0..=u16::MAX)
@@ -50,16 +51,16 @@ pub fn write(schema: SchemaRef, batches: Batches, out: &mut (dyn Write + Send)) 
 }
 
 /// One column of a batch.
-struct Cells<'a> {
+struct SheetColumn<'a> {
     /// As doubles, days or local times, where it is one of those.
     values: ArrayRef,
-    is_whole: bool,
-    texts: ArrayFormatter<'a>,
+    is_integer: bool,
+    formatter: ArrayFormatter<'a>,
     format: Format,
 }
 
-impl<'a> Cells<'a> {
-    fn of(array: &'a ArrayRef) -> Result<Self> {
+impl<'a> SheetColumn<'a> {
+    fn new(array: &'a ArrayRef) -> Result<Self> {
         const OPTIONS: FormatOptions = FormatOptions::new();
         let (data_type, pattern) = match array.data_type() {
             DataType::Timestamp(_, zone) => {
@@ -72,8 +73,8 @@ impl<'a> Cells<'a> {
         let (values, texts) = (cast(array, &data_type)?, ArrayFormatter::try_new(array, &OPTIONS)?);
         Ok(Self {
             values,
-            is_whole: array.data_type().is_integer(),
-            texts,
+            is_integer: array.data_type().is_integer(),
+            formatter: texts,
             format: Format::new().set_num_format(pattern),
         })
     }
@@ -87,7 +88,8 @@ impl<'a> Cells<'a> {
             }
             DataType::Float64 => {
                 let number = values.as_primitive::<Float64Type>().value(index);
-                let fits = number.is_finite() && !(self.is_whole && number.abs() >= GREATEST_WHOLE);
+                let fits =
+                    number.is_finite() && !(self.is_integer && number.abs() >= MAX_EXACT_INTEGER);
                 fits.then(|| sheet.write_number(row, column, number).ok()).flatten()
             }
             DataType::Date32 => (values.as_primitive::<Date32Type>().value_as_date(index))
@@ -105,7 +107,7 @@ impl<'a> Cells<'a> {
             _ => None,
         };
         if written.is_none() {
-            sheet.write_string(row, column, self.texts.value(index).try_to_string()?)?;
+            sheet.write_string(row, column, self.formatter.value(index).try_to_string()?)?;
         }
         Ok(())
     }

@@ -53,7 +53,7 @@ impl Catalog {
                     .by_source
                     .extend(schema.source.clone().map(|source| (source, name.clone())));
             }
-            catalog.columns.entry(name.clone()).or_default().remember(&schema.columns);
+            catalog.columns.entry(name.clone()).or_default().adopt_stored(&schema.columns);
         }
         catalog
     }
@@ -89,7 +89,7 @@ impl Namespace {
     }
 
     /// A stored column that was once declared, with a type of the user's, is not taken over.
-    fn remember(&mut self, columns: &[Column]) {
+    fn adopt_stored(&mut self, columns: &[Column]) {
         let declared = self.taken.clone();
         let types: HashMap<_, _> =
             columns.iter().map(|column| (column.name.as_str(), column)).collect();

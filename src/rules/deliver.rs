@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use ranlake_base::Result;
-use ranlake_format::{Name, Record};
+use ranlake_format::{NameId, Record};
 use ranlake_spec::{SECOND, Shape};
 
 use super::pass::Pass;
@@ -52,7 +52,7 @@ pub fn deliver(
     }
     let times = TimestampMicrosecondArray::from(times).with_timezone("UTC");
     let input = pass.input;
-    let names = |names: Vec<Name>| {
+    let names = |names: Vec<NameId>| {
         StringArray::from_iter_values(names.into_iter().map(|name| input.framed.names.get(name)))
     };
     let mut columns = vec![
@@ -82,7 +82,8 @@ pub fn deliver(
     let first = next;
     loop {
         let date = zone.date(next);
-        let end = date.succ_opt().map_or(i64::MAX, |day| zone.first(day.into())).max(next + 1);
+        let end =
+            date.succ_opt().map_or(i64::MAX, |day| zone.first_instant(day.into())).max(next + 1);
         let rows = if all_sound && next == first && last < end {
             batch.clone()
         } else {

@@ -15,7 +15,7 @@ use ranlake_spec::OutOfRange;
 
 use super::deliver::{deliver, time_of};
 use super::pass::Pass;
-use super::program::{Expression, Output, Payload, Program};
+use super::program::{Expression, OutputColumn, Payload, Program};
 use super::reshape::{Samples, batch_of};
 
 pub fn evaluate(pass: &mut Pass, program: &Program, samples: &Samples) -> Result<()> {
@@ -25,7 +25,8 @@ pub fn evaluate(pass: &mut Pass, program: &Program, samples: &Samples) -> Result
         .iter()
         .scan(0, |end, (_, count)| Some(*end + count).inspect(|next| *end = *next))
         .collect();
-    let mut rows = Verdicts { pass, program, samples, ends, sound: BooleanBuffer::new_set(length) };
+    let mut rows =
+        RowVerdicts { pass, program, samples, ends, sound: BooleanBuffer::new_set(length) };
     let columns = program
         .outputs
         .iter()
@@ -55,7 +56,7 @@ fn values(expression: &Expression, input: &RecordBatch) -> Result<ArrayRef> {
 }
 
 /// The rows where `expression` is true, and not NULL.
-fn holds(expression: &Expression, input: &RecordBatch) -> Result<BooleanBuffer> {
+fn true_rows(expression: &Expression, input: &RecordBatch) -> Result<BooleanBuffer> {
     let values = values(expression, input)?;
     let values = values.as_boolean();
     Ok(if values.null_count() > 0 {
@@ -68,7 +69,7 @@ fn holds(expression: &Expression, input: &RecordBatch) -> Result<BooleanBuffer> 
 /// A user's SQL can fail on one value, as in a cast. Halving finds that row, which then fails the check.
 fn failures(fails: &Expression, input: &RecordBatch) -> Result<BooleanBuffer> {
     let rows = input.num_rows();
-    holds(fails, input).or_else(|_| {
+    true_rows(fails, input).or_else(|_| {
         if rows == 1 {
             return Ok(BooleanBuffer::new_set(1));
         }
@@ -82,7 +83,7 @@ fn failures(fails: &Expression, input: &RecordBatch) -> Result<BooleanBuffer> {
 }
 
 /// The rows of a batch, as their verdicts come in.
-struct Verdicts<'a, 'p> {
+struct RowVerdicts<'a, 'p> {
     pass: &'a mut Pass<'p>,
     program: &'a Program,
     samples: &'a Samples<'a>,
@@ -92,19 +93,19 @@ struct Verdicts<'a, 'p> {
     sound: BooleanBuffer,
 }
 
-impl Verdicts<'_, '_> {
-    fn column(&mut self, output: &Output, input: &RecordBatch) -> Result<ArrayRef> {
+impl RowVerdicts<'_, '_> {
+    fn column(&mut self, output: &OutputColumn, input: &RecordBatch) -> Result<ArrayRef> {
         let column = values(&output.value, input)?;
         let list = column.as_list_opt::<i32>();
         let elements = list.map_or(&column, ListArray::values);
         if let Some(unfit) = output.unfit.as_ref().filter(|_| elements.null_count() > 0) {
-            self.reject(&holds(unfit, input)?, Reason::BadValue, &|_| {
+            self.reject(&true_rows(unfit, input)?, Reason::BadValue, &|_| {
                 format!("{} does not fit its type", output.name)
             });
         }
         let Some(outside) = &output.outside else { return Ok(column) };
         let outside =
-            holds(outside, &batch_of(vec![("value", elements.clone())], elements.len())?)?;
+            true_rows(outside, &batch_of(vec![("value", elements.clone())], elements.len())?)?;
         if outside.count_set_bits() == 0 {
             return Ok(column);
         }
@@ -166,13 +167,13 @@ impl Verdicts<'_, '_> {
                     detail(rows[nth])
                 ));
                 match &program.payload {
-                    Payload::Bytes(layout) if layout.stretches.is_empty() => {
+                    Payload::Bytes(layout) if layout.variable_parts.is_empty() => {
                         let start = record.payload().start + sample * layout.width;
                         fault
                             .at(start - input.framed.files[record.file as usize].at)
-                            .showing(&input.chunk[start..][..layout.width])
+                            .with_evidence(&input.chunk[start..][..layout.width])
                     }
-                    _ => fault.at(record.offset as usize).showing(&input.bytes_of(record)),
+                    _ => fault.at(record.offset as usize).with_evidence(&input.bytes_of(record)),
                 }
             };
             self.pass.reject(

@@ -6,7 +6,7 @@ use datafusion::physical_plan::{ExecutionPlan, displayable};
 use indexmap::IndexMap;
 use ranlake_format::Record;
 
-use super::join::{Joined, Route};
+use super::join::{Joined, RecordRoute};
 use super::tables::RuleTables;
 
 #[derive(Default)]
@@ -39,8 +39,8 @@ impl Explain {
         }
         self.operators = operators;
         for route in &joined.routes {
-            self.unmatched[0] += usize::from(*route == Route::NoItem);
-            self.unmatched[1] += usize::from(matches!(route, Route::NoLayout { .. }));
+            self.unmatched[0] += usize::from(*route == RecordRoute::NoItem);
+            self.unmatched[1] += usize::from(matches!(route, RecordRoute::NoLayout { .. }));
         }
         for (program, records) in
             tables.programs.iter().zip(by_layout).filter(|(_, records)| !records.is_empty())

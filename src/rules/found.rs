@@ -4,45 +4,45 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use ranlake_format::{Counter, Counters, Form, Group};
+use ranlake_format::{CounterColumn, Form, ParsedCounters, ParsedGroup};
 use ranlake_formula::CompiledSpec;
 use ranlake_spec::{Extent, Field, Item, Schema, Shape, Type, Unknown, safe_name};
 
 use super::catalog::{Catalog, suffix};
-use super::extract::Location;
-use super::program::{Output, Payload, Program, Slot, Slots};
+use super::extract::FieldLocation;
+use super::program::{CounterSlot, CounterSlots, OutputColumn, Payload, Program};
 use super::tables::{ANY, RuleTables};
 
 pub struct FoundRules {
     catalog: Catalog,
     /// The latest few for each group, since the next chunk nearly always has the same counters.
-    compiled: HashMap<String, Vec<Compiled>>,
+    programs: HashMap<String, Vec<CachedProgram>>,
 }
 
-struct Compiled {
-    counters: Vec<(String, Traits)>,
+struct CachedProgram {
+    counters: Vec<(String, CounterSignature)>,
     program: Arc<Program>,
 }
 
 /// All that a program depends on, beside a counter's name: its forms, and its unit.
-type Traits = ([bool; 3], Option<String>);
+type CounterSignature = ([bool; 3], Option<String>);
 
-fn traits(counter: &Counter) -> Traits {
+fn signature(counter: &CounterColumn) -> CounterSignature {
     (Form::ALL.map(|form| counter.has(form)), counter.unit.clone())
 }
 
 impl FoundRules {
     pub fn new(spec: &CompiledSpec, stored: &BTreeMap<String, Schema>) -> Self {
-        Self { catalog: Catalog::new(spec, stored), compiled: HashMap::default() }
+        Self { catalog: Catalog::new(spec, stored), programs: HashMap::default() }
     }
 
-    pub fn tables(&mut self, spec: &CompiledSpec, counters: &Counters) -> RuleTables {
-        let declared = Declared::new(spec.items.iter().map(|item| (&item.source, &item.name)));
+    pub fn tables(&mut self, spec: &CompiledSpec, counters: &ParsedCounters) -> RuleTables {
+        let declared = DeclaredIndex::new(spec.items.iter().map(|item| (&item.source, &item.name)));
         let mut tables = RuleTables::default();
         for (id, (source, group)) in
             (0..).zip(&counters.groups).filter(|(_, group)| group.1.rows > 0)
         {
-            let program = self.recall(source, group).or_else(|| {
+            let program = self.cached(source, group).or_else(|| {
                 let item = match declared.find(source) {
                     Some(index) => spec.items[index].clone(),
                     None if spec.unknown() != Unknown::Add => return None,
@@ -52,7 +52,7 @@ impl FoundRules {
                     }
                 };
                 let program = Arc::new(compile(spec, item, group, &mut self.catalog));
-                self.remember(source, group, &program);
+                self.cache(source, group, &program);
                 Some(program)
             });
             if let Some(program) = program {
@@ -63,26 +63,33 @@ impl FoundRules {
         tables
     }
 
-    fn recall(&self, source: &str, group: &Group) -> Option<Arc<Program>> {
-        let fits = |compiled: &&Compiled| {
+    fn cached(&self, source: &str, group: &ParsedGroup) -> Option<Arc<Program>> {
+        let fits = |compiled: &&CachedProgram| {
             compiled.counters.len() == group.counters.len()
-                && (compiled.counters.iter().zip(&group.counters))
-                    .all(|(known, (name, counter))| known.0 == *name && known.1 == traits(counter))
+                && (compiled.counters.iter().zip(&group.counters)).all(
+                    |(known, (name, counter))| known.0 == *name && known.1 == signature(counter),
+                )
         };
-        Some(self.compiled.get(source)?.iter().find(fits)?.program.clone())
+        Some(self.programs.get(source)?.iter().find(fits)?.program.clone())
     }
 
-    fn remember(&mut self, source: &str, group: &Group, program: &Arc<Program>) {
+    fn cache(&mut self, source: &str, group: &ParsedGroup, program: &Arc<Program>) {
         const KEPT: usize = 4;
-        let counters = group.counters.iter().map(|(name, counter)| (name.clone(), traits(counter)));
-        let latest = self.compiled.entry(source.into()).or_default();
-        latest.insert(0, Compiled { counters: counters.collect(), program: program.clone() });
+        let counters =
+            group.counters.iter().map(|(name, counter)| (name.clone(), signature(counter)));
+        let latest = self.programs.entry(source.into()).or_default();
+        latest.insert(0, CachedProgram { counters: counters.collect(), program: program.clone() });
         latest.truncate(KEPT);
     }
 }
 
-fn compile(spec: &CompiledSpec, mut item: Item, group: &Group, catalog: &mut Catalog) -> Program {
-    let declared = Declared::new(item.fields.iter().map(|field| (&field.source, &field.name)));
+fn compile(
+    spec: &CompiledSpec,
+    mut item: Item,
+    group: &ParsedGroup,
+    catalog: &mut Catalog,
+) -> Program {
+    let declared = DeclaredIndex::new(item.fields.iter().map(|field| (&field.source, &field.name)));
     let mut of_declared = vec![Vec::new(); item.fields.len()];
     let (mut found, mut refused) = (Vec::new(), Vec::new());
     for (place, (source, counter)) in group.counters.iter().enumerate() {
@@ -97,26 +104,29 @@ fn compile(spec: &CompiledSpec, mut item: Item, group: &Group, catalog: &mut Cat
                 Some(name) => found.extend(forms().map(|form| {
                     let unit = counter.unit.clone().or_else(|| catalog.unit(&item.name, source));
                     let field = Field { unit, ..found_field(&name, source, form) };
-                    (field, Slot::Found { counter: place, form })
+                    (field, CounterSlot::Found { counter: place, form })
                 })),
             },
         }
     }
     let stored = item.fields.iter().zip(of_declared).filter(|(field, _)| field.ty != Type::Skip);
     let declared = stored.map(|(field, counters)| {
-        (field.clone(), Slot::Declared { counters, field: field.clone().into() })
+        (field.clone(), CounterSlot::Declared { counters, field: field.clone().into() })
     });
     let (fields, slots): (Vec<_>, Vec<_>) = declared.chain(found).unzip();
-    let output = |(place, (field, slot)): (usize, (&Field, &Slot))| {
-        let output = Output::new(spec, field, field.kind(), Location::Column(place));
+    let output = |(place, (field, slot)): (usize, (&Field, &CounterSlot))| {
+        let output = OutputColumn::new(spec, field, field.kind(), FieldLocation::Column(place));
         // A found column takes only values of its own form, which all fit.
-        Output { unfit: output.unfit.filter(|_| matches!(slot, Slot::Declared { .. })), ..output }
+        OutputColumn {
+            unfit: output.unfit.filter(|_| matches!(slot, CounterSlot::Declared { .. })),
+            ..output
+        }
     };
     let outputs = fields.iter().zip(&slots).enumerate().map(output).collect();
     item.fields = fields;
     Program {
         schema: Arc::new(spec.schema(&item)),
-        payload: Payload::Counters(Slots { slots, refused }),
+        payload: Payload::Counters(CounterSlots { slots, refused }),
         shape: Shape::List,
         interval: None,
         outputs,
@@ -137,12 +147,12 @@ fn found_field(name: &str, counter: &str, form: Form) -> Field {
 }
 
 /// Finds a declared item or field by its `source` or, if it has none, by its name.
-struct Declared<'a> {
+struct DeclaredIndex<'a> {
     by_source: HashMap<&'a str, usize>,
     by_name: HashMap<&'a str, usize>,
 }
 
-impl<'a> Declared<'a> {
+impl<'a> DeclaredIndex<'a> {
     fn new(all: impl Iterator<Item = (&'a Option<String>, &'a String)>) -> Self {
         let (mut by_source, mut by_name) = (HashMap::default(), HashMap::default());
         for (index, (source, name)) in all.enumerate() {

@@ -16,12 +16,12 @@ use datafusion::physical_plan::{ExecutionPlan, collect};
 use ranlake_base::Result;
 use ranlake_format::Record;
 
-use super::tables::{Rule, RuleTables};
+use super::tables::{JoinRule, RuleTables};
 
-type Plan = Arc<dyn ExecutionPlan>;
+type PhysicalPlan = Arc<dyn ExecutionPlan>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Route {
+pub enum RecordRoute {
     NoItem,
     NoLayout { item: usize },
     Layout { item: usize, layout: usize },
@@ -29,8 +29,8 @@ pub enum Route {
 
 pub struct Joined {
     /// One for each record.
-    pub routes: Vec<Route>,
-    pub plan: Plan,
+    pub routes: Vec<RecordRoute>,
+    pub plan: PhysicalPlan,
 }
 
 pub fn run(tables: &RuleTables, records: &[Record]) -> Result<Joined> {
@@ -47,15 +47,15 @@ pub fn run(tables: &RuleTables, records: &[Record]) -> Result<Joined> {
     let plan = right_join(layouts, with_items, "version", &["record", "item"])?;
 
     static CONTEXT: std::sync::LazyLock<Arc<TaskContext>> = std::sync::LazyLock::new(Arc::default);
-    let mut routes = vec![Route::NoItem; records.len()];
+    let mut routes = vec![RecordRoute::NoItem; records.len()];
     for batch in futures::executor::block_on(collect(plan.clone(), CONTEXT.clone()))? {
         let [layouts, numbers, items] =
             [0, 1, 2].map(|index| batch.column(index).as_primitive::<UInt64Type>());
         for (layout, &number, item) in itertools::izip!(layouts, numbers.values(), items) {
             routes[number as usize] = match (item.map(|item| item as usize), layout) {
-                (None, _) => Route::NoItem,
-                (Some(item), None) => Route::NoLayout { item },
-                (Some(item), Some(layout)) => Route::Layout { item, layout: layout as usize },
+                (None, _) => RecordRoute::NoItem,
+                (Some(item), None) => RecordRoute::NoLayout { item },
+                (Some(item), Some(layout)) => RecordRoute::Layout { item, layout: layout as usize },
             };
         }
     }
@@ -63,7 +63,12 @@ pub fn run(tables: &RuleTables, records: &[Record]) -> Result<Joined> {
 }
 
 /// Keeps every row of `records`. The result has the matching rule's target, and then `kept`.
-fn right_join(rules: Plan, records: Plan, in_range: &str, kept: &[&str]) -> Result<Plan> {
+fn right_join(
+    rules: PhysicalPlan,
+    records: PhysicalPlan,
+    in_range: &str,
+    kept: &[&str],
+) -> Result<PhysicalPlan> {
     let (left, right) = (rules.schema(), records.schema());
     let key = left.field(0).name();
     let on = vec![(col(key, &left)?, col(key, &right)?)];
@@ -95,8 +100,8 @@ fn right_join(rules: Plan, records: Plan, in_range: &str, kept: &[&str]) -> Resu
         .build_exec()?)
 }
 
-fn rule_table(rules: &[Rule], [key, first, last, target]: [&str; 4]) -> Result<Plan> {
-    let column = |value: fn(&Rule) -> u64| numbers(rules.iter().map(value));
+fn rule_table(rules: &[JoinRule], [key, first, last, target]: [&str; 4]) -> Result<PhysicalPlan> {
+    let column = |value: fn(&JoinRule) -> u64| numbers(rules.iter().map(value));
     table([
         (key, column(|rule| rule.key)),
         (first, column(|rule| *rule.range.start())),
@@ -105,7 +110,7 @@ fn rule_table(rules: &[Rule], [key, first, last, target]: [&str; 4]) -> Result<P
     ])
 }
 
-fn table(columns: [(&str, ArrayRef); 4]) -> Result<Plan> {
+fn table(columns: [(&str, ArrayRef); 4]) -> Result<PhysicalPlan> {
     let batch = RecordBatch::try_from_iter(columns)?;
     let schema = batch.schema();
     Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], schema, None)?)

@@ -31,7 +31,7 @@ use std::sync::{Arc, Mutex};
 pub use explain::Explain;
 use found::FoundRules;
 use pass::Pass;
-pub use pass::{Input, Rejection, Sink};
+pub use pass::{Rejection, RulesInput, Sink};
 use ranlake_base::Result;
 use ranlake_base::runtime::lock;
 use ranlake_base::verdict::{Level, Tally};
@@ -54,12 +54,12 @@ impl<'a> Rules<'a> {
     /// `stored` are the item tables of the lake, whose names stay as they are.
     pub fn new(spec: &'a CompiledSpec, stored: &BTreeMap<String, Schema>) -> Result<Self> {
         let (tables, found) =
-            (Arc::new(RuleTables::of_binary(spec)?), Mutex::new(FoundRules::new(spec, stored)));
+            (Arc::new(RuleTables::for_binary(spec)?), Mutex::new(FoundRules::new(spec, stored)));
         Ok(Self { spec, tables, found, only: None, explain: None })
     }
 
     /// Returns what became of each file's records and rows.
-    pub fn apply(&self, input: Input, sink: &mut dyn Sink) -> Result<Vec<Tally>> {
+    pub fn apply(&self, input: RulesInput, sink: &mut dyn Sink) -> Result<Vec<Tally>> {
         let framed = input.framed;
         let tables = match self.spec.is_named() {
             true => Arc::new(lock(&self.found).tables(self.spec, &framed.counters)),

@@ -35,7 +35,7 @@ pub struct Rejection<'a> {
 
 /// Some framed files, and the ids that their rows are to carry.
 #[derive(Clone, Copy)]
-pub struct Input<'a> {
+pub struct RulesInput<'a> {
     pub chunk: &'a [u8],
     pub framed: &'a Framed,
     pub file_ids: &'a [i64],
@@ -43,7 +43,7 @@ pub struct Input<'a> {
 
 pub struct Pass<'a> {
     pub spec: &'a Spec,
-    pub input: Input<'a>,
+    pub input: RulesInput<'a>,
     pub sink: &'a mut dyn Sink,
     /// One for each file.
     pub tallies: Vec<Tally>,
@@ -67,7 +67,7 @@ impl Pass<'_> {
         let evidence = |_| {
             let detail =
                 format!("object `{}`: {}", input.framed.names.get(record.object), detail());
-            reason.because(detail).at(record.offset as usize).showing(&input.bytes_of(record))
+            reason.because(detail).at(record.offset as usize).with_evidence(&input.bytes_of(record))
         };
         self.reject(record.file, item, Level::Record, reason, 1, &evidence);
     }
@@ -91,7 +91,7 @@ impl Pass<'_> {
     }
 }
 
-impl Input<'_> {
+impl RulesInput<'_> {
     /// A binary record as it is in its file, or a named one as `counter=value` lines.
     pub(super) fn bytes_of(&self, record: &Record) -> Vec<u8> {
         let counters = &self.framed.counters;

@@ -12,7 +12,7 @@ use ranlake_format::Form;
 use ranlake_formula::{Check, CompiledSpec};
 use ranlake_spec::{Column, Field, Item, Kind, Layout, Schema, Shape};
 
-use super::extract::{Extract, Location};
+use super::extract::{Extract, FieldLocation};
 
 pub type Expression = Arc<dyn PhysicalExpr>;
 
@@ -23,7 +23,7 @@ pub struct Program {
     pub shape: Shape,
     pub interval: Option<u32>,
     /// One for each column of `schema` after the keys.
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<OutputColumn>,
     /// Over the first of `outputs`.
     pub checks: Vec<Check>,
 }
@@ -31,25 +31,25 @@ pub struct Program {
 /// How a record becomes samples.
 pub enum Payload {
     Bytes(Layout),
-    Counters(Slots),
+    Counters(CounterSlots),
 }
 
 /// Which counters of a group, by their places in it, make the columns of its samples.
-pub struct Slots {
+pub struct CounterSlots {
     /// One for each output.
-    pub slots: Vec<Slot>,
+    pub slots: Vec<CounterSlot>,
     /// The rule tables lack them, or the table is full.
     pub refused: Vec<usize>,
 }
 
-pub enum Slot {
+pub enum CounterSlot {
     /// Takes only the values of one form.
     Found { counter: usize, form: Form },
     /// Takes all values, to be read as the field says. Several counters may have its name.
     Declared { counters: Vec<usize>, field: Box<Field> },
 }
 
-pub struct Output {
+pub struct OutputColumn {
     pub name: String,
     /// Over samples. A value that does not fit is NULL.
     pub value: Expression,
@@ -61,7 +61,7 @@ pub struct Output {
 }
 
 impl Program {
-    pub fn of_layout(
+    pub fn for_layout(
         spec: &CompiledSpec,
         item: &Item,
         layout: &Layout,
@@ -71,13 +71,13 @@ impl Program {
             .stored()
             .find(|place| item.fields[place.field].name == column.name)
         {
-            Some(place) => Ok(Output::new(
+            Some(place) => Ok(OutputColumn::new(
                 spec,
                 &item.fields[place.field],
                 column.kind,
-                Location::Bytes(*place),
+                FieldLocation::Bytes(*place),
             )),
-            None => Output::null(&column),
+            None => OutputColumn::null(&column),
         };
         Ok(Self {
             item: item.name.clone(),
@@ -91,8 +91,8 @@ impl Program {
     }
 }
 
-impl Output {
-    pub fn new(spec: &CompiledSpec, field: &Field, kind: Kind, location: Location) -> Self {
+impl OutputColumn {
+    pub fn new(spec: &CompiledSpec, field: &Field, kind: Kind, location: FieldLocation) -> Self {
         let extract = Extract::new(field, kind, location, spec.settings.character_set());
         let beyond = |bound: Option<f64>, operator, round: fn(f64) -> f64| {
             let bound = bound.map(|bound| {

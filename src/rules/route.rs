@@ -7,8 +7,8 @@ use ranlake_base::verdict::Reason;
 use ranlake_format::Record;
 use ranlake_spec::{Shape, Unknown};
 
-use super::join::Route;
-use super::pass::{Input, Pass};
+use super::join::RecordRoute;
+use super::pass::{Pass, RulesInput};
 use super::tables::RuleTables;
 
 impl<'a> Pass<'a> {
@@ -16,10 +16,10 @@ impl<'a> Pass<'a> {
     pub fn route(
         &mut self,
         tables: &RuleTables,
-        routes: &[Route],
+        routes: &[RecordRoute],
         only: Option<&BTreeSet<String>>,
     ) -> Vec<Vec<&'a Record>> {
-        let Input { chunk, framed, .. } = self.input;
+        let RulesInput { chunk, framed, .. } = self.input;
         let mut by_layout = vec![Vec::new(); tables.programs.len()];
         let (mut seen, mut file) = (HashSet::default(), 0);
         for (record, &route) in framed.records.iter().zip(routes) {
@@ -27,12 +27,12 @@ impl<'a> Pass<'a> {
                 seen.clear();
             }
             let (item, layout) = match route {
-                Route::NoItem => {
-                    self.set_aside_unknown(tables, record);
+                RecordRoute::NoItem => {
+                    self.reject_or_ignore_unknown(tables, record);
                     continue;
                 }
-                Route::NoLayout { item } => (item, None),
-                Route::Layout { item, layout } => (item, Some(layout)),
+                RecordRoute::NoLayout { item } => (item, None),
+                RecordRoute::Layout { item, layout } => (item, Some(layout)),
             };
             let name = Some(tables.item_names[item].as_str());
             match layout {
@@ -67,7 +67,7 @@ impl<'a> Pass<'a> {
         by_layout
     }
 
-    fn set_aside_unknown(&mut self, tables: &RuleTables, record: &Record) {
+    fn reject_or_ignore_unknown(&mut self, tables: &RuleTables, record: &Record) {
         let group =
             self.input.framed.counters.groups.get_index(record.item as usize).map(|group| group.0);
         match (self.spec.unknown(), group) {

@@ -11,7 +11,7 @@ use super::program::Program;
 
 /// A row of a build side: records with this key, and a number in this range, go to `target`.
 #[derive(Clone, Debug)]
-pub struct Rule {
+pub struct JoinRule {
     pub key: u64,
     pub range: RangeInclusive<u64>,
     pub target: usize,
@@ -20,9 +20,9 @@ pub struct Rule {
 #[derive(Default)]
 pub struct RuleTables {
     /// From an id and sub-id to a place in `item_names`.
-    pub items: Vec<Rule>,
+    pub items: Vec<JoinRule>,
     /// From that place and a version to a place in `programs`.
-    pub layouts: Vec<Rule>,
+    pub layouts: Vec<JoinRule>,
     pub item_names: Vec<String>,
     pub programs: Vec<Arc<Program>>,
 }
@@ -30,7 +30,7 @@ pub struct RuleTables {
 pub const ANY: RangeInclusive<u64> = 0..=u64::MAX;
 
 impl RuleTables {
-    pub fn of_binary(spec: &CompiledSpec) -> Result<Self> {
+    pub fn for_binary(spec: &CompiledSpec) -> Result<Self> {
         let mut tables = Self::default();
         for item in spec.items.iter().filter(|_| !spec.is_named()) {
             tables.add_item(&item.name, item.id, item.sub_id.map_or(ANY, |sub_id| sub_id..=sub_id));
@@ -38,7 +38,7 @@ impl RuleTables {
             for layout in &item.layouts {
                 tables.add_layout(
                     layout.versions.clone(),
-                    Arc::new(Program::of_layout(spec, item, layout, schema.clone())?),
+                    Arc::new(Program::for_layout(spec, item, layout, schema.clone())?),
                 );
             }
         }
@@ -46,13 +46,13 @@ impl RuleTables {
     }
 
     pub fn add_item(&mut self, name: &str, id: u64, sub_ids: RangeInclusive<u64>) {
-        self.items.push(Rule { key: id, range: sub_ids, target: self.item_names.len() });
+        self.items.push(JoinRule { key: id, range: sub_ids, target: self.item_names.len() });
         self.item_names.push(name.into());
     }
 
     /// Adds a layout of the last item.
     pub fn add_layout(&mut self, versions: RangeInclusive<u64>, program: Arc<Program>) {
-        self.layouts.push(Rule {
+        self.layouts.push(JoinRule {
             key: self.item_names.len() as u64 - 1,
             range: versions,
             target: self.programs.len(),

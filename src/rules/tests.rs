@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use chrono::NaiveDate;
 use ranlake_base::Memory;
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::Folder;
+use ranlake_spec::SpecFolder;
 use ranlake_unpack::{ByteSums, Content, Member};
 
 use super::*;
@@ -48,13 +48,13 @@ fn spec() -> CompiledSpec {
         ("fields.csv", "item,field,type\ncalls,attempts,u8\npower,watts,u8"),
     ];
     let files = files.map(|(name, text)| (name.into(), text.into())).into();
-    CompiledSpec::check(&Folder { name: "two".into(), files }).unwrap()
+    CompiledSpec::check(&SpecFolder { name: "two".into(), files }).unwrap()
 }
 
 fn apply(change: impl Fn(&mut RuleTables)) -> (Vec<String>, Vec<Reason>) {
     // Station 1 at time 0, with one byte for each of the two items.
     let (spec, name, bytes) = (spec(), "a.bin".into(), [1, 0, 0, 0, 0, 1, 1, 7, 2, 1, 9]);
-    let content = Ok(Content { range: 0..bytes.len(), sums: ByteSums::of(&bytes) });
+    let content = Ok(Content { range: 0..bytes.len(), sums: ByteSums::from_bytes(&bytes) });
     let framed = ranlake_format::read(
         &spec,
         Memory(1 << 30),
@@ -64,7 +64,7 @@ fn apply(change: impl Fn(&mut RuleTables)) -> (Vec<String>, Vec<Reason>) {
     );
     let (mut rules, mut seen) = (Rules::new(&spec, &BTreeMap::new()).unwrap(), Seen::default());
     change(Arc::get_mut(&mut rules.tables).unwrap());
-    rules.apply(Input { chunk: &bytes, framed: &framed, file_ids: &[0] }, &mut seen).unwrap();
+    rules.apply(RulesInput { chunk: &bytes, framed: &framed, file_ids: &[0] }, &mut seen).unwrap();
     (seen.items, seen.reasons)
 }
 

@@ -10,22 +10,23 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::site::Site;
+use super::state::ServerState;
 
-pub fn refusal(code: StatusCode, message: &str) -> Response {
+pub fn error_response(code: StatusCode, message: &str) -> Response {
     (code, axum::Json(serde_json::json!({ "error": message }))).into_response()
 }
 
-pub async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+pub async fn admit(State(site): State<Arc<ServerState>>, request: Request, next: Next) -> Response {
     let mut response = match &site.token {
         Some(token)
-            if !password(request.headers()).is_some_and(|given| same(&given, token.as_bytes())) =>
+            if !password(request.headers())
+                .is_some_and(|given| constant_time_eq(&given, token.as_bytes())) =>
         {
             let challenge =
                 [(header::WWW_AUTHENTICATE, "Basic realm=\"ranlake\", charset=\"UTF-8\"")];
             (
                 challenge,
-                refusal(
+                error_response(
                     StatusCode::UNAUTHORIZED,
                     "give the token as a password, or as a bearer token",
                 ),
@@ -33,7 +34,7 @@ pub async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) 
                 .into_response()
         }
         // Else any web site could point a name of its own at 127.0.0.1, and read the lake.
-        None if !is_loopback(request.headers()) => refusal(
+        None if !is_loopback(request.headers()) => error_response(
             StatusCode::FORBIDDEN,
             "the Host header must be localhost or a loopback address",
         ),
@@ -80,7 +81,7 @@ fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
 }
 
 /// In a time that does not tell where they differ.
-fn same(a: &[u8], b: &[u8]) -> bool {
+fn constant_time_eq(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len()
         && a.iter().zip(b).fold(0, |difference, (a, b)| std::hint::black_box(difference | (a ^ b)))
             == 0

@@ -12,18 +12,18 @@ use include_dir::{Dir, include_dir};
 use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Result};
 use ranlake_derive::LakeReader;
-use ranlake_query::{Status, export, metrics};
+use ranlake_query::{LakeStatus, export, metrics};
 
-use super::api::{Asked, Params};
-use super::guard::refusal;
-use super::site::Site;
+use super::api::{ApiRequest, Params};
+use super::guard::error_response;
+use super::state::ServerState;
 use super::{api, guard};
 
 static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/page");
 
-type Values = Query<HashMap<String, String>>;
+type QueryString = Query<HashMap<String, String>>;
 
-pub fn routes(site: Arc<Site>) -> Router {
+pub fn routes(site: Arc<ServerState>) -> Router {
     Router::new()
         .route("/api/status", get(status))
         .route("/api/{query}", get(rows))
@@ -36,11 +36,11 @@ pub fn routes(site: Arc<Site>) -> Router {
 
 /// Runs `work` when its turn comes. It keeps its turn until it ends, even if the caller has gone.
 async fn answer(
-    site: Arc<Site>,
-    work: impl FnOnce(&Site, &LakeReader) -> Result<Response> + Send + 'static,
+    site: Arc<ServerState>,
+    work: impl FnOnce(&ServerState, &LakeReader) -> Result<Response> + Send + 'static,
 ) -> Response {
     let answered = async {
-        let turn = site.turn().await?;
+        let turn = site.acquire_permit().await?;
         tokio::task::spawn_blocking(move || {
             let _turn = turn;
             work(&site, &site.reader()?)
@@ -53,37 +53,37 @@ async fn answer(
             Error::TryAgain(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Failed(_) | Error::Spec(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        refusal(code, &error.to_string())
+        error_response(code, &error.to_string())
     })
 }
 
-async fn status(State(site): State<Arc<Site>>, Query(values): Values) -> Response {
+async fn status(State(site): State<Arc<ServerState>>, Query(values): QueryString) -> Response {
     answer(site, move |site, reader| {
         Ok(axum::Json(api::status(site, reader, values.contains_key("brief"))?).into_response())
     })
     .await
 }
 
-async fn metrics(State(site): State<Arc<Site>>) -> Response {
+async fn metrics(State(site): State<Arc<ServerState>>) -> Response {
     let now = chrono::Utc::now().timestamp_micros();
     let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
     answer(site, move |_, reader| {
-        Ok((content_type, metrics::render(&Status::read(reader)?, now)).into_response())
+        Ok((content_type, metrics::render(&LakeStatus::read(reader)?, now)).into_response())
     })
     .await
 }
 
 async fn rows(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<ServerState>>,
     Path(name): Path<String>,
-    Query(values): Values,
+    Query(values): QueryString,
 ) -> Response {
     let Some(route) = api::ROUTES.iter().find(|route| route.name == name) else {
-        return refusal(StatusCode::NOT_FOUND, "there is no such query");
+        return error_response(StatusCode::NOT_FOUND, "there is no such query");
     };
     answer(site, move |site, reader| {
         let (spec, params) = (&site.spec(), &Params::new(values, route.params)?);
-        let rows = api::in_zone((route.plan)(&Asked { spec, reader, params })?, spec.zone())?;
+        let rows = api::in_zone((route.plan)(&ApiRequest { spec, reader, params })?, spec.zone())?;
         let schema = rows.schema().inner().clone();
         let batches = block_on(async { site.collect(rows.execute_stream().await?).await })?;
         let (mut batches, mut body) = (batches.into_iter().map(Ok), Vec::new());
@@ -107,7 +107,7 @@ async fn asset(uri: Uri) -> Response {
         .filter(|path| !path.is_empty())
         .unwrap_or("index.html");
     let Some(file) = PAGE.get_file(path) else {
-        return refusal(StatusCode::NOT_FOUND, "there is no such page");
+        return error_response(StatusCode::NOT_FOUND, "there is no such page");
     };
     let content_type = match path.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",

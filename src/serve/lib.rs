@@ -1,6 +1,6 @@
 //! The lake, read-only: as a web page with a JSON API, and over PostgreSQL's protocol.
 
-mod site;
+mod state;
 
 mod api;
 mod guard;
@@ -15,16 +15,16 @@ use ranlake_base::runtime::{block_on, stopped};
 use ranlake_base::{Error, Result, runtime};
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::Lake;
-use site::Site;
+use state::ServerState;
 use tokio::net::TcpListener;
 
-pub struct Server {
-    site: Arc<Site>,
+pub struct LakeServer {
+    state: Arc<ServerState>,
     page: TcpListener,
     postgres: Option<TcpListener>,
 }
 
-impl Server {
+impl LakeServer {
     pub fn bind(
         spec: CompiledSpec,
         lake: Lake,
@@ -39,7 +39,7 @@ impl Server {
                 "others can reach {address}; set a password for them in RANLAKE_TOKEN or --token"
             )));
         }
-        let state = lake.peek()?;
+        let state = lake.read_state()?;
         state.check_owner(&spec)?;
         if state.step == 0 {
             tracing::warn!("there is no lake at {} yet", lake.storage);
@@ -52,7 +52,7 @@ impl Server {
         };
         let (page, postgres) =
             (listen(page, "--listen")?, postgres.map(|own| listen(own, "--postgres")).transpose()?);
-        Ok(Self { site: Arc::new(Site::new(spec, lake, token)), page, postgres })
+        Ok(Self { state: Arc::new(ServerState::new(spec, lake, token)), page, postgres })
     }
 
     /// Of the page, and of PostgreSQL's protocol.
@@ -66,10 +66,10 @@ impl Server {
     /// Until a signal asks it to stop.
     pub fn run(self) -> Result<()> {
         if let Some(listener) = self.postgres {
-            runtime::tokio().spawn(postgres::serve(listener, self.site.clone()));
+            runtime::tokio().spawn(postgres::serve(listener, self.state.clone()));
         }
         let serving =
-            axum::serve(self.page, http::routes(self.site)).with_graceful_shutdown(stopped());
+            axum::serve(self.page, http::routes(self.state)).with_graceful_shutdown(stopped());
         Ok(block_on(serving.into_future())?)
     }
 }

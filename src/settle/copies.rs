@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use itertools::Itertools;
-use ranlake_ledger::{FileRow, Status};
+use ranlake_ledger::{FileRow, LoadStatus};
 
-use super::order::{Candidate, CopyRule, ranks};
+use super::order::{CandidateFile, CopyRule, ranks};
 
 /// Marks the files that lose as `superseded`, and gives those that lose in part their
 /// `replaced_stations`. Each candidate's rivals and twins must be among the candidates.
-pub fn elect(candidates: &mut [Candidate], rule: CopyRule) {
+pub fn elect(candidates: &mut [CandidateFile], rule: CopyRule) {
     let ranks = ranks(candidates, rule);
     let newest_first = (0..ranks.len()).sorted_by_key(|&place| Reverse(ranks[place])).collect_vec();
     let mut election = Election { rule, candidates, newer: HashMap::default(), losses: Vec::new() };
@@ -27,7 +27,7 @@ pub fn elect(candidates: &mut [Candidate], rule: CopyRule) {
     for (place, loss) in election.losses {
         let row = &mut candidates[place].row;
         match loss {
-            Loss::All => (row.status, row.replaced_stations) = (Status::Superseded, None),
+            Loss::All => (row.status, row.replaced_stations) = (LoadStatus::Superseded, None),
             Loss::Stations(stations) => row.replaced_stations = Some(stations),
         }
     }
@@ -40,14 +40,14 @@ enum Loss {
 
 /// What is replaced as one: a file's rows for one station or, without a station, all of them.
 #[derive(Clone)]
-struct Part<'a> {
+struct CopyPart<'a> {
     station: Option<&'a str>,
-    holds: Holds<'a>,
+    items: PartItems<'a>,
     archive_id: i64,
 }
 
 #[derive(Clone, Copy)]
-enum Holds<'a> {
+enum PartItems<'a> {
     NoRows,
     /// With spaces between.
     Items(&'a str),
@@ -56,16 +56,16 @@ enum Holds<'a> {
 
 /// What the parts that may replace each other share.
 #[derive(PartialEq, Eq, Hash)]
-enum Slot<'a> {
+enum CopyKey<'a> {
     Identity(&'a str),
     Start { station: &'a str, start: i64, name: Option<&'a str> },
 }
 
 struct Election<'a> {
     rule: CopyRule,
-    candidates: &'a [Candidate],
+    candidates: &'a [CandidateFile],
     /// The parts of the files that are judged, which are newer than all others.
-    newer: HashMap<Slot<'a>, Vec<Part<'a>>>,
+    newer: HashMap<CopyKey<'a>, Vec<CopyPart<'a>>>,
     losses: Vec<(usize, Loss)>,
 }
 
@@ -76,21 +76,21 @@ impl<'a> Election<'a> {
 
     /// `twins` are one file, under all its names.
     fn judge_sound(&mut self, twins: &[usize]) {
-        let is_loaded = |place: &usize| self.row(*place).status == Status::Loaded;
+        let is_loaded = |place: &usize| self.row(*place).status == LoadStatus::Loaded;
         let loaded = twins.iter().copied().filter(is_loaded).collect_vec();
         let last_read = loaded.iter().max_by_key(|&&place| self.candidates[place].is_fresh);
         let parts = self.parts(self.row(*last_read.unwrap_or(&twins[0])));
         let (replaced, standing): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| {
-            let mut slots = twins.iter().filter_map(|&twin| self.slot(self.row(twin), part));
+            let mut slots = twins.iter().filter_map(|&twin| self.copy_key(self.row(twin), part));
             slots.any(|slot| self.newer_in(&slot).iter().any(|newer| newer.replaces(part)))
         });
-        let lacks = |place: usize, part: &Part| {
+        let lacks = |place: usize, part: &CopyPart| {
             part.station.is_some_and(|station| self.row(place).is_replaced(station))
         };
 
         // The twin whose rows are already stored spares a rewrite, if it has all that should stand.
         let holder = loaded.iter().copied().min_by_key(|&place| {
-            let Candidate { row, is_fresh } = &self.candidates[place];
+            let CandidateFile { row, is_fresh } = &self.candidates[place];
             let is_short = standing.iter().any(|part| lacks(place, part));
             (is_short, *is_fresh, row.modified, &row.archive, row.position)
         });
@@ -98,8 +98,9 @@ impl<'a> Election<'a> {
 
         // A wrong spec or an older release may have dropped rows that should stand. Until they are
         // read again they replace nothing, or neither copy would show.
-        let has_expired = twins.iter().any(|&twin| self.row(twin).status == Status::Expired);
-        let is_there = |part: &Part| has_expired || holder.is_some_and(|place| !lacks(place, part));
+        let has_expired = twins.iter().any(|&twin| self.row(twin).status == LoadStatus::Expired);
+        let is_there =
+            |part: &CopyPart| has_expired || holder.is_some_and(|place| !lacks(place, part));
         let standing = standing.into_iter().filter(is_there).collect_vec();
 
         let losers = loaded.into_iter().filter(|&place| Some(place) != holder);
@@ -112,8 +113,8 @@ impl<'a> Election<'a> {
         }
         for (part, &twin) in replaced.iter().chain(&standing).cartesian_product(twins) {
             let row = self.row(twin);
-            if let Some(slot) = self.slot(row, part) {
-                let part = Part { archive_id: row.archive_id, ..part.clone() };
+            if let Some(slot) = self.copy_key(row, part) {
+                let part = CopyPart { archive_id: row.archive_id, ..part.clone() };
                 self.newer.entry(slot).or_default().push(part);
             }
         }
@@ -123,38 +124,41 @@ impl<'a> Election<'a> {
     fn judge_damaged(&mut self, place: usize) {
         let row = self.row(place);
         let station = row.station.as_deref().filter(|_| self.rule != CopyRule::Whole);
-        let part = Part { station, holds: Holds::AnyItem, archive_id: row.archive_id };
-        let Some(slot) = self.slot(row, &part) else { return };
+        let part = CopyPart { station, items: PartItems::AnyItem, archive_id: row.archive_id };
+        let Some(slot) = self.copy_key(row, &part) else { return };
         let is_resent = self.newer_in(&slot).iter().any(|newer| newer.archive_id != row.archive_id);
-        if is_resent && row.status == Status::Rejected {
+        if is_resent && row.status == LoadStatus::Rejected {
             self.losses.push((place, Loss::All));
         }
     }
 
-    fn newer_in(&self, slot: &Slot<'a>) -> &[Part<'a>] {
+    fn newer_in(&self, slot: &CopyKey<'a>) -> &[CopyPart<'a>] {
         self.newer.get(slot).map_or(&[], Vec::as_slice)
     }
 
-    fn parts(&self, row: &'a FileRow) -> Vec<Part<'a>> {
-        let part = |station, holds| Part { station, holds, archive_id: row.archive_id };
+    fn parts(&self, row: &'a FileRow) -> Vec<CopyPart<'a>> {
+        let part = |station, holds| CopyPart { station, items: holds, archive_id: row.archive_id };
         if self.rule == CopyRule::Whole {
-            return vec![part(None, Holds::AnyItem)];
+            return vec![part(None, PartItems::AnyItem)];
         }
         let named = row.station.iter().chain(row.silent_stations.iter().flatten());
         let mut stations: BTreeMap<_, _> =
-            named.map(|station| (station.as_str(), Holds::NoRows)).collect();
+            named.map(|station| (station.as_str(), PartItems::NoRows)).collect();
         for stretch in row.stretches() {
-            stations.insert(stretch.station, stretch.items.map_or(Holds::AnyItem, Holds::Items));
+            stations.insert(
+                stretch.station,
+                stretch.items.map_or(PartItems::AnyItem, PartItems::Items),
+            );
         }
         stations.into_iter().map(|(station, holds)| part(Some(station), holds)).collect()
     }
 
-    fn slot(&self, row: &'a FileRow, part: &Part<'a>) -> Option<Slot<'a>> {
+    fn copy_key(&self, row: &'a FileRow, part: &CopyPart<'a>) -> Option<CopyKey<'a>> {
         if let Some(identity) = &row.identity {
-            return Some(Slot::Identity(identity));
+            return Some(CopyKey::Identity(identity));
         }
         let name = (self.rule != CopyRule::Whole).then(|| row.base_name());
-        Some(Slot::Start {
+        Some(CopyKey::Start {
             station: part.station.or(row.station.as_deref())?,
             start: row.ts?,
             name,
@@ -162,10 +166,10 @@ impl<'a> Election<'a> {
     }
 }
 
-impl Part<'_> {
+impl CopyPart<'_> {
     fn replaces(&self, older: &Self) -> bool {
-        match (self.holds, older.holds) {
-            (Holds::Items(new), Holds::Items(old)) => {
+        match (self.items, older.items) {
+            (PartItems::Items(new), PartItems::Items(old)) => {
                 new == old || new.split(' ').any(|item| old.split(' ').contains(&item))
             }
             _ => true,
@@ -180,7 +184,7 @@ mod tests {
     const BY_STATION: CopyRule = CopyRule::ByStation { names_give_items: false };
 
     /// `content` is such as `A:rrc ho,B:rrc`, and the archive's name ends in its time.
-    fn file(archive: &str, member: &str, content: &str) -> Candidate {
+    fn file(archive: &str, member: &str, content: &str) -> CandidateFile {
         let parts = content.split(',').map(|part| part.split_once(':').unwrap());
         let (stations, items): (Vec<String>, Vec<String>) =
             parts.map(|(station, items)| (station.into(), items.into())).unzip();
@@ -198,21 +202,21 @@ mod tests {
             items: Some(items),
             ..FileRow::default()
         };
-        Candidate { row, is_fresh: true }
+        CandidateFile { row, is_fresh: true }
     }
 
-    fn stored(candidate: Candidate) -> Candidate {
-        Candidate { is_fresh: false, ..candidate }
+    fn stored(candidate: CandidateFile) -> CandidateFile {
+        CandidateFile { is_fresh: false, ..candidate }
     }
 
     /// Each file that stays loaded, less the stations that it loses.
-    fn left(rule: CopyRule, mut candidates: Vec<Candidate>) -> String {
+    fn left(rule: CopyRule, mut candidates: Vec<CandidateFile>) -> String {
         elect(&mut candidates, rule);
         let loaded = candidates.into_iter().map(|candidate| candidate.row);
         let describe = |row: FileRow| {
             [row.archive].into_iter().chain(row.replaced_stations.into_iter().flatten()).join("-")
         };
-        loaded.filter(|row| row.status == Status::Loaded).map(describe).join(" ")
+        loaded.filter(|row| row.status == LoadStatus::Loaded).map(describe).join(" ")
     }
 
     #[test]
@@ -263,7 +267,7 @@ mod tests {
     #[test]
     fn a_file_whose_rows_were_wrongly_dropped_replaces_nothing() {
         let mut dropped = stored(file("b2", "x", "A:2"));
-        dropped.row.status = Status::Superseded;
+        dropped.row.status = LoadStatus::Superseded;
         assert_eq!(left(CopyRule::Whole, vec![file("a1", "x", "A:1"), dropped]), "a1");
     }
 }

@@ -1,9 +1,9 @@
 //! A file may be too damaged to tell whose it is. Then only its name links it to a later copy.
 
 use itertools::Itertools;
-use ranlake_ledger::{FileRow, Status};
+use ranlake_ledger::{FileRow, LoadStatus};
 
-use super::order::Candidate;
+use super::order::CandidateFile;
 
 /// A rejected file and a fresh one that seems to be its copy, by their places among the candidates.
 pub struct Resend {
@@ -14,9 +14,9 @@ pub struct Resend {
     pub is_certain: bool,
 }
 
-pub fn resends(candidates: &[Candidate]) -> Vec<Resend> {
+pub fn resends(candidates: &[CandidateFile]) -> Vec<Resend> {
     let rows = || candidates.iter().map(|candidate| &candidate.row).enumerate();
-    let damaged = rows().filter(|(_, row)| row.status == Status::Rejected).collect_vec();
+    let damaged = rows().filter(|(_, row)| row.status == LoadStatus::Rejected).collect_vec();
     if damaged.is_empty() {
         return Vec::new();
     }
@@ -39,7 +39,7 @@ pub fn resends(candidates: &[Candidate]) -> Vec<Resend> {
 fn is_sent_again(old: &FileRow, new: &FileRow) -> bool {
     let has_same_key =
         (&new.identity, &new.station, new.ts) == (&old.identity, &old.station, old.ts);
-    new.step > old.step && (has_same_key || may_be_misplaced(old, new))
+    new.step > old.step && (has_same_key || may_have_wrong_key(old, new))
 }
 
 fn is_sent_elsewhere(old: &FileRow, new: &FileRow) -> bool {
@@ -48,11 +48,11 @@ fn is_sent_elsewhere(old: &FileRow, new: &FileRow) -> bool {
     new.archive_id != old.archive_id
         && new.modified >= old.modified
         && may_have_its_station
-        && may_be_misplaced(old, new)
+        && may_have_wrong_key(old, new)
 }
 
 /// A failed checksum leaves the header in doubt, but not the size.
-fn may_be_misplaced(old: &FileRow, new: &FileRow) -> bool {
+fn may_have_wrong_key(old: &FileRow, new: &FileRow) -> bool {
     old.ts.is_none()
         || old.checksum == "failed" && new.modified >= old.modified && new.size == old.size
 }

@@ -20,4 +20,4 @@ pub mod names;
 pub mod overlaps;
 pub mod values;
 
-pub use order::{Candidate, CopyRule, ranks};
+pub use order::{CandidateFile, CopyRule, ranks};

@@ -6,7 +6,7 @@ use ranlake_ledger::FileRow;
 use ranlake_spec::Spec;
 
 /// A row of `files`, or one that is about to be.
-pub struct Candidate {
+pub struct CandidateFile {
     pub row: FileRow,
     /// It was just read: its rows are in the step's new data files, and not yet in the tables.
     pub is_fresh: bool,
@@ -22,7 +22,7 @@ pub enum CopyRule {
 }
 
 impl CopyRule {
-    pub fn of(spec: &Spec) -> Self {
+    pub fn from_spec(spec: &Spec) -> Self {
         let source = &spec.settings.source;
         if !spec.is_named() || source.identity.is_some() {
             return Self::Whole;
@@ -47,7 +47,7 @@ impl CopyRule {
 
 /// A number for each candidate, which is greater for a newer one. Files of equal content have the
 /// number of the newest of them.
-pub fn ranks(candidates: &[Candidate], rule: CopyRule) -> Vec<usize> {
+pub fn ranks(candidates: &[CandidateFile], rule: CopyRule) -> Vec<usize> {
     let rows = || candidates.iter().map(|candidate| &candidate.row);
     // An archive whose bytes were delivered before keeps the time and path that it had then.
     let mut originals: HashMap<&str, &FileRow> = HashMap::default();

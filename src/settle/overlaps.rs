@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use itertools::Itertools;
 use ranlake_base::RangeSet;
-use ranlake_ledger::{FileRow, Stretch};
+use ranlake_ledger::{FileRow, StationStretch};
 
 /// The samples of one item whose values must be settled, and all files that may have rows for them.
 #[derive(Debug, Default, PartialEq)]
@@ -16,7 +16,7 @@ pub struct Overlap {
 
 /// What a file has to do with a step. One may have two roles.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum FileRole {
     /// Its rows come with the step.
     Loads,
     /// Its rows were there, and stay.
@@ -24,24 +24,24 @@ pub enum Role {
     /// Some or all of its rows go, and may have hidden others.
     Leaves,
     /// Its samples are to be looked at, as when an identical resend makes a file newer.
-    Prompts,
+    Recheck,
 }
 
 /// A stretch of a file.
 #[derive(Clone)]
-struct Share<'a> {
-    role: Role,
+struct StretchInStep<'a> {
+    role: FileRole,
     file_id: i64,
-    stretch: Stretch<'a>,
+    stretch: StationStretch<'a>,
 }
 
 /// By item.
-pub fn find<'a>(files: impl Iterator<Item = (Role, &'a FileRow)>) -> BTreeMap<String, Overlap> {
-    let mut by_station: HashMap<&str, Vec<Share>> = HashMap::default();
+pub fn find<'a>(files: impl Iterator<Item = (FileRole, &'a FileRow)>) -> BTreeMap<String, Overlap> {
+    let mut by_station: HashMap<&str, Vec<StretchInStep>> = HashMap::default();
     for (role, row) in files {
         for stretch in row.stretches() {
-            if role == Role::Leaves || !row.is_replaced(stretch.station) {
-                let share = Share { role, file_id: row.file_id, stretch };
+            if role == FileRole::Leaves || !row.is_replaced(stretch.station) {
+                let share = StretchInStep { role, file_id: row.file_id, stretch };
                 by_station.entry(share.stretch.station).or_default().push(share);
             }
         }
@@ -72,7 +72,7 @@ pub fn find<'a>(files: impl Iterator<Item = (Role, &'a FileRow)>) -> BTreeMap<St
 
 /// The times that two files cover where the step changes something, and those at which a file that
 /// stays may have values to get back.
-fn unsettled(shares: &[&Share]) -> RangeSet {
+fn unsettled(shares: &[&StretchInStep]) -> RangeSet {
     let with_rows = shares.iter().filter(|share| share.has_rows());
     let (mut doubled, mut reach) = (Vec::new(), None);
     for times in with_rows.map(|share| share.stretch.times()).sorted_by_key(|times| *times.start())
@@ -82,22 +82,22 @@ fn unsettled(shares: &[&Share]) -> RangeSet {
         }
         reach = reach.max(Some(*times.end()));
     }
-    let times_of = |roles: &[Role]| -> RangeSet {
+    let times_of = |roles: &[FileRole]| -> RangeSet {
         let chosen = shares.iter().filter(|share| roles.contains(&share.role));
         chosen.map(|share| share.stretch.times()).collect()
     };
-    let leaving = times_of(&[Role::Leaves]);
+    let leaving = times_of(&[FileRole::Leaves]);
     if doubled.is_empty() && leaving.is_empty() {
         return RangeSet::default();
     }
     let contested =
-        RangeSet::from_iter(doubled).intersection(&times_of(&[Role::Loads, Role::Prompts]));
-    contested.union(&leaving.intersection(&times_of(&[Role::Stays])))
+        RangeSet::from_iter(doubled).intersection(&times_of(&[FileRole::Loads, FileRole::Recheck]));
+    contested.union(&leaving.intersection(&times_of(&[FileRole::Stays])))
 }
 
-impl Share<'_> {
+impl StretchInStep<'_> {
     fn has_rows(&self) -> bool {
-        matches!(self.role, Role::Loads | Role::Stays)
+        matches!(self.role, FileRole::Loads | FileRole::Stays)
     }
 }
 
@@ -121,10 +121,10 @@ mod tests {
         let apart =
             [file(1, "A", 0, 10, "p q"), file(2, "B", 0, 10, "p"), file(3, "A", 10, 20, "p")];
         let [other_item, overlapping] = [file(4, "A", 0, 10, "r"), file(4, "A", 5, 12, "q r")];
-        let stored = || apart.iter().map(|row| (Role::Stays, row));
-        assert!(find(stored().chain([(Role::Loads, &other_item)])).is_empty());
+        let stored = || apart.iter().map(|row| (FileRole::Stays, row));
+        assert!(find(stored().chain([(FileRole::Loads, &other_item)])).is_empty());
 
-        let found = find(stored().chain([(Role::Loads, &overlapping)]));
+        let found = find(stored().chain([(FileRole::Loads, &overlapping)]));
         let times_by_station = [("A".into(), (5..=9).into())].into();
         let expected = Overlap { times_by_station, files: [1, 4].into_iter().collect() };
         assert_eq!(found, [("q".into(), expected)].into());
@@ -133,8 +133,8 @@ mod tests {
     #[test]
     fn a_file_that_leaves_unsettles_only_those_that_stay() {
         let [old, other] = [1, 2].map(|id| file(id, "A", 0, 10, "p"));
-        assert!(find([(Role::Leaves, &old), (Role::Loads, &other)].into_iter()).is_empty());
-        let found = find([(Role::Leaves, &old), (Role::Stays, &other)].into_iter());
+        assert!(find([(FileRole::Leaves, &old), (FileRole::Loads, &other)].into_iter()).is_empty());
+        let found = find([(FileRole::Leaves, &old), (FileRole::Stays, &other)].into_iter());
         assert_eq!(found["p"].files, (2..=2).into());
     }
 }

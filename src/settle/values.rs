@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 /// A set of an item's counters, by their numbers. Sets that are compared have the same length.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Counters(Arc<[u64]>);
+pub struct CounterSet(Arc<[u64]>);
 
 /// Where a row lies. A hidden row sorts before what is left of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Place {
+pub enum RowLocation {
     Hidden,
     Shown,
     /// In the step's new data files, which are bound for the item table.
@@ -20,17 +20,17 @@ pub enum Place {
 
 pub struct SampleRow<'a> {
     pub file_id: i64,
-    pub place: Place,
+    pub location: RowLocation,
     /// Those that have a value.
-    pub counters: &'a Counters,
+    pub counters: &'a CounterSet,
 }
 
 /// Where a row is to go.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fate {
+pub enum RowDestination {
     Shown,
     /// To the hidden table, and without these counters to the item table.
-    Trimmed(Counters),
+    Trimmed(CounterSet),
     Hidden,
     Dropped,
 }
@@ -38,33 +38,37 @@ pub enum Fate {
 #[derive(Debug, Default, PartialEq)]
 pub struct Decision {
     /// The rows that cannot stay as they are, by their positions.
-    pub moves: Vec<(usize, Fate)>,
+    pub moves: Vec<(usize, RowDestination)>,
     /// Those that showed, or would have, and are left with no value.
-    pub emptied: Vec<Place>,
+    pub emptied: Vec<RowLocation>,
 }
 
 /// `rows` are all those of one sample, the newest file's first, and then by their places.
 pub fn decide(rows: &[SampleRow]) -> Decision {
-    let (mut decision, mut newer, mut position) = (Decision::default(), None::<Counters>, 0);
+    let (mut decision, mut newer, mut position) = (Decision::default(), None::<CounterSet>, 0);
     for of_file in rows.chunk_by(|a, b| a.file_id == b.file_id) {
         let (whole, rest) = (&of_file[0], of_file.get(1));
         let fate = match &newer {
-            Some(newer) if newer.covers(whole.counters) => Fate::Hidden,
-            Some(newer) if newer.meets(whole.counters) => Fate::Trimmed(newer.clone()),
-            _ => Fate::Shown,
+            Some(newer) if newer.covers(whole.counters) => RowDestination::Hidden,
+            Some(newer) if newer.intersects(whole.counters) => {
+                RowDestination::Trimmed(newer.clone())
+            }
+            _ => RowDestination::Shown,
         };
-        if fate == Fate::Hidden {
-            let places = of_file.iter().map(|row| row.place);
-            decision.emptied.extend(places.filter(|&place| place != Place::Hidden));
+        if fate == RowDestination::Hidden {
+            let places = of_file.iter().map(|row| row.location);
+            decision.emptied.extend(places.filter(|&place| place != RowLocation::Hidden));
         }
         let is_settled = match (&fate, rest) {
-            (Fate::Trimmed(lost), Some(rest)) => *rest.counters == whole.counters.without(lost),
+            (RowDestination::Trimmed(lost), Some(rest)) => {
+                *rest.counters == whole.counters.without(lost)
+            }
             (_, Some(_)) => false,
-            (_, None) => fate == whole.place.fate_if_left_alone(),
+            (_, None) => fate == whole.location.default_destination(),
         };
         if !is_settled {
             decision.moves.push((position, fate));
-            decision.moves.extend(rest.map(|_| (position + 1, Fate::Dropped)));
+            decision.moves.extend(rest.map(|_| (position + 1, RowDestination::Dropped)));
         }
         position += of_file.len();
         if position < rows.len() {
@@ -74,16 +78,16 @@ pub fn decide(rows: &[SampleRow]) -> Decision {
     decision
 }
 
-impl Place {
-    pub fn fate_if_left_alone(self) -> Fate {
+impl RowLocation {
+    pub fn default_destination(self) -> RowDestination {
         match self {
-            Self::Hidden => Fate::Hidden,
-            Self::Shown | Self::Fresh => Fate::Shown,
+            Self::Hidden => RowDestination::Hidden,
+            Self::Shown | Self::Fresh => RowDestination::Shown,
         }
     }
 }
 
-impl Counters {
+impl CounterSet {
     /// Bit `n % 64` of word `n / 64` stands for counter `n`.
     pub fn from_words(words: &[u64]) -> Self {
         Self(words.into())
@@ -105,7 +109,7 @@ impl Counters {
         self.pairs(other).all(|(own, other)| other & !own == 0)
     }
 
-    fn meets(&self, other: &Self) -> bool {
+    fn intersects(&self, other: &Self) -> bool {
         self.pairs(other).any(|(own, other)| own & other != 0)
     }
 
@@ -120,20 +124,21 @@ impl Counters {
 
 #[cfg(test)]
 mod tests {
-    use super::Place::{Fresh, Hidden, Shown};
+    use super::RowLocation::{Fresh, Hidden, Shown};
     use super::*;
 
-    fn moves(rows: &[(i64, Place, u64)]) -> Vec<(usize, Fate)> {
-        let counters: Vec<_> = rows.iter().map(|row| Counters::from_words(&[row.2])).collect();
-        let row = |(&(file_id, place, _), counters)| SampleRow { file_id, place, counters };
+    fn moves(rows: &[(i64, RowLocation, u64)]) -> Vec<(usize, RowDestination)> {
+        let counters: Vec<_> = rows.iter().map(|row| CounterSet::from_words(&[row.2])).collect();
+        let row =
+            |(&(file_id, place, _), counters)| SampleRow { file_id, location: place, counters };
         decide(&rows.iter().zip(&counters).map(row).collect::<Vec<_>>()).moves
     }
 
     #[test]
     fn an_older_row_loses_what_any_newer_one_has() {
-        let lost = Fate::Trimmed(Counters::from_words(&[0b001]));
+        let lost = RowDestination::Trimmed(CounterSet::from_words(&[0b001]));
         let rows = [(3, Fresh, 0b001), (2, Shown, 0b011), (1, Shown, 0b010), (0, Shown, 0b100)];
-        assert_eq!(moves(&rows), [(1, lost), (2, Fate::Hidden)]);
+        assert_eq!(moves(&rows), [(1, lost), (2, RowDestination::Hidden)]);
     }
 
     #[test]
@@ -141,7 +146,7 @@ mod tests {
         assert_eq!(moves(&[(2, Shown, 0b01), (1, Hidden, 0b11), (1, Shown, 0b10)]), []);
         assert_eq!(
             moves(&[(1, Hidden, 0b11), (1, Shown, 0b10)]),
-            [(0, Fate::Shown), (1, Fate::Dropped)]
+            [(0, RowDestination::Shown), (1, RowDestination::Dropped)]
         );
     }
 }

@@ -38,7 +38,7 @@ impl Column {
     }
 
     /// Of a counter that a file names, whose name tells its type.
-    pub fn found(name: &str) -> Self {
+    pub fn for_found_counter(name: &str) -> Self {
         let kind = if name.ends_with("_text") { Kind::String } else { Kind::Double };
         Self { array: name.ends_with("_list"), ..Self::new(name, kind) }
     }

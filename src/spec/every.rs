@@ -22,7 +22,8 @@ pub enum Every {
 impl Every {
     /// The start of the period that `time` is in. A range that is taken whole starts at `first`.
     pub fn start(self, time: i64, first: i64, zone: Zone) -> i64 {
-        let midnight = |date: Option<NaiveDate>| date.map_or(time, |date| zone.first(date.into()));
+        let midnight =
+            |date: Option<NaiveDate>| date.map_or(time, |date| zone.first_instant(date.into()));
         match self {
             // Every zone is a whole number of quarters from UTC.
             Self::Quarter => time - time.rem_euclid(HOUR / 4),
@@ -35,7 +36,7 @@ impl Every {
     }
 
     /// All of the period that `time` is in.
-    pub fn around(self, time: i64, zone: Zone) -> RangeInclusive<i64> {
+    pub fn period_around(self, time: i64, zone: Zone) -> RangeInclusive<i64> {
         if self == Self::All {
             return super::time::EVER;
         }
@@ -55,7 +56,7 @@ impl Every {
     }
 
     /// The periods that have one row each.
-    pub fn of_rows(self) -> Self {
+    pub fn row_period(self) -> Self {
         if self == Self::BusyHour { Self::Day } else { self }
     }
 

@@ -29,14 +29,14 @@ pub fn packs() -> impl Iterator<Item = &'static str> {
 }
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Folder {
+pub struct SpecFolder {
     /// As the user gave it.
     pub name: String,
     /// By lowercase name.
     pub files: BTreeMap<String, Vec<u8>>,
 }
 
-impl Folder {
+impl SpecFolder {
     pub fn open(name: &str) -> Result<Self> {
         let path = Path::new(name);
         let folder =

@@ -11,14 +11,14 @@ use super::time::EVER;
 #[derive(Debug, Default)]
 pub struct Inventory {
     pub attributes: Vec<String>,
-    pub rows: Vec<Listed>,
+    pub rows: Vec<InventoryRow>,
     /// Whether its rows name objects.
     pub has_objects: bool,
     by_station: HashMap<String, Vec<usize>>,
 }
 
 #[derive(Debug)]
-pub struct Listed {
+pub struct InventoryRow {
     pub station: String,
     /// `None` stands for all of the station's.
     pub object: Option<String>,
@@ -29,7 +29,7 @@ pub struct Listed {
 
 /// What a row of data is of.
 #[derive(Clone, Copy)]
-pub enum Of<'a> {
+pub enum InventoryScope<'a> {
     Station,
     Object(&'a str),
     /// All the objects of one cell, by its short name.
@@ -42,10 +42,10 @@ impl Inventory {
     }
 
     /// Refuses a row that another covers already, for some of its time.
-    pub(super) fn add(&mut self, new: Listed) -> bool {
+    pub(super) fn add(&mut self, new: InventoryRow) -> bool {
         let namesakes = self.by_station.entry(new.station.clone()).or_default();
         let clashes = |&other: &usize| {
-            let Listed { object, times, .. } = &self.rows[other];
+            let InventoryRow { object, times, .. } = &self.rows[other];
             *object == new.object
                 && times.start() <= new.times.end()
                 && new.times.start() <= times.end()
@@ -70,21 +70,33 @@ impl Inventory {
     }
 
     /// The place of the row that fits most closely.
-    pub fn find(&self, station: &str, of: Of, time: i64, names: &Names) -> Option<usize> {
+    pub fn find(
+        &self,
+        station: &str,
+        of: InventoryScope,
+        time: i64,
+        names: &Names,
+    ) -> Option<usize> {
         let cell = match of {
-            Of::Object(object) => names.cell(object),
-            Of::Cell(cell) => cell,
-            Of::Station => "",
+            InventoryScope::Object(object) => names.cell(object),
+            InventoryScope::Cell(cell) => cell,
+            InventoryScope::Station => "",
         };
         let distance = |place: usize| {
-            let Listed { object: listed, times, .. } = &self.rows[place];
+            let InventoryRow { object: listed, times, .. } = &self.rows[place];
             let distance = match (listed.as_deref(), of) {
                 _ if !times.contains(&time) => return None,
                 (None, _) => usize::MAX,
-                (Some(listed), Of::Object(object)) if listed == object => 0,
-                (Some(listed), Of::Object(_) | Of::Cell(_)) if listed == cell => 1,
+                (Some(listed), InventoryScope::Object(object)) if listed == object => 0,
+                (Some(listed), InventoryScope::Object(_) | InventoryScope::Cell(_))
+                    if listed == cell =>
+                {
+                    1
+                }
                 // The cell's own name is shorter than those of the objects within it.
-                (Some(listed), Of::Cell(_)) if names.cell(listed) == cell => listed.len(),
+                (Some(listed), InventoryScope::Cell(_)) if names.cell(listed) == cell => {
+                    listed.len()
+                }
                 _ => return None,
             };
             Some((distance, place))
@@ -96,7 +108,7 @@ impl Inventory {
     }
 
     /// The times at which some row starts or stops being true.
-    pub fn changes(&self) -> impl Iterator<Item = i64> {
+    pub fn change_times(&self) -> impl Iterator<Item = i64> {
         let edges = self.rows.iter().flat_map(|row| [*row.times.start(), row.times.end() + 1]);
         edges.filter(|time| EVER.start() < time && time <= EVER.end())
     }

@@ -16,12 +16,12 @@ pub struct Layout {
     pub versions: RangeInclusive<u64>,
     /// Bytes in a sample, with spans in place of stretches.
     pub width: usize,
-    pub places: Vec<Place>,
-    pub stretches: Vec<Stretch>,
+    pub places: Vec<FieldPlace>,
+    pub variable_parts: Vec<VariablePart>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stretch {
+pub struct VariablePart {
     /// Of its span, in the sample.
     pub at: usize,
     pub count: Scalar,
@@ -29,7 +29,7 @@ pub struct Stretch {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct FieldPlace {
     /// Index into the item's fields.
     pub field: usize,
     /// The first value: in the sample, or else in the stretch.
@@ -51,7 +51,7 @@ pub enum Repeat {
 }
 
 /// What is wrong, and with which field and column of `fields.csv`.
-pub type Flaw = (usize, &'static str, String);
+pub type LayoutMistake = (usize, &'static str, String);
 
 impl Layout {
     /// One layout for each stretch of known versions over which no field comes or goes.
@@ -59,7 +59,7 @@ impl Layout {
         fields: &[Field],
         known: &Versions,
         order: ByteOrder,
-    ) -> Result<Vec<Self>, Flaw> {
+    ) -> Result<Vec<Self>, LayoutMistake> {
         let ranges = fields.iter().flat_map(|field| &field.versions.0).chain(&known.0);
         let edges = ranges.flat_map(|range| [Some(*range.start()), range.end().checked_add(1)]);
         let starts: Vec<u64> = edges.flatten().sorted().dedup().collect();
@@ -67,15 +67,20 @@ impl Layout {
         let has_fields = |version| fields.iter().any(|field| field.versions.contains(version));
         (starts.iter().zip(ends))
             .filter(|&(&start, _)| known.contains(start) && has_fields(start))
-            .map(|(&start, end)| Self::of(fields, start..=end, order))
+            .map(|(&start, end)| Self::new(fields, start..=end, order))
             .collect()
     }
 
-    fn of(fields: &[Field], versions: RangeInclusive<u64>, order: ByteOrder) -> Result<Self, Flaw> {
+    fn new(
+        fields: &[Field],
+        versions: RangeInclusive<u64>,
+        order: ByteOrder,
+    ) -> Result<Self, LayoutMistake> {
         const WIDEST_BITS: usize = 8 << 24;
         let present: Vec<_> =
             fields.iter().positions(|field| field.versions.contains(*versions.start())).collect();
-        let mut layout = Self { versions, width: 0, places: Vec::new(), stretches: Vec::new() };
+        let mut layout =
+            Self { versions, width: 0, places: Vec::new(), variable_parts: Vec::new() };
         let mut bit = 0;
         let together = |&a: &usize, &b: &usize| {
             fields[a].group.is_some() && fields[a].group == fields[b].group
@@ -103,7 +108,7 @@ impl Layout {
         group: &[usize],
         start: usize,
         order: ByteOrder,
-    ) -> Result<usize, Flaw> {
+    ) -> Result<usize, LayoutMistake> {
         let first = &fields[group[0]];
         let (repeat, counter) = match (&first.count, &first.size) {
             (Some(Extent::Fixed(count)), _) => (Repeat::Times(*count), None),
@@ -165,10 +170,14 @@ impl Layout {
         if let Some((name, column)) = counter {
             let count =
                 self.single_integer(fields, name).map_err(|message| (group[0], column, message))?;
-            self.stretches.push(Stretch { at: start / 8, count, element_bytes: stride / 8 });
+            self.variable_parts.push(VariablePart {
+                at: start / 8,
+                count,
+                element_bytes: stride / 8,
+            });
         }
         let places = group.iter().zip(scalars);
-        self.places.extend(places.map(|(&field, scalar)| Place {
+        self.places.extend(places.map(|(&field, scalar)| FieldPlace {
             field,
             scalar,
             repeat,
@@ -182,7 +191,7 @@ impl Layout {
         })
     }
 
-    fn find_validity_bits(&mut self, fields: &[Field]) -> Result<(), Flaw> {
+    fn find_validity_bits(&mut self, fields: &[Field]) -> Result<(), LayoutMistake> {
         for index in 0..self.places.len() {
             let field = self.places[index].field;
             let Some((name, bit)) = &fields[field].valid else { continue };
@@ -218,7 +227,7 @@ impl Layout {
     }
 
     /// The places of the fields that become columns.
-    pub fn stored(&self) -> impl Iterator<Item = &Place> {
+    pub fn stored(&self) -> impl Iterator<Item = &FieldPlace> {
         self.places.iter().filter(|place| place.scalar.ty != Type::Skip)
     }
 }

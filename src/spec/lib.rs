@@ -27,26 +27,26 @@ mod zone;
 pub use binary::{Algorithm, Binary, CALENDAR, Checksum, Covers, Part};
 pub use column::{Column, Kind, Schema, is_key_column, is_reserved_table, key_columns, safe_name};
 pub use every::Every;
-pub use folder::{Folder, hash, packs};
+pub use folder::{SpecFolder, hash, packs};
 pub use ignored::Ignored;
-pub use inventory::{Inventory, Listed, Of};
+pub use inventory::{Inventory, InventoryRow, InventoryScope};
 pub use item::{Extent, Field, Item, Missing, RollUp, Shape};
-pub use layout::{Layout, Place, Repeat, SPAN_BYTES};
+pub use layout::{FieldPlace, Layout, Repeat, SPAN_BYTES};
 pub use mistakes::Mistakes;
 pub use names::Names;
-pub use number::{Scale, in_ascii, is_ambiguous, plain_number};
+pub use number::{Scale, ascii_number, is_ambiguous, plain_number};
 use ranlake_base::{Error, Result};
 pub use separated::{RowReader, column_of, filled_width, find_header, heading};
 pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings, Suspect};
-pub use sheet::as_cell;
+pub use sheet::escape_cell;
 pub use source::{Format, Packaging, Source, Unknown, base_name, uncompressed_name};
-pub use spellings::{Holds, Spelling, Spellings};
-use tables::Tables;
+pub use spellings::{DeclaredValues, Spelling, Spellings};
+use tables::ItemSheets;
 pub use types::{ByteOrder, Scalar, Type, Versions};
 pub use zone::{HOUR, SECOND, Zone, parse_time};
 
 pub struct Spec {
-    pub folder: Folder,
+    pub folder: SpecFolder,
     pub settings: Settings,
     pub items: Vec<Item>,
     pub spellings: Spellings,
@@ -58,17 +58,17 @@ pub struct Spec {
 
 impl Spec {
     /// Reads `spec.toml`, `items.csv` and `fields.csv`, and fails with every mistake in them.
-    pub fn check(folder: &Folder) -> Result<Self> {
+    pub fn check(folder: &SpecFolder) -> Result<Self> {
         Mistakes::gather(folder, |mistakes| Self::read(folder, mistakes))
     }
 
     /// As [`Self::check`], for a caller that goes on to the other tables. The spec that it returns
     /// is sound only if `mistakes` stays empty.
-    pub fn read(folder: &Folder, mistakes: &Mistakes) -> Option<Self> {
+    pub fn read(folder: &SpecFolder, mistakes: &Mistakes) -> Option<Self> {
         let (settings, framing) = Settings::read(folder, mistakes)?;
-        let items = Tables { folder, settings: &settings, mistakes }.items();
+        let items = ItemSheets { folder, settings: &settings, mistakes }.items();
         let (hash, framing_hash) = (folder.hash(), hash(framing.as_bytes()));
-        let (folder, spellings) = (folder.clone(), Spellings::of(&items));
+        let (folder, spellings) = (folder.clone(), Spellings::new(&items));
         Some(Self { folder, settings, items, spellings, hash, framing_hash })
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use ranlake_base::{Error, Result};
 
-use crate::Folder;
+use crate::SpecFolder;
 
 pub struct Mistakes {
     folder: String,
@@ -14,7 +14,7 @@ pub struct Mistakes {
 }
 
 /// A decoded file of the spec, in which mistakes can be marked.
-pub struct Text<'a> {
+pub struct SpecText<'a> {
     pub name: &'a str,
     pub text: String,
     pub mistakes: &'a Mistakes,
@@ -26,7 +26,7 @@ impl Mistakes {
     }
 
     /// What `read` makes of `folder`, unless it marks a mistake. Then the error shows them all.
-    pub fn gather<T>(folder: &Folder, read: impl FnOnce(&Self) -> Option<T>) -> Result<T> {
+    pub fn gather<T>(folder: &SpecFolder, read: impl FnOnce(&Self) -> Option<T>) -> Result<T> {
         let mistakes = Self::new(&folder.name);
         let read = read(&mistakes).filter(|_| mistakes.is_empty());
         read.ok_or_else(|| Error::Spec(mistakes.render()))
@@ -51,9 +51,9 @@ impl Mistakes {
         bytes: &[u8],
         encoding: &'static encoding_rs::Encoding,
         advice: &str,
-    ) -> Option<Text<'a>> {
+    ) -> Option<SpecText<'a>> {
         let (text, encoding, damaged) = encoding.decode(bytes);
-        let text = Text { name, text: text.into_owned(), mistakes: self };
+        let text = SpecText { name, text: text.into_owned(), mistakes: self };
         if damaged {
             let at = text.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
             text.mark(at..at, &format!("this is not {} text; {advice}", encoding.name()));
@@ -71,7 +71,7 @@ impl Mistakes {
     }
 }
 
-impl Text<'_> {
+impl SpecText<'_> {
     /// What follows the first `; ` of `message` is shown as advice.
     pub fn mark(&self, span: Range<usize>, message: &str) {
         let (title, advice) = message.split_once("; ").unwrap_or((message, ""));

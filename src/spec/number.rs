@@ -33,7 +33,7 @@ pub fn plain_number(text: &str, decimal_commas: bool) -> Result<Cow<'_, str>, St
     if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.' && !decimal_commas) {
         return Ok(text.into());
     }
-    if let Some(ascii) = in_ascii(text) {
+    if let Some(ascii) = ascii_number(text) {
         return Ok(plain_number(&ascii, decimal_commas)?.into_owned().into());
     }
     if is_ambiguous(text) && text.contains(',') != decimal_commas {
@@ -56,7 +56,7 @@ pub fn plain_number(text: &str, decimal_commas: bool) -> Result<Cow<'_, str>, St
 }
 
 /// `None` unless it is a number with full-width digits or a typographic minus.
-pub fn in_ascii(text: &str) -> Option<String> {
+pub fn ascii_number(text: &str) -> Option<String> {
     if text.is_ascii() {
         return None;
     }

@@ -2,31 +2,31 @@
 
 use std::ops::Range;
 
-use super::mistakes::Text;
+use super::mistakes::SpecText;
 use super::number::{has_decimal_comma, plain_number};
 use super::separated::{find_header, heading};
 
 pub struct Sheet<'a> {
-    text: Text<'a>,
+    text: SpecText<'a>,
     headings: Vec<String>,
-    header: Vec<Cell>,
-    rows: Vec<Vec<Cell>>,
+    header: Vec<SheetCell>,
+    rows: Vec<Vec<SheetCell>>,
     decimal_commas: bool,
 }
 
-struct Cell {
+struct SheetCell {
     text: String,
     span: Range<usize>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
+pub struct SheetRow<'a> {
     sheet: &'a Sheet<'a>,
-    cells: &'a [Cell],
+    cells: &'a [SheetCell],
 }
 
 impl<'a> Sheet<'a> {
-    pub fn read(text: Text<'a>, required: &[&str], optional: Option<&[&str]>) -> Option<Self> {
+    pub fn read(text: SpecText<'a>, required: &[&str], optional: Option<&[&str]>) -> Option<Self> {
         let wanted: Vec<String> = required.iter().map(|name| name.to_string()).collect();
         let Some((header, reader)) = find_header(&text.text, &wanted) else {
             text.mark(
@@ -58,7 +58,7 @@ impl<'a> Sheet<'a> {
                 );
             }
         }
-        let is_stray = |(index, cell): &(usize, &Cell)| {
+        let is_stray = |(index, cell): &(usize, &SheetCell)| {
             !cell.text.is_empty() && headings.get(*index).is_none_or(String::is_empty)
         };
         for (_, cell) in rows.iter().filter_map(|row| row.iter().enumerate().find(is_stray)) {
@@ -86,17 +86,17 @@ impl<'a> Sheet<'a> {
             .filter(|name| !name.is_empty() && !name.starts_with('#'))
     }
 
-    pub fn header(&self) -> Row<'_> {
-        Row { sheet: self, cells: &self.header }
+    pub fn header(&self) -> SheetRow<'_> {
+        SheetRow { sheet: self, cells: &self.header }
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        self.rows.iter().map(|cells| Row { sheet: self, cells })
+    pub fn rows(&self) -> impl Iterator<Item = SheetRow<'_>> {
+        self.rows.iter().map(|cells| SheetRow { sheet: self, cells })
     }
 }
 
 /// The reader gives no place for a cell, so each is looked for after the one before.
-fn cells_of(row: &csv::StringRecord, text: &str) -> Vec<Cell> {
+fn cells_of(row: &csv::StringRecord, text: &str) -> Vec<SheetCell> {
     let start =
         text.floor_char_boundary(row.position().map_or(0, |position| position.byte() as usize));
     let mut at = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
@@ -104,13 +104,13 @@ fn cells_of(row: &csv::StringRecord, text: &str) -> Vec<Cell> {
         let line = text[at..].split('\n').next().unwrap_or_default();
         let span = line.find(cell).map_or(at..at, |found| at + found..at + found + cell.len());
         at = text.ceil_char_boundary(span.end + usize::from(span.end < at + line.len()));
-        Cell { text: cell.trim().into(), span }
+        SheetCell { text: cell.trim().into(), span }
     };
     row.iter().map(cell).collect()
 }
 
-impl<'a> Row<'a> {
-    fn cell(self, column: &str) -> Option<&'a Cell> {
+impl<'a> SheetRow<'a> {
+    fn cell(self, column: &str) -> Option<&'a SheetCell> {
         self.cells.get(self.sheet.headings.iter().position(|name| name == column)?)
     }
 
@@ -119,7 +119,7 @@ impl<'a> Row<'a> {
         self.cell(column).map(|cell| cell.text.as_str()).filter(|text| !text.is_empty())
     }
 
-    pub fn texts(self) -> impl Iterator<Item = &'a str> {
+    pub fn cell_texts(self) -> impl Iterator<Item = &'a str> {
         self.cells.iter().map(|cell| cell.text.as_str())
     }
 
@@ -174,7 +174,7 @@ impl<'a> Row<'a> {
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
 /// `text` with an apostrophe before it, if a spreadsheet would otherwise run it. A number stays as it is.
-pub fn as_cell(text: &str) -> std::borrow::Cow<'_, str> {
+pub fn escape_cell(text: &str) -> std::borrow::Cow<'_, str> {
     if text.starts_with(FORMULA_STARTS) && text.parse::<f64>().is_err() {
         format!("'{text}").into()
     } else {
@@ -183,6 +183,6 @@ pub fn as_cell(text: &str) -> std::borrow::Cow<'_, str> {
 }
 
 /// Undoes [`as_cell`].
-pub(super) fn from_cell(cell: &str) -> &str {
+pub(super) fn unescape_cell(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|text| text.starts_with(FORMULA_STARTS)).unwrap_or(cell)
 }

@@ -188,7 +188,7 @@ struct Globs {
 }
 
 impl Globs {
-    fn of(patterns: &[impl AsRef<str>]) -> Result<Self, globset::Error> {
+    fn new(patterns: &[impl AsRef<str>]) -> Result<Self, globset::Error> {
         let mut set = GlobSetBuilder::new();
         for pattern in patterns {
             set.add(GlobBuilder::new(pattern.as_ref()).case_insensitive(true).build()?);
@@ -209,8 +209,8 @@ impl TryFrom<Patterns> for Globs {
 
     fn try_from(patterns: Patterns) -> Result<Self, Self::Error> {
         match patterns {
-            Patterns::One(pattern) => Self::of(&[pattern]),
-            Patterns::Many(patterns) => Self::of(&patterns),
+            Patterns::One(pattern) => Self::new(&[pattern]),
+            Patterns::Many(patterns) => Self::new(&patterns),
         }
     }
 }

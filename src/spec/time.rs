@@ -33,8 +33,10 @@ pub fn parse(text: &str, zone: Zone, latest: i64) -> Result<i64, String> {
 pub fn span(text: &str, zone: Zone) -> Result<RangeInclusive<i64>, String> {
     let (local, offset, length) = read(text)?;
     let time = |local: NaiveDateTime| {
-        offset
-            .map_or_else(|| zone.first(local), |offset| local.and_utc().timestamp_micros() - offset)
+        offset.map_or_else(
+            || zone.first_instant(local),
+            |offset| local.and_utc().timestamp_micros() - offset,
+        )
     };
     let span = time(local)..=time(local + TimeDelta::microseconds(length)) - 1;
     Some(span)
@@ -128,8 +130,8 @@ pub fn span_as_of(text: &str, zone: Zone, now: i64) -> Result<RangeInclusive<i64
     let days_ago =
         ["today", "yesterday"].iter().position(|day| *day == word).map(|days| days as i64);
     match (days_ago.or(count('d')), count('h')) {
-        (Some(days), _) => Ok(Every::Day.around(zone.add_days(now, -days), zone)),
-        (_, Some(hours)) => Ok(Every::Hour.around(now - hours * HOUR, zone)),
+        (Some(days), _) => Ok(Every::Day.period_around(zone.add_days(now, -days), zone)),
+        (_, Some(hours)) => Ok(Every::Hour.period_around(now - hours * HOUR, zone)),
         _ => span(text, zone),
     }
 }
@@ -147,7 +149,7 @@ pub fn between(
         let span = text.map(|text| span_as_of(text, zone, now)).transpose();
         span.map_err(|message| format!("{name}: {message}"))
     };
-    let (first, last) = Every::Day.around(newest, zone).into_inner();
+    let (first, last) = Every::Day.period_around(newest, zone).into_inner();
     let range = match (span(from)?, span(to)?) {
         (Some(from), Some(to)) => *from.start()..=*to.end(),
         (Some(from), None) => *from.start()..=last.max(*from.end()),

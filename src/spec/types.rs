@@ -136,7 +136,7 @@ impl Scalar {
         self.bit / 8..(self.bit + self.bits).div_ceil(8)
     }
 
-    pub fn moved(self, bits: usize) -> Self {
+    pub fn offset_by(self, bits: usize) -> Self {
         Self { bit: self.bit + bits, ..self }
     }
 

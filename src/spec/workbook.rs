@@ -14,13 +14,13 @@ pub fn as_text(bytes: &[u8]) -> Result<String, String> {
         book.worksheet_range_at(0).ok_or("the workbook has no sheet")?.map_err(unreadable)?;
     let mut text = "\n".repeat(sheet.start().map_or(0, |(row, _)| row as usize));
     for row in sheet.rows() {
-        let cells = row.iter().map(|cell| format!("\"{}\"", shown(cell).replace('"', "\"\"")));
+        let cells = row.iter().map(|cell| format!("\"{}\"", cell_text(cell).replace('"', "\"\"")));
         text += &(cells.collect::<Vec<_>>().join(",") + "\n");
     }
     Ok(text)
 }
 
-fn shown(cell: &Data) -> String {
+fn cell_text(cell: &Data) -> String {
     match cell {
         // A day stands for all of it, as it does in text.
         Data::DateTime(time) => match time.as_datetime() {

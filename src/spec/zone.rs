@@ -27,16 +27,16 @@ impl Zone {
 
     /// The start of the local day.
     pub fn day(self, time: i64) -> i64 {
-        self.first(self.date(time).into())
+        self.first_instant(self.date(time).into())
     }
 
     /// When the clocks show the same, some days later or earlier.
     pub fn add_days(self, time: i64, days: i64) -> i64 {
-        self.first(self.local(time).naive_local() + chrono::TimeDelta::days(days))
+        self.first_instant(self.local(time).naive_local() + chrono::TimeDelta::days(days))
     }
 
     /// When the clocks first show `local` or, if they skip it, something later.
-    pub fn first(self, local: NaiveDateTime) -> i64 {
+    pub fn first_instant(self, local: NaiveDateTime) -> i64 {
         let later =
             (0..).map_while(|n| local.checked_add_signed(chrono::TimeDelta::minutes(15 * n)));
         let mut times = later.filter_map(|local| self.0.from_local_datetime(&local).earliest());

@@ -11,7 +11,7 @@ use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use object_store::{Certificate, ClientOptions, RetryConfig};
 use url::Url;
 
-use super::odd_keys::Replacing;
+use super::odd_keys::OddKeyReplacer;
 
 /// The default of 30 s includes the body, which is too short for a large file.
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -19,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 pub struct Variables(BTreeMap<String, String>);
 
 impl Variables {
-    pub fn of_process() -> Self {
+    pub fn from_env() -> Self {
         let texts = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         Self(texts.filter(|(_, value)| !value.is_empty()).collect())
@@ -188,7 +188,7 @@ impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let authorities = self.0.iter().cloned();
         let options = authorities.fold(options.clone(), ClientOptions::with_root_certificate);
-        Ok(HttpClient::new(Replacing(ReqwestConnector::default().connect(&options)?)))
+        Ok(HttpClient::new(OddKeyReplacer(ReqwestConnector::default().connect(&options)?)))
     }
 }
 

@@ -25,22 +25,22 @@ use ranlake_base::runtime::lock;
 pub type Syncer = Arc<dyn Fn(&FilePath, &File) -> io::Result<()> + Send + Sync>;
 
 #[derive(Clone)]
-pub struct Durable {
+pub struct DurableDisk {
     local: LocalFileSystem,
     sync: Syncer,
     /// Folders whose own names are known to be synced.
-    anchored: Arc<Mutex<HashSet<PathBuf>>>,
+    synced_folders: Arc<Mutex<HashSet<PathBuf>>>,
 }
 
-impl Default for Durable {
+impl Default for DurableDisk {
     fn default() -> Self {
         Self::new(Arc::new(|_, file| file.sync_all()))
     }
 }
 
-impl Durable {
+impl DurableDisk {
     pub fn new(sync: Syncer) -> Self {
-        Self { local: LocalFileSystem::new(), sync, anchored: Arc::default() }
+        Self { local: LocalFileSystem::new(), sync, synced_folders: Arc::default() }
     }
 
     fn write(&self, path: &FilePath, payload: &PutPayload, mode: &PutMode) -> io::Result<()> {
@@ -65,7 +65,7 @@ impl Durable {
     /// Also syncs the folders above, once, since whoever made them may have died before it did.
     pub fn sync_folder(&self, folder: &FilePath) -> io::Result<()> {
         (self.sync)(folder, &File::open(folder)?)?;
-        let Some(parent) = folder.parent().filter(|_| !lock(&self.anchored).contains(folder))
+        let Some(parent) = folder.parent().filter(|_| !lock(&self.synced_folders).contains(folder))
         else {
             return Ok(());
         };
@@ -78,13 +78,13 @@ impl Durable {
                 ) => {}
             other => other?,
         }
-        lock(&self.anchored).insert(folder.into());
+        lock(&self.synced_folders).insert(folder.into());
         Ok(())
     }
 }
 
 #[async_trait]
-impl ObjectStore for Durable {
+impl ObjectStore for DurableDisk {
     async fn put_opts(
         &self,
         location: &Path,
@@ -148,7 +148,7 @@ impl ObjectStore for Durable {
 /// Only checkpoints come in parts, and they are small enough to gather.
 #[derive(Debug)]
 struct Upload {
-    disk: Durable,
+    disk: DurableDisk,
     location: Path,
     parts: Vec<PutPayload>,
 }
@@ -171,13 +171,13 @@ impl MultipartUpload for Upload {
     }
 }
 
-impl fmt::Debug for Durable {
+impl fmt::Debug for DurableDisk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Durable")
     }
 }
 
-impl fmt::Display for Durable {
+impl fmt::Display for DurableDisk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }

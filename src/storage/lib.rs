@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub use durable::Durable;
+pub use durable::DurableDisk;
 use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
@@ -32,7 +32,7 @@ pub struct Storage {
     pub root: Arc<dyn ObjectStore>,
     /// What lies below `url`.
     pub store: Arc<dyn ObjectStore>,
-    disk: Option<Durable>,
+    disk: Option<DurableDisk>,
 }
 
 impl Storage {
@@ -53,9 +53,9 @@ impl Storage {
                 )?
             }
         };
-        let variables = cloud::Variables::of_process();
+        let variables = cloud::Variables::from_env();
         let root: Arc<dyn ObjectStore> = match url.scheme() {
-            "file" => return Self::on_disk(url, Durable::default()),
+            "file" => return Self::on_disk(url, DurableDisk::default()),
             "s3" | "s3a" => {
                 let builder = cloud::s3(&url, &variables).map_err(|error| usage(&error))?;
                 Arc::new(builder.build().map_err(|error| usage(&error))?)
@@ -69,13 +69,13 @@ impl Storage {
         Self::new(url, root, None)
     }
 
-    pub fn on_disk(url: Url, disk: Durable) -> Result<Self> {
+    pub fn on_disk(url: Url, disk: DurableDisk) -> Result<Self> {
         url.to_file_path()
             .map_err(|()| Error::Usage(format!("{url} names a host; write file:///path")))?;
         Self::new(url, Arc::new(disk.clone()), Some(disk))
     }
 
-    pub fn new(url: Url, root: Arc<dyn ObjectStore>, disk: Option<Durable>) -> Result<Self> {
+    pub fn new(url: Url, root: Arc<dyn ObjectStore>, disk: Option<DurableDisk>) -> Result<Self> {
         let store = Arc::new(PrefixStore::new(root.clone(), Path::from_url_path(url.path())?));
         Ok(Self { url, root, store, disk })
     }

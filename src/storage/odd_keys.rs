@@ -23,10 +23,10 @@ pub fn odd_key_behind(path: &Path) -> Option<String> {
 
 /// Passes requests on, and replaces the odd keys in listings.
 #[derive(Debug)]
-pub struct Replacing(pub HttpClient);
+pub struct OddKeyReplacer(pub HttpClient);
 
 #[async_trait]
-impl HttpService for Replacing {
+impl HttpService for OddKeyReplacer {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let mut query = request.uri().query().unwrap_or_default().split('&');
         let is_listing = query.any(|pair| ["list-type=2", "comp=list"].contains(&pair));

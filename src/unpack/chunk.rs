@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ranlake_base::verdict::{Fault, Reason};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{ByteSums, INSIDE};
+use super::{ByteSums, INNER_SEPARATOR};
 
 /// A file found in an archive.
 #[derive(Debug)]
@@ -26,7 +26,7 @@ pub struct Member {
 impl Member {
     /// Its name in the archive that holds it directly.
     pub fn own_name(&self) -> &str {
-        self.name.rsplit_once(INSIDE).map_or(&self.name, |(_, own)| own)
+        self.name.rsplit_once(INNER_SEPARATOR).map_or(&self.name, |(_, own)| own)
     }
 }
 
@@ -43,24 +43,31 @@ pub struct Chunk {
     filled: usize,
     target: usize,
     /// Only one chunk at a time may grow far past its target, which bounds their sum.
-    oversize_turns: Arc<Semaphore>,
-    oversize_turn: Option<OwnedSemaphorePermit>,
+    oversize_semaphore: Arc<Semaphore>,
+    oversize_permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Chunk {
     /// A chunk that is full at about `target` bytes.
     pub fn new(target: usize) -> Self {
-        Self::sharing(target, Arc::new(Semaphore::new(1)))
+        Self::with_semaphore(target, Arc::new(Semaphore::new(1)))
     }
 
     /// An empty chunk that takes turns with this one at holding a huge member.
     pub fn sibling(&self) -> Self {
-        Self::sharing(self.target, self.oversize_turns.clone())
+        Self::with_semaphore(self.target, self.oversize_semaphore.clone())
     }
 
-    fn sharing(target: usize, oversize_turns: Arc<Semaphore>) -> Self {
+    fn with_semaphore(target: usize, oversize_turns: Arc<Semaphore>) -> Self {
         let (members, buffer) = (Vec::new(), Vec::new());
-        Self { members, buffer, filled: 0, target, oversize_turns, oversize_turn: None }
+        Self {
+            members,
+            buffer,
+            filled: 0,
+            target,
+            oversize_semaphore: oversize_turns,
+            oversize_permit: None,
+        }
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -73,7 +80,7 @@ impl Chunk {
     }
 
     pub fn is_oversize(&self) -> bool {
-        self.oversize_turn.is_some()
+        self.oversize_permit.is_some()
     }
 
     pub fn clear(&mut self) {
@@ -81,7 +88,7 @@ impl Chunk {
         self.filled = 0;
         if self.is_oversize() {
             self.buffer = Vec::new();
-            self.oversize_turn = None;
+            self.oversize_permit = None;
         }
     }
 
@@ -123,8 +130,8 @@ impl Chunk {
         let usual = self.target + self.target / 2;
         let length = (self.buffer.len() + STEP).min(at_most);
         if length > usual && !self.is_oversize() {
-            let turn = self.oversize_turns.clone().acquire_owned();
-            self.oversize_turn = futures::executor::block_on(turn).ok();
+            let turn = self.oversize_semaphore.clone().acquire_owned();
+            self.oversize_permit = futures::executor::block_on(turn).ok();
         }
         // Reserved pages cost nothing until they are touched, and spare the copies of doubling.
         let capacity = if length > usual { at_most } else { usual };

@@ -2,7 +2,7 @@
 
 use ranlake_base::verdict::{Fault, Reason};
 
-use super::decoder::Decoder;
+use super::decompressor::Decompressor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compressor {
@@ -14,7 +14,7 @@ pub enum Compressor {
 
 impl Compressor {
     /// The one whose stream `bytes` start with.
-    pub fn of(bytes: &[u8]) -> Option<Self> {
+    pub fn detect(bytes: &[u8]) -> Option<Self> {
         match bytes {
             [0x1F, 0x8B, ..] => Some(Self::Gzip),
             // Text may start with three letters, so the start of a block or of the end follows.
@@ -38,15 +38,15 @@ impl Compressor {
     }
 
     /// A decoder for the stream that `input` starts with, which is left at the decoder's first byte.
-    pub fn start(self, input: &mut &[u8]) -> Result<Decoder, Fault> {
+    pub fn start(self, input: &mut &[u8]) -> Result<Decompressor, Fault> {
         match self {
             Self::Gzip => {
                 *input = after_gzip_header(input)?;
-                Ok(Decoder::deflate())
+                Ok(Decompressor::deflate())
             }
-            Self::Bzip2 => Ok(Decoder::bzip2()),
-            Self::Xz => Decoder::xz(),
-            Self::Zstd => Decoder::zstd(),
+            Self::Bzip2 => Ok(Decompressor::bzip2()),
+            Self::Xz => Decompressor::xz(),
+            Self::Zstd => Decompressor::zstd(),
         }
     }
 }

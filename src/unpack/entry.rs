@@ -10,7 +10,7 @@ pub struct Entry<'a> {
     /// Its place in its own archive. Those of one name in a zip share the place of the first.
     pub index: usize,
     /// Which of those it is, unless it is the last.
-    pub namesake: Option<usize>,
+    pub duplicate: Option<usize>,
     pub name: String,
     /// Unix seconds, if the archive knows them.
     pub modified: Option<i64>,
@@ -37,7 +37,7 @@ pub trait Body: Read {
     fn take_sums(&mut self) -> ByteSums;
 
     /// Whether it has a checksum of its own, so that damage to it spares the rest of its archive.
-    fn stands_alone(&self) -> bool;
+    fn has_own_checksum(&self) -> bool;
 }
 
-pub type Visit<'a, E> = &'a mut dyn FnMut(Entry) -> Result<(), Halt<E>>;
+pub type VisitEntry<'a, E> = &'a mut dyn FnMut(Entry) -> Result<(), Halt<E>>;

@@ -12,7 +12,7 @@
 mod checksum;
 mod chunk;
 mod compressor;
-mod decoder;
+mod decompressor;
 mod entry;
 #[allow(unsafe_code)]
 mod map;
@@ -27,19 +27,19 @@ mod zip;
 pub use checksum::{ByteSums, Kernel};
 pub use chunk::{Chunk, Content, Member};
 use compressor::Compressor;
-pub use map::Map;
+pub use map::MappedFile;
 pub use position::order;
 use ranlake_base::Memory;
 use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::{Format, Ignored, Packaging, Source, Spec, uncompressed_name};
 use stream::{Stream, fault_in};
-use walk::Walk;
+use walk::ArchiveWalker;
 
 /// How many archives may lie one inside the other, the delivery included. As many compressors may.
-const DEEPEST: usize = 5;
+const MAX_DEPTH: usize = 5;
 
 /// Joins the name of an inner archive to those of its members.
-const INSIDE: &str = "!/";
+const INNER_SEPARATOR: &str = "!/";
 
 /// One archive, to be read into a chunk.
 pub struct Archive<'a> {
@@ -75,7 +75,7 @@ impl<E> From<Fault> for Halt<E> {
 
 /// Called after every entry, with a number of archive bytes that are done with. It should empty a
 /// chunk that is full.
-pub type Progress<'a, E> = &'a mut dyn FnMut(&mut Chunk, usize) -> Result<(), E>;
+pub type OnProgress<'a, E> = &'a mut dyn FnMut(&mut Chunk, usize) -> Result<(), E>;
 
 impl<'a> Unpacker<'a> {
     pub fn new(spec: &'a Spec, memory: Memory) -> Self {
@@ -93,16 +93,16 @@ impl<'a> Unpacker<'a> {
         &self,
         archive: &Archive,
         chunk: &mut Chunk,
-        progress: Progress<E>,
+        progress: OnProgress<E>,
     ) -> Result<Ignored, Halt<E>> {
         if self.source.packaging(archive.name) == Some(Packaging::Archive) {
-            return Walk::through(self, archive, chunk, progress);
+            return ArchiveWalker::run(self, archive, chunk, progress);
         }
         let &Archive { number, name, modified, bytes } = archive;
         let is_compressed = self.is_compressed(name, bytes);
         let stream = if is_compressed { Stream::unpacking(bytes) } else { Stream::plain(bytes) };
         let content = (self.read_stream(stream, chunk))
-            .and_then(|content| self.decompress(without_last_ending(name), content, chunk));
+            .and_then(|content| self.decompress(without_extension(name), content, chunk));
         // A loose file is its own archive: damage is the archive's fault, and size the file's.
         let content = match content {
             Err(fault) if fault.reason != Reason::Limit => return Err(fault.into()),
@@ -121,7 +121,7 @@ impl<'a> Unpacker<'a> {
 
     /// A binary file may start with any bytes, so its name must say so too.
     fn is_compressed(&self, name: &str, bytes: &[u8]) -> bool {
-        Compressor::of(bytes).is_some()
+        Compressor::detect(bytes).is_some()
             && (self.source.format != Format::Binary || uncompressed_name(name) != name)
     }
 
@@ -132,13 +132,13 @@ impl<'a> Unpacker<'a> {
         mut content: Content,
         chunk: &mut Chunk,
     ) -> Result<Content, Fault> {
-        for _ in 0..DEEPEST {
+        for _ in 0..MAX_DEPTH {
             if !self.is_compressed(name, &chunk.bytes()[content.range.clone()]) {
                 return Ok(content);
             }
             let packed = chunk.take_last(content.range.len());
             content = self.read_stream(Stream::unpacking(&packed), chunk)?;
-            name = without_last_ending(name);
+            name = without_extension(name);
         }
         chunk.take_last(content.range.len());
         Err(too_deep())
@@ -166,12 +166,12 @@ impl<'a> Unpacker<'a> {
     }
 }
 
-fn without_last_ending(name: &str) -> &str {
+fn without_extension(name: &str) -> &str {
     name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 
 /// The archive around a damaged member is sound, so the fault gets a reason that files have.
-fn costing_one_file(fault: Fault) -> Fault {
+fn as_file_fault(fault: Fault) -> Fault {
     match fault.reason {
         Reason::GzipCrc => Fault { reason: Reason::Checksum, ..fault },
         Reason::Truncated | Reason::BadArchive => Fault { reason: Reason::BadFraming, ..fault },
@@ -181,6 +181,6 @@ fn costing_one_file(fault: Fault) -> Fault {
 
 fn too_deep() -> Fault {
     Reason::Unsupported.because(format!(
-        "archives or compressors lie too deep inside each other; ranlake opens {DEEPEST} levels"
+        "archives or compressors lie too deep inside each other; ranlake opens {MAX_DEPTH} levels"
     ))
 }

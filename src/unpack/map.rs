@@ -13,23 +13,23 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use memmap2::{Advice, Mmap, UncheckedAdvice};
 
 /// The addresses of a live map. A signal handler may take no lock, hence the atomics.
-struct Slot {
+struct MapSlot {
     start: AtomicUsize,
     end: AtomicUsize,
     torn: AtomicBool,
 }
 
 /// More than there are threads, each of which reads one archive at a time.
-static SLOTS: [Slot; 1024] = [const {
-    Slot { start: AtomicUsize::new(0), end: AtomicUsize::new(0), torn: AtomicBool::new(false) }
+static SLOTS: [MapSlot; 1024] = [const {
+    MapSlot { start: AtomicUsize::new(0), end: AtomicUsize::new(0), torn: AtomicBool::new(false) }
 }; 1024];
 
-pub struct Map {
+pub struct MappedFile {
     map: Mmap,
-    slot: &'static Slot,
+    slot: &'static MapSlot,
 }
 
-impl Map {
+impl MappedFile {
     pub fn new(file: &File) -> io::Result<Self> {
         static HANDLER: Once = Once::new();
         HANDLER.call_once(install_handler);
@@ -65,7 +65,7 @@ impl Map {
     }
 }
 
-impl Drop for Map {
+impl Drop for MappedFile {
     fn drop(&mut self) {
         self.slot.end.store(0, SeqCst);
         self.slot.start.store(0, SeqCst);
@@ -113,7 +113,7 @@ mod tests {
     fn a_file_cut_under_its_map_reads_as_zeros_and_is_torn() {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&vec![7; 1 << 20]).unwrap();
-        let map = Map::new(&file).unwrap();
+        let map = MappedFile::new(&file).unwrap();
         assert_eq!((map.bytes()[900_000], map.is_torn()), (7, false));
         file.set_len(10).unwrap();
         assert_eq!((std::hint::black_box(map.bytes())[800_000], map.is_torn()), (0, true));

@@ -7,14 +7,18 @@
 const NESTED: usize = 1 << 62;
 
 /// What may follow an index, in the order in which the members come.
-const NAMESAKE: char = 'd';
+const DUPLICATE: char = 'd';
 const END: char = 'e';
 const INSIDE: char = 'f';
 
 /// Of entry `index` in the archive at `outer`. `None` if the path is too long.
-pub(super) fn of(outer: Option<usize>, index: usize, namesake: Option<usize>) -> Option<usize> {
+pub(super) fn for_entry(
+    outer: Option<usize>,
+    index: usize,
+    namesake: Option<usize>,
+) -> Option<usize> {
     let own = outer.map_or(Some(index), |outer| extend(outer, INSIDE, index))?;
-    namesake.map_or(Some(own), |namesake| extend(own, NAMESAKE, namesake))
+    namesake.map_or(Some(own), |namesake| extend(own, DUPLICATE, namesake))
 }
 
 /// Sorts positions as their members come in the delivery.
@@ -39,7 +43,7 @@ mod tests {
 
     #[test]
     fn positions_differ_and_sort_as_their_members_come() {
-        let at = |outer, index, namesake| of(outer, index, namesake).unwrap();
+        let at = |outer, index, namesake| for_entry(outer, index, namesake).unwrap();
         let (first, inner) = (at(None, 0, None), at(Some(0), 9, None));
         let positions = [
             at(None, 0, Some(0)),
@@ -55,6 +59,6 @@ mod tests {
         ];
         assert!(positions.windows(2).all(|pair| order(pair[0]) < order(pair[1])));
         assert_eq!((first, positions[9]), (0, 499_999));
-        assert_eq!(of(Some(at(Some(499_999), 499_999, None)), 499_999, None), None);
+        assert_eq!(for_entry(Some(at(Some(499_999), 499_999, None)), 499_999, None), None);
     }
 }

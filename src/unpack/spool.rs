@@ -6,20 +6,20 @@ use std::io::{self, Read, Write};
 use ranlake_base::verdict::Fault;
 use tempfile::{SpooledData, SpooledTempFile};
 
-use super::Map;
+use super::MappedFile;
 use super::chunk::too_large;
 use super::stream::fault_in;
 
 const LARGEST_IN_MEMORY: usize = 2 << 20;
 
 pub enum Spool {
-    Held(Vec<u8>),
-    Mapped(Map),
+    InMemory(Vec<u8>),
+    Mapped(MappedFile),
 }
 
 impl Spool {
     /// Takes all of `reader`. A fault is the reader's, and an error the disk's.
-    pub fn of(mut reader: impl Read, limit: usize) -> io::Result<Result<Self, Fault>> {
+    pub fn from_reader(mut reader: impl Read, limit: usize) -> io::Result<Result<Self, Fault>> {
         let (mut spool, mut length) = (SpooledTempFile::new(LARGEST_IN_MEMORY), 0);
         let mut block = [0; 32 << 10];
         loop {
@@ -34,14 +34,14 @@ impl Spool {
             }
         }
         Ok(Ok(match spool.into_inner() {
-            SpooledData::InMemory(bytes) => Self::Held(bytes.into_inner()),
-            SpooledData::OnDisk(file) => Self::Mapped(Map::new(&file)?),
+            SpooledData::InMemory(bytes) => Self::InMemory(bytes.into_inner()),
+            SpooledData::OnDisk(file) => Self::Mapped(MappedFile::new(&file)?),
         }))
     }
 
     pub fn bytes(&self) -> &[u8] {
         match self {
-            Self::Held(bytes) => bytes,
+            Self::InMemory(bytes) => bytes,
             Self::Mapped(map) => map.bytes(),
         }
     }

@@ -14,7 +14,7 @@ use super::compressor::Compressor;
 const MOST_BYTES: usize = 16 << 10;
 
 /// Of the streams, archives and files that may have been appended.
-const SIGNS: [&[u8]; 7] =
+const SIGNATURES: [&[u8]; 7] =
     [b"\x1F\x8B\x08", b"1AY&SY", b"7zXZ", b"\x28\xB5\x2F\xFD", b"PK\x03\x04", b"ustar", b"<?xml"];
 
 /// Whether `rest` holds no data.
@@ -22,7 +22,8 @@ pub fn is_stray(rest: impl Read) -> io::Result<bool> {
     let bytes = BufReader::new(rest).bytes();
     let bytes: Vec<_> =
         bytes.process_results(|bytes| bytes.dedup().take(MOST_BYTES + 1).collect())?;
-    Ok(bytes.len() <= MOST_BYTES && SIGNS.iter().all(|sign| memmem::find(&bytes, sign).is_none()))
+    Ok(bytes.len() <= MOST_BYTES
+        && SIGNATURES.iter().all(|sign| memmem::find(&bytes, sign).is_none()))
 }
 
 /// The same, where another stream of `compressor` could have followed.

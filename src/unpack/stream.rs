@@ -6,7 +6,7 @@ use ranlake_base::verdict::{Fault, Reason};
 
 use super::checksum::{ByteSums, Kernel};
 use super::compressor::Compressor;
-use super::decoder::Decoder;
+use super::decompressor::Decompressor;
 use super::stray::is_stray_after;
 
 /// Small enough to be still in the second-level cache when the checksums read it.
@@ -15,18 +15,18 @@ const BLOCK: usize = 256 << 10;
 /// Reads fail with a [`Fault`] inside the error, and then go on failing with the same one.
 pub struct Stream<'a> {
     input: &'a [u8],
-    state: State,
+    state: StreamState,
     /// Of what the current decoder has written.
     crc: u32,
     length: u64,
     sums: ByteSums,
 }
 
-enum State {
+enum StreamState {
     Plain,
     /// A compressed file may be several streams in a row.
     Before(Compressor),
-    Decoding(Decoder, Frame),
+    Decoding(Decompressor, Container),
     Ended {
         with_stray_bytes: bool,
     },
@@ -35,27 +35,27 @@ enum State {
 
 /// What a decoder's data lies in.
 #[derive(Clone, Copy)]
-enum Frame {
+enum Container {
     File(Compressor),
     Zip { crc: u32 },
 }
 
 impl<'a> Stream<'a> {
     pub fn plain(input: &'a [u8]) -> Self {
-        Self::starting(input, State::Plain)
+        Self::new(input, StreamState::Plain)
     }
 
     /// Decompresses `input`, if it starts as a compressed file does.
     pub fn unpacking(input: &'a [u8]) -> Self {
-        Self::starting(input, Compressor::of(input).map_or(State::Plain, State::Before))
+        Self::new(input, Compressor::detect(input).map_or(StreamState::Plain, StreamState::Before))
     }
 
     /// The data of a zip's member, whose directory promises `crc`.
-    pub fn zipped(input: &'a [u8], decoder: Decoder, crc: u32) -> Self {
-        Self::starting(input, State::Decoding(decoder, Frame::Zip { crc }))
+    pub fn zipped(input: &'a [u8], decoder: Decompressor, crc: u32) -> Self {
+        Self::new(input, StreamState::Decoding(decoder, Container::Zip { crc }))
     }
 
-    fn starting(input: &'a [u8], state: State) -> Self {
+    fn new(input: &'a [u8], state: StreamState) -> Self {
         Self { input, state, crc: 0, length: 0, sums: ByteSums::default() }
     }
 
@@ -65,8 +65,8 @@ impl<'a> Stream<'a> {
     }
 
     /// Whether a compressor has marked the end, and nothing was passed over after it.
-    pub fn has_sure_end(&self) -> bool {
-        matches!(self.state, State::Ended { with_stray_bytes: false })
+    pub fn ended_cleanly(&self) -> bool {
+        matches!(self.state, StreamState::Ended { with_stray_bytes: false })
     }
 
     /// The sums of what was read since the last call.
@@ -77,27 +77,30 @@ impl<'a> Stream<'a> {
     fn fill(&mut self, block: &mut [u8]) -> Result<usize, Fault> {
         loop {
             let (decoded, frame) = match &mut self.state {
-                State::Failed(fault) => return Err(fault.clone()),
-                State::Ended { .. } => return Ok(0),
-                State::Plain => {
+                StreamState::Failed(fault) => return Err(fault.clone()),
+                StreamState::Ended { .. } => return Ok(0),
+                StreamState::Plain => {
                     let filled = self.input.read(block).unwrap_or(0);
-                    self.sums.append(ByteSums::of(&block[..filled]));
+                    self.sums.append(ByteSums::from_bytes(&block[..filled]));
                     return Ok(filled);
                 }
-                &mut State::Before(compressor) => {
+                &mut StreamState::Before(compressor) => {
                     let decoder = compressor.start(&mut self.input)?;
-                    self.state = State::Decoding(decoder, Frame::File(compressor));
+                    self.state = StreamState::Decoding(decoder, Container::File(compressor));
                     (self.crc, self.length) = (0, 0);
                     continue;
                 }
-                State::Decoding(decoder, frame) => (decoder.decode(self.input, block)?, *frame),
+                StreamState::Decoding(decoder, frame) => {
+                    (decoder.decompress(self.input, block)?, *frame)
+                }
             };
             self.input = &self.input[decoded.read..];
             self.length += decoded.written as u64;
             Kernel::best().advance(&mut self.crc, &mut self.sums, &block[..decoded.written]);
             if decoded.ended {
                 let next = self.close(frame)?;
-                if let State::Decoding(decoder, _) = std::mem::replace(&mut self.state, next) {
+                if let StreamState::Decoding(decoder, _) = std::mem::replace(&mut self.state, next)
+                {
                     decoder.recycle();
                 }
             } else if decoded.read == 0 && decoded.written == 0 {
@@ -110,16 +113,16 @@ impl<'a> Stream<'a> {
     }
 
     /// Verifies what a decoder wrote, and says what comes next.
-    fn close(&mut self, frame: Frame) -> Result<State, Fault> {
+    fn close(&mut self, frame: Container) -> Result<StreamState, Fault> {
         let compressor = match frame {
-            Frame::Zip { crc } if crc == self.crc => {
-                return Ok(State::Ended { with_stray_bytes: false });
+            Container::Zip { crc } if crc == self.crc => {
+                return Ok(StreamState::Ended { with_stray_bytes: false });
             }
-            Frame::Zip { crc } => {
+            Container::Zip { crc } => {
                 let detail = format!("zip promises CRC-32 {crc:08x}, and holds {:08x}", self.crc);
                 return Err(Reason::Checksum.because(detail));
             }
-            Frame::File(compressor) => compressor,
+            Container::File(compressor) => compressor,
         };
         // The other decoders verify their own trailers.
         if compressor == Compressor::Gzip {
@@ -127,13 +130,13 @@ impl<'a> Stream<'a> {
         }
         let rest = std::mem::take(&mut self.input);
         let Some(padding) = rest.iter().position(|&byte| byte != 0) else {
-            return Ok(State::Ended { with_stray_bytes: false });
+            return Ok(StreamState::Ended { with_stray_bytes: false });
         };
-        if let Some(next) = Compressor::of(&rest[padding..]) {
+        if let Some(next) = Compressor::detect(&rest[padding..]) {
             self.input = &rest[padding..];
-            Ok(State::Before(next))
+            Ok(StreamState::Before(next))
         } else if is_stray_after(compressor, rest) {
-            Ok(State::Ended { with_stray_bytes: true })
+            Ok(StreamState::Ended { with_stray_bytes: true })
         } else {
             Err(Reason::BadArchive.because(format!(
                 "{} bytes follow the compressed data, and look like more whose start is damaged",
@@ -166,7 +169,7 @@ impl Read for Stream<'_> {
             return Ok(0);
         }
         self.fill(&mut buffer[..length]).map_err(|fault| {
-            self.state = State::Failed(fault.clone());
+            self.state = StreamState::Failed(fault.clone());
             io::Error::other(fault)
         })
     }
@@ -174,7 +177,9 @@ impl Read for Stream<'_> {
 
 impl Drop for Stream<'_> {
     fn drop(&mut self) {
-        if let State::Decoding(decoder, _) = std::mem::replace(&mut self.state, State::Plain) {
+        if let StreamState::Decoding(decoder, _) =
+            std::mem::replace(&mut self.state, StreamState::Plain)
+        {
             decoder.recycle();
         }
     }

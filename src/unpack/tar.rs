@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use ranlake_base::verdict::{Fault, Reason};
 use tar::Header;
 
-use super::entry::{Body, Entry, EntryKind, Visit};
+use super::entry::{Body, Entry, EntryKind, VisitEntry};
 use super::stray::is_stray;
 use super::stream::{Stream, fault_in};
 use super::{ByteSums, Halt, Unpacker};
@@ -31,7 +31,7 @@ fn header_in(bytes: &[u8]) -> Header {
 }
 
 /// Lends the stream to the tar reader, while we still look at it between entries.
-struct Shared<'a> {
+struct SharedStream<'a> {
     stream: RefCell<Stream<'a>>,
     packed_size: usize,
     position: Cell<u64>,
@@ -41,7 +41,7 @@ struct Shared<'a> {
     header_limit: Cell<u64>,
 }
 
-impl Read for &Shared<'_> {
+impl Read for &SharedStream<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.stream.borrow_mut().read(buffer)?;
         self.position.update(|position| position + read as u64);
@@ -52,7 +52,7 @@ impl Read for &Shared<'_> {
     }
 }
 
-impl Shared<'_> {
+impl SharedStream<'_> {
     /// Notes that the next header is due in `length` bytes.
     fn expect_header_in(&self, length: u64) {
         self.entry_end.set(self.position.get().saturating_add(length));
@@ -70,7 +70,7 @@ impl Shared<'_> {
             stream.take(BLOCK).read_to_end(&mut block).map_err(fault_in)?;
             if block.is_empty() {
                 // A compressor vouches for the end. A plain tar has only its marker.
-                return if zeros >= BLOCK || stream.has_sure_end() {
+                return if zeros >= BLOCK || stream.ended_cleanly() {
                     Ok(None)
                 } else {
                     Err(cut_short())
@@ -108,8 +108,8 @@ fn cut_short() -> Fault {
 
 impl Unpacker<'_> {
     /// Visits the entries of the tar in `bytes`, and of any that follow it.
-    pub(super) fn untar<E>(&self, bytes: &[u8], visit: Visit<E>) -> Result<(), Halt<E>> {
-        let shared = Shared {
+    pub(super) fn untar<E>(&self, bytes: &[u8], visit: VisitEntry<E>) -> Result<(), Halt<E>> {
+        let shared = SharedStream {
             stream: RefCell::new(Stream::unpacking(bytes)),
             packed_size: bytes.len(),
             position: Cell::new(0),
@@ -124,7 +124,7 @@ impl Unpacker<'_> {
         }
     }
 
-    fn visit_tars<E>(&self, shared: &Shared, visit: Visit<E>) -> Result<(), Halt<E>> {
+    fn visit_tars<E>(&self, shared: &SharedStream, visit: VisitEntry<E>) -> Result<(), Halt<E>> {
         let (mut next, mut indexes) = (Some(Vec::new()), 0..);
         while let Some(first_header) = next {
             shared.expect_header_in(0);
@@ -141,8 +141,8 @@ impl Unpacker<'_> {
         &self,
         mut entry: tar::Entry<impl Read>,
         index: usize,
-        shared: &Shared,
-        visit: Visit<E>,
+        shared: &SharedStream,
+        visit: VisitEntry<E>,
     ) -> Result<(), Halt<E>> {
         let kind = entry.header().entry_type();
         let stored = if kind.is_gnu_sparse() {
@@ -167,7 +167,7 @@ impl Unpacker<'_> {
         } else {
             EntryKind::Special
         };
-        visit(Entry { index, namesake: None, name, modified, offset, kind })
+        visit(Entry { index, duplicate: None, name, modified, offset, kind })
     }
 
     /// An entry's name, and whether it is a sparse file. Pax gives the real name of one in a record.
@@ -188,7 +188,7 @@ impl Unpacker<'_> {
 
 struct TarBody<'e, 'a, 'b, R: Read> {
     entry: tar::Entry<'e, R>,
-    shared: &'a Shared<'b>,
+    shared: &'a SharedStream<'b>,
     unread: u64,
 }
 
@@ -213,7 +213,7 @@ impl<R: Read> Body for TarBody<'_, '_, '_, R> {
         self.shared.stream.borrow_mut().take_sums()
     }
 
-    fn stands_alone(&self) -> bool {
+    fn has_own_checksum(&self) -> bool {
         false
     }
 }

@@ -7,21 +7,21 @@ use ranlake_spec::{Ignored, Packaging, base_name};
 
 use super::chunk::too_large;
 use super::compressor::Compressor;
-use super::entry::{Body, Entry, EntryKind, Visit};
+use super::entry::{Body, Entry, EntryKind, VisitEntry};
 use super::spool::Spool;
 use super::stream::{Stream, fault_in};
 use super::tar::starts_like_tar;
 use super::zip::{ends_like_zip, starts_like_zip};
 use super::{
-    Archive, Chunk, Content, DEEPEST, Halt, INSIDE, Member, Progress, Unpacker, costing_one_file,
-    position, too_deep,
+    Archive, Chunk, Content, Halt, INNER_SEPARATOR, MAX_DEPTH, Member, OnProgress, Unpacker,
+    as_file_fault, position, too_deep,
 };
 
-pub struct Walk<'a, E> {
+pub struct ArchiveWalker<'a, E> {
     unpacker: &'a Unpacker<'a>,
     archive: &'a Archive<'a>,
     chunk: &'a mut Chunk,
-    progress: Progress<'a, E>,
+    progress: OnProgress<'a, E>,
     ignored: Ignored,
     /// At all depths.
     entries: usize,
@@ -31,7 +31,7 @@ pub struct Walk<'a, E> {
 
 /// Where an archive or a file lies.
 #[derive(Clone)]
-struct Location {
+struct EntryLocation {
     /// `None` for the delivery itself.
     position: Option<usize>,
     /// With those of the inner archives around it.
@@ -42,53 +42,53 @@ struct Location {
 }
 
 /// A fault that costs one member lies inside what halts the whole delivery.
-type Outcome<T, E> = Result<Result<T, Fault>, Halt<E>>;
+type MemberResult<T, E> = Result<Result<T, Fault>, Halt<E>>;
 
-impl<'a, E: From<io::Error>> Walk<'a, E> {
-    pub fn through(
+impl<'a, E: From<io::Error>> ArchiveWalker<'a, E> {
+    pub fn run(
         unpacker: &'a Unpacker,
         archive: &'a Archive,
         chunk: &'a mut Chunk,
-        progress: Progress<'a, E>,
+        progress: OnProgress<'a, E>,
     ) -> Result<Ignored, Halt<E>> {
         let ignored = Ignored::default();
         let mut walk =
             Self { unpacker, archive, chunk, progress, ignored, entries: 0, consumed: 0 };
-        let location = Location {
+        let location = EntryLocation {
             position: None,
             name: archive.name.into(),
             modified: archive.modified,
             depth: 0,
         };
-        match walk.unwrap(archive.bytes)?? {
+        match walk.strip_compressors(archive.bytes)?? {
             Some(spool) => walk.read_spooled(&spool, &location)?,
             None => unpacker.visit(archive.bytes, archive.name, &mut |entry| {
                 walk.consumed = entry.offset;
-                walk.take(entry, &location)
+                walk.read_entry(entry, &location)
             })?,
         }
         Ok(walk.ignored)
     }
 
-    fn read_spooled(&mut self, spool: &Spool, location: &Location) -> Result<(), Halt<E>> {
+    fn read_spooled(&mut self, spool: &Spool, location: &EntryLocation) -> Result<(), Halt<E>> {
         self.unpacker.visit(spool.bytes(), &location.name, &mut |entry| {
             spool.release();
-            self.take(entry, location)
+            self.read_entry(entry, location)
         })
     }
 
-    fn take(&mut self, entry: Entry, outer: &Location) -> Result<(), Halt<E>> {
+    fn read_entry(&mut self, entry: Entry, outer: &EntryLocation) -> Result<(), Halt<E>> {
         self.count(1)?;
         let packaging = self.unpacker.source.packaging_of_member(&entry.name);
         match (entry.kind, packaging) {
             (EntryKind::Structure, _) => {}
             (EntryKind::Special, _) | (_, None) => self.ignored.add(&entry.name),
             (EntryKind::File(body), Some(packaging)) => {
-                let position = position::of(outer.position, entry.index, entry.namesake);
-                let location = Location {
+                let position = position::for_entry(outer.position, entry.index, entry.duplicate);
+                let location = EntryLocation {
                     position: Some(position.ok_or_else(too_deep)?),
                     name: match outer.position {
-                        Some(_) => format!("{}{INSIDE}{}", outer.name, entry.name),
+                        Some(_) => format!("{}{INNER_SEPARATOR}{}", outer.name, entry.name),
                         None => entry.name,
                     },
                     modified: entry.modified.unwrap_or(outer.modified),
@@ -103,7 +103,7 @@ impl<'a, E: From<io::Error>> Walk<'a, E> {
                         self.read_inner(body, &location)?.err().map(Err)
                     }
                 };
-                let Location { position, name, modified, .. } = location;
+                let EntryLocation { position, name, modified, .. } = location;
                 let (archive, position) = (self.archive.number, position.unwrap_or(0));
                 let member = |content| Member { archive, position, name, modified, content };
                 self.chunk.members.extend(content.map(member));
@@ -112,22 +112,24 @@ impl<'a, E: From<io::Error>> Walk<'a, E> {
         (self.progress)(self.chunk, self.consumed).map_err(Halt::Caller)
     }
 
-    fn read_file(&mut self, body: &mut dyn Body, name: &str) -> Outcome<Content, E> {
+    fn read_file(&mut self, body: &mut dyn Body, name: &str) -> MemberResult<Content, E> {
         let range = self.chunk.append(&mut *body, self.unpacker.member_size).map_err(fault_in);
         let content = blame(range, body)?.map(|range| Content { range, sums: body.take_sums() });
         let content =
             content.and_then(|content| self.unpacker.decompress(name, content, self.chunk));
-        Ok(content.map_err(costing_one_file))
+        Ok(content.map_err(as_file_fault))
     }
 
     /// A damaged inner archive gives nothing, as a damaged delivery does, but spares its neighbours.
-    fn read_inner(&mut self, body: &mut dyn Body, location: &Location) -> Outcome<(), E> {
-        if location.depth >= DEEPEST {
+    fn read_inner(&mut self, body: &mut dyn Body, location: &EntryLocation) -> MemberResult<(), E> {
+        if location.depth >= MAX_DEPTH {
             return Ok(Err(too_deep()));
         }
         let spool = self.spool(&mut *body)?;
         let spool = match blame(spool, body)? {
-            Ok(spool) => self.unwrap(spool.bytes())?.map(|unwrapped| unwrapped.unwrap_or(spool)),
+            Ok(spool) => {
+                self.strip_compressors(spool.bytes())?.map(|unwrapped| unwrapped.unwrap_or(spool))
+            }
             Err(fault) => Err(fault),
         };
         let verified = match spool {
@@ -136,12 +138,12 @@ impl<'a, E: From<io::Error>> Walk<'a, E> {
         };
         match verified {
             Ok(spool) => self.read_spooled(&spool, location).map(Ok),
-            Err(fault) => Ok(Err(costing_one_file(fault))),
+            Err(fault) => Ok(Err(as_file_fault(fault))),
         }
     }
 
     /// Reads an archive to its end and takes nothing, since a member cannot be taken back.
-    fn verify(&mut self, spool: &Spool, name: &str) -> Outcome<(), E> {
+    fn verify(&mut self, spool: &Spool, name: &str) -> MemberResult<(), E> {
         let (unpacker, mut entries) = (self.unpacker, 0);
         let visited = unpacker.visit::<E>(spool.bytes(), name, &mut |_| {
             spool.release();
@@ -156,11 +158,11 @@ impl<'a, E: From<io::Error>> Walk<'a, E> {
 
     /// Takes off the compressors that cannot be read through: those around a zip, and all but one
     /// around a tar. `None` if there is no such one.
-    fn unwrap(&self, bytes: &[u8]) -> Outcome<Option<Spool>, E> {
+    fn strip_compressors(&self, bytes: &[u8]) -> MemberResult<Option<Spool>, E> {
         let mut unwrapped: Option<Spool> = None;
-        for _ in 0..DEEPEST {
+        for _ in 0..MAX_DEPTH {
             let bytes = unwrapped.as_ref().map_or(bytes, Spool::bytes);
-            if !is_wrapped(bytes) {
+            if !has_outer_compressor(bytes) {
                 return Ok(Ok(unwrapped));
             }
             match self.spool(Stream::unpacking(bytes))? {
@@ -171,8 +173,9 @@ impl<'a, E: From<io::Error>> Walk<'a, E> {
         Ok(Err(too_deep()))
     }
 
-    fn spool(&self, reader: impl Read) -> Outcome<Spool, E> {
-        Spool::of(reader, self.unpacker.member_size).map_err(|error| Halt::Caller(error.into()))
+    fn spool(&self, reader: impl Read) -> MemberResult<Spool, E> {
+        Spool::from_reader(reader, self.unpacker.member_size)
+            .map_err(|error| Halt::Caller(error.into()))
     }
 
     fn count(&mut self, entries: usize) -> Result<(), Halt<E>> {
@@ -183,10 +186,10 @@ impl<'a, E: From<io::Error>> Walk<'a, E> {
 
 impl Unpacker<'_> {
     /// The bytes tell a zip from a tar, whatever the name says.
-    fn visit<E>(&self, bytes: &[u8], name: &str, visit: Visit<E>) -> Result<(), Halt<E>> {
+    fn visit<E>(&self, bytes: &[u8], name: &str, visit: VisitEntry<E>) -> Result<(), Halt<E>> {
         // A tar whose last member is a zip also ends like one.
         let may_be_tar = || {
-            Compressor::of(bytes).is_some()
+            Compressor::detect(bytes).is_some()
                 || starts_like_tar(bytes)
                 || base_name(name).to_lowercase().ends_with(".tar")
         };
@@ -199,17 +202,17 @@ impl Unpacker<'_> {
 }
 
 /// Whether `bytes` are a zip or a compressed file, compressed.
-fn is_wrapped(bytes: &[u8]) -> bool {
+fn has_outer_compressor(bytes: &[u8]) -> bool {
     let mut start = Vec::new();
-    Compressor::of(bytes).is_some()
+    Compressor::detect(bytes).is_some()
         && Stream::unpacking(bytes).take(8).read_to_end(&mut start).is_ok()
-        && (starts_like_zip(&start) || Compressor::of(&start).is_some())
+        && (starts_like_zip(&start) || Compressor::detect(&start).is_some())
 }
 
 /// Lays a fault in reading `body` on the member if it can be, and else on its archive.
-fn blame<T, E>(read: Result<T, Fault>, body: &dyn Body) -> Outcome<T, E> {
+fn blame<T, E>(read: Result<T, Fault>, body: &dyn Body) -> MemberResult<T, E> {
     match read {
-        Err(fault) if !body.stands_alone() => Err(fault.into()),
+        Err(fault) if !body.has_own_checksum() => Err(fault.into()),
         Err(fault) if matches!(fault.reason, Reason::BadArchive | Reason::Truncated) => {
             Ok(Err(Fault { reason: Reason::Checksum, ..fault }))
         }

@@ -7,8 +7,8 @@ use ranlake_base::verdict::{Fault, Reason};
 use rawzip::extra_fields::ExtraFieldId;
 use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord, ZipSliceArchive};
 
-use super::decoder::Decoder;
-use super::entry::{Body, Entry, EntryKind, Visit};
+use super::decompressor::Decompressor;
+use super::entry::{Body, Entry, EntryKind, VisitEntry};
 use super::stream::Stream;
 use super::{ByteSums, Halt, Unpacker};
 
@@ -41,13 +41,13 @@ fn bad_directory(cause: impl std::fmt::Display) -> Fault {
 
 impl Unpacker<'_> {
     /// Visits no entry unless the whole directory is sound.
-    pub(super) fn unzip<E>(&self, bytes: &[u8], visit: Visit<E>) -> Result<(), Halt<E>> {
+    pub(super) fn unzip<E>(&self, bytes: &[u8], visit: VisitEntry<E>) -> Result<(), Halt<E>> {
         let zip = open(bytes)?;
         let mut names = self.count_names(&zip)?;
         let mut offset = 0usize;
         for record in zip.entries().flatten() {
             let place = names.entry(record.file_path().as_bytes());
-            let (index, Namesakes { count, visited }) = (place.index(), place.or_default());
+            let (index, SameNameEntries { count, visited }) = (place.index(), place.or_default());
             let namesake = Some(*visited).filter(|visited| visited + 1 < *count);
             *visited += 1;
 
@@ -60,15 +60,15 @@ impl Unpacker<'_> {
                 Err(fault) => EntryKind::File(Err(fault.clone())),
             };
             // Zip keeps only a local time, which cannot tell a repeated hour apart.
-            visit(Entry { index, namesake, name, modified: None, offset, kind })?;
+            visit(Entry { index, duplicate: namesake, name, modified: None, offset, kind })?;
             offset = offset.saturating_add(record.compressed_size_hint() as usize).min(bytes.len());
         }
         Ok(())
     }
 
     /// Checks the directory, and returns its names in the order in which they first come.
-    fn count_names<'a>(&self, zip: &'a Zip) -> Result<IndexMap<&'a [u8], Namesakes>, Fault> {
-        let mut names = IndexMap::<_, Namesakes>::new();
+    fn count_names<'a>(&self, zip: &'a Zip) -> Result<IndexMap<&'a [u8], SameNameEntries>, Fault> {
+        let mut names = IndexMap::<_, SameNameEntries>::new();
         let (mut count, mut first_member) = (0, zip.directory_offset());
         for record in zip.entries() {
             let record = record.map_err(bad_directory)?;
@@ -107,7 +107,7 @@ impl Unpacker<'_> {
 
 /// The entries of one name.
 #[derive(Default)]
-struct Namesakes {
+struct SameNameEntries {
     count: usize,
     visited: usize,
 }
@@ -133,18 +133,18 @@ impl<'a> ZipBody<'a> {
         const LZMA_MARKS_ITS_END: u16 = 2;
         let mut data = self.data;
         let decoder = match self.record.compression_method() {
-            _ if data.is_empty() => Decoder::Store,
-            CompressionMethod::STORE => Decoder::Store,
-            CompressionMethod::DEFLATE => Decoder::deflate(),
-            CompressionMethod::DEFLATE64 => Decoder::deflate64(),
-            CompressionMethod::BZIP2 => Decoder::bzip2(),
-            CompressionMethod::XZ => Decoder::xz()?,
-            CompressionMethod::ZSTD | CompressionMethod::ZSTD_DEPRECATED => Decoder::zstd()?,
+            _ if data.is_empty() => Decompressor::Store,
+            CompressionMethod::STORE => Decompressor::Store,
+            CompressionMethod::DEFLATE => Decompressor::deflate(),
+            CompressionMethod::DEFLATE64 => Decompressor::deflate64(),
+            CompressionMethod::BZIP2 => Decompressor::bzip2(),
+            CompressionMethod::XZ => Decompressor::xz()?,
+            CompressionMethod::ZSTD | CompressionMethod::ZSTD_DEPRECATED => Decompressor::zstd()?,
             CompressionMethod::LZMA => {
                 // A version and a length come before the five bytes of properties.
                 let header = data.split_off(..9).unwrap_or(&[0xFF; 9]);
                 let is_unmarked = self.record.flags().bits() & LZMA_MARKS_ITS_END == 0;
-                Decoder::lzma(&header[4..], is_unmarked.then(|| self.size()))?
+                Decompressor::lzma(&header[4..], is_unmarked.then(|| self.size()))?
             }
             other => {
                 return Err(
@@ -174,7 +174,7 @@ impl Body for ZipBody<'_> {
         self.stream.as_mut().map(Stream::take_sums).unwrap_or_default()
     }
 
-    fn stands_alone(&self) -> bool {
+    fn has_own_checksum(&self) -> bool {
         true
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use ranlake_derive::Behind;
+use ranlake_derive::BacklogSummary;
 use ranlake_storage::Storage;
 
 use super::store::{Faulty, Mishap};
@@ -11,7 +11,7 @@ use super::{contents, execute, is_thorough, reader_of, scenario};
 
 /// A failure of the analysis fails no command, and shows in `status`.
 fn says_it_is_behind(storage: &Storage) -> bool {
-    let behind = Behind::read(&reader_of(storage).snapshot().unwrap()).unwrap();
+    let behind = BacklogSummary::read(&reader_of(storage).snapshot().unwrap()).unwrap();
     behind.hours > 0 || !behind.failures.is_empty()
 }
 

@@ -24,10 +24,10 @@ use object_store::memory::InMemory;
 use ranlake_base::{Memory, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::Inboxes;
-use ranlake_job::{Job, Request};
-use ranlake_lake::{Filter, Lake, Options, Table, scan};
+use ranlake_job::{Job, ReprocessRequest};
+use ranlake_lake::{Filter, Lake, LakeOptions, Table, scan};
 use ranlake_spec::time::EVER;
-use ranlake_spec::{Folder, HOUR, SECOND};
+use ranlake_spec::{HOUR, SECOND, SpecFolder};
 use ranlake_storage::Storage;
 use store::{Faulty, Pause};
 use tiny::{Report, report};
@@ -37,7 +37,7 @@ fn is_thorough() -> bool {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Command {
+enum JobCommand {
     Run,
     Reprocess,
     Maintain,
@@ -50,7 +50,7 @@ const NOW: i64 = tiny::MIDNIGHT * SECOND + (11 * 24 + 12) * HOUR;
 
 /// The tiny spec, with a check that lets no more than `most_drops` through.
 fn spec(most_drops: u16, lake: &str) -> CompiledSpec {
-    let mut folder = Folder::open(tiny::SPEC).unwrap();
+    let mut folder = SpecFolder::open(tiny::SPEC).unwrap();
     folder
         .files
         .get_mut("checks.csv")
@@ -65,7 +65,7 @@ fn spec(most_drops: u16, lake: &str) -> CompiledSpec {
 
 /// For 3GPP files, with roll-ups of one item.
 fn named_spec(lake: &str) -> CompiledSpec {
-    let mut folder = Folder::open(tiny::SPEC).unwrap();
+    let mut folder = SpecFolder::open(tiny::SPEC).unwrap();
     let files = [
         ("spec.toml", format!("{}[lake]\n{lake}", pm::SPEC)),
         ("kpis.csv", "kpi,expression\nattempts,cell.att\n".into()),
@@ -75,19 +75,25 @@ fn named_spec(lake: &str) -> CompiledSpec {
 }
 
 /// As one process would do it, from start to end.
-fn execute(command: Command, spec: &CompiledSpec, inbox: &Path, storage: &Storage) -> Result<()> {
+fn execute(
+    command: JobCommand,
+    spec: &CompiledSpec,
+    inbox: &Path,
+    storage: &Storage,
+) -> Result<()> {
     let (inbox, lake) = (
         Inboxes::at(&inbox.to_string_lossy())?,
-        Lake::new(storage.clone(), Options::new(Some(spec), Memory(1 << 30))),
+        Lake::new(storage.clone(), LakeOptions::new(Some(spec), Memory(1 << 30))),
     );
     let mut job = Job::new("proof", spec, &lake, || NOW);
     match command {
-        Command::Run => job.run(&inbox, &mut []),
-        Command::Reprocess => {
-            job.reprocess(&inbox, &Request { range: Some(EVER), ..Request::default() })
-        }
-        Command::Maintain => job.maintain(false).map(drop),
-        Command::MaintainWithStaleSchemas => {
+        JobCommand::Run => job.run(&inbox, &mut []),
+        JobCommand::Reprocess => job.reprocess(
+            &inbox,
+            &ReprocessRequest { range: Some(EVER), ..ReprocessRequest::default() },
+        ),
+        JobCommand::Maintain => job.maintain(false).map(drop),
+        JobCommand::MaintainWithStaleSchemas => {
             let faulty = races::StaleSchemas(lake.head()?);
             job.executor = &faulty;
             job.maintain(false).map(drop)
@@ -96,12 +102,17 @@ fn execute(command: Command, spec: &CompiledSpec, inbox: &Path, storage: &Storag
 }
 
 /// A command with its spec and inbox.
-type Writer<'a> = (Command, &'a CompiledSpec, &'a Path);
+type WriterSetup<'a> = (JobCommand, &'a CompiledSpec, &'a Path);
 
 /// `slow` stands still at its storage call number `call`, or at its end, while `fast` runs.
-fn overtaken(lake: &Arc<InMemory>, call: usize, slow: Writer, fast: Writer) -> [Result<()>; 2] {
+fn overtaken(
+    lake: &Arc<InMemory>,
+    call: usize,
+    slow: WriterSetup,
+    fast: WriterSetup,
+) -> [Result<()>; 2] {
     let pause = Arc::new(Pause::at(call));
-    let write = |(command, spec, inbox): Writer, store: Faulty| {
+    let write = |(command, spec, inbox): WriterSetup, store: Faulty| {
         execute(command, spec, inbox, &store.storage())
     };
     std::thread::scope(|scope| {
@@ -115,24 +126,24 @@ fn overtaken(lake: &Arc<InMemory>, call: usize, slow: Writer, fast: Writer) -> [
 }
 
 fn reader_of(storage: &Storage) -> Lake {
-    Lake::new(storage.clone(), Options::new(None, Memory(1 << 30)))
+    Lake::new(storage.clone(), LakeOptions::new(None, Memory(1 << 30)))
 }
 
 /// The sorted rows of each table, less what differs from one run to another.
-type Contents = BTreeMap<String, Vec<String>>;
+type LakeContents = BTreeMap<String, Vec<String>>;
 
-fn contents(storage: &Storage) -> Contents {
-    let line = |row: Cells| row.into_iter().map(|(_, value)| value).join(",");
-    let lines = |rows: Vec<Cells>| rows.into_iter().map(line).sorted().collect();
+fn contents(storage: &Storage) -> LakeContents {
+    let line = |row: NamedValues| row.into_iter().map(|(_, value)| value).join(",");
+    let lines = |rows: Vec<NamedValues>| rows.into_iter().map(line).sorted().collect();
     cells(storage).into_iter().map(|(table, rows)| (table, lines(rows))).collect()
 }
 
 /// A row's values, each after its column's name.
-type Cells = Vec<(String, String)>;
+type NamedValues = Vec<(String, String)>;
 
-fn cells(storage: &Storage) -> BTreeMap<String, Vec<Cells>> {
+fn cells(storage: &Storage) -> BTreeMap<String, Vec<NamedValues>> {
     let varies = ["date", "file_id", "file_ids", "archive_id", "entry_id", "run_id", "step"];
-    let mut state = reader_of(storage).peek().unwrap();
+    let mut state = reader_of(storage).read_state().unwrap();
     state.tables.retain(|name, _| !["runs", "changes"].contains(&name.as_str()));
     let mut tables = BTreeMap::new();
     for (name, stored) in state.tables {
@@ -159,7 +170,7 @@ fn cells(storage: &Storage) -> BTreeMap<String, Vec<Cells>> {
 }
 
 /// A load, a correction with a late file, a new rule, and upkeep. `act` is to carry out each command.
-fn scenario(mut act: impl FnMut(Command, &CompiledSpec, &Path)) {
+fn scenario(mut act: impl FnMut(JobCommand, &CompiledSpec, &Path)) {
     let folder = tempfile::tempdir().unwrap();
     let (inbox, keep) = (folder.path(), "keep = \"10d\"\nkeep_raw = \"10d\"");
     let dropping = |station, hour, drops| Report { drops, ..report(station, hour) };
@@ -173,13 +184,13 @@ fn scenario(mut act: impl FnMut(Command, &CompiledSpec, &Path)) {
         ]),
         1,
     );
-    act(Command::Run, &spec(50, keep), inbox);
+    act(JobCommand::Run, &spec(50, keep), inbox);
     tiny::land(
         &inbox.join("b.tar.gz"),
         &tiny::archive(&[dropping(2, 24, [0, 0, 30, 10]), report(1, 25)]),
         2,
     );
-    act(Command::Run, &spec(50, keep), inbox);
-    act(Command::Reprocess, &spec(20, keep), inbox);
-    act(Command::Maintain, &spec(20, keep), inbox);
+    act(JobCommand::Run, &spec(50, keep), inbox);
+    act(JobCommand::Reprocess, &spec(20, keep), inbox);
+    act(JobCommand::Maintain, &spec(20, keep), inbox);
 }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::store::{Faulty, Mishap};
 use super::tiny::Report;
-use super::{Command, Contents, contents, execute, is_thorough, spec, tiny};
+use super::{JobCommand, LakeContents, contents, execute, is_thorough, spec, tiny};
 
 /// The newest sound copy of each file, and the most drops that the spec that last read it allows.
 type Model = BTreeMap<(u16, i64), (Report, u16)>;
@@ -71,7 +71,7 @@ fn expected(model: &Model) -> (Vec<String>, Vec<String>) {
     (rows.sorted().collect(), episodes.into_iter().sorted().collect())
 }
 
-fn check(found: &Contents, model: &Model, case: &str) {
+fn check(found: &LakeContents, model: &Model, case: &str) {
     let dropping = found["alerts"]
         .iter()
         .filter_map(|row| Some(row.split_once(",dropping,major,")?.1.to_string()));
@@ -83,14 +83,14 @@ fn check(found: &Contents, model: &Model, case: &str) {
 }
 
 /// What follows the item tables is what one run over the winners alone would give.
-fn check_followers(found: &Contents, model: &Model, most_drops: u16, case: &str) {
+fn check_followers(found: &LakeContents, model: &Model, most_drops: u16, case: &str) {
     let (inbox, lake) = (tempfile::tempdir().unwrap(), Faulty::default().storage());
     tiny::land(
         &inbox.path().join("all.tar.gz"),
         &tiny::archive(&model.values().map(|winner| winner.0).collect_vec()),
         0,
     );
-    execute(Command::Run, &spec(most_drops, KEEP_RAW), inbox.path(), &lake).unwrap();
+    execute(JobCommand::Run, &spec(most_drops, KEEP_RAW), inbox.path(), &lake).unwrap();
     for (table, rows) in contents(&lake).iter().filter(|(table, _)| {
         table.starts_with("rollups") || ["alerts", "completeness"].contains(&table.as_str())
     }) {
@@ -126,12 +126,12 @@ fn history(seed: u64) {
             }
         }
         let then = if turn == 9 {
-            Some(Command::Reprocess)
+            Some(JobCommand::Reprocess)
         } else {
-            [Some(Command::Reprocess), Some(Command::Maintain), None, None][random.usize(..4)]
+            [Some(JobCommand::Reprocess), Some(JobCommand::Maintain), None, None][random.usize(..4)]
         };
-        for command in [Command::Run].into_iter().chain(then) {
-            if command == Command::Reprocess {
+        for command in [JobCommand::Run].into_iter().chain(then) {
+            if command == JobCommand::Reprocess {
                 most_drops = [20, 50][random.usize(..2)];
                 model.values_mut().for_each(|winner| winner.1 = most_drops);
             }

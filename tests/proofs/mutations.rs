@@ -9,11 +9,11 @@ use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use ranlake_base::verdict::{Fault, Tally};
 use ranlake_base::{Memory, Result};
-use ranlake_format::File;
+use ranlake_format::FramedFile;
 use ranlake_formula::CompiledSpec;
 use ranlake_job::trial::{Observer, Trial};
 use ranlake_rules::{Rejection, Sink};
-use ranlake_spec::{Folder, Schema};
+use ranlake_spec::{Schema, SpecFolder};
 use ranlake_unpack::Member;
 
 use super::{NOW, is_thorough, tiny};
@@ -73,7 +73,7 @@ impl Sink for Auditor {
 }
 
 impl Observer for Auditor {
-    fn file(&mut self, _: &Member, _: &File, _: &[u8]) -> Result<()> {
+    fn file(&mut self, _: &Member, _: &FramedFile, _: &[u8]) -> Result<()> {
         Ok(())
     }
 
@@ -110,7 +110,7 @@ fn with_toml(source: &str, tables: &[(&str, &str)]) -> CompiledSpec {
         .into_iter()
         .chain(tables.iter().copied())
         .map(|(name, text)| (name.into(), text.into()));
-    CompiledSpec::check(&Folder { name: "a".into(), files: files.collect() }).unwrap()
+    CompiledSpec::check(&SpecFolder { name: "a".into(), files: files.collect() }).unwrap()
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn files_that_name_their_counters() {
 
 #[test]
 fn specs() {
-    let sound = Folder::open(tiny::SPEC).unwrap();
+    let sound = SpecFolder::open(tiny::SPEC).unwrap();
     for (name, bytes) in &sound.files {
         mutate(bytes, |bytes| {
             let mut folder = sound.clone();

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use ranlake_storage::{Durable, Storage};
+use ranlake_storage::{DurableDisk, Storage};
 
 use super::{contents, execute, is_thorough, scenario};
 
@@ -55,7 +55,7 @@ fn restore(image: &Image, folder: &Path, to: &Path) {
     }
 }
 
-fn lake_in(folder: &Path, disk: Durable) -> Storage {
+fn lake_in(folder: &Path, disk: DurableDisk) -> Storage {
     Storage::on_disk(url::Url::from_directory_path(folder.join("lake")).unwrap(), disk).unwrap()
 }
 
@@ -69,13 +69,13 @@ fn what_was_reported_survives_and_the_rest_is_done_again() {
     let after_a_cut = |image: &Image| {
         let copy = tempfile::tempdir().unwrap();
         restore(image, folder.path(), copy.path());
-        (lake_in(copy.path(), Durable::new(Arc::new(|_, _| Ok(())))), copy)
+        (lake_in(copy.path(), DurableDisk::new(Arc::new(|_, _| Ok(())))), copy)
     };
     scenario(|command, spec, inbox| {
         let (watched, root) = (disk.clone(), folder.path().to_owned());
         let live = lake_in(
             folder.path(),
-            Durable::new(Arc::new(move |path, file| {
+            DurableDisk::new(Arc::new(move |path, file| {
                 watched.lock().unwrap().sync(&root, path, file)
             })),
         );

@@ -9,26 +9,28 @@ use object_store::memory::InMemory;
 use ranlake_base::Result;
 use ranlake_derive::Remote;
 use ranlake_formula::CompiledSpec;
-use ranlake_job::{Context, Executor, Loaded, Local, Unit};
+use ranlake_job::{Executor, LoadContext, Loaded, LocalExecutor, Unit};
 use ranlake_lake::{DataFile, Lake, Merge};
 use ranlake_ledger::State;
 
 use super::pm::{Sample, sample};
 use super::store::{Faulty, Mishap};
-use super::{Command, Contents, contents, execute, is_thorough, named_spec, overtaken, pm, tiny};
+use super::{
+    JobCommand, LakeContents, contents, execute, is_thorough, named_spec, overtaken, pm, tiny,
+};
 
 /// The first day expires, and the second is merged.
 const LAKE: &str = "keep = \"10d\"\nkeep_raw = \"400d\"";
-const COMMANDS: [Command; 3] = [Command::Run, Command::Reprocess, Command::Maintain];
+const COMMANDS: [JobCommand; 3] = [JobCommand::Run, JobCommand::Reprocess, JobCommand::Maintain];
 
 /// A lake, and for each of two writers an inbox with something new.
-struct Start {
+struct RaceStart {
     lake: Arc<InMemory>,
     inboxes: [PathBuf; 2],
     _folder: tempfile::TempDir,
 }
 
-impl Start {
+impl RaceStart {
     fn new() -> Self {
         let (folder, lake) = (tempfile::tempdir().unwrap(), Arc::default());
         let inboxes = ["first", "second"].map(|name| folder.path().join(name));
@@ -44,7 +46,7 @@ impl Start {
         for ((name, samples), order) in loaded.into_iter().zip(1..) {
             inboxes.iter().for_each(|inbox| land(inbox, name, &samples, order));
             let storage = Faulty::over(&lake, None).storage();
-            execute(Command::Run, &named_spec(LAKE), &inboxes[0], &storage).unwrap();
+            execute(JobCommand::Run, &named_spec(LAKE), &inboxes[0], &storage).unwrap();
         }
         // One brings a hidden value back. The other hides some, and adds a column.
         land(&inboxes[0], "again/job2.xml", &[kept("A", "lost=5")], 4);
@@ -54,7 +56,7 @@ impl Start {
     }
 
     /// What the two leave in each order, and the storage calls that the first makes when it is first.
-    fn in_turns(&self, commands: [Command; 2]) -> ([Contents; 2], usize) {
+    fn in_turns(&self, commands: [JobCommand; 2]) -> ([LakeContents; 2], usize) {
         let mut calls = Vec::new();
         let outcomes = [[0, 1], [1, 0]].map(|order| {
             let lake = Arc::new(self.lake.fork());
@@ -69,7 +71,7 @@ impl Start {
         (outcomes, calls[0])
     }
 
-    fn race(&self, [first, second]: [Command; 2], call: usize) -> Contents {
+    fn race(&self, [first, second]: [JobCommand; 2], call: usize) -> LakeContents {
         let (lake, spec) = (Arc::new(self.lake.fork()), named_spec(LAKE));
         let [slow, fast] = &self.inboxes;
         for ended in overtaken(&lake, call, (first, &spec, slow), (second, &spec, fast)) {
@@ -80,15 +82,15 @@ impl Start {
 }
 
 /// A table that is as neither order leaves it.
-fn odd_table<'a>(found: &Contents, in_turns: &'a [Contents; 2]) -> Option<&'a String> {
+fn odd_table<'a>(found: &LakeContents, in_turns: &'a [LakeContents; 2]) -> Option<&'a String> {
     let is_odd =
         |table: &&String| in_turns.iter().all(|turns| turns.get(*table) != found.get(*table));
-    in_turns.iter().flat_map(Contents::keys).find(is_odd)
+    in_turns.iter().flat_map(LakeContents::keys).find(is_odd)
 }
 
 #[test]
 fn any_two_writers_at_any_call() {
-    let (start, mut random) = (Start::new(), fastrand::Rng::with_seed(1));
+    let (start, mut random) = (RaceStart::new(), fastrand::Rng::with_seed(1));
     for (first, second) in COMMANDS.into_iter().cartesian_product(COMMANDS) {
         let (in_turns, calls) = start.in_turns([first, second]);
         for call in random.choose_multiple(0..calls, if is_thorough() { calls } else { 2 }) {
@@ -117,15 +119,19 @@ impl Executor for StaleSchemas {
             let schema = table.map_or(merge.schema.clone(), |table| table.schema.clone().into());
             Merge { schema, table: merge.table.clone(), files: merge.files.clone(), ..**merge }
         };
-        Local.merge(spec, lake, &merges.iter().map(stale).collect_vec().iter().collect_vec())
+        LocalExecutor.merge(
+            spec,
+            lake,
+            &merges.iter().map(stale).collect_vec().iter().collect_vec(),
+        )
     }
 
-    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>> {
-        Local.load(unit, context)
+    fn load(&self, unit: &Unit, context: &LoadContext) -> Result<Vec<Loaded>> {
+        LocalExecutor.load(unit, context)
     }
 
     fn bytes_to_merge(&self) -> u64 {
-        Local.bytes_to_merge()
+        LocalExecutor.bytes_to_merge()
     }
 
     fn remote(&self) -> Option<&dyn Remote> {
@@ -135,13 +141,13 @@ impl Executor for StaleSchemas {
 
 #[test]
 fn a_merge_with_a_stale_schema_is_caught() {
-    let start = Start::new();
-    let (in_turns, calls) = start.in_turns([Command::Maintain, Command::Run]);
+    let start = RaceStart::new();
+    let (in_turns, calls) = start.in_turns([JobCommand::Maintain, JobCommand::Run]);
     let mut calls = (0..calls).collect_vec();
     fastrand::Rng::with_seed(1).shuffle(&mut calls);
-    let odd_at = |slow, call| odd_table(&start.race([slow, Command::Run], call), &in_turns);
+    let odd_at = |slow, call| odd_table(&start.race([slow, JobCommand::Run], call), &in_turns);
 
-    let shows_it = |&call: &usize| odd_at(Command::MaintainWithStaleSchemas, call).is_some();
+    let shows_it = |&call: &usize| odd_at(JobCommand::MaintainWithStaleSchemas, call).is_some();
     let call = calls.into_iter().find(shows_it).expect("a race that shows it");
-    assert_eq!(odd_at(Command::Maintain, call), None);
+    assert_eq!(odd_at(JobCommand::Maintain, call), None);
 }

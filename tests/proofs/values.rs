@@ -12,7 +12,7 @@ use ranlake_storage::Storage;
 
 use super::pm::Sample;
 use super::store::{Faulty, Mishap};
-use super::{Command, cells, execute, is_thorough, named_spec, overtaken, pm, tiny};
+use super::{JobCommand, cells, execute, is_thorough, named_spec, overtaken, pm, tiny};
 
 const KEEP_ALL: &str = "keep_raw = \"400d\"";
 const KEEP_TEN_DAYS: &str = "keep_raw = \"400d\"\nkeep = \"10d\"";
@@ -125,12 +125,12 @@ fn history(seed: u64) {
         keeps_all ^= is_edited;
         let spec = spec_that(keeps_all);
 
-        let commands = [Command::Run, Command::Reprocess, Command::Maintain];
+        let commands = [JobCommand::Run, JobCommand::Reprocess, JobCommand::Maintain];
         let [slow, fast] =
             [(); 2].map(|()| commands[random.usize(..if turn == 0 { 1 } else { 3 })]);
         if random.bool() {
             let dying = Faulty::over(&memory, Some((Mishap::Crash, random.usize(..30))));
-            _ = execute(Command::Run, &old_spec, inbox, &dying.storage());
+            _ = execute(JobCommand::Run, &old_spec, inbox, &dying.storage());
         }
         let ended =
             overtaken(&memory, random.usize(..200), (slow, &old_spec, inbox), (fast, &spec, inbox));
@@ -138,11 +138,11 @@ fn history(seed: u64) {
             assert!(is_edited && error.to_string().contains("another spec"), "{case}: {error}");
         }
         let last = match (is_edited, keeps_all) {
-            (true, true) => Some(Command::Reprocess),
-            (true, false) => Some(Command::Maintain),
+            (true, true) => Some(JobCommand::Reprocess),
+            (true, false) => Some(JobCommand::Maintain),
             (false, _) => None,
         };
-        for command in [Command::Run].into_iter().chain(last) {
+        for command in [JobCommand::Run].into_iter().chain(last) {
             execute(command, &spec, inbox, &lake).unwrap_or_else(|error| panic!("{case}: {error}"));
         }
         assert_eq!(found(&lake), expected(&files, if keeps_all { 0 } else { KEPT }), "{case}");

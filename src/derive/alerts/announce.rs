@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Result, parse_server_url};
-use ranlake_kafka::Address;
+use ranlake_kafka::TopicAddress;
 use ranlake_lake::Snapshot;
 use ranlake_spec::{SECOND, hash};
 use rskafka::client::partition::Compression;
@@ -15,23 +15,23 @@ use rskafka::record::Record;
 use serde_json::Value;
 use url::Url;
 
-use super::account::Account;
 use super::episodes::Episode;
 use super::messages;
+use super::outbox::Outbox;
 
 pub struct Receiver {
     url: Url,
-    kind: Kind,
+    kind: ReceiverKind,
     /// When this process last reminded it of all that is firing.
     reminded: Option<i64>,
     /// When it last failed. It is then left alone for a while, so that its time-outs do not slow each step.
     failed: Option<i64>,
 }
 
-enum Kind {
+enum ReceiverKind {
     Webhook,
     Alertmanager,
-    Topic(Address),
+    Topic(TopicAddress),
 }
 
 const BATCH: usize = 1000;
@@ -40,8 +40,11 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 impl Receiver {
     pub fn webhook(text: &str) -> Result<Self> {
         let url = parse_server_url(text, "the URL for alerts", &["http", "https", "kafka"])?;
-        let kind =
-            if url.scheme() == "kafka" { Kind::Topic(Address::of(&url)?) } else { Kind::Webhook };
+        let kind = if url.scheme() == "kafka" {
+            ReceiverKind::Topic(TopicAddress::from_url(&url)?)
+        } else {
+            ReceiverKind::Webhook
+        };
         Ok(Self { url, kind, reminded: None, failed: None })
     }
 
@@ -49,7 +52,7 @@ impl Receiver {
         let mut url = parse_server_url(text, "the URL for alerts", &["http", "https"])?;
         let base = url.path().trim_end_matches('/').trim_end_matches("/api/v2/alerts");
         url.set_path(&format!("{base}/api/v2/alerts"));
-        Ok(Self { url, kind: Kind::Alertmanager, reminded: None, failed: None })
+        Ok(Self { url, kind: ReceiverKind::Alertmanager, reminded: None, failed: None })
     }
 
     /// Fails only if the lake does. A receiver that is down is told later.
@@ -57,10 +60,10 @@ impl Receiver {
         // A URL often holds a secret, so neither the lake nor a log gets more than its hash or its host.
         let path = format!("_steps/announced/{}", hash(self.url.as_str().as_bytes()));
         let save =
-            |account: &Account| snapshot.storage.put(&path, serde_json::to_vec(account)?.into());
+            |account: &Outbox| snapshot.storage.put(&path, serde_json::to_vec(account)?.into());
         let mut account = match snapshot.storage.get(&path)? {
             Some(bytes) => serde_json::from_slice(&bytes)?,
-            None => Account::default(),
+            None => Outbox::default(),
         };
         if account.update(snapshot, now)? {
             save(&account)?;
@@ -68,15 +71,17 @@ impl Receiver {
         if self.failed.is_some_and(|failed| now - failed < 5 * SECOND) {
             return Ok(());
         }
-        let reminds = matches!(self.kind, Kind::Alertmanager)
+        let reminds = matches!(self.kind, ReceiverKind::Alertmanager)
             && self.reminded.is_none_or(|reminded| now - reminded > 60 * SECOND);
         for episodes in account.due(reminds).chunks(BATCH) {
             let delivered = match &self.kind {
-                Kind::Webhook => self.post(&messages::for_webhook(episodes)),
-                Kind::Alertmanager => {
+                ReceiverKind::Webhook => self.post(&messages::for_webhook(episodes)),
+                ReceiverKind::Alertmanager => {
                     self.post(&messages::for_alertmanager(episodes, &account, now))
                 }
-                Kind::Topic(topic) => produce(topic, episodes).map_err(|error| error.to_string()),
+                ReceiverKind::Topic(topic) => {
+                    produce(topic, episodes).map_err(|error| error.to_string())
+                }
             };
             if let Err(cause) = delivered {
                 let host = self.url.host_str().unwrap_or_default();
@@ -84,7 +89,7 @@ impl Receiver {
                 self.failed = Some(now);
                 return Ok(());
             }
-            if account.strike_off(episodes) {
+            if account.mark_delivered(episodes) {
                 save(&account)?;
             }
         }
@@ -110,7 +115,7 @@ impl Receiver {
 }
 
 /// A record for each. Those of one episode go to one partition, and so keep their order.
-fn produce(topic: &Address, episodes: &[Episode]) -> Result<()> {
+fn produce(topic: &TopicAddress, episodes: &[Episode]) -> Result<()> {
     let partitions = Vec::from_iter(topic.connect()?.into_values());
     let record = |episode: &Episode| {
         let (key, value) =

@@ -11,12 +11,12 @@ use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_formula::{Alert, CompiledSpec, SILENT_STATION};
 use ranlake_lake::Snapshot;
-use ranlake_ledger::{Row, item_table};
+use ranlake_ledger::{TableRow, item_table};
 use ranlake_spec::time::EVER;
 use ranlake_spec::{Column, SECOND, Suspect, key_columns};
 
-use super::judged::Judged;
-use super::sliding::{SlidingCount, Subject, Visit, in_a_row};
+use super::period_alert::PeriodAlert;
+use super::sliding::{SampleVisitor, SlidingCount, Subject, in_a_row};
 use crate::reader::{LakeReader, collect};
 use crate::reporting::{Completeness, Report};
 use crate::rollup::{Grain, samples};
@@ -29,7 +29,7 @@ pub enum Detector<'a> {
     Silent {
         overdue: Option<i64>,
     },
-    Judged(&'a Judged<'a>),
+    Period(&'a PeriodAlert<'a>),
 }
 
 impl Detector<'_> {
@@ -37,7 +37,7 @@ impl Detector<'_> {
         match self {
             Self::Rule(_, alert) => &alert.name,
             Self::Silent { .. } => SILENT_STATION,
-            Self::Judged(rule) => rule.name,
+            Self::Period(rule) => rule.name,
         }
     }
 
@@ -45,7 +45,7 @@ impl Detector<'_> {
         match self {
             Self::Rule(_, alert) => &alert.severity,
             Self::Silent { .. } => "major",
-            Self::Judged(rule) => rule.severity,
+            Self::Period(rule) => rule.severity,
         }
     }
 
@@ -54,7 +54,7 @@ impl Detector<'_> {
         match self {
             Self::Rule(_, alert) => times::extent(snapshot, &item_table(&alert.item)),
             Self::Silent { .. } => times::extent(snapshot, Report::TABLE),
-            Self::Judged(rule) => {
+            Self::Period(rule) => {
                 let tables = rule.rollups.iter().map(|rollup| rollup.table(Grain::Hour));
                 Ok(rule.whole_periods(&times::extent_of_all(snapshot, tables)?))
             }
@@ -68,21 +68,31 @@ impl Detector<'_> {
         reader: &LakeReader,
         range: &RangeInclusive<i64>,
         watched: Vec<Subject>,
-        visit: Visit,
+        visit: SampleVisitor,
     ) -> Result<()> {
         let (first, last) = range.clone().into_inner();
         match *self {
             Self::Rule(spec, alert) => {
                 let window = i64::from(alert.window) * SECOND;
-                let rows = rule(spec, alert, reader, &(first - window + 1..=last).into(), watched)?;
+                let rows = rule_matches(
+                    spec,
+                    alert,
+                    reader,
+                    &(first - window + 1..=last).into(),
+                    watched,
+                )?;
                 rows.map_or(Ok(()), |rows| {
                     SlidingCount::new(window, alert.count as usize, first, visit).slide_over(rows)
                 })
             }
-            Self::Silent { overdue } => {
-                in_a_row(silent(overdue, reader, &range.clone().into())?, 1, 0, range, visit)
-            }
-            Self::Judged(rule) => {
+            Self::Silent { overdue } => in_a_row(
+                silence_matches(overdue, reader, &range.clone().into())?,
+                1,
+                0,
+                range,
+                visit,
+            ),
+            Self::Period(rule) => {
                 let rows = rule.verdicts(reader, first..=last + rule.reach())?;
                 in_a_row(rows, rule.periods as usize, rule.reach(), range, visit)
             }
@@ -91,7 +101,7 @@ impl Detector<'_> {
 }
 
 /// Nearly every row is sound, so a first pass finds the few subjects for which the window must slide.
-fn rule(
+fn rule_matches(
     spec: &CompiledSpec,
     alert: &Alert,
     reader: &LakeReader,
@@ -151,7 +161,7 @@ fn samples_for(
     let columns = columns.unique_by(|column| column.name.clone()).map(as_stored).collect_vec();
     let mut rows = reader.during(&table, &columns, times)?;
     if spec.is_named() {
-        rows = samples::joined().over(reader, rows)?;
+        rows = samples::one_row_per_sample().apply_to(reader, rows)?;
     }
     let is_trusted = try_cast(col("suspect"), DataType::Float64).not_eq(lit(0.0)).is_not_true();
     Ok(if suspect.is_some() { rows.filter(is_trusted)? } else { rows })
@@ -159,7 +169,11 @@ fn samples_for(
 
 /// An hour in which no station was heard says that the feed failed, and not that they all did. And
 /// where most of a list has never been heard, it is the list's names that are wrong.
-fn silent(overdue: Option<i64>, reader: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
+fn silence_matches(
+    overdue: Option<i64>,
+    reader: &LakeReader,
+    times: &RangeSet,
+) -> Result<DataFrame> {
     let query = format!(
         "select r.station, cast(null as varchar) as object, r.ts,
                 r.expected and r.seconds = 0 and (r.last_seen is not null or 2 * k.known >= h.expected) as matches

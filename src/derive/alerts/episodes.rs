@@ -35,12 +35,12 @@ table! {
 
 /// From the start of an episode to its end, if it has one.
 #[derive(Clone, Copy)]
-struct Stretch {
+struct EpisodeSpan {
     started: i64,
     ended: Option<i64>,
 }
 
-impl Stretch {
+impl EpisodeSpan {
     fn covers(self, time: i64) -> bool {
         self.started <= time && self.ended.is_none_or(|ended| time < ended)
     }
@@ -48,14 +48,14 @@ impl Stretch {
 
 /// A change to the table `alerts`.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
-pub struct Revision {
+pub struct EpisodeChanges {
     pub removed: Vec<Episode>,
     pub added: Vec<Episode>,
 }
 
 impl Episode {
-    fn new(detector: &Detector, (station, object): Subject, stretch: Stretch) -> Self {
-        let Stretch { started, ended } = stretch;
+    fn new(detector: &Detector, (station, object): Subject, stretch: EpisodeSpan) -> Self {
+        let EpisodeSpan { started, ended } = stretch;
         let identity = serde_json::json!([detector.name(), station, object, started]).to_string();
         let alert_id = format!("{:032x}", twox_hash::XxHash3_128::oneshot(identity.as_bytes()));
         Self {
@@ -88,26 +88,26 @@ impl Episode {
     /// Gives `read` a filter that lets those through.
     pub fn filter_since<T>(time: i64, read: impl FnOnce(&Filter) -> T) -> T {
         let later = (time..=i64::MAX).into();
-        read(&Filter::Any(&[Filter::Null("ended"), Filter::Numbers("ended", &later)]))
+        read(&Filter::AnyOf(&[Filter::Null("ended"), Filter::Numbers("ended", &later)]))
     }
 }
 
-impl Revision {
+impl EpisodeChanges {
     /// Brings the alert's episodes in line with its samples at the `changed` times.
-    pub fn of(detector: &Detector, reader: &LakeReader, changed: &RangeSet) -> Result<Self> {
+    pub fn compute(detector: &Detector, reader: &LakeReader, changed: &RangeSet) -> Result<Self> {
         let Some(bounds) = times::bounds(changed) else { return Ok(Self::default()) };
         let is_own = |episode: &Episode| episode.alert == detector.name();
         let stored = Episode::since(&reader.snapshot, *bounds.start(), is_own)?;
-        let mut walker = Walker { detector, reader, stretches: BTreeMap::new() };
+        let mut walker = EpisodeWalker { detector, reader, spans: BTreeMap::new() };
         for Episode { station, object, started, ended, .. } in stored.iter().cloned() {
-            walker.add((station, object), Stretch { started, ended });
+            walker.add((station, object), EpisodeSpan { started, ended });
         }
-        changed.ranges().try_for_each(|range| walker.redo(range))?;
+        changed.ranges().try_for_each(|range| walker.recompute(range))?;
 
         let mut removed: BTreeMap<_, _> =
             stored.into_iter().map(|episode| (episode.alert_id.clone(), episode)).collect();
         let mut added = Vec::new();
-        for (subject, stretches) in walker.stretches {
+        for (subject, stretches) in walker.spans {
             for stretch in stretches {
                 let episode = Episode::new(detector, subject.clone(), stretch);
                 if removed.get(&episode.alert_id) == Some(&episode) {
@@ -140,25 +140,25 @@ impl Revision {
     }
 }
 
-struct Walker<'a> {
+struct EpisodeWalker<'a> {
     detector: &'a Detector<'a>,
     reader: &'a LakeReader,
-    stretches: BTreeMap<Subject, Vec<Stretch>>,
+    spans: BTreeMap<Subject, Vec<EpisodeSpan>>,
 }
 
-impl Walker<'_> {
-    fn add(&mut self, subject: Subject, stretch: Stretch) {
-        self.stretches.entry(subject).or_default().push(stretch);
+impl EpisodeWalker<'_> {
+    fn add(&mut self, subject: Subject, stretch: EpisodeSpan) {
+        self.spans.entry(subject).or_default().push(stretch);
     }
 
-    fn redo(&mut self, range: RangeInclusive<i64>) -> Result<()> {
+    fn recompute(&mut self, range: RangeInclusive<i64>) -> Result<()> {
         let (first, last) = range.clone().into_inner();
         // The start of each episode that is open as the walk goes, and the end of each that was open at `last`.
         let (mut open, mut old_ends) = (BTreeMap::new(), BTreeMap::new());
-        let is_touched = |stretch: &mut Stretch| {
+        let is_touched = |stretch: &mut EpisodeSpan| {
             stretch.started <= last && stretch.ended.is_none_or(|ended| ended >= first)
         };
-        for (subject, stretches) in &mut self.stretches {
+        for (subject, stretches) in &mut self.spans {
             for stretch in stretches.extract_if(.., is_touched) {
                 if stretch.started < first {
                     open.insert(subject.clone(), stretch.started);
@@ -174,7 +174,7 @@ impl Walker<'_> {
             if holds {
                 open.entry(subject).or_insert(time);
             } else if let Some(started) = open.remove(&subject) {
-                self.add(subject, Stretch { started, ended: Some(time) });
+                self.add(subject, EpisodeSpan { started, ended: Some(time) });
             }
         })?;
         self.join_to_later(last, open, old_ends)
@@ -196,11 +196,11 @@ impl Walker<'_> {
                 (None, Some(&next)) => self.take_end(&subject, next),
                 (None, None) => None,
             };
-            self.add(subject, Stretch { started, ended });
+            self.add(subject, EpisodeSpan { started, ended });
         }
         // What is left of one that was open begins anew.
         for (subject, ended) in old_ends {
-            let rest = next_samples.get(&subject).map(|&started| Stretch { started, ended });
+            let rest = next_samples.get(&subject).map(|&started| EpisodeSpan { started, ended });
             if let Some(rest) = rest.filter(|rest| rest.covers(rest.started)) {
                 self.add(subject, rest);
             }
@@ -210,7 +210,7 @@ impl Walker<'_> {
 
     /// The end of an episode that reaches the sample at `next`. It swallows one that covers that sample.
     fn take_end(&mut self, subject: &Subject, next: i64) -> Option<i64> {
-        let stretches = self.stretches.entry(subject.clone()).or_default();
+        let stretches = self.spans.entry(subject.clone()).or_default();
         match stretches.iter().position(|stretch| stretch.covers(next)) {
             Some(place) => stretches.remove(place).ended,
             None => Some(next),

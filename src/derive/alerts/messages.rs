@@ -6,8 +6,8 @@ use chrono::{DateTime, SecondsFormat};
 use ranlake_spec::{HOUR, SECOND};
 use serde_json::{Value, json};
 
-use super::account::Account;
 use super::episodes::Episode;
+use super::outbox::Outbox;
 
 /// Alertmanager ends an alert that it is not reminded of. This outlasts two missed hourly runs.
 const FIRING_FOR: i64 = 3 * HOUR + HOUR / 2;
@@ -27,7 +27,7 @@ pub fn for_webhook(episodes: &[Episode]) -> Value {
     episodes.iter().map(notice).collect()
 }
 
-pub fn for_alertmanager(episodes: &[Episode], account: &Account, now: i64) -> Value {
+pub fn for_alertmanager(episodes: &[Episode], account: &Outbox, now: i64) -> Value {
     // It knows an alert by its labels, so the end of an old episode would end a newer one.
     let firing: HashSet<_> = account.firing().map(labels).collect();
     let is_sent = |episode: &&Episode| episode.is_open() || !firing.contains(&labels(episode));
@@ -35,7 +35,7 @@ pub fn for_alertmanager(episodes: &[Episode], account: &Account, now: i64) -> Va
         // A station's clock may be ahead, and an end in the future means firing.
         let ends = match episode.ended {
             None => now + FIRING_FOR,
-            Some(_) if account.is_untold(episode) => now + BELATED_FOR,
+            Some(_) if account.is_unannounced(episode) => now + BELATED_FOR,
             Some(ended) => ended.min(now),
         };
         let [alert, severity, station, object] = labels(episode);

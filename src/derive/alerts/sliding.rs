@@ -17,25 +17,33 @@ use crate::engine::batches;
 pub type Subject = (String, Option<String>);
 
 /// Takes a subject, the time of a sample, and whether the alert holds there.
-pub type Visit<'a> = &'a mut dyn FnMut(Subject, i64, bool);
+pub type SampleVisitor<'a> = &'a mut dyn FnMut(Subject, i64, bool);
 
 pub struct SlidingCount<'a> {
     window: i64,
     count: usize,
     /// Earlier rows only fill the window.
     first: i64,
-    visit: Visit<'a>,
+    visit: SampleVisitor<'a>,
     /// The subject and time whose rows are being counted.
     sample: Option<(Subject, i64)>,
     /// The times of the subject's last `count` matches.
     matches: VecDeque<i64>,
     /// What `visit` was last told of the subject.
-    told: Option<bool>,
+    last_visited: Option<bool>,
 }
 
 impl<'a> SlidingCount<'a> {
-    pub fn new(window: i64, count: usize, first: i64, visit: Visit<'a>) -> Self {
-        Self { window, count, first, visit, sample: None, matches: VecDeque::new(), told: None }
+    pub fn new(window: i64, count: usize, first: i64, visit: SampleVisitor<'a>) -> Self {
+        Self {
+            window,
+            count,
+            first,
+            visit,
+            sample: None,
+            matches: VecDeque::new(),
+            last_visited: None,
+        }
     }
 
     pub fn slide_over(mut self, rows: DataFrame) -> Result<()> {
@@ -46,7 +54,7 @@ impl<'a> SlidingCount<'a> {
                 self.matches.truncate(self.count);
             }
         })?;
-        self.judge();
+        self.finish_sample();
         Ok(())
     }
 
@@ -56,25 +64,25 @@ impl<'a> SlidingCount<'a> {
         if own_time == Some(time) {
             return;
         }
-        self.judge();
+        self.finish_sample();
         match &mut self.sample {
             Some(sample) if own_time.is_some() => sample.1 = time,
             sample => {
                 *sample = Some(((station.into(), object.map(Into::into)), time));
                 self.matches.clear();
-                self.told = None;
+                self.last_visited = None;
             }
         }
     }
 
-    fn judge(&mut self) {
+    fn finish_sample(&mut self) {
         let Some((subject, time)) = self.sample.as_ref().filter(|sample| sample.1 >= self.first)
         else {
             return;
         };
         let holds =
             self.matches.get(self.count - 1).is_some_and(|&oldest| oldest > time - self.window);
-        if self.told.replace(holds) != Some(holds) {
+        if self.last_visited.replace(holds) != Some(holds) {
             (self.visit)(subject.clone(), *time, holds);
         }
     }
@@ -87,7 +95,7 @@ pub fn in_a_row(
     count: usize,
     reach: i64,
     range: &RangeInclusive<i64>,
-    visit: Visit,
+    visit: SampleVisitor,
 ) -> Result<()> {
     let (mut subject, mut run, mut told) = (Subject::default(), VecDeque::new(), None);
     in_order(rows, |station, object, time, matches| {

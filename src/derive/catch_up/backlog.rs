@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::target::{INVENTORY, Target};
 use crate::reporting::Horizon;
-use crate::rollup::{Basis, Grain};
+use crate::rollup::{DayCheckpoint, Grain};
 use crate::{inventory, times};
 
 const NOTE: &str = "backlog";
@@ -29,7 +29,7 @@ pub struct Backlog {
     cursor: u64,
     /// By their names.
     #[serde(rename = "tasks")]
-    targets: BTreeMap<String, Progress>,
+    targets: BTreeMap<String, TargetProgress>,
     pub reporting: Horizon,
     /// The last hour in which a missing station counts as silent.
     pub overdue: Option<i64>,
@@ -37,7 +37,7 @@ pub struct Backlog {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Progress {
+pub struct TargetProgress {
     definition: String,
     pub pending: RangeSet,
     /// Those of the pending times that could not be computed, and the last reason.
@@ -47,10 +47,10 @@ pub struct Progress {
     pub long_days: RangeSet,
     /// Of the last day that was rolled up.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub basis: Option<Basis>,
+    pub basis: Option<DayCheckpoint>,
 }
 
-impl Progress {
+impl TargetProgress {
     pub fn add(&mut self, times: &RangeSet) {
         self.pending = self.pending.union(times);
     }
@@ -88,11 +88,11 @@ impl Backlog {
         state.set_note(NOTE, &self)
     }
 
-    pub fn progress(&self, target: &Target) -> Progress {
+    pub fn progress(&self, target: &Target) -> TargetProgress {
         self.targets.get(&target.name()).cloned().unwrap_or_default()
     }
 
-    pub fn progress_mut(&mut self, target: &Target) -> &mut Progress {
+    pub fn progress_mut(&mut self, target: &Target) -> &mut TargetProgress {
         self.targets.entry(target.name()).or_default()
     }
 
@@ -157,11 +157,11 @@ impl Backlog {
         if progress.definition == target.definition(spec, &snapshot.state) {
             return Ok(RangeSet::default());
         }
-        let old_list_is_stored = Target::had_a_like_list(&progress.definition, spec)
+        let old_list_is_stored = Target::had_comparable_list(&progress.definition, spec)
             && self.progress(&Target::Inventory).pending.is_empty();
         match (target, &spec.analysis.stations) {
             (Target::Reporting, Some(stations)) if old_list_is_stored => {
-                let relisted = inventory::relisted(snapshot, stations)?;
+                let relisted = inventory::times_with_other_stations(snapshot, stations)?;
                 let reported = relisted.intersection(&target.extent(snapshot)?);
                 Ok(times::whole_hours(&reported, spec.zone()))
             }
@@ -174,7 +174,7 @@ impl Backlog {
     /// The times that `target` is to compute next: those whose input is ready, and of those the
     /// ones that have not failed before, so that one bad hour does not hold back the later ones.
     pub fn due(&self, snapshot: &Snapshot, target: &Target, all: &[Target]) -> Result<RangeSet> {
-        let Progress { pending: mut ready, failed, .. } = self.progress(target);
+        let TargetProgress { pending: mut ready, failed, .. } = self.progress(target);
         for input in all.iter().filter(|other| target.reads(other)) {
             if !ready.is_empty() {
                 ready =
@@ -186,7 +186,7 @@ impl Backlog {
     }
 
     /// Of the roll-ups alone, as the next writer will find it.
-    fn of_rollups<'a>(
+    fn for_rollups<'a>(
         spec: &'a CompiledSpec,
         snapshot: &Snapshot,
     ) -> Result<(Self, Vec<Target<'a>>)> {
@@ -208,9 +208,9 @@ pub fn stale_rollups(
     snapshot: &Snapshot,
     times: &RangeSet,
 ) -> Result<BTreeMap<String, RangeSet>> {
-    let (backlog, targets) = Backlog::of_rollups(spec, snapshot)?;
+    let (backlog, targets) = Backlog::for_rollups(spec, snapshot)?;
     let stale = |target: &Target| {
-        let Progress { pending, long_days, .. } = backlog.progress(target);
+        let TargetProgress { pending, long_days, .. } = backlog.progress(target);
         let mut stale = pending.intersection(&times::whole_days(times, spec.zone()));
         if let Target::Rollup(rollup, Grain::Hour) = target {
             let long_days = long_days.union(&rollup.long_days(snapshot, &stale)?);
@@ -226,7 +226,7 @@ pub fn not_rolled_up(
     spec: &CompiledSpec,
     snapshot: &Snapshot,
 ) -> Result<BTreeMap<String, NaiveDate>> {
-    let (backlog, targets) = Backlog::of_rollups(spec, snapshot)?;
+    let (backlog, targets) = Backlog::for_rollups(spec, snapshot)?;
     let mut earliest = Vec::new();
     for target in &targets {
         let pending =
@@ -242,13 +242,13 @@ pub fn not_rolled_up(
 
 /// What is left to do.
 #[derive(Serialize)]
-pub struct Behind {
+pub struct BacklogSummary {
     /// The hours of data that a roll-up, an alert or completeness has yet to take in.
     pub hours: u64,
     pub failures: Failures,
 }
 
-impl Behind {
+impl BacklogSummary {
     pub fn read(snapshot: &Snapshot) -> Result<Self> {
         let backlog = Backlog::read(snapshot)?;
         let changes = backlog.changes(snapshot)?;

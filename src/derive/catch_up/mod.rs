@@ -10,19 +10,19 @@
 mod backlog;
 mod remote;
 mod round;
+mod runner;
 mod target;
-mod work;
 
 use std::time::{Duration, Instant};
 
 use backlog::Failures;
-pub use backlog::{Behind, horizon, not_rolled_up, stale_rollups};
+pub use backlog::{BacklogSummary, horizon, not_rolled_up, stale_rollups};
 use itertools::Itertools;
 use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{Error, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::Lake;
-pub use remote::{Briefing, Computed, Errand, Remote};
+pub use remote::{Remote, RemoteResults, RemoteTask, RoundContext};
 use round::Round;
 use target::Stage;
 
@@ -46,7 +46,7 @@ impl CatchUp<'_> {
     ///
     /// A target that fails holds back only those that read it. The error names it once all else is done.
     pub fn run(self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
-        let mut passes = Passes { setting: self, failures: Failures::new() };
+        let mut passes = Passes { catch_up: self, failures: Failures::new() };
         let worked = passes.newest_then_older(receivers, time);
         stop_if_asked()?;
         // Alertmanager must be reminded of what is firing, even if nothing could be computed.
@@ -61,7 +61,7 @@ impl CatchUp<'_> {
 }
 
 struct Passes<'a> {
-    setting: CatchUp<'a>,
+    catch_up: CatchUp<'a>,
     failures: Failures,
 }
 
@@ -80,9 +80,9 @@ impl Passes<'_> {
     fn pass(&mut self, receivers: &mut [Receiver]) -> Result<bool> {
         let mut after = None;
         while after < Some(Stage::LAST) {
-            let CatchUp { spec, lake, remote, now } = self.setting;
+            let CatchUp { spec, lake, remote, now } = self.catch_up;
             let round = Round { spec, remote, now, after, failures: &self.failures };
-            let taken = lake.write(|draft| round.take(draft))?;
+            let taken = lake.write(|draft| round.run(draft))?;
             self.failures.extend(taken.failures);
             if taken.changed_alerts {
                 self.announce(receivers)?;
@@ -97,7 +97,9 @@ impl Passes<'_> {
         if receivers.is_empty() {
             return Ok(());
         }
-        let snapshot = self.setting.lake.latest()?;
-        receivers.iter_mut().try_for_each(|receiver| receiver.announce(&snapshot, self.setting.now))
+        let snapshot = self.catch_up.lake.latest()?;
+        receivers
+            .iter_mut()
+            .try_for_each(|receiver| receiver.announce(&snapshot, self.catch_up.now))
     }
 }

@@ -8,62 +8,67 @@ use ranlake_ledger::State;
 use serde::{Deserialize, Serialize};
 
 use super::backlog::Backlog;
+use super::runner::{Attempt, TargetRunner, TargetTask};
 use super::target::Target;
-use super::work::{Attempt, Task, Work};
 
 pub trait Remote: Sync {
-    /// Calls [`Briefing::carry_out`] for some of the errands at a time, until each has had its turn.
+    /// Calls [`RoundContext::carry_out`] for some of the errands at a time, until each has had its turn.
     fn compute(
         &self,
         spec: &CompiledSpec,
         lake: &Lake,
-        briefing: Briefing,
-        errands: Vec<Errand>,
-    ) -> Result<Vec<Computed>>;
+        briefing: RoundContext,
+        errands: Vec<RemoteTask>,
+    ) -> Result<Vec<RemoteResults>>;
 }
 
 /// What all errands of a round share.
 #[derive(Serialize, Deserialize)]
-pub struct Briefing {
+pub struct RoundContext {
     state: State,
     backlog: Backlog,
     now: i64,
 }
 
 /// A target's name, and the times that are due.
-pub type Errand = (String, RangeSet);
+pub type RemoteTask = (String, RangeSet);
 
 #[derive(Serialize, Deserialize)]
-pub struct Computed {
+pub struct RemoteResults {
     attempts: Vec<Attempt>,
     reads: Reads,
 }
 
-impl Briefing {
-    pub fn carry_out(
+impl RoundContext {
+    pub fn run_tasks(
         self,
         spec: &CompiledSpec,
         lake: &Lake,
-        errands: Vec<Errand>,
-    ) -> Result<Computed> {
+        errands: Vec<RemoteTask>,
+    ) -> Result<RemoteResults> {
         let (targets, snapshot) = (Target::all(spec, &self.state), lake.snapshot_of(self.state));
         let task = |(name, due)| Some((targets.iter().find(|target| target.name() == name)?, due));
-        let work = Work { spec, lake, snapshot: &snapshot, backlog: &self.backlog, now: self.now };
+        let work =
+            TargetRunner { spec, lake, snapshot: &snapshot, backlog: &self.backlog, now: self.now };
         let attempts = work.attempt_all(errands.into_iter().filter_map(task).collect())?;
-        Ok(Computed { attempts, reads: snapshot.reads() })
+        Ok(RemoteResults { attempts, reads: snapshot.reads() })
     }
 }
 
-impl Work<'_> {
-    /// As [`Work::attempt_all`], but on other machines where that repays the trip.
-    pub fn attempt_with(&self, remote: &dyn Remote, tasks: Vec<Task>) -> Result<Vec<Attempt>> {
+impl TargetRunner<'_> {
+    /// As [`TargetRunner::attempt_all`], but on other machines where that repays the trip.
+    pub fn attempt_with(
+        &self,
+        remote: &dyn Remote,
+        tasks: Vec<TargetTask>,
+    ) -> Result<Vec<Attempt>> {
         let (far, near): (Vec<_>, _) = tasks.into_iter().partition(|task| task.0.reads_items());
         let mut attempts = self.attempt_all(near)?;
         if far.is_empty() {
             return Ok(attempts);
         }
         let state = State::clone(&self.snapshot.state);
-        let briefing = Briefing { state, backlog: self.backlog.clone(), now: self.now };
+        let briefing = RoundContext { state, backlog: self.backlog.clone(), now: self.now };
         let errands = far.into_iter().map(|(target, due)| (target.name(), due)).collect();
         self.lake.start_clock();
         for computed in remote.compute(self.spec, self.lake, briefing, errands)? {

@@ -3,13 +3,13 @@
 use ranlake_base::Result;
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::{Draft, Edit, Snapshot};
-use ranlake_ledger::Row;
+use ranlake_ledger::TableRow;
 
 use super::backlog::{Backlog, Failures};
 use super::remote::Remote;
+use super::runner::{Attempt, TargetOutput, TargetRunner, TargetTask, TargetUpdate};
 use super::target::{ALERT, Stage, Target};
-use super::work::{Attempt, Done, Output, Task, Work};
-use crate::alerts::{Episode, Revision};
+use crate::alerts::{Episode, EpisodeChanges};
 use crate::reporting::Completeness;
 use crate::rollup::stored;
 use crate::rollup::stored::Replacement;
@@ -25,7 +25,7 @@ pub struct Round<'a> {
 }
 
 #[derive(Default)]
-pub struct Taken {
+pub struct RoundOutcome {
     /// `None` if nothing was due.
     pub stage: Option<Stage>,
     pub changed_alerts: bool,
@@ -33,27 +33,29 @@ pub struct Taken {
 }
 
 impl Round<'_> {
-    pub fn take(&self, draft: &mut Draft) -> Result<Taken> {
+    pub fn run(&self, draft: &mut Draft) -> Result<RoundOutcome> {
         let (spec, lake, snapshot) = (self.spec, draft.lake, draft.snapshot.clone());
         if snapshot.state.owner.is_none() {
-            return Ok(Taken::default());
+            return Ok(RoundOutcome::default());
         }
         snapshot.state.check_fit(spec)?;
         let targets = Target::all(spec, &snapshot.state);
         let mut backlog = Backlog::read(&snapshot)?;
-        let revision = withdrawal(&snapshot, &backlog.drop_all_but(&targets))?;
+        let revision = withdraw_dropped_alerts(&snapshot, &backlog.drop_all_but(&targets))?;
         backlog.take_changes(spec, &snapshot, &targets)?;
 
         let tasks = self.plan(&snapshot, &backlog, &targets)?;
         let stage = tasks.first().map(|(target, _)| target.stage());
 
-        let work = Work { spec, lake, snapshot: &snapshot, backlog: &backlog, now: self.now };
+        let work =
+            TargetRunner { spec, lake, snapshot: &snapshot, backlog: &backlog, now: self.now };
         let attempts = match self.remote {
             Some(remote) => work.attempt_with(remote, tasks)?,
             None => work.attempt_all(tasks)?,
         };
 
-        let mut step = Gathered { draft, backlog, revision, replacements: Vec::new() };
+        let mut step =
+            RoundResults { draft, backlog, episodes: revision, replacements: Vec::new() };
         let mut failures = Failures::new();
         for Attempt { target: name, times, done } in attempts {
             let Some(target) = targets.iter().find(|target| target.name() == name) else {
@@ -66,9 +68,9 @@ impl Round<'_> {
                 }
             }
         }
-        let changed_alerts = !step.revision.is_empty();
+        let changed_alerts = !step.episodes.is_empty();
         step.store(spec, &targets)?;
-        Ok(Taken { stage, changed_alerts, failures })
+        Ok(RoundOutcome { stage, changed_alerts, failures })
     }
 
     fn plan<'a>(
@@ -76,7 +78,7 @@ impl Round<'_> {
         snapshot: &Snapshot,
         backlog: &Backlog,
         targets: &'a [Target<'a>],
-    ) -> Result<Vec<Task<'a>>> {
+    ) -> Result<Vec<TargetTask<'a>>> {
         let mut tasks = Vec::new();
         for target in targets {
             if Some(target.stage()) > self.after && !self.failures.contains_key(&target.name()) {
@@ -92,36 +94,36 @@ impl Round<'_> {
 
 /// The results of a round, on their way into its step. A step edits each table once, and all
 /// alerts share one.
-struct Gathered<'a, 'lake> {
+struct RoundResults<'a, 'lake> {
     draft: &'a mut Draft<'lake>,
     backlog: Backlog,
-    revision: Revision,
+    episodes: EpisodeChanges,
     replacements: Vec<Replacement>,
 }
 
-impl Gathered<'_, '_> {
-    fn add(&mut self, target: &Target, done: Done, targets: &[Target]) -> Result<()> {
+impl RoundResults<'_, '_> {
+    fn add(&mut self, target: &Target, done: TargetUpdate, targets: &[Target]) -> Result<()> {
         let progress = self.backlog.progress_mut(target);
         progress.finish(&done.times);
         progress.add(&done.more);
         let mut changed = done.times;
         match done.output {
-            Output::Rollup { rows, long_days, basis } => {
+            TargetOutput::Rollup { rows, long_days, basis } => {
                 progress.basis = basis;
                 progress.long_days = progress.long_days.difference(&changed).union(&long_days);
                 self.replacements.push(rows);
             }
-            Output::Retype(schema) => {
+            TargetOutput::Retype(schema) => {
                 self.draft.define(&target.name(), schema);
                 self.draft.edit(vec![(target.name(), Edit::Recast)])?;
             }
-            Output::Reports(reports) => {
+            TargetOutput::Reports(reports) => {
                 (changed, self.backlog.reporting) = reports.store(self.draft)?;
             }
-            Output::Inventory(tables) => tables.store(self.draft)?,
-            Output::Episodes(episodes) => self.revision.extend(episodes),
-            Output::Silences { episodes, overdue } => {
-                self.revision.extend(episodes);
+            TargetOutput::Inventory(tables) => tables.store(self.draft)?,
+            TargetOutput::Episodes(episodes) => self.episodes.extend(episodes),
+            TargetOutput::Silences { episodes, overdue } => {
+                self.episodes.extend(episodes);
                 self.backlog.overdue = overdue;
             }
         }
@@ -134,18 +136,21 @@ impl Gathered<'_, '_> {
 
     fn store(self, spec: &CompiledSpec, targets: &[Target]) -> Result<()> {
         stored::replace(self.replacements, self.draft)?;
-        self.revision.store(self.draft)?;
+        self.episodes.store(self.draft)?;
         self.draft.declare(Completeness::TABLE, &Completeness::schema());
         self.backlog.write(spec, targets, &mut self.draft.state)
     }
 }
 
 /// Nothing would ever end the open episodes of an alert that the spec has dropped.
-fn withdrawal(snapshot: &Snapshot, dropped: &[String]) -> Result<Revision> {
+fn withdraw_dropped_alerts(snapshot: &Snapshot, dropped: &[String]) -> Result<EpisodeChanges> {
     let alerts: Vec<_> = dropped.iter().filter_map(|name| name.strip_prefix(ALERT)).collect();
     if alerts.is_empty() {
-        return Ok(Revision::default());
+        return Ok(EpisodeChanges::default());
     }
     let is_dropped = |episode: &Episode| alerts.contains(&episode.alert.as_str());
-    Ok(Revision { removed: Episode::since(snapshot, i64::MAX, is_dropped)?, added: Vec::new() })
+    Ok(EpisodeChanges {
+        removed: Episode::since(snapshot, i64::MAX, is_dropped)?,
+        added: Vec::new(),
+    })
 }

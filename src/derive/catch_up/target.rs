@@ -4,11 +4,11 @@ use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_formula::{Alert, CompiledSpec, SILENT_STATION};
 use ranlake_lake::Snapshot;
-use ranlake_ledger::{FileRow, Row, State, item_table};
+use ranlake_ledger::{FileRow, State, TableRow, item_table};
 use ranlake_spec::time::EVER;
 use ranlake_spec::{SECOND, Suspect, hash};
 
-use crate::alerts::Judged;
+use crate::alerts::PeriodAlert;
 use crate::reporting::Report;
 use crate::rollup::{Grain, Rollup};
 use crate::times;
@@ -23,7 +23,7 @@ pub enum Target<'a> {
     Reporting,
     Inventory,
     Silent,
-    Judged(Judged<'a>),
+    Period(PeriodAlert<'a>),
 }
 
 /// A stage reads what those before it have committed. Rules come first, since someone may be
@@ -42,7 +42,7 @@ impl Stage {
 impl<'a> Target<'a> {
     pub fn all(spec: &'a CompiledSpec, state: &State) -> Vec<Self> {
         let rules = spec.analysis.alerts.iter().map(Self::Rule);
-        let judged = Judged::all(spec, state).into_iter().map(Self::Judged);
+        let judged = PeriodAlert::all(spec, state).into_iter().map(Self::Period);
         let always = [Self::Reporting, Self::Inventory, Self::Silent];
         rules.chain(judged).chain(Self::rollups(spec, state)).chain(always).collect()
     }
@@ -52,12 +52,12 @@ impl<'a> Target<'a> {
         let both = |rollup: Rollup| {
             [Grain::Hour, Grain::Day].map(|grain| Self::Rollup(rollup.clone(), grain))
         };
-        let measures = Some(Rollup::of_measures(spec, state)).filter(|measures| {
+        let measures = Some(Rollup::for_measures(spec, state)).filter(|measures| {
             measures.items().next().is_some()
                 || state.tables.contains_key(&measures.table(Grain::Hour))
         });
         items
-            .map(|item| Rollup::of_item(spec, state, item))
+            .map(|item| Rollup::for_item(spec, state, item))
             .chain(measures)
             .flat_map(both)
             .collect()
@@ -66,7 +66,7 @@ impl<'a> Target<'a> {
     pub fn name(&self) -> String {
         match self {
             Self::Rule(Alert { name, .. }) => format!("{ALERT}{name}"),
-            Self::Judged(Judged { name, .. }) => format!("{ALERT}{name}"),
+            Self::Period(PeriodAlert { name, .. }) => format!("{ALERT}{name}"),
             Self::Silent => format!("{ALERT}{SILENT_STATION}"),
             Self::Rollup(rollup, grain) => rollup.table(*grain),
             Self::Reporting => Report::TABLE.into(),
@@ -78,7 +78,7 @@ impl<'a> Target<'a> {
         match self {
             Self::Rule(_) => Stage::Rules,
             Self::Rollup(_, Grain::Hour) | Self::Reporting | Self::Inventory => Stage::Hours,
-            Self::Rollup(_, Grain::Day) | Self::Silent | Self::Judged(_) => Stage::FromHours,
+            Self::Rollup(_, Grain::Day) | Self::Silent | Self::Period(_) => Stage::FromHours,
         }
     }
 
@@ -98,7 +98,7 @@ impl<'a> Target<'a> {
                     condition.sql
                 )
             }
-            Self::Judged(rule) => rule.definition(state),
+            Self::Period(rule) => rule.definition(state),
             Self::Rollup(rollup, grain) => rollup.definition(state, *grain),
             Self::Reporting => {
                 return hash(format!("{:?}", rule_table("stations")).as_bytes())
@@ -116,7 +116,7 @@ impl<'a> Target<'a> {
     }
 
     /// Whether an old `definition` of [`Self::Reporting`] had a list too, and the same names for sites.
-    pub fn had_a_like_list(definition: &str, spec: &CompiledSpec) -> bool {
+    pub fn had_comparable_list(definition: &str, spec: &CompiledSpec) -> bool {
         let (list, rules) = definition.split_at(definition.find(' ').unwrap_or(definition.len()));
         list != hash(b"None") && rules == Self::site_rules(spec)
     }
@@ -125,7 +125,7 @@ impl<'a> Target<'a> {
         match self {
             Self::Rule(Alert { item, .. }) => vec![item],
             Self::Rollup(rollup, _) => rollup.items().collect(),
-            Self::Judged(rule) => rule.rollups.iter().flat_map(Rollup::items).unique().collect(),
+            Self::Period(rule) => rule.rollups.iter().flat_map(Rollup::items).unique().collect(),
             Self::Reporting | Self::Inventory | Self::Silent => Vec::new(),
         }
     }
@@ -148,7 +148,7 @@ impl<'a> Target<'a> {
             (Self::Rollup(days, Grain::Day), Self::Rollup(hours, Grain::Hour)) => {
                 days.item() == hours.item()
             }
-            (Self::Judged(rule), Self::Rollup(hours, Grain::Hour)) => {
+            (Self::Period(rule), Self::Rollup(hours, Grain::Hour)) => {
                 rule.rollups.iter().any(|own| own.item() == hours.item())
             }
             pair => matches!(pair, (Self::Silent, Self::Reporting)),
@@ -164,7 +164,7 @@ impl<'a> Target<'a> {
             Self::Rollup(rollup, grain) => {
                 rollup.items().map(item_table).chain([rollup.table(*grain)]).collect()
             }
-            Self::Rule(_) | Self::Judged(_) => self.items().into_iter().map(item_table).collect(),
+            Self::Rule(_) | Self::Period(_) => self.items().into_iter().map(item_table).collect(),
         };
         times::extent_of_all(snapshot, tables.into_iter())
     }
@@ -178,7 +178,7 @@ impl<'a> Target<'a> {
                 .map(|range| *range.start()..=range.end() + i64::from(alert.window) * SECOND)
                 .collect(),
             Self::Rollup(_, Grain::Day) => times::whole_days(hours, zone),
-            Self::Judged(rule) if !hours.is_empty() => {
+            Self::Period(rule) if !hours.is_empty() => {
                 rule.affected(hours, &self.extent(snapshot)?)
             }
             _ => hours.clone(),
@@ -213,11 +213,11 @@ impl<'a> Target<'a> {
             Self::Rollup(rollup, Grain::Day) => {
                 vec![(rollup.table(Grain::Hour), rollup.width() as u64)]
             }
-            Self::Judged(rule) => rule
+            Self::Period(rule) => rule
                 .rollups
                 .iter()
                 .take(1)
-                .map(|own| (own.table(Grain::Hour), 32 * rule.readings()))
+                .map(|own| (own.table(Grain::Hour), 32 * rule.reads_per_hour()))
                 .collect(),
             Self::Silent => vec![(Report::TABLE.into(), 32)],
             // Reports bound their own steps, and the inventory has no times.
@@ -225,14 +225,14 @@ impl<'a> Target<'a> {
         };
         let start_of = |time| match self {
             Self::Rollup(_, Grain::Day) => zone.day(time),
-            Self::Judged(rule) => times::bounds(&rule.whole_periods(&(time..=time).into()))
+            Self::Period(rule) => times::bounds(&rule.whole_periods(&(time..=time).into()))
                 .map_or(time, |period| *period.start()),
             _ => zone.hour(time),
         };
         let mut starts = Vec::new();
         for (table, cost) in tables {
             starts.extend(snapshot.listing(&table)?.iter().filter_map(|file| {
-                let wanted = times.intersection(&times::span(file, zone)?.into());
+                let wanted = times.intersection(&times::file_span(file, zone)?.into());
                 Some((start_of(*times::bounds(&wanted)?.start()), cost * file.rows + FILE))
             }));
         }

@@ -1,25 +1,25 @@
 //! Formulas after roll-up: each field or measure over time, then over objects, then the expression.
 
-mod beside;
 mod finder;
+mod inputs;
 mod scope;
 mod shift;
 
 use std::collections::BTreeMap;
 
-pub use beside::{listed, side_by_side};
 use datafusion::prelude::{DataFrame, ident};
+pub use inputs::{join_inputs, quoted_columns};
 use itertools::Itertools;
 use ranlake_base::runtime::{cores, map_in_parallel};
 use ranlake_base::{Error, RangeSet, Result};
-use ranlake_formula::{CompiledSpec, Formula, Input};
+use ranlake_formula::{CompiledSpec, Formula, FormulaInput};
 use ranlake_ledger::item_table;
 use ranlake_spec::{Column, Every, Kind, Suspect};
-pub use scope::{Objects, Scope};
+pub use scope::{ObjectNaming, Scope};
 pub use shift::Shift;
 
 use super::reader::LakeReader;
-use super::rollup::{Bucket, Grain, Rollup};
+use super::rollup::{Grain, Rollup, TimeBucket};
 use super::times;
 
 /// Computes formulas for some times and objects, in one grouping.
@@ -38,15 +38,18 @@ pub struct Evaluator<'a> {
 }
 
 /// The times to be read from each table.
-struct Pieces {
+struct TimesByGrain {
     days: RangeSet,
     hours: RangeSet,
     samples: RangeSet,
 }
 
 /// The seconds that the rows of an item, or else of the measures, cover.
-pub fn seconds_of(item: Option<&str>) -> Formula {
-    Formula::of(Input { item: item.map(String::from), column: Column::new("period", Kind::Double) })
+pub fn covered_seconds(item: Option<&str>) -> Formula {
+    Formula::from_input(FormulaInput {
+        item: item.map(String::from),
+        column: Column::new("period", Kind::Double),
+    })
 }
 
 impl Evaluator<'_> {
@@ -65,7 +68,7 @@ impl Evaluator<'_> {
             views.push((view.clone(), self.groups(rollup, reads_period)?));
             sources.push((rollup.item(), view));
         }
-        let query = side_by_side(&inputs, &keys, &sources);
+        let query = join_inputs(&inputs, &keys, &sources);
         let values = formulas.iter().map(|(name, formula)| formula.expression.clone().alias(name));
         let columns = ["ts"].iter().chain(&keys).map(|&key| ident(key)).chain(values);
         Ok(self.reader.sql(&query, views)?.select(columns)?)
@@ -73,10 +76,10 @@ impl Evaluator<'_> {
 
     /// Of what [`Self::compute`] gave, the row of each day and group that has the most in `traffic`.
     pub fn busiest(&self, rows: DataFrame, traffic: &str) -> Result<DataFrame> {
-        let (zone, keys) = (self.spec.zone(), listed(&self.scope.keys()));
+        let (zone, keys) = (self.spec.zone(), quoted_columns(&self.scope.keys()));
         self.reader
             .session
-            .register_udf(times::function("day_of", Kind::Timestamp, move |time| zone.day(time)));
+            .register_udf(times::udf("day_of", Kind::Timestamp, move |time| zone.day(time)));
         let rank = format!(
             r#"row_number() over (partition by day_of(ts){keys} order by "{traffic}" desc, ts)"#
         );
@@ -86,12 +89,12 @@ impl Evaluator<'_> {
         self.reader.sql(&query, [("rows", rows)])
     }
 
-    pub fn rollups(&self, inputs: &[&Input]) -> Result<Vec<Rollup>> {
+    pub fn rollups(&self, inputs: &[&FormulaInput]) -> Result<Vec<Rollup>> {
         if inputs.is_empty() {
             let problem = "the expression reads no field; use a measure, or item.field";
             return Err(Error::Usage(problem.into()));
         }
-        let rollups = Rollup::of_inputs(self.spec, self.reader.state(), inputs.iter().copied());
+        let rollups = Rollup::for_inputs(self.spec, self.reader.state(), inputs.iter().copied());
         Ok(rollups.into_iter().map(|rollup| rollup.with_suspect(self.suspect)).collect())
     }
 
@@ -99,7 +102,7 @@ impl Evaluator<'_> {
     fn open_tables(&self, rollups: &[Rollup]) -> Result<()> {
         let mut tables = Vec::new();
         for rollup in rollups {
-            let Pieces { days, hours, .. } = self.pieces(rollup);
+            let TimesByGrain { days, hours, .. } = self.times_by_grain(rollup);
             tables.extend((!days.is_empty()).then(|| rollup.table(Grain::Day)));
             tables.extend((!hours.is_empty()).then(|| rollup.table(Grain::Hour)));
         }
@@ -107,11 +110,11 @@ impl Evaluator<'_> {
     }
 
     /// What the `object` of its rows is.
-    pub fn objects_of(&self, rollup: &Rollup) -> Objects {
+    pub fn object_naming(&self, rollup: &Rollup) -> ObjectNaming {
         if rollup.item().is_some() || self.scope.needs_whole_objects() {
-            Objects::Whole
+            ObjectNaming::Whole
         } else {
-            Objects::ShortNames
+            ObjectNaming::ShortNames
         }
     }
 
@@ -127,7 +130,7 @@ impl Evaluator<'_> {
     }
 
     /// The coarsest that are up to date and fine enough.
-    fn pieces(&self, rollup: &Rollup) -> Pieces {
+    fn times_by_grain(&self, rollup: &Rollup) -> TimesByGrain {
         let zone = self.spec.zone();
         let behind = |grain| self.stale.get(&rollup.table(grain)).unwrap_or(self.times);
         let samples = if self.every == Every::Quarter || self.needs_samples(rollup).is_some() {
@@ -146,12 +149,13 @@ impl Evaluator<'_> {
                 .times
                 .difference(&times::whole_days(&in_part.union(&stale).union(&changes), zone));
         }
-        Pieces { hours: self.times.difference(&days).difference(&samples), days, samples }
+        TimesByGrain { hours: self.times.difference(&days).difference(&samples), days, samples }
     }
 
     /// A row for each object in scope, and each quarter, hour or day that it has.
     pub fn rows(&self, rollup: &Rollup) -> Result<DataFrame> {
-        let (reader, Pieces { days, hours, samples }) = (self.reader, self.pieces(rollup));
+        let (reader, TimesByGrain { days, hours, samples }) =
+            (self.reader, self.times_by_grain(rollup));
         let is_gone = |item: &&str| {
             !samples.difference(&times::unexpired(reader.state(), &item_table(item))).is_empty()
         };
@@ -162,7 +166,7 @@ impl Evaluator<'_> {
             )));
         }
         let finest = if self.every == Every::Quarter { Every::Quarter } else { Every::Hour };
-        let (objects, mut pieces) = (self.objects_of(rollup), Vec::new());
+        let (objects, mut pieces) = (self.object_naming(rollup), Vec::new());
         if !days.is_empty() {
             pieces.push(rollup.stored(reader, Grain::Day, &days)?);
         }
@@ -171,7 +175,7 @@ impl Evaluator<'_> {
                 reader,
                 &samples,
                 self.bucket(finest),
-                objects == Objects::Whole,
+                objects == ObjectNaming::Whole,
             )?);
         }
         let first = match pieces.pop_if(|_| hours.is_empty()) {
@@ -183,7 +187,8 @@ impl Evaluator<'_> {
 
     /// A row for each period and group.
     fn groups(&self, rollup: &Rollup, reads_period: bool) -> Result<DataFrame> {
-        let (keys, Pieces { hours, samples, .. }) = (self.scope.keys(), self.pieces(rollup));
+        let (keys, TimesByGrain { hours, samples, .. }) =
+            (self.scope.keys(), self.times_by_grain(rollup));
         let (mut rows, bucket) = (self.rows(rollup)?, self.bucket(self.every));
         let is_merged = self.every.is_within_an_hour()
             || self.every == Every::Day && hours.is_empty() && samples.is_empty();
@@ -192,7 +197,7 @@ impl Evaluator<'_> {
             rows = rollup
                 .counters
                 .over_time(bucket, &attributes.collect_vec())
-                .over(self.reader, rows)?;
+                .apply_to(self.reader, rows)?;
         }
         // Text that no group needs is then not read.
         let unused = ["station", "object"]
@@ -200,18 +205,24 @@ impl Evaluator<'_> {
             .chain(self.scope.columns())
             .filter(|name| !keys.contains(name));
         let unused = unused.map(datafusion::common::Column::new_unqualified).collect_vec();
-        rollup.counters.over_objects(bucket, &keys).over(self.reader, rows.drop_columns(&unused)?)
+        rollup
+            .counters
+            .over_objects(bucket, &keys)
+            .apply_to(self.reader, rows.drop_columns(&unused)?)
     }
 
     /// Gives the start of the period that a time is in.
-    pub fn bucket(&self, every: Every) -> impl Bucket + use<> {
+    pub fn bucket(&self, every: Every) -> impl TimeBucket + use<> {
         let first = times::bounds(self.times).map_or(0, |bounds| *bounds.start());
         let (zone, shift) = (
             self.spec.zone(),
             if every.is_within_an_hour() { Shift::default() } else { self.shift },
         );
         move |time| {
-            shift.back(every.start(shift.forth(time, zone), shift.forth(first, zone), zone), zone)
+            shift.back(
+                every.start(shift.forward(time, zone), shift.forward(first, zone), zone),
+                zone,
+            )
         }
     }
 }

@@ -14,11 +14,11 @@ use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::prelude::{DataFrame, Expr, col, ident, lit};
 use itertools::Itertools;
 use ranlake_base::{Error, Result};
-use ranlake_formula::{CompiledSpec, Formula, groupings_in};
-use ranlake_spec::{Column, Inventory, Kind, Names, Of, suggest};
+use ranlake_formula::{CompiledSpec, Formula, parse_groupings};
+use ranlake_spec::{Column, Inventory, InventoryScope, Kind, Names, suggest};
 
-use super::finder::Finder;
-use crate::texts;
+use super::finder::InventoryFinder;
+use crate::short_names;
 
 /// The column that is not NULL for what a list of cells has.
 const LISTED: &str = "@ listed";
@@ -36,7 +36,7 @@ pub struct Scope {
 
 /// What the `object` of some rows is.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Objects {
+pub enum ObjectNaming {
     Whole,
     ShortNames,
 }
@@ -64,7 +64,7 @@ impl Scope {
     }
 
     /// Only the cells of a list. Its `group` is one more attribute.
-    pub fn within(mut self, cells: Inventory) -> Self {
+    pub fn within_cells(mut self, cells: Inventory) -> Self {
         let cells = Arc::new(cells);
         self.known.extend(cells.attributes.iter().cloned());
         self.add_attributes(&cells);
@@ -82,7 +82,7 @@ impl Scope {
             "cell" if self.is_short_name("cell") => vec![site, "cell"],
             name => vec![name],
         };
-        let groupings = groupings_in(by, self.known()).map_err(Error::Usage)?;
+        let groupings = parse_groupings(by, self.known()).map_err(Error::Usage)?;
         let more = groupings.into_iter().flat_map(names).map(column);
         self.keys = self.keys.iter().cloned().chain(more).unique().collect();
         Ok(self)
@@ -103,7 +103,7 @@ impl Scope {
     }
 
     /// By a condition in SQL.
-    pub fn narrowed(mut self, sql: Option<&str>) -> Result<Self> {
+    pub fn filtered(mut self, sql: Option<&str>) -> Result<Self> {
         let Some(sql) = sql else { return Ok(self) };
         let columns: Vec<_> = self.known().map(|name| Column::new(name, Kind::String)).collect();
         let condition = Formula::condition(sql, &columns)
@@ -148,19 +148,19 @@ impl Scope {
         self.columns()
             .into_iter()
             .filter_map(|column| self.list_of(column))
-            .flat_map(Inventory::changes)
+            .flat_map(Inventory::change_times)
     }
 
     pub fn needs_whole_objects(&self) -> bool {
         self.columns().contains("object")
     }
 
-    pub fn is_of_objects(&self, column: &str) -> bool {
+    pub fn is_object_level(&self, column: &str) -> bool {
         self.list_of(column).map_or(["object", "@cell"].contains(&column), |list| list.has_objects)
     }
 
     pub fn tells_objects_apart(&self) -> bool {
-        self.columns().iter().any(|column| self.is_of_objects(column))
+        self.columns().iter().any(|column| self.is_object_level(column))
     }
 
     /// Whether each group is one cell or one object.
@@ -171,7 +171,7 @@ impl Scope {
     }
 
     /// The `rows` that it covers, with the short names and attributes that they had at their `ts`.
-    pub fn apply(&self, rows: DataFrame, objects: Objects) -> Result<DataFrame> {
+    pub fn apply(&self, rows: DataFrame, objects: ObjectNaming) -> Result<DataFrame> {
         let own = rows.schema().columns().into_iter().map(Expr::Column);
         let added = self.columns().into_iter().filter(|name| name.starts_with('@'));
         let columns =
@@ -180,14 +180,14 @@ impl Scope {
         Ok(conditions.into_iter().try_fold(rows.select(columns)?, DataFrame::filter)?)
     }
 
-    fn value(&self, name: &str, objects: Objects) -> Expr {
+    fn value(&self, name: &str, objects: ObjectNaming) -> Expr {
         match self.attributes.iter().find(|(own, ..)| own == name) {
             Some((_, list, place)) => self.look_up(name, list.clone(), *place, objects),
             None if name == "@site" => {
-                texts::function("site", &self.names, Names::site).call(vec![col("station")])
+                short_names::udf("site", &self.names, Names::site).call(vec![col("station")])
             }
-            None if objects == Objects::ShortNames => col("object"),
-            None => texts::function("cell", &self.names, Names::cell).call(vec![col("object")]),
+            None if objects == ObjectNaming::ShortNames => col("object"),
+            None => short_names::udf("cell", &self.names, Names::cell).call(vec![col("object")]),
         }
     }
 
@@ -198,7 +198,7 @@ impl Scope {
         name: &str,
         list: Arc<Inventory>,
         place: Option<usize>,
-        objects: Objects,
+        objects: ObjectNaming,
     ) -> Expr {
         let values = list
             .rows
@@ -206,18 +206,18 @@ impl Scope {
             .map(|row| place.map_or(Some(""), |place| row.values[place].as_deref()));
         let (values, names) = (StringViewArray::from_iter(values), self.names.clone());
         let object = if list.has_objects { col("object") } else { lit("") };
-        let finder = Finder::new(list.clone(), names);
+        let finder = InventoryFinder::new(list.clone(), names);
         let call = move |arguments: &[ColumnarValue]| {
             let arrays = ColumnarValue::values_to_arrays(arguments)?;
             let times = arrays[2].as_primitive::<TimestampMicrosecondType>().values();
             let keys =
                 itertools::izip!(arrays[0].as_string_view(), arrays[1].as_string_view(), times);
-            let (mut found, mut find) = (Vec::with_capacity(times.len()), finder.start());
+            let (mut found, mut find) = (Vec::with_capacity(times.len()), finder.handle());
             for (count, (station, object, &time)) in keys.dedup_with_count() {
                 let of = match (object.unwrap_or_default(), objects) {
-                    _ if !list.has_objects => Of::Station,
-                    (object, Objects::Whole) => Of::Object(object),
-                    (cell, Objects::ShortNames) => Of::Cell(cell),
+                    _ if !list.has_objects => InventoryScope::Station,
+                    (object, ObjectNaming::Whole) => InventoryScope::Object(object),
+                    (cell, ObjectNaming::ShortNames) => InventoryScope::Cell(cell),
                 };
                 let row = find.row(station.unwrap_or_default(), of, time);
                 found.resize(found.len() + count, row.map(|row| row as u32));

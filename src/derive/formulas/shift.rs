@@ -15,10 +15,10 @@ impl Shift {
     }
 
     pub fn back(self, time: i64, zone: Zone) -> i64 {
-        Self(-self.0).forth(time, zone)
+        Self(-self.0).forward(time, zone)
     }
 
-    pub fn forth(self, time: i64, zone: Zone) -> i64 {
+    pub fn forward(self, time: i64, zone: Zone) -> i64 {
         if self.0 != 0 && self.is_whole_days() {
             zone.add_days(time, self.0 / DAY)
         } else {

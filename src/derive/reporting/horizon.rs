@@ -6,11 +6,11 @@ use std::ops::RangeInclusive;
 use datafusion::prelude::{DataFrame, col, lit};
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
-use ranlake_ledger::{FileRow, Row};
+use ranlake_ledger::{FileRow, TableRow};
 use ranlake_spec::HOUR;
 use serde::{Deserialize, Serialize};
 
-use super::hour::Heard;
+use super::hour::HourCoverage;
 use super::tables::WEEK;
 use crate::reader::{LakeReader, collect};
 use crate::times;
@@ -47,15 +47,15 @@ impl Horizon {
     }
 
     /// By hour. It notes the long files among them.
-    pub fn heard(
+    pub fn read_coverage(
         &mut self,
         reader: &LakeReader,
         range: &RangeInclusive<i64>,
-    ) -> Result<BTreeMap<i64, Heard>> {
+    ) -> Result<BTreeMap<i64, HourCoverage>> {
         let (zone, (first, last)) = (reader.state().zone(), range.clone().into_inner());
-        let files = sound_files(reader, &self.starts_for(range))?
+        let files = reporting_files(reader, &self.starts_for(range))?
             .select_columns(&["ts", "stations", "starts", "ends"])?;
-        let (mut hours, mut spans) = (BTreeMap::<i64, Heard>::new(), BTreeSet::new());
+        let (mut hours, mut spans) = (BTreeMap::<i64, HourCoverage>::new(), BTreeSet::new());
         for (ts, stations, starts, ends) in
             collect::<(i64, Vec<String>, Vec<i64>, Vec<i64>)>(files)?
         {
@@ -76,7 +76,7 @@ impl Horizon {
     }
 
     /// The later hours that files may cover which start in `hours`.
-    pub(super) fn overrun(&self, hours: &RangeInclusive<i64>) -> RangeSet {
+    pub(super) fn later_hours_covered(&self, hours: &RangeInclusive<i64>) -> RangeSet {
         let ends = self.long_files.iter().filter_map(|(more, starts)| {
             Some(times::bounds(&starts.intersection(&hours.clone().into()))?.end() + more * HOUR)
         });
@@ -85,7 +85,7 @@ impl Horizon {
 }
 
 /// The files that count as reports: sound, the newest copy, and with rows.
-fn sound_files(reader: &LakeReader, starts: &RangeSet) -> Result<DataFrame> {
+fn reporting_files(reader: &LakeReader, starts: &RangeSet) -> Result<DataFrame> {
     let is_sound = col("status")
         .in_list(vec![lit("loaded"), lit("expired")], false)
         .and(col("rows").gt(lit(0)));
@@ -95,16 +95,16 @@ fn sound_files(reader: &LakeReader, starts: &RangeSet) -> Result<DataFrame> {
 /// The start of the newest file, unless one station alone is in that hour, and at least two others
 /// have reported within a week: its clock may be fast, and must not make them late.
 pub fn newest_data(reader: &LakeReader) -> Result<Option<i64>> {
-    newest_file(reader)?.map(|newest| reached(reader, newest)).transpose()
+    newest_file(reader)?.map(|newest| newest_data_given(reader, newest)).transpose()
 }
 
 /// As [`newest_data`], from the start of the newest file.
-pub fn reached(reader: &LakeReader, newest: i64) -> Result<i64> {
+pub fn newest_data_given(reader: &LakeReader, newest: i64) -> Result<i64> {
     let (zone, mut lasts) = (reader.state().zone(), Vec::new());
     let query = "select max(ts) as ts from (select ts, unnest(stations) as station from files)
                  group by station order by 1 desc limit 3";
     for back in [0, 2 * HOUR, DAY, WEEK] {
-        let files = sound_files(reader, &(zone.hour(newest) - back..=newest).into())?;
+        let files = reporting_files(reader, &(zone.hour(newest) - back..=newest).into())?;
         lasts = collect::<(i64,)>(reader.sql(query, [("files", files)])?)?;
         if lasts.len() == 3 || lasts.get(1).is_some_and(|second| second.0 >= zone.hour(newest)) {
             break;
@@ -118,11 +118,11 @@ pub fn reached(reader: &LakeReader, newest: i64) -> Result<i64> {
 
 pub fn newest_file(reader: &LakeReader) -> Result<Option<i64>> {
     let (files, zone) = (reader.snapshot.listing(FileRow::TABLE)?, reader.state().zone());
-    let spans: RangeSet = files.iter().filter_map(|file| times::span(file, zone)).collect();
+    let spans: RangeSet = files.iter().filter_map(|file| times::file_span(file, zone)).collect();
     for span in spans.ranges().collect_vec().into_iter().rev() {
         let newest = reader.sql(
             "select max(ts) as ts from files",
-            [("files", sound_files(reader, &span.into())?)],
+            [("files", reporting_files(reader, &span.into())?)],
         )?;
         if let [(Some(newest),)] = collect::<(Option<i64>,)>(newest)?[..] {
             return Ok(Some(newest));

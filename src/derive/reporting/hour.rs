@@ -11,10 +11,15 @@ use super::tables::{Report, WEEK};
 use crate::times;
 
 /// For each station, the stretches of one hour that its files cover.
-pub type Heard = BTreeMap<String, Vec<RangeInclusive<i64>>>;
+pub type HourCoverage = BTreeMap<String, Vec<RangeInclusive<i64>>>;
 
 /// In the order of their stations. After a week without any report, there are none.
-pub fn reports(hour: i64, before: &[Report], heard: &Heard, spec: &CompiledSpec) -> Vec<Report> {
+pub fn reports(
+    hour: i64,
+    before: &[Report],
+    heard: &HourCoverage,
+    spec: &CompiledSpec,
+) -> Vec<Report> {
     let remembered = before.iter().filter_map(|report| {
         Some((report.station.as_str(), report.last_seen.filter(|seen| hour - seen <= WEEK)?))
     });
@@ -26,7 +31,7 @@ pub fn reports(hour: i64, before: &[Report], heard: &Heard, spec: &CompiledSpec)
     let expected = match &spec.analysis.stations {
         Some(listed) if !last_seen.is_empty() => {
             let known = [last_seen.keys().copied().collect_vec(), formerly.clone().collect()];
-            on_the_list(listed, hour, &spec.settings.names, known)
+            listed_stations(listed, hour, &spec.settings.names, known)
         }
         _ => last_seen.keys().copied().collect(),
     };
@@ -50,7 +55,7 @@ pub fn reports(hour: i64, before: &[Report], heard: &Heard, spec: &CompiledSpec)
 
 /// The stations that the rows for `hour` stand for. A site's row stands for those of its stations that
 /// were heard, or else for those that were expected, or else goes under its own name.
-fn on_the_list<'a>(
+fn listed_stations<'a>(
     listed: &'a Inventory,
     hour: i64,
     names: &Names,

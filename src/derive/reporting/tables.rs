@@ -3,7 +3,7 @@
 use datafusion::prelude::{DataFrame, col, lit};
 use ranlake_base::{RangeSet, Result};
 use ranlake_lake::{Filter, Snapshot};
-use ranlake_ledger::{Row, table};
+use ranlake_ledger::{TableRow, table};
 use ranlake_spec::HOUR;
 
 use crate::reader::LakeReader;
@@ -56,7 +56,7 @@ impl Report {
 }
 
 impl Completeness {
-    pub(super) fn of(reports: &[Report]) -> Option<Self> {
+    pub(super) fn from_reports(reports: &[Report]) -> Option<Self> {
         let count =
             |test: fn(&Report) -> bool| reports.iter().filter(|report| test(report)).count() as u64;
         Some(Self {

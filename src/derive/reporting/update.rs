@@ -7,10 +7,10 @@ use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::{Draft, Filter};
-use ranlake_ledger::Row;
+use ranlake_ledger::TableRow;
 use ranlake_spec::HOUR;
 
-use super::horizon::{Horizon, newest_file, reached};
+use super::horizon::{Horizon, newest_data_given, newest_file};
 use super::hour::reports;
 use super::tables::{Completeness, Report};
 use crate::reader::LakeReader;
@@ -20,7 +20,7 @@ use crate::times;
 pub struct NewReports {
     /// The hours that were looked at, and those that must be because of them.
     pub done: RangeSet,
-    pub left: RangeSet,
+    pub pending: RangeSet,
     changed: BTreeMap<i64, Vec<Report>>,
     horizon: Horizon,
     /// Whether a file starts after the hour of the newest data.
@@ -30,7 +30,7 @@ pub struct NewReports {
 impl NewReports {
     /// Goes through the newest of `hours`. Then, for up to about `most_rows`, it goes through the
     /// rest and all that follow from them: oldest first, since each needs the one before.
-    pub fn of(
+    pub fn compute(
         reader: &LakeReader,
         spec: &CompiledSpec,
         horizon: &Horizon,
@@ -39,20 +39,21 @@ impl NewReports {
         now: i64,
     ) -> Result<Self> {
         let (done, left, changed) = Default::default();
-        let mut new = Self { done, left, changed, horizon: horizon.clone(), is_one_ahead: false };
+        let mut new =
+            Self { done, pending: left, changed, horizon: horizon.clone(), is_one_ahead: false };
         new.move_horizon(reader)?;
 
         // A station's clock may be ahead of `now`.
         let last = reader.state().zone().hour(new.horizon.newest.unwrap_or(now).min(now));
         let newest = hours.intersection(&(last - 2 * HOUR..=i64::MAX).into());
         while let Some(range) = first_hours(&newest.difference(&new.done)) {
-            new.redo(reader, spec, range)?;
+            new.recompute(reader, spec, range)?;
         }
         let mut rows = 0;
         while rows < most_rows
-            && let Some(range) = first_hours(&hours.difference(&new.done).union(&new.left))
+            && let Some(range) = first_hours(&hours.difference(&new.done).union(&new.pending))
         {
-            rows += new.redo(reader, spec, range)?;
+            rows += new.recompute(reader, spec, range)?;
         }
         Ok(new)
     }
@@ -61,31 +62,33 @@ impl NewReports {
     fn move_horizon(&mut self, reader: &LakeReader) -> Result<()> {
         let (horizon, zone) = (&mut self.horizon, reader.state().zone());
         let last = newest_file(reader)?;
-        let newest =
-            last.map(|last| reached(reader, last)).transpose()?.map(|newest| zone.hour(newest));
+        let newest = last
+            .map(|last| newest_data_given(reader, last))
+            .transpose()?
+            .map(|newest| zone.hour(newest));
         self.is_one_ahead = last.map(|last| zone.hour(last)) > newest;
         let Some(before) = std::mem::replace(&mut horizon.newest, newest) else { return Ok(()) };
         let reach = std::mem::take(&mut horizon.reach);
         horizon.add_long_files(i64::MIN..=before + HOUR - 1, reach);
         if Some(before) < newest {
-            self.left = times::hour(before + HOUR).into();
+            self.pending = times::hour(before + HOUR).into();
         } else if Some(before) > newest {
             let beyond = newest.map_or(i64::MIN, |newest| newest + HOUR)..=i64::MAX;
-            self.left =
+            self.pending =
                 times::extent(&reader.snapshot, Report::TABLE)?.intersection(&beyond.into());
         }
         Ok(())
     }
 
     /// Returns what that cost, in rows.
-    fn redo(
+    fn recompute(
         &mut self,
         reader: &LakeReader,
         spec: &CompiledSpec,
         range: RangeInclusive<i64>,
     ) -> Result<usize> {
         const COST_OF_AN_HOUR: usize = 100;
-        let mut heard = self.horizon.heard(reader, &range)?;
+        let mut heard = self.horizon.read_coverage(reader, &range)?;
         let around = RangeSet::from(range.start() - HOUR..=*range.end());
         let is_around = |report: &Report| around.contains(report.ts);
         let stored = reader.snapshot.rows(&Filter::Numbers("ts", &around), is_around)?.into_iter();
@@ -94,7 +97,7 @@ impl NewReports {
             .into_group_map_by(|report| report.ts);
         let is_around = |totals: &Completeness| around.contains(totals.ts);
         let totalled = reader.snapshot.rows(&Filter::Numbers("ts", &around), is_around)?;
-        let (mut left, mut cost) = (self.horizon.overrun(&range), 0);
+        let (mut left, mut cost) = (self.horizon.later_hours_covered(&range), 0);
         for hour in range.clone().step_by(HOUR as usize) {
             let known =
                 |hour| self.changed.get(&hour).or(stored.get(&hour)).map_or(&[][..], Vec::as_slice);
@@ -114,8 +117,8 @@ impl NewReports {
             }
         }
         let (range, left) = (range.into(), times::whole_hours(&left, reader.state().zone()));
-        (self.done, self.left) =
-            (self.done.union(&range), self.left.union(&left).difference(&range));
+        (self.done, self.pending) =
+            (self.done.union(&range), self.pending.union(&left).difference(&range));
         Ok(cost)
     }
 
@@ -126,7 +129,7 @@ impl NewReports {
                 && totals.received + totals.unexpected == 1
                 && self.is_one_ahead
         };
-        Completeness::of(reports).filter(|totals| !is_ahead(totals))
+        Completeness::from_reports(reports).filter(|totals| !is_ahead(totals))
     }
 
     /// Returns the hours whose rows changed, and what is to be remembered.

@@ -15,7 +15,7 @@ use ranlake_base::{Error, Result};
 pub struct Columns(IndexMap<String, ArrayRef, foldhash::fast::RandomState>);
 
 impl Columns {
-    pub fn of(batch: &RecordBatch) -> Self {
+    pub fn from_batch(batch: &RecordBatch) -> Self {
         let names = batch.schema_ref().fields().iter().map(|field| field.name().clone());
         Self(names.zip(batch.columns().iter().cloned()).collect())
     }
@@ -61,19 +61,19 @@ impl Columns {
 
     pub fn group_by(&self, keys: &[impl AsRef<str>]) -> Result<Groups> {
         let keys = keys.iter().map(|key| self.get(key.as_ref()).cloned());
-        Groups::of(&keys.collect::<Result<Vec<_>>>()?)
+        Groups::from_keys(&keys.collect::<Result<Vec<_>>>()?)
     }
 }
 
 /// Rows with equal keys, numbered from 0.
 pub struct Groups {
-    pub of_row: Vec<u32>,
+    pub group_of_row: Vec<u32>,
     /// One row of each group.
-    pub examples: UInt32Array,
+    pub representatives: UInt32Array,
 }
 
 impl Groups {
-    pub fn of(keys: &[ArrayRef]) -> Result<Self> {
+    pub fn from_keys(keys: &[ArrayRef]) -> Result<Self> {
         // An object's samples mostly follow each other, and comparing neighbours is cheaper than hashing.
         let runs = partition(keys)?.ranges();
         let starts = UInt32Array::from_iter_values(runs.iter().map(|run| run.start as u32));
@@ -87,10 +87,10 @@ impl Groups {
             of_row.resize(run.end, group as u32);
             examples[group] = run.start as u32;
         }
-        Ok(Self { of_row, examples: examples.into() })
+        Ok(Self { group_of_row: of_row, representatives: examples.into() })
     }
 
     pub fn count(&self) -> usize {
-        self.examples.len()
+        self.representatives.len()
     }
 }

@@ -8,10 +8,10 @@ use ranlake_base::Result;
 use ranlake_spec::{Column, Kind, RollUp};
 
 use super::columns::{Columns, Groups};
-use super::fold::{Numbers, last_rows};
+use super::fold::{GroupedNumbers, last_rows};
 
 #[derive(Clone)]
-pub struct Counter {
+pub struct RollupCounter {
     /// Always of doubles.
     pub column: Column,
     pub over_time: RollUp,
@@ -25,7 +25,7 @@ pub enum Over {
     Objects,
 }
 
-impl Counter {
+impl RollupCounter {
     pub fn new(column: &Column, over_time: RollUp, over_objects: RollUp) -> Self {
         Self { column: Column { kind: Kind::Double, ..column.clone() }, over_time, over_objects }
     }
@@ -59,7 +59,7 @@ impl Counter {
     }
 
     /// Those that are stored beside it.
-    pub fn helpers(&self) -> impl Iterator<Item = Column> {
+    pub fn helper_columns(&self) -> impl Iterator<Item = Column> {
         let name = self.name();
         let is_mean = matches!(self.over_time, RollUp::Avg | RollUp::AvgBy(_) | RollUp::AvgDb);
         let weight = is_mean.then(|| {
@@ -74,7 +74,7 @@ impl Counter {
     }
 
     /// Gives each row the weight that it starts with, if the rule is an average.
-    pub fn weigh(&self, rows: &mut Columns, over: Over) -> Result<()> {
+    pub fn add_weights(&self, rows: &mut Columns, over: Over) -> Result<()> {
         let weights = match (self.rule(over), over) {
             (RollUp::AvgBy(weight), _) => rows.doubles(weight)?,
             (RollUp::Avg | RollUp::AvgDb, Over::Time) => rows.doubles("period")?,
@@ -103,7 +103,7 @@ impl Counter {
                 merged.set(name, take(values, &lasts, None)?);
             }
         }
-        let (numbers, weight) = (|| Numbers::new(values, groups), self.weight_column());
+        let (numbers, weight) = (|| GroupedNumbers::new(values, groups), self.weight_column());
         let (power, decibels) =
             (|db: f64| 10f64.powf(db / 10.0), |power: f64| 10.0 * power.log10());
         let mut keep_weights = |(means, weights)| {

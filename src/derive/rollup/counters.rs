@@ -10,7 +10,7 @@ use ranlake_base::{RangeSet, Result};
 use ranlake_spec::{Column, Kind, RollUp};
 
 use super::columns::Columns;
-use super::counter::{Counter, Over};
+use super::counter::{Over, RollupCounter};
 use super::reducer::{Operation, Reduction};
 use crate::times;
 
@@ -18,36 +18,37 @@ pub const OBJECT: [&str; 2] = ["station", "object"];
 pub const OBJECT_AND_TIME: [&str; 3] = ["ts", "station", "object"];
 
 /// Gives the start of the quarter, hour or day that a time is merged into.
-pub trait Bucket: Fn(i64) -> i64 + Copy + Send + Sync + 'static {}
+pub trait TimeBucket: Fn(i64) -> i64 + Copy + Send + Sync + 'static {}
 
-impl<F: Fn(i64) -> i64 + Copy + Send + Sync + 'static> Bucket for F {}
+impl<F: Fn(i64) -> i64 + Copy + Send + Sync + 'static> TimeBucket for F {}
 
 /// `period` is the first.
 #[derive(Clone)]
-pub struct Counters(Arc<[Counter]>);
+pub struct RollupCounters(Arc<[RollupCounter]>);
 
-impl Counters {
-    pub(super) fn new(measured: impl IntoIterator<Item = Counter>) -> Self {
-        let period = Counter::new(&Column::new("period", Kind::Long), RollUp::Sum, RollUp::Avg);
+impl RollupCounters {
+    pub(super) fn new(measured: impl IntoIterator<Item = RollupCounter>) -> Self {
+        let period =
+            RollupCounter::new(&Column::new("period", Kind::Long), RollUp::Sum, RollUp::Avg);
         Self([period].into_iter().chain(measured).collect())
     }
 
-    pub(super) fn all(&self) -> &[Counter] {
+    pub(super) fn all(&self) -> &[RollupCounter] {
         &self.0
     }
 
     /// All but `period`.
-    pub(super) fn measured(&self) -> &[Counter] {
+    pub(super) fn measured(&self) -> &[RollupCounter] {
         &self.0[1..]
     }
 
     /// Those that are `wanted`, and their weights.
     pub(super) fn only(&self, wanted: impl Fn(&str) -> bool) -> Self {
         let mut needed: BTreeSet<_> =
-            self.0.iter().map(Counter::name).filter(|name| wanted(name)).collect();
+            self.0.iter().map(RollupCounter::name).filter(|name| wanted(name)).collect();
         // A weight may have a weight of its own.
         while let Some(weight) = (self.0.iter().filter(|counter| needed.contains(counter.name())))
-            .flat_map(Counter::weights)
+            .flat_map(RollupCounter::weights)
             .find(|weight| !needed.contains(weight))
         {
             needed.insert(weight);
@@ -62,15 +63,15 @@ impl Counters {
 
     /// Whether times and objects may be merged in one go, if `period` is not read.
     pub fn are_sums(&self) -> bool {
-        self.measured().iter().all(Counter::is_sum)
+        self.measured().iter().all(RollupCounter::is_sum)
     }
 
     /// Merges each object's rows that have the same `bucket(ts)`, and the same `attributes`.
-    pub fn over_time(&self, bucket: impl Bucket, attributes: &[&str]) -> Reduction {
+    pub fn over_time(&self, bucket: impl TimeBucket, attributes: &[&str]) -> Reduction {
         let keys = [&OBJECT_AND_TIME[..], attributes].concat();
         let merge = self.merging(Over::Time, &keys);
         Reduction {
-            keys: owned(&OBJECT),
+            keys: to_strings(&OBJECT),
             prepare: Box::new(move |rows| merge(in_buckets(rows, bucket)?)),
             finish: self.merging(Over::Time, &keys),
             is_repeatable: true,
@@ -78,13 +79,13 @@ impl Counters {
     }
 
     /// Merges the rows that have the same `bucket(ts)`, and the same `keys`.
-    pub fn over_objects(&self, bucket: impl Bucket, keys: &[&str]) -> Reduction {
+    pub fn over_objects(&self, bucket: impl TimeBucket, keys: &[&str]) -> Reduction {
         let with_time = [&["ts"], keys].concat();
         let (this, merge) = (self.clone(), self.merging(Over::Objects, &with_time));
         Reduction {
-            keys: owned(if keys.is_empty() { &with_time } else { keys }),
+            keys: to_strings(if keys.is_empty() { &with_time } else { keys }),
             prepare: Box::new(move |rows| {
-                merge(this.weigh(in_buckets(rows, bucket)?, Over::Objects)?)
+                merge(this.add_weights(in_buckets(rows, bucket)?, Over::Objects)?)
             }),
             finish: self.merging(Over::Objects, &with_time),
             is_repeatable: true,
@@ -92,19 +93,19 @@ impl Counters {
     }
 
     fn merging(&self, over: Over, keys: &[&str]) -> Operation {
-        let (this, keys) = (self.clone(), owned(keys));
+        let (this, keys) = (self.clone(), to_strings(keys));
         Box::new(move |rows| this.merge(&rows, over, &keys))
     }
 
     /// Makes one row of those that an object has at one time. It can then be merged over time.
     pub(super) fn within_objects(&self, rows: Columns) -> Result<Columns> {
         let merged =
-            self.merge(&self.weigh(rows, Over::Objects)?, Over::Objects, &OBJECT_AND_TIME)?;
-        self.weigh(merged, Over::Time)
+            self.merge(&self.add_weights(rows, Over::Objects)?, Over::Objects, &OBJECT_AND_TIME)?;
+        self.add_weights(merged, Over::Time)
     }
 
-    pub(super) fn weigh(&self, mut rows: Columns, over: Over) -> Result<Columns> {
-        self.0.iter().try_for_each(|counter| counter.weigh(&mut rows, over))?;
+    pub(super) fn add_weights(&self, mut rows: Columns, over: Over) -> Result<Columns> {
+        self.0.iter().try_for_each(|counter| counter.add_weights(&mut rows, over))?;
         Ok(rows)
     }
 
@@ -116,7 +117,7 @@ impl Counters {
     ) -> Result<Columns> {
         let (groups, mut merged) = (rows.group_by(keys)?, Columns::default());
         for key in keys.iter().map(AsRef::as_ref) {
-            merged.set(key, take(rows.get(key)?, &groups.examples, None)?);
+            merged.set(key, take(rows.get(key)?, &groups.representatives, None)?);
         }
         for counter in &*self.0 {
             counter.merge(rows, &groups, over, &mut merged)?;
@@ -125,12 +126,12 @@ impl Counters {
     }
 }
 
-pub fn owned(names: &[&str]) -> Vec<String> {
+pub fn to_strings(names: &[&str]) -> Vec<String> {
     names.iter().map(ToString::to_string).collect()
 }
 
-pub fn in_buckets(mut rows: Columns, bucket: impl Bucket) -> Result<Columns> {
-    let starts = TimestampMicrosecondArray::from(times::map(rows.times()?, bucket));
+pub fn in_buckets(mut rows: Columns, bucket: impl TimeBucket) -> Result<Columns> {
+    let starts = TimestampMicrosecondArray::from(times::map_cached(rows.times()?, bucket));
     rows.set("ts", Arc::new(starts.with_timezone("UTC")));
     Ok(rows)
 }
@@ -140,6 +141,7 @@ pub fn during(rows: Columns, times: &RangeSet) -> Result<Columns> {
     if min(own).zip(max(own)).is_some_and(|(first, last)| times.covers(first..=last)) {
         return Ok(rows);
     }
-    let is_wanted = BooleanArray::from(times::map(own.values(), |time| times.contains(time)));
+    let is_wanted =
+        BooleanArray::from(times::map_cached(own.values(), |time| times.contains(time)));
     rows.filter(&is_wanted)
 }

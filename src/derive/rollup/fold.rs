@@ -17,7 +17,7 @@ use ranlake_spec::{Column, Kind};
 use super::columns::Groups;
 
 /// A column of doubles, or of arrays of them, with the slot that each number goes to.
-pub struct Numbers<'a> {
+pub struct GroupedNumbers<'a> {
     values: &'a Float64Array,
     groups: &'a Groups,
     bins: Option<Bins<'a>>,
@@ -32,7 +32,7 @@ struct Bins<'a> {
     nulls: NullBuffer,
 }
 
-impl<'a> Numbers<'a> {
+impl<'a> GroupedNumbers<'a> {
     pub fn new(column: &'a ArrayRef, groups: &'a Groups) -> Self {
         let bins = column.as_list_opt().map(|arrays| Bins::new(arrays, groups));
         let values = bins.as_ref().map_or(column, |bins| bins.arrays.values()).as_primitive();
@@ -78,7 +78,7 @@ impl<'a> Numbers<'a> {
     ) -> Float64Array {
         let (slots, count) = match &self.bins {
             Some(bins) => (&bins.slots, bins.offsets[self.groups.count()] as usize),
-            None => (&self.groups.of_row, self.groups.count()),
+            None => (&self.groups.group_of_row, self.groups.count()),
         };
         let (numbers, mut totals) = (values.values(), vec![start; count + 1]);
         let nulls = match values.nulls().filter(|nulls| nulls.null_count() > 0) {
@@ -134,14 +134,14 @@ impl<'a> Bins<'a> {
     fn new(arrays: &'a ListArray, groups: &Groups) -> Self {
         let mut lengths = vec![None; groups.count()];
         for (row, places) in elements(arrays) {
-            let length = &mut lengths[groups.of_row[row] as usize];
+            let length = &mut lengths[groups.group_of_row[row] as usize];
             *length = Some(places.len()).max(*length);
         }
         let offsets: OffsetBuffer<i32> =
             OffsetBuffer::from_lengths(lengths.iter().map(|length| length.unwrap_or(0)));
         let mut slots = vec![offsets[groups.count()] as u32; arrays.values().len()];
         for (row, places) in elements(arrays) {
-            let first = offsets[groups.of_row[row] as usize] as u32;
+            let first = offsets[groups.group_of_row[row] as usize] as u32;
             slots[places].iter_mut().zip(first..).for_each(|(slot, bin)| *slot = bin);
         }
         Self { arrays, slots, offsets, nulls: lengths.iter().map(Option::is_some).collect() }
@@ -169,7 +169,9 @@ pub fn last_rows(values: &ArrayRef, order: &ArrayRef, groups: &Groups) -> Result
     let (by_order, by_value) = (compare(order)?, compare(values)?);
     let is_later = |row, other| by_order(row, other).then_with(|| by_value(row, other)).is_gt();
     let mut lasts = vec![None; groups.count()];
-    for (row, &group) in groups.of_row.iter().enumerate().filter(|(row, _)| values.is_valid(*row)) {
+    for (row, &group) in
+        groups.group_of_row.iter().enumerate().filter(|(row, _)| values.is_valid(*row))
+    {
         let last: &mut Option<u32> = &mut lasts[group as usize];
         if last.is_none_or(|last| is_later(row, last as usize)) {
             *last = Some(row as u32);

@@ -12,14 +12,14 @@
 //! Each arrow is a [`Reduction`]: the rows' groups are found once, and then a plain loop runs down each
 //! column. Stored roll-ups and KPIs use the same ones.
 
-mod basis;
+mod checkpoint;
 mod columns;
 mod counter;
 mod counters;
 mod fold;
+mod measures;
 mod periods;
 mod plan;
-mod recipe;
 mod reducer;
 mod sampler;
 pub mod samples;
@@ -27,19 +27,19 @@ pub mod stored;
 
 use std::sync::Arc;
 
-pub use basis::Basis;
-use counter::Counter;
-pub use counters::{Bucket, Counters};
+pub use checkpoint::DayCheckpoint;
+use counter::RollupCounter;
+pub use counters::{RollupCounters, TimeBucket};
 use datafusion::common::ScalarValue;
 use datafusion::prelude::{DataFrame, Expr, ident, lit};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
+use measures::ItemMeasures;
 use ranlake_base::{RangeSet, Result};
-use ranlake_formula::{CompiledSpec, Input, Measure};
+use ranlake_formula::{CompiledSpec, FormulaInput, Measure};
 use ranlake_lake::Snapshot;
 use ranlake_ledger::{State, item_table};
 use ranlake_spec::{Column, Kind, Names, Schema, Suspect, Zone, key_columns};
-use recipe::Recipe;
 use reducer::Reduction;
 use sampler::{RowsOfSample, Sampler, item_columns};
 
@@ -53,31 +53,31 @@ pub enum Grain {
 
 #[derive(Clone)]
 pub struct Rollup {
-    of: Of,
+    source: RollupSource,
     zone: Zone,
     /// One for each item that it reads.
     samplers: Vec<Sampler>,
-    pub counters: Counters,
+    pub counters: RollupCounters,
 }
 
 #[derive(Clone)]
-enum Of {
+enum RollupSource {
     Item(String),
     Measures {
         names: Names,
         /// Each has a column, whether or not any item gives it.
-        declared: Counters,
+        declared: RollupCounters,
         definition: String,
     },
 }
 
 impl Rollup {
     /// Of every number in the item that is not a key.
-    pub fn of_item(spec: &CompiledSpec, state: &State, item: &str) -> Self {
-        Self::of_fields(spec, item, item_columns(spec, state, item), |_| true)
+    pub fn for_item(spec: &CompiledSpec, state: &State, item: &str) -> Self {
+        Self::for_fields(spec, item, item_columns(spec, state, item), |_| true)
     }
 
-    fn of_fields(
+    fn for_fields(
         spec: &CompiledSpec,
         item: &str,
         columns: Vec<Column>,
@@ -94,28 +94,32 @@ impl Rollup {
                 .map(|field| (field.over_time.clone(), field.over_objects.clone()))
                 .unwrap_or_default();
             (is_number && field.is_none_or(|field| !field.key))
-                .then(|| Counter::new(column, over_time, over_objects))
+                .then(|| RollupCounter::new(column, over_time, over_objects))
         };
-        let counters = Counters::new(columns.iter().filter_map(counter)).only(wanted);
+        let counters = RollupCounters::new(columns.iter().filter_map(counter)).only(wanted);
         let samplers = vec![Sampler::new(spec, item, columns.into(), counters.clone())];
-        Self { of: Of::Item(item.into()), zone: spec.zone(), samplers, counters }
+        Self { source: RollupSource::Item(item.into()), zone: spec.zone(), samplers, counters }
     }
 
     /// Of the measures that any item gives.
-    pub fn of_measures(spec: &CompiledSpec, state: &State) -> Self {
-        let mut rollup = Self::of_some_measures(spec, state, |_| true);
+    pub fn for_measures(spec: &CompiledSpec, state: &State) -> Self {
+        let mut rollup = Self::for_some_measures(spec, state, |_| true);
         let own = rollup.samplers.iter().flat_map(|sampler| sampler.counters.measured());
-        let given: HashSet<_> = own.map(Counter::name).collect();
+        let given: HashSet<_> = own.map(RollupCounter::name).collect();
         rollup.counters = rollup.counters.only(|name| given.contains(name));
         rollup
     }
 
-    fn of_some_measures(spec: &CompiledSpec, state: &State, wanted: impl Fn(&str) -> bool) -> Self {
+    fn for_some_measures(
+        spec: &CompiledSpec,
+        state: &State,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Self {
         let (all, names) = (&spec.analysis.measures, spec.settings.names.clone());
         let counter = |own: &Measure| {
-            Counter::new(&own.column, own.over_time.clone(), own.over_objects.clone())
+            RollupCounter::new(&own.column, own.over_time.clone(), own.over_objects.clone())
         };
-        let declared = Counters::new(all.iter().map(counter));
+        let declared = RollupCounters::new(all.iter().map(counter));
         let counters = declared.only(wanted);
         let measures = counters
             .measured()
@@ -125,24 +129,24 @@ impl Rollup {
         let sampler = |(item, _)| {
             measures
                 .iter()
-                .flat_map(|measure| &measure.ways)
+                .flat_map(|measure| &measure.definitions)
                 .find(|way| way.items.is_match(item))?;
             let columns = item_columns(spec, state, item);
-            let recipe = Recipe::of(item, &columns, measures.iter().copied())?;
+            let recipe = ItemMeasures::new(item, &columns, measures.iter().copied())?;
             let own =
                 counters.only(|name| recipe.measures.iter().any(|measure| measure.name() == name));
             let mut sampler = Sampler::new(spec, item, columns.into(), own);
-            sampler.recipe = Some(Arc::new(recipe));
+            sampler.item_measures = Some(Arc::new(recipe));
             Some(sampler)
         };
         let samplers = state.items().filter_map(sampler).collect();
-        let meaning = |Measure { column, ways, over_time, over_objects }: &Measure| {
+        let meaning = |Measure { column, definitions: ways, over_time, over_objects }: &Measure| {
             let ways = ways.iter().map(|way| format!("{}: {}", way.items.glob(), way.formula.sql));
             format!("{} {over_time:?} {over_objects:?} {}", column.name, ways.format(", "))
         };
         let definition = all.iter().map(meaning).join("; ") + &names.rules();
         Self {
-            of: Of::Measures { names, declared, definition },
+            source: RollupSource::Measures { names, declared, definition },
             zone: spec.zone(),
             samplers,
             counters,
@@ -151,22 +155,22 @@ impl Rollup {
 
     /// One for each item that `inputs` name, and one for their measures: of those and their weights
     /// alone. A field that no file has had is NULL.
-    pub fn of_inputs<'i>(
+    pub fn for_inputs<'i>(
         spec: &CompiledSpec,
         state: &State,
-        inputs: impl Iterator<Item = &'i Input>,
+        inputs: impl Iterator<Item = &'i FormulaInput>,
     ) -> Vec<Self> {
         let by_item = inputs.map(|input| (input.item.as_deref(), &input.column)).into_group_map();
         let rollup = |(item, read): (Option<&str>, Vec<&Column>)| {
             let is_read = |name: &str| read.iter().any(|column| column.name == name);
-            let Some(item) = item else { return Self::of_some_measures(spec, state, is_read) };
+            let Some(item) = item else { return Self::for_some_measures(spec, state, is_read) };
             let mut columns = item_columns(spec, state, item);
             for &column in &read {
                 columns.extend(
                     columns.iter().all(|own| own.name != column.name).then(|| column.clone()),
                 );
             }
-            Self::of_fields(spec, item, columns, is_read)
+            Self::for_fields(spec, item, columns, is_read)
         };
         by_item.into_iter().sorted_by_key(|(item, _)| *item).map(rollup).collect()
     }
@@ -179,7 +183,7 @@ impl Rollup {
 
     /// `None` for measures.
     pub fn item(&self) -> Option<&str> {
-        if let Of::Item(item) = &self.of { Some(item) } else { None }
+        if let RollupSource::Item(item) = &self.source { Some(item) } else { None }
     }
 
     /// Those that it reads.
@@ -206,7 +210,7 @@ impl Rollup {
     pub fn definition(&self, state: &State, grain: Grain) -> String {
         let excludes = self.samplers.iter().any(|sampler| sampler.suspect == Suspect::Exclude);
         let suspect = if excludes { " without suspects" } else { "" };
-        if let Of::Measures { definition, .. } = &self.of {
+        if let RollupSource::Measures { definition, .. } = &self.source {
             return format!("{definition}{suspect}");
         }
         let stored = state.tables.get(&self.table(grain)).into_iter();
@@ -215,7 +219,7 @@ impl Rollup {
         let special = self.counters.measured().iter().filter(|counter| {
             stored.contains(&counter.column.name) && (counter.column.array || !counter.is_sum())
         });
-        let rules = special.map(|Counter { column, over_time, over_objects }| {
+        let rules = special.map(|RollupCounter { column, over_time, over_objects }| {
             format!("{} {} {over_time:?} {over_objects:?}", column.name, column.type_name())
         });
         let merges_rows = self.samplers.iter().any(|sampler| sampler.rows != RowsOfSample::One);
@@ -229,11 +233,11 @@ impl Rollup {
     }
 
     fn schema(&self) -> Schema {
-        let (what, counters) = match &self.of {
-            Of::Item(item) => (item.as_str(), &self.counters),
-            Of::Measures { declared, .. } => ("The measures of each cell", declared),
+        let (what, counters) = match &self.source {
+            RollupSource::Item(item) => (item.as_str(), &self.counters),
+            RollupSource::Measures { declared, .. } => ("The measures of each cell", declared),
         };
-        let mut columns = columns_of(counters);
+        let mut columns = rollup_columns(counters);
         columns[1].comment = Some("The start of the hour or day".into());
         columns[2].comment = Some("The seconds that its samples cover".into());
         if self.item().is_none() {
@@ -247,7 +251,7 @@ impl Rollup {
 
     /// Those of its rows while they are merged: `period` is a double like any counter.
     fn columns(&self) -> Vec<Column> {
-        let mut columns = columns_of(&self.counters).split_off(1);
+        let mut columns = rollup_columns(&self.counters).split_off(1);
         columns[1].kind = Kind::Double;
         columns
     }
@@ -284,22 +288,23 @@ impl Rollup {
         &self,
         reader: &LakeReader,
         times: &RangeSet,
-        bucket: impl Bucket,
+        bucket: impl TimeBucket,
         keeps_objects: bool,
     ) -> Result<DataFrame> {
         let mut all: Option<DataFrame> = None;
         for sampler in &self.samplers {
-            let read = sampler.rivals(&reader.snapshot, times)?;
+            let read = sampler.competing_times(&reader.snapshot, times)?;
             let rows = reader.during(&item_table(&sampler.item), &sampler.inputs(), &read)?;
-            let rows = self.padded(sampler.over_time(times.clone(), bucket).over(reader, rows)?)?;
+            let rows =
+                self.padded(sampler.over_time(times.clone(), bucket).apply_to(reader, rows)?)?;
             all = Some(all.into_iter().try_fold(rows, DataFrame::union)?);
         }
-        match (all, &self.of) {
+        match (all, &self.source) {
             (None, _) => self.stored(reader, Grain::Hour, &RangeSet::default()),
-            (Some(rows), Of::Item(_)) => Ok(rows),
-            (Some(rows), Of::Measures { names, .. }) => {
+            (Some(rows), RollupSource::Item(_)) => Ok(rows),
+            (Some(rows), RollupSource::Measures { names, .. }) => {
                 let names = (!keeps_objects).then(|| names.clone());
-                self.padded(self.across_items(names).over(reader, rows)?)
+                self.padded(self.across_items(names).apply_to(reader, rows)?)
             }
         }
     }
@@ -323,7 +328,9 @@ impl Rollup {
             if let Some(names) = &names {
                 rows.set(
                     "object",
-                    super::texts::map(rows.get("object")?, |object| names.cell(object))?,
+                    super::short_names::shorten_column(rows.get("object")?, |object| {
+                        names.cell(object)
+                    })?,
                 );
             }
             Ok(rows)
@@ -338,10 +345,10 @@ impl Rollup {
 }
 
 /// `date`, `ts`, `period`, `station` and `object`, and then the counters and their helpers.
-fn columns_of(counters: &Counters) -> Vec<Column> {
+fn rollup_columns(counters: &RollupCounters) -> Vec<Column> {
     let mut columns = key_columns(false);
     columns.retain(|column| column.name != "file_id");
     columns.extend(counters.measured().iter().map(|counter| counter.column.clone()));
-    columns.extend(counters.all().iter().flat_map(Counter::helpers));
+    columns.extend(counters.all().iter().flat_map(RollupCounter::helper_columns));
     columns
 }

@@ -28,7 +28,7 @@ pub fn choose(mut samples: Columns, counters: &[&str], zone: Zone) -> Result<Col
     if periods.iter().all_equal() {
         return Ok(samples);
     }
-    let contest = Contest::new(&samples, periods, zone)?;
+    let contest = PeriodContest::new(&samples, periods, zone)?;
     let rows = contest.periods.len();
     let (mut has_lost, mut has_won) = (vec![false; rows], vec![false; rows]);
     for counter in counters {
@@ -46,37 +46,37 @@ pub fn choose(mut samples: Columns, counters: &[&str], zone: Zone) -> Result<Col
     samples.filter(&is_used.into())
 }
 
-struct Contest {
+struct PeriodContest {
     /// Of each sample, in seconds.
     periods: Vec<i64>,
     /// Each object's hours, and its days.
     hours: Groups,
     days: Groups,
     candidate_of_row: Vec<u32>,
-    candidates: Vec<Candidate>,
+    candidates: Vec<PeriodCandidate>,
 }
 
 /// An object's samples of one period in one hour or, if the period is long, in one day.
-struct Candidate {
+struct PeriodCandidate {
     period: i64,
     hour: usize,
     day: usize,
     /// The seconds in that hour or day.
-    room: i64,
+    capacity: i64,
 }
 
-impl Contest {
+impl PeriodContest {
     fn new(samples: &Columns, periods: Vec<i64>, zone: Zone) -> Result<Self> {
         let (starts, objects) = (samples.times()?, samples.group_by(&["station", "object"])?);
-        let objects = objects.of_row.iter().map(|&object| i64::from(object)).collect_vec();
-        let hours = times::map(starts, |time| zone.hour(time));
-        let days = times::map(starts, |time| zone.day(time));
+        let objects = objects.group_of_row.iter().map(|&object| i64::from(object)).collect_vec();
+        let hours = times::map_cached(starts, |time| zone.hour(time));
+        let days = times::map_cached(starts, |time| zone.day(time));
         let contested = itertools::izip!(&periods, &hours, &days)
             .map(|(period, &hour, &day)| if LONG.contains(period) { day } else { hour })
             .collect_vec();
         let group_by = |keys: &[&Vec<i64>]| {
             let array = |key: &&Vec<i64>| Arc::new(Int64Array::from(key.to_vec())) as ArrayRef;
-            Groups::of(&keys.iter().map(array).collect_vec())
+            Groups::from_keys(&keys.iter().map(array).collect_vec())
         };
         let candidates = group_by(&[&objects, &contested, &periods])?;
         let (hours, days) = (group_by(&[&objects, &hours])?, group_by(&[&objects, &days])?);
@@ -84,11 +84,13 @@ impl Contest {
             let (row, period) = (row as usize, periods[row as usize]);
             let whole_day = || times::whole_days(&(starts[row]..=starts[row]).into(), zone);
             let room = if LONG.contains(&period) { times::length(&whole_day()) } else { HOUR };
-            let (hour, day) = (hours.of_row[row] as usize, days.of_row[row] as usize);
-            Candidate { period, hour, day, room: room / SECOND }
+            let (hour, day) = (hours.group_of_row[row] as usize, days.group_of_row[row] as usize);
+            PeriodCandidate { period, hour, day, capacity: room / SECOND }
         };
-        let (candidate_of_row, candidates) =
-            (candidates.of_row, candidates.examples.values().iter().map(candidate).collect());
+        let (candidate_of_row, candidates) = (
+            candidates.group_of_row,
+            candidates.representatives.values().iter().map(candidate).collect(),
+        );
         Ok(Self { periods, hours, days, candidate_of_row, candidates })
     }
 
@@ -98,8 +100,8 @@ impl Contest {
         for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
             covered[self.candidate_of_row[row] as usize] += self.periods[row];
         }
-        let score = |(candidate, covered): (&Candidate, i64)| {
-            (covered.min(candidate.room), Reverse(candidate.period))
+        let score = |(candidate, covered): (&PeriodCandidate, i64)| {
+            (covered.min(candidate.capacity), Reverse(candidate.period))
         };
         let scores = self.candidates.iter().zip(covered).map(score).collect_vec();
         let scored = || self.candidates.iter().zip(scores.iter().copied());
@@ -113,14 +115,16 @@ impl Contest {
         // The best of all its hours enter a day's contest together, as the shortest period.
         const HOURS: Reverse<i64> = Reverse(0);
         let mut best_of_day = vec![(0, HOURS); self.days.count()];
-        for (&row, best) in self.hours.examples.values().iter().zip(&best_of_hour) {
-            best_of_day[self.days.of_row[row as usize] as usize].0 += best.0;
+        for (&row, best) in self.hours.representatives.values().iter().zip(&best_of_hour) {
+            best_of_day[self.days.group_of_row[row as usize] as usize].0 += best.0;
         }
         for (candidate, score) in scored().filter(|(candidate, _)| LONG.contains(&candidate.period))
         {
             best_of_day[candidate.day] = score.max(best_of_day[candidate.day]);
         }
-        let wins = |(candidate, score): (&Candidate, _)| match LONG.contains(&candidate.period) {
+        let wins = |(candidate, score): (&PeriodCandidate, _)| match LONG
+            .contains(&candidate.period)
+        {
             true => score == best_of_day[candidate.day],
             false => score == best_of_hour[candidate.hour] && best_of_day[candidate.day].1 == HOURS,
         };
@@ -137,13 +141,13 @@ impl Contest {
         let span = |row: usize| starts[row]..=starts[row] + self.periods[row] * SECOND - 1;
         let used_in = |groups: &Groups| {
             let used = (0..starts.len()).filter(|&row| is_used[row]);
-            used.into_group_map_by(|&row| groups.of_row[row])
+            used.into_group_map_by(|&row| groups.group_of_row[row])
         };
         let (in_hour, in_day) = (used_in(&self.hours), used_in(&self.days));
         let own = |(row, period): (usize, &i64)| {
             let rivals = match LONG.contains(period) {
-                true => in_day.get(&self.days.of_row[row]),
-                false => in_hour.get(&self.hours.of_row[row]),
+                true => in_day.get(&self.days.group_of_row[row]),
+                false => in_hour.get(&self.hours.group_of_row[row]),
             };
             let shorter = rivals.into_iter().flatten().filter(|&&row| self.periods[row] < *period);
             let covered = shorter.map(|&row| span(row)).collect();

@@ -24,18 +24,21 @@ use super::reducer::{Reducer, Reduction};
 use crate::reader::LakeReader;
 
 impl Reduction {
-    pub fn over(self, reader: &LakeReader, rows: DataFrame) -> Result<DataFrame> {
-        let none = Columns::of(&RecordBatch::new_empty(rows.schema().inner().clone()));
+    pub fn apply_to(self, reader: &LakeReader, rows: DataFrame) -> Result<DataFrame> {
+        let none = Columns::from_batch(&RecordBatch::new_empty(rows.schema().inner().clone()));
         let schema = (self.finish)((self.prepare)(none)?)?.into_batch()?.schema();
-        let table =
-            Reducing { reduction: Arc::new(self), schema, input: rows.into_unoptimized_plan() };
+        let table = ReductionNode {
+            reduction: Arc::new(self),
+            schema,
+            input: rows.into_unoptimized_plan(),
+        };
         Ok(reader.session.read_table(Arc::new(table))?)
     }
 }
 
 /// Of a logical plan, and then of the physical one.
 #[derive(Debug)]
-struct Reducing<Plan> {
+struct ReductionNode<Plan> {
     reduction: Arc<Reduction>,
     schema: SchemaRef,
     input: Plan,
@@ -48,7 +51,7 @@ impl std::fmt::Debug for Reduction {
 }
 
 #[async_trait]
-impl TableProvider for Reducing<LogicalPlan> {
+impl TableProvider for ReductionNode<LogicalPlan> {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
@@ -83,8 +86,11 @@ impl TableProvider for Reducing<LogicalPlan> {
         let input = LogicalPlanBuilder::new(self.input.clone());
         let input = filters.iter().cloned().try_fold(input, LogicalPlanBuilder::filter)?.build()?;
         let input = session.create_physical_plan(&input).await?;
-        let reducing =
-            Arc::new(Reducing { reduction: self.reduction.clone(), schema: self.schema(), input });
+        let reducing = Arc::new(ReductionNode {
+            reduction: self.reduction.clone(),
+            schema: self.schema(),
+            input,
+        });
         let plan = StreamingTableExec::try_new(
             self.schema(),
             vec![reducing],
@@ -97,7 +103,7 @@ impl TableProvider for Reducing<LogicalPlan> {
     }
 }
 
-impl PartitionStream for Reducing<Arc<dyn ExecutionPlan>> {
+impl PartitionStream for ReductionNode<Arc<dyn ExecutionPlan>> {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }
@@ -108,10 +114,10 @@ impl PartitionStream for Reducing<Arc<dyn ExecutionPlan>> {
         let merged = async move {
             let mut batches = execute_stream(input, context)?;
             while let Some(batch) = batches.try_next().await? {
-                reducer.push(Columns::of(&batch)).map_err(Error::boxed)?;
+                reducer.push(Columns::from_batch(&batch)).map_err(Error::boxed)?;
             }
             let batches =
-                reducer.finish().map_err(Error::boxed)?.map_ok(move |part| pieces(part, size));
+                reducer.finish().map_err(Error::boxed)?.map_ok(move |part| split_batch(part, size));
             let batches =
                 batches.flatten_ok().map(|batch| Ok(batch.flatten().map_err(Error::boxed)?));
             Ok::<_, DataFusionError>(stream::iter(batches))
@@ -124,7 +130,7 @@ impl PartitionStream for Reducing<Arc<dyn ExecutionPlan>> {
 }
 
 /// Copies, since DataFusion would count each slice as large as the whole.
-fn pieces(rows: RecordBatch, size: usize) -> impl Iterator<Item = Result<RecordBatch>> {
+fn split_batch(rows: RecordBatch, size: usize) -> impl Iterator<Item = Result<RecordBatch>> {
     (0..rows.num_rows()).step_by(size).map(move |first| {
         let places = first as u32..rows.num_rows().min(first + size) as u32;
         Ok(take_record_batch(&rows, &UInt32Array::from_iter_values(places))?)

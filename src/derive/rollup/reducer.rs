@@ -54,14 +54,14 @@ pub struct Reducer {
     files: Vec<StreamWriter<zstd::Encoder<'static, File>>>,
 }
 
-pub type Parts = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+pub type MergedBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-const FILES: usize = 16;
+const SPILL_FILES: usize = 16;
 /// Rows that have stayed together for so long have the same keys.
-const DEEPEST: u64 = 5;
+const MAX_DEPTH: u64 = 5;
 /// Less is held even if other operators have all the memory, and more is no faster.
-const LEAST_BYTES: usize = 2 << 20;
-const MOST_BYTES: usize = 256 << 20;
+const MIN_BYTES: usize = 2 << 20;
+const MAX_BYTES: usize = 256 << 20;
 
 impl Reducer {
     pub fn new(reduction: Arc<Reduction>, pool: &Arc<dyn MemoryPool>) -> Self {
@@ -91,20 +91,20 @@ impl Reducer {
         }
         let Some(mut rows) = self.take_held()? else { return Ok(()) };
         if self.reduction.is_repeatable {
-            rows = (self.reduction.finish)(Columns::of(&rows))?.into_batch()?;
+            rows = (self.reduction.finish)(Columns::from_batch(&rows))?.into_batch()?;
             let bytes = get_record_batch_memory_size(&rows);
             if self.has_room_for(2 * bytes) {
                 (self.held, self.held_bytes) = (vec![rows], bytes);
                 return Ok(());
             }
         }
-        self.deal(&rows)
+        self.spill(&rows)
     }
 
     /// Reducing rows takes room for a copy of them, and for the result.
     fn has_room_for(&self, bytes: usize) -> bool {
-        let is_granted = bytes <= MOST_BYTES && self.reserve(3 * bytes);
-        is_granted || bytes <= LEAST_BYTES || self.depth == DEEPEST
+        let is_granted = bytes <= MAX_BYTES && self.reserve(3 * bytes);
+        is_granted || bytes <= MIN_BYTES || self.depth == MAX_DEPTH
     }
 
     /// The pool gives a query's many small operators equal shares. So while half of it is free,
@@ -126,19 +126,19 @@ impl Reducer {
         Ok(held.first().map(|first| concat_batches(&first.schema(), &held)).transpose()?)
     }
 
-    fn deal(&mut self, rows: &RecordBatch) -> Result<()> {
-        while self.files.len() < FILES {
+    fn spill(&mut self, rows: &RecordBatch) -> Result<()> {
+        while self.files.len() < SPILL_FILES {
             let file = zstd::Encoder::new(tempfile::tempfile()?, 1)?;
             self.files.push(StreamWriter::try_new(file, &rows.schema())?);
         }
-        let columns = Columns::of(rows);
+        let columns = Columns::from_batch(rows);
         let keys: Vec<_> =
             self.reduction.keys.iter().map(|key| columns.get(key).cloned()).try_collect()?;
         let fields = keys.iter().map(|key| SortField::new(key.data_type().clone())).collect();
         let hashing = foldhash::quality::FixedState::with_seed(self.depth);
-        let mut shares = vec![Vec::new(); FILES];
+        let mut shares = vec![Vec::new(); SPILL_FILES];
         for (key, row) in RowConverter::new(fields)?.convert_columns(&keys)?.iter().zip(0..) {
-            shares[hashing.hash_one(key) as usize % FILES].push(row);
+            shares[hashing.hash_one(key) as usize % SPILL_FILES].push(row);
         }
         for (file, share) in
             self.files.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty())
@@ -149,18 +149,19 @@ impl Reducer {
     }
 
     /// The merged rows, a part at a time.
-    pub fn finish(mut self) -> Result<Parts> {
+    pub fn finish(mut self) -> Result<MergedBatches> {
         let held = self.take_held()?;
         if self.files.is_empty() {
-            let merged = held.map(|rows| (self.reduction.finish)(Columns::of(&rows))?.into_batch());
+            let merged =
+                held.map(|rows| (self.reduction.finish)(Columns::from_batch(&rows))?.into_batch());
             return Ok(Box::new(merged.into_iter()));
         }
-        held.map_or(Ok(()), |rows| self.deal(&rows))?;
+        held.map_or(Ok(()), |rows| self.spill(&rows))?;
         let Self { reduction, pool, memory, depth, files, .. } = self;
         memory.free();
         let close = |file: StreamWriter<zstd::Encoder<File>>| Ok(file.into_inner()?.finish()?);
         let files: Vec<File> = files.into_iter().map(close).collect::<Result<_>>()?;
-        let reduce_file = move |mut file: File| -> Result<Parts> {
+        let reduce_file = move |mut file: File| -> Result<MergedBatches> {
             stop_if_asked()?;
             file.rewind()?;
             let mut reducer =

@@ -15,9 +15,11 @@ use ranlake_ledger::{State, item_table};
 use ranlake_spec::{Column, Kind, Schema, Shape, Suspect, Zone, key_columns};
 
 use super::columns::Columns;
-use super::counter::{Counter, Over};
-use super::counters::{Bucket, Counters, OBJECT, OBJECT_AND_TIME, during, in_buckets, owned};
-use super::recipe::Recipe;
+use super::counter::{Over, RollupCounter};
+use super::counters::{
+    OBJECT, OBJECT_AND_TIME, RollupCounters, TimeBucket, during, in_buckets, to_strings,
+};
+use super::measures::ItemMeasures;
 use super::reducer::{Operation, Reduction};
 use super::{periods, samples};
 use crate::times;
@@ -27,9 +29,9 @@ pub struct Sampler {
     pub item: String,
     /// Of the item's table.
     pub columns: Arc<[Column]>,
-    pub counters: Counters,
+    pub counters: RollupCounters,
     /// If the counters are measures.
-    pub recipe: Option<Arc<Recipe>>,
+    pub item_measures: Option<Arc<ItemMeasures>>,
     pub suspect: Suspect,
     pub rows: RowsOfSample,
     /// Whether an object has a sample all the time, so that their seconds tell how much is missing.
@@ -61,7 +63,7 @@ impl Sampler {
         spec: &CompiledSpec,
         item: &str,
         columns: Arc<[Column]>,
-        counters: Counters,
+        counters: RollupCounters,
     ) -> Self {
         let shape = spec.item(item).map(|item| item.shape).ok().filter(|_| !spec.is_named());
         let rows = match shape {
@@ -75,7 +77,7 @@ impl Sampler {
             item: item.into(),
             columns,
             counters,
-            recipe: None,
+            item_measures: None,
             suspect,
             rows,
             is_gapless,
@@ -85,7 +87,7 @@ impl Sampler {
 
     /// The columns of the item's table that it reads.
     pub fn inputs(&self) -> Vec<Column> {
-        let mut names: HashSet<_> = match &self.recipe {
+        let mut names: HashSet<_> = match &self.item_measures {
             Some(recipe) => recipe.columns.iter().map(|column| column.name.as_str()).collect(),
             None => self
                 .counters
@@ -111,7 +113,7 @@ impl Sampler {
         let mut starts = BTreeSet::new();
         snapshot.scan(
             &item_table(&self.item),
-            &Filter::Each(&filters),
+            &Filter::AllOf(&filters),
             &columns,
             &mut |batch| {
                 let [times, periods] =
@@ -127,7 +129,7 @@ impl Sampler {
     }
 
     /// The times whose rows compete with those at `times`, and these.
-    pub fn rivals(&self, snapshot: &Snapshot, times: &RangeSet) -> Result<RangeSet> {
+    pub fn competing_times(&self, snapshot: &Snapshot, times: &RangeSet) -> Result<RangeSet> {
         Ok(match self.rows {
             RowsOfSample::Jobs => {
                 times::whole_hours(times, self.zone).union(&self.long_days(snapshot, times)?)
@@ -137,7 +139,7 @@ impl Sampler {
     }
 
     /// Merges the item's own rows at `times` over time. Other rows only compete with them.
-    pub fn over_time(&self, times: RangeSet, bucket: impl Bucket) -> Reduction {
+    pub fn over_time(&self, times: RangeSet, bucket: impl TimeBucket) -> Reduction {
         let this = self.clone();
         let merge: Operation = Box::new(move |rows| {
             let samples = during(this.samples(rows)?, &times)?;
@@ -149,7 +151,7 @@ impl Sampler {
                 Reduction { prepare: merge, ..self.counters.over_time(bucket, &[]) }
             }
             RowsOfSample::List | RowsOfSample::Jobs => Reduction {
-                keys: owned(&OBJECT),
+                keys: to_strings(&OBJECT),
                 prepare: Box::new(Ok),
                 finish: merge,
                 is_repeatable: false,
@@ -166,7 +168,7 @@ impl Sampler {
             let is_trusted = flags.iter().map(|flag| flag.is_none_or(|flag| flag == 0.0));
             rows = rows.filter(&BooleanArray::from(is_trusted.collect_vec()))?;
         }
-        if let Some(recipe) = &self.recipe {
+        if let Some(recipe) = &self.item_measures {
             rows = recipe.apply(&rows, self.counters.measured().iter().map(|own| &own.column))?;
         }
         for counter in self.counters.all() {
@@ -177,13 +179,13 @@ impl Sampler {
             }
         }
         match self.rows {
-            RowsOfSample::One => self.counters.weigh(rows, Over::Time),
+            RowsOfSample::One => self.counters.add_weights(rows, Over::Time),
             RowsOfSample::List => self.counters.within_objects(rows),
             RowsOfSample::Jobs => {
                 let measured =
                     self.counters.all().iter().filter(|counter| counter.column.is_counter());
-                let names = measured.map(Counter::name).collect_vec();
-                periods::choose(self.counters.weigh(rows, Over::Time)?, &names, self.zone)
+                let names = measured.map(RollupCounter::name).collect_vec();
+                periods::choose(self.counters.add_weights(rows, Over::Time)?, &names, self.zone)
             }
         }
     }

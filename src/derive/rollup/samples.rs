@@ -10,7 +10,7 @@ use super::reducer::Reduction;
 const SAMPLE: [&str; 4] = ["station", "object", "ts", "period"];
 
 /// Makes one row of each sample's rows, which must have `file_id`.
-pub fn joined() -> Reduction {
+pub fn one_row_per_sample() -> Reduction {
     let keys = SAMPLE.map(String::from).into();
     Reduction { keys, prepare: Box::new(Ok), finish: Box::new(join), is_repeatable: false }
 }
@@ -19,7 +19,7 @@ pub fn joined() -> Reduction {
 /// of the file that was loaded last.
 pub(super) fn join(rows: Columns) -> Result<Columns> {
     let samples = rows.group_by(&SAMPLE)?;
-    if samples.count() == samples.of_row.len() {
+    if samples.count() == samples.group_of_row.len() {
         return Ok(rows);
     }
     rows.try_map(|name, values| {

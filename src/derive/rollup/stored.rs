@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
 use super::counters::during;
-use super::reducer::{Parts, Reducer, Reduction};
+use super::reducer::{MergedBatches, Reducer, Reduction};
 use super::sampler::Sampler;
-use super::{Basis, Grain, Of, Rollup};
+use super::{DayCheckpoint, Grain, Rollup, RollupSource};
 use crate::reader::LakeReader;
-use crate::{texts, times};
+use crate::{short_names, times};
 
 /// New files for all the rows of a table at some times.
 #[derive(Serialize, Deserialize)]
@@ -35,7 +35,7 @@ impl Rollup {
         &self,
         grain: Grain,
         times: RangeSet,
-        basis: &Basis,
+        basis: &DayCheckpoint,
         reader: &LakeReader,
         lake: &Lake,
     ) -> Result<Replacement> {
@@ -60,11 +60,11 @@ impl Rollup {
             }
         }
         let files = writer.into_files()?;
-        lake.keep_track(&table, &files);
+        lake.track_new_files(&table, &files);
         Ok(Replacement { table, schema, times, files })
     }
 
-    fn hours(&self, reader: &LakeReader, times: &RangeSet) -> Result<Parts> {
+    fn hours(&self, reader: &LakeReader, times: &RangeSet) -> Result<MergedBatches> {
         let zone = self.zone;
         let of_item = |sampler: &Sampler| {
             let reduction = sampler.over_time(times.clone(), move |time| zone.hour(time));
@@ -75,17 +75,25 @@ impl Rollup {
                 reduction,
             )
         };
-        let Of::Measures { names, .. } = &self.of else { return of_item(&self.samplers[0]) };
+        let RollupSource::Measures { names, .. } = &self.source else {
+            return of_item(&self.samplers[0]);
+        };
         let (pool, columns) = (&reader.session.runtime_env().memory_pool, self.columns());
         let mut cells = Reducer::new(Arc::new(self.across_items(Some(names.clone()))), pool);
         for sampler in &self.samplers {
-            of_item(sampler)?
-                .try_for_each(|part| cells.push(Columns::of(&conform(&part?, &columns)?)))?;
+            of_item(sampler)?.try_for_each(|part| {
+                cells.push(Columns::from_batch(&conform(&part?, &columns)?))
+            })?;
         }
         cells.finish()
     }
 
-    fn days(&self, reader: &LakeReader, times: &RangeSet, basis: &Basis) -> Result<Parts> {
+    fn days(
+        &self,
+        reader: &LakeReader,
+        times: &RangeSet,
+        basis: &DayCheckpoint,
+    ) -> Result<MergedBatches> {
         let zone = self.zone;
         let mut reduction = self.counters.over_time(move |time| zone.day(time), &[]);
         if self.item().is_none() {
@@ -104,20 +112,25 @@ impl Rollup {
     }
 
     fn as_stored(&self, rows: RecordBatch) -> Result<RecordBatch> {
-        let Of::Measures { names, .. } = &self.of else { return Ok(rows) };
+        let RollupSource::Measures { names, .. } = &self.source else { return Ok(rows) };
         let keys = ["station", "object", "ts"]
             .map(|key| SortColumn { values: rows[key].clone(), options: None });
-        let mut rows = Columns::of(&take_record_batch(&rows, &lexsort_to_indices(&keys, None)?)?);
-        rows.set("site", texts::map(rows.get("station")?, |station| names.site(station))?);
+        let mut rows =
+            Columns::from_batch(&take_record_batch(&rows, &lexsort_to_indices(&keys, None)?)?);
+        rows.set(
+            "site",
+            short_names::shorten_column(rows.get("station")?, |station| names.site(station))?,
+        );
         rows.set("cell", rows.get("object")?.clone());
         rows.into_batch()
     }
 
     fn by_day(&self, rows: RecordBatch) -> Result<Vec<(i64, RecordBatch)>> {
-        let days = times::map(Columns::of(&rows).times()?, |time| self.zone.day(time));
+        let days =
+            times::map_cached(Columns::from_batch(&rows).times()?, |time| self.zone.day(time));
         let of_day = |&day: &i64| {
             let times = times::whole_days(&(day..=day).into(), self.zone);
-            Ok((day, during(Columns::of(&rows), &times)?.into_batch()?))
+            Ok((day, during(Columns::from_batch(&rows), &times)?.into_batch()?))
         };
         days.iter().dedup().unique().map(of_day).collect()
     }
@@ -142,12 +155,12 @@ fn reduce(
     sources: &[(String, RangeSet)],
     columns: &[Column],
     reduction: Reduction,
-) -> Result<Parts> {
+) -> Result<MergedBatches> {
     let (reduction, pool) = (Arc::new(reduction), &reader.session.runtime_env().memory_pool);
     let reducer = Mutex::new(Reducer::new(reduction.clone(), pool));
     for (table, times) in sources {
         reader.snapshot.scan_in_pool(table, &Filter::Numbers("ts", times), columns, |batch| {
-            let prepared = reduction.prepared(during(Columns::of(&batch), times)?)?;
+            let prepared = reduction.prepared(during(Columns::from_batch(&batch), times)?)?;
             lock(&reducer).hold(prepared)
         })?;
     }

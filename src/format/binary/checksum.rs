@@ -7,7 +7,7 @@ use ranlake_spec::{Algorithm, Binary, ByteOrder, Checksum, Covers, Part, Scalar}
 use ranlake_unpack::ByteSums;
 
 /// `None` if files have no checksum. `sums` cover all of `bytes`, and spare a pass over them.
-pub fn of_file(
+pub fn verify_file(
     binary: &Binary,
     bytes: &[u8],
     sums: ByteSums,
@@ -16,13 +16,13 @@ pub fn of_file(
     verify(binary.checksum?, [&binary.header, &binary.trailer], bytes, body, || sums)
 }
 
-pub fn of_record(
+pub fn verify_record(
     binary: &Binary,
     bytes: &[u8],
     payload: Range<usize>,
 ) -> Option<Result<(), Fault>> {
     let sections = [&binary.record[..], &binary.record_trailer];
-    verify(binary.record_checksum?, sections, bytes, payload, || ByteSums::of(bytes))
+    verify(binary.record_checksum?, sections, bytes, payload, || ByteSums::from_bytes(bytes))
 }
 
 fn verify(
@@ -51,7 +51,7 @@ pub fn compute(
     payload: Range<usize>,
     sums_of_all: impl Fn() -> ByteSums,
 ) -> Option<(Scalar, u64)> {
-    let in_trailer = || Some(Part::find(trailer, "checksum")?.scalar.moved(8 * payload.end));
+    let in_trailer = || Some(Part::find(trailer, "checksum")?.scalar.offset_by(8 * payload.end));
     let scalar = Part::find(header, "checksum").map(|part| part.scalar).or_else(in_trailer)?;
     let (own, stored) = (scalar.bytes(), scalar.raw(bytes));
     let covered = match checksum.covers {
@@ -71,7 +71,7 @@ pub fn compute(
         Algorithm::OnesComplement => {
             let sums = match checksum.covers {
                 Covers::All => sums_of_all().without(own.start, &bytes[own.clone()]),
-                Covers::Payload => ByteSums::of(covered[0]),
+                Covers::Payload => ByteSums::from_bytes(covered[0]),
             };
             let bits = checksum.word_bits.unwrap_or(16);
             match sums.ones_complement(bits / 8, scalar.order == ByteOrder::Big) {

@@ -8,12 +8,16 @@ use std::borrow::Cow;
 use encoding_rs::Encoding;
 use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::{Part, Type};
-pub use records::{Frame, frames};
+pub use records::{RecordFrame, frames};
 
-pub use super::parts::Value;
-use super::{File, Framed, Input, Parts};
+pub use super::parts::PartValue;
+use super::{FileParts, Framed, FramedFile, InputFile};
 
-pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Result<(), Fault> {
+pub(super) fn read(
+    input: &InputFile,
+    file: &mut FramedFile,
+    framed: &mut Framed,
+) -> Result<(), Fault> {
     let (settings, bytes) = (&input.spec.settings, input.bytes);
     let binary = &settings.binary;
     let (header, trailer) = (Part::width(&binary.header), Part::width(&binary.trailer));
@@ -23,10 +27,10 @@ pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Resul
             bytes.len(),
             header + trailer
         );
-        return Err(Reason::BadHeader.because(detail).at(0).showing(bytes));
+        return Err(Reason::BadHeader.because(detail).at(0).with_evidence(bytes));
     }
     let body = header..bytes.len() - trailer;
-    let mut parts = Parts::of_name(input)?;
+    let mut parts = FileParts::from_name(input)?;
     for (section, at, reason) in
         [(&binary.header, 0, Reason::BadHeader), (&binary.trailer, body.end, Reason::BadFraming)]
     {
@@ -36,7 +40,7 @@ pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Resul
                     reason
                         .because(detail)
                         .at(at + part.scalar.bytes().start)
-                        .showing(&bytes[at..][part.scalar.bytes()])
+                        .with_evidence(&bytes[at..][part.scalar.bytes()])
                 })?;
             parts.add(&part.name, value, part.time.as_deref());
         }
@@ -53,7 +57,7 @@ pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Resul
         return Err(Reason::BadFraming
             .because(format!("it says it has {length} bytes, and has {}", bytes.len())));
     }
-    if let Some(verdict) = checksum::of_file(binary, bytes, input.content.sums, body.clone()) {
+    if let Some(verdict) = checksum::verify_file(binary, bytes, input.content.sums, body.clone()) {
         file.checksum_holds = Some(verdict.is_ok());
         verdict?;
     }
@@ -83,18 +87,18 @@ pub(super) fn read(input: &Input, file: &mut File, framed: &mut Framed) -> Resul
 }
 
 /// `bytes` start at the part's header or trailer, and reach to its end.
-pub fn value(part: &Part, bytes: &[u8], encoding: &'static Encoding) -> Result<Value, String> {
+pub fn value(part: &Part, bytes: &[u8], encoding: &'static Encoding) -> Result<PartValue, String> {
     let stored = &bytes[part.scalar.bytes()];
     let unreadable = || format!("its {} is not {}: {stored:02x?}", part.name, part.ty);
     match part.ty {
         Type::Text | Type::Skip => {
-            text(stored, encoding).map(|text| Value::Text(text.into())).ok_or_else(unreadable)
+            text(stored, encoding).map(|text| PartValue::Text(text.into())).ok_or_else(unreadable)
         }
         // A pattern needs the leading zeros.
         Type::Bcd if part.time.as_ref().is_some_and(|time| time.contains('%')) => {
-            Ok(Value::Text(format!("{:01$x}", part.scalar.raw(bytes), 2 * stored.len())))
+            Ok(PartValue::Text(format!("{:01$x}", part.scalar.raw(bytes), 2 * stored.len())))
         }
-        _ => number(part, bytes).map(Value::Number).ok_or_else(unreadable),
+        _ => number(part, bytes).map(PartValue::Number).ok_or_else(unreadable),
     }
 }
 
@@ -104,7 +108,11 @@ fn number(part: &Part, bytes: &[u8]) -> Option<i128> {
 }
 
 /// As [`value`], if that is what the part's `equals` asks for.
-fn expected_value(part: &Part, bytes: &[u8], encoding: &'static Encoding) -> Result<Value, String> {
+fn expected_value(
+    part: &Part,
+    bytes: &[u8],
+    encoding: &'static Encoding,
+) -> Result<PartValue, String> {
     let value = value(part, bytes, encoding)?;
     match &part.equals {
         Some(expected) if expected.to_string().trim() != value.to_string() => Err(format!(

@@ -7,10 +7,10 @@ use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::{Part, Settings, Type};
 
 use super::{checksum, expected_value, number, value};
-use crate::{Framed, Input, Name, Names, Record, Reject};
+use crate::{Framed, InputFile, NameId, NameTable, Record, Reject};
 
 /// Where one record lies in its file.
-pub struct Frame {
+pub struct RecordFrame {
     pub whole: Range<usize>,
     pub payload: Range<usize>,
 }
@@ -20,14 +20,14 @@ pub fn frames<'a>(
     settings: &'a Settings,
     bytes: &'a [u8],
     body: Range<usize>,
-) -> impl Iterator<Item = Result<Frame, Fault>> + 'a {
+) -> impl Iterator<Item = Result<RecordFrame, Fault>> + 'a {
     let binary = &settings.binary;
     let (header, trailer) = (Part::width(&binary.record), Part::width(&binary.record_trailer));
     let length = Part::find(&binary.record, "length");
     let marks =
         |parts: &'a [Part]| parts.iter().filter(|part| part.equals.is_some()).collect::<Vec<_>>();
     let (header_marks, trailer_marks) = (marks(&binary.record), marks(&binary.record_trailer));
-    let frame = move |at: usize| -> Result<Frame, String> {
+    let frame = move |at: usize| -> Result<RecordFrame, String> {
         let rest = &bytes[at..body.end];
         let room = rest
             .len()
@@ -48,7 +48,7 @@ pub fn frames<'a>(
             format!("a record's length is {stated}, with {} bytes left", room + own)
         })?;
         check(&trailer_marks, &rest[header + length..])?;
-        Ok(Frame {
+        Ok(RecordFrame {
             whole: at..at + header + length + trailer,
             payload: at + header..at + header + length,
         })
@@ -57,8 +57,8 @@ pub fn frames<'a>(
     std::iter::from_fn(move || {
         let evidence = || &bytes[at..body.end.min(at + header + 32)];
         let next = (at < body.end).then(|| frame(at))?;
-        let next =
-            next.map_err(|detail| Reason::BadFraming.because(detail).at(at).showing(evidence()));
+        let next = next
+            .map_err(|detail| Reason::BadFraming.because(detail).at(at).with_evidence(evidence()));
         at = next.as_ref().map_or(body.end, |frame| at + frame.whole.len().next_multiple_of(align));
         Some(next)
     })
@@ -75,16 +75,16 @@ fn integer(part: &Part, bytes: &[u8], settings: &Settings) -> Option<u64> {
 
 /// Adds the records in `body`, each like `common` unless its own parts differ. Returns their count.
 pub fn read(
-    input: &Input,
+    input: &InputFile,
     body: Range<usize>,
     common: &Record,
     framed: &mut Framed,
 ) -> Result<usize, Fault> {
     let settings = &input.spec.settings;
-    let mut roles = Roles::new(input);
+    let mut roles = RecordHeaderReader::new(input);
     let mut count = 0;
     for frame in frames(settings, input.bytes, body) {
-        let Frame { whole, payload } = frame?;
+        let RecordFrame { whole, payload } = frame?;
         count += 1;
         input.check_record_count(count)?;
         let bytes = &input.bytes[whole.clone()];
@@ -95,7 +95,7 @@ pub fn read(
             ..*common
         };
         let read = roles.read(&input.bytes[whole.start..], &mut record, &mut framed.names);
-        let verdict = checksum::of_record(
+        let verdict = checksum::verify_record(
             &settings.binary,
             bytes,
             payload.start - whole.start..payload.end - whole.start,
@@ -103,8 +103,10 @@ pub fn read(
         match verdict.unwrap_or(Ok(())).and(read) {
             Ok(()) => framed.records.push(record),
             Err(fault) => {
-                let (item, fault) =
-                    (Some((record.item, record.sub_item)), fault.at(whole.start).showing(bytes));
+                let (item, fault) = (
+                    Some((record.item, record.sub_item)),
+                    fault.at(whole.start).with_evidence(bytes),
+                );
                 framed.rejects.push(Reject { file: record.file, item, fault });
             }
         }
@@ -113,23 +115,28 @@ pub fn read(
 }
 
 /// The parts of a record's header that mean something.
-struct Roles<'a> {
-    input: &'a Input<'a>,
+struct RecordHeaderReader<'a> {
+    input: &'a InputFile<'a>,
     numbers: [Option<&'a Part>; 4],
     object: Option<&'a Part>,
     time: Option<&'a Part>,
     /// By their stored bits, which spares writing each number out again.
-    objects: HashMap<u64, Name>,
+    objects: HashMap<u64, NameId>,
 }
 
-impl<'a> Roles<'a> {
-    fn new(input: &'a Input<'a>) -> Self {
+impl<'a> RecordHeaderReader<'a> {
+    fn new(input: &'a InputFile<'a>) -> Self {
         let role = |name| Part::find(&input.spec.settings.binary.record, name);
         let numbers = ["item", "sub_item", "version", "period"].map(role);
         Self { input, numbers, object: role("object"), time: role("time"), objects: HashMap::new() }
     }
 
-    fn read(&mut self, bytes: &[u8], record: &mut Record, names: &mut Names) -> Result<(), Fault> {
+    fn read(
+        &mut self,
+        bytes: &[u8],
+        record: &mut Record,
+        names: &mut NameTable,
+    ) -> Result<(), Fault> {
         let settings = &self.input.spec.settings;
         let bad = |detail: String| Reason::BadValue.because(detail);
         let value = |part| value(part, bytes, settings.character_set()).map_err(bad);

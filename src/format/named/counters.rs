@@ -7,38 +7,38 @@ use itertools::Itertools;
 
 use super::sparse::{Ragged, Sparse};
 use super::value;
-use super::value::{Form, Value};
+use super::value::{CounterValue, Form};
 
 pub type Hasher = foldhash::fast::RandomState;
 
 #[derive(Default)]
-pub struct Counters {
+pub struct ParsedCounters {
     /// A record's `item` is its place here.
-    pub groups: IndexMap<String, Group, Hasher>,
+    pub groups: IndexMap<String, ParsedGroup, Hasher>,
     /// Roughly what the values and their names take.
     pub bytes: usize,
     /// How many groups there were before the file at hand.
     groups_before: usize,
     /// The groups that the file at hand names, and how large each was before it.
-    pub(super) before: IndexMap<u32, Size, Hasher>,
+    pub(super) sizes_before: IndexMap<u32, GroupSize, Hasher>,
 }
 
 #[derive(Default)]
-pub struct Group {
+pub struct ParsedGroup {
     /// A record's `payload` is one of them.
     pub rows: u32,
-    pub counters: IndexMap<String, Counter, Hasher>,
+    pub counters: IndexMap<String, CounterColumn, Hasher>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Size {
+pub(super) struct GroupSize {
     pub rows: u32,
     counters: usize,
 }
 
 /// A row has its value in just one of `numbers`, `lists` and `texts`.
 #[derive(Default)]
-pub struct Counter {
+pub struct CounterColumn {
     /// The row after the last that has a value.
     pub(super) next_row: u32,
     pub numbers: Sparse<f64>,
@@ -50,20 +50,22 @@ pub struct Counter {
     pub unit: Option<String>,
 }
 
-impl Counters {
+impl ParsedCounters {
     pub fn start_file(&mut self) {
         self.groups_before = self.groups.len();
-        self.before.clear();
+        self.sizes_before.clear();
     }
 
     /// The place of a group of the file at hand.
     pub(super) fn group(&mut self, name: &str) -> u32 {
         let place = self.groups.get_index_of(name).unwrap_or_else(|| {
-            self.bytes += size_of::<(String, Group, Size)>() + name.len();
-            self.groups.insert_full(name.into(), Group::default()).0
+            self.bytes += size_of::<(String, ParsedGroup, GroupSize)>() + name.len();
+            self.groups.insert_full(name.into(), ParsedGroup::default()).0
         });
-        let Group { rows, counters } = &self.groups[place];
-        self.before.entry(place as u32).or_insert(Size { rows: *rows, counters: counters.len() });
+        let ParsedGroup { rows, counters } = &self.groups[place];
+        self.sizes_before
+            .entry(place as u32)
+            .or_insert(GroupSize { rows: *rows, counters: counters.len() });
         place as u32
     }
 
@@ -71,16 +73,16 @@ impl Counters {
     pub(super) fn counter(&mut self, group: u32, name: &str) -> u32 {
         let counters = &mut self.groups[group as usize].counters;
         let place = counters.get_index_of(name).unwrap_or_else(|| {
-            self.bytes += 2 * size_of::<(String, Counter)>() + name.len();
-            counters.insert_full(name.into(), Counter::default()).0
+            self.bytes += 2 * size_of::<(String, CounterColumn)>() + name.len();
+            counters.insert_full(name.into(), CounterColumn::default()).0
         });
         place as u32
     }
 
     /// Forgets all that came since [`Self::start_file`].
     pub fn drop_file(&mut self) {
-        for (group, before) in self.before.drain(..) {
-            let Group { rows, counters } = &mut self.groups[group as usize];
+        for (group, before) in self.sizes_before.drain(..) {
+            let ParsedGroup { rows, counters } = &mut self.groups[group as usize];
             *rows = before.rows;
             counters.truncate(before.counters);
             counters.values_mut().for_each(|counter| counter.truncate(before.rows));
@@ -89,7 +91,7 @@ impl Counters {
     }
 }
 
-impl Counter {
+impl CounterColumn {
     pub fn has(&self, form: Form) -> bool {
         match form {
             Form::Number => !self.numbers.is_empty(),
@@ -99,14 +101,15 @@ impl Counter {
     }
 
     /// The values of `rows`, in the order of their rows.
-    pub fn values(&self, rows: Range<u32>) -> impl Iterator<Item = (u32, Value<'_>)> {
-        fn spelled((row, text): (u32, &[u8])) -> (u32, Value<'_>) {
-            (row, Value::Spelled(str::from_utf8(text).unwrap_or_default()))
+    pub fn values(&self, rows: Range<u32>) -> impl Iterator<Item = (u32, CounterValue<'_>)> {
+        fn spelled((row, text): (u32, &[u8])) -> (u32, CounterValue<'_>) {
+            (row, CounterValue::Spelled(str::from_utf8(text).unwrap_or_default()))
         }
-        let by_row = |a: &(u32, Value), b: &(u32, Value)| a.0 <= b.0;
+        let by_row = |a: &(u32, CounterValue), b: &(u32, CounterValue)| a.0 <= b.0;
         let (with_numbers, numbers) = self.numbers.within(rows.clone());
-        let numbers = with_numbers.zip(numbers.chunks(1).map(Value::Plain));
-        let lists = self.lists.within(rows.clone()).map(|(row, list)| (row, Value::Plain(list)));
+        let numbers = with_numbers.zip(numbers.chunks(1).map(CounterValue::Plain));
+        let lists =
+            self.lists.within(rows.clone()).map(|(row, list)| (row, CounterValue::Plain(list)));
         let texts = self.texts.within(rows.clone()).map(spelled);
         // A spelling comes before its own numbers, and stands for them.
         (self.spellings.within(rows).map(spelled))
@@ -114,18 +117,18 @@ impl Counter {
             .dedup_by(|a, b| a.0 == b.0)
     }
 
-    pub fn value(&self, row: u32) -> Option<Value<'_>> {
+    pub fn value(&self, row: u32) -> Option<CounterValue<'_>> {
         self.values(row..row + 1).next().map(|(_, value)| value)
     }
 
     /// `row` must not be before `next_row`. Returns the bytes that the value takes.
     #[inline(always)]
-    pub(super) fn push(&mut self, row: u32, value: Value) -> usize {
+    pub(super) fn push(&mut self, row: u32, value: CounterValue) -> usize {
         self.next_row = row + 1;
         match value {
-            Value::Plain(&[number]) => self.numbers.push(row, number),
-            Value::Plain(list) => self.lists.push(row, list),
-            Value::Spelled(text) => self.push_spelled(row, text),
+            CounterValue::Plain(&[number]) => self.numbers.push(row, number),
+            CounterValue::Plain(list) => self.lists.push(row, list),
+            CounterValue::Spelled(text) => self.push_spelled(row, text),
         }
     }
 

@@ -8,26 +8,26 @@ use std::ops::Range;
 use itertools::Itertools;
 use ranlake_base::verdict::Fault;
 
-use super::counters::{Counter, Counters};
+use super::counters::{CounterColumn, ParsedCounters};
 use super::value;
-use super::value::Value;
+use super::value::CounterValue;
 
 #[derive(Default)]
 pub struct LateValues {
-    values: Vec<Late>,
+    values: Vec<LateValue>,
     text: String,
 }
 
 /// Where a value belongs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct ValueAddress {
     pub group: u32,
     pub counter: u32,
     pub row: u32,
 }
 
-struct Late {
-    place: Place,
+struct LateValue {
+    place: ValueAddress,
     /// In the file.
     offset: u32,
     text: Range<u32>,
@@ -35,32 +35,32 @@ struct Late {
 
 /// A second value that differs from the first, which stays.
 pub struct Conflict<'a> {
-    pub place: Place,
+    pub place: ValueAddress,
     pub offset: usize,
     pub counter: &'a str,
     pub kept: &'a str,
-    pub again: &'a str,
+    pub second: &'a str,
 }
 
 impl LateValues {
     /// Returns the bytes that it takes, now and while it is put in its place.
     #[cold]
-    pub fn push(&mut self, place: Place, value: Value, offset: usize) -> usize {
+    pub fn push(&mut self, place: ValueAddress, value: CounterValue, offset: usize) -> usize {
         let start = self.text.len();
         _ = write!(self.text, "{value}");
         let text = start as u32..self.text.len() as u32;
-        self.values.push(Late { place, offset: offset as u32, text });
-        3 * size_of::<Late>() + 5 * (self.text.len() - start)
+        self.values.push(LateValue { place, offset: offset as u32, text });
+        3 * size_of::<LateValue>() + 5 * (self.text.len() - start)
     }
 
     /// Fills the gaps, drops values that repeat, and reports the others.
     pub fn apply(
         mut self,
-        counters: &mut Counters,
+        counters: &mut ParsedCounters,
         mut report: impl FnMut(Conflict) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         self.values.sort_by_key(|late| late.place);
-        let column = |late: &Late| (late.place.group, late.place.counter);
+        let column = |late: &LateValue| (late.place.group, late.place.counter);
         for values in self.values.chunk_by(|a, b| column(a) == column(b)) {
             let (group, counter) = column(&values[0]);
             let counters = &mut counters.groups[group as usize].counters;
@@ -73,7 +73,7 @@ impl LateValues {
                 let kept = stored.as_deref().unwrap_or(first);
                 for late in values.iter().filter(|late| differ(kept, self.text_of(late))) {
                     let (offset, again) = (late.offset as usize, self.text_of(late));
-                    report(Conflict { place, offset, counter: name, kept, again })?;
+                    report(Conflict { place, offset, counter: name, kept, second: again })?;
                 }
             }
             fill(counter, &gaps)?;
@@ -81,7 +81,7 @@ impl LateValues {
         Ok(())
     }
 
-    fn text_of(&self, late: &Late) -> &str {
+    fn text_of(&self, late: &LateValue) -> &str {
         &self.text[late.text.start as usize..late.text.end as usize]
     }
 }
@@ -91,7 +91,7 @@ fn differ(a: &str, b: &str) -> bool {
 }
 
 /// Writes the column again from its first gap on.
-fn fill(counter: &mut Counter, gaps: &[(u32, &str)]) -> Result<(), Fault> {
+fn fill(counter: &mut CounterColumn, gaps: &[(u32, &str)]) -> Result<(), Fault> {
     let Some(&(first, _)) = gaps.first() else { return Ok(()) };
     let later = counter.values(first..u32::MAX).map(|(row, value)| (row, value.to_string()));
     let later = later.collect_vec();
@@ -99,7 +99,7 @@ fn fill(counter: &mut Counter, gaps: &[(u32, &str)]) -> Result<(), Fault> {
     let mut numbers = Vec::new();
     for (row, text) in later.iter().map(|(row, text)| (*row, text.as_str())).merge(gaps.to_vec()) {
         numbers.clear();
-        if let Some(value) = Value::parse(text, &mut numbers)? {
+        if let Some(value) = CounterValue::parse(text, &mut numbers)? {
             counter.push(row, value);
         }
     }

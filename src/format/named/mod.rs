@@ -11,25 +11,25 @@ mod xml;
 
 use std::borrow::Cow;
 
-pub use counters::{Counter, Counters, Group};
+pub use counters::{CounterColumn, ParsedCounters, ParsedGroup};
 use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::Format;
-use rows::Rows;
+use rows::RowBuilder;
 pub use sparse::Sparse;
 pub use value::{Form, is_blank};
 pub use xml::KnownLists;
 
-use super::{File, Framed, Input, Parts};
+use super::{FileParts, Framed, FramedFile, InputFile};
 
 pub(super) fn read(
-    input: &Input,
+    input: &InputFile,
     lists: &mut KnownLists,
-    file: &mut File,
+    file: &mut FramedFile,
     framed: &mut Framed,
 ) -> Result<(), Fault> {
     let text = decode(input)?;
-    let parts = Parts::of_name(input)?;
-    let mut rows = Rows::new(input, framed);
+    let parts = FileParts::from_name(input)?;
+    let mut rows = RowBuilder::new(input, framed);
     let is_xml =
         text.trim_start().starts_with('<') || input.spec.settings.source.format == Format::Xml;
     let read = if is_xml {
@@ -37,13 +37,13 @@ pub(super) fn read(
     } else {
         delimited::read(&text, &parts, &mut rows)
     };
-    (file.station, file.start) = rows.identity();
+    (file.station, file.start) = rows.station_and_start();
     file.silent_stations = rows.silent_stations();
     file.identity = parts.identity(file);
-    read.and_then(|()| rows.finish()).map_err(|fault| on_its_line(fault, &text))
+    read.and_then(|()| rows.finish()).map_err(|fault| with_line_number(fault, &text))
 }
 
-fn decode<'a>(input: &Input<'a>) -> Result<Cow<'a, str>, Fault> {
+fn decode<'a>(input: &InputFile<'a>) -> Result<Cow<'a, str>, Fault> {
     // The tags that ASN.1 files of TS 32.436 start with: a sequence, and in it a header.
     if input.bytes.first() == Some(&0x30) && input.bytes.iter().take(7).any(|&byte| byte == 0xA0) {
         return Err(Reason::Unsupported.because("it is ASN.1 BER, which ranlake does not read"));
@@ -61,12 +61,12 @@ fn decode<'a>(input: &Input<'a>) -> Result<Cow<'a, str>, Fault> {
         let detail =
             format!("it is not {} text; name its character set with `encoding`", encoding.name());
         let offset = text.find('\u{FFFD}').unwrap_or(0);
-        return Err(on_its_line(Reason::BadSyntax.because(detail).at(offset), &text));
+        return Err(with_line_number(Reason::BadSyntax.because(detail).at(offset), &text));
     }
     Ok(text)
 }
 
-fn on_its_line(mut fault: Fault, text: &str) -> Fault {
+fn with_line_number(mut fault: Fault, text: &str) -> Fault {
     if let Some(offset) = fault.offset {
         let line =
             1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..text.len().min(offset as usize)])

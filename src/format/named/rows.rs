@@ -5,16 +5,16 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use ranlake_base::verdict::{Fault, Reason};
 
-use super::counters::{Counter, Hasher};
-use super::late::{Conflict, LateValues, Place};
-use super::value::Value;
-use crate::{Framed, Input, Name, Record, Reject};
+use super::counters::{CounterColumn, Hasher};
+use super::late::{Conflict, LateValues, ValueAddress};
+use super::value::CounterValue;
+use crate::{Framed, InputFile, NameId, Record, Reject};
 
 /// What a record takes beside its values: itself, its key, and its place in the joins.
 const RECORD_BYTES: usize = 200;
 
 /// What a reader says of a row before it gives the values.
-pub struct Key<'a> {
+pub struct RecordKey<'a> {
     pub station: &'a str,
     pub group: GroupId,
     pub object: &'a str,
@@ -29,14 +29,14 @@ pub struct GroupId(u32);
 #[derive(Clone, Copy)]
 pub struct CounterId(u32);
 
-pub struct Rows<'a> {
-    pub input: &'a Input<'a>,
+pub struct RowBuilder<'a> {
+    pub input: &'a InputFile<'a>,
     framed: &'a mut Framed,
     /// The station and start that a file without rows goes by.
     pub header: (Option<String>, Option<i64>),
     /// Those that the file names apart from its rows.
     pub stations: IndexSet<String, Hasher>,
-    records: IndexMap<(Name, GroupId, Name, i64, u32), Record, Hasher>,
+    records: IndexMap<(NameId, GroupId, NameId, i64, u32), Record, Hasher>,
     /// The group and row that values go to, and where in the file that row starts.
     current: (u32, u32, usize),
     late: LateValues,
@@ -48,8 +48,8 @@ pub struct Rows<'a> {
     numbers: Vec<f64>,
 }
 
-impl<'a> Rows<'a> {
-    pub fn new(input: &'a Input<'a>, framed: &'a mut Framed) -> Self {
+impl<'a> RowBuilder<'a> {
+    pub fn new(input: &'a InputFile<'a>, framed: &'a mut Framed) -> Self {
         Self {
             input,
             header: (None, None),
@@ -78,7 +78,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Starts a row, or goes back to it. The values that follow belong to it.
-    pub fn row(&mut self, key: &Key, suspect: bool, offset: usize) -> Result<(), Fault> {
+    pub fn row(&mut self, key: &RecordKey, suspect: bool, offset: usize) -> Result<(), Fault> {
         let Framed { names, counters, .. } = self.framed;
         let (station, object) = (names.add(key.station), names.add(key.object));
         let entry = self.records.entry((station, key.group, object, key.time, key.period));
@@ -108,7 +108,7 @@ impl<'a> Rows<'a> {
     pub fn value(&mut self, counter: CounterId, text: &str) -> Result<(), Fault> {
         let mut numbers = std::mem::take(&mut self.numbers);
         numbers.clear();
-        if let Some(value) = Value::parse(text, &mut numbers)? {
+        if let Some(value) = CounterValue::parse(text, &mut numbers)? {
             self.parsed_value(counter, value, self.current.2)?;
         }
         self.numbers = numbers;
@@ -119,7 +119,7 @@ impl<'a> Rows<'a> {
     pub fn parsed_value(
         &mut self,
         counter: CounterId,
-        value: Value,
+        value: CounterValue,
         offset: usize,
     ) -> Result<(), Fault> {
         let (group, row, _) = self.current;
@@ -127,7 +127,7 @@ impl<'a> Rows<'a> {
         let bytes = if row >= column.next_row {
             column.push(row, value)
         } else {
-            self.late.push(Place { group, counter: counter.0, row }, value, offset)
+            self.late.push(ValueAddress { group, counter: counter.0, row }, value, offset)
         };
         self.framed.counters.bytes += bytes;
         self.has_values = true;
@@ -135,7 +135,7 @@ impl<'a> Rows<'a> {
     }
 
     #[inline]
-    fn column(&mut self, group: u32, counter: CounterId) -> &mut Counter {
+    fn column(&mut self, group: u32, counter: CounterId) -> &mut CounterColumn {
         &mut self.framed.counters.groups[group as usize].counters[counter.0 as usize]
     }
 
@@ -160,7 +160,7 @@ impl<'a> Rows<'a> {
     }
 
     /// The first station and the earliest start.
-    pub fn identity(&self) -> (Option<String>, Option<i64>) {
+    pub fn station_and_start(&self) -> (Option<String>, Option<i64>) {
         let first = self.records.values().next();
         let station = first.map(|record| self.framed.names.get(record.station).into());
         let start = self.records.values().map(|record| record.time).min();
@@ -175,7 +175,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Forgets all that the file has given.
-    pub fn start_again(&mut self) {
+    pub fn reset(&mut self) {
         self.framed.counters.drop_file();
         self.framed.rejects.truncate(self.rejects_before);
         self.most_bytes = self.framed.counters.bytes + self.input.memory.for_parsed_values();
@@ -198,7 +198,7 @@ impl<'a> Rows<'a> {
     fn check_width(&self) -> Result<(), Fault> {
         let (limits, counters) = (&self.input.spec.settings.limits, &self.framed.counters);
         let mut groups = 0;
-        for (&group, before) in &counters.before {
+        for (&group, before) in &counters.sizes_before {
             let group = &counters.groups[group as usize];
             groups += usize::from(group.rows > before.rows);
             let used = group.counters.values().filter(|counter| counter.next_row > before.rows);
@@ -222,13 +222,13 @@ impl<'a> Rows<'a> {
         let mut objects: Option<HashMap<_, _>> = None;
         let by_row = |record: &Record| ((record.item as u32, record.payload.start), record.object);
         std::mem::take(&mut self.late).apply(counters, |conflict| {
-            let Conflict { place, offset, counter, kept, again } = conflict;
+            let Conflict { place, offset, counter, kept, second: again } = conflict;
             let objects =
                 objects.get_or_insert_with(|| self.records.values().map(by_row).collect());
             let object = names.get(objects[&(place.group, place.row)]);
             let detail = format!("{counter} of `{object}` is {kept}, and then {again}");
             let fault =
-                Reason::DuplicateRecord.because(detail).at(offset).showing(again.as_bytes());
+                Reason::DuplicateRecord.because(detail).at(offset).with_evidence(again.as_bytes());
             room = room.checked_sub(bytes_of(&fault)).ok_or_else(too_large)?;
             let item = Some((place.group.into(), 0));
             rejects.push(Reject { file: self.input.number, item, fault });

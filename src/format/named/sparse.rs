@@ -16,7 +16,7 @@ pub struct Sparse<T> {
 struct Restart {
     row: u32,
     /// In `values`.
-    place: u32,
+    index: u32,
 }
 
 /// A slice of values for each of some rows.
@@ -37,7 +37,7 @@ impl<T> Sparse<T> {
     pub(super) fn push(&mut self, row: u32, value: T) -> usize {
         let follows_a_gap = std::mem::replace(&mut self.next_row, row + 1) != row;
         if follows_a_gap {
-            self.restarts.push(Restart { row, place: self.values.len() as u32 });
+            self.restarts.push(Restart { row, index: self.values.len() as u32 });
         }
         self.values.push(value);
         size_of::<T>() + usize::from(follows_a_gap) * size_of::<Restart>()
@@ -45,7 +45,7 @@ impl<T> Sparse<T> {
 
     /// Those of `rows` that have a value, and their values.
     pub fn within(&self, rows: Range<u32>) -> (impl ExactSizeIterator<Item = u32> + Clone, &[T]) {
-        let places = self.places(rows);
+        let places = self.indexes(rows);
         (places.clone().map(|place| self.row_at(place)), &self.values[places])
     }
 
@@ -57,7 +57,7 @@ impl<T> Sparse<T> {
         self.next_row = length.checked_sub(1).map_or(0, |last| self.row_at(last) + 1);
     }
 
-    fn places(&self, rows: Range<u32>) -> Range<usize> {
+    fn indexes(&self, rows: Range<u32>) -> Range<usize> {
         self.values_before(rows.start)..self.values_before(rows.end)
     }
 
@@ -65,14 +65,14 @@ impl<T> Sparse<T> {
         let (passed, ahead) =
             self.restarts.split_at(self.restarts.partition_point(|restart| restart.row <= row));
         let start = passed.last().copied().unwrap_or_default();
-        let end = ahead.first().map_or(self.values.len(), |next| next.place as usize);
-        end.min(start.place as usize + (row - start.row) as usize)
+        let end = ahead.first().map_or(self.values.len(), |next| next.index as usize);
+        end.min(start.index as usize + (row - start.row) as usize)
     }
 
     fn row_at(&self, place: usize) -> u32 {
-        let passed = self.restarts.partition_point(|restart| restart.place as usize <= place);
+        let passed = self.restarts.partition_point(|restart| restart.index as usize <= place);
         let start = self.restarts[..passed].last().copied().unwrap_or_default();
-        start.row + (place as u32 - start.place)
+        start.row + (place as u32 - start.index)
     }
 }
 
@@ -95,14 +95,14 @@ impl<T: Copy> Ragged<T> {
 
     /// Those of `rows` that have values, each with its own.
     pub fn within(&self, rows: Range<u32>) -> impl ExactSizeIterator<Item = (u32, &[T])> + Clone {
-        self.ends.places(rows).map(|place| {
+        self.ends.indexes(rows).map(|place| {
             (self.ends.row_at(place), &self.values[self.start(place)..self.start(place + 1)])
         })
     }
 
     /// The values of `rows`, end to end.
     pub fn values_within(&self, rows: Range<u32>) -> &[T] {
-        let places = self.ends.places(rows);
+        let places = self.ends.indexes(rows);
         &self.values[self.start(places.start)..self.start(places.end)]
     }
 

@@ -13,7 +13,7 @@ pub const MOST_NUMBERS: usize = 4_000_000;
 const EXACT_DIGITS: usize = 15;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Value<'a> {
+pub enum CounterValue<'a> {
     /// One is a number, and more are a list.
     Plain(&'a [f64]),
     /// Anything else but a blank.
@@ -33,7 +33,7 @@ impl Form {
     pub const ALL: [Self; 3] = [Self::Number, Self::List, Self::Text];
 }
 
-impl<'a> Value<'a> {
+impl<'a> CounterValue<'a> {
     /// `None` for a blank. The numbers of a plain value are appended to `numbers`.
     #[inline]
     pub fn parse(text: &'a str, numbers: &'a mut Vec<f64>) -> Result<Option<Self>, Fault> {
@@ -51,7 +51,7 @@ impl<'a> Value<'a> {
 }
 
 /// As the file spelled it.
-impl std::fmt::Display for Value<'_> {
+impl std::fmt::Display for CounterValue<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Plain(numbers) => numbers.iter().map(|&whole| whole as u64).format(",").fmt(f),
@@ -70,7 +70,7 @@ pub fn too_many_numbers() -> Fault {
 pub fn plain_prefix(bytes: &[u8], numbers: &mut Vec<f64>) -> Option<usize> {
     let mut rest = bytes;
     while numbers.len() < MOST_NUMBERS {
-        let (number, digits) = whole_prefix(rest)?;
+        let (number, digits) = integer_prefix(rest)?;
         numbers.push(number as f64);
         match &rest[digits..] {
             [b',', after @ ..] => rest = after,
@@ -90,16 +90,16 @@ pub fn plain_prefix(bytes: &[u8], numbers: &mut Vec<f64>) -> Option<usize> {
 /// The number that `bytes` start with, and its digits. Up to seven are read as one word, since a
 /// loop over them would end at a place that the processor cannot guess.
 #[inline(always)]
-pub fn whole_prefix(bytes: &[u8]) -> Option<(i64, usize)> {
+pub fn integer_prefix(bytes: &[u8]) -> Option<(i64, usize)> {
     const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-    let Some(word) = bytes.first_chunk() else { return whole_prefix_by_bytes(bytes) };
+    let Some(word) = bytes.first_chunk() else { return integer_prefix_by_bytes(bytes) };
     let values = u64::from_le_bytes(*word) ^ (0x30 * EACH_BYTE);
     // The top bit of each byte that is over 9. A carry can only spoil bytes after the first.
     let no_digit = (values | values.wrapping_add(0x76 * EACH_BYTE)) & (0x80 * EACH_BYTE);
     let digits = no_digit.trailing_zeros() as usize / 8;
     let has_leading_zero = (values as u8 == 0) & (digits > 1);
     if !(1..8).contains(&digits) | has_leading_zero {
-        return whole_prefix_by_bytes(bytes);
+        return integer_prefix_by_bytes(bytes);
     }
     // Zeros go in front, and then neighbours join: to twos, to fours, and to all eight.
     let ones = values << (64 - 8 * digits);
@@ -109,7 +109,7 @@ pub fn whole_prefix(bytes: &[u8]) -> Option<(i64, usize)> {
 }
 
 #[inline]
-fn whole_prefix_by_bytes(bytes: &[u8]) -> Option<(i64, usize)> {
+fn integer_prefix_by_bytes(bytes: &[u8]) -> Option<(i64, usize)> {
     let (mut number, mut digits) = (0, 0);
     for byte in bytes.iter().take_while(|byte| byte.is_ascii_digit()) {
         if digits == EXACT_DIGITS || (digits, number) == (1, 0) {
@@ -155,7 +155,7 @@ mod tests {
             let expected = (digits.parse::<i64>().ok())
                 .filter(|number| number.to_string() == digits && digits.len() <= 15)
                 .map(|number| (number, digits.len()));
-            assert_eq!(whole_prefix(&bytes), expected, "{bytes:?}");
+            assert_eq!(integer_prefix(&bytes), expected, "{bytes:?}");
         }
     }
 }

@@ -1,12 +1,14 @@
 //! The rows of `alerts.csv`, `sleeping.csv` and `kpi_alerts.csv`.
 
 use ranlake_spec::Every;
-use ranlake_spec::tables::{Ratio, Row, TakenNames, bound, declared_name, integer};
+use ranlake_spec::tables::{Ratio, SheetRow, TakenNames, declared_name, finite_number, integer};
 
-use super::kpis::with_counters;
-use crate::{Alert, Bad, CompiledSpec, Formula, Gives, Kpi, KpiAlert, Sleeping, groupings_in};
+use super::kpis::require_counters;
+use crate::{
+    Alert, CompiledSpec, Formula, Kpi, KpiAlert, ResultType, Sleeping, Threshold, parse_groupings,
+};
 
-pub fn rule(row: Row, spec: &CompiledSpec, names: &mut TakenNames) -> Option<Alert> {
+pub fn row_alert(row: SheetRow, spec: &CompiledSpec, names: &mut TakenNames) -> Option<Alert> {
     const WEEK: u32 = 7 * 86_400;
     let name = row.require("alert", |text| names.take(declared_name(text)?));
     let window = row.number("window", |text| up_to(WEEK, text));
@@ -19,7 +21,7 @@ pub fn rule(row: Row, spec: &CompiledSpec, names: &mut TakenNames) -> Option<Ale
         spec.expect_item(&text.to_lowercase()).map(|()| text.to_lowercase())
     })?;
     let condition = row.require("where", |sql| {
-        Formula::plan(sql, Gives::Truth, &|prefix, name| match prefix {
+        Formula::plan(sql, ResultType::Boolean, &|prefix, name| match prefix {
             Some(prefix) => {
                 Err(format!("`{prefix}.{name}` has a prefix; write a field of `{item}` alone"))
             }
@@ -37,16 +39,18 @@ pub fn rule(row: Row, spec: &CompiledSpec, names: &mut TakenNames) -> Option<Ale
     })
 }
 
-pub fn sleeping(row: Row, spec: &CompiledSpec, names: &mut TakenNames) -> Option<Sleeping> {
+pub fn sleeping(row: SheetRow, spec: &CompiledSpec, names: &mut TakenNames) -> Option<Sleeping> {
     let name = row.require("alert", |text| names.take(declared_name(text)?));
-    let traffic = row.require("traffic", |sql| with_counters(spec.formula(sql, Gives::Number)?));
-    let available = row.parse("available", |sql| with_counters(spec.formula(sql, Gives::Truth)?));
+    let traffic =
+        row.require("traffic", |sql| require_counters(spec.formula(sql, ResultType::Number)?));
+    let available =
+        row.parse("available", |sql| require_counters(spec.formula(sql, ResultType::Boolean)?));
     let share = row.number("share", |text| match Ratio::parse(text)? {
         Ratio(above, below) if 0 < above && above < below => Ok(above as f64 / below as f64),
         _ => Err("this is a share; write 0.1 for a tenth".into()),
     });
     let (days, min_traffic) =
-        (row.number("days", |text| up_to(31, text)), row.number("min_traffic", bound));
+        (row.number("days", |text| up_to(31, text)), row.number("min_traffic", finite_number));
     Some(Sleeping {
         name: name?,
         traffic: traffic?,
@@ -59,23 +63,24 @@ pub fn sleeping(row: Row, spec: &CompiledSpec, names: &mut TakenNames) -> Option
     })
 }
 
-pub fn of_kpi(row: Row, spec: &CompiledSpec, names: &mut TakenNames) -> Option<KpiAlert> {
+pub fn kpi_alert(row: SheetRow, spec: &CompiledSpec, names: &mut TakenNames) -> Option<KpiAlert> {
     let name = row.require("alert", |text| names.take(declared_name(text)?));
     let kpi = row.require("kpi", |name| spec.analysis.kpi(name).cloned())?;
     let by = row.parse("by", |text| {
-        groupings_in(text, spec.analysis.groupings()).map(|_| text.to_lowercase())
+        parse_groupings(text, spec.analysis.groupings()).map(|_| text.to_lowercase())
     });
     let every = row.parse("every", |text| match text.parse() {
         Ok(Every::All) => Err("an alert needs periods; write one such as hour".into()),
         Ok(Every::BusyHour) if kpi.volume.is_none() => Err(no_volume(&kpi)),
         parsed => parsed.map_err(|advice| format!("unknown period `{text}`; {advice}")),
     });
-    let (every, min_volume) = (every.unwrap_or(Every::Hour), row.number("min_volume", bound));
+    let (every, min_volume) =
+        (every.unwrap_or(Every::Hour), row.number("min_volume", finite_number));
     if min_volume.is_some() && kpi.volume.is_none() {
         row.mark("min_volume", &no_volume(&kpi));
     }
     Some(KpiAlert {
-        bad: bad(row, &kpi, every)?,
+        bad: threshold(row, &kpi, every)?,
         name: name?,
         by: by.unwrap_or("cell".into()),
         every,
@@ -90,10 +95,10 @@ fn no_volume(kpi: &Kpi) -> String {
     format!("`{}` has no volume; give it one in kpis.csv", kpi.name)
 }
 
-fn bad(row: Row, kpi: &Kpi, every: Every) -> Option<Bad> {
+fn threshold(row: SheetRow, kpi: &Kpi, every: Every) -> Option<Threshold> {
     let problem = match ["above", "below", "worse_by"].map(|column| row.text(column).is_some()) {
-        [true, false, false] => return row.number("above", bound).map(Bad::Above),
-        [false, true, false] => return row.number("below", bound).map(Bad::Below),
+        [true, false, false] => return row.number("above", finite_number).map(Threshold::Above),
+        [false, true, false] => return row.number("below", finite_number).map(Threshold::Below),
         [false, false, true] if kpi.better.is_none() => {
             "nothing says which way is worse; give the KPI its `better` in kpis.csv"
         }
@@ -101,7 +106,7 @@ fn bad(row: Row, kpi: &Kpi, every: Every) -> Option<Bad> {
             "`worse_by` compares with the days before; use a period of at most a day"
         }
         [false, false, true] => {
-            return row.number("worse_by", bound).map(|by| Bad::WorseBy(by.abs()));
+            return row.number("worse_by", finite_number).map(|by| Threshold::WorseBy(by.abs()));
         }
         _ => "an alert has one threshold; fill in one of `above`, `below` and `worse_by`",
     };
@@ -109,7 +114,7 @@ fn bad(row: Row, kpi: &Kpi, every: Every) -> Option<Bad> {
     None
 }
 
-fn periods(row: Row) -> u32 {
+fn periods(row: SheetRow) -> u32 {
     row.number("for", |text| up_to(168, text)).unwrap_or(1)
 }
 
@@ -118,6 +123,6 @@ fn up_to(most: u32, text: &str) -> Result<u32, String> {
     number.ok_or_else(|| format!("{text} is out of range; give a number from 1 to {most}"))
 }
 
-fn severity(row: Row) -> String {
+fn severity(row: SheetRow) -> String {
     row.text("severity").unwrap_or("warning").to_lowercase()
 }

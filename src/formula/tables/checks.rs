@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ranlake_spec::tables::Row;
+use ranlake_spec::tables::SheetRow;
 use ranlake_spec::{Item, Spec, suggest};
 
 use crate::{Action, Check, Formula};
@@ -10,7 +10,10 @@ use crate::{Action, Check, Formula};
 pub const COLUMNS: &[&str] = &["check", "action", "description"];
 
 /// The checks of each item that has any.
-pub fn read<'a>(rows: impl Iterator<Item = Row<'a>>, spec: &Spec) -> BTreeMap<String, Vec<Check>> {
+pub fn read<'a>(
+    rows: impl Iterator<Item = SheetRow<'a>>,
+    spec: &Spec,
+) -> BTreeMap<String, Vec<Check>> {
     let mut by_item: BTreeMap<String, Vec<Check>> = BTreeMap::new();
     for row in rows {
         let item = row.require("item", |name| {
@@ -27,7 +30,7 @@ pub fn read<'a>(rows: impl Iterator<Item = Row<'a>>, spec: &Spec) -> BTreeMap<St
     by_item
 }
 
-fn check(row: Row, item: &Item, earlier: &[Check]) -> Option<Check> {
+fn check(row: SheetRow, item: &Item, earlier: &[Check]) -> Option<Check> {
     let actions = [("reject", Action::Reject), ("warn", Action::Warn)];
     let action = row.choice("action", &actions).unwrap_or_default();
     let name = row.text("check").or(row.text("expression")).unwrap_or_default().to_string();
@@ -36,7 +39,7 @@ fn check(row: Row, item: &Item, earlier: &[Check]) -> Option<Check> {
     }
     let columns = item.columns();
     row.require("expression", |sql| {
-        let fails = Formula::condition(sql, &columns)?.failure(&columns)?;
+        let fails = Formula::condition(sql, &columns)?.compile_failure(&columns)?;
         Ok(Check { name, sql: sql.into(), fails, action })
     })
 }

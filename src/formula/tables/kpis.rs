@@ -4,15 +4,15 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
-use ranlake_spec::tables::{TakenNames, bound, declared_name};
+use ranlake_spec::tables::{TakenNames, declared_name, finite_number};
 
-use super::Sourced;
-use crate::{Better, CompiledSpec, Formula, Gives, Kpi};
+use super::RowWithPack;
+use crate::{Better, CompiledSpec, Formula, Kpi, ResultType};
 
 pub const COLUMNS: &[&str] = &["unit", "better", "volume", "min_volume", "title", "description"];
 
 /// The spec's own rows come first, and take the place of a pack's.
-pub fn read(rows: &[Sourced], spec: &CompiledSpec, names: &mut TakenNames) -> Vec<Kpi> {
+pub fn read(rows: &[RowWithPack], spec: &CompiledSpec, names: &mut TakenNames) -> Vec<Kpi> {
     let mut named = IndexMap::new();
     for &(row, pack) in rows {
         let name = match pack {
@@ -21,26 +21,30 @@ pub fn read(rows: &[Sourced], spec: &CompiledSpec, names: &mut TakenNames) -> Ve
         };
         named.extend(name.map(|name| (name, (row, pack))));
     }
-    let planner =
-        Planner { spec, rows: named, planned: RefCell::default(), open: RefCell::default() };
+    let planner = KpiPlanner {
+        spec,
+        rows: named,
+        planned: RefCell::default(),
+        in_progress: RefCell::default(),
+    };
     planner.rows.keys().filter_map(|name| planner.kpi(name)).collect()
 }
 
-pub fn with_counters(formula: Formula) -> Result<Formula, String> {
+pub fn require_counters(formula: Formula) -> Result<Formula, String> {
     let formula = Some(formula).filter(|formula| !formula.inputs.is_empty());
     formula.ok_or_else(|| "the expression reads no counter; name a measure, or item.field".into())
 }
 
-struct Planner<'a> {
+struct KpiPlanner<'a> {
     spec: &'a CompiledSpec,
-    rows: IndexMap<String, Sourced<'a>>,
+    rows: IndexMap<String, RowWithPack<'a>>,
     /// `None` for one whose mistake is marked.
     planned: RefCell<HashMap<String, Option<Formula>>>,
     /// The KPIs that are being planned, each of which uses the next.
-    open: RefCell<Vec<String>>,
+    in_progress: RefCell<Vec<String>>,
 }
 
-impl Planner<'_> {
+impl KpiPlanner<'_> {
     fn kpi(&self, name: &str) -> Option<Kpi> {
         let (row, pack) = self.rows[name];
         let (formula, volume) = (self.formula(name), row.parse("volume", |sql| self.plan(sql)));
@@ -50,7 +54,8 @@ impl Planner<'_> {
             ("low", Better::Low),
             ("lower", Better::Low),
         ];
-        let (better, min_volume) = (row.choice("better", &better), row.number("min_volume", bound));
+        let (better, min_volume) =
+            (row.choice("better", &better), row.number("min_volume", finite_number));
         if min_volume.is_some() && row.text("volume").is_none() {
             row.mark("min_volume", "there is no volume to compare with; fill in `volume`");
         }
@@ -73,9 +78,9 @@ impl Planner<'_> {
         if let Some(known) = self.planned.borrow().get(name) {
             return known.clone();
         }
-        self.open.borrow_mut().push(name.into());
+        self.in_progress.borrow_mut().push(name.into());
         let formula = self.rows[name].0.require("expression", |sql| self.plan(sql));
-        self.open.borrow_mut().pop();
+        self.in_progress.borrow_mut().pop();
         self.planned.borrow_mut().insert(name.into(), formula.clone());
         formula
     }
@@ -85,9 +90,9 @@ impl Planner<'_> {
         let other = |name: &str| {
             if !self.rows.contains_key(name) {
                 Ok(None)
-            } else if self.open.borrow().iter().any(|open| open == name) {
+            } else if self.in_progress.borrow().iter().any(|open| open == name) {
                 Err(format!("`{name}` is made of itself; write it over measures or fields"))
-            } else if self.open.borrow().len() > DEEPEST {
+            } else if self.in_progress.borrow().len() > DEEPEST {
                 Err(format!("KPIs use each other over {DEEPEST} deep; make some of them measures"))
             } else {
                 self.formula(name)
@@ -95,6 +100,6 @@ impl Planner<'_> {
                     .ok_or_else(|| format!("`{name}` has a mistake; mend that first"))
             }
         };
-        with_counters(self.spec.formula_with(sql, Gives::Number, &other)?)
+        require_counters(self.spec.formula_with(sql, ResultType::Number, &other)?)
     }
 }

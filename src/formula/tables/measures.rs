@@ -4,17 +4,17 @@ use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray, new_null_ar
 use globset::{GlobBuilder, GlobMatcher};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use ranlake_spec::tables::{Row, declared_name, roll_up};
+use ranlake_spec::tables::{SheetRow, declared_name, roll_up};
 use ranlake_spec::{Column, Kind, RollUp, is_key_column, suggest};
 
-use super::Sourced;
-use crate::{CompiledSpec, Formula, Gives, Measure, Way, compile};
+use super::RowWithPack;
+use crate::{CompiledSpec, Formula, Measure, MeasureDefinition, ResultType, compile};
 
 pub const COLUMNS: &[&str] = &["over_time", "over_objects", "unit", "description"];
 
 /// The spec's own rows come first, so that they are tried before a pack's.
-pub fn read(rows: &[Sourced], spec: &CompiledSpec) -> Vec<Measure> {
-    let mut by_name: IndexMap<String, Vec<Sourced>> = IndexMap::new();
+pub fn read(rows: &[RowWithPack], spec: &CompiledSpec) -> Vec<Measure> {
+    let mut by_name: IndexMap<String, Vec<RowWithPack>> = IndexMap::new();
     for &(row, pack) in rows {
         let name = row.require("measure", |text| match declared_name(text)? {
             name if is_key_column(&name)
@@ -44,15 +44,15 @@ pub fn read(rows: &[Sourced], spec: &CompiledSpec) -> Vec<Measure> {
     measures
 }
 
-fn measure(name: &str, rows: &[Sourced], spec: &CompiledSpec) -> Measure {
-    let mut ways: Vec<Way> = Vec::new();
+fn measure(name: &str, rows: &[RowWithPack], spec: &CompiledSpec) -> Measure {
+    let mut ways: Vec<MeasureDefinition> = Vec::new();
     for &(row, pack) in rows {
-        let Some(items) = row.require("item", |text| items(text, spec, pack)) else { continue };
+        let Some(items) = row.require("item", |text| item_glob(text, spec, pack)) else { continue };
         ways.extend(row.require("expression", |sql| {
-            let way = way(items, sql, spec, pack)?;
+            let way = definition(items, sql, spec, pack)?;
             match ways
                 .first()
-                .filter(|first| first.formula.gives_bins() != way.formula.gives_bins())
+                .filter(|first| first.formula.returns_bins() != way.formula.returns_bins())
             {
                 Some(_) => Err(format!(
                     "`{name}` is a number in one row and an array in another; split it"
@@ -63,28 +63,29 @@ fn measure(name: &str, rows: &[Sourced], spec: &CompiledSpec) -> Measure {
     }
     let first = |column| rows.iter().find_map(|(row, _)| row.text(column)).map(String::from);
     let column = Column {
-        array: ways.first().is_some_and(|way| way.formula.gives_bins()),
+        array: ways.first().is_some_and(|way| way.formula.returns_bins()),
         comment: first("description"),
         unit: first("unit"),
         ..Column::new(name, Kind::Double)
     };
-    let [over_time, over_objects] = ["over_time", "over_objects"].map(|column| rule(rows, column));
-    Measure { column, ways, over_time, over_objects }
+    let [over_time, over_objects] =
+        ["over_time", "over_objects"].map(|column| roll_up_rule(rows, column));
+    Measure { column, definitions: ways, over_time, over_objects }
 }
 
 /// The one that the rows give. The spec's own may overrule a pack's.
-fn rule(rows: &[Sourced], column: &str) -> RollUp {
-    let given = |&(row, pack): &Sourced<'_>| Some((row.parse(column, roll_up)?, pack));
+fn roll_up_rule(rows: &[RowWithPack], column: &str) -> RollUp {
+    let given = |&(row, pack): &RowWithPack<'_>| Some((row.parse(column, roll_up)?, pack));
     let mut given = rows.iter().filter_map(|sourced| Some((sourced.0, given(sourced)?)));
     let Some((_, (first, _))) = given.next() else { return RollUp::Sum };
     let differing = given.filter(|(_, (rule, pack))| pack.is_none() && *rule != first);
-    differing.for_each(|(row, _): (Row, _)| {
+    differing.for_each(|(row, _): (SheetRow, _)| {
         row.mark(column, "an earlier row gives another rule; give it once")
     });
     first
 }
 
-fn items(text: &str, spec: &CompiledSpec, pack: Option<&str>) -> Result<GlobMatcher, String> {
+fn item_glob(text: &str, spec: &CompiledSpec, pack: Option<&str>) -> Result<GlobMatcher, String> {
     let glob = GlobBuilder::new(&text.to_lowercase()).build();
     let items = glob
         .map_err(|error| format!("{error}; write an item, or a glob such as *cell*"))?
@@ -96,15 +97,15 @@ fn items(text: &str, spec: &CompiledSpec, pack: Option<&str>) -> Result<GlobMatc
     Ok(items)
 }
 
-fn way(
+fn definition(
     items: GlobMatcher,
     sql: &str,
     spec: &CompiledSpec,
     pack: Option<&'static str>,
-) -> Result<Way, String> {
+) -> Result<MeasureDefinition, String> {
     let declared = spec.items.iter().filter(|item| pack.is_none() && items.is_match(&item.name));
     let declared = declared.flat_map(|item| spec.schema(item).columns).collect_vec();
-    let formula = Formula::plan(sql, Gives::NumberOrBins, &|item, name| {
+    let formula = Formula::plan(sql, ResultType::NumberOrBins, &|item, name| {
         let is_made_up = name.ends_with("_all") || name.ends_with("_list");
         match (item, Column::find(&declared, name)) {
             (Some(item), _) => Err(format!("`{item}.{name}` has a prefix; write `{name}` alone")),
@@ -113,12 +114,12 @@ fn way(
                 Ok(Column { kind: Kind::Double, ..column })
             }
             (_, Err(_)) if pack.is_some() || spec.finds_counters() || is_made_up => {
-                Ok(Column::found(name))
+                Ok(Column::for_found_counter(name))
             }
             (_, found) => found,
         }
     })?;
-    Ok(Way {
+    Ok(MeasureDefinition {
         items,
         needs_fields: pack.is_some() || is_null_without_fields(&formula),
         formula,
@@ -151,11 +152,16 @@ pub fn implied(spec: &CompiledSpec) -> Vec<Measure> {
     let columns = inputs.filter(|input| input.item.is_none()).map(|input| &input.column);
     let measure = |column: &Column| {
         let (item, field) = column.source.as_ref()?.split_once('.')?;
-        let way =
-            way(items(item, spec, None).ok()?, &format!(r#"pairs("{field}")"#), spec, None).ok()?;
+        let way = definition(
+            item_glob(item, spec, None).ok()?,
+            &format!(r#"pairs("{field}")"#),
+            spec,
+            None,
+        )
+        .ok()?;
         Some(Measure {
             column: column.clone(),
-            ways: vec![way],
+            definitions: vec![way],
             over_time: RollUp::Sum,
             over_objects: RollUp::Sum,
         })

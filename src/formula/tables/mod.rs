@@ -8,22 +8,22 @@ mod measures;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use ranlake_spec::tables::{Row, Sheet, TakenNames, read_inventory, text_of};
-use ranlake_spec::{Folder, Mistakes, packs};
+use ranlake_spec::tables::{Sheet, SheetRow, TakenNames, decode_table, read_inventory};
+use ranlake_spec::{Mistakes, SpecFolder, packs};
 
 use crate::{CompiledSpec, SILENT_STATION};
 
 /// A row, and the pack that it is from unless it is the spec's own.
-pub type Sourced<'a> = (Row<'a>, Option<&'static str>);
+pub type RowWithPack<'a> = (SheetRow<'a>, Option<&'static str>);
 
 pub fn read(spec: &mut CompiledSpec, mistakes: &Mistakes) {
     let taken = packs().filter(|pack| spec.settings.packs.iter().any(|own| own == pack));
-    let packs = taken.filter_map(|pack| Some((Folder::built_in(pack).ok()?, Some(pack))));
+    let packs = taken.filter_map(|pack| Some((SpecFolder::built_in(pack).ok()?, Some(pack))));
     let folders = std::iter::once((spec.folder.clone(), None)).chain(packs).collect_vec();
     let open = |spec: &CompiledSpec, table, required: &[&str], optional: &[&str]| {
         let sheets = folders.iter().filter_map(|(folder, pack)| {
             let (name, bytes) = folder.table(table)?;
-            let text = text_of(name, bytes, &spec.settings, mistakes)?;
+            let text = decode_table(name, bytes, &spec.settings, mistakes)?;
             Some((Sheet::read(text, required, Some(optional))?, *pack))
         });
         sheets.collect_vec()
@@ -49,10 +49,10 @@ pub fn read(spec: &mut CompiledSpec, mistakes: &Mistakes) {
     let names = &mut TakenNames::new(&[SILENT_STATION]);
     let optional = ["window", "count", "per", "severity", "description"];
     let sheets = open(spec, "alerts", &["alert", "item", "where"], &optional);
-    spec.analysis.alerts = each(&sheets, |row| alerts::rule(row, spec, names));
+    spec.analysis.alerts = read_each(&sheets, |row| alerts::row_alert(row, spec, names));
     let optional = ["available", "share", "days", "min_traffic", "for", "severity", "description"];
     let sheets = open(spec, "sleeping", &["alert", "traffic"], &optional);
-    spec.analysis.sleeping = each(&sheets, |row| alerts::sleeping(row, spec, names));
+    spec.analysis.sleeping = read_each(&sheets, |row| alerts::sleeping(row, spec, names));
     let optional = [
         "by",
         "every",
@@ -65,7 +65,7 @@ pub fn read(spec: &mut CompiledSpec, mistakes: &Mistakes) {
         "description",
     ];
     let sheets = open(spec, "kpi_alerts", &["alert", "kpi"], &optional);
-    spec.analysis.kpi_alerts = each(&sheets, |row| alerts::of_kpi(row, spec, names));
+    spec.analysis.kpi_alerts = read_each(&sheets, |row| alerts::kpi_alert(row, spec, names));
 
     let implied = measures::implied(spec);
     spec.analysis.measures.extend(implied);
@@ -73,10 +73,10 @@ pub fn read(spec: &mut CompiledSpec, mistakes: &Mistakes) {
 
 type Sheets<'a> = [(Sheet<'a>, Option<&'static str>)];
 
-fn rows<'a>(sheets: &'a Sheets) -> Vec<Sourced<'a>> {
+fn rows<'a>(sheets: &'a Sheets) -> Vec<RowWithPack<'a>> {
     sheets.iter().flat_map(|(sheet, pack)| sheet.rows().map(|row| (row, *pack))).collect()
 }
 
-fn each<T>(sheets: &Sheets, read: impl FnMut(Row) -> Option<T>) -> Vec<T> {
+fn read_each<T>(sheets: &Sheets, read: impl FnMut(SheetRow) -> Option<T>) -> Vec<T> {
     sheets.iter().flat_map(|(sheet, _)| sheet.rows()).filter_map(read).collect()
 }

@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{AsArray, BinaryArray, RecordBatch, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use ranlake_base::{Error, Result};
-use ranlake_derive::Briefing;
+use ranlake_derive::RoundContext;
 use ranlake_inbox::Locations;
-use ranlake_spec::Folder;
+use ranlake_spec::SpecFolder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -17,21 +17,21 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What all parts of one piece of work share. Credentials are not in it: each machine has its own.
 #[derive(Serialize, Deserialize)]
-pub struct Order {
-    pub spec: Folder,
+pub struct WorkOrder {
+    pub spec: SpecFolder,
     pub lake: String,
-    pub work: Work,
+    pub work: ClusterWork,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Work {
+pub enum ClusterWork {
     /// The unit is without its tasks.
     Load {
         inboxes: Locations,
         unit: Unit,
     },
     Merge,
-    Derive(Briefing),
+    Derive(RoundContext),
 }
 
 /// Or why the part failed.

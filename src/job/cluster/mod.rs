@@ -20,26 +20,26 @@ use ballista_core::extension::SessionConfigExt;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::PhysicalPlanNode;
-use message::{MISMATCH, Order, Reply, SCHEMA, Work, pack, row, rows, unpack};
+use message::{ClusterWork, MISMATCH, Reply, SCHEMA, WorkOrder, pack, row, rows, unpack};
 use node::{Codec, WorkExec};
 use perform::{LoadPart, LoadReply};
 pub use processes::{execute, schedule};
 use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Result};
 use ranlake_derive::engine::pull;
-use ranlake_derive::{Briefing, Computed, Errand, Remote};
+use ranlake_derive::{Remote, RemoteResults, RemoteTask, RoundContext};
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::{DataFile, Lake, Merge};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::executor::Executor;
-use super::load::{Context, LoadTask, Loaded, Unit};
+use super::load::{LoadContext, LoadTask, Loaded, Unit};
 
 /// Half of the largest message that Ballista takes.
 const PLAN_BYTES: usize = 8 << 20;
 /// So many targets keep an executor's threads busy.
-const ERRANDS_IN_A_PART: usize = 8;
+const TARGETS_IN_A_PART: usize = 8;
 /// Each part of a unit writes a file for each item, so smaller ones would litter the tables.
 const PART_BYTES: u64 = 96 << 20;
 
@@ -59,7 +59,7 @@ impl Cluster {
     }
 
     /// What Ballista can only report as text.
-    fn blame(&self, error: &dyn fmt::Display) -> Error {
+    fn to_error(&self, error: &dyn fmt::Display) -> Error {
         match error.to_string() {
             message if message.contains(MISMATCH) => Error::Failed(message),
             message => Error::TryAgain(format!(
@@ -74,10 +74,11 @@ impl Cluster {
         &self,
         spec: &CompiledSpec,
         lake: &Lake,
-        work: Work,
+        work: ClusterWork,
         parts: &[impl Serialize],
     ) -> Result<Vec<R>> {
-        let order = Order { spec: spec.folder.clone(), lake: lake.storage.url.to_string(), work };
+        let order =
+            WorkOrder { spec: spec.folder.clone(), lake: lake.storage.url.to_string(), work };
         let order: Arc<[u8]> = pack(&order)?.into();
         let (mut replies, mut plan, mut bytes) = (BTreeMap::new(), Vec::new(), order.len());
         for (number, part) in (0..).zip(parts) {
@@ -92,7 +93,7 @@ impl Cluster {
         }
         replies.extend(self.run_plan(&order, &plan)?);
         if replies.len() != parts.len() {
-            return Err(self.blame(&"some replies are missing"));
+            return Err(self.to_error(&"some replies are missing"));
         }
         let failure = |message| Error::Failed(format!("on an executor: {message}"));
         replies.values().map(|reply| unpack::<Reply<R>>(reply)?.map_err(failure)).collect()
@@ -115,8 +116,8 @@ impl Cluster {
             session.clone(),
         ));
         let mut replies = BTreeMap::<_, Vec<u8>>::new();
-        for batch in pull(batches.map_err(|error| self.blame(&error))?) {
-            for (part, bytes) in rows(&batch.map_err(|error| self.blame(&error))?) {
+        for batch in pull(batches.map_err(|error| self.to_error(&error))?) {
+            for (part, bytes) in rows(&batch.map_err(|error| self.to_error(&error))?) {
                 replies.entry(part).or_default().extend(bytes);
             }
         }
@@ -125,10 +126,10 @@ impl Cluster {
 }
 
 impl Executor for Cluster {
-    fn load(&self, unit: &Unit, context: &Context) -> Result<Vec<Loaded>> {
+    fn load(&self, unit: &Unit, context: &LoadContext) -> Result<Vec<Loaded>> {
         let next_id_block = unit.next_id_block.max(self.next_id_block.load(Relaxed));
         let shared = Unit { tasks: Vec::new(), next_id_block, ..unit.clone() };
-        let work = Work::Load { inboxes: context.inboxes.locations.clone(), unit: shared };
+        let work = ClusterWork::Load { inboxes: context.inboxes.locations.clone(), unit: shared };
         let part = |tasks: &[LoadTask], first| (first, tasks.to_vec());
         let parts: Vec<LoadPart> = split(&unit.tasks, weight, part);
         let mut all_loaded = Vec::new();
@@ -148,7 +149,11 @@ impl Executor for Cluster {
         merges: &[&Merge],
     ) -> Result<Vec<Vec<DataFile>>> {
         let parts = split(merges, |merge| merge.size(), |merges, _| merges);
-        Ok(self.run::<Vec<_>>(spec, lake, Work::Merge, &parts)?.into_iter().flatten().collect())
+        Ok(self
+            .run::<Vec<_>>(spec, lake, ClusterWork::Merge, &parts)?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     fn bytes_to_merge(&self) -> u64 {
@@ -165,11 +170,11 @@ impl Remote for Cluster {
         &self,
         spec: &CompiledSpec,
         lake: &Lake,
-        briefing: Briefing,
-        errands: Vec<Errand>,
-    ) -> Result<Vec<Computed>> {
-        let parts = Vec::from_iter(errands.chunks(ERRANDS_IN_A_PART));
-        self.run(spec, lake, Work::Derive(briefing), &parts)
+        briefing: RoundContext,
+        errands: Vec<RemoteTask>,
+    ) -> Result<Vec<RemoteResults>> {
+        let parts = Vec::from_iter(errands.chunks(TARGETS_IN_A_PART));
+        self.run(spec, lake, ClusterWork::Derive(briefing), &parts)
     }
 }
 

@@ -123,7 +123,7 @@ pub struct Codec {
 }
 
 impl Codec {
-    pub fn of_executor(memory: Memory) -> Self {
+    pub fn for_executor(memory: Memory) -> Self {
         Self { memory: Some(memory), ..Self::default() }
     }
 }
@@ -195,7 +195,7 @@ mod tests {
         let refusal =
             |role| format!("the client is ranlake 0.0.1, and the {role} is ranlake {VERSION}");
         assert!(receive(Codec::default()).unwrap_err().to_string().contains(&refusal("scheduler")));
-        let received = receive(Codec::of_executor(Memory(1 << 30))).unwrap();
+        let received = receive(Codec::for_executor(Memory(1 << 30))).unwrap();
         let performed = received.downcast_ref::<WorkExec>().unwrap().perform(&[]);
         assert!(performed.unwrap_err().to_string().contains(&refusal("executor")));
     }

@@ -4,11 +4,11 @@ use itertools::Itertools;
 use ranlake_base::{Error, Memory, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::Inboxes;
-use ranlake_lake::{Lake, Merge, Options};
+use ranlake_lake::{Lake, LakeOptions, Merge};
 use ranlake_storage::Storage;
 
-use super::message::{Order, Reply, Work, pack, unpack};
-use crate::load::{Context, LoadTask, Loaded, Unit, load};
+use super::message::{ClusterWork, Reply, WorkOrder, pack, unpack};
+use crate::load::{LoadContext, LoadTask, Loaded, Unit, load};
 
 /// The place of the first task in the unit, and the tasks that one executor takes.
 pub type LoadPart = (usize, Vec<LoadTask>);
@@ -16,30 +16,38 @@ pub type LoadPart = (usize, Vec<LoadTask>);
 pub type LoadReply = (Loaded, i64);
 
 /// Returns the packed reply.
-pub fn perform(order: Order, part: &[u8], memory: Memory) -> Result<Vec<u8>> {
+pub fn perform(order: WorkOrder, part: &[u8], memory: Memory) -> Result<Vec<u8>> {
     let spec = CompiledSpec::check(&order.spec)?;
-    let lake = Lake::new(Storage::open(&order.lake)?, Options::new(Some(&spec), memory));
+    let lake = Lake::new(Storage::open(&order.lake)?, LakeOptions::new(Some(&spec), memory));
     match order.work {
-        Work::Load { inboxes, unit } => {
+        ClusterWork::Load { inboxes, unit } => {
             let (inboxes, (first, tasks)): (_, LoadPart) = (Inboxes::new(inboxes)?, unpack(part)?);
-            let used = tasks.iter().filter_map(LoadTask::delivery).map(|own| &inboxes.of(own).url);
+            let used = tasks
+                .iter()
+                .filter_map(LoadTask::delivery)
+                .map(|own| &inboxes.for_delivery(own).url);
             used.dedup().try_for_each(check_shared)?;
             let progress = &indicatif::ProgressBar::hidden();
-            let context =
-                Context { spec: &spec, lake: &lake, inboxes: &inboxes, progress, explain: None };
+            let context = LoadContext {
+                spec: &spec,
+                lake: &lake,
+                inboxes: &inboxes,
+                progress,
+                explain: None,
+            };
             let mut loaded = load(&Unit { tasks, ..unit }, &context)?;
             loaded.readings =
                 loaded.readings.into_iter().map(|(place, read)| (first + place, read)).collect();
             success::<LoadReply>((loaded, lake.ids.next_block()))
         }
-        Work::Merge => {
+        ClusterWork::Merge => {
             check_shared(&lake.storage.url)?;
             let merges: Vec<Merge> = unpack(part)?;
             success(lake.write_merged(&Vec::from_iter(&merges))?)
         }
-        Work::Derive(briefing) => {
+        ClusterWork::Derive(briefing) => {
             check_shared(&lake.storage.url)?;
-            success(briefing.carry_out(&spec, &lake, unpack(part)?)?)
+            success(briefing.run_tasks(&spec, &lake, unpack(part)?)?)
         }
     }
 }

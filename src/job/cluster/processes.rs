@@ -62,9 +62,10 @@ pub fn execute(
         vcores: 1,
         executor_heartbeat_interval_seconds: 5,
         work_dir: Some(work_dir.path().display().to_string()),
-        override_physical_codec: Some(Arc::new(Codec::of_executor(memory))),
+        override_physical_codec: Some(Arc::new(Codec::for_executor(memory))),
         ..ExecutorProcessConfig::default()
     };
-    block_on(start_executor_process(Arc::new(config)))
-        .or_else(|error| if stop_if_asked().is_ok() { Err(cluster.blame(&error)) } else { Ok(()) })
+    block_on(start_executor_process(Arc::new(config))).or_else(|error| {
+        if stop_if_asked().is_ok() { Err(cluster.to_error(&error)) } else { Ok(()) }
+    })
 }

@@ -6,15 +6,15 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use ranlake_base::verdict::Tally;
 use ranlake_base::{RangeSet, Result};
-use ranlake_lake::{Draft, Snapshot, Stations};
-use ranlake_ledger::{FileRow, Row, Status, Summary, must_equal};
-use ranlake_settle::overlaps::{Overlap, Role};
-use ranlake_settle::values::Place;
-use ranlake_settle::{Candidate, CopyRule, copies, damaged, overlaps, ranks};
+use ranlake_lake::{Draft, Snapshot, StationsByFile};
+use ranlake_ledger::{FileRow, LoadStatus, Summary, TableRow, must_equal};
+use ranlake_settle::overlaps::{FileRole, Overlap};
+use ranlake_settle::values::RowLocation;
+use ranlake_settle::{CandidateFile, CopyRule, copies, damaged, overlaps, ranks};
 
-use super::judge::Judged;
 use super::lookup;
-use crate::load::Verdict;
+use super::triage::FinishedTask;
+use crate::load::ArchiveVerdict;
 use crate::running::Job;
 
 /// The lake's note that a file was found to have another station or start when it was read again.
@@ -29,14 +29,14 @@ pub struct FileChanges {
     /// Those of them whose rows load.
     pub loaded: RangeSet,
     /// Those whose quarantine entries count: they load, or are rejected.
-    pub accounted: RangeSet,
+    pub loaded_or_rejected: RangeSet,
     /// Of those that load, the stations that a newer copy replaces.
-    pub fresh_stations_replaced: Stations,
+    pub fresh_stations_replaced: StationsByFile,
 
     /// Stored files whose rows all go, for another copy's or for their own, read again.
     pub retracted: RangeSet,
     /// Of the other stored files, the stations whose rows go.
-    pub stations_replaced: Stations,
+    pub stations_replaced: StationsByFile,
     /// The items that those two have. `None` if that is not known.
     pub retracted_items: Option<BTreeSet<String>>,
     /// Stored files that were read again.
@@ -52,9 +52,9 @@ pub struct FileChanges {
 }
 
 /// The files that a step has to do with.
-struct Contest<'a> {
+struct CompetingFiles<'a> {
     /// The fresh ones come first, and then one for each of `stored`.
-    candidates: Vec<Candidate>,
+    candidates: Vec<CandidateFile>,
     /// As the ledger has them.
     stored: Vec<&'a FileRow>,
     /// The ledger's rows that fresh readings take the place of.
@@ -65,15 +65,16 @@ struct Contest<'a> {
 
 impl FileChanges {
     /// If `only` is set, only those items were read, which says too little of a file to elect it.
-    pub fn of_load(
+    pub fn for_load(
         job: &Job,
         draft: &mut Draft,
         only: Option<&BTreeSet<String>>,
-        judged: &[Judged],
+        judged: &[FinishedTask],
         summary: &mut Summary,
     ) -> Result<Self> {
         let fresh = fresh_files(job, draft, judged, summary)?;
-        let sound = judged.iter().filter(|(_, read)| matches!(read.verdict, Verdict::Sound { .. }));
+        let sound =
+            judged.iter().filter(|(_, read)| matches!(read.verdict, ArchiveVerdict::Sound { .. }));
         let again = sound.map(|(task, _)| task).filter(|task| task.again);
         let (again_ids, again_paths): (HashSet<_>, BTreeSet<_>) = again
             .filter_map(|task| Some((task.archive_id, task.whole_delivery()?.name.clone())))
@@ -81,7 +82,7 @@ impl FileChanges {
         let wanted = judged.iter().flat_map(|(task, _)| task.wanted.iter().flatten());
         let wanted: RangeSet = wanted.map(|(_, row)| row.file_id).collect();
         let rows = fresh.iter().map(|(row, _)| row).collect_vec();
-        let ids = wanted.union(&lookup::waiting_namesakes(&draft.snapshot, &rows)?);
+        let ids = wanted.union(&lookup::rejected_with_same_name(&draft.snapshot, &rows)?);
         let stored = lookup::copies(job.spec, &draft.snapshot, &rows, &ids, &again_paths)?;
 
         let by_place: HashMap<_, _> =
@@ -105,24 +106,24 @@ impl FileChanges {
                     outdated.push(old);
                 }
             }
-            candidates.push(Candidate { row, is_fresh: true });
+            candidates.push(CandidateFile { row, is_fresh: true });
             tallies.push(tally);
         }
         // A rejected file that the spec no longer wants is no longer waiting.
-        let is_waiting = |row: &&FileRow| row.status == Status::Rejected;
+        let is_waiting = |row: &&FileRow| row.status == LoadStatus::Rejected;
         outdated.extend(
             stored.iter().filter(is_waiting).filter(|row| again_ids.contains(&row.archive_id)),
         );
 
-        let mut contest = Contest::new(candidates, &stored, outdated);
+        let mut contest = CompetingFiles::new(candidates, &stored, outdated);
         if only.is_none() {
             contest.elect(job, &draft.snapshot)?;
         }
         contest.fresh().zip(&tallies).for_each(|(row, tally)| count(row, tally, summary));
-        contest.conclude(job, draft, summary)
+        contest.draft_changes(job, draft, summary)
     }
 
-    pub fn of_review(
+    pub fn for_review(
         job: &Job,
         draft: &mut Draft,
         rows: &[FileRow],
@@ -130,31 +131,32 @@ impl FileChanges {
     ) -> Result<Self> {
         let (rows, reviewed) = (rows.iter().collect_vec(), ids(rows.iter()));
         let stored = lookup::copies(job.spec, &draft.snapshot, &rows, &reviewed, &BTreeSet::new())?;
-        let mut contest = Contest { reviewed, ..Contest::new(Vec::new(), &stored, Vec::new()) };
+        let mut contest =
+            CompetingFiles { reviewed, ..CompetingFiles::new(Vec::new(), &stored, Vec::new()) };
         contest.elect(job, &draft.snapshot)?;
-        contest.conclude(job, draft, summary)
+        contest.draft_changes(job, draft, summary)
     }
 
     /// Whether no newer copy takes away these rows.
-    pub fn keeps(&self, place: Place, file_id: i64, station: &str) -> bool {
+    pub fn keeps(&self, place: RowLocation, file_id: i64, station: &str) -> bool {
         let (stays, replaced) = match place {
-            Place::Fresh => (self.loaded.contains(file_id), &self.fresh_stations_replaced),
+            RowLocation::Fresh => (self.loaded.contains(file_id), &self.fresh_stations_replaced),
             _ => (!self.retracted.contains(file_id), &self.stations_replaced),
         };
         stays && replaced.get(&file_id).is_none_or(|stations| !stations.contains(station))
     }
 }
 
-impl<'a> Contest<'a> {
+impl<'a> CompetingFiles<'a> {
     fn new(
-        mut candidates: Vec<Candidate>,
+        mut candidates: Vec<CandidateFile>,
         found: &'a [FileRow],
         outdated: Vec<&'a FileRow>,
     ) -> Self {
         let gone = ids(outdated.iter().copied());
         let stored = found.iter().filter(|row| !gone.contains(row.file_id)).collect_vec();
         candidates
-            .extend(stored.iter().map(|&row| Candidate { row: row.clone(), is_fresh: false }));
+            .extend(stored.iter().map(|&row| CandidateFile { row: row.clone(), is_fresh: false }));
         Self { candidates, stored, outdated, reviewed: RangeSet::default() }
     }
 
@@ -171,7 +173,7 @@ impl<'a> Contest<'a> {
     }
 
     fn elect(&mut self, job: &Job, snapshot: &Snapshot) -> Result<()> {
-        copies::elect(&mut self.candidates, CopyRule::of(job.spec));
+        copies::elect(&mut self.candidates, CopyRule::from_spec(job.spec));
         let resends = damaged::resends(&self.candidates);
         let unsure = resends.iter().filter(|resend| !resend.is_certain);
         let unsure = unsure.map(|resend| &self.candidates[resend.copy].row).collect_vec();
@@ -179,32 +181,33 @@ impl<'a> Contest<'a> {
         for resend in resends {
             let row = &mut self.candidates[resend.damaged].row;
             if resend.is_certain || !recurring.contains(row.base_name()) {
-                row.status = Status::Superseded;
+                row.status = LoadStatus::Superseded;
             }
         }
         Ok(())
     }
 
-    fn conclude(
+    fn draft_changes(
         mut self,
         job: &Job,
         draft: &mut Draft,
         summary: &mut Summary,
     ) -> Result<FileChanges> {
         let (superseded, lessened): (Vec<_>, Vec<_>) =
-            self.changed().partition(|(_, now)| now.status == Status::Superseded);
+            self.changed().partition(|(_, now)| now.status == LoadStatus::Superseded);
         let cleared = || self.outdated.iter().copied().chain(superseded.iter().map(|row| row.0));
-        let had_rows = |row: &&FileRow| row.status == Status::Loaded;
+        let had_rows = |row: &&FileRow| row.status == LoadStatus::Loaded;
         let leaving =
             cleared().filter(had_rows).chain(lessened.iter().map(|row| row.0)).collect_vec();
         summary.files_replaced = superseded.iter().map(|row| row.0).filter(had_rows).count() as u64;
 
-        let with =
-            |statuses: &[Status]| ids(self.fresh().filter(|row| statuses.contains(&row.status)));
+        let with = |statuses: &[LoadStatus]| {
+            ids(self.fresh().filter(|row| statuses.contains(&row.status)))
+        };
         let mut changes = FileChanges {
             recorded: ids(self.fresh()),
-            loaded: with(&[Status::Loaded]),
-            accounted: with(&[Status::Loaded, Status::Rejected]),
+            loaded: with(&[LoadStatus::Loaded]),
+            loaded_or_rejected: with(&[LoadStatus::Loaded, LoadStatus::Rejected]),
             fresh_stations_replaced: replaced_stations(self.fresh()),
             retracted: ids(cleared().filter(had_rows)),
             stations_replaced: replaced_stations(lessened.iter().map(|row| row.1)),
@@ -230,26 +233,27 @@ impl<'a> Contest<'a> {
         leaving: &[&FileRow],
         changes: &mut FileChanges,
     ) -> Result<()> {
-        let is_seed = |file: &Candidate| file.is_fresh || self.reviewed.contains(file.row.file_id);
+        let is_seed =
+            |file: &CandidateFile| file.is_fresh || self.reviewed.contains(file.row.file_id);
         let seeds = self.candidates.iter().filter(|file| is_seed(file)).map(|file| &file.row);
         let known = ids(self.stored.iter().chain(&self.outdated).copied());
         let files = seeds.chain(leaving.iter().copied()).collect_vec();
         let neighbours = lookup::neighbours(job.spec, snapshot, &files, &known)?;
         self.candidates
-            .extend(neighbours.into_iter().map(|row| Candidate { row, is_fresh: false }));
+            .extend(neighbours.into_iter().map(|row| CandidateFile { row, is_fresh: false }));
 
-        let mut roles = leaving.iter().map(|&row| (Role::Leaves, row)).collect_vec();
-        for file @ Candidate { row, is_fresh } in &self.candidates {
-            if row.status == Status::Loaded {
-                roles.push((if *is_fresh { Role::Loads } else { Role::Stays }, row));
+        let mut roles = leaving.iter().map(|&row| (FileRole::Leaves, row)).collect_vec();
+        for file @ CandidateFile { row, is_fresh } in &self.candidates {
+            if row.status == LoadStatus::Loaded {
+                roles.push((if *is_fresh { FileRole::Loads } else { FileRole::Stays }, row));
             }
-            if is_seed(file) && !(*is_fresh && row.status == Status::Loaded) {
-                roles.push((Role::Prompts, row));
+            if is_seed(file) && !(*is_fresh && row.status == LoadStatus::Loaded) {
+                roles.push((FileRole::Recheck, row));
             }
         }
         changes.overlaps = overlaps::find(roles.into_iter());
         if !changes.overlaps.is_empty() {
-            let ranks = ranks(&self.candidates, CopyRule::of(job.spec));
+            let ranks = ranks(&self.candidates, CopyRule::from_spec(job.spec));
             changes.ranks =
                 self.candidates.iter().map(|file| file.row.file_id).zip(ranks).collect();
         }
@@ -261,7 +265,7 @@ fn ids<'a>(rows: impl Iterator<Item = &'a FileRow>) -> RangeSet {
     rows.map(|row| row.file_id).collect()
 }
 
-fn replaced_stations<'a>(rows: impl Iterator<Item = &'a FileRow>) -> Stations {
+fn replaced_stations<'a>(rows: impl Iterator<Item = &'a FileRow>) -> StationsByFile {
     let stations = |row: &FileRow| Some(row.replaced_stations.as_ref()?.iter().cloned().collect());
     rows.filter_map(|row| Some((row.file_id, stations(row)?))).collect()
 }
@@ -276,14 +280,14 @@ fn items_of(rows: &[&FileRow]) -> Option<BTreeSet<String>> {
 fn fresh_files(
     job: &Job,
     draft: &Draft,
-    judged: &[Judged],
+    judged: &[FinishedTask],
     summary: &mut Summary,
 ) -> Result<Vec<(FileRow, Tally)>> {
     let mut fresh = Vec::new();
     for (task, reading) in judged {
         let mut wanted: HashMap<_, _> =
             task.wanted.iter().flatten().map(|(_, row)| (row.file_id, row)).collect();
-        if let Verdict::Sound { digest, .. } = &reading.verdict {
+        if let ArchiveVerdict::Sound { digest, .. } = &reading.verdict {
             for (row, tally) in &reading.files {
                 must_equal("files whose counts do not add up", (!tally.adds_up()).into(), 0)?;
                 let mut row = FileRow { run_id: job.summary.run_id.clone(), ..row.clone() };
@@ -294,13 +298,13 @@ fn fresh_files(
                 }
                 let last_day = job.spec.zone().date(row.last_time());
                 if row.ts.is_some() && draft.state.has_expired(FileRow::TABLE, last_day) {
-                    row.status = Status::Expired;
+                    row.status = LoadStatus::Expired;
                 }
                 fresh.push((row, *tally));
             }
         }
-        for row in wanted.values().filter(|row| row.status == Status::Loaded) {
-            summary.keep(
+        for row in wanted.values().filter(|row| row.status == LoadStatus::Loaded) {
+            summary.add_kept_file(
                 row,
                 "its archive no longer holds it, or source.members no longer matches it",
             );
@@ -322,12 +326,12 @@ fn has_moved(old: &FileRow, new: &FileRow) -> bool {
 /// A file that is read again takes the place of its old self, unless it is now worse.
 fn takes_its_place(new: &FileRow, old: &FileRow, is_partial: bool, summary: &mut Summary) -> bool {
     match (old.status, new.reason) {
-        (Status::Loaded, Some(reason)) => {
-            summary.keep(old, &format!("today's spec rejects it as {reason}"));
+        (LoadStatus::Loaded, Some(reason)) => {
+            summary.add_kept_file(old, &format!("today's spec rejects it as {reason}"));
             false
         }
-        (Status::Loaded, None) => true,
-        (status, reason) => !is_partial && (reason.is_none() || status == Status::Rejected),
+        (LoadStatus::Loaded, None) => true,
+        (status, reason) => !is_partial && (reason.is_none() || status == LoadStatus::Rejected),
     }
 }
 
@@ -349,23 +353,23 @@ fn with_coverage_of(old: &FileRow, partial: &FileRow) -> FileRow {
 fn count(row: &FileRow, tally: &Tally, summary: &mut Summary) {
     let Summary { files, records, rows, .. } = summary;
     match row.status {
-        Status::Superseded => {
+        LoadStatus::Superseded => {
             files.superseded += 1;
             records.superseded += tally.records;
             rows.superseded += tally.rows;
             return;
         }
-        Status::Expired => {
+        LoadStatus::Expired => {
             files.expired += 1;
             records.expired += tally.records;
             rows.expired += tally.rows;
             return;
         }
-        Status::Loaded => {
+        LoadStatus::Loaded => {
             files.loaded += 1;
             rows.loaded += tally.rows_loaded;
         }
-        Status::Rejected => {
+        LoadStatus::Rejected => {
             files.rejected += 1;
             rows.ignored += tally.rows_loaded;
         }

@@ -11,7 +11,7 @@ use ranlake_base::verdict::Level;
 use ranlake_base::{RangeSet, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::{Filter, Snapshot};
-use ranlake_ledger::{Entry, FileRow, Row, Status, item_table};
+use ranlake_ledger::{FileRow, LoadStatus, QuarantineRow, TableRow, item_table};
 use ranlake_spec::{Column, HOUR, Kind, base_name, uncompressed_name};
 
 use crate::load::ItemsFound;
@@ -32,7 +32,7 @@ pub fn copies(
         Filter::Numbers(FileRow::KEY, ids),
         Filter::Texts("archive", archives),
     ];
-    let rows = snapshot.rows(&Filter::Any(&filters), |row: &FileRow| {
+    let rows = snapshot.rows(&Filter::AnyOf(&filters), |row: &FileRow| {
         ids.contains(row.file_id)
             || archives.contains(&row.archive)
             || copy_keys(row).any(|key| keys.contains(&key))
@@ -80,7 +80,7 @@ fn with_items(
     snapshot: &Snapshot,
     mut rows: Vec<FileRow>,
 ) -> Result<Vec<FileRow>> {
-    let lacks_items = |row: &FileRow| row.status == Status::Loaded && row.items.is_none();
+    let lacks_items = |row: &FileRow| row.status == LoadStatus::Loaded && row.items.is_none();
     let ids: RangeSet = rows.iter().filter(|row| lacks_items(row)).map(|row| row.file_id).collect();
     if !spec.is_named() || ids.is_empty() {
         return Ok(rows);
@@ -103,18 +103,20 @@ fn with_items(
     for (item, found) in by_item {
         found.iter().for_each(|(id, station)| items.add(*id, station, item));
     }
-    rows.iter_mut().filter(|row| lacks_items(row)).for_each(|row| row.items = Some(items.of(row)));
+    rows.iter_mut()
+        .filter(|row| lacks_items(row))
+        .for_each(|row| row.items = Some(items.per_stretch(row)));
     Ok(rows)
 }
 
 /// The ids of the rejected files that may have the name of one of `files`.
-pub fn waiting_namesakes(snapshot: &Snapshot, files: &[&FileRow]) -> Result<RangeSet> {
+pub fn rejected_with_same_name(snapshot: &Snapshot, files: &[&FileRow]) -> Result<RangeSet> {
     if files.is_empty() {
         return Ok(RangeSet::default());
     }
     let names: HashSet<_> = files.iter().map(|row| row.base_name()).collect();
     let level = [Level::File.to_string()].into();
-    let entries = snapshot.rows(&Filter::Texts("level", &level), |entry: &Entry| {
+    let entries = snapshot.rows(&Filter::Texts("level", &level), |entry: &QuarantineRow| {
         // An entry that stands for many names only the first.
         let only_name = entry.member.as_deref().filter(|_| entry.count == 1);
         entry.level == Level::File

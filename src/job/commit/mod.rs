@@ -3,7 +3,7 @@
 //!
 //! Each module below imports only those before it.
 
-mod judge;
+mod triage;
 
 mod files;
 mod lookup;
@@ -19,17 +19,22 @@ use std::collections::BTreeMap;
 
 use files::FileChanges;
 pub use files::MOVED;
-use judge::Judged;
-pub use judge::Step;
 use ranlake_base::{RangeSet, Result};
 use ranlake_lake::Draft;
-use ranlake_ledger::{ArchiveRow, FileRow, Status, Summary};
+use ranlake_ledger::{ArchiveRow, FileRow, LoadStatus, Summary};
 use ranlake_settle::names;
+use triage::FinishedTask;
+pub use triage::StepReport;
 
-use super::load::{Loaded, Unit, Verdict};
+use super::load::{ArchiveVerdict, Loaded, Unit};
 use super::running::Job;
 
-pub fn draft_load(job: &Job, draft: &mut Draft, unit: &Unit, loaded: &[Loaded]) -> Result<Step> {
+pub fn draft_load(
+    job: &Job,
+    draft: &mut Draft,
+    unit: &Unit,
+    loaded: &[Loaded],
+) -> Result<StepReport> {
     let mut accepted = Vec::new();
     for loaded in loaded {
         let schemas = loaded.tables.iter().map(|(table, written)| (&**table, &written.schema));
@@ -39,10 +44,10 @@ pub fn draft_load(job: &Job, draft: &mut Draft, unit: &Unit, loaded: &[Loaded]) 
         }
     }
     let readings: BTreeMap<_, _> = accepted.iter().flat_map(|loaded| &loaded.readings).collect();
-    let (judged, mut step) = judge::judge(job, &draft.snapshot, unit, &readings)?;
+    let (judged, mut step) = triage::triage(job, &draft.snapshot, unit, &readings)?;
     let (summary, only) = (&mut step.summary, unit.only.as_ref());
 
-    let files = FileChanges::of_load(job, draft, only, &judged, summary)?;
+    let files = FileChanges::for_load(job, draft, only, &judged, summary)?;
     let edited = rows::draft(job, draft, only, &accepted, &files, summary)?;
     changes::record(job, draft, &accepted, &files.loaded, &edited)?;
     quarantine::draft(job, draft, only, &judged, &files, summary)?;
@@ -54,7 +59,7 @@ pub fn draft_load(job: &Job, draft: &mut Draft, unit: &Unit, loaded: &[Loaded]) 
 /// have left some doubled.
 pub fn draft_review(job: &Job, draft: &mut Draft, rows: &[FileRow]) -> Result<Summary> {
     let mut summary = Summary::default();
-    let files = FileChanges::of_review(job, draft, rows, &mut summary)?;
+    let files = FileChanges::for_review(job, draft, rows, &mut summary)?;
     let edited = rows::draft(job, draft, None, &[], &files, &mut summary)?;
     changes::record(job, draft, &[], &RangeSet::default(), &edited)?;
     quarantine::draft(job, draft, None, &[], &files, &mut summary)?;
@@ -64,7 +69,7 @@ pub fn draft_review(job: &Job, draft: &mut Draft, rows: &[FileRow]) -> Result<Su
 fn record_archives(
     job: &Job,
     draft: &mut Draft,
-    judged: &[Judged],
+    judged: &[FinishedTask],
     summary: &mut Summary,
 ) -> Result<()> {
     let (mut rows, mut read_again, framing_hash) = (Vec::new(), Vec::new(), job.framing_hash());
@@ -81,8 +86,9 @@ fn record_archives(
             framing_hash: framing_hash.clone(),
             ..ArchiveRow::default()
         };
-        if let Verdict::Sound { digest, ignored } = &reading.verdict {
-            let rejected = reading.files.iter().filter(|(file, _)| file.status == Status::Rejected);
+        if let ArchiveVerdict::Sound { digest, ignored } = &reading.verdict {
+            let rejected =
+                reading.files.iter().filter(|(file, _)| file.status == LoadStatus::Rejected);
             rows.push(ArchiveRow {
                 files: reading.files.len() as u64,
                 files_rejected: rejected.count() as u64,
@@ -93,8 +99,8 @@ fn record_archives(
             summary.archives.loaded += 1;
             summary.files.ignored += ignored.count();
             summary.ignored_patterns.merge(ignored);
-        } else if let Verdict::Damaged { reason, .. } = reading.verdict {
-            rows.push(ArchiveRow { status: Status::Rejected, reason: Some(reason), ..row });
+        } else if let ArchiveVerdict::Damaged { reason, .. } = reading.verdict {
+            rows.push(ArchiveRow { status: LoadStatus::Rejected, reason: Some(reason), ..row });
             summary.archives.rejected += 1;
         }
     }

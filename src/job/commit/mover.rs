@@ -9,19 +9,19 @@ use arrow::datatypes::TimestampMicrosecondType;
 use itertools::Itertools;
 use ranlake_base::runtime::lock;
 use ranlake_base::{RangeSet, Result};
-use ranlake_lake::{DataFile, Draft, Writer, conform};
+use ranlake_lake::{DataFile, DataFileWriter, Draft, conform};
 use ranlake_ledger::{hidden_table, item_table};
-use ranlake_settle::values::{Counters, Fate, Place};
+use ranlake_settle::values::{CounterSet, RowDestination, RowLocation};
 use ranlake_spec::Schema;
 
 use super::files::FileChanges;
-use super::samples::{Keys, Moves, value_columns};
+use super::samples::{KeyColumns, Moves, value_columns};
 
 pub struct Mover<'a> {
     changes: &'a FileChanges,
     /// By item.
     moves: BTreeMap<&'a str, (&'a Moves, Arc<Schema>)>,
-    writer: Writer,
+    writer: DataFileWriter,
     moved: Mutex<Moved>,
 }
 
@@ -37,17 +37,18 @@ pub struct Moved {
 
 impl<'a> Mover<'a> {
     pub fn new(draft: &Draft, changes: &'a FileChanges, moves: &'a BTreeMap<&str, Moves>) -> Self {
-        let moves =
-            moves.iter().filter(|(_, moves)| !moves.fates.is_empty()).map(|(&item, moves)| {
+        let moves = moves.iter().filter(|(_, moves)| !moves.destinations.is_empty()).map(
+            |(&item, moves)| {
                 (item, (moves, Arc::new(draft.state.tables[&item_table(item)].schema.clone())))
-            });
+            },
+        );
         let (moves, writer) = (moves.collect(), draft.lake.file_writer());
         Self { changes, moves, writer, moved: Mutex::default() }
     }
 
     pub fn take_stored(&self, table: &str, file: &DataFile, rows: RecordBatch) -> Result<()> {
         let Some((folder, item)) = table.split_once('/') else { return Ok(()) };
-        let place = if folder == "hidden" { Place::Hidden } else { Place::Shown };
+        let place = if folder == "hidden" { RowLocation::Hidden } else { RowLocation::Shown };
         let Some(shown) = self.write(item, place, file, &rows)? else { return Ok(()) };
         let times = shown["ts"].as_primitive::<TimestampMicrosecondType>().values();
         let times: RangeSet = times.iter().copied().dedup().collect();
@@ -59,7 +60,8 @@ impl<'a> Mover<'a> {
 
     pub fn take_fresh(&self, table: &str, file: &DataFile, rows: RecordBatch) -> Result<()> {
         let item = table.strip_prefix("items/").unwrap_or(table);
-        let shown = self.write(item, Place::Fresh, file, &rows)?.map_or(0, |rows| rows.num_rows());
+        let shown =
+            self.write(item, RowLocation::Fresh, file, &rows)?.map_or(0, |rows| rows.num_rows());
         let mut moved = lock(&self.moved);
         moved.fresh_shown += shown as u64;
         moved.fresh_superseded += (rows.num_rows() - shown) as u64;
@@ -70,29 +72,30 @@ impl<'a> Mover<'a> {
     fn write(
         &self,
         item: &str,
-        place: Place,
+        place: RowLocation,
         file: &DataFile,
         rows: &RecordBatch,
     ) -> Result<Option<RecordBatch>> {
         // Where no value moves, rows are lifted only because a copy replaces their station.
         let Some((moves, schema)) = self.moves.get(item) else { return Ok(None) };
         let rows = conform(rows, &schema.stored_columns())?;
-        let (keys, mut buffer) = (Keys::of(&rows), Vec::new());
-        let (mut shown, mut hidden, unmoved) = (Vec::new(), Vec::new(), place.fate_if_left_alone());
+        let (keys, mut buffer) = (KeyColumns::new(&rows), Vec::new());
+        let (mut shown, mut hidden, unmoved) =
+            (Vec::new(), Vec::new(), place.default_destination());
         for row in 0..rows.num_rows() {
             let file_id = keys.file_ids.value(row);
             if !self.changes.keeps(place, file_id, keys.stations.value(row)) {
                 continue;
             }
-            let fate = moves.fates.get(&(keys.sample(row, &mut buffer), file_id, place));
+            let fate = moves.destinations.get(&(keys.sample(row, &mut buffer), file_id, place));
             match fate.unwrap_or(&unmoved) {
-                Fate::Shown => shown.push((row as u32, None)),
-                Fate::Trimmed(lost) => {
+                RowDestination::Shown => shown.push((row as u32, None)),
+                RowDestination::Trimmed(lost) => {
                     shown.push((row as u32, Some(lost)));
                     hidden.push(row as u32);
                 }
-                Fate::Hidden => hidden.push(row as u32),
-                Fate::Dropped => {}
+                RowDestination::Hidden => hidden.push(row as u32),
+                RowDestination::Dropped => {}
             }
         }
         if !hidden.is_empty() {
@@ -115,7 +118,7 @@ impl<'a> Mover<'a> {
         for (table, mut written) in self.writer.finish(draft.lake.options.memory.threads())? {
             // Only fresh rows can be of such a day.
             for file in written.files.extract_if(.., |file| has_expired(draft, &table, file)) {
-                draft.lake.keep_track(&table, std::slice::from_ref(&file));
+                draft.lake.track_new_files(&table, std::slice::from_ref(&file));
                 moved.fresh_shown -= file.rows;
                 moved.fresh_expired += file.rows;
             }
@@ -133,7 +136,7 @@ pub fn has_expired(draft: &Draft, table: &str, file: &DataFile) -> bool {
 /// The `chosen` rows, each without the counters that it loses.
 fn trimmed(
     rows: &RecordBatch,
-    chosen: &[(u32, Option<&Counters>)],
+    chosen: &[(u32, Option<&CounterSet>)],
     schema: &Schema,
 ) -> Result<RecordBatch> {
     let (columns, counters) = value_columns(schema);
@@ -141,7 +144,7 @@ fn trimmed(
         columns.iter().map(|column| &column.name).zip(counters).collect();
     let arrays = rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, array)| {
         let counter = counters.get(field.name());
-        let is_lost = |lost: Option<&Counters>| {
+        let is_lost = |lost: Option<&CounterSet>| {
             lost.zip(counter).is_some_and(|(lost, &counter)| lost.has(counter))
         };
         let places = chosen.iter().map(|&(row, lost)| (!is_lost(lost)).then_some(row));

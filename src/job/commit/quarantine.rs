@@ -6,22 +6,22 @@ use itertools::Itertools;
 use ranlake_base::Result;
 use ranlake_base::verdict::Level;
 use ranlake_lake::{Draft, Filter};
-use ranlake_ledger::{Entry, Summary, must_equal};
+use ranlake_ledger::{QuarantineRow, Summary, must_equal};
 
 use super::files::FileChanges;
-use super::judge::Judged;
-use crate::load::Verdict;
+use super::triage::FinishedTask;
+use crate::load::ArchiveVerdict;
 use crate::running::Job;
 
 pub fn draft(
     job: &Job,
     draft: &mut Draft,
     only: Option<&BTreeSet<String>>,
-    judged: &[Judged],
+    judged: &[FinishedTask],
     files: &FileChanges,
     summary: &mut Summary,
 ) -> Result<()> {
-    let in_scope = |entry: &Entry| {
+    let in_scope = |entry: &QuarantineRow| {
         only.is_none_or(|only| entry.item.as_ref().is_some_and(|item| only.contains(item)))
     };
     let mut fresh = fresh_entries(judged, files);
@@ -41,12 +41,12 @@ pub fn draft(
 
     let delivered: BTreeSet<_> =
         judged.iter().filter_map(|(task, _)| Some(task.whole_delivery()?.name.clone())).collect();
-    let leaves = |entry: &Entry| match entry.level {
+    let leaves = |entry: &QuarantineRow| match entry.level {
         Level::Archive => delivered.contains(&entry.archive),
         _ => in_scope(entry) && entry.file_ids.iter().any(|&id| files.cleared.contains(id)),
     };
     let old = draft.snapshot.rows(
-        &Filter::Any(&[
+        &Filter::AnyOf(&[
             Filter::Texts("archive", &delivered),
             Filter::Texts("archive", &files.cleared_archives),
         ]),
@@ -60,7 +60,7 @@ pub fn draft(
     draft.replace(old_ids, &lessened.chain(fresh).collect::<Vec<_>>())
 }
 
-fn fresh_entries(judged: &[Judged], files: &FileChanges) -> Vec<Entry> {
+fn fresh_entries(judged: &[FinishedTask], files: &FileChanges) -> Vec<QuarantineRow> {
     // A topic may bring one name twice, and the later takes the place of the earlier.
     let deliveries = judged.iter().filter_map(|(task, _)| task.whole_delivery());
     let newest =
@@ -71,21 +71,23 @@ fn fresh_entries(judged: &[Judged], files: &FileChanges) -> Vec<Entry> {
             &reading.verdict,
             task.whole_delivery().filter(|own| newest[&own.name] == own.modified),
         ) {
-            (Verdict::Sound { .. }, _) => {
+            (ArchiveVerdict::Sound { .. }, _) => {
                 let entries = reading.entries.iter().cloned();
-                fresh.extend(
-                    entries.filter_map(|entry| entry.without(|id| !files.accounted.contains(id))),
-                );
+                fresh.extend(entries.filter_map(|entry| {
+                    entry.without(|id| !files.loaded_or_rejected.contains(id))
+                }));
             }
-            (Verdict::Damaged { reason, detail }, Some(delivery)) => fresh.push(Entry {
-                level: Level::Archive,
-                reason: *reason,
-                count: 1,
-                detail: detail.clone(),
-                archive: delivery.name.clone(),
-                archive_id: task.archive_id,
-                ..Entry::default()
-            }),
+            (ArchiveVerdict::Damaged { reason, detail }, Some(delivery)) => {
+                fresh.push(QuarantineRow {
+                    level: Level::Archive,
+                    reason: *reason,
+                    count: 1,
+                    detail: detail.clone(),
+                    archive: delivery.name.clone(),
+                    archive_id: task.archive_id,
+                    ..QuarantineRow::default()
+                })
+            }
             _ => {}
         }
     }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ranlake_base::{RangeSet, Result};
-use ranlake_lake::{DataFile, Draft, Edit, Stations};
-use ranlake_ledger::{RawRow, Row, Summary, hidden_table, item_table, must_equal};
-use ranlake_settle::values::Place;
+use ranlake_lake::{DataFile, Draft, Edit, StationsByFile};
+use ranlake_ledger::{RawRow, Summary, TableRow, hidden_table, item_table, must_equal};
+use ranlake_settle::values::RowLocation;
 
 use super::files::FileChanges;
 use super::mover::{Mover, has_expired};
@@ -39,9 +39,9 @@ pub fn draft(
         let loses_rows = changes.retracted_items.as_ref().is_none_or(|items| items.contains(item));
         if loses_rows || moves.contains_key(item) {
             for (table, place) in
-                [(item_table(item), Place::Shown), (hidden_table(item), Place::Hidden)]
+                [(item_table(item), RowLocation::Shown), (hidden_table(item), RowLocation::Hidden)]
             {
-                let stations = lifted(&changes.stations_replaced, moves.get(item), place);
+                let stations = stations_to_move(&changes.stations_replaced, moves.get(item), place);
                 edits.push((table, Edit::retract_files(changes.retracted.clone(), stations)));
             }
         }
@@ -78,7 +78,11 @@ pub fn draft(
 }
 
 /// The rows that an edit hands to the mover.
-fn lifted(replaced: &Stations, moves: Option<&Moves>, place: Place) -> Stations {
+fn stations_to_move(
+    replaced: &StationsByFile,
+    moves: Option<&Moves>,
+    place: RowLocation,
+) -> StationsByFile {
     let mut lifted = replaced.clone();
     for (file_id, stations) in
         moves.and_then(|moves| moves.stations.get(&place)).into_iter().flatten()
@@ -97,7 +101,7 @@ fn edit_of_fresh(
     match table.strip_prefix("items/") {
         Some(item) => Edit::retract_files(
             read.difference(&changes.loaded),
-            lifted(&changes.fresh_stations_replaced, moves.get(item), Place::Fresh),
+            stations_to_move(&changes.fresh_stations_replaced, moves.get(item), RowLocation::Fresh),
         ),
         // A superseded copy stays in `raw`, since a mended spec may find that it is none.
         None => Edit::retract(RawRow::KEY, read.difference(&changes.recorded)),

@@ -12,10 +12,10 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use ranlake_base::runtime::{map_in_pool, stop_if_asked};
 use ranlake_base::{RangeSet, Result};
-use ranlake_lake::{DataFile, Draft, Filter, Reader, Stations};
+use ranlake_lake::{DataFile, Draft, Filter, ParquetReader, StationsByFile};
 use ranlake_ledger::{hidden_table, item_table};
 use ranlake_settle::overlaps::Overlap;
-use ranlake_settle::values::{Counters, Fate, Place, SampleRow, decide};
+use ranlake_settle::values::{CounterSet, RowDestination, RowLocation, SampleRow, decide};
 use ranlake_spec::{Column, Schema, is_key_column};
 use ranlake_storage::Storage;
 use rayon::prelude::*;
@@ -25,18 +25,18 @@ use super::files::FileChanges;
 /// The rows of one item that cannot stay as they are.
 #[derive(Default)]
 pub struct Moves {
-    pub fates: HashMap<(Sample, i64, Place), Fate>,
+    pub destinations: HashMap<(SampleDigest, i64, RowLocation), RowDestination>,
     /// The files and stations that those rows are of.
-    pub stations: BTreeMap<Place, Stations>,
+    pub stations: BTreeMap<RowLocation, StationsByFile>,
     /// Stored rows that showed, and are left with no value.
     pub emptied: u64,
 }
 
 /// A digest of a station, object, start and period.
-pub type Sample = u128;
+pub type SampleDigest = u128;
 
 /// The key columns of some rows.
-pub struct Keys<'a> {
+pub struct KeyColumns<'a> {
     pub file_ids: &'a Int64Array,
     pub stations: &'a StringArray,
     pub times: &'a TimestampMicrosecondArray,
@@ -44,8 +44,8 @@ pub struct Keys<'a> {
     periods: &'a Int64Array,
 }
 
-impl<'a> Keys<'a> {
-    pub fn of(batch: &'a RecordBatch) -> Self {
+impl<'a> KeyColumns<'a> {
+    pub fn new(batch: &'a RecordBatch) -> Self {
         Self {
             file_ids: batch["file_id"].as_primitive(),
             stations: batch["station"].as_string(),
@@ -56,7 +56,7 @@ impl<'a> Keys<'a> {
     }
 
     /// `buffer` is only to be used again.
-    pub fn sample(&self, row: usize, buffer: &mut Vec<u8>) -> Sample {
+    pub fn sample(&self, row: usize, buffer: &mut Vec<u8>) -> SampleDigest {
         let (station, object) = (self.stations.value(row), self.objects.value(row));
         buffer.clear();
         for number in [self.times.value(row), self.periods.value(row), station.len() as i64] {
@@ -81,23 +81,23 @@ pub fn value_columns(schema: &Schema) -> (Vec<Column>, Vec<usize>) {
 }
 
 /// A data file that may hold rows of the overlap.
-struct Part {
-    place: Place,
+struct OverlapFile {
+    place: RowLocation,
     folder: Storage,
     file: DataFile,
 }
 
 /// A row of the overlap.
-struct Found<'a> {
-    sample: Sample,
+struct OverlapRow<'a> {
+    sample: SampleDigest,
     file_id: i64,
     station: &'a str,
-    part: u32,
+    file_index: u32,
     group: u32,
     row: u32,
 }
 
-struct Search<'a> {
+struct OverlapSearch<'a> {
     overlap: &'a Overlap,
     changes: &'a FileChanges,
     filter: Filter<'a>,
@@ -128,40 +128,44 @@ pub fn plan_moves(
     keys.retain(|column| is_key_column(&column.name));
     let (values, counters) = value_columns(&table.schema);
     let search =
-        Search { overlap, changes, filter: Filter::Each(&filters), keys, values, counters };
+        OverlapSearch { overlap, changes, filter: Filter::AllOf(&filters), keys, values, counters };
 
     let mut parts = Vec::new();
-    for place in [Place::Hidden, Place::Shown, Place::Fresh] {
-        let name = if place == Place::Hidden { hidden_table(item) } else { item_table(item) };
+    for place in [RowLocation::Hidden, RowLocation::Shown, RowLocation::Fresh] {
+        let name = if place == RowLocation::Hidden { hidden_table(item) } else { item_table(item) };
         let mut files = match place {
-            Place::Fresh => fresh.to_vec(),
-            _ => draft.snapshot.files_in_passing(&name, &search.filter)?,
+            RowLocation::Fresh => fresh.to_vec(),
+            _ => draft.snapshot.files_uncached(&name, &search.filter)?,
         };
         files.retain(|file| search.filter.may_match(&file.stats) && file.date >= table.first_day);
         let folder = draft.lake.storage.child(&name)?;
-        parts.extend(files.into_iter().map(|file| Part { place, folder: folder.clone(), file }));
+        parts.extend(files.into_iter().map(|file| OverlapFile {
+            place,
+            folder: folder.clone(),
+            file,
+        }));
     }
     search.run(&parts, draft.lake.options.memory.threads())
 }
 
-impl<'a> Search<'a> {
-    fn run(&self, parts: &[Part], threads: usize) -> Result<Moves> {
+impl<'a> OverlapSearch<'a> {
+    fn run(&self, parts: &[OverlapFile], threads: usize) -> Result<Moves> {
         let numbered = (0..).zip(parts).collect();
         let found = map_in_pool(threads, numbered, |(number, part)| self.find_rows(number, part))?;
         let mut rows = found.into_iter().flatten().flatten().collect_vec();
-        let place = |row: &Found| parts[row.part as usize].place;
-        let rank = |row: &Found| (self.changes.ranks.get(&row.file_id), row.file_id);
+        let place = |row: &OverlapRow| parts[row.file_index as usize].place;
+        let rank = |row: &OverlapRow| (self.changes.ranks.get(&row.file_id), row.file_id);
         rows.par_sort_unstable_by(|a, b| {
-            let order = |row: &Found| (Reverse(rank(row)), place(row));
+            let order = |row: &OverlapRow| (Reverse(rank(row)), place(row));
             a.sample.cmp(&b.sample).then_with(|| order(a).cmp(&order(b)))
         });
         let contested = || {
             let samples = rows.chunk_by(|a, b| a.sample == b.sample);
-            samples.filter(|rows| rows.len() > 1 || place(&rows[0]) == Place::Hidden)
+            samples.filter(|rows| rows.len() > 1 || place(&rows[0]) == RowLocation::Hidden)
         };
 
         let mut groups = vec![BTreeSet::new(); parts.len()];
-        contested().flatten().for_each(|row| _ = groups[row.part as usize].insert(row.group));
+        contested().flatten().for_each(|row| _ = groups[row.file_index as usize].insert(row.group));
         let counters =
             map_in_pool(threads, parts.iter().zip(groups).collect(), |(part, groups)| {
                 self.find_counters(part, groups)
@@ -169,17 +173,17 @@ impl<'a> Search<'a> {
 
         let (mut moves, mut stations) = (Moves::default(), foldhash::HashSet::default());
         for rows in contested() {
-            let describe = |row: &Found| SampleRow {
+            let describe = |row: &OverlapRow| SampleRow {
                 file_id: row.file_id,
-                place: place(row),
-                counters: &counters[row.part as usize][&row.group][row.row as usize],
+                location: place(row),
+                counters: &counters[row.file_index as usize][&row.group][row.row as usize],
             };
             let decision = decide(&rows.iter().map(describe).collect_vec());
             moves.emptied +=
-                decision.emptied.iter().filter(|&&at| at == Place::Shown).count() as u64;
+                decision.emptied.iter().filter(|&&at| at == RowLocation::Shown).count() as u64;
             for (position, fate) in decision.moves {
                 let row = &rows[position];
-                moves.fates.insert((row.sample, row.file_id, place(row)), fate);
+                moves.destinations.insert((row.sample, row.file_id, place(row)), fate);
                 stations.insert((place(row), row.file_id, row.station));
             }
         }
@@ -196,15 +200,15 @@ impl<'a> Search<'a> {
     }
 
     /// For each row group.
-    fn find_rows(&self, number: u32, part: &Part) -> Result<Vec<Vec<Found<'a>>>> {
-        let reader = Reader::open(&part.folder, &part.file)?;
+    fn find_rows(&self, number: u32, part: &OverlapFile) -> Result<Vec<Vec<OverlapRow<'a>>>> {
+        let reader = ParquetReader::open(&part.folder, &part.file)?;
         let groups = reader.groups().into_par_iter().enumerate();
         let groups = groups.filter(|(_, stats)| self.filter.may_match(stats));
         let in_group = |(group, _): (usize, _)| {
             let (mut found, mut first, mut buffer) = (Vec::new(), 0, Vec::new());
             for batch in reader.decode(group, &self.keys)? {
                 let batch = batch?;
-                let keys = Keys::of(&batch);
+                let keys = KeyColumns::new(&batch);
                 let owner = |&row: &usize| (keys.file_ids.value(row), keys.stations.value(row));
                 for ((file_id, station), rows) in &(0..batch.num_rows()).chunk_by(owner) {
                     let Some((station, times)) = self.times_of(part.place, file_id, station) else {
@@ -213,7 +217,14 @@ impl<'a> Search<'a> {
                     for row in rows.filter(|&row| times.contains(keys.times.value(row))) {
                         let (sample, row) = (keys.sample(row, &mut buffer), (first + row) as u32);
                         let group = group as u32;
-                        found.push(Found { sample, file_id, station, part: number, group, row });
+                        found.push(OverlapRow {
+                            sample,
+                            file_id,
+                            station,
+                            file_index: number,
+                            group,
+                            row,
+                        });
                     }
                 }
                 first += batch.num_rows();
@@ -226,7 +237,7 @@ impl<'a> Search<'a> {
     /// `None` if these rows are outside the overlap, or go anyway.
     fn times_of(
         &self,
-        place: Place,
+        place: RowLocation,
         file_id: i64,
         station: &str,
     ) -> Option<(&'a String, &'a RangeSet)> {
@@ -238,13 +249,13 @@ impl<'a> Search<'a> {
     /// For each row of these row groups.
     fn find_counters(
         &self,
-        part: &Part,
+        part: &OverlapFile,
         groups: BTreeSet<u32>,
-    ) -> Result<HashMap<u32, Vec<Counters>>> {
+    ) -> Result<HashMap<u32, Vec<CounterSet>>> {
         if groups.is_empty() {
             return Ok(HashMap::default());
         }
-        let reader = Reader::open(&part.folder, &part.file)?;
+        let reader = ParquetReader::open(&part.folder, &part.file)?;
         let in_group = |group: u32| {
             stop_if_asked()?;
             let mut rows = Vec::new();
@@ -256,7 +267,7 @@ impl<'a> Search<'a> {
         groups.into_par_iter().map(in_group).collect()
     }
 
-    fn add_counters(&self, batch: &RecordBatch, rows: &mut Vec<Counters>) {
+    fn add_counters(&self, batch: &RecordBatch, rows: &mut Vec<CounterSet>) {
         let (mut of_all, mut of_some) = (vec![0; self.counters.len().div_ceil(64)], Vec::new());
         for (column, &counter) in batch.columns().iter().zip(&self.counters) {
             match column.nulls().filter(|nulls| nulls.null_count() > 0) {
@@ -273,7 +284,7 @@ impl<'a> Search<'a> {
             }
             // Most rows have the same counters as the one before, and share its set.
             let same = rows.last().filter(|last| last.words() == words).cloned();
-            rows.push(same.unwrap_or_else(|| Counters::from_words(&words)));
+            rows.push(same.unwrap_or_else(|| CounterSet::from_words(&words)));
         }
     }
 }

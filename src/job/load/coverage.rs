@@ -63,7 +63,7 @@ impl ItemsFound {
     }
 
     /// For each stretch of `file`, as the ledger has them.
-    pub fn of(&self, file: &FileRow) -> Vec<String> {
+    pub fn per_stretch(&self, file: &FileRow) -> Vec<String> {
         let of_station = |station: &String| {
             let found = self.0.get(&file.file_id)?;
             let with_rows = found.by_station.get(station).into_iter().flatten();

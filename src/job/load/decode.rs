@@ -15,22 +15,22 @@ use itertools::Itertools;
 use ranlake_base::Result;
 use ranlake_base::runtime::lock;
 use ranlake_base::verdict::{Fault, Level, Reason, Tally};
-use ranlake_format::{File, Framed};
-use ranlake_lake::Writer;
-use ranlake_ledger::{FileRow, RawRow, Row, Status, item_table};
-use ranlake_rules::{Input, Rejection, Rules, Sink};
+use ranlake_format::{Framed, FramedFile};
+use ranlake_lake::DataFileWriter;
+use ranlake_ledger::{FileRow, LoadStatus, RawRow, TableRow, item_table};
+use ranlake_rules::{Rejection, Rules, RulesInput, Sink};
 use ranlake_spec::{HOUR, SECOND, Schema};
 use ranlake_unpack::{Chunk, Member};
 
 use super::coverage::{ItemsFound, note_stretches};
 use super::rejections::Rejections;
-use super::unit::{Context, Loaded, Reading, Unit, Verdict};
+use super::unit::{ArchiveVerdict, LoadContext, Loaded, TaskResult, Unit};
 
-pub struct Decoder<'a> {
+pub struct ChunkDecoder<'a> {
     unit: &'a Unit,
-    context: &'a Context<'a>,
+    context: &'a LoadContext<'a>,
     rules: Rules<'a>,
-    writer: Writer,
+    writer: DataFileWriter,
     raw_schema: Option<Arc<Schema>>,
     rejections: Mutex<Rejections>,
     /// Each with its source.
@@ -41,8 +41,8 @@ pub struct Decoder<'a> {
 
 type FilesByHour = BTreeMap<i64, Vec<RangeInclusive<i64>>>;
 
-impl<'a> Decoder<'a> {
-    pub fn new(unit: &'a Unit, context: &'a Context<'a>) -> Result<Self> {
+impl<'a> ChunkDecoder<'a> {
+    pub fn new(unit: &'a Unit, context: &'a LoadContext<'a>) -> Result<Self> {
         let mut rules = Rules::new(context.spec, &unit.stored)?;
         (rules.only, rules.explain) = (unit.only.as_ref(), context.explain);
         let (options, bytes) = (
@@ -50,8 +50,12 @@ impl<'a> Decoder<'a> {
             unit.tasks.iter().map(|task| task.size() as usize).sum::<usize>(),
         );
         let share = options.memory.for_encoded_rows(bytes);
-        let writer =
-            Writer::new(&context.lake.storage, options.encoding, options.memory.file_size(), share);
+        let writer = DataFileWriter::new(
+            &context.lake.storage,
+            options.encoding,
+            options.memory.file_size(),
+            share,
+        );
         let raw_schema = context
             .spec
             .settings
@@ -74,7 +78,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Whether the step's bookkeeping has taken its share of memory.
-    pub fn has_enough(&self) -> bool {
+    pub fn is_step_full(&self) -> bool {
         let memory = self.context.lake.options.memory;
         lock(&self.files).len() >= memory.files_in_a_step()
             || lock(&self.rejections).bytes >= memory.for_quarantine()
@@ -126,10 +130,10 @@ impl<'a> Decoder<'a> {
         }
         let tallies = self
             .rules
-            .apply(Input { chunk: chunk.bytes(), framed, file_ids: &file_ids }, &mut sink)?;
+            .apply(RulesInput { chunk: chunk.bytes(), framed, file_ids: &file_ids }, &mut sink)?;
         if let Some(items) = sink.items {
             self.named_records.fetch_add(framed.records.len(), Relaxed);
-            files.iter_mut().for_each(|file| file.items = Some(items.of(file)));
+            files.iter_mut().for_each(|file| file.items = Some(items.per_stretch(file)));
         }
         if let Some(schema) = &self.raw_schema {
             self.keep_raw(chunk, members, &files, schema)?;
@@ -153,7 +157,7 @@ impl<'a> Decoder<'a> {
     fn describe(
         &self,
         member: &Member,
-        file: &File,
+        file: &FramedFile,
         new_ids: &mut impl Iterator<Item = i64>,
     ) -> FileRow {
         let task = &self.unit.tasks[member.archive];
@@ -176,7 +180,7 @@ impl<'a> Decoder<'a> {
             station: file.station.clone(),
             ts: file.start,
             last_ts: file.start,
-            status: if reason.is_some() { Status::Rejected } else { Status::Loaded },
+            status: if reason.is_some() { LoadStatus::Rejected } else { LoadStatus::Loaded },
             reason,
             checksum: file
                 .checksum_holds
@@ -204,7 +208,7 @@ impl<'a> Decoder<'a> {
         files: &[FileRow],
         schema: &Arc<Schema>,
     ) -> Result<()> {
-        let sound = members.iter().zip(files).filter(|(_, file)| file.status == Status::Loaded);
+        let sound = members.iter().zip(files).filter(|(_, file)| file.status == LoadStatus::Loaded);
         for (date, files) in
             sound.into_group_map_by(|(_, file)| self.context.spec.zone().date(file.first_time()))
         {
@@ -245,10 +249,14 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    pub fn finish(self, verdicts: BTreeMap<usize, Verdict>, threads: usize) -> Result<Loaded> {
+    pub fn finish(
+        self,
+        verdicts: BTreeMap<usize, ArchiveVerdict>,
+        threads: usize,
+    ) -> Result<Loaded> {
         let mut readings: BTreeMap<_, _> = verdicts
             .into_iter()
-            .map(|(task, verdict)| (task, Reading { verdict, ..Reading::default() }))
+            .map(|(task, verdict)| (task, TaskResult { verdict, ..TaskResult::default() }))
             .collect();
         for (task, file, tally) in std::mem::take(&mut *lock(&self.files)) {
             readings.entry(task).or_default().files.push((file, tally));
@@ -268,7 +276,7 @@ impl<'a> Decoder<'a> {
 }
 
 struct ChunkSink<'a> {
-    decoder: &'a Decoder<'a>,
+    decoder: &'a ChunkDecoder<'a>,
     members: &'a [Member],
     files: &'a [FileRow],
     /// Only for files that name their counters.

@@ -14,13 +14,14 @@ use std::collections::{BTreeMap, HashSet};
 pub use coverage::ItemsFound;
 use indicatif::ProgressBar;
 use ranlake_base::Result;
-pub use unit::{Context, LoadTask, Loaded, Origin, Reading, Unit, Verdict};
+pub use unit::{ArchiveVerdict, LoadContext, LoadTask, Loaded, Origin, TaskResult, Unit};
 
 /// An archive shows itself damaged only at its end, when its files have already named tables and
 /// columns. If any name is new then, the other archives are loaded again without it.
-pub fn load(unit: &Unit, context: &Context) -> Result<Loaded> {
+pub fn load(unit: &Unit, context: &LoadContext) -> Result<Loaded> {
     let mut loaded = workers::read(unit, context, BTreeMap::new())?;
-    let is_unsound = |reading: &Reading| !matches!(reading.verdict, Verdict::Sound { .. });
+    let is_unsound =
+        |reading: &TaskResult| !matches!(reading.verdict, ArchiveVerdict::Sound { .. });
     while context.spec.is_named()
         && loaded.readings.values().any(|reading| is_unsound(reading) && !reading.files.is_empty())
         && has_new_names(unit, &loaded)
@@ -31,7 +32,7 @@ pub fn load(unit: &Unit, context: &Context) -> Result<Loaded> {
         }
         let unsound = loaded.readings.into_iter().filter(|(_, reading)| is_unsound(reading));
         let known = unsound.map(|(task, reading)| (task, reading.verdict)).collect();
-        let quietly = Context { progress: &ProgressBar::hidden(), explain: None, ..*context };
+        let quietly = LoadContext { progress: &ProgressBar::hidden(), explain: None, ..*context };
         loaded = workers::read(unit, &quietly, known)?;
     }
     Ok(loaded)

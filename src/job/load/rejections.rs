@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use ranlake_base::verdict::{Fault, Level, Reason};
-use ranlake_ledger::{Entry, FileRow};
+use ranlake_ledger::{FileRow, QuarantineRow};
 use ranlake_rules::Rejection;
 
 const EXAMPLES: usize = 10;
 
 /// The task, archive, item, level and reason.
-type Kind = (usize, i64, Option<String>, Level, Reason);
+type RejectionKey = (usize, i64, Option<String>, Level, Reason);
 
 #[derive(Default)]
 pub struct Rejections {
-    entries: BTreeMap<Kind, Vec<Entry>>,
+    entries: BTreeMap<RejectionKey, Vec<QuarantineRow>>,
     /// Roughly what the entries take.
     pub bytes: usize,
 }
@@ -35,7 +35,7 @@ impl Rejections {
         while left > 0 && entries.len() <= EXAMPLES {
             let Fault { detail, offset, bytes, .. } = evidence(count - left as usize);
             self.bytes += 600 + bytes.as_ref().map_or(0, Vec::len);
-            entries.push(Entry {
+            entries.push(QuarantineRow {
                 level,
                 reason,
                 count: 1,
@@ -51,7 +51,7 @@ impl Rejections {
                 file_ids: vec![file.file_id],
                 counts: vec![1],
                 archive_id: file.archive_id,
-                ..Entry::default()
+                ..QuarantineRow::default()
             });
             left -= 1;
         }
@@ -74,7 +74,7 @@ impl Rejections {
     }
 
     /// Each with the task that it came from.
-    pub fn into_entries(self) -> impl Iterator<Item = (usize, Entry)> {
+    pub fn into_entries(self) -> impl Iterator<Item = (usize, QuarantineRow)> {
         self.entries
             .into_iter()
             .flat_map(|(key, entries)| entries.into_iter().map(move |entry| (key.0, entry)))

@@ -9,13 +9,13 @@ use ranlake_base::verdict::{Reason, Tally};
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::{Delivery, Inboxes};
 use ranlake_lake::{DataFile, Lake, Written};
-use ranlake_ledger::{Entry, FileRow};
+use ranlake_ledger::{FileRow, QuarantineRow};
 use ranlake_rules::Explain;
 use ranlake_spec::{Ignored, Schema};
 use serde::{Deserialize, Serialize};
 
 /// What a unit is loaded with. Each machine has its own.
-pub struct Context<'a> {
+pub struct LoadContext<'a> {
     pub spec: &'a CompiledSpec,
     pub lake: &'a Lake,
     pub inboxes: &'a Inboxes,
@@ -82,7 +82,7 @@ impl LoadTask {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Loaded {
     /// By the task's place in the unit. A task that would make the step too large is absent.
-    pub readings: BTreeMap<usize, Reading>,
+    pub readings: BTreeMap<usize, TaskResult>,
     /// By table. They hold rows of every file that was read, even from a damaged archive.
     pub tables: BTreeMap<String, Written>,
     /// For each item and hour, the files that have rows in it.
@@ -91,15 +91,15 @@ pub struct Loaded {
 
 /// What one task found.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Reading {
-    pub verdict: Verdict,
+pub struct TaskResult {
+    pub verdict: ArchiveVerdict,
     /// Each is `loaded` or `rejected` so far.
     pub files: Vec<(FileRow, Tally)>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<QuarantineRow>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub enum Verdict {
+pub enum ArchiveVerdict {
     Sound {
         digest: String,
         ignored: Ignored,

@@ -10,26 +10,30 @@ use arrow::array::AsArray;
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use ranlake_base::runtime::lock;
 use ranlake_base::{Error, Result, runtime};
-use ranlake_inbox::{Delivery, Opening};
+use ranlake_inbox::{Delivery, OpenOutcome};
 use ranlake_lake::{DataFile, Filter, scan};
-use ranlake_ledger::{FileRow, RawRow, Row};
+use ranlake_ledger::{FileRow, RawRow, TableRow};
 use ranlake_spec::SECOND;
 use ranlake_unpack::{Archive, ByteSums, Chunk, Content, Halt, Member, Unpacker};
 
-use super::decode::Decoder;
-use super::unit::{Context, Loaded, Origin, Unit, Verdict};
+use super::decode::ChunkDecoder;
+use super::unit::{ArchiveVerdict, LoadContext, Loaded, Origin, Unit};
 
 /// The tasks that have a verdict in `known` are not read.
-pub fn read(unit: &Unit, context: &Context, known: BTreeMap<usize, Verdict>) -> Result<Loaded> {
+pub fn read(
+    unit: &Unit,
+    context: &LoadContext,
+    known: BTreeMap<usize, ArchiveVerdict>,
+) -> Result<Loaded> {
     let memory = context.lake.options.memory;
     let threads = memory.threads();
     context.lake.ids.skip_to(unit.next_id_block);
     let unread = unit.tasks.iter().enumerate().filter(|(number, _)| !known.contains_key(number));
-    context.inboxes.expect(unread.filter_map(|(_, task)| task.delivery()));
+    context.inboxes.prefetch(unread.filter_map(|(_, task)| task.delivery()));
     let workers = Workers {
         unit,
         context,
-        decoder: Decoder::new(unit, context)?,
+        decoder: ChunkDecoder::new(unit, context)?,
         next_task: AtomicUsize::new(0),
         idle_turns: AtomicUsize::new(0),
         spare_chunks: Mutex::default(),
@@ -40,7 +44,9 @@ pub fn read(unit: &Unit, context: &Context, known: BTreeMap<usize, Verdict>) -> 
     runtime::pool(threads)?.scope(|scope| {
         for mut chunk in std::iter::repeat_with(|| first.sibling()).take(threads) {
             let workers = &workers;
-            scope.spawn(move |scope| workers.attempt(workers.read_tasks(&mut chunk, scope)));
+            scope.spawn(move |scope| {
+                workers.keep_first_error(workers.read_tasks(&mut chunk, scope))
+            });
         }
     });
     let Workers { decoder, verdicts, failure, spare_chunks, .. } = workers;
@@ -51,25 +57,25 @@ pub fn read(unit: &Unit, context: &Context, known: BTreeMap<usize, Verdict>) -> 
 
 struct Workers<'a> {
     unit: &'a Unit,
-    context: &'a Context<'a>,
-    decoder: Decoder<'a>,
+    context: &'a LoadContext<'a>,
+    decoder: ChunkDecoder<'a>,
     next_task: AtomicUsize,
     /// How many more chunks may be handed to idle threads: one for each to decode, and one to wait.
     idle_turns: AtomicUsize,
     spare_chunks: Mutex<Vec<Chunk>>,
-    verdicts: Mutex<BTreeMap<usize, Verdict>>,
+    verdicts: Mutex<BTreeMap<usize, ArchiveVerdict>>,
     failure: Mutex<Option<Error>>,
 }
 
 impl<'a> Workers<'a> {
-    fn attempt(&self, result: Result<()>) {
+    fn keep_first_error(&self, result: Result<()>) {
         if let Err(error) = result {
             lock(&self.failure).get_or_insert(error);
         }
     }
 
     fn read_tasks<'s>(&'s self, chunk: &mut Chunk, scope: &rayon::Scope<'s>) -> Result<()> {
-        while !self.decoder.has_enough() {
+        while !self.decoder.is_step_full() {
             let number = self.next_task.fetch_add(1, SeqCst);
             let Some(task) = self.unit.tasks.get(number) else { break };
             if lock(&self.verdicts).contains_key(&number) {
@@ -110,7 +116,7 @@ impl<'a> Workers<'a> {
         let empty = lock(&self.spare_chunks).pop().unwrap_or_else(|| chunk.sibling());
         let mut full = std::mem::replace(chunk, empty);
         scope.spawn(move |_| {
-            self.attempt(self.decoder.decode(&full));
+            self.keep_first_error(self.decoder.decode(&full));
             full.clear();
             lock(&self.spare_chunks).push(full);
             self.idle_turns.fetch_add(1, SeqCst);
@@ -125,16 +131,18 @@ impl<'a> Workers<'a> {
         wanted: Wanted,
         chunk: &mut Chunk,
         pass_on: PassOn,
-    ) -> Result<Verdict> {
+    ) -> Result<ArchiveVerdict> {
         const RESIDENT_BYTES: usize = 8 << 20;
-        let Context { spec, lake, inboxes, progress, .. } = self.context;
+        let LoadContext { spec, lake, inboxes, progress, .. } = self.context;
         let opened = match inboxes.open(delivery) {
-            Ok(Opening::Open(opened)) => opened,
-            Ok(Opening::Changed) => return Ok(Verdict::Changed),
-            Ok(Opening::Faulty(reason, detail)) => return Ok(Verdict::Damaged { reason, detail }),
-            Err(Error::Failed(message)) => return Ok(Verdict::Unreadable(message)),
+            Ok(OpenOutcome::Open(opened)) => opened,
+            Ok(OpenOutcome::Changed) => return Ok(ArchiveVerdict::Changed),
+            Ok(OpenOutcome::Faulty(reason, detail)) => {
+                return Ok(ArchiveVerdict::Damaged { reason, detail });
+            }
+            Err(Error::Failed(message)) => return Ok(ArchiveVerdict::Unreadable(message)),
             Err(Error::TryAgain(message)) => {
-                return runtime::stop_if_asked().map(|()| Verdict::Unreachable(message));
+                return runtime::stop_if_asked().map(|()| ArchiveVerdict::Unreachable(message));
             }
             Err(error) => return Err(error),
         };
@@ -154,7 +162,7 @@ impl<'a> Workers<'a> {
         let unpacker = Unpacker::new(spec, lake.options.memory);
         let archive = Archive {
             number,
-            name: inboxes.of(delivery).path_of(delivery),
+            name: inboxes.for_delivery(delivery).path_of(delivery),
             modified: delivery.modified.div_euclid(SECOND),
             bytes,
         };
@@ -173,13 +181,13 @@ impl<'a> Workers<'a> {
         pass_on(chunk)?;
         Ok(match (unpacked, opened.is_unchanged()) {
             (Err(Halt::Caller(error)), _) => return Err(error),
-            (_, Err(error)) => Verdict::Unreadable(format!("{}: {error}", delivery.name)),
-            (_, Ok(false)) => Verdict::Changed,
+            (_, Err(error)) => ArchiveVerdict::Unreadable(format!("{}: {error}", delivery.name)),
+            (_, Ok(false)) => ArchiveVerdict::Changed,
             (Err(Halt::Damaged(fault)), _) => {
-                Verdict::Damaged { reason: fault.reason, detail: fault.detail }
+                ArchiveVerdict::Damaged { reason: fault.reason, detail: fault.detail }
             }
             (Ok(ignored), _) => {
-                Verdict::Sound { digest: format!("{:032x}", digest.finish_128()), ignored }
+                ArchiveVerdict::Sound { digest: format!("{:032x}", digest.finish_128()), ignored }
             }
         })
     }
@@ -191,7 +199,7 @@ impl<'a> Workers<'a> {
         wanted: Wanted,
         chunk: &mut Chunk,
         pass_on: PassOn,
-    ) -> Result<Verdict> {
+    ) -> Result<ArchiveVerdict> {
         let ids = wanted.into_iter().flat_map(BTreeMap::keys).map(|&id| id as i64).collect();
         let (folder, columns) =
             (self.context.lake.storage.child(RawRow::TABLE)?, RawRow::schema().stored_columns());
@@ -203,7 +211,7 @@ impl<'a> Workers<'a> {
                 let bytes = content.as_binary::<i32>().value(row);
                 let content = Ok(Content {
                     range: chunk.append(bytes, bytes.len())?,
-                    sums: ByteSums::of(bytes),
+                    sums: ByteSums::from_bytes(bytes),
                 });
                 chunk.members.push(Member {
                     archive: number,
@@ -220,7 +228,7 @@ impl<'a> Workers<'a> {
             Ok(())
         })?;
         self.context.progress.inc(file.size);
-        Ok(Verdict::Sound { digest: String::new(), ignored: Default::default() })
+        Ok(ArchiveVerdict::Sound { digest: String::new(), ignored: Default::default() })
     }
 }
 

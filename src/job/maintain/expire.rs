@@ -6,7 +6,7 @@ use chrono::NaiveDate;
 use ranlake_base::{RangeSet, Result};
 use ranlake_derive::not_rolled_up;
 use ranlake_lake::{Draft, Edit, Filter, Snapshot};
-use ranlake_ledger::{Entry, FileRow, Row, Status, item_table};
+use ranlake_ledger::{FileRow, LoadStatus, QuarantineRow, TableRow, item_table};
 use ranlake_spec::HOUR;
 
 use crate::batches::{FileBatch, batches};
@@ -41,7 +41,7 @@ pub fn expire(job: &Job) -> Result<Expired> {
 }
 
 /// Counts what [`expire`] would do.
-pub fn rehearse(job: &Job, snapshot: &Snapshot) -> Result<Expired> {
+pub fn dry_run(job: &Job, snapshot: &Snapshot) -> Result<Expired> {
     let days = first_days(job, snapshot)?;
     let mut expired = count(snapshot, &days)?;
     if let Some(end) = end_of_files(job, &days) {
@@ -69,7 +69,7 @@ fn tables_that_drop(days: &FirstDays) -> impl Iterator<Item = (&String, NaiveDat
 fn count(snapshot: &Snapshot, days: &FirstDays) -> Result<Expired> {
     let mut expired = Expired::default();
     for (table, day) in tables_that_drop(days) {
-        let listing = snapshot.listing_in_passing(table)?;
+        let listing = snapshot.listing_uncached(table)?;
         for file in listing.iter().filter(|file| file.date < Some(day)) {
             (expired.data_files, expired.rows) = (expired.data_files + 1, expired.rows + file.rows);
         }
@@ -85,7 +85,7 @@ fn drop_days(job: &Job, draft: &mut Draft, days: &FirstDays) -> Result<()> {
     let advances =
         |(table, day): &(&String, _)| draft.before().tables[*table].first_day < Some(*day);
     let edit = |(table, day): (&String, NaiveDate)| {
-        let times = i64::MIN..=job.spec.zone().first(day.into()) - 1;
+        let times = i64::MIN..=job.spec.zone().first_instant(day.into()) - 1;
         (table.clone(), Edit::retract("ts", times.into()))
     };
     draft.edit(tables_that_drop(days).filter(advances).map(edit).collect()).map(drop)
@@ -93,17 +93,17 @@ fn drop_days(job: &Job, draft: &mut Draft, days: &FirstDays) -> Result<()> {
 
 /// Station files with no later row have expired.
 fn end_of_files(job: &Job, days: &FirstDays) -> Option<i64> {
-    days.get(FileRow::TABLE).map(|&day| job.spec.zone().first(day.into()))
+    days.get(FileRow::TABLE).map(|&day| job.spec.zone().first_instant(day.into()))
 }
 
 fn is_due(row: &FileRow, end: i64) -> bool {
-    matches!(row.status, Status::Loaded | Status::Rejected) && row.last_time() < end
+    matches!(row.status, LoadStatus::Loaded | LoadStatus::Rejected) && row.last_time() < end
 }
 
 fn due_files(job: &Job, marked: Option<i64>, end: i64) -> Result<Vec<FileBatch>> {
     let times = RangeSet::from(marked.unwrap_or(i64::MIN)..=end - 1);
     let filters = [Filter::Numbers("ts", &times), Filter::Null("ts")];
-    batches(job.lake, &Filter::Any(&filters), |row| is_due(row, end))
+    batches(job.lake, &Filter::AnyOf(&filters), |row| is_due(row, end))
 }
 
 /// Returns how many it marked.
@@ -111,12 +111,13 @@ fn mark_expired(draft: &mut Draft, ids: &RangeSet, end: i64) -> Result<u64> {
     let mut rows = draft.snapshot.rows(&Filter::Numbers(FileRow::KEY, ids), |row: &FileRow| {
         ids.contains(row.file_id) && is_due(row, end)
     })?;
-    rows.iter_mut().for_each(|row| row.status = Status::Expired);
+    rows.iter_mut().for_each(|row| row.status = LoadStatus::Expired);
     let ids: RangeSet = rows.iter().map(|row| row.file_id).collect();
     let archives = rows.iter().map(|row| row.archive.clone()).collect();
-    let entries = draft.snapshot.rows(&Filter::Texts("archive", &archives), |entry: &Entry| {
-        entry.file_ids.iter().any(|&id| ids.contains(id))
-    })?;
+    let entries =
+        draft.snapshot.rows(&Filter::Texts("archive", &archives), |entry: &QuarantineRow| {
+            entry.file_ids.iter().any(|&id| ids.contains(id))
+        })?;
     let entry_ids = entries.iter().map(|entry| entry.entry_id).collect();
     let lessened = entries.into_iter().filter_map(|entry| entry.without(|id| ids.contains(id)));
     draft.replace(entry_ids, &lessened.collect::<Vec<_>>())?;

@@ -6,16 +6,16 @@ use chrono::NaiveDate;
 use itertools::Itertools;
 use ranlake_base::Result;
 use ranlake_lake::{DataFile, Merge, Snapshot};
-use ranlake_ledger::{RawRow, Row};
+use ranlake_ledger::{RawRow, TableRow};
 
 use crate::running::Job;
 
-pub struct Policy {
+pub struct MergePolicy {
     /// Later days are left alone.
     pub before: NaiveDate,
     /// Files under this size are merged, if a day has at least `least` of them.
-    pub small: u64,
-    pub least: usize,
+    pub small_bytes: u64,
+    pub min_files: usize,
     pub file_size: usize,
 }
 
@@ -26,13 +26,13 @@ pub struct Merged {
 }
 
 /// A table and a day. They are merged in this order.
-type Position = (String, Option<NaiveDate>);
+type TableDay = (String, Option<NaiveDate>);
 
-fn position(merge: &Merge) -> Position {
+fn table_day(merge: &Merge) -> TableDay {
     (merge.table.clone(), merge.files[0].date)
 }
 
-impl Policy {
+impl MergePolicy {
     pub fn merge(&self, job: &Job) -> Result<Merged> {
         let (mut done, mut merged) = (None, Merged::default());
         loop {
@@ -42,14 +42,14 @@ impl Policy {
                 draft.merge(&merges, write).map(|written| (merges, written))
             })?;
             let Some(last) = merges.last() else { return Ok(merged) };
-            done = Some(position(last));
+            done = Some(table_day(last));
             merged.data_files += merges.iter().map(|merge| merge.files.len() as u64).sum::<u64>();
             merged.into += written as u64;
         }
     }
 
     /// Counts what [`Self::merge`] would do.
-    pub fn rehearse(&self, snapshot: &Snapshot) -> Result<Merged> {
+    pub fn dry_run(&self, snapshot: &Snapshot) -> Result<Merged> {
         let mut merged = Merged::default();
         for table in snapshot.state.tables.keys() {
             for merge in self.days(snapshot, table)?.into_iter().flatten() {
@@ -64,7 +64,7 @@ impl Policy {
     fn plan(
         &self,
         snapshot: &Snapshot,
-        done: &Option<Position>,
+        done: &Option<TableDay>,
         most_bytes: u64,
     ) -> Result<Vec<Merge>> {
         let first = done.as_ref().map(|done| done.0.clone()).unwrap_or_default();
@@ -74,7 +74,7 @@ impl Policy {
                 if bytes >= most_bytes {
                     return Ok(merges);
                 }
-                if day.first().map(position) > *done {
+                if day.first().map(table_day) > *done {
                     bytes += day.iter().map(Merge::size).sum::<u64>();
                     merges.extend(day);
                 }
@@ -89,11 +89,13 @@ impl Policy {
         if table == RawRow::TABLE {
             return Ok(Vec::new());
         }
-        let listing = snapshot.listing_in_passing(table)?;
-        let small =
-            listing.iter().filter(|file| file.size < self.small && file.date < Some(self.before));
+        let listing = snapshot.listing_uncached(table)?;
+        let small = listing
+            .iter()
+            .filter(|file| file.size < self.small_bytes && file.date < Some(self.before));
         let days = small.cloned().into_group_map_by(|file| file.date).into_iter();
-        let days = days.filter(|(_, files)| files.len() >= self.least).sorted_by_key(|day| day.0);
+        let days =
+            days.filter(|(_, files)| files.len() >= self.min_files).sorted_by_key(|day| day.0);
         let schema = Arc::new(snapshot.state.tables[table].schema.clone());
         let merge = |files| Merge {
             table: table.into(),

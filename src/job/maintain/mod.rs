@@ -15,7 +15,7 @@ use super::running::Job;
 
 /// What `maintain` did or, in a dry run, would do.
 #[derive(Debug, Default, Serialize)]
-pub struct Upkeep {
+pub struct MaintenanceSummary {
     pub expired_data_files: u64,
     pub expired_rows: u64,
     /// Station files that are now `expired` in the ledger.
@@ -25,8 +25,8 @@ pub struct Upkeep {
     pub deleted: Swept,
 }
 
-impl Upkeep {
-    fn of(expired: expire::Expired, merged: merge::Merged, deleted: Swept) -> Self {
+impl MaintenanceSummary {
+    fn new(expired: expire::Expired, merged: merge::Merged, deleted: Swept) -> Self {
         Self {
             expired_data_files: expired.data_files,
             expired_rows: expired.rows,
@@ -39,32 +39,37 @@ impl Upkeep {
 }
 
 impl Job<'_> {
-    pub(super) fn do_upkeep(&self) -> Result<Upkeep> {
+    pub(super) fn run_maintenance(&self) -> Result<MaintenanceSummary> {
         let expired = expire::expire(self)?;
         let merged = self.merge_policy().merge(self)?;
-        Ok(Upkeep::of(expired, merged, self.lake.sweep(&self.lake.head()?, false)?))
+        Ok(MaintenanceSummary::new(expired, merged, self.lake.sweep(&self.lake.head()?, false)?))
     }
 
-    pub(super) fn rehearse_upkeep(&self) -> Result<Upkeep> {
+    pub(super) fn dry_run_maintenance(&self) -> Result<MaintenanceSummary> {
         let snapshot = self.lake.snapshot()?;
-        let expired = expire::rehearse(self, &snapshot)?;
-        let merged = self.merge_policy().rehearse(&snapshot)?;
-        Ok(Upkeep::of(expired, merged, self.lake.sweep(&snapshot.state, true)?))
+        let expired = expire::dry_run(self, &snapshot)?;
+        let merged = self.merge_policy().dry_run(&snapshot)?;
+        Ok(MaintenanceSummary::new(expired, merged, self.lake.sweep(&snapshot.state, true)?))
     }
 
-    fn merge_policy(&self) -> merge::Policy {
+    fn merge_policy(&self) -> merge::MergePolicy {
         const SETTLE: Duration = Duration::from_secs(2 * 86_400);
         let settle = self.spec.settings.lake.settle.map_or(SETTLE, |span| span.0);
         let file_size = self.lake.options.memory.merged_file_size();
         let before = day_ago(self.spec, self.started, settle);
-        merge::Policy { before, small: file_size as u64 / 2, least: 2, file_size }
+        merge::MergePolicy { before, small_bytes: file_size as u64 / 2, min_files: 2, file_size }
     }
 
     /// Merges the crumbs that frequent small runs leave, of any day, into files that are still
     /// cheap to correct.
-    pub(super) fn tidy(&self) -> Result<()> {
+    pub(super) fn merge_tiny_files(&self) -> Result<()> {
         let file_size = self.lake.options.memory.file_size();
-        let policy = merge::Policy { before: NaiveDate::MAX, small: 1 << 20, least: 16, file_size };
+        let policy = merge::MergePolicy {
+            before: NaiveDate::MAX,
+            small_bytes: 1 << 20,
+            min_files: 16,
+            file_size,
+        };
         policy.merge(self).map(drop)
     }
 }

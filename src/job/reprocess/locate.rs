@@ -9,7 +9,7 @@ use ranlake_base::verdict::Level;
 use ranlake_base::{RangeSet, Result};
 use ranlake_inbox::Delivery;
 use ranlake_lake::{DataFile, Filter, Lake, Snapshot, scan};
-use ranlake_ledger::{Entry, FileRow, RawRow, Row, Status};
+use ranlake_ledger::{FileRow, LoadStatus, QuarantineRow, RawRow, TableRow};
 use ranlake_spec::{Column, Kind};
 
 use crate::batches::FileBatch;
@@ -18,9 +18,9 @@ use crate::pending;
 
 /// What the inboxes hold, by name. Only a topic has several under one.
 #[derive(Default)]
-pub struct Present(HashMap<String, Vec<Delivery>>);
+pub struct InboxContents(HashMap<String, Vec<Delivery>>);
 
-impl Present {
+impl InboxContents {
     pub fn add(&mut self, delivery: Delivery) {
         self.0.entry(delivery.name.clone()).or_default().push(delivery);
     }
@@ -36,12 +36,13 @@ impl Present {
 pub fn files(
     snapshot: &Snapshot,
     batch: &FileBatch,
-    present: &Present,
+    present: &InboxContents,
 ) -> Result<(Vec<LoadTask>, Vec<FileRow>)> {
     let filters = [Filter::Numbers(FileRow::KEY, &batch.ids), Filter::Numbers("ts", &batch.times)];
-    let rows = snapshot.rows(&Filter::Any(&filters), |row: &FileRow| {
+    let rows = snapshot.rows(&Filter::AnyOf(&filters), |row: &FileRow| {
         batch.ids.contains(row.file_id)
-            || row.status == Status::Superseded && row.ts.is_some_and(|ts| batch.times.contains(ts))
+            || row.status == LoadStatus::Superseded
+                && row.ts.is_some_and(|ts| batch.times.contains(ts))
     })?;
     let sound = rows.iter().filter(|row| row.digest.is_some());
     let twins = sound.into_group_map_by(|row| (&row.digest, &row.station, row.ts));
@@ -52,7 +53,7 @@ pub fn files(
     let mut lost = Vec::new();
     // A member is read for one file only, so a superseded twin comes last.
     let wanted = rows.iter().filter(|row| batch.ids.contains(row.file_id));
-    for row in wanted.sorted_by_key(|row| row.status == Status::Superseded) {
+    for row in wanted.sorted_by_key(|row| row.status == LoadStatus::Superseded) {
         let twins = twins.get(&(&row.digest, &row.station, row.ts)).into_iter().flatten().copied();
         let is_free = |(copy, now): &(&FileRow, &Delivery)| {
             in_archives.get(now).is_none_or(|taken| !taken.contains_key(&(copy.position as usize)))
@@ -73,7 +74,9 @@ pub fn files(
             (None, Some(file), _) => {
                 in_raw.entry(file).or_default().insert(row.file_id as usize, row.clone());
             }
-            (None, None, None) => lost.extend((row.status == Status::Loaded).then(|| row.clone())),
+            (None, None, None) => {
+                lost.extend((row.status == LoadStatus::Loaded).then(|| row.clone()))
+            }
         }
     }
     let in_archives =
@@ -110,11 +113,11 @@ fn raw_files(snapshot: &Snapshot, ids: &RangeSet) -> Result<Vec<(DataFile, Range
 /// was refused.
 pub fn rejected_archives(
     snapshot: &Snapshot,
-    present: &Present,
+    present: &InboxContents,
     lake: Option<&Lake>,
 ) -> Result<Vec<LoadTask>> {
-    let entries =
-        snapshot.rows(&Filter::Null("file_id"), |entry: &Entry| entry.level == Level::Archive)?;
+    let entries = snapshot
+        .rows(&Filter::Null("file_id"), |entry: &QuarantineRow| entry.level == Level::Archive)?;
     let deliveries =
         entries.iter().filter_map(|entry| present.get(&entry.archive, None)).unique().collect_vec();
     let (recorded, mut tasks) = (pending::recorded(snapshot, &deliveries)?, Vec::new());

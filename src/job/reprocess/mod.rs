@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
-use locate::Present;
+use locate::InboxContents;
 use ranlake_base::{Error, RangeSet, Result};
 use ranlake_inbox::Inboxes;
 use ranlake_lake::{Draft, Edit, Filter, Snapshot};
 use ranlake_ledger::{
-    Entry, FileRow, RawRow, Row, State, Status, Summary, hidden_table, item_table,
+    FileRow, LoadStatus, QuarantineRow, RawRow, State, Summary, TableRow, hidden_table, item_table,
 };
 use ranlake_spec::suggest;
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ use super::load::LoadTask;
 use super::running::Job;
 
 #[derive(Debug, Default)]
-pub struct Request {
+pub struct ReprocessRequest {
     /// Of the files' starts.
     pub range: Option<RangeInclusive<i64>>,
     pub items: Option<BTreeSet<String>>,
@@ -35,10 +35,10 @@ pub struct Request {
 }
 
 /// The lake's note of how far each unfinished request has got.
-const CURSORS: &str = "reprocess";
+const CHECKPOINTS: &str = "reprocess";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Cursor {
+struct Checkpoint {
     /// Files up to this time are done.
     done: Option<i64>,
     files_kept: u64,
@@ -46,20 +46,26 @@ struct Cursor {
 }
 
 impl Job<'_> {
-    pub(super) fn load_again(&mut self, inboxes: &Inboxes, request: &Request) -> Result<()> {
-        let state = self.lake.existing()?;
+    pub(super) fn load_again(
+        &mut self,
+        inboxes: &Inboxes,
+        request: &ReprocessRequest,
+    ) -> Result<()> {
+        let state = self.lake.existing_state()?;
         self.check_request(&state, request)?;
-        let present = self.list_present(inboxes, &state)?;
+        let present = self.list_inboxes(inboxes, &state)?;
         if !request.dry_run {
             self.lake.write(|draft| {
                 draft.verify_tables()?;
-                self.retype(draft, request).and_then(|()| self.adopt(draft))
+                self.retype(draft, request).and_then(|()| self.adopt_spec(draft))
             })?;
         }
-        let Request { range, items, quarantined, .. } = request;
+        let ReprocessRequest { range, items, quarantined, .. } = request;
         let key = format!("{} {range:?} {items:?} {quarantined}", self.spec.hash);
-        let Cursor { done, files_kept, kept } =
-            state.note::<BTreeMap<String, Cursor>>(CURSORS)?.remove(&key).unwrap_or_default();
+        let Checkpoint { done, files_kept, kept } = state
+            .note::<BTreeMap<String, Checkpoint>>(CHECKPOINTS)?
+            .remove(&key)
+            .unwrap_or_default();
         self.summary.add(Summary { files_kept, kept, ..Summary::default() });
 
         let batches = self.batches(request, |row| Some(row.first_time()) > done)?;
@@ -69,8 +75,9 @@ impl Job<'_> {
             self.load_batch(inboxes, request, batch, &present)?;
             if !request.dry_run && number + 1 < batches.len() {
                 let (files_kept, kept) = (self.summary.files_kept, &self.summary.kept);
-                let cursor = Cursor { done: Some(batch.last_time), files_kept, kept: kept.clone() };
-                self.lake.write(|draft| set_cursor(draft, &key, Some(cursor.clone())))?;
+                let cursor =
+                    Checkpoint { done: Some(batch.last_time), files_kept, kept: kept.clone() };
+                self.lake.write(|draft| set_checkpoint(draft, &key, Some(cursor.clone())))?;
             }
         }
         if *quarantined && range.is_none() && items.is_none() {
@@ -89,15 +96,15 @@ impl Job<'_> {
             return Ok(());
         }
         self.retry_superseded(inboxes, request, &present)?;
-        self.lake.write(|draft| set_cursor(draft, &key, None))
+        self.lake.write(|draft| set_checkpoint(draft, &key, None))
     }
 
-    fn snapshot_for(&self, request: &Request) -> Result<Snapshot> {
+    fn snapshot_for(&self, request: &ReprocessRequest) -> Result<Snapshot> {
         if request.dry_run { self.lake.snapshot() } else { self.lake.latest() }
     }
 
-    fn list_present(&self, inboxes: &Inboxes, state: &State) -> Result<Present> {
-        let (mut present, start) = (Present::default(), Default::default());
+    fn list_inboxes(&self, inboxes: &Inboxes, state: &State) -> Result<InboxContents> {
+        let (mut present, start) = (InboxContents::default(), Default::default());
         for inbox in inboxes.iter() {
             // With raw files to read from, a folder may well be gone.
             let is_gone = inbox.url.scheme() == "file"
@@ -105,7 +112,7 @@ impl Job<'_> {
             if !(is_gone && state.tables.contains_key(RawRow::TABLE)) {
                 inbox.list_all(
                     &self.spec.settings.source,
-                    &self.request(inboxes, &start),
+                    &self.list_request(inboxes, &start),
                     &mut |delivery| {
                         present.add(delivery);
                         true
@@ -131,13 +138,15 @@ impl Job<'_> {
     fn load_batch(
         &mut self,
         inboxes: &Inboxes,
-        request: &Request,
+        request: &ReprocessRequest,
         batch: &FileBatch,
-        present: &Present,
+        present: &InboxContents,
     ) -> Result<()> {
         let snapshot = self.snapshot_for(request)?;
         let (tasks, lost) = locate::files(&snapshot, batch, present)?;
-        lost.iter().for_each(|row| self.summary.keep(row, "its archive is no longer in the inbox"));
+        lost.iter().for_each(|row| {
+            self.summary.add_kept_file(row, "its archive is no longer in the inbox")
+        });
         if request.dry_run {
             let files = tasks.iter().flat_map(|task| &task.wanted).map(BTreeMap::len);
             self.summary.files.loaded += files.sum::<usize>() as u64;
@@ -156,14 +165,14 @@ impl Job<'_> {
     fn retry_superseded(
         &mut self,
         inboxes: &Inboxes,
-        request: &Request,
-        present: &Present,
+        request: &ReprocessRequest,
+        present: &InboxContents,
     ) -> Result<()> {
         if request.items.is_some() || !self.lake.head()?.note::<bool>(MOVED)? {
             return Ok(());
         }
         let counted = self.summary.clone();
-        for batch in self.batches(request, |row| row.status == Status::Superseded)? {
+        for batch in self.batches(request, |row| row.status == LoadStatus::Superseded)? {
             self.load_batch(inboxes, request, &batch, present)?;
         }
         // These files have been counted once.
@@ -172,7 +181,7 @@ impl Job<'_> {
         self.lake.write(|draft| draft.state.set_note(MOVED, &false))
     }
 
-    fn check_request(&self, state: &State, request: &Request) -> Result<()> {
+    fn check_request(&self, state: &State, request: &ReprocessRequest) -> Result<()> {
         let known = || {
             self.spec
                 .items
@@ -199,7 +208,7 @@ impl Job<'_> {
     }
 
     /// Casts the tables whose types the spec changes. The rows that can be read again then are.
-    fn retype(&self, draft: &mut Draft, request: &Request) -> Result<()> {
+    fn retype(&self, draft: &mut Draft, request: &ReprocessRequest) -> Result<()> {
         self.check_request(&draft.state, request)?;
         let mut edits = Vec::new();
         for item in draft.state.retyped(self.spec).into_iter().map(|(item, _)| item).dedup() {
@@ -222,7 +231,7 @@ impl Job<'_> {
     /// The files that `request` asks for, and that are `wanted`.
     fn batches(
         &self,
-        request: &Request,
+        request: &ReprocessRequest,
         wanted: impl Fn(&FileRow) -> bool,
     ) -> Result<Vec<FileBatch>> {
         let snapshot = self.lake.snapshot()?;
@@ -233,15 +242,15 @@ impl Job<'_> {
             times.as_ref().map_or(Filter::All, |times| Filter::Numbers("ts", times)),
         ];
         let may_load = |row: &FileRow| match row.status {
-            Status::Loaded => true,
+            LoadStatus::Loaded => true,
             _ if request.items.is_some() => false,
-            Status::Rejected => true,
+            LoadStatus::Rejected => true,
             // Today's spec may find that it is no copy, or keep its day.
             _ => {
                 !snapshot.state.has_expired(FileRow::TABLE, self.spec.zone().date(row.last_time()))
             }
         };
-        batches(self.lake, &Filter::Each(&filters), |row| {
+        batches(self.lake, &Filter::AllOf(&filters), |row| {
             may_load(row)
                 && times.as_ref().is_none_or(|times| row.ts.is_some_and(|ts| times.contains(ts)))
                 && ids.as_ref().is_none_or(|ids| ids.contains(row.file_id))
@@ -251,10 +260,10 @@ impl Job<'_> {
 }
 
 /// The files that have an entry in `quarantine`.
-fn quarantined(snapshot: &Snapshot, request: &Request) -> Result<RangeSet> {
+fn quarantined(snapshot: &Snapshot, request: &ReprocessRequest) -> Result<RangeSet> {
     let in_scope = |item: &String| request.items.as_ref().is_none_or(|items| items.contains(item));
     let mut ids = Vec::new();
-    snapshot.visit_rows(&Filter::All, &mut |entry: Entry| {
+    snapshot.visit_rows(&Filter::All, &mut |entry: QuarantineRow| {
         // What an unknown record is may be just what the new spec knows.
         if entry.item.as_ref().is_none_or(in_scope) {
             ids.extend(RangeSet::from_iter(entry.file_ids).ranges());
@@ -263,11 +272,11 @@ fn quarantined(snapshot: &Snapshot, request: &Request) -> Result<RangeSet> {
     Ok(ids.into_iter().collect())
 }
 
-fn set_cursor(draft: &mut Draft, key: &str, cursor: Option<Cursor>) -> Result<()> {
-    let mut cursors: BTreeMap<String, Cursor> = draft.state.note(CURSORS)?;
+fn set_checkpoint(draft: &mut Draft, key: &str, cursor: Option<Checkpoint>) -> Result<()> {
+    let mut cursors: BTreeMap<String, Checkpoint> = draft.state.note(CHECKPOINTS)?;
     if cursors.remove(key).is_some() || cursor.is_some() {
         cursors.extend(cursor.map(|cursor| (key.into(), cursor)));
-        draft.state.set_note(CURSORS, &cursors)?;
+        draft.state.set_note(CHECKPOINTS, &cursors)?;
     }
     Ok(())
 }

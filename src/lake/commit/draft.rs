@@ -7,14 +7,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 use ranlake_base::runtime::{map_in_parallel, map_in_pool};
 use ranlake_base::{Error, RangeSet, Result};
-use ranlake_ledger::{Row, State, TableState};
+use ranlake_ledger::{State, TableRow, TableState};
 use ranlake_spec::Schema;
 
 use super::step::{Change, Rewrite};
 use crate::handle::Lake;
 use crate::merge::Merge;
-use crate::rewrite::{Edit, Editor, Taker};
-use crate::scratch::{Rewritten, Task};
+use crate::rewrite::{Edit, Editor, TakenRowsSink};
+use crate::scratch::{RewriteKey, Rewritten};
 use crate::snapshot::Snapshot;
 use crate::writer::DataFile;
 
@@ -47,7 +47,7 @@ impl<'a> Draft<'a> {
     pub(super) fn is_empty(&self) -> bool {
         self.changes.is_empty()
             && self.state.notes == self.snapshot.state.notes
-            && self.state.defines_the_same(&self.snapshot.state)
+            && self.state.has_same_definitions(&self.snapshot.state)
     }
 
     /// Fails if another engine has made any table into one that ranlake cannot write. A commit
@@ -90,13 +90,16 @@ impl<'a> Draft<'a> {
 
     /// Adds files to a declared table.
     pub fn append(&mut self, table: &str, files: Vec<DataFile>) {
-        self.lake.keep_track(table, &files);
+        self.lake.track_new_files(table, &files);
         if !files.is_empty() {
             self.change(table).adds.extend(files);
         }
     }
 
-    pub fn insert<'r, T: Row + 'r>(&mut self, rows: impl IntoIterator<Item = &'r T>) -> Result<()> {
+    pub fn insert<'r, T: TableRow + 'r>(
+        &mut self,
+        rows: impl IntoIterator<Item = &'r T>,
+    ) -> Result<()> {
         const GROUP_ROWS: usize = 16_384;
         let (schema, zone) = (Arc::new(T::schema()), self.state.zone());
         self.declare(T::TABLE, &schema);
@@ -115,7 +118,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Takes out the rows with these keys, and adds `rows`. It can be done once in a step.
-    pub fn replace<'r, T: Row + 'r>(
+    pub fn replace<'r, T: TableRow + 'r>(
         &mut self,
         keys: RangeSet,
         rows: impl IntoIterator<Item = &'r T>,
@@ -133,12 +136,14 @@ impl<'a> Draft<'a> {
     pub fn edit_taking(
         &mut self,
         mut edits: Vec<(String, Edit)>,
-        taker: Taker,
+        taker: TakenRowsSink,
     ) -> Result<BTreeMap<String, RangeSet>> {
-        edits.retain(|(table, edit)| self.before().tables.contains_key(table) && !edit.is_void());
+        edits.retain(|(table, edit)| {
+            self.before().tables.contains_key(table) && !edit.changes_nothing()
+        });
         let editors = edits.iter().map(|(table, edit)| self.editor(table, edit)).collect();
         let tasks = map_in_parallel(self.lake.options.memory.table_openers(), editors, |editor| {
-            let files = self.snapshot.files_in_passing(editor.table, &editor.filter())?;
+            let files = self.snapshot.files_uncached(editor.table, &editor.filter())?;
             Ok((editor, files))
         })?;
         let (rewrites, mut touched) = (self.rewrite(tasks, taker)?, BTreeMap::new());
@@ -163,7 +168,7 @@ impl<'a> Draft<'a> {
     pub fn edit_new_files(
         &self,
         edits: Vec<(String, Edit, Vec<DataFile>)>,
-        taker: Taker,
+        taker: TakenRowsSink,
     ) -> Result<Vec<(String, Vec<DataFile>)>> {
         let tasks =
             edits.iter().map(|(table, edit, files)| (self.editor(table, edit), files.clone()));
@@ -184,7 +189,7 @@ impl<'a> Draft<'a> {
     ) -> Result<usize> {
         let scratch = &self.lake.scratch;
         let task =
-            |merge: &Merge| Task::new(&merge.table, &merge.schema, &merge.files, Edit::Merge);
+            |merge: &Merge| RewriteKey::new(&merge.table, &merge.schema, &merge.files, Edit::Merge);
         merges.iter().for_each(|merge| self.snapshot.rely_on(&merge.table, &merge.files));
         let undone =
             merges.iter().filter(|merge| scratch.recall(&task(merge)).is_none()).collect_vec();
@@ -210,7 +215,11 @@ impl<'a> Draft<'a> {
     }
 
     /// Each file is a task of its own, and the largest start first, so that all threads end together.
-    fn rewrite(&self, tables: Vec<(Editor, Vec<DataFile>)>, taker: Taker) -> Result<Vec<Rewrites>> {
+    fn rewrite(
+        &self,
+        tables: Vec<(Editor, Vec<DataFile>)>,
+        taker: TakenRowsSink,
+    ) -> Result<Vec<Rewrites>> {
         let (editors, files): (Vec<_>, Vec<Vec<_>>) = tables.into_iter().unzip();
         let mut rewrites: Vec<Rewrites> = files
             .into_iter()
@@ -231,7 +240,8 @@ impl<'a> Draft<'a> {
                 let (files, apply) = (std::slice::from_ref(file), || editor.apply(file, taker));
                 // The taker of another plan needs the rows again.
                 let purpose = (edit, edit.takes_stations().then(uuid::Uuid::new_v4));
-                *rewritten = scratch.once(Task::new(table, schema, files, purpose), apply)?;
+                *rewritten =
+                    scratch.rewrite_once(RewriteKey::new(table, schema, files, purpose), apply)?;
                 Ok(())
             },
         )?;

@@ -30,7 +30,7 @@ impl Lake {
     }
 
     /// The state for a reader, which changes nothing. It lists only tables that exist.
-    pub fn peek(&self) -> Result<State> {
+    pub fn read_state(&self) -> Result<State> {
         let (Step { mut state, changes, .. }, is_finished) = self.last_step()?;
         if !is_finished {
             // The notes must not claim work that the tables do not show yet.
@@ -46,11 +46,11 @@ impl Lake {
     }
 
     /// As [`Self::peek`], for a lake that should exist.
-    pub fn existing(&self) -> Result<State> {
+    pub fn existing_state(&self) -> Result<State> {
         let missing = || {
             Error::Usage(format!("there is no lake at {}; `ranlake run` makes one", self.storage))
         };
-        Some(self.peek()?).filter(|state| state.step > 0).ok_or_else(missing)
+        Some(self.read_state()?).filter(|state| state.step > 0).ok_or_else(missing)
     }
 
     /// The state for a writer. Finishes the last step, if its own writer has not.
@@ -67,12 +67,12 @@ impl Lake {
 
     /// For a reader, of a lake that should exist.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        Ok(self.snapshot_of(self.existing()?))
+        Ok(self.snapshot_of(self.existing_state()?))
     }
 
     /// For a reader that may come before the first run.
     pub fn snapshot_or_empty(&self) -> Result<Snapshot> {
-        Ok(self.snapshot_of(self.peek()?))
+        Ok(self.snapshot_of(self.read_state()?))
     }
 
     /// For a writer.

@@ -6,7 +6,7 @@ use ranlake_ledger::{State, TableState};
 use ranlake_storage::REQUESTS;
 
 use super::step::{Step, step_path};
-use crate::delta::{Table, entry_path, marker_in};
+use crate::delta::{Table, entry_path, step_in_entry};
 use crate::handle::Lake;
 
 impl Lake {
@@ -33,7 +33,7 @@ impl Lake {
                 && !self.storage.exists(&checkpoint)?);
         };
         let last = self.storage.get(&entry_path(table, *version))?;
-        Ok(last.is_some_and(|entry| marker_in(&entry) == Some(*step))
+        Ok(last.is_some_and(|entry| step_in_entry(&entry) == Some(*step))
             && !self.storage.exists(&entry_path(table, version + 1))?)
     }
 

@@ -11,7 +11,7 @@ use ranlake_storage::REQUESTS;
 use super::draft::Draft;
 use super::step::{Change, Step, step_path};
 use crate::handle::Lake;
-use crate::scratch::{Contents, path_in_lake};
+use crate::scratch::{ScratchContents, path_in_lake};
 
 const ATTEMPTS: u64 = 50;
 
@@ -33,7 +33,7 @@ impl Lake {
     }
 
     fn is_stale(&self, draft: &Draft) -> Result<bool> {
-        Ok(!draft.snapshot.still_stands(&self.head()?)?)
+        Ok(!draft.snapshot.is_unchanged_in(&self.head()?)?)
     }
 
     /// Returns `false` if the draft is stale.
@@ -51,7 +51,7 @@ impl Lake {
                 false => State::clone(&snapshot.state),
             };
             self.verify(&mut state, draft.changes.keys().cloned().collect())?;
-            if !snapshot.still_stands(&state)? {
+            if !snapshot.is_unchanged_in(&state)? {
                 return Ok(false);
             }
             if draft.is_empty() {
@@ -101,7 +101,11 @@ impl Lake {
     }
 
     /// Deletes the files that were written for this step, but are not in it.
-    fn discard(&self, mut scratch: Contents, changes: &BTreeMap<String, Change>) -> Result<()> {
+    fn discard(
+        &self,
+        mut scratch: ScratchContents,
+        changes: &BTreeMap<String, Change>,
+    ) -> Result<()> {
         for (table, change) in changes {
             change
                 .new_files()

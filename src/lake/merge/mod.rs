@@ -1,6 +1,6 @@
 //! Makes large files of small ones, sorted so that one station's query reads few row groups.
 //!
-//! Nothing spills. As many row groups as fit in memory make a [`Part`], which is sorted by itself:
+//! Nothing spills. As many row groups as fit in memory make a [`MergePart`], which is sorted by itself:
 //! its keys give the new order of its rows, and then a few columns at a time are put in that order.
 
 mod order;
@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::take;
-use order::Order;
-use part::Part;
+use order::RowOrder;
+use part::MergePart;
 use ranlake_base::Result;
 use ranlake_base::runtime::{map_in_pool, stop_if_asked};
 use ranlake_spec::{Column, Encoding, Schema};
@@ -19,8 +19,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::handle::Lake;
-use super::parquet::{FileSchema, Reader, RowGroup};
-use super::writer::{DataFile, Writer};
+use super::parquet::{FileSchema, ParquetReader, RowGroup};
+use super::writer::{DataFile, DataFileWriter};
 
 /// Some files of one table and day. It can be sent to another machine.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ impl Lake {
         // A thread that waits for another takes a further merge, so only a chunk bounds the memory.
         for merges in merges.chunks(if at_once < memory.threads() { at_once } else { usize::MAX }) {
             let write = |merge: &Merge| {
-                merge.write(self).inspect(|files| self.keep_track(&merge.table, files))
+                merge.write(self).inspect(|files| self.track_new_files(&merge.table, files))
             };
             written.extend(map_in_pool(memory.threads(), merges.to_vec(), write)?);
         }
@@ -56,19 +56,21 @@ impl Merge {
 
     fn write(&self, lake: &Lake) -> Result<Vec<DataFile>> {
         let (folder, options) = (lake.storage.child(&self.table)?, lake.options);
-        let writer = Writer::new(&lake.storage, options.encoding, self.file_size, self.file_size);
+        let writer =
+            DataFileWriter::new(&lake.storage, options.encoding, self.file_size, self.file_size);
         let file_schema = writer.file_schema(&self.table, &self.schema)?;
-        let keys = &Order::keys(&self.schema).map(Vec::from).unwrap_or_default();
-        let write_part = |part: Part| {
+        let keys = &RowOrder::keys(&self.schema).map(Vec::from).unwrap_or_default();
+        let write_part = |part: MergePart| {
             let groups = self.sorted(&part, &file_schema, options.encoding)?;
             drop(part);
             groups
                 .into_iter()
                 .try_for_each(|group| writer.push(&self.table, self.files[0].date, group))
         };
-        let mut part = Part::default();
+        let mut part = MergePart::default();
         for file in &self.files {
-            let reader = Arc::new(Reader::in_memory(&folder, file)?.with_dictionaries(keys)?);
+            let reader =
+                Arc::new(ParquetReader::in_memory(&folder, file)?.with_dictionaries(keys)?);
             for group in 0..reader.groups().len() {
                 if part.memory() >= options.memory.for_sorting() {
                     write_part(std::mem::take(&mut part))?;
@@ -80,11 +82,16 @@ impl Merge {
         writer.into_files()
     }
 
-    fn sorted(&self, part: &Part, file: &FileSchema, encoding: Encoding) -> Result<Vec<RowGroup>> {
+    fn sorted(
+        &self,
+        part: &MergePart,
+        file: &FileSchema,
+        encoding: Encoding,
+    ) -> Result<Vec<RowGroup>> {
         if part.rows == 0 {
             return Ok(Vec::new());
         }
-        let (order, size) = (Order::of(part, &self.schema)?, part.rows_in_a_group());
+        let (order, size) = (RowOrder::new(part, &self.schema)?, part.rows_in_a_group());
         let rows_of = |group: usize| group * size..part.rows.min((group + 1) * size);
         let mut groups = Vec::from_iter((0..part.rows.div_ceil(size)).map(|_| RowGroup::default()));
         let mut add = |arrays: &(dyn Fn(usize) -> Result<Vec<(String, ArrayRef)>> + Sync)| {

@@ -15,42 +15,42 @@ use itertools::Itertools;
 use ranlake_base::Result;
 use ranlake_spec::{Column, Kind, Schema};
 
-use super::part::Part;
+use super::part::MergePart;
 use crate::parquet::text_dictionary;
 
 /// The two columns that name what a row is of.
-pub type Keys = [&'static str; 2];
+pub type ObjectKeyColumns = [&'static str; 2];
 
 const LEDGER_KEYS: [&str; 8] =
     ["level", "archive_id", "step", "ts", "started", "station", "file_id", "entry_id"];
 
-pub struct Order {
+pub struct RowOrder {
     /// The rows as they are to follow each other.
     pub rows: UInt32Array,
-    pub objects: Option<Objects>,
+    pub objects: Option<SortedObjects>,
     /// The column `ts`, if it has been decoded.
     pub times: Option<ArrayRef>,
 }
 
 /// The distinct objects in their order.
-pub struct Objects {
-    pub keys: Keys,
-    names: [Names; 2],
+pub struct SortedObjects {
+    pub keys: ObjectKeyColumns,
+    names: [DistinctNames; 2],
     /// For each, the numbers of its station's name and its own, and the row at which it ends.
     ends: Vec<([u32; 2], usize)>,
 }
 
-impl Order {
+impl RowOrder {
     /// `None` for a table that is not one of samples.
-    pub fn keys(schema: &Schema) -> Option<Keys> {
+    pub fn keys(schema: &Schema) -> Option<ObjectKeyColumns> {
         let has =
             |name, kind| schema.column(name).is_some_and(|own| own.kind == kind && !own.array);
-        let fits = |keys: &Keys| keys.iter().all(|name| has(*name, Kind::String));
+        let fits = |keys: &ObjectKeyColumns| keys.iter().all(|name| has(*name, Kind::String));
         let keys = [["station", "object"], ["station", "cell"]].into_iter().find(fits);
         keys.filter(|_| has("ts", Kind::Timestamp))
     }
 
-    pub fn of(part: &Part, schema: &Schema) -> Result<Self> {
+    pub fn new(part: &MergePart, schema: &Schema) -> Result<Self> {
         if let Some(keys) = Self::keys(schema) {
             return Self::by_object(part, keys);
         }
@@ -65,15 +65,15 @@ impl Order {
     }
 
     /// Rows are dealt to their objects, with no comparing. They mostly come in time order as it is.
-    fn by_object(part: &Part, keys: Keys) -> Result<Self> {
+    fn by_object(part: &MergePart, keys: ObjectKeyColumns) -> Result<Self> {
         let (mut census, columns) =
-            (Census::default(), keys.map(|name| Column::new(name, Kind::String)));
+            (ObjectCounts::default(), keys.map(|name| Column::new(name, Kind::String)));
         for (reader, group) in &part.groups {
             reader
                 .as_stored(*group, &columns)?
                 .try_for_each(|batch| census.count(&batch?, keys))?;
         }
-        let Census { names, objects, counts, runs } = census;
+        let ObjectCounts { names, objects, counts, runs } = census;
         let name_of =
             |object: usize| [0, 1].map(|key| &names[key].0[objects[object][key] as usize]);
         let (mut next_row, mut ends, mut end) = (vec![0; objects.len()], Vec::new(), 0);
@@ -98,13 +98,13 @@ impl Order {
         }
         Ok(Self {
             rows: rows.into(),
-            objects: Some(Objects { keys, names, ends }),
+            objects: Some(SortedObjects { keys, names, ends }),
             times: Some(times),
         })
     }
 }
 
-impl Objects {
+impl SortedObjects {
     /// The keys of these sorted rows, as runs.
     pub fn columns(&self, rows: Range<usize>) -> Result<Vec<(String, ArrayRef)>> {
         let first = self.ends.partition_point(|(_, end)| *end <= rows.start);
@@ -126,16 +126,16 @@ impl Objects {
 
 /// Numbers the objects as they first come, and counts their rows.
 #[derive(Default)]
-struct Census {
-    names: [Names; 2],
+struct ObjectCounts {
+    names: [DistinctNames; 2],
     objects: IndexSet<[u32; 2], RandomState>,
     counts: Vec<usize>,
     /// An object, and how many rows in a row it has.
     runs: Vec<(u32, u32)>,
 }
 
-impl Census {
-    fn count(&mut self, batch: &RecordBatch, keys: Keys) -> Result<()> {
+impl ObjectCounts {
+    fn count(&mut self, batch: &RecordBatch, keys: ObjectKeyColumns) -> Result<()> {
         let stations = self.names[0].number(batch, keys[0])?;
         let objects = self.names[1].number(batch, keys[1])?;
         let rows = stations.into_iter().zip(objects).map(<[u32; 2]>::from);
@@ -154,9 +154,9 @@ impl Census {
 
 /// The distinct texts of a column.
 #[derive(Default)]
-struct Names(IndexSet<Option<String>, RandomState>);
+struct DistinctNames(IndexSet<Option<String>, RandomState>);
 
-impl Names {
+impl DistinctNames {
     /// The number of each row's text.
     fn number(&mut self, batch: &RecordBatch, column: &str) -> Result<Vec<u32>> {
         let absent = || Ok(new_null_array(&text_dictionary(), batch.num_rows()));

@@ -10,11 +10,11 @@ use ranlake_base::Result;
 use ranlake_spec::Column;
 use rayon::prelude::*;
 
-use crate::parquet::{CHUNK_METADATA, Reader};
+use crate::parquet::{CHUNK_METADATA, ParquetReader};
 
 #[derive(Default)]
-pub struct Part<'a> {
-    pub groups: Vec<(Arc<Reader<'a>>, usize)>,
+pub struct MergePart<'a> {
+    pub groups: Vec<(Arc<ParquetReader<'a>>, usize)>,
     pub rows: usize,
     /// The bytes of each column, once it is decoded.
     sizes: HashMap<String, usize>,
@@ -22,9 +22,9 @@ pub struct Part<'a> {
     chunks: usize,
 }
 
-impl<'a> Part<'a> {
+impl<'a> MergePart<'a> {
     /// The columns `keys` are never decoded whole.
-    pub fn add(&mut self, reader: Arc<Reader<'a>>, group: usize, keys: &[&str]) {
+    pub fn add(&mut self, reader: Arc<ParquetReader<'a>>, group: usize, keys: &[&str]) {
         for (name, bytes) in reader.decoded_sizes(group).filter(|(name, _)| !keys.contains(name)) {
             let size = self.sizes.entry(name.into()).or_default();
             *size += bytes;
@@ -63,8 +63,9 @@ impl<'a> Part<'a> {
 
     /// An array for each of `columns`, with all its rows.
     pub fn decode(&self, columns: &[Column]) -> Result<Vec<ArrayRef>> {
-        let decode =
-            |(reader, group): &(Arc<Reader>, usize)| reader.decode(*group, columns)?.collect();
+        let decode = |(reader, group): &(Arc<ParquetReader>, usize)| {
+            reader.decode(*group, columns)?.collect()
+        };
         let batches: Vec<Vec<RecordBatch>> =
             self.groups.par_iter().map(decode).collect::<Result<_>>()?;
         let whole = |place: usize| {

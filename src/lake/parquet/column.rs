@@ -54,11 +54,11 @@ pub fn encode(
             (array.len(), without_nulls(&array)?, None)
         }
     };
-    let values::Values { method, dictionary } =
+    let values::EncodedValues { method, dictionary } =
         values::encode(column, &values, repeats.as_deref(), encoding, &mut page);
 
     let size = page.len() + dictionary.as_ref().map_or(0, |(entries, _)| entries.len());
-    let zstd = repays_compressing(method, size, count);
+    let zstd = is_worth_compressing(method, size, count);
     let finish = |bytes: Vec<u8>| if zstd { compress(&bytes) } else { Ok(bytes) };
     let start = sink.bytes_written();
     let mut pages = SerializedPageWriter::new(sink);
@@ -104,7 +104,7 @@ pub fn encode(
     Ok(metadata.build()?)
 }
 
-fn repays_compressing(method: Method, bytes: usize, values: usize) -> bool {
+fn is_worth_compressing(method: Method, bytes: usize, values: usize) -> bool {
     // Below this, the frames cost what they save.
     const LEAST_BYTES: usize = 64;
     // Packed deltas shrink only where they are narrow, as those of rare events are.

@@ -43,7 +43,7 @@ impl<T: Copy + Eq + Hash> Dictionary<T> {
 impl Dictionary<u64> {
     /// Of the bits of doubles. Most counters are small whole numbers or hundredths, which need no
     /// hashing: each has its own place in a table.
-    pub fn of_doubles(values: &ScalarBuffer<f64>, most: usize) -> Option<Self> {
+    pub fn from_doubles(values: &ScalarBuffer<f64>, most: usize) -> Option<Self> {
         let by_table = Self::by_table::<1, 0>(values)
             .or_else(|| Self::by_table::<100, { PLACES / 2 }>(values));
         match by_table {

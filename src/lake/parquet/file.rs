@@ -15,13 +15,13 @@ use super::group::{FileSlice, stats_of};
 use crate::stats::Stats;
 
 /// One column of a row group, and where its pages are.
-pub type Chunk<'a> = (&'a FileSlice, &'a ColumnChunkMetaData);
+pub type ColumnChunk<'a> = (&'a FileSlice, &'a ColumnChunkMetaData);
 
 pub struct FilePieces {
     schema: SchemaDescPtr,
     pieces: Vec<Bytes>,
     /// Short pieces, gathered so that each does not cost a write.
-    crumbs: Vec<u8>,
+    small_pieces: Vec<u8>,
     length: i64,
     groups: Vec<RowGroupMetaData>,
 }
@@ -33,7 +33,7 @@ impl FilePieces {
             schema,
             pieces: Vec::new(),
             length: magic.len() as i64,
-            crumbs: magic,
+            small_pieces: magic,
             groups: Vec::new(),
         }
     }
@@ -42,7 +42,7 @@ impl FilePieces {
     pub fn add_group<'a>(
         &mut self,
         rows: usize,
-        chunks: impl Iterator<Item = Chunk<'a>>,
+        chunks: impl Iterator<Item = ColumnChunk<'a>>,
     ) -> Result<()> {
         let (start, mut columns) = (self.length, Vec::with_capacity(self.schema.num_columns()));
         // Chunks that lie next to each other stay one piece.
@@ -73,9 +73,9 @@ impl FilePieces {
     fn add_piece(&mut self, piece: Bytes) {
         const SHORT: usize = 16 << 10;
         if piece.len() < SHORT {
-            return self.crumbs.extend_from_slice(&piece);
+            return self.small_pieces.extend_from_slice(&piece);
         }
-        let crumbs = Bytes::from(std::mem::take(&mut self.crumbs));
+        let crumbs = Bytes::from(std::mem::take(&mut self.small_pieces));
         self.pieces.extend([crumbs, piece].into_iter().filter(|piece| !piece.is_empty()));
     }
 
@@ -84,9 +84,12 @@ impl FilePieces {
         let rows = self.groups.iter().map(RowGroupMetaData::num_rows).sum();
         let file =
             FileMetaData::new(1, rows, Some(DEFAULT_CREATED_BY.into()), None, self.schema, None);
-        ParquetMetaDataWriter::new(&mut self.crumbs, &ParquetMetaData::new(file, self.groups))
-            .finish()?;
-        self.pieces.push(self.crumbs.into());
+        ParquetMetaDataWriter::new(
+            &mut self.small_pieces,
+            &ParquetMetaData::new(file, self.groups),
+        )
+        .finish()?;
+        self.pieces.push(self.small_pieces.into());
         Ok((self.pieces, stats.unwrap_or_default()))
     }
 }

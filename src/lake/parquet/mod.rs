@@ -16,5 +16,5 @@ mod tests;
 mod values;
 
 pub use group::{CHUNK_METADATA, RowGroup};
-pub use read::{Reader, conform, text_dictionary};
+pub use read::{ParquetReader, conform, text_dictionary};
 pub use schema::FileSchema;

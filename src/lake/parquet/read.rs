@@ -22,7 +22,7 @@ use super::group::{FileSlice, RowGroup, stats_of};
 use super::schema::FileSchema;
 use crate::{DataFile, Filter, Stats};
 
-pub struct Reader<'a> {
+pub struct ParquetReader<'a> {
     folder: &'a Storage,
     file: &'a DataFile,
     metadata: ArrowReaderMetadata,
@@ -32,7 +32,7 @@ pub struct Reader<'a> {
     text: DataType,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ParquetReader<'a> {
     pub fn open(folder: &'a Storage, file: &'a DataFile) -> Result<Self> {
         Self::with_tail(folder, file, 256 << 10)
     }

@@ -12,7 +12,7 @@ use ranlake_base::Result;
 use ranlake_spec::{Column, Encoding, Schema};
 
 use super::column;
-use super::file::{Chunk, FilePieces};
+use super::file::{ColumnChunk, FilePieces};
 use super::group::{FileSlice, RowGroup};
 use crate::stats::Stats;
 
@@ -23,7 +23,7 @@ pub struct FileSchema {
 }
 
 impl FileSchema {
-    pub fn of(schema: &Schema) -> Result<Self> {
+    pub fn new(schema: &Schema) -> Result<Self> {
         let columns = schema.stored_columns();
         let fields =
             arrow::datatypes::Schema::new(Vec::from_iter(columns.iter().map(Column::field)));
@@ -73,7 +73,7 @@ impl FileSchema {
         file.finish()
     }
 
-    fn put_in_place<'g>(&self, group: &'g RowGroup, chunks: &mut [Option<Chunk<'g>>]) {
+    fn put_in_place<'g>(&self, group: &'g RowGroup, chunks: &mut [Option<ColumnChunk<'g>>]) {
         for (slice, band) in &group.bands {
             for chunk in band {
                 if let Some(&place) = self.places.get(&chunk.column_path().parts()[0]) {

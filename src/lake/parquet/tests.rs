@@ -79,7 +79,7 @@ fn every_kind_of_column_reads_back_in_both_encodings() {
         Column::new("absent", Kind::Long),
     ]);
     let file_schema =
-        FileSchema::of(&Schema { columns: columns.clone(), ..Schema::default() }).unwrap();
+        FileSchema::new(&Schema { columns: columns.clone(), ..Schema::default() }).unwrap();
     for seed in 0..150 {
         let random = &mut Rng::with_seed(seed);
         let rows = [1, 2, 128, 129, 130, random.usize(1..3000)][random.usize(..6)];

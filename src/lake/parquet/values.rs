@@ -8,7 +8,7 @@ use ranlake_spec::{Column, Encoding, Kind, is_key_column};
 use super::bits;
 use super::dictionary::Dictionary;
 
-pub struct Values {
+pub struct EncodedValues {
     pub method: Method,
     /// Its entries, and how many they are.
     pub dictionary: Option<(Vec<u8>, usize)>,
@@ -21,8 +21,8 @@ pub fn encode(
     repeats: Option<&[usize]>,
     encoding: Encoding,
     page: &mut Vec<u8>,
-) -> Values {
-    let without_dictionary = |method| Values { method, dictionary: None };
+) -> EncodedValues {
+    let without_dictionary = |method| EncodedValues { method, dictionary: None };
     match column.kind {
         _ if values.is_empty() => without_dictionary(Method::PLAIN),
         Kind::Long
@@ -41,7 +41,7 @@ pub fn encode(
                 let zero = Dictionary { distinct: vec![0], indices: vec![0] };
                 return indexed(zero, Some(&[doubles.len()]), eight_bytes, page);
             }
-            match Dictionary::of_doubles(doubles, most_entries(doubles.len(), repeats)) {
+            match Dictionary::from_doubles(doubles, most_entries(doubles.len(), repeats)) {
                 Some(dictionary) => indexed(dictionary, repeats, eight_bytes, page),
                 None => plain(doubles.iter().map(|value| value.to_bits()), eight_bytes, page),
             }
@@ -89,7 +89,7 @@ fn most_entries(values: usize, repeats: Option<&[usize]>) -> usize {
     if repeats.is_some() { usize::MAX } else { 1 + values * 2 / 3 }
 }
 
-fn hashed(longs: &[i64], repeats: Option<&[usize]>, page: &mut Vec<u8>) -> Values {
+fn hashed(longs: &[i64], repeats: Option<&[usize]>, page: &mut Vec<u8>) -> EncodedValues {
     let write = |long: i64, out: &mut Vec<u8>| eight_bytes(long as u64, out);
     match Dictionary::by_hashing(longs, most_entries(longs.len(), repeats)) {
         Some(dictionary) => indexed(dictionary, repeats, write, page),
@@ -101,10 +101,10 @@ fn plain<T>(
     values: impl Iterator<Item = T>,
     write: impl Fn(T, &mut Vec<u8>),
     page: &mut Vec<u8>,
-) -> Values {
+) -> EncodedValues {
     page.reserve(8 * values.size_hint().0);
     values.for_each(|value| write(value, page));
-    Values { method: Method::PLAIN, dictionary: None }
+    EncodedValues { method: Method::PLAIN, dictionary: None }
 }
 
 fn indexed<T>(
@@ -112,7 +112,7 @@ fn indexed<T>(
     repeats: Option<&[usize]>,
     write: impl Fn(T, &mut Vec<u8>),
     page: &mut Vec<u8>,
-) -> Values {
+) -> EncodedValues {
     let (count, mut entries) = (distinct.len(), Vec::new());
     plain(distinct.into_iter(), write, &mut entries);
     let width = bits::width_of(count as u64 - 1).max(1);
@@ -121,5 +121,5 @@ fn indexed<T>(
         Some(repeats) => bits::runs(indices.into_iter().zip(repeats.iter().copied()), width, page),
         None => bits::hybrid(&indices, width, page),
     }
-    Values { method: Method::RLE_DICTIONARY, dictionary: Some((entries, count)) }
+    EncodedValues { method: Method::RLE_DICTIONARY, dictionary: Some((entries, count)) }
 }

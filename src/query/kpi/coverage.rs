@@ -10,10 +10,10 @@ use datafusion::functions::core::expr_fn::{greatest, least};
 use datafusion::prelude::{DataFrame, Expr, col, lit};
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
-use ranlake_derive::formulas::{Evaluator, Objects, Scope, listed};
+use ranlake_derive::formulas::{Evaluator, ObjectNaming, Scope, quoted_columns};
 use ranlake_derive::rollup::Rollup;
 use ranlake_derive::{Report, horizon, inventory, times};
-use ranlake_ledger::Row;
+use ranlake_ledger::TableRow;
 use ranlake_spec::{Every, HOUR, Kind, SECOND};
 
 pub struct Coverage<'a> {
@@ -27,35 +27,35 @@ impl<'a> Coverage<'a> {
             (evaluator.every, evaluator.spec.zone(), &evaluator.reader.session);
         let times = evaluator.times.clone();
         let seconds_in = move |slot: i64| {
-            let period = RangeSet::from(every.around(slot, zone));
+            let period = RangeSet::from(every.period_around(slot, zone));
             times::length(&if every.is_within_an_hour() {
                 period
             } else {
                 times.intersection(&period)
             }) / SECOND
         };
-        session.register_udf(times::function("slot", Kind::Timestamp, evaluator.bucket(every)));
-        session.register_udf(times::function("seconds_in", Kind::Long, seconds_in));
+        session.register_udf(times::udf("slot", Kind::Timestamp, evaluator.bucket(every)));
+        session.register_udf(times::udf("seconds_in", Kind::Long, seconds_in));
         Self { evaluator, rollups }
     }
 
     /// The roll-ups whose own seconds tell it, where each row is one cell's. For other rows, only
     /// the stations' reports can tell what is missing.
-    pub fn told_by_rows(&self) -> impl Iterator<Item = &Rollup> {
+    pub fn rollups_with_own_seconds(&self) -> impl Iterator<Item = &Rollup> {
         self.rollups
             .iter()
             .filter(|rollup| self.evaluator.scope.is_by_object() && rollup.is_gapless())
     }
 
     /// From the columns that hold the seconds of [`Self::told_by_rows`].
-    pub fn of_seconds(&self, seconds: Vec<Expr>) -> Result<Expr> {
+    pub fn row_expression(&self, seconds: Vec<Expr>) -> Result<Expr> {
         let expected = self.evaluator.reader.session.udf("seconds_in")?.call(vec![col("ts")]);
         Ok(least(vec![greatest([seconds, vec![lit(0.0)]].concat()) / expected, lit(1.0)]))
     }
 
     /// Has `ts`, the scope's keys and `coverage`.
-    pub fn of_groups(&self) -> Result<DataFrame> {
-        let keys = listed(&self.evaluator.scope.keys());
+    pub fn by_group(&self) -> Result<DataFrame> {
+        let keys = quoted_columns(&self.evaluator.scope.keys());
         let query = format!(
             "select slot(ts) as ts{keys}, sum(seconds) / seconds_in(slot(ts)) as coverage
              from (select ts{keys}, avg(seconds) as seconds from reports group by ts{keys}) group by slot(ts){keys}"
@@ -64,8 +64,8 @@ impl<'a> Coverage<'a> {
     }
 
     /// The same, of only the groups whose stations sent nothing.
-    pub fn of_silent_groups(&self) -> Result<DataFrame> {
-        let (reader, keys) = (self.evaluator.reader, listed(&self.evaluator.scope.keys()));
+    pub fn silent_groups(&self) -> Result<DataFrame> {
+        let (reader, keys) = (self.evaluator.reader, quoted_columns(&self.evaluator.scope.keys()));
         let query =
             "select slot(ts) as ts, station from reports group by 1, 2 having sum(seconds) = 0";
         let silent = self.in_scope(reader.sql(query, [("reports", self.reports()?)])?)?;
@@ -97,7 +97,7 @@ impl<'a> Coverage<'a> {
         // Nobody is late for a quarter that nobody has reported yet.
         let asked = times.intersection(&(i64::MIN..=last).into());
         let is_asked = move |start: i64| asked.touches(start..=start + HOUR / 4 - 1).into();
-        reader.session.register_udf(times::function("is_asked", Kind::Boolean, is_asked));
+        reader.session.register_udf(times::udf("is_asked", Kind::Boolean, is_asked));
         reader.sql(&query, [("reports", reports), ("parts", parts)])
     }
 
@@ -114,7 +114,7 @@ impl<'a> Coverage<'a> {
                 .step_by(6 * HOUR as usize)
                 .map(move |first| first..=(first + 6 * HOUR - 1).min(*range.end()))
         }) {
-            for (hour, heard) in horizon.heard(reader, &range)? {
+            for (hour, heard) in horizon.read_coverage(reader, &range)? {
                 last = heard.values().flatten().map(|span| *span.end()).fold(last, i64::max);
                 let covered =
                     heard.into_iter().map(|(station, spans)| (station, RangeSet::from_iter(spans)));
@@ -141,7 +141,7 @@ impl<'a> Coverage<'a> {
     fn in_scope(&self, stations: DataFrame) -> Result<DataFrame> {
         let Evaluator { reader, scope, .. } = self.evaluator;
         if !scope.tells_objects_apart() {
-            return scope.apply(stations, Objects::Whole);
+            return scope.apply(stations, ObjectNaming::Whole);
         }
         let (objects, form) = self.objects()?;
         let query =
@@ -150,12 +150,14 @@ impl<'a> Coverage<'a> {
     }
 
     /// Those that have rows on these days or the day before, and those that a binary spec lists.
-    fn objects(&self) -> Result<(DataFrame, Objects)> {
+    fn objects(&self) -> Result<(DataFrame, ObjectNaming)> {
         let Evaluator { spec, reader, times, .. } = self.evaluator;
         let days = times.ranges().map(|range| range.start() - times::DAY..=*range.end()).collect();
         let days = times::whole_days(&days, spec.zone());
-        let is_short =
-            self.rollups.iter().all(|own| self.evaluator.objects_of(own) == Objects::ShortNames);
+        let is_short = self
+            .rollups
+            .iter()
+            .all(|own| self.evaluator.object_naming(own) == ObjectNaming::ShortNames);
         let scope = Scope::new(spec).grouped(if is_short { "network" } else { "object" })?;
         let suspect = spec.settings.quality.suspect;
         let by_day =
@@ -177,6 +179,6 @@ impl<'a> Coverage<'a> {
             .try_collect()?;
         let first = all.swap_remove(0);
         let objects = all.into_iter().try_fold(first, DataFrame::union)?.distinct()?;
-        Ok((objects, if is_short { Objects::ShortNames } else { Objects::Whole }))
+        Ok((objects, if is_short { ObjectNaming::ShortNames } else { ObjectNaming::Whole }))
     }
 }

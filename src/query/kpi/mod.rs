@@ -2,7 +2,7 @@
 
 mod coverage;
 mod joins;
-mod portable;
+mod print_sql;
 mod worst;
 
 use std::num::NonZeroU32;
@@ -13,12 +13,12 @@ use coverage::Coverage;
 use datafusion::prelude::{DataFrame, cast, ident};
 use itertools::Itertools;
 use ranlake_base::{Error, RangeSet, Result};
-use ranlake_derive::formulas::{Evaluator, Scope, Shift, listed, seconds_of};
-use ranlake_derive::{LakeReader, doubts, stale_rollups, times};
-use ranlake_formula::{CompiledSpec, Formula, Gives, Kpi};
+use ranlake_derive::formulas::{Evaluator, Scope, Shift, covered_seconds, quoted_columns};
+use ranlake_derive::{LakeReader, stale_rollups, times, warnings};
+use ranlake_formula::{CompiledSpec, Formula, Kpi, ResultType};
 use ranlake_spec::{Every, Kind, Suspect};
 
-pub struct Question {
+pub struct KpiQuery {
     pub range: RangeInclusive<i64>,
     /// All, if there are none.
     pub kpis: Vec<String>,
@@ -36,8 +36,8 @@ pub struct Question {
 
 const TRAFFIC: &str = "_traffic";
 
-impl Question {
-    pub fn query(&self, spec: &CompiledSpec, reader: &LakeReader) -> Result<DataFrame> {
+impl KpiQuery {
+    pub fn plan(&self, spec: &CompiledSpec, reader: &LakeReader) -> Result<DataFrame> {
         reader.state().check_owner(spec)?;
         let (zone, kpis) = (spec.zone(), self.kpis(spec, reader)?);
         let traffic =
@@ -61,31 +61,35 @@ impl Question {
             shift: Shift::default(),
         };
 
-        let beside = self.beside(&kpis);
+        let beside = self.extra_columns(&kpis);
         let own = kpis.iter().map(|kpi| (kpi.name.clone(), kpi.formula.clone())).collect_vec();
         let inputs =
             own.iter().chain(&beside).flat_map(|(_, formula)| &formula.inputs).collect_vec();
         let rollups = evaluator.rollups(&inputs)?;
         let coverage = Coverage::new(evaluator, &rollups);
-        let seconds = coverage.told_by_rows().enumerate();
+        let seconds = coverage.rollups_with_own_seconds().enumerate();
         let seconds = seconds
-            .map(|(number, own)| (format!("_seconds_{number}"), seconds_of(own.item())))
+            .map(|(number, own)| (format!("_seconds_{number}"), covered_seconds(own.item())))
             .collect_vec();
         let mut rows = compute(&evaluator, &[&own, &beside, &seconds], traffic.as_ref())?;
         if !seconds.is_empty() {
             let seconds = seconds.iter().map(|(name, _)| ident(name)).collect();
-            rows = rows.with_column("coverage", coverage.of_seconds(seconds)?)?;
+            rows = rows.with_column("coverage", coverage.row_expression(seconds)?)?;
         }
         if self.compare.is_some() {
             let before = Evaluator { times: earlier, shift, ..evaluator };
-            rows =
-                self.compared(&before, rows, compute(&before, &[&own], traffic.as_ref())?, &kpis)?;
+            rows = self.with_comparison(
+                &before,
+                rows,
+                compute(&before, &[&own], traffic.as_ref())?,
+                &kpis,
+            )?;
         }
         if let Some(count) = self.worst {
             rows = reader.sql(&worst::query(self, &kpis, count)?, [("rows", rows)])?;
         }
 
-        let (keys, values) = (scope.keys(), self.columns(&kpis, &beside));
+        let (keys, values) = (scope.keys(), self.value_columns(&kpis, &beside));
         let (adds_silent, has_its_own) = (
             self.worst.is_none() && traffic.is_none() && !scope.columns().is_empty(),
             !seconds.is_empty(),
@@ -94,7 +98,7 @@ impl Question {
             values.iter().map(String::as_str).chain(self.worst.map(|_| worst::RANK)).collect_vec();
         if adds_silent || !has_its_own {
             let groups =
-                if has_its_own { coverage.of_silent_groups()? } else { coverage.of_groups()? };
+                if has_its_own { coverage.silent_groups()? } else { coverage.by_group()? };
             rows = reader.sql(
                 &joins::with_coverage(&keys, &kept, has_its_own, adds_silent),
                 [("a", rows), ("b", groups)],
@@ -105,7 +109,7 @@ impl Question {
             _ => "ts".into(),
         };
         let sorted = reader.sql(
-            &format!("select * from rows order by {order}{}", listed(&keys)),
+            &format!("select * from rows order by {order}{}", quoted_columns(&keys)),
             [("rows", rows)],
         )?;
         let local = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.0.name().into()));
@@ -122,12 +126,13 @@ impl Question {
     }
 
     /// What is shown beside the KPIs: their volumes where they are ranked, and their inputs.
-    fn beside(&self, kpis: &[&Kpi]) -> Vec<(String, Formula)> {
+    fn extra_columns(&self, kpis: &[&Kpi]) -> Vec<(String, Formula)> {
         let volumes = kpis.iter().filter(|_| self.worst.is_some());
         let volumes =
             volumes.filter_map(|kpi| Some((worst::volume_column(kpi), kpi.volume.clone()?)));
         let inputs = kpis.iter().filter(|_| self.inputs).flat_map(|kpi| &kpi.formula.inputs);
-        let all = volumes.chain(inputs.map(|input| (input.name(), Formula::of(input.clone()))));
+        let all =
+            volumes.chain(inputs.map(|input| (input.name(), Formula::from_input(input.clone()))));
         let is_taken = |name: &str| {
             kpis.iter().any(|kpi| kpi.name == name)
                 || self.scope.keys().contains(&&*format!("@{name}"))
@@ -136,7 +141,7 @@ impl Question {
     }
 
     /// The names of the result's values.
-    fn columns(&self, kpis: &[&Kpi], beside: &[(String, Formula)]) -> Vec<String> {
+    fn value_columns(&self, kpis: &[&Kpi], beside: &[(String, Formula)]) -> Vec<String> {
         let endings: &[&str] =
             if self.compare.is_some() { &["", "_before", "_change"] } else { &[""] };
         let own = itertools::iproduct!(kpis, endings)
@@ -145,7 +150,7 @@ impl Question {
     }
 
     /// Adds `<kpi>_before` and `<kpi>_change` to `rows`.
-    fn compared(
+    fn with_comparison(
         &self,
         before: &Evaluator,
         rows: DataFrame,
@@ -153,9 +158,10 @@ impl Question {
         kpis: &[&Kpi],
     ) -> Result<DataFrame> {
         let (zone, shift) = (before.spec.zone(), before.shift);
-        before.reader.session.register_udf(times::function("back", Kind::Timestamp, move |time| {
-            shift.back(time, zone)
-        }));
+        before
+            .reader
+            .session
+            .register_udf(times::udf("back", Kind::Timestamp, move |time| shift.back(time, zone)));
         let same_time = if self.every == Every::BusyHour {
             "day_of(back(a.ts)) = day_of(b.ts)"
         } else {
@@ -184,7 +190,7 @@ impl Question {
         let named: Vec<_> = named.try_collect().map_err(Error::Usage)?;
         let kpis = if named.is_empty() { spec.analysis.kpis_for(&items) } else { named };
         for kpi in &kpis {
-            match doubts::never_seen(spec, reader, &items, &kpi.formula) {
+            match warnings::unseen_input(spec, reader, &items, &kpi.formula) {
                 Some(problem) if self.kpis.is_empty() => {
                     tracing::warn!("{} is empty: {problem}", kpi.name)
                 }
@@ -206,7 +212,7 @@ impl Question {
             || kpis.iter().copied().chain(&spec.analysis.kpis).find_map(|kpi| kpi.volume.clone());
         match &self.traffic {
             Some(sql) => spec
-                .formula(sql, Gives::Number)
+                .formula(sql, ResultType::Number)
                 .map_err(|message| Error::Usage(format!("--traffic: {message}"))),
             None => volume().ok_or_else(|| {
                 Error::Usage(

@@ -4,10 +4,10 @@ use std::num::NonZeroU32;
 
 use itertools::Itertools;
 use ranlake_base::{Error, Result};
-use ranlake_derive::formulas::listed;
+use ranlake_derive::formulas::quoted_columns;
 use ranlake_formula::{Better, Kpi};
 
-use super::Question;
+use super::KpiQuery;
 
 /// The column that has a row's best place among the worst.
 pub const RANK: &str = "_rank";
@@ -17,8 +17,8 @@ pub fn volume_column(kpi: &Kpi) -> String {
 }
 
 /// The query for the `rows` that are among the `count` worst of their time in any KPI, or in its change.
-pub fn query(question: &Question, kpis: &[&Kpi], count: NonZeroU32) -> Result<String> {
-    let (period, keys) = (question.period(), listed(&question.scope.keys()));
+pub fn query(question: &KpiQuery, kpis: &[&Kpi], count: NonZeroU32) -> Result<String> {
+    let (period, keys) = (question.period(), quoted_columns(&question.scope.keys()));
     let ending = if question.compare.is_some() { "_change" } else { "" };
     let ranked = |kpi: &&Kpi| {
         let (value, direction) = (

@@ -5,12 +5,12 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::Int32Type;
 use encoding_rs::Encoding;
 use ranlake_format::binary::text;
-use ranlake_spec::{ByteOrder, Place, Repeat, Scalar};
+use ranlake_spec::{ByteOrder, FieldPlace, Repeat, Scalar};
 
 use super::raw::{Raw, Stored};
 
 /// `batch` has the samples, and then the heap that their spans point to.
-pub fn read(batch: &RecordBatch, place: Place, encoding: &'static Encoding) -> Raw {
+pub fn read(batch: &RecordBatch, place: FieldPlace, encoding: &'static Encoding) -> Raw {
     let samples = batch.column(0).as_fixed_size_binary();
     let (samples, width) = (samples.value_data(), samples.value_length() as usize);
     let heap = batch.column(1).as_run::<Int32Type>().values().as_binary::<i32>().value(0);
@@ -60,7 +60,7 @@ pub fn read(batch: &RecordBatch, place: Place, encoding: &'static Encoding) -> R
                 let stored = if whole {
                     bytes
                 } else {
-                    &bytes[place.scalar.moved(index * place.stride).bytes()]
+                    &bytes[place.scalar.offset_by(index * place.stride).bytes()]
                 };
                 let read = is_valid(sample).then(|| text(stored, encoding));
                 unfit.extend(matches!(read, Some(None)).then_some(count));
@@ -121,5 +121,5 @@ fn gather<const N: usize>(
 }
 
 fn gather_any(scalar: Scalar, bytes: &[u8], stride: usize, count: usize, out: &mut Vec<u64>) {
-    out.extend((0..count).map(|index| scalar.moved(index * stride).raw(bytes)));
+    out.extend((0..count).map(|index| scalar.offset_by(index * stride).raw(bytes)));
 }

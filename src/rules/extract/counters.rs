@@ -13,17 +13,17 @@ use super::raw::{Raw, Stored};
 /// `column` holds numbers, lists of them, or the text of each value.
 pub fn read(column: &ArrayRef, field: &Field) -> Raw {
     if let Some(texts) = column.as_string_opt() {
-        return of_texts(texts, field);
+        return from_texts(texts, field);
     }
     let lists = column.as_list_opt::<i32>();
     let numbers = lists.map_or(column, |lists| lists.values()).as_primitive::<Float64Type>();
     let lists = lists.map(|lists| (lists.offsets().clone(), lists.nulls().cloned()));
-    Raw { lists, ..of_numbers(numbers, field.ty) }
+    Raw { lists, ..from_numbers(numbers, field.ty) }
 }
 
 /// For an integer type, they must be whole.
-fn of_numbers(numbers: &Float64Array, ty: Type) -> Raw {
-    let mut bits = Bits::new();
+fn from_numbers(numbers: &Float64Array, ty: Type) -> Raw {
+    let mut bits = BitsBuilder::new();
     for number in numbers {
         bits.push(number.map(|number| match ty.is_integer() {
             true => integer_bits((number as i64).into(), ty),
@@ -33,11 +33,11 @@ fn of_numbers(numbers: &Float64Array, ty: Type) -> Raw {
     bits.finish()
 }
 
-fn of_texts(texts: &StringArray, field: &Field) -> Raw {
+fn from_texts(texts: &StringArray, field: &Field) -> Raw {
     let is_null = |text: &str| {
         is_blank(text) || matches!(&field.missing, Some(Missing::Text(missing)) if missing == text)
     };
-    let (mut bits, mut kept) = (Bits::new(), StringBuilder::new());
+    let (mut bits, mut kept) = (BitsBuilder::new(), StringBuilder::new());
     let mut push = |text: &str| {
         let text = Some(text.trim()).filter(|text| !is_null(text));
         match field.ty.is_number() {
@@ -59,13 +59,13 @@ fn of_texts(texts: &StringArray, field: &Field) -> Raw {
     }
 }
 
-struct Bits {
+struct BitsBuilder {
     bits: Vec<u64>,
     nulls: NullBufferBuilder,
     unfit: Vec<usize>,
 }
 
-impl Bits {
+impl BitsBuilder {
     fn new() -> Self {
         Self { bits: Vec::new(), nulls: NullBufferBuilder::new(0), unfit: Vec::new() }
     }

@@ -18,12 +18,12 @@ use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
 use encoding_rs::Encoding;
-use ranlake_spec::{Column, Field, Kind, Place, Scale, Type};
+use ranlake_spec::{Column, Field, FieldPlace, Kind, Scale, Type};
 use raw::Raw;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Location {
-    Bytes(Place),
+pub enum FieldLocation {
+    Bytes(FieldPlace),
     /// Of the batch, for a counter that has a name.
     Column(usize),
 }
@@ -32,17 +32,22 @@ pub enum Location {
 pub struct Extract {
     field: Field,
     kind: Kind,
-    location: Location,
+    location: FieldLocation,
     encoding: &'static Encoding,
     /// Gives, in place of the values, whether each row has one that does not fit.
     finds_unfit: bool,
 }
 
 impl Extract {
-    pub fn new(field: &Field, kind: Kind, location: Location, encoding: &'static Encoding) -> Self {
+    pub fn new(
+        field: &Field,
+        kind: Kind,
+        location: FieldLocation,
+        encoding: &'static Encoding,
+    ) -> Self {
         let ty = match (location, field.ty) {
-            (Location::Column(_), Type::F32) => Type::F64,
-            (Location::Column(_), Type::Bcd) => Type::Unsigned(64),
+            (FieldLocation::Column(_), Type::F32) => Type::F64,
+            (FieldLocation::Column(_), Type::Bcd) => Type::Unsigned(64),
             (_, ty) => ty,
         };
         Self { field: Field { ty, ..field.clone() }, kind, location, encoding, finds_unfit: false }
@@ -51,8 +56,8 @@ impl Extract {
     /// The expression that finds values that do not fit, if there can be any.
     pub fn unfit(&self) -> Option<Self> {
         let possible = match self.location {
-            Location::Column(_) => self.field.ty.is_number(),
-            Location::Bytes(_) => matches!(self.field.ty, Type::Bcd | Type::Text),
+            FieldLocation::Column(_) => self.field.ty.is_number(),
+            FieldLocation::Bytes(_) => matches!(self.field.ty, Type::Bcd | Type::Text),
         };
         (possible || self.kind == Kind::Long && !convert::always_fits(&self.field))
             .then(|| Self { finds_unfit: true, ..self.clone() })
@@ -75,11 +80,11 @@ impl Extract {
 impl PhysicalExpr for Extract {
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
         let Raw { values, lists, mut unfit } = match self.location {
-            Location::Bytes(place) => bytes::read(batch, place, self.encoding),
-            Location::Column(place) if self.takes_as_it_is(batch.column(place)) => {
+            FieldLocation::Bytes(place) => bytes::read(batch, place, self.encoding),
+            FieldLocation::Column(place) if self.takes_as_it_is(batch.column(place)) => {
                 return Ok(ColumnarValue::Array(batch.column(place).clone()));
             }
-            Location::Column(place) => counters::read(batch.column(place), &self.field),
+            FieldLocation::Column(place) => counters::read(batch.column(place), &self.field),
         };
         let values = convert::convert(values, &self.field, self.kind, &mut unfit)?;
         let column: ArrayRef = match lists {
@@ -141,11 +146,11 @@ impl fmt::Display for Extract {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.field.ty, if self.field.count.is_some() { "[]" } else { "" })?;
         match self.location {
-            Location::Bytes(place) if place.scalar.bit % 8 == 0 => {
+            FieldLocation::Bytes(place) if place.scalar.bit % 8 == 0 => {
                 write!(f, " at byte {}", place.scalar.bit / 8)?
             }
-            Location::Bytes(place) => write!(f, " at bit {}", place.scalar.bit)?,
-            Location::Column(_) => {
+            FieldLocation::Bytes(place) => write!(f, " at bit {}", place.scalar.bit)?,
+            FieldLocation::Column(_) => {
                 write!(f, " in cell `{}`", self.field.source.as_ref().unwrap_or(&self.field.name))?
             }
         }

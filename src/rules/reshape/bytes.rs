@@ -90,7 +90,7 @@ impl Buffers {
     fn push(&mut self, layout: &Layout, mut payload: &[u8], most: usize) -> Result<usize, Refusal> {
         let length = payload.len();
         let too_many = || (Reason::Limit, format!("it holds over {MOST_VALUES} values"));
-        if layout.stretches.is_empty() {
+        if layout.variable_parts.is_empty() {
             if !length.is_multiple_of(layout.width) {
                 return Err((
                     Reason::BadLength,
@@ -119,20 +119,22 @@ impl Buffers {
     /// Takes one sample off the front of `payload`.
     fn flatten(&mut self, layout: &Layout, payload: &mut &[u8]) -> Option<()> {
         let start = self.bytes.len();
-        for stretch in &layout.stretches {
+        for stretch in &layout.variable_parts {
             self.bytes
                 .extend_from_slice(payload.split_off(..start + stretch.at - self.bytes.len())?);
             let count = stretch.count.integer(stretch.count.raw(&self.bytes[start..]))?;
             let count = usize::try_from(count).ok()?;
-            let span =
-                self.keep(payload.split_off(..count.checked_mul(stretch.element_bytes)?)?, count);
+            let span = self.push_to_heap(
+                payload.split_off(..count.checked_mul(stretch.element_bytes)?)?,
+                count,
+            );
             self.bytes.extend_from_slice(&span);
         }
         self.bytes.extend_from_slice(payload.split_off(..start + layout.width - self.bytes.len())?);
         Some(())
     }
 
-    fn keep(&mut self, bytes: &[u8], count: usize) -> [u8; SPAN_BYTES] {
+    fn push_to_heap(&mut self, bytes: &[u8], count: usize) -> [u8; SPAN_BYTES] {
         self.heap.extend_from_slice(bytes);
         ((count as u64) << 32 | (self.heap.len() - bytes.len()) as u64).to_le_bytes()
     }

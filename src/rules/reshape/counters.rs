@@ -7,32 +7,34 @@ use arrow::array::{ArrayRef, BooleanBufferBuilder, Float64Array, ListArray, Stri
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use ranlake_base::Result;
 use ranlake_base::verdict::Reason;
-use ranlake_format::{Counter, Form, Group, Record, Sparse};
+use ranlake_format::{CounterColumn, Form, ParsedGroup, Record, Sparse};
 use ranlake_spec::{Column, Field, Kind, Unknown};
 
 use super::samples::{MOST_ROWS, MOST_VALUES, Samples, batch_of};
 use crate::pass::Pass;
-use crate::program::{Program, Slot, Slots};
+use crate::program::{CounterSlot, CounterSlots, Program};
 
 /// `rest` must not be empty.
 pub fn next_samples<'a>(
     pass: &mut Pass,
     program: &Program,
-    slots: &Slots,
+    slots: &CounterSlots,
     rest: &mut &[&'a Record],
 ) -> Result<Samples<'a>> {
     let group = &pass.input.framed.counters.groups[rest[0].item as usize];
-    let records = take_neighbours(rest, rows_in_a_batch(group, slots));
+    let records = take_consecutive(rest, rows_in_a_batch(group, slots));
     let first = records[0].payload.start;
     let rows = first..first + records.len() as u32;
     records.iter().for_each(|record| pass.accept_record(record, 1));
-    set_aside_unplaced(pass, program, slots, group, records);
+    reject_unplaced(pass, program, slots, group, records);
 
-    let column = |slot: &Slot| match slot {
-        Slot::Found { counter, form } => of_form(&group.counters[*counter], *form, rows.clone()),
-        Slot::Declared { counters, field } => {
+    let column = |slot: &CounterSlot| match slot {
+        CounterSlot::Found { counter, form } => {
+            form_column(&group.counters[*counter], *form, rows.clone())
+        }
+        CounterSlot::Declared { counters, field } => {
             let counters: Vec<_> = counters.iter().map(|&place| &group.counters[place]).collect();
-            of_field(&counters, field, rows.clone())
+            field_column(&counters, field, rows.clone())
         }
     };
     let names = program.outputs.iter().map(|output| output.name.as_str());
@@ -40,14 +42,14 @@ pub fn next_samples<'a>(
     Ok(Samples { records: records.iter().map(|&record| (record, 1)).collect(), batch })
 }
 
-fn rows_in_a_batch(group: &Group, slots: &Slots) -> usize {
+fn rows_in_a_batch(group: &ParsedGroup, slots: &CounterSlots) -> usize {
     let elements: usize = group.counters.values().map(|counter| counter.lists.total()).sum();
     let in_a_row = 1 + slots.slots.len() + elements / group.rows as usize;
     (MOST_VALUES / in_a_row).clamp(1, MOST_ROWS)
 }
 
 /// The first records, as far as their rows follow each other.
-fn take_neighbours<'s, 'a>(rest: &mut &'s [&'a Record], most: usize) -> &'s [&'a Record] {
+fn take_consecutive<'s, 'a>(rest: &mut &'s [&'a Record], most: usize) -> &'s [&'a Record] {
     let follows = |pair: &&[&Record]| {
         (pair[0].item, pair[0].payload.end) == (pair[1].item, pair[1].payload.start)
     };
@@ -57,11 +59,11 @@ fn take_neighbours<'s, 'a>(rest: &mut &'s [&'a Record], most: usize) -> &'s [&'a
 }
 
 /// A record's counters that have no place count as a record of their own, and the rest loads.
-fn set_aside_unplaced(
+fn reject_unplaced(
     pass: &mut Pass,
     program: &Program,
-    slots: &Slots,
-    group: &Group,
+    slots: &CounterSlots,
+    group: &ParsedGroup,
     records: &[&Record],
 ) {
     let first = records[0].payload.start;
@@ -74,7 +76,7 @@ fn set_aside_unplaced(
         rows_of(counter).for_each(|row| _ = refused[row].get_or_insert(counter));
     }
     for slot in &slots.slots {
-        if let Slot::Declared { counters, .. } = slot
+        if let CounterSlot::Declared { counters, .. } = slot
             && counters.len() > 1
         {
             let mut is_taken = vec![false; records.len()];
@@ -103,7 +105,7 @@ fn set_aside_unplaced(
     }
 }
 
-fn of_form(counter: &Counter, form: Form, rows: Range<u32>) -> ArrayRef {
+fn form_column(counter: &CounterColumn, form: Form, rows: Range<u32>) -> ArrayRef {
     match form {
         Form::Number => numbers(&counter.numbers, rows),
         Form::List => lists(counter, rows),
@@ -118,14 +120,14 @@ fn of_form(counter: &Counter, form: Form, rows: Range<u32>) -> ArrayRef {
 }
 
 /// The parsed numbers, where they say all that the field needs. Otherwise the text of each value.
-fn of_field(counters: &[&Counter], field: &Field, rows: Range<u32>) -> ArrayRef {
+fn field_column(counters: &[&CounterColumn], field: &Field, rows: Range<u32>) -> ArrayRef {
     let form = if field.count.is_some() { Form::List } else { Form::Number };
     if let [counter] = counters
         && field.ty.is_number()
         && Form::ALL.into_iter().all(|other| other == form || !counter.has(other))
         && (counter.spellings.is_empty() || !field.ty.is_integer())
     {
-        return of_form(counter, form, rows);
+        return form_column(counter, form, rows);
     }
     let mut texts = vec![None; rows.len()];
     for (row, value) in counters.iter().flat_map(|counter| counter.values(rows.clone())) {
@@ -146,7 +148,7 @@ fn numbers(column: &Sparse<f64>, rows: Range<u32>) -> ArrayRef {
     Arc::new(Float64Array::new(spread.into(), nulls(present, rows)))
 }
 
-fn lists(counter: &Counter, rows: Range<u32>) -> ArrayRef {
+fn lists(counter: &CounterColumn, rows: Range<u32>) -> ArrayRef {
     let column = &counter.lists;
     let (present, mut lengths) = (column.within(rows.clone()), vec![0; rows.len()]);
     for (row, list) in present.clone() {

@@ -6,23 +6,24 @@ use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 use ranlake_base::Result;
 use ranlake_derive::Episode;
-use ranlake_ledger::Row;
-use ranlake_spec::{Column, Kind, Of};
+use ranlake_ledger::TableRow;
+use ranlake_spec::{Column, InventoryScope, Kind};
 
-use super::asked::{Asked, Chosen, texts};
-use super::sites::Directory;
+use super::request::{ApiRequest, AttributeFilter, string_columns};
+use super::sites::StationDirectory;
 
 /// Any other comes after these.
 const SEVERITIES: [&str; 4] = ["critical", "major", "minor", "warning"];
 
-fn gravity(severity: &str) -> usize {
+fn severity_rank(severity: &str) -> usize {
     SEVERITIES.iter().position(|own| *own == severity).unwrap_or(SEVERITIES.len())
 }
 
 /// Those that overlap the range.
-fn in_scope(asked: &Asked) -> Result<Vec<Episode>> {
-    let (Asked { spec, reader, params }, (first, last)) = (*asked, asked.range()?.into_inner());
-    let (names, chosen) = (&spec.settings.names, asked.chosen()?);
+fn in_scope(asked: &ApiRequest) -> Result<Vec<Episode>> {
+    let (ApiRequest { spec, reader, params }, (first, last)) =
+        (*asked, asked.range()?.into_inner());
+    let (names, chosen) = (&spec.settings.names, asked.attribute_filters()?);
     let is_wanted = |Episode { station, started, ended, .. }: &Episode| {
         *started <= last
             && *ended != Some(first)
@@ -34,21 +35,21 @@ fn in_scope(asked: &Asked) -> Result<Vec<Episode>> {
         return Ok(episodes);
     }
     // An episode of a KPI has a site's name or a group's, where a list may have those of stations.
-    let stations = Directory::at(asked, last)?
+    let stations = StationDirectory::at(asked, last)?
         .stations
         .into_keys()
         .into_group_map_by(|own| names.site(own).to_string());
-    let has = |episode: &Episode, own: &Chosen| {
-        let of = episode.object.as_deref().map(|object| Of::Cell(names.cell(object)));
+    let has = |episode: &Episode, own: &AttributeFilter| {
+        let of = episode.object.as_deref().map(|object| InventoryScope::Cell(names.cell(object)));
         let time = episode.started.max(first);
         let is_listed = |station: &String| match of.filter(|_| own.list.has_objects) {
             None if own.list.has_objects => {
-                own.list.rows_of(station, names).any(|row| own.is_in(row))
+                own.list.rows_of(station, names).any(|row| own.matches(row))
             }
             of => own
                 .list
-                .find(station, of.unwrap_or(Of::Station), time, names)
-                .is_some_and(|row| own.is_in(row)),
+                .find(station, of.unwrap_or(InventoryScope::Station), time, names)
+                .is_some_and(|row| own.matches(row)),
         };
         [&episode.station]
             .into_iter()
@@ -61,7 +62,7 @@ fn in_scope(asked: &Asked) -> Result<Vec<Episode>> {
 }
 
 /// Open ones come first.
-pub fn episodes(asked: &Asked) -> Result<DataFrame> {
+pub fn episodes(asked: &ApiRequest) -> Result<DataFrame> {
     let (params, names) = (asked.params, &asked.spec.settings.names);
     let (state, sort) = (
         params.choice("state", &["open", "ended"])?,
@@ -75,7 +76,7 @@ pub fn episodes(asked: &Asked) -> Result<DataFrame> {
     });
     episodes.sort_by_cached_key(|own| {
         let chosen = match sort {
-            Some("severity") => (gravity(&own.severity), ""),
+            Some("severity") => (severity_rank(&own.severity), ""),
             Some("alert") => (0, own.alert.as_str()),
             Some("site") => (0, names.site(&own.station)),
             _ => (0, ""),
@@ -100,16 +101,16 @@ pub fn episodes(asked: &Asked) -> Result<DataFrame> {
             (alert_id, alert, severity, station, object, started, ended, names.site(station), cell)
         });
     asked.rows(
-        &[Episode::schema().columns, texts(["site", "cell"]).into()].concat(),
+        &[Episode::schema().columns, string_columns(["site", "cell"]).into()].concat(),
         &rows.collect_vec(),
     )
 }
 
 /// A row for each alert, the gravest first.
-pub fn counts(asked: &Asked) -> Result<DataFrame> {
-    let by_alert = in_scope(asked)?
-        .into_iter()
-        .into_group_map_by(|own| (gravity(&own.severity), own.severity.clone(), own.alert.clone()));
+pub fn counts(asked: &ApiRequest) -> Result<DataFrame> {
+    let by_alert = in_scope(asked)?.into_iter().into_group_map_by(|own| {
+        (severity_rank(&own.severity), own.severity.clone(), own.alert.clone())
+    });
     let rows = by_alert.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).map(
         |((_, severity, alert), episodes)| {
             let open = episodes.iter().filter(|episode| episode.is_open()).count();
@@ -117,5 +118,5 @@ pub fn counts(asked: &Asked) -> Result<DataFrame> {
         },
     );
     let counts = ["open", "ended"].map(|name| Column::new(name, Kind::Long));
-    asked.rows(&[texts(["alert", "severity"]), counts].concat(), &rows.collect_vec())
+    asked.rows(&[string_columns(["alert", "severity"]), counts].concat(), &rows.collect_vec())
 }

@@ -9,33 +9,38 @@ use datafusion::prelude::{DataFrame, col, ident, lit};
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_derive::engine::batches;
-use ranlake_derive::{collect, texts as short, times};
-use ranlake_ledger::{FileRow, Row, item_table};
+use ranlake_derive::{collect, short_names as short, times};
+use ranlake_ledger::{FileRow, TableRow, item_table};
 use ranlake_spec::{Column, Names, Schema, is_key_column, suggest};
 
-use super::asked::{Asked, texts};
-use super::params::wrong;
+use super::params::bad_param;
+use super::request::{ApiRequest, string_columns};
 use super::sites::Site;
 
 #[derive(Clone, Copy)]
-struct Counter<'a> {
+struct StoredCounter<'a> {
     item: &'a str,
     schema: &'a Schema,
     column: &'a Column,
 }
 
-fn all<'a>(asked: &Asked<'a>) -> impl Iterator<Item = Counter<'a>> + use<'a> {
+fn stored_counters<'a>(
+    asked: &ApiRequest<'a>,
+) -> impl Iterator<Item = StoredCounter<'a>> + use<'a> {
     asked.reader.state().items().flat_map(|(item, table)| {
         let columns = table.schema.columns.iter().filter(|column| !is_key_column(&column.name));
-        columns.map(move |column| Counter { item, schema: &table.schema, column })
+        columns.map(move |column| StoredCounter { item, schema: &table.schema, column })
     })
 }
 
 /// Those that have all the words of `text`. One of exactly that name comes first, and then those
 /// that have it in their names.
-fn matching<'a>(counters: impl Iterator<Item = Counter<'a>>, text: &str) -> Vec<Counter<'a>> {
+fn matching<'a>(
+    counters: impl Iterator<Item = StoredCounter<'a>>,
+    text: &str,
+) -> Vec<StoredCounter<'a>> {
     let text = text.trim().to_lowercase();
-    let rank = |Counter { item, schema, column }: Counter| {
+    let rank = |StoredCounter { item, schema, column }: StoredCounter| {
         let names = [
             column.name.clone(),
             format!("{item}.{}", column.name),
@@ -55,8 +60,8 @@ fn matching<'a>(counters: impl Iterator<Item = Counter<'a>>, text: &str) -> Vec<
     ranked.sorted_by_key(|(rank, _)| *rank).map(|(_, counter)| counter).collect()
 }
 
-fn described(asked: &Asked, counters: &[Counter]) -> Result<DataFrame> {
-    let rows = counters.iter().map(|Counter { item, schema, column }| {
+fn catalog_rows(asked: &ApiRequest, counters: &[StoredCounter]) -> Result<DataFrame> {
+    let rows = counters.iter().map(|StoredCounter { item, schema, column }| {
         (
             item,
             &column.name,
@@ -68,29 +73,42 @@ fn described(asked: &Asked, counters: &[Counter]) -> Result<DataFrame> {
         )
     });
     asked.rows(
-        &texts(["item", "field", "type", "unit", "description", "source", "item_description"]),
+        &string_columns([
+            "item",
+            "field",
+            "type",
+            "unit",
+            "description",
+            "source",
+            "item_description",
+        ]),
         &rows.collect_vec(),
     )
 }
 
-pub fn catalog(asked: &Asked) -> Result<DataFrame> {
-    described(asked, &matching(all(asked), asked.params.text("search").unwrap_or_default()))
+pub fn catalog(asked: &ApiRequest) -> Result<DataFrame> {
+    catalog_rows(
+        asked,
+        &matching(stored_counters(asked), asked.params.text("search").unwrap_or_default()),
+    )
 }
 
 /// Those behind `kpi`, or those that match `text`, of which the site sent a value in its last hour.
-pub fn of_site(asked: &Asked) -> Result<DataFrame> {
+pub fn of_site(asked: &ApiRequest) -> Result<DataFrame> {
     /// So many are given, and so many items are looked into for them.
     const MOST: usize = 24;
     const ITEMS: usize = 12;
     const TRIED: usize = 200;
     let site = Site::required(asked)?;
     let hour: RangeSet = site.last_seen.into_iter().map(times::hour).collect();
-    let (items, numbers) =
-        (items_of(asked, &site, &hour)?, all(asked).filter(|own| own.column.is_counter()));
+    let (items, numbers) = (
+        reported_items(asked, &site, &hour)?,
+        stored_counters(asked).filter(|own| own.column.is_counter()),
+    );
     let numbers = numbers.filter(|own| items.as_ref().is_none_or(|items| items.contains(own.item)));
     let wanted = match asked.params.text("kpi") {
         Some(kpi) => {
-            let behind = behind(asked, kpi)?;
+            let behind = kpi_fields(asked, kpi)?;
             numbers.filter(|own| behind.contains(&(own.item, own.column.name.as_str()))).collect()
         }
         None => matching(numbers, asked.params.text("text").unwrap_or_default()),
@@ -100,7 +118,7 @@ pub fn of_site(asked: &Asked) -> Result<DataFrame> {
         let tried = wanted.iter().filter(|own| own.item == item).take(TRIED).collect_vec();
         let keys = ["ts", "station"].iter().filter_map(|key| tried[0].schema.column(key));
         let columns = keys.chain(tried.iter().map(|own| own.column)).cloned().collect_vec();
-        let rows = site.narrow(asked.reader.during(&item_table(item), &columns, &hour)?)?;
+        let rows = site.filter(asked.reader.during(&item_table(item), &columns, &hour)?)?;
         for batch in
             batches(rows.aggregate(
                 vec![],
@@ -119,18 +137,22 @@ pub fn of_site(asked: &Asked) -> Result<DataFrame> {
     }
     let found =
         wanted.iter().copied().filter(|own| present.contains(&(own.item, &own.column.name)));
-    described(asked, &found.take(MOST).collect_vec())
+    catalog_rows(asked, &found.take(MOST).collect_vec())
 }
 
 /// Those that the site's files of that hour name. `None` if the ledger does not say.
-fn items_of(asked: &Asked, site: &Site, hour: &RangeSet) -> Result<Option<BTreeSet<String>>> {
+fn reported_items(
+    asked: &ApiRequest,
+    site: &Site,
+    hour: &RangeSet,
+) -> Result<Option<BTreeSet<String>>> {
     let files = asked.reader.during(FileRow::TABLE, &FileRow::schema().columns, hour)?;
     let stretches = asked.reader.sql(
         "select unnest(stations) as station, unnest(items) as items from files",
         [("files", files)],
     )?;
     let lists: Vec<(Option<String>,)> =
-        collect(site.narrow(stretches)?.select_columns(&["items"])?)?;
+        collect(site.filter(stretches)?.select_columns(&["items"])?)?;
     let lists: Option<Vec<String>> = lists.into_iter().map(|list| list.0).collect();
     Ok(lists
         .filter(|lists| !lists.is_empty())
@@ -138,16 +160,17 @@ fn items_of(asked: &Asked, site: &Site, hour: &RangeSet) -> Result<Option<BTreeS
 }
 
 /// The items and fields that a KPI reads, itself or through its measures.
-fn behind<'a>(asked: &Asked<'a>, kpi: &str) -> Result<BTreeSet<(&'a str, &'a str)>> {
+fn kpi_fields<'a>(asked: &ApiRequest<'a>, kpi: &str) -> Result<BTreeSet<(&'a str, &'a str)>> {
     let (analysis, items, mut behind) =
         (&asked.spec.analysis, asked.reader.fields(), BTreeSet::new());
-    for input in &analysis.kpi(kpi).map_err(|problem| wrong("kpi", problem))?.formula.inputs {
+    for input in &analysis.kpi(kpi).map_err(|problem| bad_param("kpi", problem))?.formula.inputs {
         behind.extend(input.item.as_deref().map(|item| (item, input.column.name.as_str())));
-        let ways = analysis.measure(&input.name()).into_iter().flat_map(|measure| &measure.ways);
+        let ways =
+            analysis.measure(&input.name()).into_iter().flat_map(|measure| &measure.definitions);
         for (way, fields) in
             itertools::iproduct!(ways, &items).filter(|(way, fields)| way.applies_to(fields))
         {
-            let columns = way.fields().flat_map(|field| fields.behind(field)).flatten();
+            let columns = way.fields().flat_map(|field| fields.sources(field)).flatten();
             behind.extend(columns.map(|column| (fields.item, column.name.as_str())));
         }
     }
@@ -155,11 +178,11 @@ fn behind<'a>(asked: &Asked<'a>, kpi: &str) -> Result<BTreeSet<(&'a str, &'a str
 }
 
 /// One field of one station or site, as it is stored. The rows of a list come with their keys.
-pub fn values(asked: &Asked) -> Result<DataFrame> {
-    let Asked { spec, reader, params } = *asked;
+pub fn values(asked: &ApiRequest) -> Result<DataFrame> {
+    let ApiRequest { spec, reader, params } = *asked;
     let (item, field) = (params.required("item")?, params.required("field")?);
     let unknown = || {
-        wrong(
+        bad_param(
             "item",
             format!(
                 "there is no item `{item}`; {}",
@@ -168,19 +191,20 @@ pub fn values(asked: &Asked) -> Result<DataFrame> {
         )
     };
     let columns = &reader.state().tables.get(&item_table(item)).ok_or_else(unknown)?.schema.columns;
-    let field = Column::find(&columns[1..], field).map_err(|problem| wrong("field", problem))?;
+    let field =
+        Column::find(&columns[1..], field).map_err(|problem| bad_param("field", problem))?;
     let keys = spec.item(item).into_iter().flat_map(|item| &item.fields).filter(|field| field.key);
     let names = ["ts", "period", "object"]
         .into_iter()
         .chain(keys.map(|field| field.name.as_str()))
         .chain([field.name.as_str()]);
     let rows = reader.during(&item_table(item), columns, &asked.range()?.into())?;
-    let mut rows = match Site::of(asked)? {
-        Some(site) => site.narrow(rows)?,
-        None => params.required("station").and_then(|_| asked.having(rows, "station"))?,
+    let mut rows = match Site::from_request(asked)? {
+        Some(site) => site.filter(rows)?,
+        None => params.required("station").and_then(|_| asked.filter_by_param(rows, "station"))?,
     };
     if let Some(cell) = params.text("cell") {
-        let cell_of = short::function("cell", &spec.settings.names, Names::cell);
+        let cell_of = short::udf("cell", &spec.settings.names, Names::cell);
         rows = rows.filter(cell_of.call(vec![col("object")]).eq(lit(cell)))?;
     }
     Ok(rows.select(names.unique().map(ident))?.sort_by(vec![col("ts"), col("object")])?)

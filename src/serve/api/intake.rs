@@ -4,17 +4,17 @@ use datafusion::prelude::{DataFrame, Expr, col};
 use itertools::Itertools;
 use ranlake_base::verdict::Reason;
 use ranlake_base::{RangeSet, Result};
-use ranlake_derive::formulas::Objects;
-use ranlake_derive::{Completeness, Report, texts, times};
+use ranlake_derive::formulas::ObjectNaming;
+use ranlake_derive::{Completeness, Report, short_names, times};
 use ranlake_lake::Filter;
-use ranlake_ledger::{Entry, Row, RunRow, Summary};
+use ranlake_ledger::{QuarantineRow, RunRow, Summary, TableRow};
 use ranlake_spec::{Column, Kind, Names};
 
-use super::asked::Asked;
+use super::request::ApiRequest;
 
 /// The first and last moment that `from` and `to` stand for. It also checks the scope.
-pub fn range(asked: &Asked) -> Result<DataFrame> {
-    let (range, _) = (asked.range()?, asked.chosen()?);
+pub fn range(asked: &ApiRequest) -> Result<DataFrame> {
+    let (range, _) = (asked.range()?, asked.attribute_filters()?);
     asked.rows(
         &["first", "last"].map(|name| Column::new(name, Kind::Timestamp)),
         &[range.into_inner()],
@@ -22,7 +22,7 @@ pub fn range(asked: &Asked) -> Result<DataFrame> {
 }
 
 /// The table of that name, for the stations in scope. `coverage` is the share of their seconds that came.
-pub fn completeness(asked: &Asked) -> Result<DataFrame> {
+pub fn completeness(asked: &ApiRequest) -> Result<DataFrame> {
     let (reader, reached) =
         (asked.reader, times::extent(&asked.reader.snapshot, Completeness::TABLE)?);
     let reports = Report::during(reader, &reached.intersection(&asked.range()?.into()))?;
@@ -30,23 +30,25 @@ pub fn completeness(asked: &Asked) -> Result<DataFrame> {
                         count(*) filter (where expected and seconds = 0) as missing, count(*) filter (where not expected and seconds > 0) as unexpected,
                         count(last_seen) as recent, avg(seconds) filter (where expected) / 3600 as coverage
                  from reports group by ts order by ts";
-    reader.sql(query, [("reports", asked.scope_of_stations()?.apply(reports, Objects::Whole)?)])
+    reader
+        .sql(query, [("reports", asked.scope_of_stations()?.apply(reports, ObjectNaming::Whole)?)])
 }
 
-pub fn missing(asked: &Asked) -> Result<DataFrame> {
+pub fn missing(asked: &ApiRequest) -> Result<DataFrame> {
     let missing = Report::missing(asked.reader, &asked.range()?.into())?;
-    let site = texts::function("site_of", &asked.spec.settings.names, Names::site);
+    let site = short_names::udf("site_of", &asked.spec.settings.names, Names::site);
     asked.reader.session.register_udf(site);
     let query = "select station, count(*) as hours, min(ts) as first, max(ts) as last, site_of(station) as site
                  from missing group by station order by last desc, hours desc, station";
-    let rows = asked
-        .reader
-        .sql(query, [("missing", asked.scope_of_stations()?.apply(missing, Objects::Whole)?)])?;
+    let rows = asked.reader.sql(
+        query,
+        [("missing", asked.scope_of_stations()?.apply(missing, ObjectNaming::Whole)?)],
+    )?;
     Ok(rows.limit(0, asked.params.limit()?)?)
 }
 
 /// The newest first, each with what an operator should know of it.
-pub fn runs(asked: &Asked) -> Result<DataFrame> {
+pub fn runs(asked: &ApiRequest) -> Result<DataFrame> {
     // Each run is a file until `maintain` merges them, so only the last few are opened.
     let (limit, snapshot) = (asked.params.limit()?, &asked.reader.snapshot);
     let files = snapshot.listing(RunRow::TABLE)?;
@@ -78,11 +80,13 @@ fn note(run: &RunRow) -> String {
     problems.into_iter().chain(idle).chain(warnings).join("; ")
 }
 
-pub fn quarantine(asked: &Asked) -> Result<DataFrame> {
+pub fn quarantine(asked: &ApiRequest) -> Result<DataFrame> {
     let reasons = Reason::ALL.map(|reason| reason.to_string());
     asked.params.choice("reason", &reasons.each_ref().map(String::as_str))?;
-    let entries =
-        asked.having(asked.having(asked.whole::<Entry>(&Filter::All)?, "reason")?, "archive")?;
+    let entries = asked.filter_by_param(
+        asked.filter_by_param(asked.table::<QuarantineRow>(&Filter::All)?, "reason")?,
+        "archive",
+    )?;
     let query = r#"select level, reason, count, ts, archive, member, station, item, "offset", detail, encode(bytes, 'hex') as bytes
                    from entries order by entry_id desc"#;
     Ok(asked.reader.sql(query, [("entries", entries)])?.limit(0, asked.params.limit()?)?)

@@ -1,8 +1,8 @@
 //! Everything that the page can ask: a fixed set of queries. What a request says reaches them as
 //! values, never as SQL.
 
-mod asked;
 mod params;
+mod request;
 
 mod sites;
 
@@ -13,47 +13,47 @@ mod kpi;
 mod status;
 
 use arrow::datatypes::{DataType, TimeUnit};
-pub use asked::Asked;
 use datafusion::prelude::{DataFrame, cast, col};
 pub use params::Params;
 use ranlake_base::Result;
 use ranlake_spec::Zone;
+pub use request::ApiRequest;
 pub use status::status;
 
-pub struct Route {
+pub struct ApiRoute {
     pub name: &'static str,
     /// With spaces between. `in.` stands for `in.region` and the like.
     pub params: &'static str,
-    pub plan: fn(&Asked) -> Result<DataFrame>,
+    pub plan: fn(&ApiRequest) -> Result<DataFrame>,
 }
 
-pub const ROUTES: &[Route] = &[
-    Route { name: "range", params: "from to in.", plan: intake::range },
-    Route { name: "completeness", params: "from to in.", plan: intake::completeness },
-    Route { name: "missing", params: "from to in. limit", plan: intake::missing },
-    Route { name: "runs", params: "limit", plan: intake::runs },
-    Route { name: "quarantine", params: "reason archive limit", plan: intake::quarantine },
-    Route {
+pub const ROUTES: &[ApiRoute] = &[
+    ApiRoute { name: "range", params: "from to in.", plan: intake::range },
+    ApiRoute { name: "completeness", params: "from to in.", plan: intake::completeness },
+    ApiRoute { name: "missing", params: "from to in. limit", plan: intake::missing },
+    ApiRoute { name: "runs", params: "limit", plan: intake::runs },
+    ApiRoute { name: "quarantine", params: "reason archive limit", plan: intake::quarantine },
+    ApiRoute {
         name: "alerts",
         params: "from to in. station site alert severity state sort offset limit",
         plan: alerts::episodes,
     },
-    Route { name: "alert_counts", params: "from to in. station site", plan: alerts::counts },
-    Route {
+    ApiRoute { name: "alert_counts", params: "from to in. station site", plan: alerts::counts },
+    ApiRoute {
         name: "kpi",
         params: "from to in. kpi every by station site attribute value worst compare inputs",
         plan: kpi::kpi,
     },
-    Route { name: "search", params: "text", plan: sites::search },
-    Route { name: "site", params: "from to site", plan: sites::site },
-    Route { name: "places", params: "from to in.", plan: sites::places },
-    Route {
+    ApiRoute { name: "search", params: "text", plan: sites::search },
+    ApiRoute { name: "site", params: "from to site", plan: sites::site },
+    ApiRoute { name: "places", params: "from to in.", plan: sites::places },
+    ApiRoute {
         name: "counter",
         params: "from to station site cell item field",
         plan: counters::values,
     },
-    Route { name: "counters", params: "from to site text kpi", plan: counters::of_site },
-    Route { name: "catalog", params: "search", plan: counters::catalog },
+    ApiRoute { name: "counters", params: "from to site text kpi", plan: counters::of_site },
+    ApiRoute { name: "catalog", params: "search", plan: counters::catalog },
 ];
 
 pub fn in_zone(rows: DataFrame, zone: Zone) -> Result<DataFrame> {

@@ -14,7 +14,7 @@ const IN: &str = "in.";
 
 pub struct Params(BTreeMap<String, String>);
 
-pub fn wrong(name: &str, problem: impl Display) -> Error {
+pub fn bad_param(name: &str, problem: impl Display) -> Error {
     Error::Usage(format!("`{name}`: {problem}"))
 }
 
@@ -24,9 +24,10 @@ impl Params {
         let is_known =
             |name: &str| known().any(|known| known == name || known == IN && name.starts_with(IN));
         match values.keys().find(|name| !is_known(name)) {
-            Some(name) => {
-                Err(wrong(name, format!("there is no such parameter; {}", suggest(name, known()))))
-            }
+            Some(name) => Err(bad_param(
+                name,
+                format!("there is no such parameter; {}", suggest(name, known())),
+            )),
             None => Ok(Self(values.into_iter().filter(|(_, value)| !value.is_empty()).collect())),
         }
     }
@@ -36,18 +37,20 @@ impl Params {
     }
 
     pub fn required(&self, name: &str) -> Result<&str> {
-        self.text(name).ok_or_else(|| wrong(name, "it is missing"))
+        self.text(name).ok_or_else(|| bad_param(name, "it is missing"))
     }
 
     pub fn parsed<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
-        self.text(name).map(|text| text.parse().map_err(|problem| wrong(name, problem))).transpose()
+        self.text(name)
+            .map(|text| text.parse().map_err(|problem| bad_param(name, problem)))
+            .transpose()
     }
 
     /// One of `choices`, if it is given.
     pub fn choice(&self, name: &str, choices: &[&str]) -> Result<Option<&str>> {
         match self.text(name) {
             Some(text) if !choices.contains(&text) => {
-                Err(wrong(name, suggest(text, choices.iter().copied())))
+                Err(bad_param(name, suggest(text, choices.iter().copied())))
             }
             text => Ok(text),
         }

@@ -8,22 +8,22 @@ use ranlake_base::{Error, RangeSet, Result};
 use ranlake_derive::rollup::{Grain, Rollup};
 use ranlake_derive::{Completeness, Report, collect, times};
 use ranlake_formula::CompiledSpec;
-use ranlake_ledger::Row;
-use ranlake_spec::{Column, Kind, Of, suggest};
+use ranlake_ledger::TableRow;
+use ranlake_spec::{Column, InventoryScope, Kind, suggest};
 
-use super::asked::{Asked, texts};
-use super::params::wrong;
+use super::params::bad_param;
+use super::request::{ApiRequest, string_columns};
 
 /// The stations that are expected or were heard, as of one hour.
-pub struct Directory {
+pub struct StationDirectory {
     /// Each with the last hour in which it reported.
     pub stations: BTreeMap<String, Option<i64>>,
     hour: Option<i64>,
 }
 
-impl Directory {
+impl StationDirectory {
     /// As of the newest hour up to `time`. Each hour knows of those that were heard in the week before it.
-    pub fn at(asked: &Asked, time: i64) -> Result<Self> {
+    pub fn at(asked: &ApiRequest, time: i64) -> Result<Self> {
         let hours = times::extent(&asked.reader.snapshot, Completeness::TABLE)?;
         let last =
             times::bounds(&hours.intersection(&(i64::MIN..=time).into())).or(times::bounds(&hours));
@@ -44,11 +44,11 @@ pub struct Site {
 
 impl Site {
     /// The one that the parameter `site` gives by its own name, or by a station's.
-    pub fn of(asked: &Asked) -> Result<Option<Self>> {
+    pub fn from_request(asked: &ApiRequest) -> Result<Option<Self>> {
         let Some(given) = asked.params.text("site").map(str::trim) else { return Ok(None) };
         let (names, mut advice) = (&asked.spec.settings.names, String::new());
         for time in [*asked.range()?.end(), i64::MAX] {
-            let Directory { stations, .. } = Directory::at(asked, time)?;
+            let StationDirectory { stations, .. } = StationDirectory::at(asked, time)?;
             let name = if stations.contains_key(given) { names.site(given) } else { given };
             let own =
                 stations.iter().filter(|(station, _)| names.site(station) == name).collect_vec();
@@ -64,17 +64,17 @@ impl Site {
         Err(Error::Usage(format!("No such station: `{given}`; {advice}")))
     }
 
-    pub fn required(asked: &Asked) -> Result<Self> {
-        Self::of(asked)?.ok_or_else(|| wrong("site", "it is missing"))
+    pub fn required(asked: &ApiRequest) -> Result<Self> {
+        Self::from_request(asked)?.ok_or_else(|| bad_param("site", "it is missing"))
     }
 
-    pub fn narrow(&self, rows: DataFrame) -> Result<DataFrame> {
+    pub fn filter(&self, rows: DataFrame) -> Result<DataFrame> {
         Ok(rows.filter(col("station").in_list(self.stations.iter().map(lit).collect(), false))?)
     }
 }
 
 /// A row for each station of a site, with its attributes.
-pub fn site(asked: &Asked) -> Result<DataFrame> {
+pub fn site(asked: &ApiRequest) -> Result<DataFrame> {
     let (site, time, names) =
         (Site::required(asked)?, *asked.range()?.end(), &asked.spec.settings.names);
     let about = |station: &str| {
@@ -82,7 +82,7 @@ pub fn site(asked: &Asked) -> Result<DataFrame> {
         let values = list
             .attributes
             .iter()
-            .zip(&list.rows[list.find(station, Of::Station, time, names)?].values);
+            .zip(&list.rows[list.find(station, InventoryScope::Station, time, names)?].values);
         Some(
             values
                 .filter_map(|(name, value)| Some(format!("{name} {}", value.as_ref()?)))
@@ -95,18 +95,21 @@ pub fn site(asked: &Asked) -> Result<DataFrame> {
         .map(|station| (&site.name, station, about(station), site.last_seen))
         .collect_vec();
     asked.rows(
-        &[&texts(["site", "station", "about"])[..], &[Column::new("last_seen", Kind::Timestamp)]]
-            .concat(),
+        &[
+            &string_columns(["site", "station", "about"])[..],
+            &[Column::new("last_seen", Kind::Timestamp)],
+        ]
+        .concat(),
         &rows,
     )
 }
 
 /// The sites and cells that have the text in either of their names, the closest first.
-pub fn search(asked: &Asked) -> Result<DataFrame> {
-    const MOST: usize = 12;
+pub fn search(asked: &ApiRequest) -> Result<DataFrame> {
+    const MAX_RESULTS: usize = 12;
     let (text, names) =
         (asked.params.required("text")?.trim().to_lowercase(), &asked.spec.settings.names);
-    let directory = Directory::at(asked, i64::MAX)?;
+    let directory = StationDirectory::at(asked, i64::MAX)?;
     let has_text = |station: &&String| station.to_lowercase().contains(&text);
     let stations =
         directory.stations.keys().filter(has_text).map(|station| (station.clone(), None));
@@ -120,18 +123,18 @@ pub fn search(asked: &Asked) -> Result<DataFrame> {
     let found = stations.chain(cells).sorted_by_cached_key(closeness);
     let found = found.map(|(station, cell)| (names.site(&station).to_string(), cell, station));
     asked.rows(
-        &texts(["site", "cell", "station"]),
-        &found.unique_by(|own| (own.0.clone(), own.1.clone())).take(MOST).collect_vec(),
+        &string_columns(["site", "cell", "station"]),
+        &found.unique_by(|own| (own.0.clone(), own.1.clone())).take(MAX_RESULTS).collect_vec(),
     )
 }
 
 /// Each with its station, from the roll-ups of what KPIs read.
-fn cells_with(asked: &Asked, text: &str, day: &RangeSet) -> Result<Vec<(String, String)>> {
+fn cells_with(asked: &ApiRequest, text: &str, day: &RangeSet) -> Result<Vec<(String, String)>> {
     const ROLLUPS: usize = 3;
-    let (Asked { spec, reader, .. }, mut cells) = (*asked, Vec::new());
+    let (ApiRequest { spec, reader, .. }, mut cells) = (*asked, Vec::new());
     let kpis = spec.analysis.kpis_for(&reader.fields());
     let inputs = kpis.iter().flat_map(|kpi| &kpi.formula.inputs);
-    for rollup in Rollup::of_inputs(spec, reader.state(), inputs).iter().take(ROLLUPS) {
+    for rollup in Rollup::for_inputs(spec, reader.state(), inputs).iter().take(ROLLUPS) {
         // Measures have only short names, which follow the last `=` of a full one.
         let text = if rollup.item().is_none() {
             text.rsplit('=').next().filter(|end| !end.is_empty()).unwrap_or(text)
@@ -158,8 +161,8 @@ pub fn coordinates(spec: &CompiledSpec) -> Option<[usize; 2]> {
 }
 
 /// The sites in scope that have coordinates.
-pub fn places(asked: &Asked) -> Result<DataFrame> {
-    let (time, chosen, mut rows) = (*asked.range()?.end(), asked.chosen()?, Vec::new());
+pub fn places(asked: &ApiRequest) -> Result<DataFrame> {
+    let (time, chosen, mut rows) = (*asked.range()?.end(), asked.attribute_filters()?, Vec::new());
     if let Some((list, places)) = asked.spec.analysis.stations.as_ref().zip(coordinates(asked.spec))
     {
         for (number, row) in
@@ -167,7 +170,7 @@ pub fn places(asked: &Asked) -> Result<DataFrame> {
         {
             let [latitude, longitude] =
                 places.map(|place| row.values[place].as_ref()?.parse::<f64>().ok());
-            let is_chosen = chosen.iter().all(|own| own.list.has_objects || own.is_in(number));
+            let is_chosen = chosen.iter().all(|own| own.list.has_objects || own.matches(number));
             let angles = latitude
                 .zip(longitude)
                 .filter(|(north, east)| is_chosen && north.abs() <= 90.0 && east.abs() <= 360.0);
@@ -179,5 +182,5 @@ pub fn places(asked: &Asked) -> Result<DataFrame> {
         }
     }
     let angles = ["latitude", "longitude"].map(|name| Column::new(name, Kind::Double));
-    asked.rows(&[&texts(["site"])[..], &angles].concat(), &rows)
+    asked.rows(&[&string_columns(["site"])[..], &angles].concat(), &rows)
 }

@@ -8,18 +8,18 @@ use ranlake_base::verdict::Reason;
 use ranlake_derive::LakeReader;
 use ranlake_derive::formulas::Scope;
 use ranlake_formula::{CompiledSpec, Kpi};
-use ranlake_query::Status;
+use ranlake_query::LakeStatus;
 use serde_json::{Value, json};
 
 use super::sites::coordinates;
-use crate::site::Site;
+use crate::state::ServerState;
 
 /// For one of the page's menus.
-const MOST_CHOICES: usize = 300;
+const MAX_CHOICES: usize = 300;
 
 /// With `is_brief`, it leaves out the attributes that have too many values to choose from.
-pub fn status(site: &Site, reader: &LakeReader, is_brief: bool) -> Result<Value> {
-    let mistake = site.follow_edits(reader).err().map(|error| error.to_string());
+pub fn status(site: &ServerState, reader: &LakeReader, is_brief: bool) -> Result<Value> {
+    let mistake = site.reload_spec(reader).err().map(|error| error.to_string());
     let spec = &site.spec();
     let kpi = |Kpi { name, title, unit, better, description, .. }: &Kpi| json!({ "name": name, "title": title, "unit": unit, "better": better, "description": description });
     Ok(json!({
@@ -30,7 +30,7 @@ pub fn status(site: &Site, reader: &LakeReader, is_brief: bool) -> Result<Value>
         "timezone": spec.settings.timezone,
         "step": reader.state().step,
         "now": chrono::Utc::now().timestamp_micros(),
-        "status": Status::read(reader)?,
+        "status": LakeStatus::read(reader)?,
         "kpis": Vec::from_iter(spec.analysis.kpis_for(&reader.fields()).into_iter().map(kpi)),
         "attributes": attributes(spec, is_brief),
         "has_coordinates": coordinates(spec).is_some(),
@@ -45,7 +45,7 @@ pub fn status(site: &Site, reader: &LakeReader, is_brief: bool) -> Result<Value>
 
 /// The values of each.
 fn attributes(spec: &CompiledSpec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&str>> {
-    let most = if is_brief { MOST_CHOICES } else { usize::MAX };
+    let most = if is_brief { MAX_CHOICES } else { usize::MAX };
     let mut attributes = BTreeMap::new();
     for list in spec.analysis.inventories() {
         let angles = coordinates(spec).filter(|_| is_brief && !list.has_objects);

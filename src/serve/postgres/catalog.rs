@@ -21,16 +21,16 @@ const KEY_TABLES: [&str; 2] = ["pg_index", "pg_constraint"];
 /// Their arrays of columns' numbers.
 const ARRAYS: [&str; 4] = ["indkey", "indoption", "conkey", "confkey"];
 
-pub fn mend(session: &SessionContext, catalog: &dyn CatalogProvider) -> Result<()> {
+pub fn patch(session: &SessionContext, catalog: &dyn CatalogProvider) -> Result<()> {
     let theirs = catalog.schema("pg_catalog");
     let theirs = theirs.ok_or_else(|| internal_datafusion_err!("there is no pg_catalog"))?;
-    catalog.register_schema("pg_catalog", Arc::new(Mended(theirs)))?;
+    catalog.register_schema("pg_catalog", Arc::new(PatchedCatalog(theirs)))?;
     // It gives several rows for each, as no function here can. Over no rows, it need only plan.
     let refuse =
         |_: &[ColumnarValue]| exec_err!("generate_subscripts is only for keys; use unnest");
     session.register_udf(create_udf(
         "generate_subscripts",
-        vec![numbers(), DataType::Int64],
+        vec![int2_array(), DataType::Int64],
         DataType::Int32,
         Volatility::Volatile,
         Arc::new(refuse),
@@ -38,15 +38,15 @@ pub fn mend(session: &SessionContext, catalog: &dyn CatalogProvider) -> Result<(
     Ok(())
 }
 
-fn numbers() -> DataType {
+fn int2_array() -> DataType {
     DataType::new_list(DataType::Int16, true)
 }
 
 #[derive(Debug)]
-struct Mended(Arc<dyn SchemaProvider>);
+struct PatchedCatalog(Arc<dyn SchemaProvider>);
 
 #[async_trait]
-impl SchemaProvider for Mended {
+impl SchemaProvider for PatchedCatalog {
     fn table_names(&self) -> Vec<String> {
         self.0.table_names()
     }
@@ -57,7 +57,7 @@ impl SchemaProvider for Mended {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let retyped = |field: &FieldRef| match ARRAYS.contains(&field.name().as_str()) {
-            true => Arc::new(Field::new(field.name(), numbers(), true)),
+            true => Arc::new(Field::new(field.name(), int2_array(), true)),
             false => field.clone(),
         };
         Ok(match self.0.table(name).await? {

@@ -14,38 +14,40 @@ use datafusion_postgres::pgwire::api::ClientInfo;
 use datafusion_postgres::pgwire::api::results::{Response, Tag};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 use ranlake_base::Result;
-use ranlake_query::Tables;
+use ranlake_query::SqlTables;
 use ranlake_query::sql::read_only;
 
-use crate::site::Site;
+use crate::state::ServerState;
 
 pub struct Gate {
-    pub site: Arc<Site>,
-    pub tables: Tables,
+    pub state: Arc<ServerState>,
+    pub tables: SqlTables,
 }
 
-enum Kind {
+enum StatementKind {
     Reading,
     /// A setting of the connection, or the frame of a transaction. Later hooks answer it.
-    Housekeeping,
+    Session,
     /// Clients send these to tidy up, and there is nothing to tidy.
-    Tidying,
+    Cleanup,
     Other,
 }
 
-fn kind_of(statement: &Statement) -> Kind {
+fn kind_of(statement: &Statement) -> StatementKind {
     use Statement::*;
     match statement {
-        Query(_) | Explain { .. } | ShowTables { .. } | ShowColumns { .. } => Kind::Reading,
+        Query(_) | Explain { .. } | ShowTables { .. } | ShowColumns { .. } => {
+            StatementKind::Reading
+        }
         // The engine's own settings would lift the limits.
         Set(setting) if !setting.to_string().to_lowercase().contains("datafusion") => {
-            Kind::Housekeeping
+            StatementKind::Session
         }
         ShowVariable { .. } | StartTransaction { .. } | Commit { .. } | Rollback { .. } => {
-            Kind::Housekeeping
+            StatementKind::Session
         }
-        Deallocate { .. } | Discard { .. } => Kind::Tidying,
-        _ => Kind::Other,
+        Deallocate { .. } | Discard { .. } => StatementKind::Cleanup,
+        _ => StatementKind::Other,
     }
 }
 
@@ -63,7 +65,7 @@ fn refusal() -> PgWireError {
 
 impl Gate {
     async fn refresh(&self) -> PgWireResult<()> {
-        let site = self.site.clone();
+        let site = self.state.clone();
         let snapshot: Result<_> =
             async { tokio::task::spawn_blocking(move || site.lake.snapshot_or_empty()).await? }
                 .await;
@@ -75,9 +77,9 @@ impl Gate {
     /// Only its plan shows what a statement does: `select … into` creates a table.
     async fn check(&self, statement: &Statement, session: &SessionContext) -> PgWireResult<()> {
         match kind_of(statement) {
-            Kind::Housekeeping | Kind::Tidying => Ok(()),
-            Kind::Other => Err(refusal()),
-            Kind::Reading => {
+            StatementKind::Session | StatementKind::Cleanup => Ok(()),
+            StatementKind::Other => Err(refusal()),
+            StatementKind::Reading => {
                 self.refresh().await?;
                 let plan = session
                     .state()
@@ -91,8 +93,8 @@ impl Gate {
     }
 }
 
-fn tidied(statement: &Statement) -> Option<PgWireResult<Response>> {
-    matches!(kind_of(statement), Kind::Tidying)
+fn cleanup_response(statement: &Statement) -> Option<PgWireResult<Response>> {
+    matches!(kind_of(statement), StatementKind::Cleanup)
         .then(|| Ok(Response::Execution(Tag::new("DEALLOCATE"))))
 }
 
@@ -104,7 +106,7 @@ impl QueryHook for Gate {
         session: &SessionContext,
         _: &mut dyn HookClient,
     ) -> Option<PgWireResult<Response>> {
-        self.check(statement, session).await.err().map(Err).or_else(|| tidied(statement))
+        self.check(statement, session).await.err().map(Err).or_else(|| cleanup_response(statement))
     }
 
     async fn handle_extended_parse_query(
@@ -113,7 +115,7 @@ impl QueryHook for Gate {
         session: &SessionContext,
         _: &(dyn ClientInfo + Send + Sync),
     ) -> Option<PgWireResult<LogicalPlan>> {
-        let nothing = || tidied(statement).map(|_| Ok(LogicalPlan::default()));
+        let nothing = || cleanup_response(statement).map(|_| Ok(LogicalPlan::default()));
         self.check(statement, session).await.err().map(Err).or_else(nothing)
     }
 
@@ -126,11 +128,11 @@ impl QueryHook for Gate {
         _: &mut dyn HookClient,
     ) -> Option<PgWireResult<Response>> {
         match kind_of(statement) {
-            Kind::Reading if read_only().verify_plan(plan).is_ok() => {
+            StatementKind::Reading if read_only().verify_plan(plan).is_ok() => {
                 self.refresh().await.err().map(Err)
             }
-            Kind::Reading | Kind::Other => Some(Err(refusal())),
-            Kind::Housekeeping | Kind::Tidying => tidied(statement),
+            StatementKind::Reading | StatementKind::Other => Some(Err(refusal())),
+            StatementKind::Session | StatementKind::Cleanup => cleanup_response(statement),
         }
     }
 }

@@ -17,12 +17,12 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use futures::{TryStreamExt, stream};
 use ranlake_base::Error;
 
-use crate::site::Site;
+use crate::state::ServerState;
 
 #[derive(Debug)]
-pub struct LimitedPlanner(pub Arc<Site>);
+pub struct LimitedPlanner(pub Arc<ServerState>);
 
-impl fmt::Debug for Site {
+impl fmt::Debug for ServerState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.lake.storage)
     }
@@ -37,28 +37,28 @@ impl QueryPlanner for LimitedPlanner {
     ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
         let plan = DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await?;
         let (schema, site) = (plan.schema(), self.0.clone());
-        let limited = Arc::new(Limited { site, schema: schema.clone(), plan });
+        let limited = Arc::new(LimitedQuery { state: site, schema: schema.clone(), plan });
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![limited], None, [], false, None)?))
     }
 }
 
 /// It gives no row until it has all, so that a slow client keeps no other waiting.
 #[derive(Debug)]
-struct Limited {
-    site: Arc<Site>,
+struct LimitedQuery {
+    state: Arc<ServerState>,
     schema: SchemaRef,
     plan: Arc<dyn ExecutionPlan>,
 }
 
-impl PartitionStream for Limited {
+impl PartitionStream for LimitedQuery {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (site, plan) = (self.site.clone(), self.plan.clone());
+        let (site, plan) = (self.state.clone(), self.plan.clone());
         let collected = async move {
-            let _turn = site.turn().await?;
+            let _turn = site.acquire_permit().await?;
             Ok(stream::iter(
                 site.collect(execute_stream(plan, context)?).await?.into_iter().map(Ok),
             ))

@@ -13,29 +13,29 @@ use datafusion_postgres::pgwire::api::auth::{
 };
 use datafusion_postgres::pgwire::error::PgWireResult;
 
-pub struct Anyone;
+pub struct NoPassword;
 
-impl NoopStartupHandler for Anyone {}
+impl NoopStartupHandler for NoPassword {}
 
 /// With SCRAM, the token itself never crosses the network.
 pub fn by_password(token: &str) -> impl StartupHandler + use<> {
     let salt = uuid::Uuid::new_v4().into_bytes().to_vec();
     let salted = gen_salted_password(token, &salt, SCRAM_ITERATIONS);
-    let scram = ScramAuth::new(Arc::new(OfAnyUser(Password::new(Some(salt), salted))));
+    let scram = ScramAuth::new(Arc::new(SharedPassword(Password::new(Some(salt), salted))));
     SASLAuthStartupHandler::new(Arc::new(DefaultServerParameterProvider::default()))
         .with_scram(scram)
 }
 
-struct OfAnyUser(Password);
+struct SharedPassword(Password);
 
-impl std::fmt::Debug for OfAnyUser {
+impl std::fmt::Debug for SharedPassword {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("the token")
     }
 }
 
 #[async_trait]
-impl AuthSource for OfAnyUser {
+impl AuthSource for SharedPassword {
     async fn get_password(&self, _: &LoginInfo) -> PgWireResult<Password> {
         Ok(self.0.clone())
     }

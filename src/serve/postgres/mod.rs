@@ -1,8 +1,8 @@
 //! PostgreSQL's protocol, from datafusion-postgres, which by itself would let anyone in and let them write.
 
 mod catalog;
+mod compat;
 mod gate;
-mod habits;
 mod limits;
 mod login;
 
@@ -23,19 +23,19 @@ use gate::Gate;
 use limits::LimitedPlanner;
 use ranlake_base::{Error, Result};
 use ranlake_ledger::State;
-use ranlake_query::Tables;
+use ranlake_query::SqlTables;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
-use super::site::Site;
+use super::state::ServerState;
 
 /// A client may give any name, but finds this one in the catalog.
 pub const DATABASE: &str = "datafusion";
 /// Further clients wait.
-const CONNECTIONS: usize = 64;
+const MAX_CONNECTIONS: usize = 64;
 
-pub async fn serve(listener: TcpListener, site: Arc<Site>) {
-    let free = Arc::new(Semaphore::new(CONNECTIONS));
+pub async fn serve(listener: TcpListener, site: Arc<ServerState>) {
+    let free = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(permit) = free.clone().acquire_owned().await {
         let Ok((socket, _)) = listener.accept().await else {
             // The process is out of files, perhaps.
@@ -44,7 +44,7 @@ pub async fn serve(listener: TcpListener, site: Arc<Site>) {
         };
         let site = site.clone();
         tokio::spawn(async move {
-            if let Err(error) = talk(socket, site).await {
+            if let Err(error) = serve_connection(socket, site).await {
                 tracing::debug!("a connection has ended: {error}");
             }
             drop(permit);
@@ -53,8 +53,8 @@ pub async fn serve(listener: TcpListener, site: Arc<Site>) {
 }
 
 /// Each connection has a session of its own, so that its settings are no other's.
-async fn talk(socket: TcpStream, site: Arc<Site>) -> Result<()> {
-    let tables = Tables::of(site.lake.snapshot_of(State::default()));
+async fn serve_connection(socket: TcpStream, site: Arc<ServerState>) -> Result<()> {
+    let tables = SqlTables::new(site.lake.snapshot_of(State::default()));
     let state = SessionStateBuilder::new_from_existing(site.session()?.state());
     let mut state = state.with_query_planner(Arc::new(LimitedPlanner(site.clone()))).build();
     datafusion_pg_functions::register_all(&mut state);
@@ -64,10 +64,10 @@ async fn talk(socket: TcpStream, site: Arc<Site>) -> Result<()> {
         .ok_or_else(|| Error::Failed("DataFusion has no default catalog".into()))?;
     database.register_schema("public", Arc::new(tables.clone()))?;
     setup_pg_catalog(&session, DATABASE, EmptyContextProvider).map_err(|error| *error)?;
-    habits::register(&session)?;
-    catalog::mend(&session, &*database)?;
+    compat::register(&session)?;
+    catalog::patch(&session, &*database)?;
 
-    let gate = Gate { site: site.clone(), tables };
+    let gate = Gate { state: site.clone(), tables };
     let hooks: Vec<Arc<dyn QueryHook>> =
         vec![Arc::new(gate), Arc::new(SetShowHook), Arc::new(TransactionStatementHook)];
     let queries = Arc::new(DfSessionService::new_with_hooks(Arc::new(session), hooks));
@@ -81,7 +81,8 @@ async fn talk(socket: TcpStream, site: Arc<Site>) -> Result<()> {
             .await
         }
         None => {
-            process_socket(socket, None, Handlers { queries, login: Arc::new(login::Anyone) }).await
+            process_socket(socket, None, Handlers { queries, login: Arc::new(login::NoPassword) })
+                .await
         }
     };
     Ok(ended?)

@@ -10,22 +10,22 @@ use ranlake_spec::{
 use ranlake_unpack::ByteSums;
 
 use super::Network;
-use super::faults::{Effect, Planted};
-use super::traffic::Model;
+use super::faults::{FaultEffect, PlantedFault};
+use super::traffic::TrafficModel;
 
-pub struct File<'a> {
+pub struct SimulatedFile<'a> {
     pub(super) network: &'a Network<'a>,
     station: u32,
     start: i64,
-    faults: Vec<&'a Planted>,
+    faults: Vec<&'a PlantedFault>,
 }
 
 /// In a list, and in a stretch whose length is a field.
 const ELEMENTS: usize = 4;
 
-type Facts<'a> = &'a [(&'a str, u64)];
+type PartValues<'a> = &'a [(&'a str, u64)];
 
-impl<'a> File<'a> {
+impl<'a> SimulatedFile<'a> {
     pub(super) fn new(network: &'a Network<'a>, station: u32, start: i64) -> Self {
         let end = start + i64::from(network.period) * SECOND;
         let faults = network
@@ -35,7 +35,7 @@ impl<'a> File<'a> {
         Self { network, station, start, faults: faults.collect() }
     }
 
-    pub(super) fn suffers(&self, effect: &Effect) -> bool {
+    pub(super) fn has_fault(&self, effect: &FaultEffect) -> bool {
         self.faults.iter().any(|fault| fault.effect == *effect)
     }
 
@@ -57,7 +57,7 @@ impl<'a> File<'a> {
                 )?);
             }
         }
-        if self.suffers(&Effect::UnknownRecord) {
+        if self.has_fault(&FaultEffect::UnknownRecord) {
             let unused = (1..).find(|&id| network.spec.items.iter().all(|item| item.id != id));
             records.push(self.record(unused.unwrap_or_default(), None, 0, &[0; 8])?);
         }
@@ -66,7 +66,7 @@ impl<'a> File<'a> {
         let facts = [("file_length", length as u64), ("record_count", records.len() as u64)];
         let mut bytes =
             self.frame([&binary.header, &binary.trailer], &body, &facts, binary.checksum)?;
-        if self.suffers(&Effect::FlippedBit) {
+        if self.has_fault(&FaultEffect::FlippedBit) {
             bytes[Part::width(&binary.header) + body.len().saturating_sub(1)] ^= 1;
         }
         Ok(bytes)
@@ -100,28 +100,28 @@ impl<'a> File<'a> {
         &self,
         sections: [&[Part]; 2],
         body: &[u8],
-        facts: Facts,
+        facts: PartValues,
         checksum: Option<Checksum>,
     ) -> Result<Vec<u8>> {
         let [header, trailer] = sections.map(|parts| self.section(parts, facts));
         let mut bytes = [&header?, body, &trailer?].concat();
         let body = Part::width(sections[0])..Part::width(sections[0]) + body.len();
         if let Some((scalar, sum)) = checksum.and_then(|checksum| {
-            checksum::compute(checksum, sections, &bytes, body, || ByteSums::of(&bytes))
+            checksum::compute(checksum, sections, &bytes, body, || ByteSums::from_bytes(&bytes))
         }) {
             put(scalar, &mut bytes, sum);
         }
         Ok(bytes)
     }
 
-    fn section(&self, parts: &[Part], facts: Facts) -> Result<Vec<u8>> {
+    fn section(&self, parts: &[Part], facts: PartValues) -> Result<Vec<u8>> {
         let mut bytes = vec![0; Part::width(parts)];
         for part in parts.iter().filter(|part| part.ty != Type::Skip) {
             let known =
                 facts.iter().find(|fact| fact.0 == part.name).map(|fact| fact.1.to_string());
             let fixed = part.equals.as_ref().map(ToString::to_string);
             let Some(text) =
-                known.or(fixed).or_else(|| self.fact(&part.name, part.time.as_deref()))
+                known.or(fixed).or_else(|| self.role_value(&part.name, part.time.as_deref()))
             else {
                 continue;
             };
@@ -150,7 +150,7 @@ impl<'a> File<'a> {
     }
 
     /// What the part with this role says of the whole file.
-    pub fn fact(&self, role: &str, time_format: Option<&str>) -> Option<String> {
+    pub fn role_value(&self, role: &str, time_format: Option<&str>) -> Option<String> {
         let local = self.network.spec.zone().local(self.start);
         Some(match (role, time_format) {
             ("station", _) => self.station.to_string(),
@@ -176,7 +176,7 @@ impl<'a> File<'a> {
         })
     }
 
-    fn payload(&self, model: &Model, layout: &Layout, object: u32) -> Vec<u8> {
+    fn payload(&self, model: &TrafficModel, layout: &Layout, object: u32) -> Vec<u8> {
         let (item, period) = (model.item, self.network.period);
         let is_list = item.shape == Shape::List;
         let seconds = item.interval.filter(|_| !is_list).unwrap_or(period);
@@ -196,13 +196,15 @@ impl<'a> File<'a> {
             });
             let effect = faults.map(|fault| &fault.effect).next();
             let load = match effect {
-                Some(Effect::Idle(items, share)) if items.contains(&item.name) => usual * share,
+                Some(FaultEffect::Idle(items, share)) if items.contains(&item.name) => {
+                    usual * share
+                }
                 _ => usual,
             };
             let mut values = model.sample(load, seconds, row, &mut random);
-            if let Some(Effect::Values(_, planted)) = effect
-                .filter(|effect| matches!(effect, Effect::Values(name, _) if *name == item.name))
-            {
+            if let Some(FaultEffect::Values(_, planted)) = effect.filter(
+                |effect| matches!(effect, FaultEffect::Values(name, _) if *name == item.name),
+            ) {
                 for (field, value) in item.fields.iter().zip(&mut values) {
                     *value = planted
                         .iter()
@@ -221,7 +223,7 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
     let count =
         |scalar: Scalar| ELEMENTS.min(scalar.ty.range().map_or(0, |range| *range.end()) as usize);
     let mut stretches: Vec<_> = layout
-        .stretches
+        .variable_parts
         .iter()
         .map(|stretch| vec![0; count(stretch.count) * stretch.element_bytes])
         .collect();
@@ -230,16 +232,16 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
             Repeat::Once => (&mut fixed, 1),
             Repeat::Times(count) => (&mut fixed, count),
             Repeat::Span(at) | Repeat::Text(at) => {
-                let Some(index) = layout.stretches.iter().position(|stretch| stretch.at == at)
+                let Some(index) = layout.variable_parts.iter().position(|stretch| stretch.at == at)
                 else {
                     continue;
                 };
-                (&mut stretches[index], count(layout.stretches[index].count))
+                (&mut stretches[index], count(layout.variable_parts[index].count))
             }
         };
         let (field, value) = (&fields[place.field], values[place.field]);
         for index in 0..count {
-            let scalar = place.scalar.moved(index * place.stride);
+            let scalar = place.scalar.offset_by(index * place.stride);
             if scalar.ty == Type::Text {
                 bytes[scalar.bytes().start] = b'a' + (value.abs() % 26.0) as u8;
             } else {
@@ -257,10 +259,10 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
         let set = flags.raw(&fixed) | 1 << bit;
         put(flags, &mut fixed, set);
     }
-    layout.stretches.iter().for_each(|stretch| {
+    layout.variable_parts.iter().for_each(|stretch| {
         put(stretch.count, &mut fixed, stored_bits(stretch.count, count(stretch.count) as i128))
     });
-    for (stretch, bytes) in layout.stretches.iter().zip(stretches).rev() {
+    for (stretch, bytes) in layout.variable_parts.iter().zip(stretches).rev() {
         fixed.splice(stretch.at..stretch.at + SPAN_BYTES, bytes);
     }
     fixed

@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::Network;
 
 #[derive(Serialize)]
-pub struct Planted {
+pub struct PlantedFault {
     /// Of the alert, or the quarantine reason, that should find it.
     pub name: String,
     pub station: u32,
@@ -25,11 +25,11 @@ pub struct Planted {
     /// Not included.
     pub until: i64,
     #[serde(skip)]
-    pub(super) effect: Effect,
+    pub(super) effect: FaultEffect,
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Effect {
+pub(super) enum FaultEffect {
     /// These fields of this item have these values.
     Values(String, Vec<(String, f64)>),
     /// These items see this share of their usual load.
@@ -40,7 +40,7 @@ pub(super) enum Effect {
 }
 
 /// A fault of each kind for every twenty stations, in the last six hours. None share an object.
-pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<Vec<Planted>> {
+pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<Vec<PlantedFault>> {
     let (spec, period) = (network.spec, i64::from(network.period) * SECOND);
     let Some(end) = starts.last().map(|last| last + period) else { return Ok(Vec::new()) };
     let before_end = |hours: i64| {
@@ -59,7 +59,7 @@ pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<
     for group in numbers.chunks(20) {
         let mut stations = group.iter().copied();
         let mut plant = |name: &str, station, object, (from, until), effect| {
-            planted.push(Planted { name: name.into(), station, object, from, until, effect })
+            planted.push(PlantedFault { name: name.into(), station, object, from, until, effect })
         };
         // A station must have been heard before it can fall silent, and a network needs others.
         if let Some(station) =
@@ -70,7 +70,7 @@ pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<
                 station,
                 None,
                 (before_end(3).max(starts[1]), end),
-                Effect::Silence,
+                FaultEffect::Silence,
             );
         }
         // The last file is never overdue, so losing it raises no alert.
@@ -82,10 +82,10 @@ pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<
                 .checksum
                 .is_some_and(|checksum| checksum.algorithm != ranlake_spec::Algorithm::None)
         }) {
-            plant("checksum", station, None, last_file, Effect::FlippedBit);
+            plant("checksum", station, None, last_file, FaultEffect::FlippedBit);
         }
         if let [station, _, ..] = others[..] {
-            plant("unknown_item", station, None, last_file, Effect::UnknownRecord);
+            plant("unknown_item", station, None, last_file, FaultEffect::UnknownRecord);
         }
         let sound = &others[..others.len().saturating_sub(1)];
         let mut objects = (0..network.objects).cartesian_product(sound);
@@ -101,7 +101,7 @@ pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<
                 station,
                 Some(object),
                 (from, until),
-                Effect::Values(alert.item.clone(), values),
+                FaultEffect::Values(alert.item.clone(), values),
             );
         }
         for (rule, (object, &station)) in spec.analysis.sleeping.iter().zip(&mut objects) {
@@ -112,7 +112,7 @@ pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<
                 station,
                 Some(object),
                 (before_end(random.i64(2..=6)), end),
-                Effect::Idle(traffic_items(rule), share),
+                FaultEffect::Idle(traffic_items(rule), share),
             );
         }
     }

@@ -5,7 +5,7 @@ mod faults;
 mod name;
 mod traffic;
 
-use faults::{Effect, Planted};
+use faults::{FaultEffect, PlantedFault};
 use flate2::Compression;
 use ranlake_base::Result;
 use ranlake_base::runtime::{cores, map_in_parallel, stop_if_asked};
@@ -13,7 +13,7 @@ use ranlake_formula::CompiledSpec;
 use ranlake_spec::Part;
 use ranlake_storage::Storage;
 use serde::Serialize;
-use traffic::Model;
+use traffic::TrafficModel;
 
 use super::scenario::{Scenario, TarGz, random};
 
@@ -22,7 +22,7 @@ pub struct Generated {
     pub archives: u64,
     pub files: u64,
     pub bytes: u64,
-    pub faults: Vec<Planted>,
+    pub faults: Vec<PlantedFault>,
 }
 
 struct Network<'a> {
@@ -34,8 +34,8 @@ struct Network<'a> {
     version: u64,
     objects: u32,
     /// One for each item.
-    models: Vec<Model<'a>>,
-    faults: Vec<Planted>,
+    models: Vec<TrafficModel<'a>>,
+    faults: Vec<PlantedFault>,
 }
 
 pub fn generate(spec: &CompiledSpec, scenario: &Scenario, inbox: &Storage) -> Result<Generated> {
@@ -53,7 +53,7 @@ pub fn generate(spec: &CompiledSpec, scenario: &Scenario, inbox: &Storage) -> Re
     let objects = if Part::find(&spec.settings.binary.record, "object").is_some() { 3 } else { 1 };
     let period = spec.settings.source.period.unwrap_or(3600);
     let models =
-        spec.items.iter().map(|item| Model::of(item, spec.checks_on(&item.name))).collect();
+        spec.items.iter().map(|item| TrafficModel::new(item, spec.checks_on(&item.name))).collect();
     let mut network =
         Network { spec, seed: scenario.seed, period, version, objects, models, faults: Vec::new() };
     if scenario.faults {
@@ -80,11 +80,11 @@ impl Network<'_> {
         let (mut archive, mut files) = (TarGz::new(start, self.period, Compression::new(2)), 0);
         for station in stations {
             stop_if_asked()?;
-            let file = encode::File::new(self, station, start);
-            if file.suffers(&Effect::Silence) {
+            let file = encode::SimulatedFile::new(self, station, start);
+            if file.has_fault(&FaultEffect::Silence) {
                 continue;
             }
-            archive.add(&name::of(&file)?, &file.bytes()?)?;
+            archive.add(&name::file_name(&file)?, &file.bytes()?)?;
             files += 1;
         }
         Ok((files, archive.finish()?))

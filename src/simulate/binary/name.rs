@@ -4,11 +4,11 @@ use ranlake_base::{Error, Result};
 use ranlake_spec::Source;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
-use super::encode::File;
+use super::encode::SimulatedFile;
 
-pub fn of(file: &File) -> Result<String> {
+pub fn file_name(file: &SimulatedFile) -> Result<String> {
     let source = &file.network.spec.settings.source;
-    let fact = |role, format| file.fact(role, format).unwrap_or_default();
+    let fact = |role, format| file.role_value(role, format).unwrap_or_default();
     let stem = match source
         .name_pattern
         .as_ref()
@@ -49,7 +49,7 @@ fn fill(glob: &str, stem: &str) -> String {
 }
 
 /// The shortest text that matches, with the file's facts in the named groups.
-fn example(pattern: &Hir, file: &File, source: &Source) -> String {
+fn example(pattern: &Hir, file: &SimulatedFile, source: &Source) -> String {
     match pattern.kind() {
         HirKind::Empty | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => String::new(),
         HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).into(),
@@ -83,7 +83,7 @@ fn example(pattern: &Hir, file: &File, source: &Source) -> String {
                 "%Y%m%d_%H%M",
             ]);
             let facts =
-                formats.filter_map(|format| file.fact(group.name.as_deref()?, Some(format)));
+                formats.filter_map(|format| file.role_value(group.name.as_deref()?, Some(format)));
             let century = if group.name.as_deref() == Some("year") && shortest.len() == 4 {
                 "20"
             } else {

@@ -15,7 +15,7 @@ const TROUBLE: [&str; 11] = [
 ];
 const OUTAGE: [&str; 3] = ["down", "outage", "unavail"];
 
-pub struct Model<'a> {
+pub struct TrafficModel<'a> {
     pub item: &'a Item,
     /// One for each field.
     curves: Vec<Curve>,
@@ -44,8 +44,8 @@ impl Network<'_> {
     }
 }
 
-impl<'a> Model<'a> {
-    pub fn of(item: &'a Item, checks: &[Check]) -> Self {
+impl<'a> TrafficModel<'a> {
+    pub fn new(item: &'a Item, checks: &[Check]) -> Self {
         let columns = item.columns();
         let named = |name: &str| {
             item.fields
@@ -68,7 +68,7 @@ impl<'a> Model<'a> {
                 bounds.extend(itertools::iproduct!(named(&lesser.name), named(&greater.name)));
             }
         }
-        Self { item, curves: item.fields.iter().map(Curve::of).collect(), bounds }
+        Self { item, curves: item.fields.iter().map(Curve::for_field).collect(), bounds }
     }
 
     /// A value for each field, after its scale, in row `row` of a record.
@@ -97,7 +97,7 @@ impl<'a> Model<'a> {
 }
 
 impl Curve {
-    fn of(field: &Field) -> Self {
+    fn for_field(field: &Field) -> Self {
         let has = |words: &[&str]| {
             field.name.split('_').any(|own| words.iter().any(|word| own.starts_with(word)))
         };

@@ -6,10 +6,10 @@ use chrono::DateTime;
 use itertools::Itertools;
 use ranlake_spec::SECOND;
 
-use super::values::{Group, Sample};
+use super::values::{SimulatedGroup, SimulatedSample};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Dialect {
+pub enum SimulatedDialect {
     /// TS 32.435, with a measType and an r for each counter
     Numbered,
     /// TS 32.435, with measTypes and measResults
@@ -27,13 +27,13 @@ pub struct Report<'a> {
     pub station: String,
     pub start: i64,
     pub period: u32,
-    pub groups: Vec<(&'a Group, Vec<Sample>)>,
+    pub groups: Vec<(&'a SimulatedGroup, Vec<SimulatedSample>)>,
 }
 
 /// Each counter's name and value.
 fn values<'a>(
-    group: &'a Group,
-    sample: &'a Sample,
+    group: &'a SimulatedGroup,
+    sample: &'a SimulatedSample,
 ) -> impl Iterator<Item = (&'a str, impl fmt::Display)> {
     let mut rest = &sample.numbers[..];
     group.counters.iter().map(move |counter| {
@@ -42,7 +42,7 @@ fn values<'a>(
     })
 }
 
-fn names(group: &Group) -> impl Iterator<Item = &str> {
+fn names(group: &SimulatedGroup) -> impl Iterator<Item = &str> {
     group.counters.iter().map(|counter| counter.name.as_str())
 }
 

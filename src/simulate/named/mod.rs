@@ -7,8 +7,8 @@ pub mod vendors;
 use std::io::Write;
 use std::ops::RangeInclusive;
 
-pub use dialect::Dialect;
 use dialect::Report;
+pub use dialect::SimulatedDialect;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use ranlake_base::runtime::{cores, map_in_parallel, stop_if_asked};
@@ -16,7 +16,7 @@ use ranlake_base::{Error, Result};
 use ranlake_spec::Zone;
 use ranlake_storage::Storage;
 use serde::Serialize;
-use values::{Group, station_name};
+use values::{SimulatedGroup, station_name};
 
 use super::scenario::{Scenario, TarGz};
 
@@ -24,7 +24,7 @@ const PERIOD: u32 = 900;
 
 #[derive(Clone, Copy)]
 pub struct Style {
-    pub dialect: Dialect,
+    pub dialect: SimulatedDialect,
     /// Whether each file is gzipped on its own, in place of a hundred stations in a `.tar.gz`.
     pub loose: bool,
 }
@@ -74,8 +74,8 @@ struct Batch<'a> {
 impl Batch<'_> {
     fn write(
         mut self,
-        groups: &[Group],
-        dialect: Dialect,
+        groups: &[SimulatedGroup],
+        dialect: SimulatedDialect,
         seed: u64,
         start: i64,
         stations: RangeInclusive<u32>,
@@ -88,11 +88,11 @@ impl Batch<'_> {
             let (report, mut xml) =
                 (Report { station, start, period: PERIOD, groups }, String::new());
             let written = match dialect {
-                Dialect::Numbered => report.write_meas(true, &mut xml),
-                Dialect::Positional => report.write_meas(false, &mut xml),
-                Dialect::Mdc => report.write_mdc(&mut xml),
-                Dialect::Omes => report.write_omes(&mut xml),
-                Dialect::Delimited => report.write_delimited(&mut by_group),
+                SimulatedDialect::Numbered => report.write_meas(true, &mut xml),
+                SimulatedDialect::Positional => report.write_meas(false, &mut xml),
+                SimulatedDialect::Mdc => report.write_mdc(&mut xml),
+                SimulatedDialect::Omes => report.write_omes(&mut xml),
+                SimulatedDialect::Delimited => report.write_delimited(&mut by_group),
             };
             written.map_err(|error| Error::Failed(error.to_string()))?;
             self.count(&report);

@@ -20,26 +20,26 @@ const GROUPS: [(&str, usize, u32, f64); 8] = [
 const WORDS: &str =
     "Rrc Erab Drb Ho Pdcp Mac Prb Rach Paging Cell Ue Conn Estab Rel Att Succ Fail Vol Time Dl Ul";
 
-pub struct Group {
+pub struct SimulatedGroup {
     pub name: &'static str,
-    pub counters: Vec<Counter>,
+    pub counters: Vec<SimulatedCounter>,
     objects_per_cell: u32,
 }
 
-pub struct Counter {
+pub struct SimulatedCounter {
     pub name: String,
     /// The mean of each of its bins. A plain counter has one.
     pub means: Vec<f64>,
 }
 
 /// One object's numbers for one period: those of its counters, end to end.
-pub struct Sample {
+pub struct SimulatedSample {
     pub object: String,
     pub numbers: Vec<u64>,
 }
 
 /// The same for every seed, so that all generated files fit one lake.
-pub fn groups() -> Vec<Group> {
+pub fn groups() -> Vec<SimulatedGroup> {
     let words: Vec<_> = WORDS.split(' ').collect();
     let group =
         |(name, counters, objects_per_cell, histograms): (&'static str, usize, u32, f64)| {
@@ -50,9 +50,13 @@ pub fn groups() -> Vec<Group> {
                 let is_idle = random.f64() < 0.45;
                 let mean = if is_idle { 0.0 } else { 10f64.powf(random.f64() * 5.5 - 1.0) };
                 let means = (0..bins).map(|_| if random.f64() < 0.15 { 0.0 } else { mean });
-                Counter { name: format!("pm{name}{number}"), means: means.collect() }
+                SimulatedCounter { name: format!("pm{name}{number}"), means: means.collect() }
             };
-            Group { name, counters: (0..counters).map(counter).collect(), objects_per_cell }
+            SimulatedGroup {
+                name,
+                counters: (0..counters).map(counter).collect(),
+                objects_per_cell,
+            }
         };
     GROUPS.map(group).into()
 }
@@ -61,14 +65,18 @@ pub fn station_name(station: u32) -> String {
     format!("site{station:06}")
 }
 
-impl Group {
+impl SimulatedGroup {
     /// Whose values the caller makes up.
-    pub fn of_plain_counters<'a>(name: &'static str, names: impl Iterator<Item = &'a str>) -> Self {
-        let counters = names.map(|name| Counter { name: name.into(), means: vec![0.0] }).collect();
+    pub fn with_plain_counters<'a>(
+        name: &'static str,
+        names: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let counters =
+            names.map(|name| SimulatedCounter { name: name.into(), means: vec![0.0] }).collect();
         Self { name, counters, objects_per_cell: 1 }
     }
 
-    pub fn samples(&self, seed: u64, station: u32, start: i64) -> Vec<Sample> {
+    pub fn samples(&self, seed: u64, station: u32, start: i64) -> Vec<SimulatedSample> {
         let (random, site) =
             (&mut random(seed, (self.name, station, start)), station_name(station));
         let cells = [3, 3, 3, 4, 6, 6, 2, 9][station as usize % 8];
@@ -76,9 +84,9 @@ impl Group {
             let (cell, own) = (index / self.objects_per_cell, index % self.objects_per_cell);
             let load = (0.8 * normal(random)).exp() / f64::from(self.objects_per_cell.pow(2));
             let means = self.counters.iter().flat_map(|counter| &counter.means);
-            Sample {
+            SimulatedSample {
                 object: format!("ManagedElement={site},Cell={site}_{cell},{}={own}", self.name),
-                numbers: means.map(|mean| count(random, mean * load)).collect(),
+                numbers: means.map(|mean| poisson(random, mean * load)).collect(),
             }
         };
         (0..cells * self.objects_per_cell).map(sample).collect()
@@ -91,7 +99,7 @@ fn normal(random: &mut Rng) -> f64 {
 }
 
 /// Close to a Poisson distribution.
-pub fn count(random: &mut Rng, mean: f64) -> u64 {
+pub fn poisson(random: &mut Rng, mean: f64) -> u64 {
     if mean == 0.0 {
         return 0;
     }

@@ -8,7 +8,7 @@ use ranlake_spec::{HOUR, SECOND};
 use ranlake_storage::Storage;
 
 use super::dialect::Report;
-use super::values::{Group, Sample, count};
+use super::values::{SimulatedGroup, SimulatedSample, poisson};
 use crate::scenario::{TarGz, random};
 
 pub const DAYS: i64 = 9;
@@ -75,7 +75,10 @@ pub fn site_list() -> String {
 pub fn generate(end: i64, inbox: &Storage) -> Result<()> {
     let groups = [0, 1].map(|vendor| {
         let names = COUNTERS.iter().map(|names| names[vendor]).filter(|name| !name.is_empty());
-        Group::of_plain_counters(["PM=1,PmGroup=EUtranCellFDD", "LteCell"][vendor], names)
+        SimulatedGroup::with_plain_counters(
+            ["PM=1,PmGroup=EUtranCellFDD", "LteCell"][vendor],
+            names,
+        )
     });
     let day = |days_ago: i64| {
         let (first, period) = (end - days_ago * 24 * HOUR, if days_ago == 1 { 900 } else { 3600 });
@@ -95,7 +98,7 @@ pub fn generate(end: i64, inbox: &Storage) -> Result<()> {
     map_in_parallel(cores(), (1..=DAYS).collect(), day).map(drop)
 }
 
-fn sample(site: u32, cell: u32, start: i64, period: u32, end: i64) -> Sample {
+fn sample(site: u32, cell: u32, start: i64, period: u32, end: i64) -> SimulatedSample {
     let (size, random) = (0.5 + random(0, (site, cell)).f64(), &mut random(0, (site, cell, start)));
     let has = |place, hours: i64| (site, cell) == place && start >= end - hours * HOUR;
     let (is_down, drop_share) = (has((3, 2), 3), if has((4, cell), 24) { 0.04 } else { 0.004 });
@@ -103,7 +106,7 @@ fn sample(site: u32, cell: u32, start: i64, period: u32, end: i64) -> Sample {
     let load = size * (0.6 - 0.4 * ((hour - 4.0) / 24.0 * std::f64::consts::TAU).cos());
     let (load, seconds) = (if is_down || has((6, 1), 5) { 0.0 } else { load }, f64::from(period));
 
-    let mut some = |mean: f64| count(random, mean);
+    let mut some = |mean: f64| poisson(random, mean);
     let attempts = some(2.0 * load * seconds);
     let connections = attempts.saturating_sub(some(0.003 * attempts as f64));
     let bearers = connections.saturating_sub(some(0.002 * connections as f64));
@@ -140,5 +143,5 @@ fn sample(site: u32, cell: u32, start: i64, period: u32, end: i64) -> Sample {
     let own = COUNTERS.iter().zip(values).filter(|(names, _)| !names[vendor(site)].is_empty());
     let object =
         format!("ManagedElement=1,ENodeBFunction=1,EUtranCellFDD={}-{cell}", site_name(site));
-    Sample { object, numbers: own.map(|(_, value)| value).collect() }
+    SimulatedSample { object, numbers: own.map(|(_, value)| value).collect() }
 }

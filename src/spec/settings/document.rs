@@ -7,15 +7,15 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use crate::mistakes::Text;
+use crate::mistakes::SpecText;
 
 pub struct Document<'a> {
-    text: &'a Text<'a>,
+    text: &'a SpecText<'a>,
     root: Spanned<DeTable<'a>>,
 }
 
 impl<'a> Document<'a> {
-    pub fn parse(text: &'a Text) -> Option<Self> {
+    pub fn parse(text: &'a SpecText) -> Option<Self> {
         let mark =
             |error: toml::de::Error| text.mark(error.span().unwrap_or(0..0), error.message());
         DeTable::parse(&text.text).map(|root| Self { text, root }).map_err(mark).ok()

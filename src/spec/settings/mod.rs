@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::delimited::Delimited;
 use self::document::Document;
-use super::{Binary, Folder, Format, Mistakes, Names, Source, Unknown};
+use super::{Binary, Format, Mistakes, Names, Source, SpecFolder, Unknown};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -159,7 +159,7 @@ impl Default for Limits {
 
 impl Settings {
     /// Also returns a canonical text of the settings that decide which files are sound.
-    pub(super) fn read(folder: &Folder, mistakes: &Mistakes) -> Option<(Self, String)> {
+    pub(super) fn read(folder: &SpecFolder, mistakes: &Mistakes) -> Option<(Self, String)> {
         let bytes = folder.files.get("spec.toml").map_or(&[][..], Vec::as_slice);
         let text =
             mistakes.decode("spec.toml", bytes, encoding_rs::UTF_8, "save spec.toml as UTF-8")?;

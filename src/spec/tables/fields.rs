@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::column::declared_name;
 use crate::number::{Ratio, integer};
-use crate::sheet::Row;
+use crate::sheet::SheetRow;
 use crate::{
     ByteOrder, Extent, Field, Item, Kind, Missing, RollUp, Scale, Type, is_key_column, suggest,
 };
@@ -31,7 +31,7 @@ pub const COLUMNS: &[&str] = &[
     "description",
 ];
 
-pub fn read(row: Row, item: &Item, binary: bool) -> Option<Field> {
+pub fn read(row: SheetRow, item: &Item, binary: bool) -> Option<Field> {
     let ty = if binary { row.require("type", str::parse) } else { row.parse("type", str::parse) };
     let ty = ty.unwrap_or(Type::F64);
     let name = match ty {
@@ -58,14 +58,14 @@ pub fn read(row: Row, item: &Item, binary: bool) -> Option<Field> {
         },
         valid: row.parse("valid", validity_bit),
         scale: scale(row),
-        min: row.number("min", bound),
-        max: row.number("max", bound),
+        min: row.number("min", finite_number),
+        max: row.number("max", finite_number),
         labels: row.parse("labels", labels).unwrap_or_default(),
         key: row.choice("key", &yes_or_no).unwrap_or(false),
         over_time: row.parse("over_time", roll_up).unwrap_or_default(),
         over_objects: row.parse("over_objects", roll_up).unwrap_or_default(),
         unit: owned("unit"),
-        source: row.text("source").map(|cell| crate::sheet::from_cell(cell).into()),
+        source: row.text("source").map(|cell| crate::sheet::unescape_cell(cell).into()),
         description: owned("description"),
     };
 
@@ -156,7 +156,7 @@ fn validity_bit(text: &str) -> Result<(String, u32), String> {
     Ok((name.trim().to_lowercase(), bit))
 }
 
-fn scale(row: Row) -> Scale {
+fn scale(row: SheetRow) -> Scale {
     let scale = row.number("scale", Ratio::parse).unwrap_or(Ratio(1, 1));
     let offset = row.number("offset", Ratio::parse).unwrap_or(Ratio(0, 1));
     Scale::new(scale, offset).filter(|scale| scale.times != 0).unwrap_or_else(|| {
@@ -165,7 +165,7 @@ fn scale(row: Row) -> Scale {
     })
 }
 
-pub fn bound(text: &str) -> Result<f64, String> {
+pub fn finite_number(text: &str) -> Result<f64, String> {
     let number = text.parse().ok().filter(|number: &f64| number.is_finite());
     number
         .or(integer(text).ok().map(|number| number as f64))

@@ -4,25 +4,25 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::decode_table;
 use super::taken::TakenNames;
-use super::text_of;
-use crate::mistakes::Text;
+use crate::mistakes::SpecText;
 use crate::number::has_decimal_comma;
 use crate::separated::find_header;
-use crate::sheet::{Row, Sheet, from_cell};
+use crate::sheet::{Sheet, SheetRow, unescape_cell};
 use crate::time::EVER;
-use crate::{Format, Inventory, Listed, Mistakes, Part, Spec, safe_name, time};
+use crate::{Format, Inventory, InventoryRow, Mistakes, Part, Spec, safe_name, time};
 
 /// The headings of a list's keys.
 #[derive(Clone, Copy)]
-struct Keys {
+struct KeyHeadings {
     station: &'static str,
     object: Option<&'static str>,
 }
 
-impl Keys {
+impl KeyHeadings {
     /// The first of `choices` that a row of `text` has, or else the first of all.
-    fn of(text: &Text, choices: &[(&'static str, Option<&'static str>)]) -> Self {
+    fn detect(text: &SpecText, choices: &[(&'static str, Option<&'static str>)]) -> Self {
         let mut choices = choices.iter().map(|&(station, object)| Self { station, object });
         let first = choices.clone().next().unwrap_or(Self { station: "station", object: None });
         let is_there = |keys: &Self| {
@@ -37,8 +37,8 @@ impl Keys {
     }
 }
 
-const OF_STATIONS: [(&str, Option<&str>); 2] = [("station", None), ("site", None)];
-const OF_OBJECTS: [(&str, Option<&str>); 4] = [
+const STATION_KEYS: [(&str, Option<&str>); 2] = [("station", None), ("site", None)];
+const OBJECT_KEYS: [(&str, Option<&str>); 4] = [
     ("station", Some("object")),
     ("site", Some("cell")),
     ("station", Some("cell")),
@@ -54,8 +54,8 @@ pub fn read_inventory(
     names: &mut TakenNames,
 ) -> Option<Inventory> {
     let (name, bytes) = spec.folder.table(table)?;
-    let text = text_of(name, bytes, &spec.settings, mistakes)?;
-    let keys = Keys::of(&text, if has_objects { &OF_OBJECTS } else { &OF_STATIONS });
+    let text = decode_table(name, bytes, &spec.settings, mistakes)?;
+    let keys = KeyHeadings::detect(&text, if has_objects { &OBJECT_KEYS } else { &STATION_KEYS });
     let sheet = Sheet::read(text, &keys.all(), None)?;
     let is_attribute =
         |heading: &&str| !keys.all().contains(heading) && !["from", "to"].contains(heading);
@@ -82,8 +82,9 @@ pub fn read_inventory(
 
 /// A row without a cell stands for all of its site. Its only attribute is `group`.
 pub fn read_cells(spec: &Spec, mistakes: &Mistakes, name: &str, bytes: &[u8]) -> Option<Inventory> {
-    let text = text_of(name, bytes, &spec.settings, mistakes)?;
-    let keys = Keys::of(&text, &[&[OF_OBJECTS[1]], &OF_OBJECTS[..], &OF_STATIONS].concat());
+    let text = decode_table(name, bytes, &spec.settings, mistakes)?;
+    let keys =
+        KeyHeadings::detect(&text, &[&[OBJECT_KEYS[1]], &OBJECT_KEYS[..], &STATION_KEYS].concat());
     let sheet = Sheet::read(text, &keys.all(), None)?;
     let headings: Vec<_> = sheet.headings().filter(|heading| *heading == "group").collect();
     let mut cells =
@@ -104,9 +105,9 @@ pub fn read_cells(spec: &Spec, mistakes: &Mistakes, name: &str, bytes: &[u8]) ->
 fn rows<'a>(
     spec: &Spec,
     sheet: &'a Sheet,
-    keys: Keys,
+    keys: KeyHeadings,
     headings: &[&str],
-) -> Vec<(Row<'a>, Listed)> {
+) -> Vec<(SheetRow<'a>, InventoryRow)> {
     let settings = &spec.settings;
     // In the lake a number is unpadded decimal, however a spreadsheet shows it.
     let key = |part: Option<&Part>, text: &str| {
@@ -115,12 +116,12 @@ fn rows<'a>(
         text.parse::<u64>()
             .ok()
             .filter(|_| is_number)
-            .map_or_else(|| from_cell(text).into(), |number| number.to_string())
+            .map_or_else(|| unescape_cell(text).into(), |number| number.to_string())
     };
     let rows: Vec<_> = sheet.rows().filter(|row| !is_total(*row, keys)).collect();
     let are_decimal: Vec<_> =
         headings.iter().map(|heading| has_decimal_commas(&rows, heading)).collect();
-    let listed = |row: Row<'a>| {
+    let listed = |row: SheetRow<'a>| {
         let span = |column| row.parse(column, |text| time::span(text, spec.zone())).unwrap_or(EVER);
         let times = *span("from").start()..=*span("to").end();
         let station =
@@ -136,13 +137,13 @@ fn rows<'a>(
                 .map(|text| if is_decimal { text.replace(',', ".") } else { text.into() })
         };
         let values = headings.iter().zip(&are_decimal).map(value).collect();
-        Some((row, Listed { station, object, times, values }))
+        Some((row, InventoryRow { station, object, times, values }))
     };
     rows.iter().copied().filter_map(listed).collect()
 }
 
 /// The row of sums that a spreadsheet puts below a table.
-fn is_total(row: Row, keys: Keys) -> bool {
+fn is_total(row: SheetRow, keys: KeyHeadings) -> bool {
     static TOTAL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
             r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt|合計)( sites| stations)?\s*(:.*)?$",
@@ -151,12 +152,12 @@ fn is_total(row: Row, keys: Keys) -> bool {
     });
     match row.text(keys.station) {
         Some(station) => TOTAL.is_match(station),
-        None => row.texts().any(|text| TOTAL.is_match(text)),
+        None => row.cell_texts().any(|text| TOTAL.is_match(text)),
     }
 }
 
 /// Whether the column holds only numbers, and their commas are decimal marks. `800,1800` is a list.
-fn has_decimal_commas(rows: &[Row], heading: &str) -> bool {
+fn has_decimal_commas(rows: &[SheetRow], heading: &str) -> bool {
     let is_angle = ["lat", "lon", "lng"].iter().any(|start| heading.starts_with(start));
     let is_list =
         |text: &str| text.split_once(',').is_some_and(|(a, b)| a.len() > 2 && b.len() > 2);

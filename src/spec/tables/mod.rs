@@ -5,29 +5,29 @@ mod fields;
 mod inventory;
 mod taken;
 
-pub use fields::{bound, roll_up};
+pub use fields::{finite_number, roll_up};
 use indexmap::IndexMap;
 pub(crate) use inventory::read_cells;
 pub use inventory::read_inventory;
 pub use taken::TakenNames;
 
 pub use super::column::declared_name;
-use super::mistakes::Text;
+use super::mistakes::SpecText;
 use super::settings::Span;
-pub use super::sheet::{Row, Sheet};
+pub use super::sheet::{Sheet, SheetRow};
 use super::{
-    Column, Folder, Format, Item, Layout, Mistakes, Part, RollUp, Settings, Shape, number, suggest,
-    workbook,
+    Column, Format, Item, Layout, Mistakes, Part, RollUp, Settings, Shape, SpecFolder, number,
+    suggest, workbook,
 };
 pub use crate::number::{Ratio, integer};
 
-pub(crate) struct Tables<'a> {
-    pub folder: &'a Folder,
+pub(crate) struct ItemSheets<'a> {
+    pub folder: &'a SpecFolder,
     pub settings: &'a Settings,
     pub mistakes: &'a Mistakes,
 }
 
-impl<'a> Tables<'a> {
+impl<'a> ItemSheets<'a> {
     pub fn items(&self) -> Vec<Item> {
         read_items(self)
     }
@@ -35,38 +35,38 @@ impl<'a> Tables<'a> {
     /// Without `optional`, a table may have any other columns.
     fn open(&self, table: &str, required: &[&str], optional: Option<&[&str]>) -> Option<Sheet<'a>> {
         let (name, bytes) = self.folder.table(table)?;
-        Sheet::read(text_of(name, bytes, self.settings, self.mistakes)?, required, optional)
+        Sheet::read(decode_table(name, bytes, self.settings, self.mistakes)?, required, optional)
     }
 }
 
 /// Decodes a rule table, which is a workbook or text.
-pub fn text_of<'a>(
+pub fn decode_table<'a>(
     name: &'a str,
     bytes: &[u8],
     settings: &Settings,
     mistakes: &'a Mistakes,
-) -> Option<Text<'a>> {
+) -> Option<SpecText<'a>> {
     if name.to_lowercase().ends_with(".xlsx") {
         let text = workbook::as_text(bytes).map_err(|problem| mistakes.in_file(name, &problem));
-        return Some(Text { name, text: text.ok()?, mistakes });
+        return Some(SpecText { name, text: text.ok()?, mistakes });
     }
     let advice = "name its character set with `encoding` in spec.toml";
     mistakes.decode(name, bytes, settings.character_set(), advice)
 }
 
 /// An item, with the rows that declare it, so that later mistakes can point to them.
-struct Declared<'a> {
+struct DeclaredItem<'a> {
     item: Item,
-    row: Row<'a>,
-    field_rows: Vec<Row<'a>>,
+    row: SheetRow<'a>,
+    field_rows: Vec<SheetRow<'a>>,
     /// Some field is wrong, so that further checks would only cause false alarms.
-    flawed: bool,
+    has_mistake: bool,
 }
 
-type Items<'a> = IndexMap<String, Declared<'a>>;
+type DeclaredItems<'a> = IndexMap<String, DeclaredItem<'a>>;
 
-fn read_items(tables: &Tables) -> Vec<Item> {
-    let Tables { folder, settings, mistakes } = *tables;
+fn read_items(tables: &ItemSheets) -> Vec<Item> {
+    let ItemSheets { folder, settings, mistakes } = *tables;
     let binary = settings.source.format == Format::Binary;
     for table in
         ["items", "fields"].into_iter().filter(|table| binary && folder.table(table).is_none())
@@ -80,7 +80,7 @@ fn read_items(tables: &Tables) -> Vec<Item> {
     );
     let field_sheet = tables.open("fields", &["item", "field"], Some(fields::COLUMNS));
 
-    let mut items = Items::new();
+    let mut items = DeclaredItems::new();
     for row in item_sheet.iter().flat_map(Sheet::rows) {
         add_item(&mut items, row, settings);
     }
@@ -97,18 +97,21 @@ fn read_items(tables: &Tables) -> Vec<Item> {
             declared.item.fields.push(field);
             declared.field_rows.push(row);
         }
-        declared.flawed |= mistakes.count() > before;
+        declared.has_mistake |= mistakes.count() > before;
     }
     if field_sheet.is_some() {
         items
             .values_mut()
-            .filter(|declared| !declared.flawed)
+            .filter(|declared| !declared.has_mistake)
             .for_each(|declared| declared.finish(settings));
     }
     items.into_values().map(|declared| declared.item).collect()
 }
 
-fn item_of<'a, 'b>(row: Row, items: &'b mut Items<'a>) -> Option<&'b mut Declared<'a>> {
+fn item_of<'a, 'b>(
+    row: SheetRow,
+    items: &'b mut DeclaredItems<'a>,
+) -> Option<&'b mut DeclaredItem<'a>> {
     let index = row.require("item", |name| {
         let unknown = || {
             format!("unknown item `{name}`; {}", suggest(name, items.keys().map(String::as_str)))
@@ -118,20 +121,20 @@ fn item_of<'a, 'b>(row: Row, items: &'b mut Items<'a>) -> Option<&'b mut Declare
     Some(&mut items[index])
 }
 
-fn named_item(row: Row<'_>) -> Option<Declared<'_>> {
+fn named_item(row: SheetRow<'_>) -> Option<DeclaredItem<'_>> {
     let name = row.require("item", declared_name)?;
     if super::is_reserved_table(&name) {
         row.mark("item", &format!("`{name}` is one of the lake's own tables; choose another name"));
     }
-    Some(Declared {
+    Some(DeclaredItem {
         item: Item { name, ..Item::default() },
         row,
         field_rows: Vec::new(),
-        flawed: false,
+        has_mistake: false,
     })
 }
 
-fn add_item<'a>(items: &mut Items<'a>, row: Row<'a>, settings: &Settings) {
+fn add_item<'a>(items: &mut DeclaredItems<'a>, row: SheetRow<'a>, settings: &Settings) {
     let Some(mut declared) = named_item(row) else { return };
     let item = &mut declared.item;
     let shapes = [("series", Shape::Series), ("partial", Shape::Partial), ("list", Shape::List)];
@@ -154,15 +157,17 @@ fn add_item<'a>(items: &mut Items<'a>, row: Row<'a>, settings: &Settings) {
         if row.text("id").is_none() {
             row.mark("id", "`id` is blank; give the item's number in the file");
         }
-        let id = row.number("id", |text| id_in("item", text, settings));
+        let id = row.number("id", |text| parse_id("item", text, settings));
         (item.id, item.sub_id) =
-            (id.unwrap_or(0), row.number("sub_id", |text| id_in("sub_item", text, settings)));
+            (id.unwrap_or(0), row.number("sub_id", |text| parse_id("sub_item", text, settings)));
         let shares_sub_id =
             |other: &Item| other.sub_id.zip(item.sub_id).is_none_or(|(a, b)| a == b);
         others().find(|other| Some(other.id) == id && shares_sub_id(other))
     } else {
-        item.source =
-            row.text("source").or(row.text("id")).map(|cell| super::sheet::from_cell(cell).into());
+        item.source = row
+            .text("source")
+            .or(row.text("id"))
+            .map(|cell| super::sheet::unescape_cell(cell).into());
         others().find(|other| other.source.is_some() && other.source == item.source)
     };
     if items.contains_key(&item.name) {
@@ -175,7 +180,7 @@ fn add_item<'a>(items: &mut Items<'a>, row: Row<'a>, settings: &Settings) {
 }
 
 /// A number that the record's part `role` can hold.
-fn id_in(role: &str, text: &str, settings: &Settings) -> Result<u64, String> {
+fn parse_id(role: &str, text: &str, settings: &Settings) -> Result<u64, String> {
     let part = Part::find(&settings.binary.record, role);
     if part.is_none() && role == "sub_item" {
         return Err("records have no `sub_item`; give a part of binary.record that name".into());
@@ -190,7 +195,7 @@ fn id_in(role: &str, text: &str, settings: &Settings) -> Result<u64, String> {
     })
 }
 
-impl Declared<'_> {
+impl DeclaredItem<'_> {
     fn finish(&mut self, settings: &Settings) {
         let item = &mut self.item;
         if item.columns().len() > settings.limits.columns {

@@ -101,7 +101,7 @@ pub(super) unsafe fn pass<V: Vector>(crc: u32, bytes: &[u8]) -> (u32, ByteSums) 
         }
     }
 
-    sums.append(ByteSums::of(tail));
+    sums.append(ByteSums::from_bytes(tail));
     // The CRC so far is inside the folds, so start from an empty register, which is `!0` outside.
     (crc32(crc32(!0, &folded[..stride]), tail), sums)
 }

@@ -52,7 +52,7 @@ impl Kernel {
 }
 
 fn two_passes(crc: u32, bytes: &[u8]) -> (u32, ByteSums) {
-    (crc32(crc, bytes), ByteSums::of(bytes))
+    (crc32(crc, bytes), ByteSums::from_bytes(bytes))
 }
 
 fn crc32(initial: u32, bytes: &[u8]) -> u32 {

@@ -11,7 +11,7 @@ pub struct ByteSums {
 }
 
 impl ByteSums {
-    pub fn of(bytes: &[u8]) -> Self {
+    pub fn from_bytes(bytes: &[u8]) -> Self {
         const EVERY_OTHER_BYTE: u64 = 0x00FF_00FF_00FF_00FF;
         let mut sums = Self { totals: [0; 4], length: bytes.len() };
         let (words, tail) = bytes.as_chunks::<8>();

@@ -49,7 +49,7 @@ fn noise(seed: u64, length: usize) -> Vec<u8> {
 
 #[test]
 fn the_example_of_rfc_1071() {
-    let sums = ByteSums::of(&[0x00, 0x01, 0xF2, 0x03, 0xF4, 0xF5, 0xF6, 0xF7]);
+    let sums = ByteSums::from_bytes(&[0x00, 0x01, 0xF2, 0x03, 0xF4, 0xF5, 0xF6, 0xF7]);
     assert_eq!(sums.ones_complement(2, true), 0xFFFF ^ 0xDDF2);
 }
 
@@ -91,7 +91,7 @@ fn a_part_can_be_read_as_zero_wherever_it_lies() {
     for offset in 0..=37 {
         let mut zeroed = bytes.clone();
         zeroed[offset..offset + 4].fill(0);
-        let without = ByteSums::of(&bytes).without(offset, &bytes[offset..offset + 4]);
-        assert_eq!(without, ByteSums::of(&zeroed));
+        let without = ByteSums::from_bytes(&bytes).without(offset, &bytes[offset..offset + 4]);
+        assert_eq!(without, ByteSums::from_bytes(&zeroed));
     }
 }

@@ -11,7 +11,7 @@ use super::super::value::is_blank;
 
 /// Of a column that is no counter.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum ColumnRole {
     Station,
     Object,
     Date,
@@ -23,7 +23,7 @@ pub enum Role {
     Value,
 }
 
-impl Role {
+impl ColumnRole {
     #[rustfmt::skip]
     pub const ALL: [Self; 9] = [
         Self::Station, Self::Object, Self::Date, Self::Time, Self::Period, Self::Item, Self::Suspect,
@@ -31,7 +31,7 @@ impl Role {
     ];
 
     /// The column that the spec gives it.
-    pub fn given(self, settings: &Delimited) -> Option<&str> {
+    pub fn in_spec(self, settings: &Delimited) -> Option<&str> {
         let name = match self {
             Self::Station => &settings.station,
             Self::Object => &settings.object,
@@ -55,7 +55,7 @@ impl Role {
             Self::Item => Some("item"),
             Self::Date | Self::Suspect | Self::Counter | Self::Value => None,
         };
-        self.given(settings).or(usual).map(heading)
+        self.in_spec(settings).or(usual).map(heading)
     }
 }
 
@@ -64,7 +64,7 @@ pub struct Header {
     pub offset: usize,
     /// Up to the last that is not blank.
     pub headings: Vec<String>,
-    roles: [Option<usize>; Role::ALL.len()],
+    roles: [Option<usize>; ColumnRole::ALL.len()],
     /// Those with counters. The long form has none.
     pub columns: Vec<ValueColumn>,
     /// Columns without a heading. One before all headings numbers the rows, and is not among them.
@@ -82,13 +82,15 @@ impl Header {
     pub fn new(cells: &StringRecord, offset: usize, spec: &Spec) -> Result<Self, Fault> {
         let (settings, width) = (&spec.settings.delimited, filled_width(cells));
         // The limit is on the counters that have values, which may be a part of those named.
-        if width > spec.settings.limits.columns.saturating_add(Role::ALL.len()).saturating_mul(10) {
+        if width
+            > spec.settings.limits.columns.saturating_add(ColumnRole::ALL.len()).saturating_mul(10)
+        {
             let detail = format!("its header has {width} columns; raise limits.columns");
             return Err(Reason::Limit.because(detail));
         }
         let headings: Vec<_> = cells.iter().take(width).map(heading).collect();
         let column = |name: String| headings.iter().position(|own| *own == name);
-        let roles = Role::ALL.map(|role| role.heading(settings).and_then(column));
+        let roles = ColumnRole::ALL.map(|role| role.heading(settings).and_then(column));
         let mut header = Self { offset, headings, roles, columns: Vec::new(), unnamed: Vec::new() };
         if !header.is_long() {
             header.columns = header.counter_columns(cells, spec);
@@ -121,16 +123,16 @@ impl Header {
         self.headings.len()
     }
 
-    pub fn column(&self, role: Role) -> Option<usize> {
+    pub fn column(&self, role: ColumnRole) -> Option<usize> {
         self.roles[role as usize]
     }
 
     pub fn is_long(&self) -> bool {
-        self.column(Role::Value).is_some()
+        self.column(ColumnRole::Value).is_some()
     }
 
     /// The heading that another header is most likely to have too.
-    pub fn surest_heading(&self) -> &str {
+    pub fn likeliest_heading(&self) -> &str {
         let first_role = self.roles.iter().flatten().next().copied();
         let index = first_role.or(self.columns.first().map(|column| column.index));
         index.map_or("", |index| &self.headings[index])

@@ -5,10 +5,10 @@ use std::cell::RefCell;
 use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::{Delimited, Spec, parse_time, time};
 
-use super::header::Role;
+use super::header::ColumnRole;
 use super::line::Line;
-use crate::parts::Value;
-use crate::{Input, Parts};
+use crate::parts::PartValue;
+use crate::{FileParts, InputFile};
 
 pub struct LineKey<'a> {
     pub station: &'a str,
@@ -27,8 +27,8 @@ pub struct LineTime {
 }
 
 /// Holds what a line has when no column says otherwise.
-pub struct Keys<'a> {
-    input: &'a Input<'a>,
+pub struct LineKeyReader<'a> {
+    input: &'a InputFile<'a>,
     settings: &'a Delimited,
     pub station: Option<String>,
     pub start: Option<i64>,
@@ -38,8 +38,8 @@ pub struct Keys<'a> {
     last_time: RefCell<Option<(String, u32, LineTime)>>,
 }
 
-impl<'a> Keys<'a> {
-    pub fn new(input: &'a Input<'a>, parts: &Parts) -> Result<Self, Fault> {
+impl<'a> LineKeyReader<'a> {
+    pub fn new(input: &'a InputFile<'a>, parts: &FileParts) -> Result<Self, Fault> {
         let settings = &input.spec.settings.delimited;
         let period = match parts.period()? {
             Some(count) if parts.get("period").is_some() => Some(in_seconds(count, settings)?),
@@ -60,21 +60,21 @@ impl<'a> Keys<'a> {
     pub fn required_columns(&self) -> Vec<String> {
         let has_station =
             self.station.is_some() || self.settings.object_groups().any(|group| group == "station");
-        let is_required = |role: &Role| match role {
-            _ if role.given(self.settings).is_some() => true,
-            Role::Station => !has_station,
-            Role::Object => self.settings.object_pattern.is_some(),
-            Role::Time => self.start.is_none(),
+        let is_required = |role: &ColumnRole| match role {
+            _ if role.in_spec(self.settings).is_some() => true,
+            ColumnRole::Station => !has_station,
+            ColumnRole::Object => self.settings.object_pattern.is_some(),
+            ColumnRole::Time => self.start.is_none(),
             _ => false,
         };
-        let roles = Role::ALL.into_iter().filter(is_required);
+        let roles = ColumnRole::ALL.into_iter().filter(is_required);
         roles.filter_map(|role| role.heading(self.settings)).collect()
     }
 
-    pub fn of<'l>(&'l self, line: Line<'l>) -> Result<LineKey<'l>, Fault> {
+    pub fn read<'l>(&'l self, line: Line<'l>) -> Result<LineKey<'l>, Fault> {
         let period = self.period(line)?;
         let time = self.time(line, period)?;
-        let object = line.cell(Role::Object).unwrap_or_default();
+        let object = line.cell(ColumnRole::Object).unwrap_or_default();
         let unlike = || {
             Reason::BadValue.because(format!("`{object}` does not match delimited.object_pattern"))
         };
@@ -82,15 +82,16 @@ impl<'a> Keys<'a> {
         let groups =
             pattern.map(|pattern| pattern.captures(object).ok_or_else(unlike)).transpose()?;
         let group = |name| Some(groups.as_ref()?.name(name)?.as_str().trim());
-        let station = (group("station").or(line.cell(Role::Station)).or(self.station.as_deref()))
-            .filter(|name| !name.is_empty())
-            .ok_or_else(|| Reason::BadValue.because("the line names no station"))?;
-        let item = group("item").or(line.cell(Role::Item)).unwrap_or(&self.item);
+        let station =
+            (group("station").or(line.cell(ColumnRole::Station)).or(self.station.as_deref()))
+                .filter(|name| !name.is_empty())
+                .ok_or_else(|| Reason::BadValue.because("the line names no station"))?;
+        let item = group("item").or(line.cell(ColumnRole::Item)).unwrap_or(&self.item);
         Ok(LineKey { station, item, object: group("object").unwrap_or(object), time, period })
     }
 
     fn period(&self, line: Line) -> Result<u32, Fault> {
-        let Some(text) = line.cell(Role::Period) else {
+        let Some(text) = line.cell(ColumnRole::Period) else {
             let detail = "it has no period; give source.period or delimited.period";
             return self.period.ok_or_else(|| Reason::BadSyntax.because(detail));
         };
@@ -103,7 +104,7 @@ impl<'a> Keys<'a> {
     }
 
     fn time(&self, line: Line, period: u32) -> Result<LineTime, Fault> {
-        let text = match (line.cell(Role::Date), line.cell(Role::Time), self.start) {
+        let text = match (line.cell(ColumnRole::Date), line.cell(ColumnRole::Time), self.start) {
             (None, None, Some(likely)) => return Ok(LineTime { likely, repeated: None }),
             (date, time, _) => date.into_iter().chain(time).collect::<Vec<_>>().join(" "),
         };
@@ -119,7 +120,7 @@ impl<'a> Keys<'a> {
 
     fn parse(&self, text: &str, period: u32) -> Result<LineTime, Fault> {
         let (format, zone) = (self.settings.time_format.as_deref(), self.input.spec.zone());
-        let likely = Value::Text(text.into()).time(format, self.input, period)?;
+        let likely = PartValue::Text(text.into()).time(format, self.input, period)?;
         let by = |latest| match format {
             Some(pattern) => parse_time(text, pattern, zone, latest).unwrap_or(likely),
             None => time::parse(text, zone, latest).unwrap_or(likely),
@@ -135,7 +136,7 @@ fn in_seconds(count: u32, settings: &Delimited) -> Result<u32, Fault> {
     settings.period_unit.seconds(count).ok_or_else(too_long)
 }
 
-fn item_of(spec: &Spec, parts: &Parts) -> String {
+fn item_of(spec: &Spec, parts: &FileParts) -> String {
     match (parts.get("item"), &spec.items[..]) {
         (Some(item), _) => item.to_string(),
         (None, [only]) => only.source.as_ref().unwrap_or(&only.name).clone(),

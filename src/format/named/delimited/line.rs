@@ -7,7 +7,7 @@ use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::{Spec, filled_width, heading};
 
 use super::super::value::is_blank;
-use super::header::{Header, Role, ValueColumn};
+use super::header::{ColumnRole, Header, ValueColumn};
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
@@ -17,16 +17,16 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub fn cell(self, role: Role) -> Option<&'a str> {
+    pub fn cell(self, role: ColumnRole) -> Option<&'a str> {
         self.cells.get(self.header.column(role)?).map(str::trim)
     }
 
     /// Those that hold its values.
     pub fn columns(self, spec: &Spec) -> Result<Cow<'a, [ValueColumn]>, Fault> {
-        let Some(index) = self.header.column(Role::Value) else {
+        let Some(index) = self.header.column(ColumnRole::Value) else {
             return Ok(Cow::Borrowed(&self.header.columns));
         };
-        let name = heading(self.cell(Role::Counter).unwrap_or_default());
+        let name = heading(self.cell(ColumnRole::Counter).unwrap_or_default());
         if name.is_empty() {
             return Err(Reason::BadValue.because("the line names no counter"));
         }
@@ -37,7 +37,7 @@ impl<'a> Line<'a> {
         let marks = &spec.settings.delimited.suspect_values;
         let is_mark =
             |cell: &str| marks.iter().any(|mark| mark.trim().to_lowercase() == cell.to_lowercase());
-        self.cell(Role::Suspect).is_some_and(is_mark)
+        self.cell(ColumnRole::Suspect).is_some_and(is_mark)
     }
 
     /// With a cell too many or too few, nobody can tell which values have shifted.
@@ -58,8 +58,9 @@ impl<'a> Line<'a> {
     pub fn has_time(self) -> Option<bool> {
         // As in `2-Mar-26`. A unit has no more than `HH24:MI` has.
         const FEWEST_DIGITS: usize = 3;
-        self.header.column(Role::Time).or(self.header.column(Role::Date))?;
-        let texts = [Role::Date, Role::Time].into_iter().filter_map(|role| self.cell(role));
+        self.header.column(ColumnRole::Time).or(self.header.column(ColumnRole::Date))?;
+        let texts =
+            [ColumnRole::Date, ColumnRole::Time].into_iter().filter_map(|role| self.cell(role));
         Some(texts.flat_map(str::bytes).filter(u8::is_ascii_digit).count() >= FEWEST_DIGITS)
     }
 
@@ -67,7 +68,7 @@ impl<'a> Line<'a> {
     fn values(self) -> impl Iterator<Item = &'a str> {
         let wide =
             self.header.columns.iter().filter_map(move |column| self.cells.get(column.index));
-        wide.map(str::trim).chain(self.cell(Role::Value))
+        wide.map(str::trim).chain(self.cell(ColumnRole::Value))
     }
 
     /// Whether it has the header's cells, a time and a number.
@@ -80,7 +81,9 @@ impl<'a> Line<'a> {
 
     /// Whether it would hold units, if it lay directly below its header.
     pub fn looks_like_units(self) -> bool {
-        let names = || [Role::Station, Role::Object].into_iter().filter_map(|role| self.cell(role));
+        let names = || {
+            [ColumnRole::Station, ColumnRole::Object].into_iter().filter_map(|role| self.cell(role))
+        };
         let is_nameless = names().next().is_some() && names().all(str::is_empty);
         // The unit of a plain count is `1`.
         let is_unit = |text: &str| !is_numeric(text) || (text == "1" && is_nameless);
@@ -94,7 +97,7 @@ impl<'a> Line<'a> {
         let is_word = |text: &str| !is_blank(text) && !is_numeric(text);
         self.has_time() == Some(false)
             && self.cells.len() >= self.header.width()
-            && self.values().chain(self.cell(Role::Time)).all(is_word)
+            && self.values().chain(self.cell(ColumnRole::Time)).all(is_word)
     }
 
     /// Whether it is short, and has no time and no numbers in its values.

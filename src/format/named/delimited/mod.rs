@@ -19,25 +19,25 @@ mod table;
 
 use foldhash::HashMap;
 use header::ValueColumn;
-use keys::Keys;
+use keys::LineKeyReader;
 use line::Line;
-use numbers::Numbers;
+use numbers::NumberReader;
 use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::heading;
-use repeats::Repeats;
+use repeats::RepeatedTimes;
 use table::TextTable;
 
-use super::rows::{CounterId, GroupId, Key, Rows};
-use crate::Parts;
+use super::rows::{CounterId, GroupId, RecordKey, RowBuilder};
+use crate::FileParts;
 
-pub fn read(text: &str, parts: &Parts, rows: &mut Rows) -> Result<(), Fault> {
-    let keys = Keys::new(rows.input, parts)?;
+pub fn read(text: &str, parts: &FileParts, rows: &mut RowBuilder) -> Result<(), Fault> {
+    let keys = LineKeyReader::new(rows.input, parts)?;
     rows.header = (keys.station.clone(), keys.start);
     let table = TextTable::new(text, rows.input.spec, keys.required_columns())?;
     let mut reader = LineReader {
         keys: &keys,
-        numbers: Numbers::of(&table),
-        repeats: Repeats::of(&table, &keys),
+        numbers: NumberReader::new(&table),
+        repeats: RepeatedTimes::new(&table, &keys),
         header_offset: 0,
         counters: HashMap::default(),
     };
@@ -53,7 +53,7 @@ pub fn read(text: &str, parts: &Parts, rows: &mut Rows) -> Result<(), Fault> {
                 first_fault.get_or_insert_with(|| fault.clone());
                 rows.reject(
                     None,
-                    costing_one_line(fault).showing(table.line_at(offset).as_bytes()),
+                    as_line_fault(fault).with_evidence(table.line_at(offset).as_bytes()),
                 )?;
             }
         }
@@ -67,7 +67,7 @@ pub fn read(text: &str, parts: &Parts, rows: &mut Rows) -> Result<(), Fault> {
     }
 }
 
-fn costing_one_line(fault: Fault) -> Fault {
+fn as_line_fault(fault: Fault) -> Fault {
     match fault.reason {
         Reason::BadLength => fault,
         _ => Fault { reason: Reason::BadValue, ..fault },
@@ -76,34 +76,36 @@ fn costing_one_line(fault: Fault) -> Fault {
 
 /// Turns lines into rows.
 struct LineReader<'a> {
-    keys: &'a Keys<'a>,
-    numbers: Numbers<'a>,
-    repeats: Repeats<'a>,
+    keys: &'a LineKeyReader<'a>,
+    numbers: NumberReader<'a>,
+    repeats: RepeatedTimes<'a>,
     header_offset: usize,
     /// Of that header's columns.
     counters: HashMap<GroupId, Vec<CounterId>>,
 }
 
 impl LineReader<'_> {
-    fn read(&mut self, line: Line, rows: &mut Rows) -> Result<(), Fault> {
+    fn read(&mut self, line: Line, rows: &mut RowBuilder) -> Result<(), Fault> {
         let spec = rows.input.spec;
-        let (key, columns) = (self.keys.of(line)?, line.columns(spec)?);
+        let (key, columns) = (self.keys.read(line)?, line.columns(spec)?);
         let group = rows.group(&spec.spellings.get(heading(key.item)).name);
         let time = self.repeats.time_of(line, key.time)?;
-        let row = Key { station: key.station, group, object: key.object, time, period: key.period };
+        let row =
+            RecordKey { station: key.station, group, object: key.object, time, period: key.period };
         rows.row(&row, line.is_suspect(spec), line.offset)?;
 
         if line.header.is_long() || self.header_offset != line.header.offset {
             self.header_offset = line.header.offset;
             self.counters.clear();
         }
-        let counters = self.counters.entry(group).or_insert_with(|| name(&columns, group, rows));
+        let counters =
+            self.counters.entry(group).or_insert_with(|| register_counters(&columns, group, rows));
         for (column, &counter) in columns.iter().zip(counters.iter()) {
             let text = &line.cells[column.index];
             if text.bytes().all(|byte| byte.is_ascii_digit()) {
                 rows.value(counter, text)?;
             } else {
-                rows.value(counter, &self.numbers.plain(text.trim(), &column.counter)?)?;
+                rows.value(counter, &self.numbers.normalize(text.trim(), &column.counter)?)?;
             }
         }
         Ok(())
@@ -111,7 +113,11 @@ impl LineReader<'_> {
 }
 
 /// Tells `rows` of the counters in `columns`.
-fn name(columns: &[ValueColumn], group: GroupId, rows: &mut Rows) -> Vec<CounterId> {
+fn register_counters(
+    columns: &[ValueColumn],
+    group: GroupId,
+    rows: &mut RowBuilder,
+) -> Vec<CounterId> {
     let name = |column: &ValueColumn| {
         let counter = rows.counter(group, &column.counter.name);
         if let Some(unit) = &column.unit {

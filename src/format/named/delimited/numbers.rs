@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::{Holds, Spelling, in_ascii, is_ambiguous, plain_number};
+use ranlake_spec::{DeclaredValues, Spelling, ascii_number, is_ambiguous, plain_number};
 use regex::Regex;
 
 use super::super::counters::Hasher;
@@ -14,7 +14,7 @@ use super::super::value::list;
 use super::line::is_numeric;
 use super::table::TextTable;
 
-pub struct Numbers<'a> {
+pub struct NumberReader<'a> {
     table: &'a TextTable<'a>,
     /// The spec's decimal mark.
     mark: Option<char>,
@@ -35,33 +35,37 @@ struct Survey {
 #[derive(Default)]
 struct Evidence {
     /// `None` if none has a comma.
-    commas: Option<Commas>,
+    commas: Option<CommaMeanings>,
     decimal_point: Option<String>,
 }
 
 /// What they may be, beside the separators of a list.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Commas {
+struct CommaMeanings {
     decimal: bool,
     grouping: bool,
 }
 
-const LIST: Commas = Commas { decimal: false, grouping: false };
-const DECIMAL: Commas = Commas { decimal: true, grouping: false };
-const GROUPING: Commas = Commas { decimal: false, grouping: true };
+const LIST: CommaMeanings = CommaMeanings { decimal: false, grouping: false };
+const DECIMAL: CommaMeanings = CommaMeanings { decimal: true, grouping: false };
+const GROUPING: CommaMeanings = CommaMeanings { decimal: false, grouping: true };
 
-impl<'a> Numbers<'a> {
-    pub fn of(table: &'a TextTable) -> Self {
+impl<'a> NumberReader<'a> {
+    pub fn new(table: &'a TextTable) -> Self {
         Self { table, mark: table.spec.settings.delimited.decimal, survey: None }
     }
 
     /// A number with a decimal point and no grouping. A list or other text stays as it is.
-    pub fn plain<'t>(&mut self, text: &'t str, counter: &Spelling) -> Result<Cow<'t, str>, Fault> {
+    pub fn normalize<'t>(
+        &mut self,
+        text: &'t str,
+        counter: &Spelling,
+    ) -> Result<Cow<'t, str>, Fault> {
         if counter.is_verbatim() || can_only_be_bins(text) || !is_numeric(text) {
             return Ok(text.into());
         }
-        if let Some(ascii) = in_ascii(text) {
-            return Ok(self.plain(&ascii, counter)?.into_owned().into());
+        if let Some(ascii) = ascii_number(text) {
+            return Ok(self.normalize(&ascii, counter)?.into_owned().into());
         }
         if text.contains(',') {
             self.with_commas(text, counter)
@@ -96,7 +100,7 @@ impl<'a> Numbers<'a> {
             (GROUPING, _) if has_decimal_commas || !is_grouped(text) => Ok(text.into()),
             (GROUPING, _) => Ok(text.replace(',', "").into()),
             _ if !has_decimal_commas => Err(near_one_or_a_thousand(text)),
-            (_, Some(other)) if mark.is_none() && counter.holds == Holds::Anything => {
+            (_, Some(other)) if mark.is_none() && counter.values == DeclaredValues::Anything => {
                 Err(Reason::BadSyntax.because(format!(
                     "`{text}` may be a fraction or, beside `{other}`, two bins; set delimited.decimal"
                 )))
@@ -107,14 +111,14 @@ impl<'a> Numbers<'a> {
 
     fn survey(&mut self) -> Result<&Survey, Fault> {
         if self.survey.is_none() {
-            self.survey = Some(Survey::of(self.table, self.mark)?);
+            self.survey = Some(Survey::from_table(self.table, self.mark)?);
         }
         Ok(self.survey.get_or_insert_default())
     }
 }
 
 impl Survey {
-    fn of(table: &TextTable, mark: Option<char>) -> Result<Self, Fault> {
+    fn from_table(table: &TextTable, mark: Option<char>) -> Result<Self, Fault> {
         let mut counters = IndexMap::<String, Evidence, Hasher>::default();
         table.walk(&mut |_, line| {
             let Ok(line) = line else { return Ok(()) };
@@ -126,7 +130,7 @@ impl Survey {
                 let known = counters.get_index_of(name);
                 let index = known
                     .unwrap_or_else(|| counters.insert_full(name.clone(), Evidence::default()).0);
-                counters[index].add(in_ascii(text).as_deref().unwrap_or(text).trim(), mark);
+                counters[index].add(ascii_number(text).as_deref().unwrap_or(text).trim(), mark);
             }
             Ok(())
         })?;
@@ -150,8 +154,8 @@ impl Evidence {
         if !text.contains(',') || self.commas == Some(LIST) {
             return;
         }
-        let before = self.commas.unwrap_or(Commas { decimal: true, grouping: true });
-        let after = Commas {
+        let before = self.commas.unwrap_or(CommaMeanings { decimal: true, grouping: true });
+        let after = CommaMeanings {
             decimal: before.decimal && mark != Some('.') && as_fraction(text).is_some(),
             grouping: before.grouping && mark != Some(',') && is_grouped(text),
         };

@@ -5,14 +5,14 @@ use itertools::Itertools;
 use ranlake_base::verdict::Fault;
 use ranlake_spec::heading;
 
-use super::header::{Role, digest};
-use super::keys::{Keys, LineKey, LineTime};
+use super::header::{ColumnRole, digest};
+use super::keys::{LineKey, LineKeyReader, LineTime};
 use super::line::Line;
 use super::table::TextTable;
 
-pub struct Repeats<'a> {
+pub struct RepeatedTimes<'a> {
     table: &'a TextTable<'a>,
-    keys: &'a Keys<'a>,
+    keys: &'a LineKeyReader<'a>,
     /// Whether each line has the later time, by its offset, if the file's order tells.
     is_later: Option<HashMap<usize, bool>>,
 }
@@ -26,8 +26,8 @@ struct RepeatedLine {
     earlier: i64,
 }
 
-impl<'a> Repeats<'a> {
-    pub fn of(table: &'a TextTable, keys: &'a Keys) -> Self {
+impl<'a> RepeatedTimes<'a> {
+    pub fn new(table: &'a TextTable, keys: &'a LineKeyReader) -> Self {
         Self { table, keys, is_later: None }
     }
 
@@ -49,12 +49,12 @@ impl<'a> Repeats<'a> {
         let (mut lines, mut headers) = (Vec::new(), HashMap::default());
         self.table.walk(&mut |offset, line| {
             if let Ok(line) = line
-                && let Ok(LineKey { station, item, object, time, period }) = self.keys.of(line)
+                && let Ok(LineKey { station, item, object, time, period }) = self.keys.read(line)
                 && let Some([earlier, _]) = time.repeated
             {
                 let wide =
                     *headers.entry(line.header.offset).or_insert_with(|| line.header.digest());
-                let counters = (wide, line.cell(Role::Counter).map(heading));
+                let counters = (wide, line.cell(ColumnRole::Counter).map(heading));
                 let night = self.table.spec.zone().date(earlier);
                 let series = digest((station, heading(item), object, period, counters, night));
                 lines.push(RepeatedLine { series, offset, earlier });

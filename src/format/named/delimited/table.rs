@@ -18,11 +18,11 @@ pub struct TextTable<'a> {
 }
 
 /// Gets where each line of data starts, and the line or what is wrong with it.
-pub type Visit<'a> = &'a mut dyn FnMut(usize, Result<Line, Fault>) -> Result<(), Fault>;
+pub type VisitLine<'a> = &'a mut dyn FnMut(usize, Result<Line, Fault>) -> Result<(), Fault>;
 
 /// What came last.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Below {
+enum PreviousLine {
     Header,
     Data,
     /// What looks like a header, and cannot be used as one.
@@ -56,11 +56,11 @@ impl<'a> TextTable<'a> {
         &rest[..memchr::memchr2(b'\r', b'\n', rest.as_bytes()).unwrap_or(rest.len())]
     }
 
-    pub fn walk(&self, visit: Visit) -> Result<(), Fault> {
+    pub fn walk(&self, visit: VisitLine) -> Result<(), Fault> {
         let (mut cells, mut reader) =
             find_header(self.text, &self.required).ok_or_else(|| self.no_header())?;
         let mut header = Header::new(&cells, reader.offset(), self.spec)?;
-        let mut below = Below::Header;
+        let mut below = PreviousLine::Header;
         // Odd lines are held back: they are a title if a header follows, and the first had as many.
         let title_length = cells.position().map_or(0, |position| position.record() as usize);
         let mut held = Vec::new();
@@ -74,21 +74,21 @@ impl<'a> TextTable<'a> {
                         reader = RowReader::new(self.text, reader.offset(), separator);
                     }
                     header = Header::new(&cells, reader.offset(), self.spec)?;
-                    below = Below::Header;
+                    below = PreviousLine::Header;
                     held.clear();
                     continue;
                 }
                 LineKind::Units => {
                     header.take_units(&cells);
-                    below = Below::Data;
+                    below = PreviousLine::Data;
                     continue;
                 }
-                LineKind::Data if below != Below::BrokenHeader => {
-                    below = Below::Data;
+                LineKind::Data if below != PreviousLine::BrokenHeader => {
+                    below = PreviousLine::Data;
                     line.check_length()
                 }
                 LineKind::Data | LineKind::BrokenHeader => {
-                    below = Below::BrokenHeader;
+                    below = PreviousLine::BrokenHeader;
                     Err(self.broken_header())
                 }
             };
@@ -109,7 +109,7 @@ impl<'a> TextTable<'a> {
         header: &Header,
         length: usize,
         separator: u8,
-        visit: Visit,
+        visit: VisitLine,
     ) -> Result<(), Fault> {
         let (mut reader, mut cells) =
             (RowReader::new(self.text, 0, separator), StringRecord::new());
@@ -157,7 +157,7 @@ impl<'a> TextTable<'a> {
         }
     }
 
-    fn kind_of(&self, line: Line, below: Below) -> LineKind {
+    fn kind_of(&self, line: Line, below: PreviousLine) -> LineKind {
         let (fits, has_time) = (line.check_length().is_ok(), line.has_time());
         if fits && has_time == Some(true) {
             return LineKind::Data;
@@ -171,7 +171,7 @@ impl<'a> TextTable<'a> {
         match rewritten.flatten().filter(|(cells, _)| self.is_header(cells, line.header)) {
             Some((cells, reader)) => LineKind::Header(cells, Some(reader.separator)),
             None if line.is_padded_comment() => LineKind::Comment,
-            None if below == Below::Header && line.looks_like_units() => LineKind::Units,
+            None if below == PreviousLine::Header && line.looks_like_units() => LineKind::Units,
             None if fits && has_time.is_none() => LineKind::Data,
             None if line.looks_like_headings() || self.required.iter().any(has_heading) => {
                 LineKind::BrokenHeader
@@ -182,7 +182,7 @@ impl<'a> TextTable<'a> {
 
     fn is_header(&self, cells: &StringRecord, above: &Header) -> bool {
         let name = match &self.required[..] {
-            [] => above.surest_heading(),
+            [] => above.likeliest_heading(),
             [only] => only,
             several => return several.iter().all(|name| column_of(name, cells).is_some()),
         };

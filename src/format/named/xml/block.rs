@@ -8,13 +8,13 @@ use ranlake_spec::{SECOND, time};
 
 use super::element::Element;
 use super::lists::{CounterList, KnownLists};
-use super::results::{Results, Tags, Which, skip_indent};
+use super::results::{ResultCounter, ResultTags, Results, skip_indent};
 use super::senders::Senders;
-use crate::named::rows::{GroupId, Key, Rows};
+use crate::named::rows::{GroupId, RecordKey, RowBuilder};
 use crate::named::value;
 
 pub struct Block<'a, 'r> {
-    pub rows: &'a mut Rows<'r>,
+    pub rows: &'a mut RowBuilder<'r>,
     pub senders: &'a mut Senders,
     pub station: String,
     /// Empty if the block has no name.
@@ -35,7 +35,7 @@ pub struct Block<'a, 'r> {
     /// The offset of the element in which values were last set aside.
     last_stray_parent: Option<usize>,
     /// The first unknown element that may or may not hold values.
-    doubt: Option<Fault>,
+    possible_values: Option<Fault>,
 }
 
 /// Where in the file the block's list of counters lies.
@@ -54,7 +54,7 @@ impl<'a, 'r> Block<'a, 'r> {
         text: &'a str,
         senders: &'a mut Senders,
         known_lists: &'a mut KnownLists,
-        rows: &'a mut Rows<'r>,
+        rows: &'a mut RowBuilder<'r>,
     ) -> Self {
         Self {
             rows,
@@ -72,7 +72,7 @@ impl<'a, 'r> Block<'a, 'r> {
             results: Results::default(),
             last_period: None,
             last_stray_parent: None,
-            doubt: None,
+            possible_values: None,
         }
     }
 
@@ -177,7 +177,7 @@ impl<'a, 'r> Block<'a, 'r> {
     }
 
     #[inline(always)]
-    pub fn scan_results(&mut self, tags: Tags, at: usize) -> usize {
+    pub fn scan_results(&mut self, tags: ResultTags, at: usize) -> usize {
         self.results.scan(&self.list, tags, self.text, at)
     }
 
@@ -200,16 +200,16 @@ impl<'a, 'r> Block<'a, 'r> {
         let name = if self.group.is_empty() { class_of(&self.object) } else { &self.group };
         let group = self.rows.group(name);
         let (results, counters) = (self.results.all.len(), self.list.len());
-        if self.results.go_by_place && results != counters {
+        if self.results.matched_by_order && results != counters {
             let detail = format!(
                 "`{}` has {results} results for {counters} counters, so they cannot be matched",
                 self.object
             );
             let fault = Reason::BadLength.because(detail).at(element.span.start);
             let whole = &self.text.as_bytes()[element.span.clone()];
-            return self.rows.reject(Some(group), fault.showing(whole));
+            return self.rows.reject(Some(group), fault.with_evidence(whole));
         }
-        let key = Key { station: &self.station, group, object: &self.object, time, period };
+        let key = RecordKey { station: &self.station, group, object: &self.object, time, period };
         self.rows.row(&key, self.suspect, element.span.start)?;
         self.store_results(group)
     }
@@ -219,15 +219,15 @@ impl<'a, 'r> Block<'a, 'r> {
         for result in &results.all {
             let (value, offset) = (results.value(result), result.offset as usize);
             let counter = match &result.counter {
-                Which::Listed(place) if (*place as usize) < list.len() => {
+                ResultCounter::Listed(place) if (*place as usize) < list.len() => {
                     list.id(*place, group, rows)
                 }
-                Which::Named(name) => rows.counter(group, results.text(name)),
-                Which::Listed(_) | Which::Unlisted => {
+                ResultCounter::Named(name) => rows.counter(group, results.text(name)),
+                ResultCounter::Listed(_) | ResultCounter::Unlisted => {
                     let detail = format!("a result of `{}` belongs to no counter", self.object);
                     let text = value.map(|value| value.to_string()).unwrap_or_default();
                     let fault = Reason::BadLength.because(detail).at(offset);
-                    rows.reject(Some(group), fault.showing(text.as_bytes()))?;
+                    rows.reject(Some(group), fault.with_evidence(text.as_bytes()))?;
                     continue;
                 }
             };
@@ -254,8 +254,8 @@ impl<'a, 'r> Block<'a, 'r> {
         if holds_values {
             return self.set_aside(element, text);
         }
-        if has_number && self.doubt.is_none() {
-            self.doubt = Some(stray(element, text));
+        if has_number && self.possible_values.is_none() {
+            self.possible_values = Some(stray(element, text));
         }
         Ok(())
     }
@@ -270,14 +270,14 @@ impl<'a, 'r> Block<'a, 'r> {
     }
 
     pub fn finish(self) -> Result<(), Fault> {
-        self.doubt.filter(|_| !self.rows.has_values()).map_or(Ok(()), Err)
+        self.possible_values.filter(|_| !self.rows.has_values()).map_or(Ok(()), Err)
     }
 }
 
 fn stray(element: &Element, text: &str) -> Fault {
     let Element { name, parent, .. } = element;
     let detail = format!("it has values in <{name}> within <{parent}>, where its dialect has none");
-    Reason::Unsupported.because(detail).at(element.span.start).showing(text.as_bytes())
+    Reason::Unsupported.because(detail).at(element.span.start).with_evidence(text.as_bytes())
 }
 
 pub fn is_true(text: &str) -> bool {

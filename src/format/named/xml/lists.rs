@@ -9,18 +9,18 @@ use foldhash::HashMap;
 use ranlake_base::verdict::{Fault, Reason};
 
 use super::element::bad_syntax;
-use crate::named::rows::{CounterId, GroupId, Rows};
+use crate::named::rows::{CounterId, GroupId, RowBuilder};
 
 #[derive(Clone, Default)]
 pub struct CounterList {
     names: String,
-    counters: Vec<Listed>,
+    counters: Vec<ListedCounter>,
     /// Only of counters that are not numbered 1, 2, 3.
     positions: HashMap<u32, u32>,
 }
 
 #[derive(Clone)]
-struct Listed {
+struct ListedCounter {
     name: Range<u32>,
     position: u32,
     /// In the group that last had a result for it.
@@ -55,7 +55,7 @@ impl CounterList {
         let start = self.names.len() as u32;
         self.names.push_str(name);
         let name = start..self.names.len() as u32;
-        self.counters.push(Listed { name, position, id: Cell::new(None) });
+        self.counters.push(ListedCounter { name, position, id: Cell::new(None) });
         Ok(())
     }
 
@@ -70,7 +70,7 @@ impl CounterList {
     }
 
     #[inline]
-    pub fn id(&self, place: u32, group: GroupId, rows: &mut Rows) -> CounterId {
+    pub fn id(&self, place: u32, group: GroupId, rows: &mut RowBuilder) -> CounterId {
         let remembered = &self.counters[place as usize].id;
         match remembered.get() {
             Some((known, id)) if known == group => id,
@@ -92,11 +92,11 @@ impl CounterList {
 #[derive(Default)]
 pub struct KnownLists {
     /// By the text up to the end of their first name.
-    lists: HashMap<Box<[u8]>, Vec<Known>>,
+    lists: HashMap<Box<[u8]>, Vec<KnownList>>,
     counters: usize,
 }
 
-struct Known {
+struct KnownList {
     /// The element that it lay in, which decides what its own elements mean.
     parent: String,
     text: Box<[u8]>,
@@ -128,7 +128,7 @@ impl KnownLists {
         let alike = self.lists.entry(key(text).into()).or_default();
         if alike.len() < Self::MOST_ALIKE {
             self.counters += list.len();
-            alike.push(Known { parent: parent.into(), text: text.into(), list: list.clone() });
+            alike.push(KnownList { parent: parent.into(), text: text.into(), list: list.clone() });
         }
     }
 }

@@ -5,7 +5,7 @@ use ranlake_base::verdict::Fault;
 use super::block::{Block, is_true};
 use super::element::Element;
 use super::meas::RESULT;
-use super::walk::Dialect;
+use super::walk::XmlDialect;
 
 #[derive(Default)]
 pub struct Mdc {
@@ -16,7 +16,7 @@ pub struct Mdc {
     seconds: String,
 }
 
-impl Dialect for Mdc {
+impl XmlDialect for Mdc {
     fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
             ("mdc", "md") => (self.name, self.label) = Default::default(),

@@ -4,11 +4,11 @@ use ranlake_base::verdict::Fault;
 
 use super::block::{Block, is_true};
 use super::element::Element;
-use super::results::Tags;
-use super::senders::first_of;
-use super::walk::Dialect;
+use super::results::ResultTags;
+use super::senders::first_non_empty;
+use super::walk::XmlDialect;
 
-pub const RESULT: Tags = Tags { numbered: "<r p=\"", bare: "<r>", end: "</r>" };
+pub const RESULT: ResultTags = ResultTags { numbered: "<r p=\"", bare: "<r>", end: "</r>" };
 
 #[derive(Default)]
 pub struct Meas {
@@ -24,7 +24,7 @@ impl Meas {
     }
 }
 
-impl Dialect for Meas {
+impl XmlDialect for Meas {
     fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
             ("measInfo", "measValue") => {
@@ -46,7 +46,8 @@ impl Dialect for Meas {
             (_, "fileHeader") => self.prefix = element.text("dnPrefix")?,
             ("fileHeader", "fileSender") => {
                 self.sender =
-                    first_of(&[&element.text("localDn")?, &element.text("senderName")?]).into();
+                    first_non_empty(&[&element.text("localDn")?, &element.text("senderName")?])
+                        .into();
             }
             ("fileHeader", "measCollec" | "measData") => {
                 block.rows.header.1 = block.time(&element.text("beginTime")?, 0).ok()

@@ -22,10 +22,10 @@ pub use lists::KnownLists;
 use quick_xml::events::Event;
 use ranlake_base::verdict::{Fault, Reason};
 use senders::Senders;
-use walk::Walk;
+use walk::XmlWalker;
 
-use super::Rows;
-use crate::Parts;
+use super::RowBuilder;
+use crate::FileParts;
 
 /// The character set that a declaration names. One that reads as ASCII cannot be in UTF-16.
 pub fn declared_encoding(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding> {
@@ -40,32 +40,32 @@ pub fn declared_encoding(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding>
 /// Returns how many bytes needed no events.
 pub fn read(
     text: &str,
-    parts: &Parts,
+    parts: &FileParts,
     lists: &mut KnownLists,
-    rows: &mut Rows,
+    rows: &mut RowBuilder,
 ) -> Result<usize, Fault> {
-    read_with(Walk::new, text, parts, lists, rows)
+    read_with(XmlWalker::new, text, parts, lists, rows)
 }
 
 fn read_with(
-    walk: fn(&str) -> Walk<'_>,
+    walk: fn(&str) -> XmlWalker<'_>,
     text: &str,
-    parts: &Parts,
+    parts: &FileParts,
     lists: &mut KnownLists,
-    rows: &mut Rows,
+    rows: &mut RowBuilder,
 ) -> Result<usize, Fault> {
     let mut senders = Senders::new(parts.station().unwrap_or_default());
     let scanned = documents(walk(text), Block::new(text, &mut senders, lists, rows))?;
-    if !senders.lent_a_shared_name() {
+    if !senders.needs_second_pass() {
         return Ok(scanned);
     }
-    rows.start_again();
+    rows.reset();
     lists.clear();
     documents(walk(text), Block::new(text, &mut senders, lists, rows))
 }
 
 /// A file may hold several, one after another.
-fn documents(mut walk: Walk, mut block: Block) -> Result<usize, Fault> {
+fn documents(mut walk: XmlWalker, mut block: Block) -> Result<usize, Fault> {
     let mut read_all = || {
         let mut root = walk.first_root()?;
         loop {

@@ -4,8 +4,8 @@ use ranlake_base::verdict::{Fault, Reason};
 
 use super::block::Block;
 use super::element::Element;
-use super::senders::first_of;
-use super::walk::Dialect;
+use super::senders::first_non_empty;
+use super::walk::XmlDialect;
 
 #[derive(Default)]
 pub struct Omes {
@@ -18,7 +18,7 @@ pub struct Omes {
     in_counter: bool,
 }
 
-impl Dialect for Omes {
+impl XmlDialect for Omes {
     fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
             _ if self.target.is_some() => self.in_counter = true,
@@ -31,8 +31,8 @@ impl Dialect for Omes {
             ("PMMOResult", name) => {
                 let path = self.objects.first().map_or("", String::as_str);
                 let names = [&self.base, station_in(path), &block.senders.in_file_name];
-                block.station = first_of(&names).into();
-                block.start(first_of(&[&element.text("measurementType")?, name]).into());
+                block.station = first_non_empty(&names).into();
+                block.start(first_non_empty(&[&element.text("measurementType")?, name]).into());
                 block.start_object(element, self.objects.join(","))?;
                 self.target = Some(element.span.start);
             }

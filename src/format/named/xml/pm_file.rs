@@ -5,11 +5,11 @@ use ranlake_spec::SECOND;
 
 use super::block::Block;
 use super::element::Element;
-use super::results::Tags;
-use super::senders::first_of;
-use super::walk::Dialect;
+use super::results::ResultTags;
+use super::senders::first_non_empty;
+use super::walk::XmlDialect;
 
-const RESULT: Tags = Tags { numbered: "<V i=\"", bare: "<V>", end: "</V>" };
+const RESULT: ResultTags = ResultTags { numbered: "<V i=\"", bare: "<V>", end: "</V>" };
 
 #[derive(Default)]
 pub struct PmFile {
@@ -31,14 +31,14 @@ impl PmFile {
     }
 }
 
-impl Dialect for PmFile {
+impl XmlDialect for PmFile {
     fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
             ("PmFile", "Measurements") => block.start(String::new()),
             ("PmData", "Pm") => {
                 let label = element.text("UserLabel")?;
                 block.station =
-                    first_of(&[&label, &block.senders.in_file_name, &self.sender]).into();
+                    first_non_empty(&[&label, &block.senders.in_file_name, &self.sender]).into();
                 block.start_object(element, element.text("Dn")?)?;
             }
             _ => {}

@@ -8,26 +8,28 @@ use std::ops::Range;
 use ranlake_base::verdict::Fault;
 
 use super::lists::CounterList;
-use crate::named::value::{MOST_NUMBERS, Value, plain_prefix, too_many_numbers, whole_prefix};
+use crate::named::value::{
+    CounterValue, MOST_NUMBERS, integer_prefix, plain_prefix, too_many_numbers,
+};
 
 #[derive(Default)]
 pub struct Results {
-    pub all: Vec<Reported>,
+    pub all: Vec<ParsedResult>,
     /// Whether any has only its place among the others to tell its counter.
-    pub go_by_place: bool,
+    pub matched_by_order: bool,
     numbers: Vec<f64>,
     /// The values that are not plain, and the names that results bring.
     text: String,
 }
 
-pub struct Reported {
-    pub counter: Which,
+pub struct ParsedResult {
+    pub counter: ResultCounter,
     /// In the file.
     pub offset: u32,
-    value: Kept,
+    value: ResultValue,
 }
 
-pub enum Which {
+pub enum ResultCounter {
     /// By its place in the block's list.
     Listed(u32),
     Named(Range<u32>),
@@ -35,14 +37,14 @@ pub enum Which {
     Unlisted,
 }
 
-enum Kept {
+enum ResultValue {
     Blank,
     Plain(Range<u32>),
     Spelled(Range<u32>),
 }
 
 /// How a dialect writes a result, such as `<r p="7">123</r>` or `<r>123</r>`.
-pub struct Tags {
+pub struct ResultTags {
     pub numbered: &'static str,
     pub bare: &'static str,
     pub end: &'static str,
@@ -53,17 +55,17 @@ impl Results {
         self.all.clear();
         self.numbers.clear();
         self.text.clear();
-        self.go_by_place = false;
+        self.matched_by_order = false;
     }
 
     #[inline]
-    pub fn value(&self, result: &Reported) -> Option<Value<'_>> {
+    pub fn value(&self, result: &ParsedResult) -> Option<CounterValue<'_>> {
         match &result.value {
-            Kept::Blank => None,
-            Kept::Plain(at) => {
-                Some(Value::Plain(&self.numbers[at.start as usize..at.end as usize]))
+            ResultValue::Blank => None,
+            ResultValue::Plain(at) => {
+                Some(CounterValue::Plain(&self.numbers[at.start as usize..at.end as usize]))
             }
-            Kept::Spelled(at) => Some(Value::Spelled(self.text(at))),
+            ResultValue::Spelled(at) => Some(CounterValue::Spelled(self.text(at))),
         }
     }
 
@@ -80,13 +82,13 @@ impl Results {
         offset: usize,
     ) -> Result<(), Fault> {
         let value = self.parse(text)?;
-        let counter = self.which(list, position);
+        let counter = self.counter_for(list, position);
         self.add(counter, value, offset)
     }
 
     pub fn push_named(&mut self, name: &str, text: &str, offset: usize) -> Result<(), Fault> {
         let (value, name) = (self.parse(text)?, self.keep(name));
-        self.add(Which::Named(name), value, offset)
+        self.add(ResultCounter::Named(name), value, offset)
     }
 
     /// Results with white space between, each for the next counter.
@@ -106,7 +108,7 @@ impl Results {
                     (self.parse(word)?, word.len())
                 }
             };
-            let counter = self.which(list, None);
+            let counter = self.counter_for(list, None);
             self.add(counter, value, offset)?;
             rest = rest[length..].trim_ascii_start();
         }
@@ -115,7 +117,13 @@ impl Results {
 
     /// Takes results that are written just as `tags` say, from `at` on. Returns where they end.
     #[inline(always)]
-    pub fn scan(&mut self, list: &CounterList, tags: Tags, text: &str, mut at: usize) -> usize {
+    pub fn scan(
+        &mut self,
+        list: &CounterList,
+        tags: ResultTags,
+        text: &str,
+        mut at: usize,
+    ) -> usize {
         let offset_of = |rest: &[u8]| text.len() - rest.len();
         while self.all.len() < MOST_NUMBERS {
             let element = skip_indent(&text.as_bytes()[at..]);
@@ -123,8 +131,8 @@ impl Results {
             let ends_element = |after: &[u8]| after.starts_with(tags.end.as_bytes());
             let content = offset_of(content);
             let Some((value, length)) = self.content(text, content, ends_element) else { break };
-            let counter = self.which(list, position);
-            self.all.push(Reported { counter, offset: offset_of(element) as u32, value });
+            let counter = self.counter_for(list, position);
+            self.all.push(ParsedResult { counter, offset: offset_of(element) as u32, value });
             at = content + length + tags.end.len();
         }
         at
@@ -142,8 +150,8 @@ impl Results {
             };
             let content = offset + name.len() + "<>".len();
             let Some((value, length)) = self.content(text, content, ends_element) else { break };
-            let counter = Which::Named(self.keep(name));
-            self.all.push(Reported { counter, offset: offset as u32, value });
+            let counter = ResultCounter::Named(self.keep(name));
+            self.all.push(ParsedResult { counter, offset: offset as u32, value });
             at = content + length + name.len() + "</>".len();
         }
         at
@@ -156,7 +164,7 @@ impl Results {
         text: &str,
         at: usize,
         ends_element: impl Fn(&[u8]) -> bool,
-    ) -> Option<(Kept, usize)> {
+    ) -> Option<(ResultValue, usize)> {
         let rest = &text.as_bytes()[at..];
         self.plain(rest, &ends_element).or_else(|| {
             let length =
@@ -167,11 +175,15 @@ impl Results {
 
     /// The plain value that `bytes` start with and its length, if what follows it is its end.
     #[inline(always)]
-    fn plain(&mut self, bytes: &[u8], is_end: impl Fn(&[u8]) -> bool) -> Option<(Kept, usize)> {
+    fn plain(
+        &mut self,
+        bytes: &[u8],
+        is_end: impl Fn(&[u8]) -> bool,
+    ) -> Option<(ResultValue, usize)> {
         let start = self.numbers.len();
         match plain_prefix(bytes, &mut self.numbers) {
             Some(length) if is_end(&bytes[length..]) => {
-                Some((Kept::Plain(start as u32..self.numbers.len() as u32), length))
+                Some((ResultValue::Plain(start as u32..self.numbers.len() as u32), length))
             }
             _ => {
                 self.numbers.truncate(start);
@@ -180,30 +192,39 @@ impl Results {
         }
     }
 
-    fn parse(&mut self, text: &str) -> Result<Kept, Fault> {
+    fn parse(&mut self, text: &str) -> Result<ResultValue, Fault> {
         let start = self.numbers.len() as u32;
-        Ok(match Value::parse(text, &mut self.numbers)? {
-            None => Kept::Blank,
-            Some(Value::Plain(numbers)) => Kept::Plain(start..start + numbers.len() as u32),
-            Some(Value::Spelled(_)) => Kept::Spelled(self.keep(text)),
+        Ok(match CounterValue::parse(text, &mut self.numbers)? {
+            None => ResultValue::Blank,
+            Some(CounterValue::Plain(numbers)) => {
+                ResultValue::Plain(start..start + numbers.len() as u32)
+            }
+            Some(CounterValue::Spelled(_)) => ResultValue::Spelled(self.keep(text)),
         })
     }
 
     #[inline(always)]
-    fn which(&mut self, list: &CounterList, position: Option<u32>) -> Which {
-        self.go_by_place |= position.is_none();
+    fn counter_for(&mut self, list: &CounterList, position: Option<u32>) -> ResultCounter {
+        self.matched_by_order |= position.is_none();
         match position {
-            Some(position) => list.find(position).map_or(Which::Unlisted, Which::Listed),
-            None => Which::Listed(self.all.len() as u32),
+            Some(position) => {
+                list.find(position).map_or(ResultCounter::Unlisted, ResultCounter::Listed)
+            }
+            None => ResultCounter::Listed(self.all.len() as u32),
         }
     }
 
     #[inline]
-    fn add(&mut self, counter: Which, value: Kept, offset: usize) -> Result<(), Fault> {
+    fn add(
+        &mut self,
+        counter: ResultCounter,
+        value: ResultValue,
+        offset: usize,
+    ) -> Result<(), Fault> {
         if self.all.len() == MOST_NUMBERS {
             return Err(too_many_numbers());
         }
-        self.all.push(Reported { counter, offset: offset as u32, value });
+        self.all.push(ParsedResult { counter, offset: offset as u32, value });
         Ok(())
     }
 
@@ -225,11 +246,11 @@ pub fn skip_indent(bytes: &[u8]) -> &[u8] {
 
 /// The position that a result's start tag gives, and what follows the tag.
 #[inline(always)]
-fn start_tag<'a>(bytes: &'a [u8], tags: &Tags) -> Option<(Option<u32>, &'a [u8])> {
+fn start_tag<'a>(bytes: &'a [u8], tags: &ResultTags) -> Option<(Option<u32>, &'a [u8])> {
     let Some(rest) = bytes.strip_prefix(tags.numbered.as_bytes()) else {
         return Some((None, bytes.strip_prefix(tags.bare.as_bytes())?));
     };
-    let (position, digits) = whole_prefix(rest)?;
+    let (position, digits) = integer_prefix(rest)?;
     Some((Some(position.try_into().ok()?), rest[digits..].strip_prefix(b"\">")?))
 }
 

@@ -14,7 +14,7 @@ struct Sender {
     first: (String, String),
     is_shared: bool,
     /// A station that has a label was named for it.
-    lent_its_name: bool,
+    named_a_station: bool,
 }
 
 impl Senders {
@@ -26,24 +26,25 @@ impl Senders {
         let identity = (own.into(), if own.is_empty() { label.into() } else { String::new() });
         let mut use_label = false;
         if !sender.is_empty() && (own, label) != ("", "") {
-            let first = Sender { first: identity.clone(), is_shared: false, lent_its_name: false };
+            let first =
+                Sender { first: identity.clone(), is_shared: false, named_a_station: false };
             let known = self.senders.entry(sender.into()).or_insert(first);
             known.is_shared |= known.first != identity;
-            known.lent_its_name |= own.is_empty() && !known.is_shared;
+            known.named_a_station |= own.is_empty() && !known.is_shared;
             use_label = known.is_shared;
         }
         let better_label = if use_label { label } else { "" };
-        first_of(&[own, better_label, sender, label, &self.in_file_name]).into()
+        first_non_empty(&[own, better_label, sender, label, &self.in_file_name]).into()
     }
 
     /// Whether a station was named before its sender turned out to be shared. Asking for all
     /// names again then gives the right ones.
-    pub fn lent_a_shared_name(&self) -> bool {
-        self.senders.values().any(|sender| sender.is_shared && sender.lent_its_name)
+    pub fn needs_second_pass(&self) -> bool {
+        self.senders.values().any(|sender| sender.is_shared && sender.named_a_station)
     }
 }
 
 /// The first of `names` that is not empty.
-pub fn first_of<'a>(names: &[&'a str]) -> &'a str {
+pub fn first_non_empty<'a>(names: &[&'a str]) -> &'a str {
     names.iter().find(|name| !name.is_empty()).unwrap_or(&"")
 }

@@ -8,7 +8,7 @@ use ranlake_spec::Spec;
 use ranlake_unpack::{ByteSums, Content, Member};
 
 use super::*;
-use crate::{Framed, Input};
+use crate::{Framed, InputFile};
 
 fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[random.usize(..choices.len())]
@@ -109,7 +109,7 @@ fn mutate(random: &mut Rng, text: &mut String) {
 }
 
 /// The verdicts, records, rejects and values of `files`, and the bytes that were scanned.
-fn read_all(spec: &Spec, files: &[String], walk: fn(&str) -> Walk<'_>) -> (String, usize) {
+fn read_all(spec: &Spec, files: &[String], walk: fn(&str) -> XmlWalker<'_>) -> (String, usize) {
     let (mut framed, mut lists) = (Framed::default(), KnownLists::default());
     let (mut seen, mut scanned) = (String::new(), 0);
     for (number, text) in (0..).zip(files) {
@@ -117,10 +117,11 @@ fn read_all(spec: &Spec, files: &[String], walk: fn(&str) -> Walk<'_>) -> (Strin
         let (name, memory, bytes) = ("a.xml".into(), Memory(1 << 30), text.as_bytes());
         let member =
             &Member { archive: 0, position: 0, name, modified: 0, content: Ok(content.clone()) };
-        let input = Input { spec, memory, member, content, bytes, number };
+        let input = InputFile { spec, memory, member, content, bytes, number };
         framed.counters.start_file();
-        let mut rows = Rows::new(&input, &mut framed);
-        let read = read_with(walk, text, &Parts::of_name(&input).unwrap(), &mut lists, &mut rows);
+        let mut rows = RowBuilder::new(&input, &mut framed);
+        let read =
+            read_with(walk, text, &FileParts::from_name(&input).unwrap(), &mut lists, &mut rows);
         let verdict = read.and_then(|bytes| rows.finish().map(|()| scanned += bytes));
         writeln!(seen, "{verdict:?}").unwrap();
         if verdict.is_err() {
@@ -142,10 +143,10 @@ fn read_all(spec: &Spec, files: &[String], walk: fn(&str) -> Walk<'_>) -> (Strin
 
 #[test]
 fn both_paths_give_equal_rows_and_verdicts_for_mutated_files() {
-    fn by_events(text: &str) -> Walk<'_> {
-        Walk::new(text).without_scanning()
+    fn by_events(text: &str) -> XmlWalker<'_> {
+        XmlWalker::new(text).without_scanning()
     }
-    let spec = Spec::check(&ranlake_spec::Folder::built_in("3gpp").unwrap()).unwrap();
+    let spec = Spec::check(&ranlake_spec::SpecFolder::built_in("3gpp").unwrap()).unwrap();
     let seeds = if std::env::var_os("RANLAKE_THOROUGH").is_some() { 100_000 } else { 1500 };
     let (mut scanned, mut sound, mut faulty) = ([0; 5], 0, 0);
     for seed in 0..seeds {
@@ -156,7 +157,8 @@ fn both_paths_give_equal_rows_and_verdicts_for_mutated_files() {
             let victim = &mut files[random.usize(..3)];
             mutate(random, victim);
         }
-        let (fast, slow) = (read_all(&spec, &files, Walk::new), read_all(&spec, &files, by_events));
+        let (fast, slow) =
+            (read_all(&spec, &files, XmlWalker::new), read_all(&spec, &files, by_events));
         assert_eq!((&fast.0, 0), (&slow.0, slow.1), "seed {seed}: {files:#?}");
         scanned[usize::from(dialect)] += fast.1;
         (sound, faulty) =

@@ -11,7 +11,7 @@ use super::block::Block;
 use super::element::{Element, bad_syntax};
 
 /// Sees each element below the root twice, unless it has scanned it.
-pub trait Dialect: Default {
+pub trait XmlDialect: Default {
     fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault>;
 
     /// `text` is what follows the element's last child, trimmed.
@@ -22,10 +22,10 @@ pub trait Dialect: Default {
     fn scan(&mut self, parent: &str, at: usize, block: &mut Block) -> usize;
 }
 
-pub struct Walk<'a> {
+pub struct XmlWalker<'a> {
     text: &'a str,
     reader: quick_xml::Reader<&'a [u8]>,
-    open: Vec<Open<'a>>,
+    open: Vec<OpenElement<'a>>,
     /// Of the event at hand.
     pub offset: usize,
     /// The bytes that dialects have scanned.
@@ -33,25 +33,25 @@ pub struct Walk<'a> {
     may_scan: bool,
 }
 
-struct Open<'a> {
+struct OpenElement<'a> {
     tag: BytesStart<'a>,
     name: &'a str,
     offset: usize,
     has_children: bool,
 }
 
-impl Walk<'_> {
-    pub fn new(text: &str) -> Walk<'_> {
+impl XmlWalker<'_> {
+    pub fn new(text: &str) -> XmlWalker<'_> {
         // quick-xml would skip a further byte order mark without counting it.
         let rest = text.trim_start_matches('\u{FEFF}');
         let mut reader = quick_xml::Reader::from_str(text);
         reader.stream().consume(text.len() - rest.len());
         reader.config_mut().expand_empty_elements = true;
-        Walk { text, reader, open: Vec::new(), offset: 0, scanned: 0, may_scan: true }
+        XmlWalker { text, reader, open: Vec::new(), offset: 0, scanned: 0, may_scan: true }
     }
 }
 
-impl<'a> Walk<'a> {
+impl<'a> XmlWalker<'a> {
     #[cfg(test)]
     pub fn without_scanning(self) -> Self {
         Self { may_scan: false, ..self }
@@ -73,7 +73,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Reads to the end of the root that is open.
-    pub fn document<D: Dialect>(&mut self, block: &mut Block) -> Result<(), Fault> {
+    pub fn document<D: XmlDialect>(&mut self, block: &mut Block) -> Result<(), Fault> {
         let deepest = block.rows.input.spec.settings.limits.xml_depth;
         let (mut dialect, mut text) = (D::default(), Cow::Borrowed(""));
         block.start_document();
@@ -112,7 +112,7 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn scan(&mut self, dialect: &mut impl Dialect, block: &mut Block) {
+    fn scan(&mut self, dialect: &mut impl XmlDialect, block: &mut Block) {
         let at = self.position();
         let Some(parent) = self.open.last_mut().filter(|_| self.may_scan) else { return };
         let length = dialect.scan(parent.name, at, block) - at;
@@ -152,7 +152,7 @@ impl<'a> Walk<'a> {
         if let Some(parent) = self.open.last_mut() {
             parent.has_children = true;
         }
-        self.open.push(Open { tag, name, offset: self.offset, has_children: false });
+        self.open.push(OpenElement { tag, name, offset: self.offset, has_children: false });
         name
     }
 

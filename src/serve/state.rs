@@ -14,16 +14,16 @@ use ranlake_derive::LakeReader;
 use ranlake_derive::engine::session;
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::Lake;
-use ranlake_spec::Folder;
+use ranlake_spec::SpecFolder;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-const RUNNING: usize = 4;
+const MAX_RUNNING: usize = 4;
 /// Running or waiting. More are refused.
-const ADMITTED: usize = 64;
+const MAX_ADMITTED: usize = 64;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-const MOST_ROWS: usize = 200_000;
+const MAX_ROWS: usize = 200_000;
 
-pub struct Site {
+pub struct ServerState {
     pub lake: Lake,
     pub token: Option<String>,
     spec: Mutex<Arc<CompiledSpec>>,
@@ -32,14 +32,14 @@ pub struct Site {
 }
 
 /// A query's turn, which ends when this is dropped.
-pub struct Turn {
+pub struct QueryPermit {
     _permits: [OwnedSemaphorePermit; 2],
 }
 
-impl Site {
+impl ServerState {
     pub fn new(spec: CompiledSpec, lake: Lake, token: Option<String>) -> Self {
         let [admitted, running] =
-            [ADMITTED, RUNNING].map(|permits| Arc::new(Semaphore::new(permits)));
+            [MAX_ADMITTED, MAX_RUNNING].map(|permits| Arc::new(Semaphore::new(permits)));
         Self { lake, token, spec: Mutex::new(Arc::new(spec)), admitted, running }
     }
 
@@ -48,9 +48,9 @@ impl Site {
     }
 
     /// Takes up an edit of the spec's folder. After a mistake, the spec stays as it was.
-    pub fn follow_edits(&self, reader: &LakeReader) -> Result<()> {
+    pub fn reload_spec(&self, reader: &LakeReader) -> Result<()> {
         let current = self.spec();
-        let folder = Folder::open(&current.folder.name)?;
+        let folder = SpecFolder::open(&current.folder.name)?;
         if folder.hash() != current.hash {
             let edited = CompiledSpec::check(&folder)?;
             reader.state().check_owner(&edited)?;
@@ -61,7 +61,7 @@ impl Site {
 
     pub fn session(&self) -> Result<SessionContext> {
         let memory = self.lake.options.memory;
-        session(memory.for_query(RUNNING), memory.threads())
+        session(memory.for_query(MAX_RUNNING), memory.threads())
     }
 
     /// The lake as it is now. One that does not exist yet has no tables.
@@ -69,25 +69,27 @@ impl Site {
         Ok(LakeReader { snapshot: self.lake.snapshot_or_empty()?, session: self.session()? })
     }
 
-    pub async fn turn(&self) -> Result<Turn> {
+    pub async fn acquire_permit(&self) -> Result<QueryPermit> {
         let busy = || Error::TryAgain("too many queries are waiting; try again".into());
         let admitted = self.admitted.clone().try_acquire_owned().map_err(|_| busy())?;
         let running = tokio::time::timeout(TIME_LIMIT, self.running.clone().acquire_owned()).await;
-        Ok(Turn { _permits: [admitted, running.ok().and_then(Result::ok).ok_or_else(busy)?] })
+        Ok(QueryPermit {
+            _permits: [admitted, running.ok().and_then(Result::ok).ok_or_else(busy)?],
+        })
     }
 
     /// All of a query's result, or else the limit that it passes.
     pub async fn collect(&self, mut stream: SendableRecordBatchStream) -> Result<Vec<RecordBatch>> {
-        let most_bytes = self.lake.options.memory.for_query(RUNNING);
+        let most_bytes = self.lake.options.memory.for_query(MAX_RUNNING);
         let collected = async {
             let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
             while let Some(batch) = stream.try_next().await? {
                 let batch = compact(&batch)?;
                 (rows, bytes) =
                     (rows + batch.num_rows(), bytes + get_record_batch_memory_size(&batch));
-                if rows > MOST_ROWS || bytes > most_bytes {
+                if rows > MAX_ROWS || bytes > most_bytes {
                     return Err(Error::Usage(format!(
-                        "there are over {MOST_ROWS} rows, or more than fit in memory; bring `from` and `to` closer, or ask for less"
+                        "there are over {MAX_ROWS} rows, or more than fit in memory; bring `from` and `to` closer, or ask for less"
                     )));
                 }
                 batches.push(batch);

@@ -5,26 +5,26 @@ use datafusion::prelude::Expr;
 use datafusion::sql::unparser::expr_to_sql;
 use itertools::Itertools;
 use ranlake_base::{Error, Result};
-use ranlake_derive::formulas::{listed, side_by_side};
+use ranlake_derive::formulas::{join_inputs, quoted_columns};
 use ranlake_derive::rollup::Rollup;
 use ranlake_derive::{LakeReader, times};
 use ranlake_formula::CompiledSpec;
 use ranlake_spec::{Column, Every, RollUp};
 
-use super::Question;
+use super::KpiQuery;
 
 fn refuse<T>(what: &str) -> Result<T> {
     Err(Error::Usage(format!("--print-sql cannot give {what}; leave that out")))
 }
 
-impl Question {
+impl KpiQuery {
     /// It gives the KPIs, and no `coverage`.
-    pub fn as_sql(&self, spec: &CompiledSpec, reader: &LakeReader) -> Result<String> {
+    pub fn to_sql(&self, spec: &CompiledSpec, reader: &LakeReader) -> Result<String> {
         if self.worst.is_some() || self.compare.is_some() || self.suspect.is_some() {
             return refuse("--worst, --compare or --suspect");
         }
         let kpis = self.kpis(spec, reader)?;
-        let beside = self.beside(&kpis);
+        let beside = self.extra_columns(&kpis);
         let shown = kpis
             .iter()
             .map(|kpi| (&kpi.name, &kpi.formula))
@@ -34,12 +34,12 @@ impl Question {
             .flat_map(|(_, formula)| &formula.inputs)
             .unique_by(|input| input.name())
             .collect_vec();
-        let rollups = Rollup::of_inputs(spec, reader.state(), inputs.iter().copied());
+        let rollups = Rollup::for_inputs(spec, reader.state(), inputs.iter().copied());
         let mut sources = Vec::new();
         for rollup in &rollups {
             sources.push((rollup.item(), format!("(\n{}\n)", self.groups_in_sql(spec, rollup)?)));
         }
-        let rows = side_by_side(&inputs, &self.scope.keys(), &sources);
+        let rows = join_inputs(&inputs, &self.scope.keys(), &sources);
         let groups = self
             .scope
             .keys()
@@ -57,8 +57,11 @@ impl Question {
 
     /// A row for each time and group: over time first, and then over objects.
     fn groups_in_sql(&self, spec: &CompiledSpec, rollup: &Rollup) -> Result<String> {
-        let (zone, keys, object) =
-            (spec.zone(), listed(&self.scope.keys()), rollup.item().map_or("cell", |_| "object"));
+        let (zone, keys, object) = (
+            spec.zone(),
+            quoted_columns(&self.scope.keys()),
+            rollup.item().map_or("cell", |_| "object"),
+        );
         let hours = times::bounds(&times::whole_hours(&self.range.clone().into(), zone))
             .unwrap_or(self.range.clone());
         let [first, last] = [*hours.start(), hours.end() + 1].map(|time| {
@@ -94,8 +97,9 @@ impl Question {
         }
         let conditions =
             self.scope.conditions().iter().map(|own| Ok(format!(" and {}", in_sql(own)?)));
-        let attributes =
-            listed(&self.scope.keys().into_iter().filter(|key| key.starts_with('@')).collect_vec());
+        let attributes = quoted_columns(
+            &self.scope.keys().into_iter().filter(|key| key.starts_with('@')).collect_vec(),
+        );
         Ok(format!(
             "select slot as ts{keys}{over_objects} from (\n  select {start} as slot, station, {object}{attributes}{over_time}\n  \
              from {} where ts >= {first} and ts < {last}{}\n  group by 1, 2, 3{attributes}\n) group by slot{keys}",
@@ -130,7 +134,7 @@ impl Question {
                     return refuse("--cells");
                 }
                 Some(list) => {
-                    let is_short = |row: &ranlake_spec::Listed| {
+                    let is_short = |row: &ranlake_spec::InventoryRow| {
                         let names = &spec.settings.names;
                         (
                             names.site(&row.station) == row.station,

@@ -9,43 +9,54 @@ use arrow::datatypes::Schema;
 use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 use ranlake_base::{Error, Result};
-use ranlake_formula::{Fields, Measure, compile};
+use ranlake_formula::{ItemColumns, Measure, compile};
 use ranlake_spec::Column;
 
 use super::columns::Columns;
 use super::counters::OBJECT_AND_TIME;
 
 /// One for each measure.
-type Compiled = Vec<Option<Arc<dyn PhysicalExpr>>>;
+type CompiledMeasures = Vec<Option<Arc<dyn PhysicalExpr>>>;
 
-pub struct Recipe {
+pub struct ItemMeasures {
     item: String,
     /// Those of the item that it reads.
     pub columns: Vec<Column>,
     pub measures: Vec<Measure>,
     /// Once a sample needs it.
-    compiled: OnceLock<Result<Compiled, String>>,
+    compiled: OnceLock<Result<CompiledMeasures, String>>,
 }
 
-impl Recipe {
+impl ItemMeasures {
     /// `None` if the item gives none of `measures`.
-    pub fn of<'m>(
+    pub fn new<'m>(
         item: &str,
         columns: &[Column],
         measures: impl Iterator<Item = &'m Measure>,
     ) -> Option<Self> {
-        let fields = Fields::new(item, columns);
+        let fields = ItemColumns::new(item, columns);
         let own = |measure: &Measure| {
-            let ways =
-                measure.ways.iter().filter(|way| way.applies_to(&fields)).cloned().collect_vec();
+            let ways = measure
+                .definitions
+                .iter()
+                .filter(|way| way.applies_to(&fields))
+                .cloned()
+                .collect_vec();
             let (column, over_time, over_objects) =
                 (measure.column.clone(), measure.over_time.clone(), measure.over_objects.clone());
-            (!ways.is_empty()).then_some(Measure { column, ways, over_time, over_objects })
+            (!ways.is_empty()).then_some(Measure {
+                column,
+                definitions: ways,
+                over_time,
+                over_objects,
+            })
         };
         let measures = measures.filter_map(own).collect_vec();
-        let inputs =
-            measures.iter().flat_map(|measure| &measure.ways).flat_map(|way| &way.formula.inputs);
-        let read = inputs.flat_map(|input| fields.behind(&input.column)).flatten();
+        let inputs = measures
+            .iter()
+            .flat_map(|measure| &measure.definitions)
+            .flat_map(|way| &way.formula.inputs);
+        let read = inputs.flat_map(|input| fields.sources(&input.column)).flatten();
         let columns = read.unique_by(|column| &column.name).cloned().collect();
         (!measures.is_empty()).then(|| Self {
             item: item.into(),
@@ -55,11 +66,11 @@ impl Recipe {
         })
     }
 
-    fn compile(&self) -> Result<Compiled, String> {
-        let fields = Fields::new(&self.item, &self.columns);
+    fn compile(&self) -> Result<CompiledMeasures, String> {
+        let fields = ItemColumns::new(&self.item, &self.columns);
         let compile = |measure: &Measure| {
             let compiled = measure
-                .over(&fields)
+                .expression(&fields)
                 .and_then(|value| value.map(|value| compile(value, &self.columns)).transpose());
             compiled.map_err(|error| {
                 format!("the measure `{}` does not fit `{}`: {error}", measure.name(), self.item)

@@ -4,6 +4,6 @@ mod formulas;
 mod lists;
 mod stopped;
 
-pub use formulas::{never_seen, of_formulas};
-pub use lists::of_lists;
+pub use formulas::{formula_warnings, unseen_input};
+pub use lists::inventory_warnings;
 pub use stopped::stopped_counters;

@@ -9,35 +9,35 @@ use ranlake_derive::LakeReader;
 use ranlake_derive::formulas::Scope;
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::Filter;
-use ranlake_ledger::Row;
+use ranlake_ledger::TableRow;
 use ranlake_spec::{Column, HOUR, Inventory, Kind, suggest, time};
 use serde::Serialize;
 
-use super::params::{Params, wrong};
+use super::params::{Params, bad_param};
 
-const MOST_DAYS: i64 = 400;
+const MAX_DAYS: i64 = 400;
 
 #[derive(Clone, Copy)]
-pub struct Asked<'a> {
+pub struct ApiRequest<'a> {
     pub spec: &'a CompiledSpec,
     pub reader: &'a LakeReader,
     pub params: &'a Params,
 }
 
 /// A value of an attribute that narrows a query.
-pub struct Chosen<'a> {
+pub struct AttributeFilter<'a> {
     pub list: &'a Inventory,
-    pub place: usize,
+    pub attribute: usize,
     pub value: &'a str,
 }
 
-impl Chosen<'_> {
-    pub fn is_in(&self, row: usize) -> bool {
-        self.list.rows[row].values[self.place].as_deref() == Some(self.value)
+impl AttributeFilter<'_> {
+    pub fn matches(&self, row: usize) -> bool {
+        self.list.rows[row].values[self.attribute].as_deref() == Some(self.value)
     }
 }
 
-impl Asked<'_> {
+impl ApiRequest<'_> {
     pub fn range(&self) -> Result<RangeInclusive<i64>> {
         let (from, to, now) = (
             self.params.required("from")?,
@@ -47,14 +47,14 @@ impl Asked<'_> {
         let range =
             time::between(("`from`", Some(from)), ("`to`", Some(to)), self.spec.zone(), now, now)
                 .map_err(Error::Usage)?;
-        if range.end() - range.start() > MOST_DAYS * 24 * HOUR {
-            return Err(wrong("to", format!("it is over {MOST_DAYS} days after `from`")));
+        if range.end() - range.start() > MAX_DAYS * 24 * HOUR {
+            return Err(bad_param("to", format!("it is over {MAX_DAYS} days after `from`")));
         }
         Ok(range)
     }
 
     /// A value that no row of its list has is a mistake, and must not pass for a calm region.
-    pub fn chosen(&self) -> Result<Vec<Chosen<'_>>> {
+    pub fn attribute_filters(&self) -> Result<Vec<AttributeFilter<'_>>> {
         let analysis = &self.spec.analysis;
         let chosen = |(name, value): (&str, _)| {
             let mut lists = analysis.inventories();
@@ -71,7 +71,7 @@ impl Asked<'_> {
             let values: indexmap::IndexSet<_> =
                 list.rows.iter().filter_map(|row| row.values[place].as_deref()).collect();
             match values.contains(value) {
-                true => Ok(Chosen { list, place, value }),
+                true => Ok(AttributeFilter { list, attribute: place, value }),
                 false => Err(Error::Usage(format!(
                     "there is no {name} `{value}`; {}",
                     suggest(value, values)
@@ -82,27 +82,27 @@ impl Asked<'_> {
     }
 
     pub fn scope(&self) -> Result<Scope> {
-        self.scope_of(|_| true)
+        self.scope_from_lists(|_| true)
     }
 
     /// For rows of stations, which an attribute of objects cannot narrow.
     pub fn scope_of_stations(&self) -> Result<Scope> {
-        self.scope_of(|list| !list.has_objects)
+        self.scope_from_lists(|list| !list.has_objects)
     }
 
-    fn scope_of(&self, counts: fn(&Inventory) -> bool) -> Result<Scope> {
-        let mut chosen = self.chosen()?.into_iter().filter(|own| counts(own.list));
+    fn scope_from_lists(&self, counts: fn(&Inventory) -> bool) -> Result<Scope> {
+        let mut chosen = self.attribute_filters()?.into_iter().filter(|own| counts(own.list));
         chosen.try_fold(Scope::new(self.spec), |scope, own| {
-            scope.having(&own.list.attributes[own.place], &[own.value])
+            scope.having(&own.list.attributes[own.attribute], &[own.value])
         })
     }
 
-    pub fn whole<T: Row>(&self, filter: &Filter) -> Result<DataFrame> {
+    pub fn table<T: TableRow>(&self, filter: &Filter) -> Result<DataFrame> {
         self.reader.table(T::TABLE, &T::schema().columns, filter)
     }
 
     /// Keeps the rows whose column `name` is what the parameter of that name says, if there is one.
-    pub fn having(&self, rows: DataFrame, name: &str) -> Result<DataFrame> {
+    pub fn filter_by_param(&self, rows: DataFrame, name: &str) -> Result<DataFrame> {
         Ok(self
             .params
             .text(name)
@@ -117,6 +117,6 @@ impl Asked<'_> {
     }
 }
 
-pub fn texts<const N: usize>(names: [&str; N]) -> [Column; N] {
+pub fn string_columns<const N: usize>(names: [&str; N]) -> [Column; N] {
     names.map(|name| Column::new(name, Kind::String))
 }

@@ -1,21 +1,21 @@
 //! The inputs of formulas, from several roll-ups, as the columns of one query.
 
 use itertools::Itertools;
-use ranlake_formula::Input;
+use ranlake_formula::FormulaInput;
 
 /// Names for a query, each with a comma before it.
-pub fn listed(names: &[&str]) -> String {
+pub fn quoted_columns(names: &[&str]) -> String {
     names.iter().map(|name| format!(r#", "{name}""#)).join("")
 }
 
 /// A query with `ts`, `keys` and `inputs`. Each source is an item, or `None` for the measures, and
 /// what follows `from` to give its one row for each time and group.
-pub fn side_by_side(
-    inputs: &[&Input],
+pub fn join_inputs(
+    inputs: &[&FormulaInput],
     keys: &[&str],
     sources: &[(Option<&str>, String)],
 ) -> String {
-    let keys = format!("ts{}", listed(keys));
+    let keys = format!("ts{}", quoted_columns(keys));
     let select = |(item, rows): &(Option<&str>, String)| {
         let values = inputs.iter().map(|input| own_or_null(input, *item)).join("");
         format!("select {keys}{values} from {rows}")
@@ -30,7 +30,7 @@ pub fn side_by_side(
 }
 
 /// One more column for a query over the rows of `item`.
-fn own_or_null(input: &Input, item: Option<&str>) -> String {
+fn own_or_null(input: &FormulaInput, item: Option<&str>) -> String {
     let value = match input.column.array {
         _ if input.item.as_deref() == item => format!(r#""{}""#, input.column.name),
         true => "cast(null as double[])".into(),
@@ -40,7 +40,7 @@ fn own_or_null(input: &Input, item: Option<&str>) -> String {
 }
 
 /// One more column for a query over groups, in each of which one row at most has a value.
-fn only_value(input: &Input) -> String {
+fn only_value(input: &FormulaInput) -> String {
     let name = format!(r#""{}""#, input.name());
     match input.column.array {
         true => format!(", first_value({name}) filter (where {name} is not null) as {name}"),

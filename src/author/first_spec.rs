@@ -7,37 +7,42 @@ use chrono::{DateTime, FixedOffset, Offset};
 use chrono_tz::Tz;
 use itertools::Itertools;
 use ranlake_base::{Error, Memory, Result};
-use ranlake_formula::{CompiledSpec, Fields};
-use ranlake_inbox::{Delivery, Inboxes, Opening, Request};
+use ranlake_formula::{CompiledSpec, ItemColumns};
+use ranlake_inbox::{Delivery, Inboxes, ListRequest, OpenOutcome};
 use ranlake_job::trial::Trial;
-use ranlake_spec::{Folder, SECOND, packs};
+use ranlake_spec::{SECOND, SpecFolder, packs};
 
-use super::sample::Findings;
+use super::sample::SampleReport;
 
 /// What was found, and the spec for it.
-pub struct Start {
+pub struct FirstSpec {
     pub spec: CompiledSpec,
-    pub findings: Findings,
+    pub report: SampleReport,
     /// Those that the files have the counters of.
     pub kpis: Vec<String>,
 }
 
-pub fn start(inboxes: &Inboxes, zone: Option<Tz>, memory: Memory, now: i64) -> Result<Start> {
+pub fn first_spec(
+    inboxes: &Inboxes,
+    zone: Option<Tz>,
+    memory: Memory,
+    now: i64,
+) -> Result<FirstSpec> {
     let mut failures = Vec::new();
     for format in ["3gpp", "delimited"] {
-        let plain = CompiledSpec::check(&folder(format, zone.unwrap_or(chrono_tz::UTC), &[]))?;
-        let findings = look_at_some(inboxes, &plain, memory, now)?;
+        let plain = CompiledSpec::check(&spec_folder(format, zone.unwrap_or(chrono_tz::UTC), &[]))?;
+        let findings = sample_inboxes(inboxes, &plain, memory, now)?;
         if findings.schemas.is_empty() {
             failures.extend((findings.files > 0).then(|| format!("\nAs {format}: {findings}")));
             continue;
         }
-        let zone = zone.or(findings.zoned_time.map(zone_of)).unwrap_or(chrono_tz::UTC);
+        let zone = zone.or(findings.zoned_time.map(zone_with_offset)).unwrap_or(chrono_tz::UTC);
         let items = findings
             .schemas
             .iter()
-            .map(|(item, schema)| Fields::new(item, &schema.columns))
+            .map(|(item, schema)| ItemColumns::new(item, &schema.columns))
             .collect_vec();
-        let with_packs = |packs: &[&str]| CompiledSpec::check(&folder(format, zone, packs));
+        let with_packs = |packs: &[&str]| CompiledSpec::check(&spec_folder(format, zone, packs));
         let kpis_of = |spec: CompiledSpec| {
             spec.analysis.kpis_for(&items).iter().map(|kpi| kpi.name.clone()).collect_vec()
         };
@@ -45,8 +50,8 @@ pub fn start(inboxes: &Inboxes, zone: Option<Tz>, memory: Memory, now: i64) -> R
             |pack: &&str| with_packs(&[pack]).is_ok_and(|spec| !kpis_of(spec).is_empty());
         let packs = packs().filter(has_kpis).collect_vec();
         let kpis = kpis_of(with_packs(&packs)?);
-        let spec = CompiledSpec::check(&with_alerts(folder(format, zone, &packs), &kpis))?;
-        return Ok(Start { spec, findings, kpis });
+        let spec = CompiledSpec::check(&with_alerts(spec_folder(format, zone, &packs), &kpis))?;
+        return Ok(FirstSpec { spec, report: findings, kpis });
     }
     Err(Error::Usage(format!(
         "the inbox has no 3GPP XML, and no delimited text that names its columns as ranlake does. \
@@ -56,18 +61,19 @@ pub fn start(inboxes: &Inboxes, zone: Option<Tz>, memory: Memory, now: i64) -> R
 }
 
 /// The newest few of each kind of name, since each vendor and node type names its files alike.
-fn look_at_some(
+fn sample_inboxes(
     inboxes: &Inboxes,
     spec: &CompiledSpec,
     memory: Memory,
     now: i64,
-) -> Result<Findings> {
+) -> Result<SampleReport> {
     const KINDS: usize = 40;
     const OF_A_KIND: usize = 5;
     const MEMBERS: usize = 200;
     let mut by_kind: BTreeMap<String, Vec<Delivery>> = BTreeMap::new();
-    let (cursor, most_bytes) = (&Default::default(), memory.for_records(inboxes.iter().count()));
-    let request = Request { lake: None, cursor, most_bytes, most_files: KINDS * MEMBERS, now };
+    let (cursor, most_bytes) =
+        (&Default::default(), memory.for_topic_records(inboxes.iter().count()));
+    let request = ListRequest { lake: None, cursor, most_bytes, most_files: KINDS * MEMBERS, now };
     let mut keep = |delivery: Delivery| {
         let kind = delivery.name.replace(|c: char| c.is_ascii_digit(), "");
         if by_kind.len() < 100 * KINDS || by_kind.contains_key(&kind) {
@@ -84,43 +90,43 @@ fn look_at_some(
     inboxes
         .iter()
         .try_for_each(|inbox| inbox.list_all(&spec.settings.source, &request, &mut keep))?;
-    let (trial, mut findings) = (Trial::new(spec, memory, now)?, Findings::default());
+    let (trial, mut findings) = (Trial::new(spec, memory, now)?, SampleReport::default());
     let stride = by_kind.len().div_ceil(KINDS).max(1);
     for delivery in by_kind.into_values().step_by(stride).flatten() {
-        let Opening::Open(opened) = inboxes.open(&delivery)? else { continue };
+        let OpenOutcome::Open(opened) = inboxes.open(&delivery)? else { continue };
         let members = Cell::new(0);
         let is_wanted = |_: &str| members.replace(members.get() + 1) < MEMBERS;
         if let Err(fault) = trial.read_opened(
-            inboxes.of(&delivery).path_of(&delivery),
+            inboxes.for_delivery(&delivery).path_of(&delivery),
             delivery.modified / SECOND,
             &opened,
             &is_wanted,
             &mut findings,
         )? {
-            findings.archive(&fault);
+            findings.add_archive_fault(&fault);
         }
     }
     Ok(findings)
 }
 
 /// An offset names no zone, so this is one that has it all year, if any does.
-fn zone_of(time: DateTime<FixedOffset>) -> Tz {
+fn zone_with_offset(time: DateTime<FixedOffset>) -> Tz {
     let fits = |zone: &Tz| time.with_timezone(zone).offset().fix() == *time.offset();
     let (fixed, others): (Vec<_>, Vec<_>) =
         chrono_tz::TZ_VARIANTS.into_iter().partition(|zone| zone.name().starts_with("Etc/GMT"));
     [chrono_tz::UTC].into_iter().chain(fixed).chain(others).find(fits).unwrap_or(chrono_tz::UTC)
 }
 
-fn folder(format: &str, zone: Tz, packs: &[&str]) -> Folder {
+fn spec_folder(format: &str, zone: Tz, packs: &[&str]) -> SpecFolder {
     let settings = format!(
         "format_version = 1\nname = \"pm\"\n# It gives the days of the lake, and cannot change once there is one.\n\
          timezone = \"{zone}\"\npacks = {packs:?}\n\n[source]\nformat = \"{format}\"\n"
     );
-    Folder { name: "spec".into(), files: [("spec.toml".into(), settings.into())].into() }
+    SpecFolder { name: "spec".into(), files: [("spec.toml".into(), settings.into())].into() }
 }
 
 /// Real cells have quiet hours and short restarts, so each alert takes several bad hours in a row.
-fn with_alerts(mut folder: Folder, kpis: &[String]) -> Folder {
+fn with_alerts(mut folder: SpecFolder, kpis: &[String]) -> SpecFolder {
     let (mut of_kpis, mut sleeping) = (String::new(), String::new());
     for radio in ["lte", "nr"] {
         let has = |name: &str| kpis.contains(&format!("{radio}_{name}"));

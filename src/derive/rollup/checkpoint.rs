@@ -11,22 +11,22 @@ use super::{Grain, Rollup};
 use crate::times;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Basis {
+pub struct DayCheckpoint {
     hours: RangeSet,
     /// A hash of the paths of their files. Whatever changes an hour's rows changes its files.
     files: String,
 }
 
-impl Basis {
+impl DayCheckpoint {
     /// Of the last of `days`, if it is merged from its hours as they are now.
-    pub fn of(rollup: &Rollup, snapshot: &Snapshot, days: &RangeSet) -> Result<Self> {
+    pub fn for_last_day(rollup: &Rollup, snapshot: &Snapshot, days: &RangeSet) -> Result<Self> {
         let Some(end) = times::bounds(days).map(|days| *days.end()) else {
             return Ok(Self::default());
         };
         let files =
             hour_files(rollup, snapshot, &times::whole_days(&(end..=end).into(), rollup.zone))?;
-        let spans = files.iter().filter_map(|file| times::span(file, rollup.zone)).collect();
-        Ok(Self { hours: times::whole_hours(&spans, rollup.zone), files: hash_of(&files) })
+        let spans = files.iter().filter_map(|file| times::file_span(file, rollup.zone)).collect();
+        Ok(Self { hours: times::whole_hours(&spans, rollup.zone), files: hash_paths(&files) })
     }
 
     /// The hours of `days` that the stored rows of a day still hold rightly.
@@ -37,7 +37,7 @@ impl Basis {
         days: &RangeSet,
     ) -> Result<RangeSet> {
         let stands = self.hours.difference(days).is_empty()
-            && hash_of(&hour_files(rollup, snapshot, &self.hours)?) == self.files;
+            && hash_paths(&hour_files(rollup, snapshot, &self.hours)?) == self.files;
         Ok(if stands { self.hours.clone() } else { RangeSet::default() })
     }
 }
@@ -46,6 +46,6 @@ fn hour_files(rollup: &Rollup, snapshot: &Snapshot, times: &RangeSet) -> Result<
     snapshot.files(&rollup.table(Grain::Hour), &Filter::Numbers("ts", times))
 }
 
-fn hash_of(files: &[DataFile]) -> String {
+fn hash_paths(files: &[DataFile]) -> String {
     hash(files.iter().map(|file| &file.path).sorted().join(" ").as_bytes())
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
-use ranlake_formula::{CompiledSpec, Input};
+use ranlake_formula::{CompiledSpec, FormulaInput};
 use ranlake_spec::{HOUR, SECOND};
 
 use crate::reader::{LakeReader, collect};
@@ -26,7 +26,7 @@ pub fn stopped_counters(
     let inputs =
         kpis.iter().flat_map(|kpi| &kpi.formula.inputs).filter(|input| input.column.is_counter());
     let (inputs, mut doubts) = (inputs.unique_by(|input| input.name()).collect_vec(), Vec::new());
-    for rollup in Rollup::of_inputs(spec, reader.state(), inputs.iter().copied()) {
+    for rollup in Rollup::for_inputs(spec, reader.state(), inputs.iter().copied()) {
         if !stale.get(&rollup.table(Grain::Hour)).is_some_and(RangeSet::is_empty) {
             continue;
         }
@@ -35,8 +35,9 @@ pub fn stopped_counters(
             .copied()
             .filter(|input| input.item.as_deref() == rollup.item())
             .collect_vec();
-        let stops =
-            stops(reader, &rollup, &own, &hours)?.into_iter().into_group_map_by(|stop| stop.0);
+        let stops = stopped_inputs(reader, &rollup, &own, &hours)?
+            .into_iter()
+            .into_group_map_by(|stop| stop.0);
         for (place, stations) in stops.into_iter().sorted_by_key(|(place, _)| *place) {
             let (input, (_, station, had)) = (own[place], &stations[0]);
             let needing =
@@ -44,7 +45,7 @@ pub fn stopped_counters(
             doubts.push(format!(
                 "`{}`{} has stopped arriving from {} station(s) that had it, such as `{station}` after the hour of {}. It is needed by {}",
                 input.name(),
-                counters_behind(spec, reader, input),
+                source_counters(spec, reader, input),
                 stations.len(),
                 spec.zone().show(*had),
                 needing.format(", ")
@@ -56,10 +57,10 @@ pub fn stopped_counters(
 
 /// The place of an input, a station, and the last hour in which it had that. A job that reports by the
 /// hour may be behind one that reports by the quarter, so as much of a later hour must have come.
-fn stops(
+fn stopped_inputs(
     reader: &LakeReader,
     rollup: &Rollup,
-    inputs: &[&Input],
+    inputs: &[&FormulaInput],
     hours: &RangeSet,
 ) -> Result<Vec<(usize, String, i64)>> {
     let each = |line: &dyn Fn(usize, &str) -> String| {
@@ -98,11 +99,13 @@ fn stops(
     Ok(stops.into_iter().unique().collect())
 }
 
-fn counters_behind(spec: &CompiledSpec, reader: &LakeReader, input: &Input) -> String {
+fn source_counters(spec: &CompiledSpec, reader: &LakeReader, input: &FormulaInput) -> String {
     let Some(measure) = spec.analysis.measure(&input.name()) else { return String::new() };
     let items = reader.fields();
-    let ways =
-        measure.ways.iter().filter(|way| items.iter().any(|fields| way.is_complete_in(fields)));
+    let ways = measure
+        .definitions
+        .iter()
+        .filter(|way| items.iter().any(|fields| way.is_complete_in(fields)));
     let mut fields = ways.flat_map(|way| way.fields()).map(|field| &field.name).unique().peekable();
     if fields.peek().is_some() { format!(" (from {})", fields.format(", ")) } else { String::new() }
 }

@@ -12,7 +12,10 @@ use ranlake_spec::Names;
 pub type Shorten = for<'a> fn(&Names, &'a str) -> &'a str;
 
 /// Names come in runs, so each run is shortened once.
-pub fn map(texts: &ArrayRef, shorten: impl Fn(&str) -> &str) -> Result<ArrayRef, ArrowError> {
+pub fn shorten_column(
+    texts: &ArrayRef,
+    shorten: impl Fn(&str) -> &str,
+) -> Result<ArrayRef, ArrowError> {
     let texts = cast(texts, &DataType::Utf8View)?;
     let (mut short, mut last) = (StringViewBuilder::with_capacity(texts.len()), (None, None));
     for text in texts.as_string_view() {
@@ -25,11 +28,11 @@ pub fn map(texts: &ArrayRef, shorten: impl Fn(&str) -> &str) -> Result<ArrayRef,
 }
 
 /// The same, for SQL.
-pub fn function(name: &str, names: &Names, shorten: Shorten) -> ScalarUDF {
+pub fn udf(name: &str, names: &Names, shorten: Shorten) -> ScalarUDF {
     let names = names.clone();
     let call = move |arguments: &[ColumnarValue]| {
         let texts = ColumnarValue::values_to_arrays(arguments)?.swap_remove(0);
-        Ok(ColumnarValue::Array(map(&texts, |text| shorten(&names, text))?))
+        Ok(ColumnarValue::Array(shorten_column(&texts, |text| shorten(&names, text))?))
     };
     create_udf(
         name,

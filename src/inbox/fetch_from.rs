@@ -7,12 +7,12 @@ use percent_encoding::percent_decode_str;
 use ranlake_base::Result;
 use url::Url;
 
-use super::place::{Delivery, Handle, Opening, Place};
+use super::backend::{Delivery, Handle, InboxBackend, OpenOutcome};
 
 #[derive(Default)]
-pub struct Allowed(pub Vec<(Url, Arc<dyn Place>)>);
+pub struct FetchFrom(pub Vec<(Url, Arc<dyn InboxBackend>)>);
 
-impl Allowed {
+impl FetchFrom {
     /// Its place among them, and its path below that. A relative path is below the first folder.
     pub fn locate(&self, location: &str) -> Option<(usize, String)> {
         let Ok(url) = Url::parse(location) else {
@@ -47,8 +47,8 @@ impl Allowed {
         }))
     }
 
-    pub fn open(&self, delivery: &Delivery, place: usize, file: &Handle) -> Result<Opening> {
-        let (_, place) = self.0.get(place).ok_or_else(|| delivery.misplaced())?;
+    pub fn open(&self, delivery: &Delivery, place: usize, file: &Handle) -> Result<OpenOutcome> {
+        let (_, place) = self.0.get(place).ok_or_else(|| delivery.wrong_backend())?;
         place.open(&Delivery { handle: file.clone(), ..delivery.clone() })
     }
 }
@@ -74,14 +74,17 @@ fn safe_path(mut segments: impl Iterator<Item = String> + Clone) -> Option<Strin
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::folder::Folder;
+    use crate::folder::LocalFolder;
 
     #[test]
     fn only_what_is_below_a_place_is_fetched() {
         let place = |url: &str| {
-            (url.parse().unwrap(), Arc::new(Folder(Default::default())) as Arc<dyn Place>)
+            (
+                url.parse().unwrap(),
+                Arc::new(LocalFolder(Default::default())) as Arc<dyn InboxBackend>,
+            )
         };
-        let allowed = Allowed(vec![place("sftp://pm@North.example/pm"), place("file:///data/")]);
+        let allowed = FetchFrom(vec![place("sftp://pm@North.example/pm"), place("file:///data/")]);
         assert_eq!(
             allowed.locate("sftp://north.example:22/pm/a/b%20c.xml"),
             Some((0, "a/b c.xml".into()))

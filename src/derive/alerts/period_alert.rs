@@ -7,25 +7,25 @@ use datafusion::common::ScalarValue;
 use datafusion::prelude::{DataFrame, Expr, cast, coalesce, col, concat_ws, ident, lit};
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
-use ranlake_formula::{Bad, Better, CompiledSpec, Formula, KpiAlert, Sleeping};
+use ranlake_formula::{Better, CompiledSpec, Formula, KpiAlert, Sleeping, Threshold};
 use ranlake_ledger::State;
 use ranlake_spec::{Every, HOUR, Kind, Zone};
 
-use crate::formulas::{Evaluator, Scope, Shift, seconds_of};
+use crate::formulas::{Evaluator, Scope, Shift, covered_seconds};
 use crate::reader::LakeReader;
 use crate::rollup::{Grain, Rollup};
 use crate::times;
 use crate::times::DAY;
 
 #[derive(Clone, Copy)]
-enum Rule<'a> {
+enum PeriodRule<'a> {
     Sleeping(&'a Sleeping),
     Kpi(&'a KpiAlert),
 }
 
-pub struct Judged<'a> {
+pub struct PeriodAlert<'a> {
     spec: &'a CompiledSpec,
-    rule: Rule<'a>,
+    rule: PeriodRule<'a>,
     pub name: &'a str,
     pub severity: &'a str,
     /// How many bad periods in a row start an episode.
@@ -37,13 +37,13 @@ pub struct Judged<'a> {
     pub rollups: Vec<Rollup>,
 }
 
-impl<'a> Judged<'a> {
+impl<'a> PeriodAlert<'a> {
     pub fn all(spec: &'a CompiledSpec, state: &State) -> Vec<Self> {
-        let rules = spec.analysis.sleeping.iter().map(Rule::Sleeping);
+        let rules = spec.analysis.sleeping.iter().map(PeriodRule::Sleeping);
         let judged = |rule| {
             let (name, severity, periods, every, days, formulas): (_, _, _, _, _, Vec<_>) =
                 match rule {
-                    Rule::Sleeping(own) => (
+                    PeriodRule::Sleeping(own) => (
                         &own.name,
                         &own.severity,
                         own.periods,
@@ -51,8 +51,8 @@ impl<'a> Judged<'a> {
                         own.days,
                         own.formulas().collect(),
                     ),
-                    Rule::Kpi(own) => {
-                        let days = if matches!(own.bad, Bad::WorseBy(_)) { 7 } else { 0 };
+                    PeriodRule::Kpi(own) => {
+                        let days = if matches!(own.bad, Threshold::WorseBy(_)) { 7 } else { 0 };
                         (
                             &own.name,
                             &own.severity,
@@ -64,10 +64,10 @@ impl<'a> Judged<'a> {
                     }
                 };
             let rollups =
-                Rollup::of_inputs(spec, state, formulas.iter().flat_map(|own| &own.inputs));
+                Rollup::for_inputs(spec, state, formulas.iter().flat_map(|own| &own.inputs));
             Self { spec, rule, name, severity, periods, every, days, rollups }
         };
-        rules.chain(spec.analysis.kpi_alerts.iter().map(Rule::Kpi)).map(judged).collect()
+        rules.chain(spec.analysis.kpi_alerts.iter().map(PeriodRule::Kpi)).map(judged).collect()
     }
 
     /// Changes when its episodes must be found again. Lakes hold the hash of this.
@@ -75,8 +75,8 @@ impl<'a> Judged<'a> {
         let (spec, severity) = (self.spec, self.severity);
         let of_rollup = |item: Option<&str>| {
             let rollup = item.map_or_else(
-                || Rollup::of_measures(spec, state),
-                |item| Rollup::of_item(spec, state, item),
+                || Rollup::for_measures(spec, state),
+                |item| Rollup::for_item(spec, state, item),
             );
             rollup.definition(state, Grain::Hour)
         };
@@ -99,7 +99,7 @@ impl<'a> Judged<'a> {
         let periods =
             if self.periods > 1 { format!(" for {}", self.periods) } else { String::new() };
         match self.rule {
-            Rule::Sleeping(rule @ Sleeping { share, days, min_traffic, .. }) => {
+            PeriodRule::Sleeping(rule @ Sleeping { share, days, min_traffic, .. }) => {
                 let formulas = rule.formulas().collect_vec();
                 let texts = formulas.iter().map(meaning).join(" ");
                 format!(
@@ -107,7 +107,7 @@ impl<'a> Judged<'a> {
                     read(&formulas)
                 )
             }
-            Rule::Kpi(KpiAlert { kpi, by, every, bad, min_volume, .. }) => {
+            PeriodRule::Kpi(KpiAlert { kpi, by, every, bad, min_volume, .. }) => {
                 let formulas = kpi.formulas().collect_vec();
                 let uses_lists = spec
                     .analysis
@@ -129,7 +129,7 @@ impl<'a> Judged<'a> {
     /// How long after the first of its bad periods the last may start. Periods that are not judged
     /// may lie between them, for as long as a night lasts.
     pub fn reach(&self) -> i64 {
-        let period = self.every.of_rows().longest();
+        let period = self.every.row_period().longest();
         if self.periods > 1 {
             i64::from(self.periods - 1) * period + period.max(12 * HOUR)
         } else {
@@ -138,12 +138,12 @@ impl<'a> Judged<'a> {
     }
 
     /// How many times each hour is read.
-    pub fn readings(&self) -> u64 {
+    pub fn reads_per_hour(&self) -> u64 {
         u64::from(self.days) + 1
     }
 
     pub fn whole_periods(&self, times: &RangeSet) -> RangeSet {
-        let around = |time: &i64| self.every.of_rows().around(*time, self.spec.zone());
+        let around = |time: &i64| self.every.row_period().period_around(*time, self.spec.zone());
         times
             .ranges()
             .map(|range| *around(range.start()).start()..=*around(range.end()).end())
@@ -170,19 +170,19 @@ impl<'a> Judged<'a> {
         );
         let (now, earlier) = (self.values(reader, &times)?, || self.values(reader, &earlier));
         let (rows, matches) = match self.rule {
-            Rule::Sleeping(Sleeping { share, min_traffic: least, .. }) => (
-                self.with_usual(reader, now, earlier()?.filter(col("available"))?)?,
+            PeriodRule::Sleeping(Sleeping { share, min_traffic: least, .. }) => (
+                self.with_baseline(reader, now, earlier()?.filter(col("available"))?)?,
                 // An hour whose usual traffic is too low is not judged, so an episode lasts through the night.
                 format!(
                     "case when not available or value >= {share:?} * greatest(usual, {least:?}) then false
                           when available and days >= 2 and usual >= {least:?} then true end"
                 ),
             ),
-            Rule::Kpi(KpiAlert { bad: Bad::Above(limit), .. }) => (now, format!("value > {limit:?}")),
-            Rule::Kpi(KpiAlert { bad: Bad::Below(limit), .. }) => (now, format!("value < {limit:?}")),
-            Rule::Kpi(KpiAlert { bad: Bad::WorseBy(limit), kpi, .. }) => {
+            PeriodRule::Kpi(KpiAlert { bad: Threshold::Above(limit), .. }) => (now, format!("value > {limit:?}")),
+            PeriodRule::Kpi(KpiAlert { bad: Threshold::Below(limit), .. }) => (now, format!("value < {limit:?}")),
+            PeriodRule::Kpi(KpiAlert { bad: Threshold::WorseBy(limit), kpi, .. }) => {
                 let loss = if kpi.better == Some(Better::High) { "usual - value" } else { "value - usual" };
-                (self.with_usual(reader, now, earlier()?)?, format!("case when days >= 2 then {loss} > {limit:?} end"))
+                (self.with_baseline(reader, now, earlier()?)?, format!("case when days >= 2 then {loss} > {limit:?} end"))
             }
         };
         let query = format!(
@@ -198,9 +198,9 @@ impl<'a> Judged<'a> {
         let (spec, every, seconds);
         (spec, every) = (self.spec, self.every);
         let (by, formulas) = match self.rule {
-            Rule::Sleeping(Sleeping { traffic, available, .. }) => {
+            PeriodRule::Sleeping(Sleeping { traffic, available, .. }) => {
                 seconds =
-                    seconds_of(traffic.inputs.first().and_then(|input| input.item.as_deref()));
+                    covered_seconds(traffic.inputs.first().and_then(|input| input.item.as_deref()));
                 let by = if self.rollups.iter().any(|own| own.item().is_none()) {
                     "cell"
                 } else {
@@ -215,7 +215,7 @@ impl<'a> Judged<'a> {
                     ],
                 )
             }
-            Rule::Kpi(KpiAlert { by, kpi, .. }) => {
+            PeriodRule::Kpi(KpiAlert { by, kpi, .. }) => {
                 (by.as_str(), vec![("value", Some(&kpi.formula)), ("volume", kpi.volume.as_ref())])
             }
         };
@@ -242,18 +242,18 @@ impl<'a> Judged<'a> {
             rows = evaluator.busiest(rows, "volume")?;
         }
         let (value, says_enough, available) = match self.rule {
-            Rule::Sleeping(rule) => (
+            PeriodRule::Sleeping(rule) => (
                 col("value") * lit(3600) / col("seconds"),
                 col("seconds").gt_eq(lit(LEAST_SECONDS)),
                 rule.available.as_ref().map_or(lit(true), |_| col("available")),
             ),
-            Rule::Kpi(rule) => (
+            PeriodRule::Kpi(rule) => (
                 col("value"),
                 rule.min_volume.map_or(lit(true), |least| col("volume").gt_eq(lit(least))),
                 lit(true),
             ),
         };
-        let [station, object] = subject(scope);
+        let [station, object] = subject_columns(scope);
         let columns = [
             station.alias("station"),
             object.alias("object"),
@@ -265,20 +265,20 @@ impl<'a> Judged<'a> {
     }
 
     /// Adds `usual`, the median of the same time of day in `earlier`, and how many `days` had one.
-    fn with_usual(
+    fn with_baseline(
         &self,
         reader: &LakeReader,
         now: DataFrame,
         earlier: DataFrame,
     ) -> Result<DataFrame> {
-        let (zone, every): (Zone, _) = (self.spec.zone(), self.every.of_rows());
+        let (zone, every): (Zone, _) = (self.spec.zone(), self.every.row_period());
         let on_the_clock = move |time| match zone.local(time).naive_local() {
             local if every == Every::Day => {
                 chrono::NaiveDateTime::from(local.date()).and_utc().timestamp_micros()
             }
             local => local.and_utc().timestamp_micros(),
         };
-        reader.session.register_udf(times::function("clock", Kind::Long, on_the_clock));
+        reader.session.register_udf(times::udf("clock", Kind::Long, on_the_clock));
         let reach = i64::from(self.days) * DAY;
         let query = format!(
             "select n.station, n.object, n.ts, n.value, n.available, median(e.value) as usual, count(e.value) as days
@@ -292,7 +292,7 @@ impl<'a> Judged<'a> {
 }
 
 /// What an episode has as its `station` and `object`: a site and a cell, or a group's name and nothing.
-fn subject(scope: &Scope) -> [Expr; 2] {
+fn subject_columns(scope: &Scope) -> [Expr; 2] {
     let text = |key: &str| cast(ident(key), arrow::datatypes::DataType::Utf8);
     let (objects, groups): (Vec<_>, Vec<_>) = scope
         .keys()

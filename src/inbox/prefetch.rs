@@ -5,26 +5,26 @@ use std::collections::{HashMap, VecDeque};
 use ranlake_base::Result;
 use tokio::task::JoinHandle;
 
-use super::download::HELD_BYTES;
-use super::place::{Delivery, Handle, Opening};
+use super::backend::{Delivery, Handle, OpenOutcome};
+use super::download::LARGEST_IN_MEMORY;
 
 /// Files that are open on a server at once. They are held in memory, so this bounds that too.
 const AT_ONCE: usize = 32;
 
-pub type Fetch = JoinHandle<Result<Opening>>;
+pub type Fetch = JoinHandle<Result<OpenOutcome>>;
 
 #[derive(Default)]
-pub struct Ahead {
+pub struct Prefetcher {
     coming: VecDeque<Delivery>,
     started: HashMap<Delivery, Fetch>,
 }
 
-impl Ahead {
+impl Prefetcher {
     /// For deliveries that will be opened in about this order.
-    pub fn of<'a>(deliveries: impl Iterator<Item = &'a Delivery>) -> Self {
+    pub fn new<'a>(deliveries: impl Iterator<Item = &'a Delivery>) -> Self {
         let is_remote = |handle: &Handle| matches!(handle, Handle::Remote { .. });
         let repays = |delivery: &&Delivery| match &delivery.handle {
-            _ if delivery.size > HELD_BYTES => false,
+            _ if delivery.size > LARGEST_IN_MEMORY => false,
             Handle::Announced { file, .. } => is_remote(file),
             handle => is_remote(handle),
         };

@@ -6,28 +6,32 @@ use bytes::Bytes;
 use ranlake_base::verdict::Reason;
 use ranlake_base::{Error, Result};
 use ranlake_storage::Storage;
-use ranlake_unpack::Map;
+use ranlake_unpack::MappedFile;
 use serde::{Deserialize, Serialize};
 
-use super::cursor::Cursor;
-use super::folder::Original;
+use super::cursor::TopicCursor;
+use super::folder::InboxFile;
 
 /// A folder, an object store, an SFTP server or a topic. It is only ever read.
-pub trait Place: Send + Sync {
+pub trait InboxBackend: Send + Sync {
     /// Visits its files in no order. A topic visits only a portion, and says where that ends.
-    fn list(&self, request: &Request, visit: &mut dyn FnMut(Found)) -> Result<Option<Portion>>;
+    fn list(
+        &self,
+        request: &ListRequest,
+        visit: &mut dyn FnMut(InboxEntry),
+    ) -> Result<Option<Portion>>;
 
     /// The file at `path` below it, if one is there.
     fn find(&self, path: &str) -> Result<Option<Delivery>>;
 
-    fn open(&self, delivery: &Delivery) -> Result<Opening>;
+    fn open(&self, delivery: &Delivery) -> Result<OpenOutcome>;
 }
 
-pub struct Request<'a> {
+pub struct ListRequest<'a> {
     /// To be left out, should it lie inside.
     pub lake: Option<&'a Storage>,
     /// How far a topic has been read.
-    pub cursor: &'a Cursor,
+    pub cursor: &'a TopicCursor,
     /// What a topic's portion may hold.
     pub most_bytes: usize,
     pub most_files: usize,
@@ -36,7 +40,7 @@ pub struct Request<'a> {
 
 pub struct Portion {
     /// Where it ends.
-    pub cursor: Cursor,
+    pub cursor: TopicCursor,
     /// The records beyond it.
     pub lag: u64,
 }
@@ -92,38 +96,38 @@ impl Delivery {
         !matches!(self.handle, Handle::Record { .. } | Handle::Fault(..))
     }
 
-    pub(super) fn misplaced(&self) -> Error {
+    pub(super) fn wrong_backend(&self) -> Error {
         Error::Failed(format!("{} is of another kind of inbox", self.name))
     }
 }
 
 /// One result of a listing, before the spec has its say.
-pub enum Found {
+pub enum InboxEntry {
     File(Delivery),
     /// A file whose name no request can give, and why.
     OddName(String, &'static str),
     Unreadable(String),
 }
 
-pub enum Opening {
-    Open(Opened),
+pub enum OpenOutcome {
+    Open(DeliveryBytes),
     /// It is no longer the one that was listed.
     Changed,
     Faulty(Reason, String),
 }
 
 /// An archive's bytes.
-pub enum Opened {
+pub enum DeliveryBytes {
     /// Someone else may write to an original, but not to a download.
-    Mapped(Map, Option<Original>),
-    Held(Bytes),
+    Mapped(MappedFile, Option<InboxFile>),
+    InMemory(Bytes),
 }
 
-impl Opened {
+impl DeliveryBytes {
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::Mapped(map, _) => map.bytes(),
-            Self::Held(bytes) => bytes,
+            Self::InMemory(bytes) => bytes,
         }
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use ranlake_base::{RangeSet, Result};
 use ranlake_formula::CompiledSpec;
-use ranlake_ledger::Row;
-use ranlake_spec::{Inventory, Listed, Of};
+use ranlake_ledger::TableRow;
+use ranlake_spec::{Inventory, InventoryRow, InventoryScope};
 
 use crate::reader::{LakeReader, collect};
 use crate::reporting::{Completeness, Report};
@@ -13,7 +13,7 @@ use crate::rollup::{Grain, Rollup};
 use crate::{inventory, times};
 
 /// Says of each list if most of it matches nothing that has reported lately.
-pub fn of_lists(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<String>> {
+pub fn inventory_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<String>> {
     let Some(hours) = times::bounds(&times::extent(&reader.snapshot, Completeness::TABLE)?) else {
         return Ok(Vec::new());
     };
@@ -28,41 +28,48 @@ pub fn of_lists(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<String>>
 }
 
 /// A station, perhaps an object, and whether that is the short name of a cell.
-type Heard = (String, Option<String>, bool);
+type ReportedName = (String, Option<String>, bool);
 
-fn stations(reader: &LakeReader, hour: i64) -> Result<Vec<Heard>> {
+fn stations(reader: &LakeReader, hour: i64) -> Result<Vec<ReportedName>> {
     let query =
         "select station, cast(null as varchar), false from reports where last_seen is not null";
     collect(reader.sql(query, [("reports", Report::during(reader, &times::hour(hour).into())?)])?)
 }
 
 /// Those of the day, in what KPIs read.
-fn objects(spec: &CompiledSpec, reader: &LakeReader, hour: i64) -> Result<Vec<Heard>> {
+fn objects(spec: &CompiledSpec, reader: &LakeReader, hour: i64) -> Result<Vec<ReportedName>> {
     let day = times::whole_days(&RangeSet::from(hour..=hour), spec.zone());
     let inputs = spec.analysis.formulas().flat_map(|formula| &formula.inputs);
     let mut heard = Vec::new();
-    for rollup in Rollup::of_inputs(spec, reader.state(), inputs) {
+    for rollup in Rollup::for_inputs(spec, reader.state(), inputs) {
         let query =
             format!("select distinct station, object, {} from days", rollup.item().is_none());
-        heard.extend(collect::<Heard>(
+        heard.extend(collect::<ReportedName>(
             reader.sql(&query, [("days", rollup.stored(reader, Grain::Day, &day)?)])?,
         )?);
     }
     Ok(heard)
 }
 
-fn mismatch(spec: &CompiledSpec, list: &Inventory, heard: &[Heard], hour: i64) -> Option<String> {
+fn mismatch(
+    spec: &CompiledSpec,
+    list: &Inventory,
+    heard: &[ReportedName],
+    hour: i64,
+) -> Option<String> {
     let (names, mut matched, mut stranger) = (&spec.settings.names, BTreeSet::new(), None);
     for one @ (station, object, is_short) in heard {
-        let of =
-            object.as_deref().map_or(Of::Station, if *is_short { Of::Cell } else { Of::Object });
+        let of = object.as_deref().map_or(
+            InventoryScope::Station,
+            if *is_short { InventoryScope::Cell } else { InventoryScope::Object },
+        );
         match list.find(station, of, hour, names) {
             Some(row) => _ = matched.insert(row),
             None => stranger = stranger.or(Some(one)),
         }
     }
     let rows = || list.rows.iter().enumerate().filter(|(_, row)| row.times.contains(&hour));
-    let (all, (_, Listed { station, object, .. })) =
+    let (all, (_, InventoryRow { station, object, .. })) =
         (rows().count(), rows().find(|(row, _)| !matched.contains(row))?);
     let (own_station, own_object, _) =
         stranger.or(heard.first()).filter(|_| 2 * matched.len() < all)?;

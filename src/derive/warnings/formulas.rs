@@ -6,15 +6,17 @@ use datafusion::logical_expr::{BinaryExpr, Operator};
 use datafusion::prelude::Expr;
 use itertools::Itertools;
 use ranlake_base::Result;
-use ranlake_formula::{CompiledSpec, Fields, Formula, Input, Measure, PAIRS, expand, parts};
-use ranlake_lake::Reader;
+use ranlake_formula::{
+    CompiledSpec, Formula, FormulaInput, ItemColumns, Measure, PAIRS, expand_pairs, subexpressions,
+};
+use ranlake_lake::ParquetReader;
 use ranlake_ledger::item_table;
 use ranlake_spec::{Column, Kind, RollUp, suggest};
 
 use crate::reader::LakeReader;
 
 /// Of the spec's own rows. A pack is expected to name much that a lake lacks.
-pub fn of_formulas(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<String>> {
+pub fn formula_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<String>> {
     let (analysis, items, mut doubts) = (&spec.analysis, reader.fields(), Vec::new());
     let kpis = analysis
         .kpis
@@ -27,10 +29,10 @@ pub fn of_formulas(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<Strin
         .flat_map(|rule| rule.formulas().map(|own| ("alert", &rule.name, own)));
     let of_kpis = analysis.kpi_alerts.iter().map(|rule| ("alert", &rule.name, &rule.kpi.formula));
     for (kind, name, formula) in kpis.chain(sleeping).chain(of_kpis) {
-        let own = never_seen(spec, reader, &items, formula)
+        let own = unseen_input(spec, reader, &items, formula)
             .into_iter()
             .chain(summed_over_period(spec, formula));
-        let own = own.chain(unexpanded(reader, formula, &[])?);
+        let own = own.chain(missing_pairs(reader, formula, &[])?);
         doubts.extend(own.map(|doubt| format!("the {kind} `{name}`: {doubt}")));
     }
     for alert in &analysis.alerts {
@@ -39,15 +41,16 @@ pub fn of_formulas(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<Strin
             .inputs
             .iter()
             .find_map(|input| unseen_field(spec, reader, &alert.item, &input.column));
-        let own = unseen.into_iter().chain(unexpanded(reader, &alert.condition, &[&alert.item])?);
+        let own =
+            unseen.into_iter().chain(missing_pairs(reader, &alert.condition, &[&alert.item])?);
         doubts.extend(own.map(|doubt| format!("the alert `{}`: {doubt}", alert.name)));
     }
     for measure in &analysis.measures {
-        let ways = measure.ways.iter().filter(|way| way.pack.is_none()).collect_vec();
+        let ways = measure.definitions.iter().filter(|way| way.pack.is_none()).collect_vec();
         let mut own = Vec::from_iter(unseen_measure(measure, &items).filter(|_| !ways.is_empty()));
         for way in ways {
             let matching = items.iter().map(|own| own.item).filter(|item| way.items.is_match(item));
-            own.extend(unexpanded(reader, &way.formula, &matching.collect_vec())?);
+            own.extend(missing_pairs(reader, &way.formula, &matching.collect_vec())?);
         }
         doubts.extend(own.iter().map(|doubt| format!("the measure `{}`: {doubt}", measure.name())));
     }
@@ -55,13 +58,13 @@ pub fn of_formulas(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<Strin
 }
 
 /// Why `formula` can have no value. Where files name their own counters, only the lake can tell a misspelt one.
-pub fn never_seen(
+pub fn unseen_input(
     spec: &CompiledSpec,
     reader: &LakeReader,
-    items: &[Fields],
+    items: &[ItemColumns],
     formula: &Formula,
 ) -> Option<String> {
-    formula.inputs.iter().find_map(|Input { item, column }| match item {
+    formula.inputs.iter().find_map(|FormulaInput { item, column }| match item {
         Some(item) => unseen_field(spec, reader, item, column),
         None => unseen_measure(spec.analysis.measure(&column.name)?, items),
     })
@@ -88,19 +91,19 @@ fn unseen_field(
         .then(|| format!("no file has had `{item}.{name}`; {}", advice()))
 }
 
-fn unseen_measure(measure: &Measure, items: &[Fields]) -> Option<String> {
-    let is_given = |way: &ranlake_formula::Way| match way.pack {
+fn unseen_measure(measure: &Measure, items: &[ItemColumns]) -> Option<String> {
+    let is_given = |way: &ranlake_formula::MeasureDefinition| match way.pack {
         Some(_) => items.iter().any(|fields| way.is_complete_in(fields)),
         None => items.iter().any(|fields| way.applies_to(fields)),
     };
-    let way = |way: &ranlake_formula::Way| {
+    let way = |way: &ranlake_formula::MeasureDefinition| {
         format!("{} in {}", way.fields().map(|field| &field.name).format(" and "), way.items.glob())
     };
-    (!measure.ways.iter().any(is_given)).then(|| {
+    (!measure.definitions.iter().any(is_given)).then(|| {
         format!(
             "no file has had what gives `{}`: {}",
             measure.name(),
-            measure.ways.iter().map(way).unique().format(", or ")
+            measure.definitions.iter().map(way).unique().format(", or ")
         )
     })
 }
@@ -115,7 +118,7 @@ fn summed_over_period(spec: &CompiledSpec, formula: &Formula) -> Option<String> 
             .filter(|input| columns.iter().any(|own| own.name == input.name()))
             .collect_vec()
     };
-    let is_summed = |input: &&Input| {
+    let is_summed = |input: &&FormulaInput| {
         let fields =
             input.item.iter().flat_map(|item| spec.item(item)).flat_map(|item| &item.fields);
         let rule = fields
@@ -126,7 +129,7 @@ fn summed_over_period(spec: &CompiledSpec, formula: &Formula) -> Option<String> 
             rule.or(spec.analysis.measure(&input.name()).map(|measure| &measure.over_objects));
         input.column.name != "period" && rule.is_none_or(|rule| *rule == RollUp::Sum)
     };
-    parts(&formula.expression).into_iter().find_map(|part| {
+    subexpressions(&formula.expression).into_iter().find_map(|part| {
         let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Divide, right }) = part else { return None };
         let [period] = inputs(right)[..] else { return None };
         let summed = inputs(left).into_iter().find(is_summed).filter(|_| period.column.name == "period")?;
@@ -139,8 +142,8 @@ fn summed_over_period(spec: &CompiledSpec, formula: &Formula) -> Option<String> 
 }
 
 /// A compressed vector that is read without `pairs`. A bare name is a field of each of `items`.
-fn unexpanded(reader: &LakeReader, formula: &Formula, items: &[&str]) -> Result<Option<String>> {
-    let parts = parts(&formula.expression);
+fn missing_pairs(reader: &LakeReader, formula: &Formula, items: &[&str]) -> Result<Option<String>> {
+    let parts = subexpressions(&formula.expression);
     for input in formula.inputs.iter().filter(|input| input.column.array) {
         let is_own = |part: &Expr| part.try_as_col().is_some_and(|own| own.name == input.name());
         let expands = |part: &Expr| matches!(part, Expr::ScalarFunction(call) if call.name() == PAIRS && call.args.iter().any(is_own));
@@ -170,14 +173,13 @@ fn looks_compressed(reader: &LakeReader, item: &str, field: &str) -> Result<bool
         (reader.snapshot.storage.child(&table)?, reader.snapshot.listing(&table)?);
     let mut fitting = Vec::new();
     for file in files.iter().sorted_by_key(|file| file.date).rev().take(FILES) {
-        for batch in Reader::open(&folder, file)?.decode(0, &columns)? {
+        for batch in ParquetReader::open(&folder, file)?.decode(0, &columns)? {
             let batch = batch?;
             let vectors =
                 batch.column(0).as_list::<i32>().iter().flatten().filter(|vector| vector.len() > 1);
-            fitting.extend(
-                vectors
-                    .map(|vector| expand(vector.as_primitive::<Float64Type>().values()).is_some()),
-            );
+            fitting.extend(vectors.map(|vector| {
+                expand_pairs(vector.as_primitive::<Float64Type>().values()).is_some()
+            }));
         }
     }
     Ok(!fitting.is_empty() && fitting.iter().all(|fits| *fits))

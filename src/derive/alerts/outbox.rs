@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ranlake_base::Result;
 use ranlake_lake::Snapshot;
-use ranlake_ledger::Row;
+use ranlake_ledger::TableRow;
 use serde::{Deserialize, Serialize};
 
 use super::episodes::Episode;
@@ -13,7 +13,7 @@ use crate::times::DAY;
 /// Its episodes go by their `alert_id`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Account {
+pub struct Outbox {
     /// The step that had last changed `alerts` when `known` was brought up to date.
     step: u64,
     /// The episodes that were open or had just ended then.
@@ -23,7 +23,7 @@ pub struct Account {
     untold: BTreeSet<String>,
 }
 
-impl Account {
+impl Outbox {
     /// Follows the table `alerts`, and says whether that had changed.
     pub fn update(&mut self, snapshot: &Snapshot, now: i64) -> Result<bool> {
         let step = snapshot.state.tables.get(Episode::TABLE).map_or(0, |table| table.step);
@@ -71,12 +71,12 @@ impl Account {
         due
     }
 
-    pub fn is_untold(&self, episode: &Episode) -> bool {
+    pub fn is_unannounced(&self, episode: &Episode) -> bool {
         self.untold.contains(&episode.alert_id)
     }
 
     /// Says whether any of them was owed.
-    pub fn strike_off(&mut self, accepted: &[Episode]) -> bool {
+    pub fn mark_delivered(&mut self, accepted: &[Episode]) -> bool {
         let owed = self.owed.len();
         for episode in accepted {
             self.owed.remove(&episode.alert_id);

@@ -7,16 +7,16 @@ use ranlake_base::verdict::Reason;
 use ranlake_lake::Snapshot;
 use ranlake_ledger::Summary;
 
-use crate::load::{LoadTask, Reading, Unit, Verdict};
+use crate::load::{ArchiveVerdict, LoadTask, TaskResult, Unit};
 use crate::pending;
 use crate::running::Job;
 
 /// What a step did with a unit.
 #[derive(Default)]
-pub struct Step {
+pub struct StepReport {
     pub summary: Summary,
     /// To be loaded in another step.
-    pub undone: Vec<LoadTask>,
+    pub unread: Vec<LoadTask>,
     /// Still arriving, or changed while they were read.
     pub postponed: Vec<LoadTask>,
     pub unreadable: Vec<LoadTask>,
@@ -24,9 +24,9 @@ pub struct Step {
     pub unreachable: Vec<(LoadTask, String)>,
 }
 
-impl Step {
+impl StepReport {
     /// Those that are left to a later run.
-    pub fn left(&self) -> impl Iterator<Item = &LoadTask> {
+    pub fn left_for_later(&self) -> impl Iterator<Item = &LoadTask> {
         self.postponed
             .iter()
             .chain(&self.unreadable)
@@ -35,38 +35,40 @@ impl Step {
 }
 
 /// A task that gets its verdict in this step.
-pub type Judged<'a> = (&'a LoadTask, &'a Reading);
+pub type FinishedTask<'a> = (&'a LoadTask, &'a TaskResult);
 
-pub fn judge<'a>(
+pub fn triage<'a>(
     job: &Job,
     snapshot: &Snapshot,
     unit: &'a Unit,
-    readings: &BTreeMap<&usize, &'a Reading>,
-) -> Result<(Vec<Judged<'a>>, Step)> {
+    readings: &BTreeMap<&usize, &'a TaskResult>,
+) -> Result<(Vec<FinishedTask<'a>>, StepReport)> {
     let new = unit.tasks.iter().filter(|task| !task.again).filter_map(LoadTask::delivery);
     let loaded_by_others = pending::recorded(snapshot, &new.collect::<Vec<_>>())?;
-    let (mut judged, mut step) = (Vec::new(), Step::default());
+    let (mut judged, mut step) = (Vec::new(), StepReport::default());
     for (number, task) in unit.tasks.iter().enumerate() {
         let delivery = task.delivery();
         if delivery.is_some_and(|delivery| loaded_by_others.get(delivery).is_some()) {
             continue;
         }
         let Some(&reading) = readings.get(&number) else {
-            step.undone.push(task.clone());
+            step.unread.push(task.clone());
             continue;
         };
         let modified =
             delivery.filter(|delivery| delivery.may_grow()).map(|delivery| delivery.modified);
-        let is_young = job.patient_since.is_some_and(|since| modified > Some(since));
+        let is_young = job.still_arriving_after.is_some_and(|since| modified > Some(since));
         match &reading.verdict {
-            Verdict::Unreadable(message) => {
+            ArchiveVerdict::Unreadable(message) => {
                 step.summary.unreadable.push(message.clone());
                 step.unreadable.push(task.clone());
             }
-            Verdict::Unreachable(cause) => step.unreachable.push((task.clone(), cause.clone())),
+            ArchiveVerdict::Unreachable(cause) => {
+                step.unreachable.push((task.clone(), cause.clone()))
+            }
             _ if task.wanted.is_some() => judged.push((task, reading)),
-            Verdict::Changed => step.postponed.push(task.clone()),
-            Verdict::Damaged { reason: Reason::Truncated, .. } if is_young => {
+            ArchiveVerdict::Changed => step.postponed.push(task.clone()),
+            ArchiveVerdict::Damaged { reason: Reason::Truncated, .. } if is_young => {
                 step.postponed.push(task.clone());
             }
             _ => judged.push((task, reading)),

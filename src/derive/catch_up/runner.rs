@@ -4,22 +4,22 @@ use ranlake_base::runtime::{map_in_pool, stop_if_asked};
 use ranlake_base::{Error, RangeSet, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::{Lake, Snapshot};
-use ranlake_ledger::Row;
+use ranlake_ledger::TableRow;
 use ranlake_spec::{HOUR, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::backlog::Backlog;
 use super::target::Target;
-use crate::alerts::{Detector, Revision};
+use crate::alerts::{Detector, EpisodeChanges};
 use crate::engine::session;
 use crate::inventory::InventoryFiles;
 use crate::reader::LakeReader;
 use crate::reporting::{Completeness, NewReports, Report};
 use crate::rollup::stored::Replacement;
-use crate::rollup::{Basis, Grain, Rollup};
+use crate::rollup::{DayCheckpoint, Grain, Rollup};
 use crate::times;
 
-pub struct Work<'a> {
+pub struct TargetRunner<'a> {
     pub spec: &'a CompiledSpec,
     pub lake: &'a Lake,
     pub snapshot: &'a Snapshot,
@@ -28,40 +28,40 @@ pub struct Work<'a> {
 }
 
 /// A target, and times that it is to compute.
-pub type Task<'a> = (&'a Target<'a>, RangeSet);
+pub type TargetTask<'a> = (&'a Target<'a>, RangeSet);
 
 #[derive(Serialize, Deserialize)]
 pub struct Attempt {
     pub target: String,
     pub times: RangeSet,
     /// Or why it failed.
-    pub done: Result<Done, String>,
+    pub done: Result<TargetUpdate, String>,
 }
 
 impl Attempt {
     pub fn keep_track(&self, lake: &Lake) {
-        if let Ok(Done { output: Output::Rollup { rows, .. }, .. }) = &self.done {
-            lake.keep_track(&rows.table, &rows.files);
+        if let Ok(TargetUpdate { output: TargetOutput::Rollup { rows, .. }, .. }) = &self.done {
+            lake.track_new_files(&rows.table, &rows.files);
         }
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Done {
+pub struct TargetUpdate {
     /// The times that are no longer pending.
     pub times: RangeSet,
     /// Those that this has made pending.
     pub more: RangeSet,
-    pub output: Output,
+    pub output: TargetOutput,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Output {
+pub enum TargetOutput {
     Rollup {
         rows: Replacement,
         /// The days among them that have a period over an hour.
         long_days: RangeSet,
-        basis: Option<Basis>,
+        basis: Option<DayCheckpoint>,
     },
     /// A step edits a table once, so one whose types change has a step for that alone.
     Retype(Schema),
@@ -69,26 +69,27 @@ pub enum Output {
     Reports(NewReports),
     #[serde(skip)]
     Inventory(InventoryFiles),
-    Episodes(Revision),
+    Episodes(EpisodeChanges),
     Silences {
-        episodes: Revision,
+        episodes: EpisodeChanges,
         /// The last hour that is now overdue.
         overdue: Option<i64>,
     },
 }
 
-impl Done {
-    fn new(times: RangeSet, output: Output) -> Self {
+impl TargetUpdate {
+    fn new(times: RangeSet, output: TargetOutput) -> Self {
         Self { times, more: RangeSet::default(), output }
     }
 }
 
-impl Work<'_> {
+impl TargetRunner<'_> {
     /// Computes the newest part of each task.
-    pub fn attempt_all(&self, tasks: Vec<Task>) -> Result<Vec<Attempt>> {
+    pub fn attempt_all(&self, tasks: Vec<TargetTask>) -> Result<Vec<Attempt>> {
         let memory = self.lake.options.memory;
         map_in_pool(memory.threads(), tasks, |(target, due)| {
-            let part = target.newest_part(self.snapshot, &due, memory.rows_in_a_step(), self.now);
+            let part =
+                target.newest_part(self.snapshot, &due, memory.rollup_rows_in_a_step(), self.now);
             let times = part.as_ref().map_or(due, Clone::clone);
             let done = part.and_then(|times| self.compute(target, times));
             stop_if_asked()?;
@@ -101,23 +102,25 @@ impl Work<'_> {
         })
     }
 
-    fn compute(&self, target: &Target, times: RangeSet) -> Result<Done> {
+    fn compute(&self, target: &Target, times: RangeSet) -> Result<TargetUpdate> {
         let (spec, memory) = (self.spec, self.lake.options.memory);
         let session = session(memory.for_writing_query(memory.threads()), 1)?;
         let reader = &LakeReader { snapshot: self.snapshot.clone(), session };
         let episodes = |detector: Detector| {
-            let revision = Revision::of(&detector, reader, &self.unexpired(target, &times))?;
-            Ok(Done::new(times.clone(), Output::Episodes(revision)))
+            let revision =
+                EpisodeChanges::compute(&detector, reader, &self.unexpired(target, &times))?;
+            Ok(TargetUpdate::new(times.clone(), TargetOutput::Episodes(revision)))
         };
         match target {
             Target::Rule(alert) => episodes(Detector::Rule(spec, alert)),
-            Target::Judged(rule) => episodes(Detector::Judged(rule)),
+            Target::Period(rule) => episodes(Detector::Period(rule)),
             Target::Silent => self.silences(reader, &times),
             Target::Rollup(rollup, grain) => self.roll_up(reader, target, rollup, *grain, &times),
             Target::Reporting => self.reports(reader, &times),
-            Target::Inventory => {
-                Ok(Done::new(times, Output::Inventory(InventoryFiles::write(spec, self.lake)?)))
-            }
+            Target::Inventory => Ok(TargetUpdate::new(
+                times,
+                TargetOutput::Inventory(InventoryFiles::write(spec, self.lake)?),
+            )),
         }
     }
 
@@ -132,9 +135,9 @@ impl Work<'_> {
         rollup: &Rollup,
         grain: Grain,
         times: &RangeSet,
-    ) -> Result<Done> {
+    ) -> Result<TargetUpdate> {
         if let Some(schema) = rollup.retyped(reader.state(), grain) {
-            return Ok(Done::new(RangeSet::default(), Output::Retype(schema)));
+            return Ok(TargetUpdate::new(RangeSet::default(), TargetOutput::Retype(schema)));
         }
         let long_days = match grain {
             Grain::Hour => rollup.long_days(self.snapshot, times)?,
@@ -146,23 +149,29 @@ impl Work<'_> {
             times::with_whole_days(times, &long_days.union(&progress.long_days), self.spec.zone());
         let written = self.unexpired(target, &times);
         let basis = (grain == Grain::Day)
-            .then(|| Basis::of(rollup, self.snapshot, &written))
+            .then(|| DayCheckpoint::for_last_day(rollup, self.snapshot, &written))
             .transpose()?;
         let rows =
             rollup.write(grain, written, &progress.basis.unwrap_or_default(), reader, self.lake)?;
-        Ok(Done::new(times, Output::Rollup { rows, long_days, basis }))
+        Ok(TargetUpdate::new(times, TargetOutput::Rollup { rows, long_days, basis }))
     }
 
-    fn reports(&self, reader: &LakeReader, times: &RangeSet) -> Result<Done> {
+    fn reports(&self, reader: &LakeReader, times: &RangeSet) -> Result<TargetUpdate> {
         let most_rows = self.lake.options.memory.reports_in_a_step();
-        let reports =
-            NewReports::of(reader, self.spec, &self.backlog.reporting, times, most_rows, self.now)?;
-        let (times, more) = (reports.done.clone(), reports.left.clone());
-        Ok(Done { times, more, output: Output::Reports(reports) })
+        let reports = NewReports::compute(
+            reader,
+            self.spec,
+            &self.backlog.reporting,
+            times,
+            most_rows,
+            self.now,
+        )?;
+        let (times, more) = (reports.done.clone(), reports.pending.clone());
+        Ok(TargetUpdate { times, more, output: TargetOutput::Reports(reports) })
     }
 
     /// The hours between those that were overdue and those that are now are judged anew.
-    fn silences(&self, reader: &LakeReader, times: &RangeSet) -> Result<Done> {
+    fn silences(&self, reader: &LakeReader, times: &RangeSet) -> Result<TargetUpdate> {
         let (zone, before) = (self.spec.zone(), self.backlog.overdue);
         let lateness = self.spec.settings.alerts.lateness.micros();
         let overdue = Completeness::watermark(self.snapshot, self.backlog.reporting.newest)?
@@ -179,8 +188,8 @@ impl Work<'_> {
         // All but the last day of them can wait for a later step.
         let recent = overdue.map_or(i64::MAX, |hour| zone.hour(hour) - times::DAY);
         let times = times.union(&more.intersection(&(recent..=i64::MAX).into()));
-        let episodes = Revision::of(&Detector::Silent { overdue }, reader, &times)?;
+        let episodes = EpisodeChanges::compute(&Detector::Silent { overdue }, reader, &times)?;
         let more = more.difference(&times);
-        Ok(Done { times, more, output: Output::Silences { episodes, overdue } })
+        Ok(TargetUpdate { times, more, output: TargetOutput::Silences { episodes, overdue } })
     }
 }

@@ -15,7 +15,7 @@ thread_local! {
     static SPARE_INFLATER: Cell<Option<Decompress>> = const { Cell::new(None) };
 }
 
-pub enum Decoder {
+pub enum Decompressor {
     /// Copies all of its input.
     Store,
     /// Raw deflate, so that the decoder does not compute the CRC a second time.
@@ -27,13 +27,13 @@ pub enum Decoder {
 }
 
 /// What one call of a decoder did.
-pub struct Decoded {
+pub struct Decompressed {
     pub read: usize,
     pub written: usize,
     pub ended: bool,
 }
 
-impl Decoder {
+impl Decompressor {
     pub fn deflate() -> Self {
         Self::Deflate(SPARE_INFLATER.take().unwrap_or_else(|| Decompress::new(false)))
     }
@@ -62,8 +62,8 @@ impl Decoder {
         zstd::stream::raw::Decoder::new().map(Self::Zstd).map_err(damaged)
     }
 
-    pub fn decode(&mut self, input: &[u8], output: &mut [u8]) -> Result<Decoded, Fault> {
-        let between = |before: (u64, u64), after: (u64, u64), ended| Decoded {
+    pub fn decompress(&mut self, input: &[u8], output: &mut [u8]) -> Result<Decompressed, Fault> {
+        let between = |before: (u64, u64), after: (u64, u64), ended| Decompressed {
             read: (after.0 - before.0) as usize,
             written: (after.1 - before.1) as usize,
             ended,
@@ -72,7 +72,7 @@ impl Decoder {
             Self::Store => {
                 let length = input.len().min(output.len());
                 output[..length].copy_from_slice(&input[..length]);
-                Decoded { read: length, written: length, ended: length == input.len() }
+                Decompressed { read: length, written: length, ended: length == input.len() }
             }
             Self::Deflate(state) => {
                 let before = (state.total_in(), state.total_out());
@@ -86,7 +86,7 @@ impl Decoder {
                     return Err(damaged("it is not Deflate64"));
                 }
                 let (read, written) = (result.bytes_consumed, result.bytes_written);
-                Decoded { read, written, ended: state.finished() }
+                Decompressed { read, written, ended: state.finished() }
             }
             Self::Bzip2(state) => {
                 let before = (state.total_in(), state.total_out());
@@ -103,7 +103,7 @@ impl Decoder {
             Self::Zstd(state) => {
                 let status = state.run_on_buffers(input, output).map_err(damaged)?;
                 let (read, written) = (status.bytes_read, status.bytes_written);
-                Decoded { read, written, ended: status.remaining == 0 }
+                Decompressed { read, written, ended: status.remaining == 0 }
             }
         })
     }
