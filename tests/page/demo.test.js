@@ -41,8 +41,8 @@ test("a site on the map leads to its screen", async () => {
   assert.match(page.url(), /station=S04/);
 });
 
-test("released addresses still work", async () => {
-  await page.goto(`${binary}?view=network&area=region:north&every=day&kpi=lte_accessibility`);
+test("an address sets the scope, or names a counter", async () => {
+  await page.goto(`${binary}?view=network&in.region=north&every=day&kpi=lte_accessibility`);
   await settled();
   assert.equal(await page.getByLabel("region").inputValue(), "north");
   await page.goto(`${binary}?view=station&station=1&counter=lte_availability.down_fault`);

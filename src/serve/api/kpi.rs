@@ -10,25 +10,20 @@ use super::params::bad_param;
 use super::request::ApiRequest;
 use super::sites::Site;
 
-pub fn kpi(asked: &ApiRequest) -> Result<DataFrame> {
-    let params = asked.params;
-    let mut scope = asked
+pub fn kpi(request: &ApiRequest) -> Result<DataFrame> {
+    let params = request.params;
+    let mut scope = request
         .scope()?
         .grouped(params.text("by").unwrap_or("network"))
         .map_err(|error| bad_param("by", error))?;
     if let Some(station) = params.text("station") {
         scope = scope.having("station", &[station])?;
     }
-    if let Some(site) = Site::from_request(asked)? {
+    if let Some(site) = Site::from_request(request)? {
         scope = scope.having("station", &site.stations.iter().map(String::as_str).collect_vec())?;
     }
-    if let Some(attribute) = params.text("attribute") {
-        scope = scope
-            .having(attribute, &[params.required("value")?])
-            .map_err(|error| bad_param("attribute", error))?;
-    }
-    let question = KpiQuery {
-        range: asked.range()?,
+    let query = KpiQuery {
+        range: request.range()?,
         kpis: params.text("kpi").map(String::from).into_iter().collect(),
         every: params.parsed("every")?.unwrap_or(Every::Hour),
         scope,
@@ -38,7 +33,7 @@ pub fn kpi(asked: &ApiRequest) -> Result<DataFrame> {
         inputs: params.parsed("inputs")?.unwrap_or(false),
         suspect: None,
     };
-    question.plan(asked.spec, asked.reader).map_err(|error| {
+    query.plan(request.spec, request.reader).map_err(|error| {
         if let Error::Usage(problem) = error { bad_param("kpi", problem) } else { error }
     })
 }

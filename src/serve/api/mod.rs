@@ -41,7 +41,7 @@ pub const ROUTES: &[ApiRoute] = &[
     ApiRoute { name: "alert_counts", params: "from to in. station site", plan: alerts::counts },
     ApiRoute {
         name: "kpi",
-        params: "from to in. kpi every by station site attribute value worst compare inputs",
+        params: "from to in. kpi every by station site worst compare inputs",
         plan: kpi::kpi,
     },
     ApiRoute { name: "search", params: "text", plan: sites::search },

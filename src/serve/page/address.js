@@ -14,9 +14,7 @@ export function search(params) {
 }
 
 function read() {
-  const { area, ...params } = Object.fromEntries(new URLSearchParams(location.search));
-  const [attribute, value] = area?.split(/:(.*)/s) ?? [];
-  return value ? { ...params, [IN + attribute]: value } : params;
+  return Object.fromEntries(new URLSearchParams(location.search));
 }
 
 /** @param {Record<string, string>} params */
