@@ -16,8 +16,12 @@ pub fn error_response(code: StatusCode, message: &str) -> Response {
     (code, axum::Json(serde_json::json!({ "error": message }))).into_response()
 }
 
-pub async fn admit(State(site): State<Arc<ServerState>>, request: Request, next: Next) -> Response {
-    let mut response = match &site.token {
+pub async fn admit(
+    State(server): State<Arc<ServerState>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut response = match &server.token {
         Some(token)
             if !password(request.headers())
                 .is_some_and(|given| constant_time_eq(&given, token.as_bytes())) =>
@@ -85,4 +89,27 @@ fn constant_time_eq(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len()
         && a.iter().zip(b).fold(0, |difference, (a, b)| std::hint::black_box(difference | (a ^ b)))
             == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn headers(name: header::HeaderName, value: &'static str) -> HeaderMap {
+        HeaderMap::from_iter([(name, HeaderValue::from_static(value))])
+    }
+
+    #[test]
+    fn only_a_loopback_host_needs_no_token() {
+        let is_local = |host| is_loopback(&headers(header::HOST, host));
+        assert_eq!(["LOCALHOST:80", "127.0.0.1", "[::1]:80"].map(is_local), [true; 3]);
+        assert_eq!(["localhost.example", "127.0.0.1.example", ""].map(is_local), [false; 3]);
+    }
+
+    #[test]
+    fn a_password_may_have_a_colon() {
+        // The encoded text is `user:a:b`.
+        let given = password(&headers(header::AUTHORIZATION, "Basic dXNlcjphOmI="));
+        assert_eq!(given.unwrap(), b"a:b");
+    }
 }

@@ -23,27 +23,27 @@ static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/page");
 
 type QueryString = Query<HashMap<String, String>>;
 
-pub fn routes(site: Arc<ServerState>) -> Router {
+pub fn routes(server: Arc<ServerState>) -> Router {
     Router::new()
         .route("/api/status", get(status))
         .route("/api/{query}", get(rows))
         .route("/metrics", get(metrics))
         .fallback(get(asset))
-        .layer(axum::middleware::from_fn_with_state(site.clone(), guard::admit))
+        .layer(axum::middleware::from_fn_with_state(server.clone(), guard::admit))
         .route("/healthz", get("ok\n"))
-        .with_state(site)
+        .with_state(server)
 }
 
 /// Runs `work` when its turn comes. It keeps its turn until it ends, even if the caller has gone.
 async fn answer(
-    site: Arc<ServerState>,
+    server: Arc<ServerState>,
     work: impl FnOnce(&ServerState, &LakeReader) -> Result<Response> + Send + 'static,
 ) -> Response {
     let answered = async {
-        let turn = site.acquire_permit().await?;
+        let permit = server.acquire_permit().await?;
         tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            work(&site, &site.reader()?)
+            let _permit = permit;
+            work(&server, &server.reader()?)
         })
         .await?
     };
@@ -57,35 +57,35 @@ async fn answer(
     })
 }
 
-async fn status(State(site): State<Arc<ServerState>>, Query(values): QueryString) -> Response {
-    answer(site, move |site, reader| {
-        Ok(axum::Json(api::status(site, reader, values.contains_key("brief"))?).into_response())
+async fn status(State(server): State<Arc<ServerState>>, Query(values): QueryString) -> Response {
+    answer(server, move |server, reader| {
+        Ok(axum::Json(api::status(server, reader, values.contains_key("brief"))?).into_response())
     })
     .await
 }
 
-async fn metrics(State(site): State<Arc<ServerState>>) -> Response {
+async fn metrics(State(server): State<Arc<ServerState>>) -> Response {
     let now = chrono::Utc::now().timestamp_micros();
     let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    answer(site, move |_, reader| {
+    answer(server, move |_, reader| {
         Ok((content_type, metrics::render(&LakeStatus::read(reader)?, now)).into_response())
     })
     .await
 }
 
 async fn rows(
-    State(site): State<Arc<ServerState>>,
+    State(server): State<Arc<ServerState>>,
     Path(name): Path<String>,
     Query(values): QueryString,
 ) -> Response {
     let Some(route) = api::ROUTES.iter().find(|route| route.name == name) else {
         return error_response(StatusCode::NOT_FOUND, "there is no such query");
     };
-    answer(site, move |site, reader| {
-        let (spec, params) = (&site.spec(), &Params::new(values, route.params)?);
+    answer(server, move |server, reader| {
+        let (spec, params) = (&server.spec.get(), &Params::new(values, route.params)?);
         let rows = api::in_zone((route.plan)(&ApiRequest { spec, reader, params })?, spec.zone())?;
         let schema = rows.schema().inner().clone();
-        let batches = block_on(async { site.collect(rows.execute_stream().await?).await })?;
+        let batches = block_on(async { server.collect(rows.execute_stream().await?).await })?;
         let (mut batches, mut body) = (batches.into_iter().map(Ok), Vec::new());
         if !params.wants_csv()? {
             export::json(&mut batches, &mut body)?;

@@ -1,11 +1,11 @@
 //! The lake, read-only: as a web page with a JSON API, and over PostgreSQL's protocol.
 
-mod state;
-
 mod api;
 mod guard;
 mod http;
+mod live_spec;
 mod postgres;
+mod state;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

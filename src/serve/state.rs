@@ -1,6 +1,6 @@
 //! What the page and PostgreSQL's protocol share: the lake, the spec, and the limits on queries.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
@@ -8,14 +8,14 @@ use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
-use ranlake_base::runtime::lock;
 use ranlake_base::{Error, Result};
 use ranlake_derive::LakeReader;
 use ranlake_derive::engine::session;
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::Lake;
-use ranlake_spec::SpecFolder;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::live_spec::LiveSpec;
 
 const MAX_RUNNING: usize = 4;
 /// Running or waiting. More are refused.
@@ -26,7 +26,7 @@ const MAX_ROWS: usize = 200_000;
 pub struct ServerState {
     pub lake: Lake,
     pub token: Option<String>,
-    spec: Mutex<Arc<CompiledSpec>>,
+    pub spec: LiveSpec,
     admitted: Arc<Semaphore>,
     running: Arc<Semaphore>,
 }
@@ -40,23 +40,7 @@ impl ServerState {
     pub fn new(spec: CompiledSpec, lake: Lake, token: Option<String>) -> Self {
         let [admitted, running] =
             [MAX_ADMITTED, MAX_RUNNING].map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { lake, token, spec: Mutex::new(Arc::new(spec)), admitted, running }
-    }
-
-    pub fn spec(&self) -> Arc<CompiledSpec> {
-        lock(&self.spec).clone()
-    }
-
-    /// Takes up an edit of the spec's folder. After a mistake, the spec stays as it was.
-    pub fn reload_spec(&self, reader: &LakeReader) -> Result<()> {
-        let current = self.spec();
-        let folder = SpecFolder::open(&current.folder.name)?;
-        if folder.hash() != current.hash {
-            let edited = CompiledSpec::check(&folder)?;
-            reader.state().check_owner(&edited)?;
-            *lock(&self.spec) = Arc::new(edited);
-        }
-        Ok(())
+        Self { lake, token, spec: LiveSpec::new(spec), admitted, running }
     }
 
     pub fn session(&self) -> Result<SessionContext> {
@@ -80,14 +64,14 @@ impl ServerState {
 
     /// All of a query's result, or else the limit that it passes.
     pub async fn collect(&self, mut stream: SendableRecordBatchStream) -> Result<Vec<RecordBatch>> {
-        let most_bytes = self.lake.options.memory.for_query(MAX_RUNNING);
+        let max_bytes = self.lake.options.memory.for_query(MAX_RUNNING);
         let collected = async {
             let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
             while let Some(batch) = stream.try_next().await? {
                 let batch = compact(&batch)?;
                 (rows, bytes) =
                     (rows + batch.num_rows(), bytes + get_record_batch_memory_size(&batch));
-                if rows > MAX_ROWS || bytes > most_bytes {
+                if rows > MAX_ROWS || bytes > max_bytes {
                     return Err(Error::Usage(format!(
                         "there are over {MAX_ROWS} rows, or more than fit in memory; bring `from` and `to` closer, or ask for less"
                     )));
@@ -110,7 +94,7 @@ impl ServerState {
 fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     let all = UInt32Array::from_iter_values(0..batch.num_rows() as u32);
     let copy = |column: &ArrayRef| match column.as_string_view_opt() {
-        Some(texts) => Ok(Arc::new(texts.gc()) as ArrayRef),
+        Some(strings) => Ok(Arc::new(strings.gc()) as ArrayRef),
         None => arrow::compute::take(column, &all, None),
     };
     let columns = batch.columns().iter().map(copy).collect::<Result<_, _>>()?;

@@ -1,5 +1,7 @@
 //! The page's API. `tests/page` drives the page itself.
 
+use std::time::Duration;
+
 use crate::named::{block, built_in, xml};
 use crate::tiny::report;
 use crate::world::{Process, RANLAKE, World, assert_has, free_port, http};
@@ -47,6 +49,8 @@ fn a_bad_parameter_is_named() {
         ("kpi?DAY&by=1;drop", "`by`"),
         ("kpi?DAY&worst=-1", "`worst`"),
         ("kpi?DAY&where=true", "`where`"),
+        ("kpi?DAY&attribute=region", "`attribute`: there is no such parameter"),
+        ("kpi?DAY&attribute=station&value=1", "there is no such parameter"),
         ("counter?DAY&station=1&item=../files&field=a", "`item`"),
         ("counter?DAY&item=calls&field=drops", "`station`"),
         ("runs?format=xls", "`format`"),
@@ -89,4 +93,26 @@ fn other_hosts_need_a_token() {
     );
     let given = ["Bearer s3cret", "Basic dXNlcjpzM2NyZXQ=", "Bearer s3cre", ""];
     assert_eq!(given.map(|value| status(guarded, ("authorization", value))), [200, 200, 401, 401]);
+}
+
+#[test]
+fn an_edit_of_the_spec_is_noticed_though_it_keeps_the_size_and_the_time() {
+    let world = World::tiny();
+    let (_server, port) = serve(&world, "");
+    let status = || http("GET", port, "/api/status", &[]).1;
+    assert_has(&status(), &["Europe/Berlin"]);
+    // After two seconds without a change, the server only looks at the files' metadata.
+    std::thread::sleep(Duration::from_millis(2100));
+    assert_has(&status(), &["Europe/Berlin"]);
+
+    let path = world.path("spec/spec.toml");
+    let modified = path.metadata().unwrap().modified().unwrap();
+    world.edit("spec/spec.toml", "Europe/Berlin", "Europe/Vienna");
+    std::fs::File::options().write(true).open(path).unwrap().set_modified(modified).unwrap();
+    assert_has(&status(), &["Europe/Vienna", r#""spec_mistake":null"#]);
+
+    world.edit("spec/spec.toml", "Europe/Vienna", "Europe/Nobody");
+    for _ in 0..2 {
+        assert_has(&status(), &[r#""timezone":"Europe/Vienna""#, r#""spec_mistake":""#]);
+    }
 }

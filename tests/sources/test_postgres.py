@@ -127,6 +127,7 @@ def test_the_token_is_the_password(demo: list[str], monkeypatch: pytest.MonkeyPa
             assert client.execute("select count(*) from stations").fetchall() == [(12,)]
 
 
+@pytest.mark.parametrize("prepare", [False, True])
 @pytest.mark.parametrize(
     "statement",
     [
@@ -137,8 +138,8 @@ def test_the_token_is_the_password(demo: list[str], monkeypatch: pytest.MonkeyPa
         "select * from generate_series(1, 300000)",
     ],
 )
-def test_writes_and_queries_past_the_limits_are_refused(url: str, statement: str) -> None:
+def test_writes_and_queries_past_the_limits_are_refused(url: str, statement: str, prepare: bool) -> None:
     with psycopg.connect(url, autocommit=True) as client:
         with pytest.raises(psycopg.Error, match="only reads|rows"):
-            client.execute(statement)
+            client.execute(statement, prepare=prepare)
         assert client.execute("select 1").fetchall() == [(1,)]

@@ -20,10 +20,10 @@ fn severity_rank(severity: &str) -> usize {
 }
 
 /// Those that overlap the range.
-fn in_scope(asked: &ApiRequest) -> Result<Vec<Episode>> {
+fn in_scope(request: &ApiRequest) -> Result<Vec<Episode>> {
     let (ApiRequest { spec, reader, params }, (first, last)) =
-        (*asked, asked.range()?.into_inner());
-    let (names, chosen) = (&spec.settings.names, asked.attribute_filters()?);
+        (*request, request.range()?.into_inner());
+    let (names, filters) = (&spec.settings.names, request.attribute_filters()?);
     let is_wanted = |Episode { station, started, ended, .. }: &Episode| {
         *started <= last
             && *ended != Some(first)
@@ -31,11 +31,11 @@ fn in_scope(asked: &ApiRequest) -> Result<Vec<Episode>> {
             && params.text("site").is_none_or(|site| site == station || site == names.site(station))
     };
     let mut episodes = Episode::since(&reader.snapshot, first, is_wanted)?;
-    if chosen.is_empty() {
+    if filters.is_empty() {
         return Ok(episodes);
     }
     // An episode of a KPI has a site's name or a group's, where a list may have those of stations.
-    let stations = StationDirectory::at(asked, last)?
+    let stations = StationDirectory::at(request, last)?
         .stations
         .into_keys()
         .into_group_map_by(|own| names.site(own).to_string());
@@ -57,25 +57,25 @@ fn in_scope(asked: &ApiRequest) -> Result<Vec<Episode>> {
             .any(is_listed)
             || episode.object.is_none() && episode.station.split(", ").contains(own.value)
     };
-    episodes.retain(|episode| chosen.iter().all(|own| has(episode, own)));
+    episodes.retain(|episode| filters.iter().all(|own| has(episode, own)));
     Ok(episodes)
 }
 
 /// Open ones come first.
-pub fn episodes(asked: &ApiRequest) -> Result<DataFrame> {
-    let (params, names) = (asked.params, &asked.spec.settings.names);
+pub fn episodes(request: &ApiRequest) -> Result<DataFrame> {
+    let (params, names) = (request.params, &request.spec.settings.names);
     let (state, sort) = (
         params.choice("state", &["open", "ended"])?,
         params.choice("sort", &["started", "severity", "alert", "site"])?,
     );
-    let mut episodes = in_scope(asked)?;
+    let mut episodes = in_scope(request)?;
     episodes.retain(|episode| {
         params.text("alert").is_none_or(|alert| alert == episode.alert)
             && params.text("severity").is_none_or(|severity| severity == episode.severity)
             && state.is_none_or(|state| (state == "open") == episode.is_open())
     });
     episodes.sort_by_cached_key(|own| {
-        let chosen = match sort {
+        let key = match sort {
             Some("severity") => (severity_rank(&own.severity), ""),
             Some("alert") => (0, own.alert.as_str()),
             Some("site") => (0, names.site(&own.station)),
@@ -83,8 +83,8 @@ pub fn episodes(asked: &ApiRequest) -> Result<DataFrame> {
         };
         (
             !own.is_open(),
-            chosen.0,
-            chosen.1.to_string(),
+            key.0,
+            key.1.to_string(),
             Reverse(own.started),
             own.station.clone(),
             own.object.clone(),
@@ -100,15 +100,15 @@ pub fn episodes(asked: &ApiRequest) -> Result<DataFrame> {
             let cell = object.as_deref().map(|object| names.cell(object));
             (alert_id, alert, severity, station, object, started, ended, names.site(station), cell)
         });
-    asked.rows(
+    request.rows(
         &[Episode::schema().columns, string_columns(["site", "cell"]).into()].concat(),
         &rows.collect_vec(),
     )
 }
 
 /// A row for each alert, the gravest first.
-pub fn counts(asked: &ApiRequest) -> Result<DataFrame> {
-    let by_alert = in_scope(asked)?.into_iter().into_group_map_by(|own| {
+pub fn counts(request: &ApiRequest) -> Result<DataFrame> {
+    let by_alert = in_scope(request)?.into_iter().into_group_map_by(|own| {
         (severity_rank(&own.severity), own.severity.clone(), own.alert.clone())
     });
     let rows = by_alert.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).map(
@@ -118,5 +118,5 @@ pub fn counts(asked: &ApiRequest) -> Result<DataFrame> {
         },
     );
     let counts = ["open", "ended"].map(|name| Column::new(name, Kind::Long));
-    asked.rows(&[string_columns(["alert", "severity"]), counts].concat(), &rows.collect_vec())
+    request.rows(&[string_columns(["alert", "severity"]), counts].concat(), &rows.collect_vec())
 }

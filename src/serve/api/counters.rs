@@ -25,9 +25,9 @@ struct StoredCounter<'a> {
 }
 
 fn stored_counters<'a>(
-    asked: &ApiRequest<'a>,
+    request: &ApiRequest<'a>,
 ) -> impl Iterator<Item = StoredCounter<'a>> + use<'a> {
-    asked.reader.state().items().flat_map(|(item, table)| {
+    request.reader.state().items().flat_map(|(item, table)| {
         let columns = table.schema.columns.iter().filter(|column| !is_key_column(&column.name));
         columns.map(move |column| StoredCounter { item, schema: &table.schema, column })
     })
@@ -60,7 +60,7 @@ fn matching<'a>(
     ranked.sorted_by_key(|(rank, _)| *rank).map(|(_, counter)| counter).collect()
 }
 
-fn catalog_rows(asked: &ApiRequest, counters: &[StoredCounter]) -> Result<DataFrame> {
+fn catalog_rows(request: &ApiRequest, counters: &[StoredCounter]) -> Result<DataFrame> {
     let rows = counters.iter().map(|StoredCounter { item, schema, column }| {
         (
             item,
@@ -72,7 +72,7 @@ fn catalog_rows(asked: &ApiRequest, counters: &[StoredCounter]) -> Result<DataFr
             &schema.description,
         )
     });
-    asked.rows(
+    request.rows(
         &string_columns([
             "item",
             "field",
@@ -86,39 +86,39 @@ fn catalog_rows(asked: &ApiRequest, counters: &[StoredCounter]) -> Result<DataFr
     )
 }
 
-pub fn catalog(asked: &ApiRequest) -> Result<DataFrame> {
+pub fn catalog(request: &ApiRequest) -> Result<DataFrame> {
     catalog_rows(
-        asked,
-        &matching(stored_counters(asked), asked.params.text("search").unwrap_or_default()),
+        request,
+        &matching(stored_counters(request), request.params.text("search").unwrap_or_default()),
     )
 }
 
 /// Those behind `kpi`, or those that match `text`, of which the site sent a value in its last hour.
-pub fn of_site(asked: &ApiRequest) -> Result<DataFrame> {
+pub fn of_site(request: &ApiRequest) -> Result<DataFrame> {
     /// So many are given, and so many items are looked into for them.
-    const MOST: usize = 24;
-    const ITEMS: usize = 12;
-    const TRIED: usize = 200;
-    let site = Site::required(asked)?;
+    const MAX_RESULTS: usize = 24;
+    const MAX_ITEMS: usize = 12;
+    const MAX_FIELDS: usize = 200;
+    let site = Site::required(request)?;
     let hour: RangeSet = site.last_seen.into_iter().map(times::hour).collect();
     let (items, numbers) = (
-        reported_items(asked, &site, &hour)?,
-        stored_counters(asked).filter(|own| own.column.is_counter()),
+        reported_items(request, &site, &hour)?,
+        stored_counters(request).filter(|own| own.column.is_counter()),
     );
     let numbers = numbers.filter(|own| items.as_ref().is_none_or(|items| items.contains(own.item)));
-    let wanted = match asked.params.text("kpi") {
+    let wanted = match request.params.text("kpi") {
         Some(kpi) => {
-            let behind = kpi_fields(asked, kpi)?;
+            let behind = kpi_fields(request, kpi)?;
             numbers.filter(|own| behind.contains(&(own.item, own.column.name.as_str()))).collect()
         }
-        None => matching(numbers, asked.params.text("text").unwrap_or_default()),
+        None => matching(numbers, request.params.text("text").unwrap_or_default()),
     };
     let mut present = BTreeSet::new();
-    for item in wanted.iter().map(|own| own.item).unique().take(ITEMS) {
-        let tried = wanted.iter().filter(|own| own.item == item).take(TRIED).collect_vec();
+    for item in wanted.iter().map(|own| own.item).unique().take(MAX_ITEMS) {
+        let tried = wanted.iter().filter(|own| own.item == item).take(MAX_FIELDS).collect_vec();
         let keys = ["ts", "station"].iter().filter_map(|key| tried[0].schema.column(key));
         let columns = keys.chain(tried.iter().map(|own| own.column)).cloned().collect_vec();
-        let rows = site.filter(asked.reader.during(&item_table(item), &columns, &hour)?)?;
+        let rows = site.filter(request.reader.during(&item_table(item), &columns, &hour)?)?;
         for batch in
             batches(rows.aggregate(
                 vec![],
@@ -131,23 +131,23 @@ pub fn of_site(asked: &ApiRequest) -> Result<DataFrame> {
             });
             present.extend(counted.map(|(own, _)| (item, &own.column.name)));
         }
-        if present.len() >= MOST {
+        if present.len() >= MAX_RESULTS {
             break;
         }
     }
     let found =
         wanted.iter().copied().filter(|own| present.contains(&(own.item, &own.column.name)));
-    catalog_rows(asked, &found.take(MOST).collect_vec())
+    catalog_rows(request, &found.take(MAX_RESULTS).collect_vec())
 }
 
 /// Those that the site's files of that hour name. `None` if the ledger does not say.
 fn reported_items(
-    asked: &ApiRequest,
+    request: &ApiRequest,
     site: &Site,
     hour: &RangeSet,
 ) -> Result<Option<BTreeSet<String>>> {
-    let files = asked.reader.during(FileRow::TABLE, &FileRow::schema().columns, hour)?;
-    let stretches = asked.reader.sql(
+    let files = request.reader.during(FileRow::TABLE, &FileRow::schema().columns, hour)?;
+    let stretches = request.reader.sql(
         "select unnest(stations) as station, unnest(items) as items from files",
         [("files", files)],
     )?;
@@ -160,9 +160,9 @@ fn reported_items(
 }
 
 /// The items and fields that a KPI reads, itself or through its measures.
-fn kpi_fields<'a>(asked: &ApiRequest<'a>, kpi: &str) -> Result<BTreeSet<(&'a str, &'a str)>> {
+fn kpi_fields<'a>(request: &ApiRequest<'a>, kpi: &str) -> Result<BTreeSet<(&'a str, &'a str)>> {
     let (analysis, items, mut behind) =
-        (&asked.spec.analysis, asked.reader.fields(), BTreeSet::new());
+        (&request.spec.analysis, request.reader.fields(), BTreeSet::new());
     for input in &analysis.kpi(kpi).map_err(|problem| bad_param("kpi", problem))?.formula.inputs {
         behind.extend(input.item.as_deref().map(|item| (item, input.column.name.as_str())));
         let ways =
@@ -178,8 +178,8 @@ fn kpi_fields<'a>(asked: &ApiRequest<'a>, kpi: &str) -> Result<BTreeSet<(&'a str
 }
 
 /// One field of one station or site, as it is stored. The rows of a list come with their keys.
-pub fn values(asked: &ApiRequest) -> Result<DataFrame> {
-    let ApiRequest { spec, reader, params } = *asked;
+pub fn values(request: &ApiRequest) -> Result<DataFrame> {
+    let ApiRequest { spec, reader, params } = *request;
     let (item, field) = (params.required("item")?, params.required("field")?);
     let unknown = || {
         bad_param(
@@ -198,10 +198,12 @@ pub fn values(asked: &ApiRequest) -> Result<DataFrame> {
         .into_iter()
         .chain(keys.map(|field| field.name.as_str()))
         .chain([field.name.as_str()]);
-    let rows = reader.during(&item_table(item), columns, &asked.range()?.into())?;
-    let mut rows = match Site::from_request(asked)? {
+    let rows = reader.during(&item_table(item), columns, &request.range()?.into())?;
+    let mut rows = match Site::from_request(request)? {
         Some(site) => site.filter(rows)?,
-        None => params.required("station").and_then(|_| asked.filter_by_param(rows, "station"))?,
+        None => {
+            params.required("station").and_then(|_| request.filter_by_param(rows, "station"))?
+        }
     };
     if let Some(cell) = params.text("cell") {
         let cell_of = short::udf("cell", &spec.settings.names, Names::cell);

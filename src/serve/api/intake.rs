@@ -13,44 +13,46 @@ use ranlake_spec::{Column, Kind, Names};
 use super::request::ApiRequest;
 
 /// The first and last moment that `from` and `to` stand for. It also checks the scope.
-pub fn range(asked: &ApiRequest) -> Result<DataFrame> {
-    let (range, _) = (asked.range()?, asked.attribute_filters()?);
-    asked.rows(
+pub fn range(request: &ApiRequest) -> Result<DataFrame> {
+    let (range, _) = (request.range()?, request.attribute_filters()?);
+    request.rows(
         &["first", "last"].map(|name| Column::new(name, Kind::Timestamp)),
         &[range.into_inner()],
     )
 }
 
 /// The table of that name, for the stations in scope. `coverage` is the share of their seconds that came.
-pub fn completeness(asked: &ApiRequest) -> Result<DataFrame> {
+pub fn completeness(request: &ApiRequest) -> Result<DataFrame> {
     let (reader, reached) =
-        (asked.reader, times::extent(&asked.reader.snapshot, Completeness::TABLE)?);
-    let reports = Report::during(reader, &reached.intersection(&asked.range()?.into()))?;
+        (request.reader, times::extent(&request.reader.snapshot, Completeness::TABLE)?);
+    let reports = Report::during(reader, &reached.intersection(&request.range()?.into()))?;
     let query = "select ts, count(*) filter (where expected) as expected, count(*) filter (where expected and seconds > 0) as received,
                         count(*) filter (where expected and seconds = 0) as missing, count(*) filter (where not expected and seconds > 0) as unexpected,
                         count(last_seen) as recent, avg(seconds) filter (where expected) / 3600 as coverage
                  from reports group by ts order by ts";
-    reader
-        .sql(query, [("reports", asked.scope_of_stations()?.apply(reports, ObjectNaming::Whole)?)])
+    reader.sql(
+        query,
+        [("reports", request.scope_of_stations()?.apply(reports, ObjectNaming::Whole)?)],
+    )
 }
 
-pub fn missing(asked: &ApiRequest) -> Result<DataFrame> {
-    let missing = Report::missing(asked.reader, &asked.range()?.into())?;
-    let site = short_names::udf("site_of", &asked.spec.settings.names, Names::site);
-    asked.reader.session.register_udf(site);
+pub fn missing(request: &ApiRequest) -> Result<DataFrame> {
+    let missing = Report::missing(request.reader, &request.range()?.into())?;
+    let site = short_names::udf("site_of", &request.spec.settings.names, Names::site);
+    request.reader.session.register_udf(site);
     let query = "select station, count(*) as hours, min(ts) as first, max(ts) as last, site_of(station) as site
                  from missing group by station order by last desc, hours desc, station";
-    let rows = asked.reader.sql(
+    let rows = request.reader.sql(
         query,
-        [("missing", asked.scope_of_stations()?.apply(missing, ObjectNaming::Whole)?)],
+        [("missing", request.scope_of_stations()?.apply(missing, ObjectNaming::Whole)?)],
     )?;
-    Ok(rows.limit(0, asked.params.limit()?)?)
+    Ok(rows.limit(0, request.params.limit()?)?)
 }
 
 /// The newest first, each with what an operator should know of it.
-pub fn runs(asked: &ApiRequest) -> Result<DataFrame> {
+pub fn runs(request: &ApiRequest) -> Result<DataFrame> {
     // Each run is a file until `maintain` merges them, so only the last few are opened.
-    let (limit, snapshot) = (asked.params.limit()?, &asked.reader.snapshot);
+    let (limit, snapshot) = (request.params.limit()?, &request.reader.snapshot);
     let files = snapshot.listing(RunRow::TABLE)?;
     let firsts =
         files.iter().filter_map(|file| Some(*file.stats.numbers("step")?.start())).sorted();
@@ -59,7 +61,7 @@ pub fn runs(asked: &ApiRequest) -> Result<DataFrame> {
     let runs = snapshot.rows(&Filter::Numbers("step", &steps), |_: &RunRow| true)?.into_iter();
     let runs = runs.sorted_by_key(|run| run.step).rev().take(limit.unwrap_or(usize::MAX));
     let runs = runs.map(|run| RunRow { summary: note(&run), ..run }).collect_vec();
-    let rows = asked.rows(&RunRow::schema().columns, &runs)?.drop_columns(&["versions"])?;
+    let rows = request.rows(&RunRow::schema().columns, &runs)?.drop_columns(&["versions"])?;
     let others =
         rows.schema().columns().into_iter().filter(|own| own.name != "summary").map(Expr::Column);
     Ok(rows.clone().select(others.chain([col("summary").alias("note")]))?)
@@ -80,14 +82,14 @@ fn note(run: &RunRow) -> String {
     problems.into_iter().chain(idle).chain(warnings).join("; ")
 }
 
-pub fn quarantine(asked: &ApiRequest) -> Result<DataFrame> {
+pub fn quarantine(request: &ApiRequest) -> Result<DataFrame> {
     let reasons = Reason::ALL.map(|reason| reason.to_string());
-    asked.params.choice("reason", &reasons.each_ref().map(String::as_str))?;
-    let entries = asked.filter_by_param(
-        asked.filter_by_param(asked.table::<QuarantineRow>(&Filter::All)?, "reason")?,
+    request.params.choice("reason", &reasons.each_ref().map(String::as_str))?;
+    let entries = request.filter_by_param(
+        request.filter_by_param(request.table::<QuarantineRow>(&Filter::All)?, "reason")?,
         "archive",
     )?;
     let query = r#"select level, reason, count, ts, archive, member, station, item, "offset", detail, encode(bytes, 'hex') as bytes
                    from entries order by entry_id desc"#;
-    Ok(asked.reader.sql(query, [("entries", entries)])?.limit(0, asked.params.limit()?)?)
+    Ok(request.reader.sql(query, [("entries", entries)])?.limit(0, request.params.limit()?)?)
 }

@@ -88,3 +88,34 @@ impl Params {
         parts.map(|part| part.chars().take(40).map(safe).collect::<String>()).join("_")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn params(given: &[(&str, &str)], known: &str) -> Result<Params> {
+        Params::new(given.iter().map(|&(name, value)| (name.into(), value.into())).collect(), known)
+    }
+
+    #[test]
+    fn a_route_refuses_a_filter_that_it_would_ignore() {
+        let north = [("in.region", "north")];
+        let taken = params(&north, "from in.").unwrap();
+        assert_eq!(taken.attributes().collect_vec(), [("region", "north")]);
+        let error = params(&north, "limit").err().unwrap().to_string();
+        assert!(error.contains("`in.region`: there is no such parameter"), "{error}");
+    }
+
+    #[test]
+    fn an_empty_value_is_no_value_and_a_limit_is_positive() {
+        let limit = |value| params(&[("limit", value)], "limit").unwrap().limit().ok();
+        assert_eq!(["", "5", "0"].map(limit), [Some(None), Some(Some(5)), None]);
+    }
+
+    #[test]
+    fn a_download_has_a_safe_name() {
+        let given = [("site", "../a\"b"), ("from", "2026-03-02T09:00:00Z")];
+        let name = params(&given, "site from").unwrap().file_name("kpi");
+        assert_eq!(name, "kpi____a_b_2026-03-02T09");
+    }
+}

@@ -56,7 +56,7 @@ impl ApiRequest<'_> {
     /// A value that no row of its list has is a mistake, and must not pass for a calm region.
     pub fn attribute_filters(&self) -> Result<Vec<AttributeFilter<'_>>> {
         let analysis = &self.spec.analysis;
-        let chosen = |(name, value): (&str, _)| {
+        let filter = |(name, value): (&str, _)| {
             let mut lists = analysis.inventories();
             let found = lists.find_map(|list| {
                 Some((&**list, list.attributes.iter().position(|own| own == name)?))
@@ -67,18 +67,18 @@ impl ApiRequest<'_> {
                     suggest(name, analysis.attributes())
                 ))
             };
-            let (list, place) = found.ok_or_else(unknown)?;
+            let (list, attribute) = found.ok_or_else(unknown)?;
             let values: indexmap::IndexSet<_> =
-                list.rows.iter().filter_map(|row| row.values[place].as_deref()).collect();
+                list.rows.iter().filter_map(|row| row.values[attribute].as_deref()).collect();
             match values.contains(value) {
-                true => Ok(AttributeFilter { list, attribute: place, value }),
+                true => Ok(AttributeFilter { list, attribute, value }),
                 false => Err(Error::Usage(format!(
                     "there is no {name} `{value}`; {}",
                     suggest(value, values)
                 ))),
             }
         };
-        self.params.attributes().map(chosen).collect()
+        self.params.attributes().map(filter).collect()
     }
 
     pub fn scope(&self) -> Result<Scope> {
@@ -90,9 +90,9 @@ impl ApiRequest<'_> {
         self.scope_from_lists(|list| !list.has_objects)
     }
 
-    fn scope_from_lists(&self, counts: fn(&Inventory) -> bool) -> Result<Scope> {
-        let mut chosen = self.attribute_filters()?.into_iter().filter(|own| counts(own.list));
-        chosen.try_fold(Scope::new(self.spec), |scope, own| {
+    fn scope_from_lists(&self, applies: fn(&Inventory) -> bool) -> Result<Scope> {
+        let mut filters = self.attribute_filters()?.into_iter().filter(|own| applies(own.list));
+        filters.try_fold(Scope::new(self.spec), |scope, own| {
             scope.having(&own.list.attributes[own.attribute], &[own.value])
         })
     }

@@ -23,12 +23,12 @@ pub struct StationDirectory {
 
 impl StationDirectory {
     /// As of the newest hour up to `time`. Each hour knows of those that were heard in the week before it.
-    pub fn at(asked: &ApiRequest, time: i64) -> Result<Self> {
-        let hours = times::extent(&asked.reader.snapshot, Completeness::TABLE)?;
+    pub fn at(request: &ApiRequest, time: i64) -> Result<Self> {
+        let hours = times::extent(&request.reader.snapshot, Completeness::TABLE)?;
         let last =
             times::bounds(&hours.intersection(&(i64::MIN..=time).into())).or(times::bounds(&hours));
-        let hour = last.map(|hours| asked.spec.zone().hour(*hours.end()));
-        let reports = Report::during(asked.reader, &hour.into_iter().map(times::hour).collect())?;
+        let hour = last.map(|hours| request.spec.zone().hour(*hours.end()));
+        let reports = Report::during(request.reader, &hour.into_iter().map(times::hour).collect())?;
         let stations: Vec<(String, Option<i64>)> =
             collect(reports.select_columns(&["station", "last_seen"])?)?;
         Ok(Self { stations: stations.into_iter().collect(), hour })
@@ -44,11 +44,11 @@ pub struct Site {
 
 impl Site {
     /// The one that the parameter `site` gives by its own name, or by a station's.
-    pub fn from_request(asked: &ApiRequest) -> Result<Option<Self>> {
-        let Some(given) = asked.params.text("site").map(str::trim) else { return Ok(None) };
-        let (names, mut advice) = (&asked.spec.settings.names, String::new());
-        for time in [*asked.range()?.end(), i64::MAX] {
-            let StationDirectory { stations, .. } = StationDirectory::at(asked, time)?;
+    pub fn from_request(request: &ApiRequest) -> Result<Option<Self>> {
+        let Some(given) = request.params.text("site").map(str::trim) else { return Ok(None) };
+        let (names, mut advice) = (&request.spec.settings.names, String::new());
+        for time in [*request.range()?.end(), i64::MAX] {
+            let StationDirectory { stations, .. } = StationDirectory::at(request, time)?;
             let name = if stations.contains_key(given) { names.site(given) } else { given };
             let own =
                 stations.iter().filter(|(station, _)| names.site(station) == name).collect_vec();
@@ -64,8 +64,8 @@ impl Site {
         Err(Error::Usage(format!("No such station: `{given}`; {advice}")))
     }
 
-    pub fn required(asked: &ApiRequest) -> Result<Self> {
-        Self::from_request(asked)?.ok_or_else(|| bad_param("site", "it is missing"))
+    pub fn required(request: &ApiRequest) -> Result<Self> {
+        Self::from_request(request)?.ok_or_else(|| bad_param("site", "it is missing"))
     }
 
     pub fn filter(&self, rows: DataFrame) -> Result<DataFrame> {
@@ -74,11 +74,11 @@ impl Site {
 }
 
 /// A row for each station of a site, with its attributes.
-pub fn site(asked: &ApiRequest) -> Result<DataFrame> {
+pub fn site(request: &ApiRequest) -> Result<DataFrame> {
     let (site, time, names) =
-        (Site::required(asked)?, *asked.range()?.end(), &asked.spec.settings.names);
+        (Site::required(request)?, *request.range()?.end(), &request.spec.settings.names);
     let about = |station: &str| {
-        let list = asked.spec.analysis.stations.as_ref()?;
+        let list = request.spec.analysis.stations.as_ref()?;
         let values = list
             .attributes
             .iter()
@@ -94,7 +94,7 @@ pub fn site(asked: &ApiRequest) -> Result<DataFrame> {
         .iter()
         .map(|station| (&site.name, station, about(station), site.last_seen))
         .collect_vec();
-    asked.rows(
+    request.rows(
         &[
             &string_columns(["site", "station", "about"])[..],
             &[Column::new("last_seen", Kind::Timestamp)],
@@ -105,33 +105,33 @@ pub fn site(asked: &ApiRequest) -> Result<DataFrame> {
 }
 
 /// The sites and cells that have the text in either of their names, the closest first.
-pub fn search(asked: &ApiRequest) -> Result<DataFrame> {
+pub fn search(request: &ApiRequest) -> Result<DataFrame> {
     const MAX_RESULTS: usize = 12;
     let (text, names) =
-        (asked.params.required("text")?.trim().to_lowercase(), &asked.spec.settings.names);
-    let directory = StationDirectory::at(asked, i64::MAX)?;
+        (request.params.required("text")?.trim().to_lowercase(), &request.spec.settings.names);
+    let directory = StationDirectory::at(request, i64::MAX)?;
     let has_text = |station: &&String| station.to_lowercase().contains(&text);
     let stations =
         directory.stations.keys().filter(has_text).map(|station| (station.clone(), None));
-    let day = times::whole_days(&directory.hour.into_iter().collect(), asked.spec.zone());
+    let day = times::whole_days(&directory.hour.into_iter().collect(), request.spec.zone());
     let cells =
-        cells_with(asked, &text, &day)?.into_iter().map(|(station, cell)| (station, Some(cell)));
+        cells_with(request, &text, &day)?.into_iter().map(|(station, cell)| (station, Some(cell)));
     let closeness = |(station, cell): &(String, Option<String>)| {
         let name = cell.as_deref().unwrap_or(names.site(station)).to_lowercase();
         (name != text, !name.contains(&text), cell.is_some(), name.len(), name)
     };
     let found = stations.chain(cells).sorted_by_cached_key(closeness);
     let found = found.map(|(station, cell)| (names.site(&station).to_string(), cell, station));
-    asked.rows(
+    request.rows(
         &string_columns(["site", "cell", "station"]),
         &found.unique_by(|own| (own.0.clone(), own.1.clone())).take(MAX_RESULTS).collect_vec(),
     )
 }
 
 /// Each with its station, from the roll-ups of what KPIs read.
-fn cells_with(asked: &ApiRequest, text: &str, day: &RangeSet) -> Result<Vec<(String, String)>> {
+fn cells_with(request: &ApiRequest, text: &str, day: &RangeSet) -> Result<Vec<(String, String)>> {
     const ROLLUPS: usize = 3;
-    let (ApiRequest { spec, reader, .. }, mut cells) = (*asked, Vec::new());
+    let (ApiRequest { spec, reader, .. }, mut cells) = (*request, Vec::new());
     let kpis = spec.analysis.kpis_for(&reader.fields());
     let inputs = kpis.iter().flat_map(|kpi| &kpi.formula.inputs);
     for rollup in Rollup::for_inputs(spec, reader.state(), inputs).iter().take(ROLLUPS) {
@@ -161,26 +161,26 @@ pub fn coordinates(spec: &CompiledSpec) -> Option<[usize; 2]> {
 }
 
 /// The sites in scope that have coordinates.
-pub fn places(asked: &ApiRequest) -> Result<DataFrame> {
-    let (time, chosen, mut rows) = (*asked.range()?.end(), asked.attribute_filters()?, Vec::new());
-    if let Some((list, places)) = asked.spec.analysis.stations.as_ref().zip(coordinates(asked.spec))
+pub fn places(request: &ApiRequest) -> Result<DataFrame> {
+    let (time, filters, mut rows) =
+        (*request.range()?.end(), request.attribute_filters()?, Vec::new());
+    if let Some((list, places)) =
+        request.spec.analysis.stations.as_ref().zip(coordinates(request.spec))
     {
         for (number, row) in
             list.rows.iter().enumerate().filter(|(_, row)| row.times.contains(&time))
         {
             let [latitude, longitude] =
                 places.map(|place| row.values[place].as_ref()?.parse::<f64>().ok());
-            let is_chosen = chosen.iter().all(|own| own.list.has_objects || own.matches(number));
+            let is_in_scope = filters.iter().all(|own| own.list.has_objects || own.matches(number));
             let angles = latitude
                 .zip(longitude)
-                .filter(|(north, east)| is_chosen && north.abs() <= 90.0 && east.abs() <= 360.0);
-            rows.extend(
-                angles.map(|(north, east)| {
-                    (asked.spec.settings.names.site(&row.station), north, east)
-                }),
-            );
+                .filter(|(north, east)| is_in_scope && north.abs() <= 90.0 && east.abs() <= 360.0);
+            rows.extend(angles.map(|(north, east)| {
+                (request.spec.settings.names.site(&row.station), north, east)
+            }));
         }
     }
     let angles = ["latitude", "longitude"].map(|name| Column::new(name, Kind::Double));
-    asked.rows(&[&string_columns(["site"])[..], &angles].concat(), &rows)
+    request.rows(&[&string_columns(["site"])[..], &angles].concat(), &rows)
 }

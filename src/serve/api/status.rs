@@ -18,12 +18,12 @@ use crate::state::ServerState;
 const MAX_CHOICES: usize = 300;
 
 /// With `is_brief`, it leaves out the attributes that have too many values to choose from.
-pub fn status(site: &ServerState, reader: &LakeReader, is_brief: bool) -> Result<Value> {
-    let mistake = site.reload_spec(reader).err().map(|error| error.to_string());
-    let spec = &site.spec();
+pub fn status(server: &ServerState, reader: &LakeReader, is_brief: bool) -> Result<Value> {
+    let mistake = server.spec.reload(reader.state()).err().map(|error| error.to_string());
+    let spec = &server.spec.get();
     let kpi = |Kpi { name, title, unit, better, description, .. }: &Kpi| json!({ "name": name, "title": title, "unit": unit, "better": better, "description": description });
     Ok(json!({
-        "lake": site.lake.storage.to_string(),
+        "lake": server.lake.storage.to_string(),
         "spec": spec.folder.name,
         "spec_hash": spec.hash,
         "spec_mistake": mistake,
@@ -45,7 +45,7 @@ pub fn status(site: &ServerState, reader: &LakeReader, is_brief: bool) -> Result
 
 /// The values of each.
 fn attributes(spec: &CompiledSpec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&str>> {
-    let most = if is_brief { MAX_CHOICES } else { usize::MAX };
+    let max = if is_brief { MAX_CHOICES } else { usize::MAX };
     let mut attributes = BTreeMap::new();
     for list in spec.analysis.inventories() {
         let angles = coordinates(spec).filter(|_| is_brief && !list.has_objects);
@@ -54,8 +54,8 @@ fn attributes(spec: &CompiledSpec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&s
                 continue;
             }
             let values = list.rows.iter().filter_map(|row| row.values[place].as_deref());
-            let values: BTreeSet<_> = values.unique().take(most.saturating_add(1)).collect();
-            if values.len() <= most {
+            let values: BTreeSet<_> = values.unique().take(max.saturating_add(1)).collect();
+            if values.len() <= max {
                 attributes.insert(name.as_str(), values);
             }
         }

@@ -20,7 +20,7 @@ use ranlake_query::sql::read_only;
 use crate::state::ServerState;
 
 pub struct Gate {
-    pub state: Arc<ServerState>,
+    pub server: Arc<ServerState>,
     pub tables: SqlTables,
 }
 
@@ -65,29 +65,33 @@ fn refusal() -> PgWireError {
 
 impl Gate {
     async fn refresh(&self) -> PgWireResult<()> {
-        let site = self.state.clone();
+        let server = self.server.clone();
         let snapshot: Result<_> =
-            async { tokio::task::spawn_blocking(move || site.lake.snapshot_or_empty()).await? }
+            async { tokio::task::spawn_blocking(move || server.lake.snapshot_or_empty()).await? }
                 .await;
         snapshot
             .map(|snapshot| self.tables.move_to(snapshot))
             .map_err(|cause| error("58030", cause))
     }
 
-    /// Only its plan shows what a statement does: `select … into` creates a table.
-    async fn check(&self, statement: &Statement, session: &SessionContext) -> PgWireResult<()> {
+    /// Refuses a statement that writes, and returns the plan of one that reads. The syntax alone
+    /// does not tell them apart: `select … into` creates a table.
+    async fn check(
+        &self,
+        statement: &Statement,
+        session: &SessionContext,
+    ) -> PgWireResult<Option<LogicalPlan>> {
         match kind_of(statement) {
-            StatementKind::Session | StatementKind::Cleanup => Ok(()),
+            StatementKind::Session | StatementKind::Cleanup => Ok(None),
             StatementKind::Other => Err(refusal()),
             StatementKind::Reading => {
                 self.refresh().await?;
-                let plan = session
-                    .state()
-                    .statement_to_plan(parser::Statement::Statement(Box::new(statement.clone())))
-                    .await;
+                let statement = parser::Statement::Statement(Box::new(statement.clone()));
+                let plan = session.state().statement_to_plan(statement).await;
                 let plan =
                     plan.map_err(|cause| error("42000", cause.find_root().strip_backtrace()))?;
-                read_only().verify_plan(&plan).map_err(|_| refusal())
+                read_only().verify_plan(&plan).map_err(|_| refusal())?;
+                Ok(Some(plan))
             }
         }
     }
@@ -106,6 +110,8 @@ impl QueryHook for Gate {
         session: &SessionContext,
         _: &mut dyn HookClient,
     ) -> Option<PgWireResult<Response>> {
+        // The library plans a simple query again. To run the checked plan here would skip the
+        // later hooks, one of which refuses queries in a failed transaction.
         self.check(statement, session).await.err().map(Err).or_else(|| cleanup_response(statement))
     }
 
@@ -116,7 +122,7 @@ impl QueryHook for Gate {
         _: &(dyn ClientInfo + Send + Sync),
     ) -> Option<PgWireResult<LogicalPlan>> {
         let nothing = || cleanup_response(statement).map(|_| Ok(LogicalPlan::default()));
-        self.check(statement, session).await.err().map(Err).or_else(nothing)
+        self.check(statement, session).await.transpose().or_else(nothing)
     }
 
     async fn handle_extended_query(

@@ -36,8 +36,8 @@ impl QueryPlanner for LimitedPlanner {
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
         let plan = DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await?;
-        let (schema, site) = (plan.schema(), self.0.clone());
-        let limited = Arc::new(LimitedQuery { state: site, schema: schema.clone(), plan });
+        let (schema, server) = (plan.schema(), self.0.clone());
+        let limited = Arc::new(LimitedQuery { server, schema: schema.clone(), plan });
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![limited], None, [], false, None)?))
     }
 }
@@ -45,7 +45,7 @@ impl QueryPlanner for LimitedPlanner {
 /// It gives no row until it has all, so that a slow client keeps no other waiting.
 #[derive(Debug)]
 struct LimitedQuery {
-    state: Arc<ServerState>,
+    server: Arc<ServerState>,
     schema: SchemaRef,
     plan: Arc<dyn ExecutionPlan>,
 }
@@ -56,11 +56,11 @@ impl PartitionStream for LimitedQuery {
     }
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (site, plan) = (self.state.clone(), self.plan.clone());
+        let (server, plan) = (self.server.clone(), self.plan.clone());
         let collected = async move {
-            let _turn = site.acquire_permit().await?;
+            let _permit = server.acquire_permit().await?;
             Ok(stream::iter(
-                site.collect(execute_stream(plan, context)?).await?.into_iter().map(Ok),
+                server.collect(execute_stream(plan, context)?).await?.into_iter().map(Ok),
             ))
         };
         let batches = stream::once(collected)

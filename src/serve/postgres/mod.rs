@@ -34,7 +34,7 @@ pub const DATABASE: &str = "datafusion";
 /// Further clients wait.
 const MAX_CONNECTIONS: usize = 64;
 
-pub async fn serve(listener: TcpListener, site: Arc<ServerState>) {
+pub async fn serve(listener: TcpListener, server: Arc<ServerState>) {
     let free = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(permit) = free.clone().acquire_owned().await {
         let Ok((socket, _)) = listener.accept().await else {
@@ -42,9 +42,9 @@ pub async fn serve(listener: TcpListener, site: Arc<ServerState>) {
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             continue;
         };
-        let site = site.clone();
+        let server = server.clone();
         tokio::spawn(async move {
-            if let Err(error) = serve_connection(socket, site).await {
+            if let Err(error) = serve_connection(socket, server).await {
                 tracing::debug!("a connection has ended: {error}");
             }
             drop(permit);
@@ -53,10 +53,10 @@ pub async fn serve(listener: TcpListener, site: Arc<ServerState>) {
 }
 
 /// Each connection has a session of its own, so that its settings are no other's.
-async fn serve_connection(socket: TcpStream, site: Arc<ServerState>) -> Result<()> {
-    let tables = SqlTables::new(site.lake.snapshot_of(State::default()));
-    let state = SessionStateBuilder::new_from_existing(site.session()?.state());
-    let mut state = state.with_query_planner(Arc::new(LimitedPlanner(site.clone()))).build();
+async fn serve_connection(socket: TcpStream, server: Arc<ServerState>) -> Result<()> {
+    let tables = SqlTables::new(server.lake.snapshot_of(State::default()));
+    let state = SessionStateBuilder::new_from_existing(server.session()?.state());
+    let mut state = state.with_query_planner(Arc::new(LimitedPlanner(server.clone()))).build();
     datafusion_pg_functions::register_all(&mut state);
     let session = SessionContext::new_with_state(state);
     let database = session
@@ -67,11 +67,11 @@ async fn serve_connection(socket: TcpStream, site: Arc<ServerState>) -> Result<(
     compat::register(&session)?;
     catalog::patch(&session, &*database)?;
 
-    let gate = Gate { state: site.clone(), tables };
+    let gate = Gate { server: server.clone(), tables };
     let hooks: Vec<Arc<dyn QueryHook>> =
         vec![Arc::new(gate), Arc::new(SetShowHook), Arc::new(TransactionStatementHook)];
     let queries = Arc::new(DfSessionService::new_with_hooks(Arc::new(session), hooks));
-    let ended = match &site.token {
+    let ended = match &server.token {
         Some(token) => {
             process_socket(
                 socket,
