@@ -80,3 +80,40 @@ pub fn json(batches: Batches, out: &mut dyn Write) -> Result<()> {
     writer.finish()?;
     Ok(writeln!(writer.into_inner())?)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Int64Array, StringArray};
+
+    use super::*;
+
+    /// What `write` makes of two rows, whose names a spreadsheet or a terminal would obey.
+    fn written(write: impl Fn(SchemaRef, Batches, &mut dyn Write) -> Result<()>) -> String {
+        let batch = RecordBatch::try_from_iter([
+            ("cell", Arc::new(StringArray::from(vec!["=cmd()", "a\x1bb"])) as ArrayRef),
+            ("drops", Arc::new(Int64Array::from(vec![Some(-1), None]))),
+        ]);
+        let (batch, mut out) = (batch.unwrap(), Vec::new());
+        write(batch.schema(), &mut [Ok(batch)].into_iter(), &mut out).unwrap();
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn csv_disarms_a_formula_and_keeps_a_negative_number() {
+        assert!(written(csv).starts_with("cell,drops\n'=cmd(),-1\n"));
+    }
+
+    #[test]
+    fn a_table_escapes_control_characters() {
+        assert!(written(table).contains(r"a\u001bb"));
+    }
+
+    #[test]
+    fn json_spells_out_a_null() {
+        let text = written(|_, batches, out| json(batches, out));
+        let rows = r#"[{"cell":"=cmd()","drops":-1},{"cell":"a\u001bb","drops":null}]"#;
+        assert_eq!(text.trim_end(), rows);
+    }
+}

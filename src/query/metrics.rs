@@ -158,3 +158,22 @@ fn gauge<T: std::fmt::Display>(
         .join("");
     format!("# HELP ranlake_{name} {help}.\n# TYPE ranlake_{name} gauge\n{samples}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_old_metrics_of_an_unreadable_lake_stay_beside_the_new_exit_code() {
+        let old = "ranlake_open_alerts 3\n".to_string() + &render_textfile(None, "", 0, 1_000_000);
+        let new = render_textfile(None, &old, 75, 2_000_000);
+        assert_eq!(
+            new.lines().filter(|line| !line.starts_with('#')).collect_vec(),
+            [
+                "ranlake_open_alerts 3",
+                "ranlake_last_exit_code 75",
+                "ranlake_last_exit_timestamp_seconds 2"
+            ]
+        );
+    }
+}

@@ -70,11 +70,12 @@ impl<'a> SheetColumn<'a> {
             number if number.is_numeric() => (DataType::Float64, "General"),
             other => (other.clone(), "General"),
         };
-        let (values, texts) = (cast(array, &data_type)?, ArrayFormatter::try_new(array, &OPTIONS)?);
+        let (values, formatter) =
+            (cast(array, &data_type)?, ArrayFormatter::try_new(array, &OPTIONS)?);
         Ok(Self {
             values,
             is_integer: array.data_type().is_integer(),
-            formatter: texts,
+            formatter,
             format: Format::new().set_num_format(pattern),
         })
     }

@@ -61,17 +61,17 @@ impl KpiQuery {
             shift: Shift::default(),
         };
 
-        let beside = self.extra_columns(&kpis);
+        let extras = self.extra_columns(&kpis);
         let own = kpis.iter().map(|kpi| (kpi.name.clone(), kpi.formula.clone())).collect_vec();
         let inputs =
-            own.iter().chain(&beside).flat_map(|(_, formula)| &formula.inputs).collect_vec();
+            own.iter().chain(&extras).flat_map(|(_, formula)| &formula.inputs).collect_vec();
         let rollups = evaluator.rollups(&inputs)?;
         let coverage = Coverage::new(evaluator, &rollups);
         let seconds = coverage.rollups_with_own_seconds().enumerate();
         let seconds = seconds
             .map(|(number, own)| (format!("_seconds_{number}"), covered_seconds(own.item())))
             .collect_vec();
-        let mut rows = compute(&evaluator, &[&own, &beside, &seconds], traffic.as_ref())?;
+        let mut rows = compute(&evaluator, &[&own, &extras, &seconds], traffic.as_ref())?;
         if !seconds.is_empty() {
             let seconds = seconds.iter().map(|(name, _)| ident(name)).collect();
             rows = rows.with_column("coverage", coverage.row_expression(seconds)?)?;
@@ -89,7 +89,7 @@ impl KpiQuery {
             rows = reader.sql(&worst::query(self, &kpis, count)?, [("rows", rows)])?;
         }
 
-        let (keys, values) = (scope.keys(), self.value_columns(&kpis, &beside));
+        let (keys, values) = (scope.keys(), self.value_columns(&kpis, &extras));
         let (adds_silent, has_its_own) = (
             self.worst.is_none() && traffic.is_none() && !scope.columns().is_empty(),
             !seconds.is_empty(),
@@ -141,12 +141,12 @@ impl KpiQuery {
     }
 
     /// The names of the result's values.
-    fn value_columns(&self, kpis: &[&Kpi], beside: &[(String, Formula)]) -> Vec<String> {
+    fn value_columns(&self, kpis: &[&Kpi], extras: &[(String, Formula)]) -> Vec<String> {
         let endings: &[&str] =
             if self.compare.is_some() { &["", "_before", "_change"] } else { &[""] };
         let own = itertools::iproduct!(kpis, endings)
             .map(|(kpi, ending)| format!("{}{ending}", kpi.name));
-        own.chain(beside.iter().map(|(name, _)| name.clone())).collect()
+        own.chain(extras.iter().map(|(name, _)| name.clone())).collect()
     }
 
     /// Adds `<kpi>_before` and `<kpi>_change` to `rows`.

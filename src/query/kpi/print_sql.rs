@@ -24,11 +24,11 @@ impl KpiQuery {
             return refuse("--worst, --compare or --suspect");
         }
         let kpis = self.kpis(spec, reader)?;
-        let beside = self.extra_columns(&kpis);
+        let extras = self.extra_columns(&kpis);
         let shown = kpis
             .iter()
             .map(|kpi| (&kpi.name, &kpi.formula))
-            .chain(beside.iter().map(|own| (&own.0, &own.1)));
+            .chain(extras.iter().map(|own| (&own.0, &own.1)));
         let inputs = shown
             .clone()
             .flat_map(|(_, formula)| &formula.inputs)

@@ -17,9 +17,9 @@ pub fn volume_column(kpi: &Kpi) -> String {
 }
 
 /// The query for the `rows` that are among the `count` worst of their time in any KPI, or in its change.
-pub fn query(question: &KpiQuery, kpis: &[&Kpi], count: NonZeroU32) -> Result<String> {
-    let (period, keys) = (question.period(), quoted_columns(&question.scope.keys()));
-    let ending = if question.compare.is_some() { "_change" } else { "" };
+pub fn query(query: &KpiQuery, kpis: &[&Kpi], count: NonZeroU32) -> Result<String> {
+    let (period, keys) = (query.period(), quoted_columns(&query.scope.keys()));
+    let ending = if query.compare.is_some() { "_change" } else { "" };
     let ranked = |kpi: &&Kpi| {
         let (value, direction) = (
             format!(r#""{}{ending}""#, kpi.name),
