@@ -83,3 +83,32 @@ impl FromIterator<i64> for RangeSet {
         ids.into_iter().map(|id| id..=id).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The set of `first + n` for each bit `n` that is set.
+    fn from_bits(bits: u8, first: i64) -> RangeSet {
+        (0..5).filter(|bit| bits >> bit & 1 == 1).map(|bit| first + bit).collect()
+    }
+
+    #[test]
+    fn set_operations_agree_with_those_of_bits_even_at_the_ends_of_the_range() {
+        let pairs = (0..32u8).cartesian_product(0..32u8);
+        for ((a, b), first) in pairs.cartesian_product([i64::MIN, -2, i64::MAX - 4]) {
+            let set = |bits| from_bits(bits, first);
+            assert_eq!(set(a).union(&set(b)), set(a | b));
+            assert_eq!(set(a).intersection(&set(b)), set(a & b));
+            assert_eq!(set(a).difference(&set(b)), set(a & !b));
+        }
+    }
+
+    #[test]
+    fn adjacent_ranges_join_and_a_gap_is_not_covered() {
+        let set = RangeSet::from_iter([8..=9, 1..=3, 4..=5]);
+        assert_eq!(set.ranges().collect_vec(), [1..=5, 8..=9]);
+        assert!(set.covers(2..=5) && !set.covers(5..=8));
+        assert!(set.touches(6..=8) && !set.touches(6..=7));
+    }
+}

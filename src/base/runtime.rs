@@ -88,3 +88,16 @@ pub async fn stopped() {
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parallel_results_keep_their_order_and_one_failure_fails_the_map() {
+        let numbers = || Vec::from_iter(0..100);
+        assert_eq!(map_in_parallel(4, numbers(), Ok).unwrap(), numbers());
+        let fail_once = |number| if number == 57 { Err(Error::interrupted()) } else { Ok(number) };
+        assert!(matches!(map_in_parallel(4, numbers(), fail_once), Err(Error::TryAgain(_))));
+    }
+}

@@ -17,3 +17,22 @@ pub fn parse_server_url(text: &str, purpose: &str, schemes: &[&str]) -> Result<U
         ))),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_says_what_is_wrong_and_keeps_the_secret() {
+        let parse = |text| parse_server_url(text, "the URL", &["http", "https"]);
+        assert_eq!(parse("https://host:8443/hook").unwrap().port(), Some(8443));
+        for (text, advice) in [
+            ("ftp://user:secret@host/", "must start with http:// or https://"),
+            ("host/secret", "must start with http:// or https://"),
+            ("https://user:secret@one:1,two:2/", "one HOST:PORT"),
+        ] {
+            let message = parse(text).unwrap_err().to_string();
+            assert!(message.contains(advice) && !message.contains("secret"), "{message}");
+        }
+    }
+}

@@ -5,20 +5,24 @@ use deltalake::DeltaTable;
 use deltalake::kernel::{ArrayType, DataType, StructField};
 use deltalake::logstore::{StorageConfig, default_logstore};
 use deltalake::table::state::DeltaTableState;
-use ranlake_base::runtime::{block_on, stop_if_asked};
+use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Result};
 use ranlake_spec::{Column, Kind, Schema};
 use ranlake_storage::Storage;
 
+use super::data_file::DataFile;
 use super::parquet::ParquetReader;
 use super::stats::{Filter, Stats, has_stats};
-use super::writer::DataFile;
 
 /// The name under which each commit records its step.
 pub(super) const MARKER: &str = "ranlake";
 
 pub(super) fn entry_path(table: &str, version: u64) -> String {
     format!("{table}/_delta_log/{version:020}.json")
+}
+
+pub(super) fn last_checkpoint_path(table: &str) -> String {
+    format!("{table}/_delta_log/_last_checkpoint")
 }
 
 /// The step that wrote this log entry, if ranlake did.
@@ -145,11 +149,8 @@ pub fn scan(
     visit: &mut dyn FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
     let reader = ParquetReader::open(folder, file)?;
-    for group in reader.groups_for(filter) {
-        stop_if_asked()?;
-        reader.decode(group, columns)?.try_for_each(|batch| visit(batch?))?;
-    }
-    Ok(())
+    let mut groups = reader.groups_for(filter).into_iter();
+    groups.try_for_each(|group| reader.visit_group(group, columns, &mut *visit))
 }
 
 /// A column, as a table's log describes it.

@@ -8,10 +8,11 @@ use ranlake_ledger::{SpecInUse, State};
 use ranlake_spec::{Encoding, Spec};
 use ranlake_storage::Storage;
 
+use super::data_file::DataFile;
 use super::ids::Ids;
 use super::scratch::Scratch;
 use super::snapshot::{Listings, Snapshot};
-use super::writer::{DataFile, DataFileWriter};
+use super::writer::DataFileWriter;
 
 pub struct Lake {
     pub storage: Storage,

@@ -10,6 +10,8 @@ mod ids;
 
 mod stats;
 
+mod data_file;
+
 pub mod parquet;
 mod writer;
 
@@ -27,7 +29,11 @@ mod rewrite;
 mod commit;
 mod sweep;
 
+#[cfg(test)]
+mod tests;
+
 pub use commit::Draft;
+pub use data_file::DataFile;
 pub use delta::{Table, scan};
 pub use handle::{Lake, LakeOptions};
 pub use health::Health;
@@ -37,4 +43,4 @@ pub use rewrite::{Edit, StationsByFile};
 pub use snapshot::{Reads, Snapshot, from_batch};
 pub use stats::{Bound, Filter, Stats};
 pub use sweep::Swept;
-pub use writer::{DataFile, DataFileWriter, Written};
+pub use writer::{DataFileWriter, Written};

@@ -10,10 +10,11 @@ use chrono::NaiveDate;
 use ranlake_base::Result;
 use ranlake_spec::{Encoding, Schema};
 
+use super::data_file::DataFile;
 use super::handle::Lake;
 use super::parquet::{FileSchema, RowGroup};
 use super::stats::Stats;
-use super::writer::{DataFile, DataFileWriter};
+use super::writer::DataFileWriter;
 
 pub struct SplitWriter<'a> {
     table: &'a str,

@@ -13,12 +13,12 @@ use ranlake_spec::Schema;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::data_file::DataFile;
 use super::handle::Lake;
 use super::parquet::ParquetReader;
 use super::pieces::{SplitWriter, rows_of};
 use super::scratch::Rewritten;
 use super::stats::{Filter, Stats};
-use super::writer::DataFile;
 
 /// Some stations of some files, by the files' ids.
 pub type StationsByFile = BTreeMap<i64, BTreeSet<String>>;
@@ -91,18 +91,11 @@ struct Matches {
 
 impl<'a> Editor<'a> {
     pub fn new(lake: &'a Lake, table: &'a str, schema: &Schema, edit: &'a Edit) -> Self {
-        let suspects = match edit {
+        let affected_ids = match edit {
             Edit::Retract { ids, stations, .. } => ids.union(&stations.keys().copied().collect()),
             _ => RangeSet::default(),
         };
-        Self {
-            lake,
-            table,
-            schema: Arc::new(schema.clone()),
-            edit,
-            affected_ids: suspects,
-            cuts: &[],
-        }
+        Self { lake, table, schema: Arc::new(schema.clone()), edit, affected_ids, cuts: &[] }
     }
 
     /// The rows that stay will be in other files before each of these times than from it on.
@@ -118,7 +111,7 @@ impl<'a> Editor<'a> {
     }
 
     /// `None` if the file is not affected.
-    pub fn apply(&self, file: &DataFile, taker: TakenRowsSink) -> Result<Option<Rewritten>> {
+    pub fn apply(&self, file: &DataFile, sink: TakenRowsSink) -> Result<Option<Rewritten>> {
         if self.drops_all(&file.stats) {
             return Ok(Some(Rewritten { files: Vec::new(), times: times_in(&file.stats) }));
         }
@@ -133,22 +126,22 @@ impl<'a> Editor<'a> {
             return Ok(None);
         }
 
-        let pieces = SplitWriter::new(self.lake, self.table, &self.schema, file, self.cuts)?;
+        let writer = SplitWriter::new(self.lake, self.table, &self.schema, file, self.cuts)?;
         let rewrite_group = |(group, stats): (usize, &Stats)| {
             stop_if_asked()?;
             if treatments[group] == Treatment::Drop {
                 return Ok(times_in(stats));
             }
             if treatments[group] == Treatment::Keep
-                && let Some(copy) = reader.copy(group, &pieces.file_schema)?
+                && let Some(copy) = reader.copy(group, &writer.file_schema)?
             {
-                return pieces.push(copy, stats).map(|()| RangeSet::default());
+                return writer.push(copy, stats).map(|()| RangeSet::default());
             }
-            let times = self.filter_group(&reader, group, file, &pieces, taker)?;
+            let times = self.filter_group(&reader, group, file, &writer, sink)?;
             Ok(if *self.edit == Edit::Recast { times_in(stats) } else { times })
         };
         let times: Vec<_> = groups().map(rewrite_group).collect::<Result<_>>()?;
-        let files = pieces.finish()?;
+        let files = writer.finish()?;
         Ok(Some(Rewritten { files, times: times.iter().flat_map(RangeSet::ranges).collect() }))
     }
 
@@ -158,8 +151,8 @@ impl<'a> Editor<'a> {
         reader: &ParquetReader,
         group: usize,
         file: &DataFile,
-        pieces: &SplitWriter,
-        taker: TakenRowsSink,
+        writer: &SplitWriter,
+        sink: TakenRowsSink,
     ) -> Result<RangeSet> {
         let mut times = RangeSet::default();
         for batch in reader.decode(group, &self.schema.stored_columns())? {
@@ -168,9 +161,9 @@ impl<'a> Editor<'a> {
             let gone = &by_id | &by_station;
             times = times.union(&times_of(&batch, &gone));
             if let Some(taken) = rows_of(&batch, by_station)? {
-                taker(self.table, file, taken)?;
+                sink(self.table, file, taken)?;
             }
-            pieces.write(&batch, !&gone)?;
+            writer.write(&batch, !&gone)?;
         }
         Ok(times)
     }

@@ -9,7 +9,7 @@ use ranlake_base::runtime::lock;
 use ranlake_base::{Error, RangeSet, Result};
 use ranlake_spec::Schema;
 
-use super::writer::DataFile;
+use super::data_file::DataFile;
 
 /// A file that no commit has named for this long is litter. No step may take half as long.
 pub const ORPHAN_AGE: Duration = Duration::from_secs(24 * 3600);
@@ -33,10 +33,6 @@ pub struct Rewritten {
     pub times: RangeSet,
 }
 
-pub fn path_in_lake(table: &str, file: &DataFile) -> String {
-    format!("{table}/{}", file.path)
-}
-
 impl Scratch {
     pub fn start_clock(&self) {
         lock(&self.0).since.get_or_insert_with(SystemTime::now);
@@ -44,7 +40,7 @@ impl Scratch {
 
     pub fn add(&self, table: &str, files: &[DataFile]) {
         self.start_clock();
-        lock(&self.0).files.extend(files.iter().map(|file| path_in_lake(table, file)));
+        lock(&self.0).files.extend(files.iter().map(|file| file.path_in_lake(table)));
     }
 
     pub fn take(&self) -> ScratchContents {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use ranlake_base::Result;
-use ranlake_base::runtime::{cores, lock, map_in_parallel, stop_if_asked};
+use ranlake_base::runtime::{cores, lock, map_in_parallel};
 use ranlake_ledger::{State, TableRow};
 use ranlake_spec::Column;
 use ranlake_storage::Storage;
@@ -13,10 +13,10 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::data_file::DataFile;
 use super::delta::{Table, entry_path, scan};
 use super::parquet::ParquetReader;
 use super::stats::{Filter, OwnedFilter};
-use super::writer::DataFile;
 
 /// Its clones share the record.
 ///
@@ -29,7 +29,7 @@ pub struct Snapshot {
     pub storage: Storage,
     /// Shared by all snapshots of one handle.
     cached: Arc<Listings>,
-    record: Arc<Mutex<ReadLog>>,
+    read_log: Arc<Mutex<ReadLog>>,
 }
 
 #[derive(Default)]
@@ -69,7 +69,7 @@ struct FileSelection {
 impl Snapshot {
     pub(super) fn new(storage: &Storage, state: State, cached: &Arc<Listings>) -> Self {
         let (storage, cached) = (storage.clone(), cached.clone());
-        Self { state: Arc::new(state), storage, cached, record: Arc::default() }
+        Self { state: Arc::new(state), storage, cached, read_log: Arc::default() }
     }
 
     /// All of a table's data files, for choosing work. They do not count as read.
@@ -103,12 +103,12 @@ impl Snapshot {
     }
 
     pub fn reads(&self) -> Reads {
-        lock(&self.record).reads.clone()
+        lock(&self.read_log).reads.clone()
     }
 
     /// Counts as read what another snapshot of the same step has read.
     pub fn rely_on_reads(&self, other: Reads) {
-        let reads = &mut lock(&self.record).reads;
+        let reads = &mut lock(&self.read_log).reads;
         reads.notes.extend(other.notes);
         for (table, selections) in other.selections {
             reads.selections.entry(table).or_default().extend(selections);
@@ -139,10 +139,8 @@ impl Snapshot {
         let folder = self.storage.child(table)?;
         for file in self.files(table, filter)? {
             let reader = ParquetReader::open(&folder, &file)?.with_views()?;
-            reader.groups_for(filter).into_par_iter().try_for_each(|group| {
-                stop_if_asked()?;
-                reader.decode(group, columns)?.try_for_each(|batch| visit(batch?))
-            })?;
+            let groups = reader.groups_for(filter).into_par_iter();
+            groups.try_for_each(|group| reader.visit_group(group, columns, &visit))?;
         }
         Ok(())
     }
@@ -171,7 +169,7 @@ impl Snapshot {
     }
 
     pub(super) fn rely_on_note(&self, name: &str) {
-        lock(&self.record).reads.notes.insert(name.into());
+        lock(&self.read_log).reads.notes.insert(name.into());
     }
 
     /// The one rule of every commit: whether all that was read is the same in `later`.
@@ -186,44 +184,38 @@ impl Snapshot {
             selections.retain(|selection| version > Some(selection.version));
             !selections.is_empty()
         });
-        let stands =
+        let unchanged =
             map_in_parallel(cores(), moved.into_iter().collect(), |(name, selections)| {
                 let table = Table::open(&self.storage, &name)?;
                 let files = table.files(&later.tables[&name].schema, &Filter::All)?;
                 Ok(selections.iter().all(|selection| selection.paths_in(&files) == selection.paths))
             })?;
-        Ok(stands.into_iter().all(|stands| stands))
+        Ok(unchanged.into_iter().all(|unchanged| unchanged))
     }
 
     fn select(&self, table: &str, listing: &Listing, filter: &Filter) -> Vec<DataFile> {
         let files = listing.files.iter().filter(|file| filter.may_match(&file.stats));
         let files: Vec<_> = files.cloned().collect();
         let paths = files.iter().map(|file| file.path.clone()).collect();
-        self.add(
-            table,
-            FileSelection {
-                version: listing.version,
-                filter: Some(filter.to_owned_filter()),
-                paths,
-            },
-        );
+        let filter = Some(filter.to_owned_filter());
+        self.add(table, FileSelection { version: listing.version, filter, paths });
         files
     }
 
     fn add(&self, table: &str, selection: FileSelection) {
-        let selections = &mut lock(&self.record).reads.selections;
+        let selections = &mut lock(&self.read_log).reads.selections;
         selections.entry(table.into()).or_default().push(Arc::new(selection));
     }
 
     fn cached_listing(&self, table: &str) -> Result<Listing> {
         let listing = self.list(table)?;
         lock(&self.cached.0).insert(table.into(), listing.clone());
-        Ok(lock(&self.record).listings.entry(table.into()).or_insert(listing).clone())
+        Ok(lock(&self.read_log).listings.entry(table.into()).or_insert(listing).clone())
     }
 
     fn list(&self, table: &str) -> Result<Listing> {
         let Some(stored) = self.state.tables.get(table) else { return Ok(Listing::default()) };
-        if let Some(listing) = lock(&self.record).listings.get(table) {
+        if let Some(listing) = lock(&self.read_log).listings.get(table) {
             return Ok(listing.clone());
         }
         let cached = lock(&self.cached.0).get(table).cloned();

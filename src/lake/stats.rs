@@ -167,15 +167,15 @@ impl Filter<'_> {
     }
 
     pub fn to_owned_filter(&self) -> OwnedFilter {
-        let keep_all = |filters: &[Self]| filters.iter().map(Self::to_owned_filter).collect();
+        let to_owned = |filters: &[Self]| filters.iter().map(Self::to_owned_filter).collect();
         match *self {
             Self::All => OwnedFilter::Each(Vec::new()),
             Self::Numbers(column, ids) => OwnedFilter::Numbers(column.into(), ids.clone()),
             Self::Texts(column, texts) => OwnedFilter::Texts(column.into(), texts.clone()),
             Self::Spans(times) => OwnedFilter::Spans(times.clone()),
             Self::Null(column) => OwnedFilter::Null(column.into()),
-            Self::AnyOf(filters) => OwnedFilter::Any(keep_all(filters)),
-            Self::AllOf(filters) => OwnedFilter::Each(keep_all(filters)),
+            Self::AnyOf(filters) => OwnedFilter::Any(to_owned(filters)),
+            Self::AllOf(filters) => OwnedFilter::Each(to_owned(filters)),
         }
     }
 }

@@ -7,26 +7,15 @@ use arrow::array::RecordBatch;
 use chrono::NaiveDate;
 use object_store::{ObjectStoreExt, PutPayload};
 use ranlake_base::runtime::{block_on, lock};
-use ranlake_base::{Result, runtime};
+use ranlake_base::{Error, Result, runtime};
 use ranlake_spec::{Encoding, Schema};
 use ranlake_storage::Storage;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
-use super::Stats;
+use super::data_file::DataFile;
 use super::parquet::{FileSchema, RowGroup};
-
-/// A Parquet file of a table. It belongs to the table only once a commit names it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DataFile {
-    /// Below the table's folder.
-    pub path: String,
-    pub date: Option<NaiveDate>,
-    pub size: u64,
-    pub rows: u64,
-    pub stats: Stats,
-}
 
 /// New files, and the columns that they need.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,7 +29,7 @@ pub struct DataFileWriter {
     encoding: Encoding,
     file_size: usize,
     memory_limit: usize,
-    pending: Mutex<WriterBuffers>,
+    buffers: Mutex<WriterBuffers>,
     /// A permit for each KiB on its way to storage.
     in_flight: Arc<Semaphore>,
 }
@@ -69,14 +58,14 @@ struct FullFile {
 
 impl DataFileWriter {
     /// Holds at most about `share` bytes, and uploads at most half as many again.
-    pub fn new(lake: &Storage, encoding: Encoding, file_size: usize, share: usize) -> Self {
-        let in_flight = Arc::new(Semaphore::new(share / 2048));
+    pub fn new(lake: &Storage, encoding: Encoding, file_size: usize, memory_limit: usize) -> Self {
+        let in_flight = Arc::new(Semaphore::new(memory_limit / 2048));
         Self {
             lake: lake.clone(),
             encoding,
             file_size,
-            memory_limit: share,
-            pending: Mutex::default(),
+            memory_limit,
+            buffers: Mutex::default(),
             in_flight,
         }
     }
@@ -94,8 +83,8 @@ impl DataFileWriter {
     }
 
     /// Widens the table to `schema`, and returns what encodes rows of it.
-    pub fn file_schema(&self, table: &str, schema: &Arc<Schema>) -> Result<Arc<FileSchema>> {
-        if let Some(known) = lock(&self.pending)
+    pub(crate) fn file_schema(&self, table: &str, schema: &Arc<Schema>) -> Result<Arc<FileSchema>> {
+        if let Some(known) = lock(&self.buffers)
             .tables
             .get(table)
             .filter(|known| Arc::ptr_eq(&known.latest.0, schema))
@@ -103,34 +92,36 @@ impl DataFileWriter {
             return Ok(known.latest.1.clone());
         }
         let latest = (schema.clone(), Arc::new(FileSchema::new(schema)?));
-        let mut pending = lock(&self.pending);
+        let mut buffers = lock(&self.buffers);
         let new = || TableBuffers {
             latest: latest.clone(),
             written: Written::default(),
             days: BTreeMap::new(),
         };
-        let table = pending.tables.entry(table.into()).or_insert_with(new);
+        let table = buffers.tables.entry(table.into()).or_insert_with(new);
         table.written.schema.widen(schema);
         table.latest = latest;
         Ok(table.latest.1.clone())
     }
 
     /// Adds a row group of a schema that [`Self::file_schema`] gave.
-    pub fn push(&self, table: &str, date: Option<NaiveDate>, group: RowGroup) -> Result<()> {
-        let mut pending = lock(&self.pending);
+    pub(crate) fn push(&self, table: &str, date: Option<NaiveDate>, group: RowGroup) -> Result<()> {
+        let mut buffers = lock(&self.buffers);
         let memory = group.memory();
         let Some(day) =
-            pending.tables.get_mut(table).map(|table| table.days.entry(date).or_default())
+            buffers.tables.get_mut(table).map(|table| table.days.entry(date).or_default())
         else {
-            return Ok(());
+            let message =
+                format!("rows of {table} came before its schema, which is a bug in ranlake");
+            return Err(Error::Failed(message));
         };
         day.0 += memory;
         day.1.push(group);
         let is_full = day.0 >= self.file_size;
-        pending.held += memory;
+        buffers.held += memory;
         let full =
-            if is_full || pending.held > self.memory_limit { pending.take_largest() } else { None };
-        drop(pending);
+            if is_full || buffers.held > self.memory_limit { buffers.take_largest() } else { None };
+        drop(buffers);
         full.map_or(Ok(()), |full| self.upload(full))
     }
 
@@ -153,30 +144,30 @@ impl DataFileWriter {
             let _permits = permits;
             store.put(&location, bytes).await
         });
-        let mut pending = lock(&self.pending);
-        pending
+        let mut buffers = lock(&self.buffers);
+        buffers
             .tables
             .get_mut(&table)
             .into_iter()
             .for_each(|table| table.written.files.push(file.clone()));
-        pending.uploads.push(upload);
+        buffers.uploads.push(upload);
         // A full disk should end the job now, and not after the last archive.
         let finished: Vec<_> =
-            pending.uploads.extract_if(.., |upload| upload.is_finished()).collect();
-        drop(pending);
+            buffers.uploads.extract_if(.., |upload| upload.is_finished()).collect();
+        drop(buffers);
         finished.into_iter().try_for_each(|upload| Ok(block_on(upload)?.map(drop)?))
     }
 
     /// Writes what is left on `threads` threads. Every file is durable when this returns.
     pub fn finish(self, threads: usize) -> Result<BTreeMap<String, Written>> {
-        let rest = std::iter::from_fn(|| lock(&self.pending).take_largest()).collect();
+        let rest = std::iter::from_fn(|| lock(&self.buffers).take_largest()).collect();
         let uploaded = runtime::map_in_parallel(threads, rest, |full| self.upload(full));
-        let uploads = std::mem::take(&mut lock(&self.pending).uploads);
+        let uploads = std::mem::take(&mut lock(&self.buffers).uploads);
         for upload in block_on(futures::future::join_all(uploads)) {
             upload??;
         }
         uploaded?;
-        let tables = std::mem::take(&mut lock(&self.pending).tables);
+        let tables = std::mem::take(&mut lock(&self.buffers).tables);
         Ok(tables.into_iter().map(|(name, table)| (name, table.written)).collect())
     }
 
@@ -189,12 +180,12 @@ impl DataFileWriter {
 /// A writer that did not finish takes its files away, or they would keep a full disk full.
 impl Drop for DataFileWriter {
     fn drop(&mut self) {
-        let WriterBuffers { tables, uploads, .. } = std::mem::take(&mut *lock(&self.pending));
+        let WriterBuffers { tables, uploads, .. } = std::mem::take(&mut *lock(&self.buffers));
         if !uploads.is_empty() {
             block_on(futures::future::join_all(uploads));
         }
         let mut paths = tables.iter().flat_map(|(name, table)| {
-            table.written.files.iter().map(move |file| format!("{name}/{}", file.path))
+            table.written.files.iter().map(move |file| file.path_in_lake(name))
         });
         // `maintain` deletes what stays.
         _ = paths.try_for_each(|path| self.lake.delete(&path));

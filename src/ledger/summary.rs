@@ -177,3 +177,24 @@ impl Summary {
         };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_outcome_goes_by_the_share_of_rejected_files_in_all_steps() {
+        let outcome = |max_rejected, failed| {
+            let mut run = Summary::default();
+            for (loaded, rejected) in [(9, 0), (0, 1)] {
+                let files = Counts { loaded, rejected, ignored: 100, ..Counts::default() };
+                run.add(Summary { files, ..Summary::default() });
+            }
+            run.decide_outcome(max_rejected, failed);
+            (run.outcome, run.problems.len())
+        };
+        assert_eq!(outcome(0.1, false), (Outcome::Done, 0));
+        assert_eq!(outcome(0.09, false), (Outcome::RejectedData, 1));
+        assert_eq!(outcome(0.1, true), (Outcome::Failed, 0));
+    }
+}

@@ -260,3 +260,38 @@ impl QuarantineRow {
         (self.count > 0).then_some(self)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quarantine_row_shrinks_as_its_files_go() {
+        let row = QuarantineRow {
+            level: Level::Record,
+            count: 5,
+            member: Some("a.xml".into()),
+            file_id: Some(1),
+            file_ids: vec![1, 2],
+            counts: vec![2, 3],
+            ..QuarantineRow::default()
+        };
+        let left = |gone: i64| {
+            let row = row.clone().without(|id| id == gone).unwrap();
+            (row.count, row.file_ids, row.member)
+        };
+        assert_eq!(left(1), (3, vec![2], None));
+        assert_eq!(left(2), (2, vec![1], Some("a.xml".into())));
+        assert_eq!(row.without(|_| true), None);
+    }
+
+    #[test]
+    fn a_table_with_partitions_starts_with_a_date_that_is_not_stored() {
+        let schema = FileRow::schema();
+        assert_eq!(schema.columns[0].name, "date");
+        assert_eq!(schema.stored_columns()[0].name, FileRow::KEY);
+        let without_start = FileRow { modified: 7, ..FileRow::default() };
+        assert_eq!(without_start.time(), Some(7));
+        assert_eq!(ChangeRow::default().time(), None);
+    }
+}

@@ -81,8 +81,8 @@ impl<'a> Election<'a> {
         let last_read = loaded.iter().max_by_key(|&&place| self.candidates[place].is_fresh);
         let parts = self.parts(self.row(*last_read.unwrap_or(&twins[0])));
         let (replaced, standing): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| {
-            let mut slots = twins.iter().filter_map(|&twin| self.copy_key(self.row(twin), part));
-            slots.any(|slot| self.newer_in(&slot).iter().any(|newer| newer.replaces(part)))
+            let mut keys = twins.iter().filter_map(|&twin| self.copy_key(self.row(twin), part));
+            keys.any(|key| self.newer_in(&key).iter().any(|newer| newer.replaces(part)))
         });
         let lacks = |place: usize, part: &CopyPart| {
             part.station.is_some_and(|station| self.row(place).is_replaced(station))
@@ -113,9 +113,9 @@ impl<'a> Election<'a> {
         }
         for (part, &twin) in replaced.iter().chain(&standing).cartesian_product(twins) {
             let row = self.row(twin);
-            if let Some(slot) = self.copy_key(row, part) {
+            if let Some(key) = self.copy_key(row, part) {
                 let part = CopyPart { archive_id: row.archive_id, ..part.clone() };
-                self.newer.entry(slot).or_default().push(part);
+                self.newer.entry(key).or_default().push(part);
             }
         }
     }
@@ -125,19 +125,19 @@ impl<'a> Election<'a> {
         let row = self.row(place);
         let station = row.station.as_deref().filter(|_| self.rule != CopyRule::Whole);
         let part = CopyPart { station, items: PartItems::AnyItem, archive_id: row.archive_id };
-        let Some(slot) = self.copy_key(row, &part) else { return };
-        let is_resent = self.newer_in(&slot).iter().any(|newer| newer.archive_id != row.archive_id);
+        let Some(key) = self.copy_key(row, &part) else { return };
+        let is_resent = self.newer_in(&key).iter().any(|newer| newer.archive_id != row.archive_id);
         if is_resent && row.status == LoadStatus::Rejected {
             self.losses.push((place, Loss::All));
         }
     }
 
-    fn newer_in(&self, slot: &CopyKey<'a>) -> &[CopyPart<'a>] {
-        self.newer.get(slot).map_or(&[], Vec::as_slice)
+    fn newer_in(&self, key: &CopyKey<'a>) -> &[CopyPart<'a>] {
+        self.newer.get(key).map_or(&[], Vec::as_slice)
     }
 
     fn parts(&self, row: &'a FileRow) -> Vec<CopyPart<'a>> {
-        let part = |station, holds| CopyPart { station, items: holds, archive_id: row.archive_id };
+        let part = |station, items| CopyPart { station, items, archive_id: row.archive_id };
         if self.rule == CopyRule::Whole {
             return vec![part(None, PartItems::AnyItem)];
         }
@@ -150,7 +150,7 @@ impl<'a> Election<'a> {
                 stretch.items.map_or(PartItems::AnyItem, PartItems::Items),
             );
         }
-        stations.into_iter().map(|(station, holds)| part(Some(station), holds)).collect()
+        stations.into_iter().map(|(station, items)| part(Some(station), items)).collect()
     }
 
     fn copy_key(&self, row: &'a FileRow, part: &CopyPart<'a>) -> Option<CopyKey<'a>> {

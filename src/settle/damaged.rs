@@ -56,3 +56,36 @@ fn may_have_wrong_key(old: &FileRow, new: &FileRow) -> bool {
     old.ts.is_none()
         || old.checksum == "failed" && new.modified >= old.modified && new.size == old.size
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A fresh file that step 2 found in `archive`.
+    fn sound(archive: &str, digest: &str) -> CandidateFile {
+        let row = FileRow {
+            archive: archive.into(),
+            archive_id: 2,
+            member: "x.xml".into(),
+            step: 2,
+            digest: Some(digest.into()),
+            ..FileRow::default()
+        };
+        CandidateFile { row, is_fresh: true }
+    }
+
+    /// The copy of a file of the same name, which step 1 rejected in the archive `a`.
+    fn resend_among(mut candidates: Vec<CandidateFile>) -> Option<(usize, bool)> {
+        let (status, like) = (LoadStatus::Rejected, sound("a", "").row);
+        let row = FileRow { status, archive_id: 1, step: 1, digest: None, ..like };
+        candidates.push(CandidateFile { row, is_fresh: false });
+        resends(&candidates).pop().map(|resend| (resend.copy, resend.is_certain))
+    }
+
+    #[test]
+    fn the_same_path_is_a_certain_copy_and_a_name_counts_only_if_one_file_has_it() {
+        assert_eq!(resend_among(vec![sound("b", "1"), sound("a", "2")]), Some((1, true)));
+        assert_eq!(resend_among(vec![sound("b", "1")]), Some((0, false)));
+        assert_eq!(resend_among(vec![sound("b", "1"), sound("c", "2")]), None);
+    }
+}

@@ -41,24 +41,24 @@ pub fn find<'a>(files: impl Iterator<Item = (FileRole, &'a FileRow)>) -> BTreeMa
     for (role, row) in files {
         for stretch in row.stretches() {
             if role == FileRole::Leaves || !row.is_replaced(stretch.station) {
-                let share = StretchInStep { role, file_id: row.file_id, stretch };
-                by_station.entry(share.stretch.station).or_default().push(share);
+                let entry = StretchInStep { role, file_id: row.file_id, stretch };
+                by_station.entry(entry.stretch.station).or_default().push(entry);
             }
         }
     }
     let mut found: BTreeMap<&str, (BTreeMap<String, RangeSet>, BTreeSet<i64>)> = BTreeMap::new();
-    for (station, shares) in &by_station {
-        if unsettled(&shares.iter().collect_vec()).is_empty() {
+    for (station, entries) in &by_station {
+        if unsettled(&entries.iter().collect_vec()).is_empty() {
             continue;
         }
         let of_items =
-            shares.iter().flat_map(|share| share.stretch.items().map(move |item| (item, share)));
-        for (item, shares) in of_items.into_group_map() {
-            let times = unsettled(&shares);
+            entries.iter().flat_map(|entry| entry.stretch.items().map(move |item| (item, entry)));
+        for (item, entries) in of_items.into_group_map() {
+            let times = unsettled(&entries);
             if !times.is_empty() {
                 let (stations, files) = found.entry(item).or_default();
-                let touching = shares.iter().filter(|share| times.touches(share.stretch.times()));
-                files.extend(touching.filter(|share| share.has_rows()).map(|share| share.file_id));
+                let touching = entries.iter().filter(|entry| times.touches(entry.stretch.times()));
+                files.extend(touching.filter(|entry| entry.has_rows()).map(|entry| entry.file_id));
                 stations.insert(station.to_string(), times);
             }
         }
@@ -72,10 +72,10 @@ pub fn find<'a>(files: impl Iterator<Item = (FileRole, &'a FileRow)>) -> BTreeMa
 
 /// The times that two files cover where the step changes something, and those at which a file that
 /// stays may have values to get back.
-fn unsettled(shares: &[&StretchInStep]) -> RangeSet {
-    let with_rows = shares.iter().filter(|share| share.has_rows());
+fn unsettled(entries: &[&StretchInStep]) -> RangeSet {
+    let with_rows = entries.iter().filter(|entry| entry.has_rows());
     let (mut doubled, mut reach) = (Vec::new(), None);
-    for times in with_rows.map(|share| share.stretch.times()).sorted_by_key(|times| *times.start())
+    for times in with_rows.map(|entry| entry.stretch.times()).sorted_by_key(|times| *times.start())
     {
         if let Some(end) = reach.filter(|end| end >= times.start()) {
             doubled.push(*times.start()..=*times.end().min(&end));
@@ -83,8 +83,8 @@ fn unsettled(shares: &[&StretchInStep]) -> RangeSet {
         reach = reach.max(Some(*times.end()));
     }
     let times_of = |roles: &[FileRole]| -> RangeSet {
-        let chosen = shares.iter().filter(|share| roles.contains(&share.role));
-        chosen.map(|share| share.stretch.times()).collect()
+        let chosen = entries.iter().filter(|entry| roles.contains(&entry.role));
+        chosen.map(|entry| entry.stretch.times()).collect()
     };
     let leaving = times_of(&[FileRole::Leaves]);
     if doubled.is_empty() && leaving.is_empty() {

@@ -48,26 +48,26 @@ pub fn decide(rows: &[SampleRow]) -> Decision {
     let (mut decision, mut newer, mut position) = (Decision::default(), None::<CounterSet>, 0);
     for of_file in rows.chunk_by(|a, b| a.file_id == b.file_id) {
         let (whole, rest) = (&of_file[0], of_file.get(1));
-        let fate = match &newer {
+        let destination = match &newer {
             Some(newer) if newer.covers(whole.counters) => RowDestination::Hidden,
             Some(newer) if newer.intersects(whole.counters) => {
                 RowDestination::Trimmed(newer.clone())
             }
             _ => RowDestination::Shown,
         };
-        if fate == RowDestination::Hidden {
-            let places = of_file.iter().map(|row| row.location);
-            decision.emptied.extend(places.filter(|&place| place != RowLocation::Hidden));
+        if destination == RowDestination::Hidden {
+            let locations = of_file.iter().map(|row| row.location);
+            decision.emptied.extend(locations.filter(|&location| location != RowLocation::Hidden));
         }
-        let is_settled = match (&fate, rest) {
+        let is_settled = match (&destination, rest) {
             (RowDestination::Trimmed(lost), Some(rest)) => {
                 *rest.counters == whole.counters.without(lost)
             }
             (_, Some(_)) => false,
-            (_, None) => fate == whole.location.default_destination(),
+            (_, None) => destination == whole.location.default_destination(),
         };
         if !is_settled {
-            decision.moves.push((position, fate));
+            decision.moves.push((position, destination));
             decision.moves.extend(rest.map(|_| (position + 1, RowDestination::Dropped)));
         }
         position += of_file.len();
@@ -129,8 +129,7 @@ mod tests {
 
     fn moves(rows: &[(i64, RowLocation, u64)]) -> Vec<(usize, RowDestination)> {
         let counters: Vec<_> = rows.iter().map(|row| CounterSet::from_words(&[row.2])).collect();
-        let row =
-            |(&(file_id, place, _), counters)| SampleRow { file_id, location: place, counters };
+        let row = |(&(file_id, location, _), counters)| SampleRow { file_id, location, counters };
         decide(&rows.iter().zip(&counters).map(row).collect::<Vec<_>>()).moves
     }
 

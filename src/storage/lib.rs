@@ -159,3 +159,42 @@ fn absent_as_none<T>(result: object_store::Result<T>) -> Result<Option<T>> {
         other => Ok(Some(other?)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on_disk() -> (tempfile::TempDir, Storage) {
+        let folder = tempfile::tempdir().unwrap();
+        let storage = Storage::open(folder.path().to_str().unwrap()).unwrap();
+        (folder, storage)
+    }
+
+    #[test]
+    fn only_the_first_writer_creates_a_file_and_it_may_repeat_its_request() {
+        let (folder, storage) = on_disk();
+        assert!(storage.create("steps/1", "first".into()).unwrap());
+        assert!(!storage.create("steps/1", "second".into()).unwrap());
+        assert!(storage.create("steps/1", "first".into()).unwrap());
+        assert_eq!(storage.child("steps").unwrap().get("1").unwrap().unwrap(), "first");
+        let names = std::fs::read_dir(folder.path().join("steps")).unwrap();
+        assert_eq!(names.count(), 1, "no staged file stays");
+    }
+
+    #[test]
+    fn a_put_overwrites_and_an_absent_file_is_no_error() {
+        let (_folder, storage) = on_disk();
+        storage.put("head", "old".into()).unwrap();
+        storage.put("head", "newer".into()).unwrap();
+        assert_eq!(storage.get_range("head", 1..5).unwrap(), "ewer");
+        storage.delete("head").unwrap();
+        storage.delete("head").unwrap();
+        assert_eq!(storage.get("head").unwrap(), None);
+        assert!(!storage.exists("head").unwrap());
+    }
+
+    #[test]
+    fn a_location_of_an_unknown_kind_is_a_usage_error() {
+        assert!(matches!(Storage::open("ftp://host/lake"), Err(Error::Usage(_))));
+    }
+}

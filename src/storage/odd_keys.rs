@@ -60,3 +60,19 @@ fn with_stand_ins(listing: &[u8]) -> Vec<u8> {
 fn is_odd(part: &str) -> bool {
     part.is_empty() || PathPart::parse(part).is_err()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_odd_key_becomes_a_valid_path_that_gives_the_key_back() {
+        let usual = b"<Key>in/a&amp;b.gz</Key>";
+        assert_eq!(with_stand_ins(usual), usual);
+        for key in ["in//a.gz", "in/../a.gz"] {
+            let listing = with_stand_ins(format!("<Key>{key}").as_bytes());
+            let path = Path::parse(str::from_utf8(&listing["<Key>".len()..]).unwrap()).unwrap();
+            assert_eq!(odd_key_behind(&path).unwrap(), key);
+        }
+    }
+}

@@ -11,12 +11,12 @@ use ranlake_ledger::{State, TableRow, TableState};
 use ranlake_spec::Schema;
 
 use super::step::{Change, Rewrite};
+use crate::data_file::DataFile;
 use crate::handle::Lake;
 use crate::merge::Merge;
 use crate::rewrite::{Edit, Editor, TakenRowsSink};
 use crate::scratch::{RewriteKey, Rewritten};
 use crate::snapshot::Snapshot;
-use crate::writer::DataFile;
 
 pub struct Draft<'a> {
     pub lake: &'a Lake,
@@ -136,7 +136,7 @@ impl<'a> Draft<'a> {
     pub fn edit_taking(
         &mut self,
         mut edits: Vec<(String, Edit)>,
-        taker: TakenRowsSink,
+        sink: TakenRowsSink,
     ) -> Result<BTreeMap<String, RangeSet>> {
         edits.retain(|(table, edit)| {
             self.before().tables.contains_key(table) && !edit.changes_nothing()
@@ -146,7 +146,7 @@ impl<'a> Draft<'a> {
             let files = self.snapshot.files_uncached(editor.table, &editor.filter())?;
             Ok((editor, files))
         })?;
-        let (rewrites, mut touched) = (self.rewrite(tasks, taker)?, BTreeMap::new());
+        let (rewrites, mut touched) = (self.rewrite(tasks, sink)?, BTreeMap::new());
         for ((table, edit), rewrites) in edits.into_iter().zip(rewrites) {
             let mut rewrite = Rewrite { edit, removes: Vec::new(), adds: Vec::new() };
             let mut times = RangeSet::default();
@@ -168,14 +168,14 @@ impl<'a> Draft<'a> {
     pub fn edit_new_files(
         &self,
         edits: Vec<(String, Edit, Vec<DataFile>)>,
-        taker: TakenRowsSink,
+        sink: TakenRowsSink,
     ) -> Result<Vec<(String, Vec<DataFile>)>> {
         let tasks =
             edits.iter().map(|(table, edit, files)| (self.editor(table, edit), files.clone()));
         let left = |(file, rewritten): (_, Option<Rewritten>)| {
             rewritten.map_or(vec![file], |rewritten| rewritten.files)
         };
-        let rewrites = self.rewrite(tasks.collect(), taker)?;
+        let rewrites = self.rewrite(tasks.collect(), sink)?;
         let left = rewrites.into_iter().map(|files| files.into_iter().flat_map(left).collect());
         Ok(edits.into_iter().map(|(table, ..)| table).zip(left).collect())
     }
@@ -218,7 +218,7 @@ impl<'a> Draft<'a> {
     fn rewrite(
         &self,
         tables: Vec<(Editor, Vec<DataFile>)>,
-        taker: TakenRowsSink,
+        sink: TakenRowsSink,
     ) -> Result<Vec<Rewrites>> {
         let (editors, files): (Vec<_>, Vec<Vec<_>>) = tables.into_iter().unzip();
         let mut rewrites: Vec<Rewrites> = files
@@ -237,7 +237,7 @@ impl<'a> Draft<'a> {
             tasks,
             |(editor, file, rewritten)| {
                 let (Editor { table, schema, edit, .. }, scratch) = (editor, &self.lake.scratch);
-                let (files, apply) = (std::slice::from_ref(file), || editor.apply(file, taker));
+                let (files, apply) = (std::slice::from_ref(file), || editor.apply(file, sink));
                 // The taker of another plan needs the rows again.
                 let purpose = (edit, edit.takes_stations().then(uuid::Uuid::new_v4));
                 *rewritten =

@@ -11,10 +11,10 @@ use ranlake_ledger::TableState;
 use serde_json::json;
 
 use super::step::Change;
+use crate::data_file::DataFile;
 use crate::delta::{MARKER, field};
 use crate::rewrite::Edit;
 use crate::stats::has_stats;
-use crate::writer::DataFile;
 
 /// `stored` is needed only if the change redefines a table that exists.
 pub fn bytes(state: &TableState, change: &Change, stored: Option<&Metadata>) -> Result<Bytes> {

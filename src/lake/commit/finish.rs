@@ -9,7 +9,7 @@ use ranlake_storage::REQUESTS;
 
 use super::entry;
 use super::step::{Change, HEAD, Rewrite, Step};
-use crate::delta::{Table, entry_path};
+use crate::delta::{Table, entry_path, last_checkpoint_path};
 use crate::handle::Lake;
 use crate::rewrite::{Edit, Editor};
 use crate::stats::Filter;
@@ -77,11 +77,8 @@ impl Lake {
     ) -> Result<u64> {
         const ATTEMPTS: usize = 20;
         let is_blind = change.base.is_none() || is_fresh && !change.redefines;
-        let is_new = || {
-            Ok::<_, Error>(
-                is_fresh || !self.storage.exists(&format!("{name}/_delta_log/_last_checkpoint"))?,
-            )
-        };
+        let is_new =
+            || Ok::<_, Error>(is_fresh || !self.storage.exists(&last_checkpoint_path(name))?);
         if is_blind
             && is_new()?
             && self

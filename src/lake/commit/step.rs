@@ -8,8 +8,8 @@ use ranlake_ledger::{FORMAT_VERSION, State};
 use ranlake_storage::Storage;
 use serde::{Deserialize, Serialize};
 
+use crate::data_file::DataFile;
 use crate::rewrite::Edit;
-use crate::writer::DataFile;
 
 /// Holds the last finished step. It is only a hint, and may be behind.
 pub const HEAD: &str = "_steps/head";

@@ -6,7 +6,7 @@ use ranlake_ledger::{State, TableState};
 use ranlake_storage::REQUESTS;
 
 use super::step::{Step, step_path};
-use crate::delta::{Table, entry_path, step_in_entry};
+use crate::delta::{Table, entry_path, last_checkpoint_path, step_in_entry};
 use crate::handle::Lake;
 
 impl Lake {
@@ -28,9 +28,8 @@ impl Lake {
 
     fn is_as_recorded(&self, table: &str, recorded: Option<&TableState>) -> Result<bool> {
         let Some(TableState { version, step, .. }) = recorded else {
-            let checkpoint = format!("{table}/_delta_log/_last_checkpoint");
             return Ok(!self.storage.exists(&entry_path(table, 0))?
-                && !self.storage.exists(&checkpoint)?);
+                && !self.storage.exists(&last_checkpoint_path(table))?);
         };
         let last = self.storage.get(&entry_path(table, *version))?;
         Ok(last.is_some_and(|entry| step_in_entry(&entry) == Some(*step))

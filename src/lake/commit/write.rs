@@ -11,7 +11,7 @@ use ranlake_storage::REQUESTS;
 use super::draft::Draft;
 use super::step::{Change, Step, step_path};
 use crate::handle::Lake;
-use crate::scratch::{ScratchContents, path_in_lake};
+use crate::scratch::ScratchContents;
 
 const ATTEMPTS: u64 = 50;
 
@@ -107,9 +107,7 @@ impl Lake {
         changes: &BTreeMap<String, Change>,
     ) -> Result<()> {
         for (table, change) in changes {
-            change
-                .new_files()
-                .for_each(|file| _ = scratch.files.remove(&path_in_lake(table, file)));
+            change.new_files().for_each(|file| _ = scratch.files.remove(&file.path_in_lake(table)));
         }
         // One that stays is only litter, which `maintain` sweeps.
         let delete = |path: String| Ok(self.storage.delete(&path).ok());

@@ -18,9 +18,10 @@ use ranlake_spec::{Column, Encoding, Schema};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::data_file::DataFile;
 use super::handle::Lake;
 use super::parquet::{FileSchema, ParquetReader, RowGroup};
-use super::writer::{DataFile, DataFileWriter};
+use super::writer::DataFileWriter;
 
 /// Some files of one table and day. It can be sent to another machine.
 #[derive(Clone, Debug, Serialize, Deserialize)]

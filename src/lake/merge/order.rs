@@ -66,14 +66,14 @@ impl RowOrder {
 
     /// Rows are dealt to their objects, with no comparing. They mostly come in time order as it is.
     fn by_object(part: &MergePart, keys: ObjectKeyColumns) -> Result<Self> {
-        let (mut census, columns) =
+        let (mut counted, columns) =
             (ObjectCounts::default(), keys.map(|name| Column::new(name, Kind::String)));
         for (reader, group) in &part.groups {
             reader
                 .as_stored(*group, &columns)?
-                .try_for_each(|batch| census.count(&batch?, keys))?;
+                .try_for_each(|batch| counted.count(&batch?, keys))?;
         }
-        let ObjectCounts { names, objects, counts, runs } = census;
+        let ObjectCounts { names, objects, counts, runs } = counted;
         let name_of =
             |object: usize| [0, 1].map(|key| &names[key].0[objects[object][key] as usize]);
         let (mut next_row, mut ends, mut end) = (vec![0; objects.len()], Vec::new(), 0);

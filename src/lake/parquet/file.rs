@@ -75,8 +75,8 @@ impl FilePieces {
         if piece.len() < SHORT {
             return self.small_pieces.extend_from_slice(&piece);
         }
-        let crumbs = Bytes::from(std::mem::take(&mut self.small_pieces));
-        self.pieces.extend([crumbs, piece].into_iter().filter(|piece| !piece.is_empty()));
+        let gathered = Bytes::from(std::mem::take(&mut self.small_pieces));
+        self.pieces.extend([gathered, piece].into_iter().filter(|piece| !piece.is_empty()));
     }
 
     pub fn finish(mut self) -> Result<(Vec<Bytes>, Stats)> {

@@ -15,12 +15,14 @@ use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
 use ranlake_base::Result;
+use ranlake_base::runtime::stop_if_asked;
 use ranlake_spec::Column;
 use ranlake_storage::Storage;
 
 use super::group::{FileSlice, RowGroup, stats_of};
 use super::schema::FileSchema;
-use crate::{DataFile, Filter, Stats};
+use crate::data_file::DataFile;
+use crate::stats::{Filter, Stats};
 
 pub struct ParquetReader<'a> {
     folder: &'a Storage,
@@ -163,6 +165,18 @@ impl<'a> ParquetReader<'a> {
         };
         let schema = Arc::new(Schema::new(Vec::from_iter(columns.iter().map(field))));
         Ok(self.as_stored(group, columns)?.map(move |batch| conform_to(&batch?, schema.clone())))
+    }
+
+    /// Gives `visit` each batch that [`Self::decode`] makes of one row group. Fails instead if a
+    /// signal has asked the process to stop.
+    pub(crate) fn visit_group(
+        &self,
+        group: usize,
+        columns: &[Column],
+        mut visit: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        stop_if_asked()?;
+        self.decode(group, columns)?.try_for_each(|batch| visit(batch?))
     }
 
     /// Those of `columns` that the file has, as the types that it has them in.
