@@ -5,14 +5,17 @@ use std::fmt;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Any library's error converts to this one with `?`, though this crate depends on none of those
-/// libraries. The price is that it cannot implement [`std::error::Error`] itself: see [`Self::boxed`].
+/// Any library's error converts to this one with `?`, though this crate depends on few of those
+/// libraries. The price is that this type cannot implement [`std::error::Error`] itself: see
+/// [`Self::boxed`].
 #[derive(Clone, Debug)]
 pub enum Error {
-    /// Unexpected. Nothing is lost.
+    /// An unexpected failure. No data is lost.
     Failed(String),
+    /// The command line or the environment is wrong.
     Usage(String),
-    /// Interrupted, outrun by other writers, or cut off from storage.
+    /// The job was interrupted, lost every race with other writers, or could not reach storage.
+    /// Running it again may succeed.
     TryAgain(String),
     /// The spec is wrong, or does not fit the lake.
     Spec(String),
@@ -23,18 +26,19 @@ impl Error {
         Self::TryAgain("interrupted; run it again to go on".into())
     }
 
-    /// A failure with `path`, which [`std::io::Error`] does not name.
+    /// For `map_err`: adds `path` to the message, since [`std::io::Error`] does not name its file.
     pub fn at(path: impl AsRef<std::path::Path>) -> impl FnOnce(std::io::Error) -> Self {
         move |error| Self::Failed(format!("{}: {error}", path.as_ref().display()))
     }
 
-    /// For our own code that a library calls, such as a node of a query's plan. When the library
-    /// hands the error back, it is the same error again.
+    /// Wraps the error for a library that calls our code, as DataFusion calls a node of a plan.
+    /// When the library hands the error back, `?` recovers the original kind and message.
     pub fn boxed(self) -> Box<dyn StdError + Send + Sync> {
         Box::new(Boxed(self))
     }
 
-    /// Libraries wrap storage errors and ours in their own, so look down the chain for one.
+    /// Libraries wrap storage errors and our own errors in theirs, so the kind is decided by the
+    /// whole chain of causes.
     fn from_library(error: &(dyn StdError + 'static)) -> Self {
         let causes = || std::iter::successors(Some(error), |&error| error.source());
         if let Some(Boxed(own)) = causes().find_map(|cause| cause.downcast_ref()) {
@@ -70,8 +74,8 @@ impl fmt::Display for Error {
 #[error("{0}")]
 struct Boxed(Error);
 
-/// Whether a request failed in a way that waiting does not mend. object_store tells an answer's
-/// status only in its text.
+/// Whether a request failed in a way that waiting does not mend: 403 is a refusal, and 503 is not.
+/// object_store gives the HTTP status only in the text of its error.
 fn is_refusal(cause: &str) -> bool {
     const WRONG_SETUP: [&str; 3] =
         ["redirect without LOCATION", "invalid peer certificate", "URL scheme is not allowed"];

@@ -1,7 +1,16 @@
 //! What every stage shares: errors, verdicts on bad input, the memory budget and the threads.
 //!
-//! This crate knows nothing of specs, files or tables, and must not depend on Arrow, DataFusion or
-//! deltalake: every other crate waits for it to compile.
+//! No data flows through this crate. It must not know of specs, file formats or tables, and must
+//! not depend on Arrow, DataFusion or deltalake, because every other crate waits for it to compile.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `error` | [`Error`]: a failure of the job itself, by what the operator should do |
+//! | [`verdict`] | Why bad input is set aside. That is never an error, and the job goes on |
+//! | `memory` | [`Memory`]: how `--memory` is divided |
+//! | [`runtime`] | The tokio runtime, thread pools, and the request to stop |
+//! | `range_set` | [`RangeSet`]: a set of ids or times |
+//! | `server_url` | [`parse_server_url`], whose errors show no secret |
 
 mod error;
 mod memory;

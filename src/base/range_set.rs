@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-/// Ids or times, as sorted ranges that do not touch.
+/// A set of ids or times, as sorted ranges with gaps between them: `1..=3` and `4..=5` are kept as
+/// `1..=5`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RangeSet(Vec<(i64, i64)>);
 
@@ -18,6 +19,7 @@ impl RangeSet {
         self.0.iter().map(|&(first, last)| first..=last)
     }
 
+    /// The range that contains `id` or, failing that, the first range after it.
     fn first_range_from(&self, id: i64) -> Option<(i64, i64)> {
         self.0.get(self.0.partition_point(|range| range.1 < id)).copied()
     }
@@ -26,10 +28,12 @@ impl RangeSet {
         self.touches(id..=id)
     }
 
+    /// Whether any of `ids` is in the set.
     pub fn touches(&self, ids: RangeInclusive<i64>) -> bool {
         self.first_range_from(*ids.start()).is_some_and(|(first, _)| first <= *ids.end())
     }
 
+    /// Whether all of `ids` are in the set.
     pub fn covers(&self, ids: RangeInclusive<i64>) -> bool {
         self.first_range_from(*ids.start())
             .is_some_and(|(first, last)| first <= *ids.start() && *ids.end() <= last)

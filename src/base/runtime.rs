@@ -1,6 +1,7 @@
-//! What the whole process shares: the storage runtime, and the request to stop.
+//! What the whole process shares: the tokio runtime for storage, and the request to stop.
 //!
-//! Jobs are plain synchronous code on rayon threads. They wait for tokio, which never waits for them.
+//! Jobs are plain synchronous code on rayon threads. They wait for tokio, which never waits for
+//! them.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -12,7 +13,8 @@ use crate::{Error, Result};
 
 static STOP: AtomicBool = AtomicBool::new(false);
 
-/// Planners recurse over users' expressions.
+/// The stack size of every thread. It is large because query planners recurse over users'
+/// expressions.
 const STACK: usize = 16 << 20;
 
 pub fn tokio() -> &'static Runtime {
@@ -39,7 +41,8 @@ pub fn pool(threads: usize) -> Result<rayon::ThreadPool> {
     Ok(rayon::ThreadPoolBuilder::new().num_threads(threads.max(1)).stack_size(STACK).build()?)
 }
 
-/// Maps `items` on at most `threads` threads. They start in their order, and the results keep it.
+/// Maps `items` on at most `threads` threads. Items are started in order, and the results keep that
+/// order.
 pub fn map_in_parallel<T: Send, R: Send>(
     threads: usize,
     items: Vec<T>,
@@ -51,7 +54,8 @@ pub fn map_in_parallel<T: Send, R: Send>(
     map_in_pool(threads.min(items.len()), items, work)
 }
 
-/// As [`map_in_parallel`], for work that is parallel itself: threads without an item help the others.
+/// As [`map_in_parallel`], for work that uses rayon itself. All `threads` are started even for few
+/// items, and those without an item help the others.
 pub fn map_in_pool<T: Send, R: Send>(
     threads: usize,
     items: Vec<T>,
@@ -77,7 +81,7 @@ pub fn stop_if_asked() -> Result<()> {
     if STOP.load(Ordering::Relaxed) { Err(Error::interrupted()) } else { Ok(()) }
 }
 
-/// A panic elsewhere ends the job anyway, so a poisoned lock needs no handling of its own.
+/// Locks `mutex` even if it is poisoned, since the panic that poisoned it ends the job anyway.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

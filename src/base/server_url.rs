@@ -4,8 +4,8 @@ use url::{ParseError, Url};
 
 use crate::{Error, Result};
 
-/// Parses `text`, which must have one of `schemes`. `purpose` names it in errors, as in "the URL
-/// for alerts". An error never repeats the URL, which often holds a secret.
+/// Parses `text`, which must have one of `schemes`. `purpose` names the URL in errors, as in "the
+/// URL for alerts". An error never repeats the URL, which often holds a secret.
 pub fn parse_server_url(text: &str, purpose: &str, schemes: &[&str]) -> Result<Url> {
     match Url::parse(text) {
         Ok(url) if schemes.contains(&url.scheme()) => Ok(url),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// How much a fault costs.
+/// How much of the input a fault rejects: a whole archive, a file, a record or one row.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -56,7 +56,7 @@ impl fmt::Display for Reason {
     }
 }
 
-/// What is wrong with something, and where.
+/// What is wrong with a piece of input, and where.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{reason}: {detail}")]
 pub struct Fault {
@@ -76,7 +76,7 @@ impl Reason {
         Self::DuplicateRecord, Self::OutOfRange, Self::CheckFailed, Self::BadValue, Self::BadNotice, Self::LostRecords,
     ];
 
-    /// What an operator does about it.
+    /// What an operator should do about input that was rejected for this reason.
     pub fn remedy(self) -> &'static str {
         match self {
             Self::GzipCrc | Self::Truncated | Self::BadArchive => "have the archive sent again",
@@ -110,6 +110,7 @@ impl Reason {
         )
     }
 
+    /// A fault with this reason. A long `detail` is cut short.
     pub fn because(self, detail: impl fmt::Display) -> Fault {
         const LONGEST_DETAIL: usize = 500;
         let mut detail = detail.to_string();
@@ -136,15 +137,16 @@ pub struct Tally {
     pub records: u64,
     pub records_loaded: u64,
     pub records_rejected: u64,
-    /// By `source.unknown`, or by a choice of items.
+    /// Records that were skipped on purpose: by `source.unknown`, or because only some items were
+    /// asked for.
     pub records_ignored: u64,
-    /// In the records that loaded.
+    /// All rows in the records that were loaded.
     pub rows: u64,
     pub rows_loaded: u64,
     pub rows_rejected: u64,
-    /// Loaded, though they fail a check whose action is `warn`.
+    /// Rows that were loaded although they fail a check whose action is `warn`.
     pub rows_warned: u64,
-    /// Out of range, and loaded as NULL.
+    /// Values that were out of range, and were loaded as NULL.
     pub values_nulled: u64,
 }
 

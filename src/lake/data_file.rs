@@ -8,7 +8,7 @@ use crate::stats::Stats;
 /// A Parquet file of a table. It belongs to the table only once a commit names it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DataFile {
-    /// Below the table's folder.
+    /// The path below the table's folder.
     pub path: String,
     pub date: Option<NaiveDate>,
     pub size: u64,

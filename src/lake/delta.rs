@@ -14,7 +14,8 @@ use super::data_file::DataFile;
 use super::parquet::ParquetReader;
 use super::stats::{Filter, Stats, has_stats};
 
-/// The name under which each commit records its step.
+/// The application id of the `txn` action in which each log entry records its step. That step
+/// number is the table's *marker*.
 pub(super) const MARKER: &str = "ranlake";
 
 pub(super) fn entry_path(table: &str, version: u64) -> String {
@@ -39,7 +40,8 @@ pub struct Table {
 }
 
 impl Table {
-    /// Fails if the table needs more of a reader than its list of files.
+    /// Fails if the table needs a Delta reader version above 1, since ranlake reads only a table's
+    /// list of files.
     pub fn open(lake: &Storage, name: &str) -> Result<Self> {
         let folder = lake.child(name)?;
         let mut delta = DeltaTable::new(default_logstore(
@@ -69,7 +71,7 @@ impl Table {
         Ok(self.snapshot()?.version())
     }
 
-    /// The last step that committed here.
+    /// The last step that committed to this table.
     pub(super) fn marker(&self) -> Result<Option<u64>> {
         let marker = block_on(
             self.snapshot()?.transaction_version(self.delta.log_store().as_ref(), MARKER),

@@ -20,7 +20,7 @@ pub struct Lake {
     pub ids: Ids,
     pub(super) scratch: Scratch,
     listings: Arc<Listings>,
-    /// Of the lake's spec, when this handle first came to write.
+    /// The generation of the lake's spec when this handle first checked it.
     first_generation: OnceLock<u64>,
 }
 
@@ -57,18 +57,19 @@ impl Lake {
         }
     }
 
-    /// For the few files that a step writes beside those of a load.
+    /// A writer for the few data files that a step writes besides those of a load.
     pub fn file_writer(&self) -> DataFileWriter {
         let file_size = self.options.memory.file_size();
         DataFileWriter::new(&self.storage, self.options.encoding, file_size, 2 * file_size)
     }
 
-    /// Notes that files for the next step may be written from now on.
+    /// Call this before writing files for the next step. The commit fails if the step then takes so
+    /// long that `maintain` may have swept those files as orphans.
     pub fn start_clock(&self) {
         self.scratch.start_clock();
     }
 
-    /// Notes new files, so that they are deleted if the next step does without them.
+    /// Registers new files, so that they are deleted if the next step commits without them.
     pub fn track_new_files(&self, table: &str, files: &[DataFile]) {
         self.scratch.add(table, files);
     }
@@ -77,14 +78,15 @@ impl Lake {
         Snapshot::new(&self.storage, state, &self.listings)
     }
 
-    /// Whether another spec has come to the lake since this handle first came to write.
+    /// Whether a different spec has written to the lake since this handle first checked.
     pub fn has_newer_spec(&self, state: &State) -> bool {
         let first = *self.first_generation.get_or_init(|| state.spec.generation);
         let is_other = self.options.spec.is_some_and(|own| own != state.spec.fingerprint);
         is_other && state.spec.generation > first
     }
 
-    /// Going on with an older spec would undo what the newer one wrote.
+    /// Fails if the lake has a newer spec. Going on with the older one would undo what the newer
+    /// one wrote.
     pub(super) fn check_spec(&self, state: &State) -> Result<()> {
         if self.has_newer_spec(state) {
             return Err(Error::TryAgain(format!(

@@ -1,5 +1,5 @@
-//! How each inbox was when a run last looked at it. It is kept beside the steps, since a look that
-//! finds nothing new commits none.
+//! The health of each inbox when a run last looked at it. It is stored outside the steps, because a
+//! look that finds nothing new commits no step.
 
 use std::collections::BTreeMap;
 
@@ -12,19 +12,19 @@ const PATH: &str = "_steps/inboxes";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Health {
-    /// Empty for the one without a name.
+    /// The inbox's name, which is empty for an unnamed inbox.
     pub name: String,
     pub location: String,
-    /// When it was last listed.
+    /// When the inbox was last listed without an error.
     pub last_success: Option<i64>,
-    /// The records and archives that it holds, and that are not loaded yet.
+    /// How many records and archives the inbox holds that are not loaded yet.
     pub lag: u64,
     /// Why the last look failed.
     pub error: Option<String>,
 }
 
 impl Health {
-    /// It is only a report, so one that is torn counts as none.
+    /// The health of every inbox. The file is only a report, so a damaged one counts as empty.
     pub fn read_all(lake: &Storage) -> Result<Vec<Self>> {
         Ok(lake
             .get(PATH)?
@@ -32,7 +32,7 @@ impl Health {
             .unwrap_or_default())
     }
 
-    /// Keeps what other commands have said of other inboxes.
+    /// Updates the inboxes in `new`, and keeps what other commands have recorded for other inboxes.
     pub fn write_all(new: &[Self], lake: &Storage) -> Result<()> {
         let mut all: BTreeMap<_, _> =
             Self::read_all(lake)?.into_iter().map(|own| (own.name.clone(), own)).collect();

@@ -1,4 +1,4 @@
-//! Numbers that are never given twice in a lake.
+//! Ids that are never given out twice in a lake.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -22,7 +22,7 @@ impl Ids {
         Self { storage: storage.clone(), free: Mutex::new(next_block * BLOCK..next_block * BLOCK) }
     }
 
-    /// At most a block's worth.
+    /// Takes `count` consecutive ids. `count` must not exceed the size of a block.
     pub fn take(&self, count: usize) -> Result<Range<i64>> {
         let mut free = lock(&self.free);
         while free.end - free.start < count as i64 {

@@ -1,9 +1,31 @@
-//! Storage: Parquet files, Delta tables, the ledger, and the commit that spans them.
+//! Delta tables of Parquet files, and the commit that changes many of them as one step.
 //!
-//! Readers and writers both start from a [`Snapshot`]. Every writer then goes through
-//! [`Lake::write`]. This stage carries out changes; what is to change is decided above it.
+//! Arrow batches, ledger rows and [`Edit`]s go in, and become data files and log entries. A
+//! [`Snapshot`] gives them back as of one step. This crate only carries out changes. It must not
+//! know why they are made: nothing of inboxes, file formats, which copy wins, or SQL.
 //!
-//! Each module below imports only those before it.
+//! A reader starts from [`Lake::snapshot`]. A writer calls [`Lake::write`] with a function that
+//! reads a snapshot and describes its changes in a [`Draft`]. `commit/mod.rs` has the protocol.
+//!
+//! Each module imports only those above it in this table.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `health` | How each inbox was when a run last looked at it |
+//! | `ids` | Ids that are never given out twice |
+//! | `stats` | The bounds of a file's columns, and the [`Filter`]s that skip files by them |
+//! | `data_file` | [`DataFile`]: what a table's log records of one file |
+//! | [`parquet`] | The encoder and reader of row groups |
+//! | `writer` | [`DataFileWriter`], which gathers row groups and uploads them as files |
+//! | `delta` | [`Table`]: one Delta table and its live files |
+//! | `scratch` | The files that have been written for the next step |
+//! | `snapshot` | [`Snapshot`], and its record of what was read |
+//! | `handle` | [`Lake`] and its options |
+//! | `merge` | Sorts small files into large ones |
+//! | `pieces` | Splits the rows of a rewritten file by time |
+//! | `rewrite` | Applies an [`Edit`] to a data file |
+//! | `commit` | [`Draft`], the commit point, and finishing a step in each table |
+//! | `sweep` | Deletes what no reader can still need |
 
 mod health;
 mod ids;

@@ -1,4 +1,5 @@
-//! Writes what an edit leaves of a data file, as one piece for each stretch of time between cuts.
+//! Writes the rows that an edit keeps of a data file, split into one piece for each stretch of time
+//! between cuts.
 
 use std::sync::Arc;
 
@@ -22,9 +23,9 @@ pub struct SplitWriter<'a> {
     date: Option<NaiveDate>,
     encoding: Encoding,
     pub file_schema: Arc<FileSchema>,
-    /// Those that fall within the file.
+    /// The cuts that fall within the file's times.
     cuts: Vec<i64>,
-    /// One for the rows before each cut, and one for the rest.
+    /// One writer for the rows before each cut, and one for the rows after the last.
     writers: Vec<DataFileWriter>,
 }
 
@@ -56,7 +57,7 @@ impl<'a> SplitWriter<'a> {
         self.writers[piece].push(self.table, self.date, group)
     }
 
-    /// A row group that stays whole goes with its first time.
+    /// Adds a row group without splitting it, to the piece that has its earliest time.
     pub fn push(&self, group: RowGroup, stats: &Stats) -> Result<()> {
         self.add(stats.numbers("ts").map_or(0, |times| self.piece_at(*times.start())), group)
     }
@@ -87,7 +88,7 @@ impl<'a> SplitWriter<'a> {
     }
 }
 
-/// `None` if there are none.
+/// The `chosen` rows of `batch`, or `None` if no row is chosen.
 pub fn rows_of(batch: &RecordBatch, chosen: BooleanBuffer) -> Result<Option<RecordBatch>> {
     let any = chosen.count_set_bits() > 0;
     Ok(any.then(|| filter_record_batch(batch, &BooleanArray::from(chosen))).transpose()?)

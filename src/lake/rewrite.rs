@@ -1,4 +1,5 @@
-//! A copy of a data file without some rows. Row groups that keep all theirs are copied as bytes.
+//! Rewrites a data file without some of its rows. A row group that keeps all its rows is copied as
+//! bytes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -20,18 +21,19 @@ use super::pieces::{SplitWriter, rows_of};
 use super::scratch::Rewritten;
 use super::stats::{Filter, Stats};
 
-/// Some stations of some files, by the files' ids.
+/// For each `file_id`, some of that file's stations.
 pub type StationsByFile = BTreeMap<i64, BTreeSet<String>>;
 
-/// Is given the rows that an edit takes out by their station, with their table and data file.
+/// Receives the rows that an edit removes by their station, with the table and the data file that
+/// they were in.
 pub type TakenRowsSink<'a> = &'a (dyn Fn(&str, &DataFile, RecordBatch) -> Result<()> + Sync);
 
 /// A change to the rows that a table already has.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Edit {
-    /// Takes out the rows that have one of `ids` in `column`, a long or a time. Of the other ids
-    /// in `stations`, it takes out only those stations' rows.
+    /// Removes the rows whose `column`, a long or a timestamp, has one of `ids`. For an id that is
+    /// only in `stations`, it removes only the rows of the stations listed there.
     Retract {
         column: String,
         ids: RangeSet,
@@ -40,8 +42,9 @@ pub enum Edit {
     },
     /// Casts every file to the table's new types.
     Recast,
+    /// Removes every row.
     Clear,
-    /// The same rows in other files, which the caller has written.
+    /// Moves the same rows to other files, which the caller has written.
     Merge,
 }
 
@@ -58,24 +61,24 @@ impl Edit {
         matches!(self, Self::Retract { ids, stations, .. } if ids.is_empty() && stations.is_empty())
     }
 
-    /// Whether it hands rows to a [`TakenRowsSink`].
+    /// Whether the edit hands rows to a [`TakenRowsSink`].
     pub(super) fn takes_stations(&self) -> bool {
         matches!(self, Self::Retract { stations, .. } if !stations.is_empty())
     }
 }
 
-/// An edit of one table, ready for each of its files.
+/// An edit of one table, ready to be applied to each of its files.
 pub(super) struct Editor<'a> {
     lake: &'a Lake,
     pub table: &'a str,
     pub schema: Arc<Schema>,
     pub edit: &'a Edit,
-    /// All ids of which some rows may go.
+    /// Every id that may lose some or all of its rows.
     affected_ids: RangeSet,
     cuts: &'a [i64],
 }
 
-/// What a row group needs.
+/// What an edit must do with one row group.
 #[derive(Clone, Copy, PartialEq)]
 enum Treatment {
     Keep,
@@ -83,7 +86,7 @@ enum Treatment {
     Drop,
 }
 
-/// For each row of a batch, whether it goes for its id, or for its station.
+/// For each row of a batch, whether it is removed because of its id, or because of its station.
 struct Matches {
     by_id: BooleanBuffer,
     by_station: BooleanBuffer,
@@ -98,7 +101,8 @@ impl<'a> Editor<'a> {
         Self { lake, table, schema: Arc::new(schema.clone()), edit, affected_ids, cuts: &[] }
     }
 
-    /// The rows that stay will be in other files before each of these times than from it on.
+    /// Splits the rows that stay at these times, so that those before a cut and those from it on go
+    /// to different files.
     pub fn with_cuts(self, cuts: &'a [i64]) -> Self {
         Self { cuts, ..self }
     }
@@ -175,7 +179,7 @@ impl<'a> Editor<'a> {
         }
     }
 
-    /// Decodes only the keys, and those only if the statistics leave it open.
+    /// Decides from the statistics if it can, and otherwise decodes only the key columns.
     fn treatment(&self, reader: &ParquetReader, group: usize, stats: &Stats) -> Result<Treatment> {
         let column = match self.edit {
             _ if !self.filter().may_match(stats) => return Ok(Treatment::Keep),

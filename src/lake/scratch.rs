@@ -1,4 +1,5 @@
-//! What has been written for the step at hand. It outlasts a stale plan.
+//! The files that have been written for the next step. They are remembered across plans, so that a
+//! plan that turned out stale need not write them again.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
@@ -11,7 +12,8 @@ use ranlake_spec::Schema;
 
 use super::data_file::DataFile;
 
-/// A file that no commit has named for this long is litter. No step may take half as long.
+/// A data file that no commit has named for this long is an orphan, which `maintain` deletes. To
+/// stay clear of that, a step may take only half as long.
 pub const ORPHAN_AGE: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
@@ -19,7 +21,7 @@ pub struct Scratch(Mutex<ScratchContents>);
 
 #[derive(Default)]
 pub struct ScratchContents {
-    /// By their paths in the lake.
+    /// The new files, by their paths in the lake.
     pub files: HashSet<String>,
     rewrites: HashMap<RewriteKey, Option<Rewritten>>,
     since: Option<SystemTime>,
@@ -29,7 +31,7 @@ pub struct ScratchContents {
 #[derive(Clone, Debug, Default)]
 pub struct Rewritten {
     pub files: Vec<DataFile>,
-    /// Of the rows that went or changed.
+    /// The times of the rows that were removed or changed.
     pub times: RangeSet,
 }
 
@@ -51,7 +53,8 @@ impl Scratch {
         *lock(&self.0) = contents;
     }
 
-    /// A writer that was suspended for long may have had its files swept away.
+    /// Fails if the step began so long ago that its files may soon be swept as orphans, as when the
+    /// writer was suspended.
     pub fn check_age(&self) -> Result<()> {
         match lock(&self.0).since.and_then(|since| since.elapsed().ok()) {
             Some(age) if age > ORPHAN_AGE / 2 => {
@@ -61,8 +64,9 @@ impl Scratch {
         }
     }
 
-    /// Calls `rewrite`, unless an earlier plan did the same. So planning again costs only what has
-    /// changed, and a long task cannot lose every race.
+    /// Calls `rewrite`, unless an earlier plan did the same work, whose result is then reused. So
+    /// planning again costs only what has changed, and a long task does not lose every race with
+    /// quicker writers.
     pub fn rewrite_once(
         &self,
         task: RewriteKey,
@@ -85,7 +89,7 @@ impl Scratch {
     }
 }
 
-/// Tells whether two rewrites are the same.
+/// Identifies a rewrite: two with equal keys give the same result.
 #[derive(PartialEq, Eq, Hash)]
 pub struct RewriteKey {
     table: String,

@@ -18,16 +18,17 @@ use super::delta::{Table, entry_path, scan};
 use super::parquet::ParquetReader;
 use super::stats::{Filter, OwnedFilter};
 
-/// Its clones share the record.
+/// The lake as of one step. It records what is read from it, and its clones share that record.
 ///
 /// A table is opened when it is first read, and may by then be ahead of `state`. That does a writer
-/// no harm, since its commit compares all that it read with the lake as it then is.
+/// no harm, because the commit compares everything that was read with the lake as it is then.
 #[derive(Clone)]
 pub struct Snapshot {
-    /// All tables' definitions count as read. Notes count only through [`Self::note`].
+    /// The definitions of all tables always count as read. A note counts as read only if it is read
+    /// through [`Self::note`].
     pub state: Arc<State>,
     pub storage: Storage,
-    /// Shared by all snapshots of one handle.
+    /// The listings that all snapshots of one handle share.
     cached: Arc<Listings>,
     read_log: Arc<Mutex<ReadLog>>,
 }
@@ -37,7 +38,7 @@ pub(super) struct Listings(Mutex<HashMap<String, Listing>>);
 
 #[derive(Clone, Default)]
 struct Listing {
-    /// That had last changed the table.
+    /// The step that had last changed the table when it was listed.
     step: u64,
     version: u64,
     files: Arc<[DataFile]>,
@@ -45,7 +46,7 @@ struct Listing {
 
 #[derive(Default)]
 struct ReadLog {
-    /// So that a table looks the same each time that it is read.
+    /// The first listing of each table, kept so that the table looks the same each time it is read.
     listings: HashMap<String, Listing>,
     reads: Reads,
 }
@@ -61,7 +62,7 @@ pub struct Reads {
 #[derive(Serialize, Deserialize)]
 struct FileSelection {
     version: u64,
-    /// What chose them, unless they were chosen by their paths.
+    /// The filter that chose the files. `None` if they were chosen by their paths.
     filter: Option<OwnedFilter>,
     paths: BTreeSet<String>,
 }
@@ -77,7 +78,8 @@ impl Snapshot {
         Ok(self.cached_listing(table)?.files)
     }
 
-    /// As [`Self::listing`], for one of so many tables that their listings are too much to keep.
+    /// As [`Self::listing`], but does not keep the listing. For callers that go through so many
+    /// tables that the listings would take too much memory.
     pub fn listing_uncached(&self, table: &str) -> Result<Arc<[DataFile]>> {
         Ok(self.list(table)?.files)
     }
@@ -90,12 +92,12 @@ impl Snapshot {
         Ok(self.select(table, &self.cached_listing(table)?, filter))
     }
 
-    /// As [`Self::files`], and likewise.
+    /// As [`Self::files`], but does not keep the table's listing in memory.
     pub fn files_uncached(&self, table: &str, filter: &Filter) -> Result<Vec<DataFile>> {
         Ok(self.select(table, &self.list(table)?, filter))
     }
 
-    /// Counts these files of a listing as read, and no others.
+    /// Counts just these files as read, so that the commit checks that the table still has them.
     pub(super) fn rely_on(&self, table: &str, files: &[DataFile]) {
         let paths: BTreeSet<_> = files.iter().map(|file| file.path.clone()).collect();
         let version = self.state.tables.get(table).map_or(0, |table| table.version);
@@ -128,7 +130,8 @@ impl Snapshot {
         files.iter().try_for_each(|file| scan(&folder, file, filter, columns, visit))
     }
 
-    /// As [`Self::scan`], in no order and with text as views. Idle threads of the caller's pool help.
+    /// As [`Self::scan`], but batches come in any order, and text comes as string views. Idle
+    /// threads of the caller's rayon pool help to decode.
     pub fn scan_in_pool(
         &self,
         table: &str,
@@ -172,7 +175,8 @@ impl Snapshot {
         lock(&self.read_log).reads.notes.insert(name.into());
     }
 
-    /// The one rule of every commit: whether all that was read is the same in `later`.
+    /// Whether everything that was read from this snapshot is the same in `later`. A draft may
+    /// commit only if it is.
     pub(super) fn is_unchanged_in(&self, later: &State) -> Result<bool> {
         let Reads { selections: mut moved, notes } = self.reads();
         let is_same_note = |name| self.state.notes.get(name) == later.notes.get(name);

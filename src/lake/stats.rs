@@ -1,4 +1,4 @@
-//! The least and greatest values of a file or row group, and the filters that they rule out.
+//! The least and greatest values of a file or row group, and the filters that use them to skip it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -43,7 +43,7 @@ pub struct Bounds {
     pub nulls: u64,
 }
 
-/// By column. Nothing is known of a column that is absent.
+/// The bounds of each column, by its name. Nothing is known about a column that is absent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stats(pub BTreeMap<String, Bounds>);
 
@@ -69,7 +69,8 @@ impl Stats {
         self.numbers(column).is_some_and(|range| ids.covers(range) && self.0[column].nulls == 0)
     }
 
-    /// As the Delta log has them. Its times stop at milliseconds.
+    /// The statistics as the Delta log stores them. The log's times have only milliseconds, so a
+    /// greatest time is rounded up.
     pub fn to_json(&self, rows: u64, schema: &Schema) -> String {
         let mut json =
             json!({"numRecords": rows, "minValues": {}, "maxValues": {}, "nullCount": {}});
@@ -93,7 +94,8 @@ impl Stats {
         json.to_string()
     }
 
-    /// Also returns the number of rows.
+    /// Parses a file's statistics from the Delta log. Returns its number of rows, and the bounds of
+    /// `columns`.
     pub fn from_json(json: &str, columns: &[&Column]) -> (u64, Self) {
         let json: Value = serde_json::from_str(json).unwrap_or_default();
         let rows = json["numRecords"].as_u64().unwrap_or(0);
@@ -116,12 +118,13 @@ impl Stats {
     }
 }
 
-/// Says which files and row groups need not be read. The others may still hold any row.
+/// Rules out files and row groups by their statistics. It does not filter rows: a row group that
+/// may match is read whole.
 pub enum Filter<'a> {
     All,
     Numbers(&'a str, &'a RangeSet),
     Texts(&'a str, &'a BTreeSet<String>),
-    /// Rows whose stretch from `ts` to `last_ts` has one of these times.
+    /// Rows whose stretch from `ts` to `last_ts` includes one of these times.
     Spans(&'a RangeSet),
     Null(&'a str),
     AnyOf(&'a [Filter<'a>]),
@@ -147,7 +150,8 @@ impl Filter<'_> {
             },
             Self::Spans(times) => match stats.numbers("ts") {
                 Some(starts) => {
-                    // Format 1 kept no statistics of `last_ts`. Its files are taken to span a day at most.
+                    // Format 1 kept no statistics of `last_ts`. Its files are taken to span a day
+                    // at most.
                     let last = stats
                         .numbers("last_ts")
                         .map_or(starts.end() + 24 * HOUR, |last| *last.end());
@@ -161,7 +165,7 @@ impl Filter<'_> {
         }
     }
 
-    /// Whether it lets no row through, so that a table need not even be opened.
+    /// Whether the filter lets no row through, so that the table need not even be opened.
     pub fn matches_nothing(&self) -> bool {
         !self.may_match(&Stats::default())
     }
@@ -180,7 +184,7 @@ impl Filter<'_> {
     }
 }
 
-/// A [`Filter`] for use after what it borrows is gone, or on another machine.
+/// A [`Filter`] that owns its values, so that it can be kept or sent to another machine.
 #[derive(Serialize, Deserialize)]
 pub enum OwnedFilter {
     Numbers(String, RangeSet),

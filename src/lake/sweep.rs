@@ -1,8 +1,8 @@
-//! Deletes what no reader within `lake.history` can still need.
+//! Deletes the files and log entries that no reader within `lake.history` can still need.
 //!
-//! This is not deltalake's vacuum, which has one age for files that were removed and for those that
-//! no commit names yet: with a short history, it would delete a running load's files. It also adds
-//! two versions to a table each time, and cannot see a disk's staged files.
+//! deltalake's vacuum is not used, because it has one age limit both for removed files and for
+//! files that no commit names yet: with a short history, it would delete the files of a running
+//! load. It also adds two versions to a table each time, and cannot see the staged files on a disk.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
@@ -28,7 +28,7 @@ pub struct Swept {
 }
 
 impl Lake {
-    /// `state` must be of a finished step, or that step's files would look like litter.
+    /// `state` must be that of a finished step, or the step's files would look like orphans.
     pub fn sweep(&self, state: &State, dry_run: bool) -> Result<Swept> {
         let each = map_in_parallel(
             self.options.memory.threads(),
@@ -74,7 +74,8 @@ impl Lake {
                 Some(when) => when
                     .and_then(DateTime::from_timestamp_millis)
                     .is_some_and(|when| is_older(when, history)),
-                // A checkpoint forgets a removal only after `history`. Otherwise no commit named it.
+                // Either the file was removed over `history` ago and a checkpoint has forgotten
+                // that, or it is an orphan that no commit ever named.
                 None => is_older(object.last_modified, history.max(ORPHAN_AGE)),
             };
             if is_old
@@ -95,8 +96,8 @@ impl Lake {
         Ok(swept)
     }
 
-    /// Keeps the version that was the newest when the history began, however old that is: a run
-    /// within the history may have recorded it.
+    /// Deletes old log entries. It keeps the version that was the newest when the history began,
+    /// however old that is, because a run within the history may have recorded that version.
     fn trim_log(&self, table: &Table, objects: &[ObjectMeta]) -> Result<u64> {
         let version = |object: &ObjectMeta| {
             object
@@ -110,12 +111,14 @@ impl Lake {
         let old =
             objects.iter().filter(|object| is_older(object.last_modified, self.options.history));
         let Some(oldest_needed) = old.filter_map(version).max() else { return Ok(0) };
-        // A checkpoint is younger than its version, so only versions decide what goes.
+        // A checkpoint's file is younger than its version. So the time limit is now, and only the
+        // version decides what is deleted.
         let (log, now) = (table.delta.log_store(), Utc::now().timestamp_millis());
         Ok(block_on(cleanup_expired_logs_for(oldest_needed, log.as_ref(), now, None))? as u64)
     }
 
-    /// An old step is emptied and not deleted, so that no stalled writer can take its number.
+    /// Empties the files of old steps. If they were deleted, a stalled writer could commit under an
+    /// old step's number.
     fn empty_old_steps(&self, last: u64) -> Result<()> {
         let steps = self.storage.child("_steps")?;
         for object in steps
@@ -130,7 +133,8 @@ impl Lake {
         Ok(())
     }
 
-    /// On a disk, a killed writer leaves `name#123` behind, which no listing shows.
+    /// Deletes old staged files, such as `name#123`. A writer that is killed leaves them on a disk,
+    /// and no listing shows them.
     fn sweep_staged(&self) {
         for entry in self.storage.local_path().into_iter().flat_map(walkdir::WalkDir::new).flatten()
         {

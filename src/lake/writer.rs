@@ -1,4 +1,5 @@
-//! Gathers encoded row groups for many tables within one share of memory, and uploads them as files.
+//! Gathers encoded row groups for many tables within one memory limit, and uploads them as data
+//! files.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -45,7 +46,7 @@ struct TableBuffers {
     /// The schema last seen, which most batches share.
     latest: (Arc<Schema>, Arc<FileSchema>),
     written: Written,
-    /// With their memory.
+    /// For each day, the bytes that its row groups take in memory, and the row groups.
     days: BTreeMap<Option<NaiveDate>, (usize, Vec<RowGroup>)>,
 }
 
@@ -57,7 +58,8 @@ struct FullFile {
 }
 
 impl DataFileWriter {
-    /// Holds at most about `share` bytes, and uploads at most half as many again.
+    /// The writer buffers at most about `memory_limit` bytes, and has at most half as many more on
+    /// their way to storage.
     pub fn new(lake: &Storage, encoding: Encoding, file_size: usize, memory_limit: usize) -> Self {
         let in_flight = Arc::new(Semaphore::new(memory_limit / 2048));
         Self {
@@ -82,7 +84,8 @@ impl DataFileWriter {
         self.push(table, date, group)
     }
 
-    /// Widens the table to `schema`, and returns what encodes rows of it.
+    /// Adds any new columns of `schema` to the table's, and returns the encoder for rows of
+    /// `schema`.
     pub(crate) fn file_schema(&self, table: &str, schema: &Arc<Schema>) -> Result<Arc<FileSchema>> {
         if let Some(known) = lock(&self.buffers)
             .tables
@@ -104,7 +107,7 @@ impl DataFileWriter {
         Ok(table.latest.1.clone())
     }
 
-    /// Adds a row group of a schema that [`Self::file_schema`] gave.
+    /// Adds an encoded row group. [`Self::file_schema`] must have been called for `table` first.
     pub(crate) fn push(&self, table: &str, date: Option<NaiveDate>, group: RowGroup) -> Result<()> {
         let mut buffers = lock(&self.buffers);
         let memory = group.memory();
@@ -177,7 +180,8 @@ impl DataFileWriter {
     }
 }
 
-/// A writer that did not finish takes its files away, or they would keep a full disk full.
+/// A writer that is dropped before it finishes deletes its files, or they would keep a full disk
+/// full.
 impl Drop for DataFileWriter {
     fn drop(&mut self) {
         let WriterBuffers { tables, uploads, .. } = std::mem::take(&mut *lock(&self.buffers));
@@ -187,7 +191,7 @@ impl Drop for DataFileWriter {
         let mut paths = tables.iter().flat_map(|(name, table)| {
             table.written.files.iter().map(move |file| file.path_in_lake(name))
         });
-        // `maintain` deletes what stays.
+        // `maintain` later deletes any file that cannot be deleted now.
         _ = paths.try_for_each(|path| self.lake.delete(&path));
     }
 }

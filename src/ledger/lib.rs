@@ -1,7 +1,17 @@
 //! What a lake records about itself, as plain values: the rows of its own tables, the state that
 //! each step leaves, and the summary of a run.
 //!
-//! This crate must not know how they are stored, so that `settle` can use it without deltalake.
+//! A job fills these values in, `lake` stores them, and later jobs and queries read them back. This
+//! crate must not know how they are stored, so that `settle` can use it without deltalake.
+//!
+//! The names of fields and variants are stored in lakes. Renaming one makes old lakes unreadable.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `row` | [`TableRow`], and [`table!`], which declares a struct and its table together |
+//! | `tables` | The rows of `archives`, `files`, `quarantine`, `runs`, `changes` and `raw` |
+//! | `state` | [`State`]: the lake's owner, tables and notes, as of one step |
+//! | `summary` | [`Summary`]: a run's counts and its [`Outcome`] |
 
 mod row;
 mod state;

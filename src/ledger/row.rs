@@ -4,21 +4,23 @@ use ranlake_spec::Schema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// A row of one of the lake's own tables. Its fields are the columns, but for `date`.
+/// A row of one of the lake's own tables. Its fields are the table's columns, except for the
+/// partition column `date`.
 pub trait TableRow: Serialize + DeserializeOwned {
     const TABLE: &str;
-    /// The long or time by which rows are replaced.
+    /// The column, a long or a timestamp, by which rows are replaced.
     const KEY: &str;
 
     fn schema() -> Schema;
 
-    /// The time whose day is its partition, if the table has a `date`.
+    /// The time whose day is the row's partition. `None` if the table has no partitions.
     fn time(&self) -> Option<i64> {
         None
     }
 }
 
-/// Declares a row's struct and its table's columns together. Doc comments become column comments.
+/// Declares a row's struct and its table's columns together. The doc comments are stored in the
+/// lake, as the table's description and its column comments.
 #[macro_export]
 macro_rules! table {
     (

@@ -1,4 +1,5 @@
-//! What each step records of the whole lake, so that a writer need open no table to learn it.
+//! What each step records about the whole lake, so that a writer can learn it without opening any
+//! table.
 
 use std::collections::BTreeMap;
 
@@ -8,10 +9,11 @@ use ranlake_spec::{Schema, Spec, Zone};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// Of everything in a lake. It rises when an older release would misread or damage it.
+/// The version of everything that is stored in a lake. It rises when an older release would misread
+/// or damage the lake.
 ///
-/// Format 2 only adds: hidden tables, columns of `files`, and edits by station. So a lake of format 1
-/// is read as it is, and its next step makes it one of format 2.
+/// Format 2 only adds things: hidden tables, more columns of `files`, and edits by station. So a
+/// lake of format 1 is read as it is, and its next step turns it into format 2.
 pub const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,32 +23,33 @@ pub struct State {
     pub step: u64,
     pub owner: Option<Owner>,
     pub spec: SpecInUse,
-    /// By their paths, such as `items/lte_paging`.
+    /// The tables by their paths, such as `items/lte_paging`.
     pub tables: BTreeMap<String, TableState>,
+    /// The blocks of ids below this one are known to be taken.
     pub next_id_block: i64,
-    /// Where each job that works in steps has got to.
+    /// Small named values that commit with a step, such as how far a job has got.
     pub notes: BTreeMap<String, serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TableState {
-    /// Another engine may have added more.
+    /// The table's Delta version. Another engine may have added later ones.
     pub version: u64,
     pub schema: Schema,
-    /// The step that last changed it.
+    /// The step that last changed the table.
     pub step: u64,
-    /// For which old versions stay readable.
+    /// How long old versions of the table stay readable.
     pub history_seconds: u64,
-    /// Earlier days have expired, and take no rows.
+    /// The first day that is kept. Earlier days have expired, and accept no rows.
     pub first_day: Option<NaiveDate>,
 }
 
-/// The spec that last came to the lake.
+/// Identifies the spec that last wrote to the lake.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SpecInUse {
     pub fingerprint: u64,
-    /// Rises whenever another spec comes.
+    /// Rises whenever a different spec writes to the lake.
     pub generation: u64,
 }
 
@@ -65,7 +68,8 @@ impl SpecInUse {
     }
 }
 
-/// What decides the meaning of a lake's rows.
+/// The settings that decide what a lake's rows mean. A spec with other values may not write to the
+/// lake.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Owner {
     pub name: String,
@@ -92,7 +96,8 @@ pub fn item_table(item: &str) -> String {
     format!("items/{item}")
 }
 
-/// Holds the rows, as they came, of which newer files hide some values.
+/// The table that keeps an item's original rows, whole, where newer files hide some or all of their
+/// values.
 pub fn hidden_table(item: &str) -> String {
     format!("hidden/{item}")
 }
@@ -141,7 +146,8 @@ impl State {
         }
     }
 
-    /// The stored columns whose types `spec` would change: each item, and what would happen.
+    /// For each stored column whose type `spec` would change: the item's name, and a sentence that
+    /// describes the change.
     pub fn retyped(&self, spec: &Spec) -> Vec<(String, String)> {
         let mut retyped = Vec::new();
         for item in &spec.items {

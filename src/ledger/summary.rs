@@ -16,7 +16,7 @@ pub struct Summary {
     pub run_id: String,
     pub outcome: Outcome,
     pub seconds: f64,
-    /// Of the archives that were read.
+    /// The total size of the archives that were read.
     pub bytes: u64,
     pub archives: Counts,
     pub files: Counts,
@@ -30,15 +30,15 @@ pub struct Summary {
     pub reasons: BTreeMap<Reason, u64>,
     /// Files that could not be read again, and that keep their old rows.
     pub files_kept: u64,
-    /// The first of those, each with the cause.
+    /// The first few of `files_kept`, each with the cause.
     pub kept: Vec<String>,
-    /// Archives and folders of the inbox, each with the cause.
+    /// The archives and folders of the inbox that could not be read, each with the cause.
     pub unreadable: Vec<String>,
     /// How many names of each pattern the spec passed over, in the inbox and in archives.
     pub ignored_patterns: Ignored,
     /// Why the outcome is not `done`.
     pub problems: Vec<String>,
-    /// What may make KPIs or alerts wrong. They do not change the outcome.
+    /// Conditions that may make KPIs or alerts wrong. They do not change the outcome.
     pub warnings: Vec<String>,
 }
 
@@ -61,7 +61,8 @@ pub enum Outcome {
     Failed,
 }
 
-/// Each step checks that its counts add up.
+/// Fails if two counts of `what` differ. Each step uses it to check that its counts add up before
+/// it commits.
 pub fn must_equal(what: &str, found: u64, counted: u64) -> Result<()> {
     if found != counted {
         return Err(Error::Failed(format!(
@@ -144,6 +145,8 @@ impl Summary {
         self.ignored_patterns.merge(&step.ignored_patterns);
     }
 
+    /// Sets `outcome` and `problems`. `max_rejected` is the share of archives, files, records or
+    /// rows that may be rejected without a problem.
     pub fn decide_outcome(&mut self, max_rejected: f64, failed: bool) {
         self.problems.clear();
         for (name, counts) in self.levels() {

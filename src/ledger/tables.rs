@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{TableRow, table};
 
-/// Whether a step commits to `table` only after those with the data.
+/// Whether `table` is part of the ledger, to which a step commits only after the tables with the
+/// data.
 pub fn is_ledger(table: &str) -> bool {
     [ArchiveRow::TABLE, FileRow::TABLE, RunRow::TABLE, ChangeRow::TABLE].contains(&table)
 }
@@ -176,13 +177,14 @@ table! {
     }
 }
 
-/// A time that a file covers for one station.
+/// A stretch of time that a file covers for one station, from `start` until just before `end`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StationStretch<'a> {
     pub station: &'a str,
     pub start: i64,
     pub end: i64,
-    /// `None` for a binary file, and for any that was loaded in format 1.
+    /// The station's items in the file, with spaces between. `None` for a binary file, and for any
+    /// file that was loaded into a lake of format 1.
     pub items: Option<&'a str>,
 }
 
@@ -209,12 +211,12 @@ impl FileRow {
         )
     }
 
-    /// Its start or, if that is unknown, its archive's time.
+    /// The file's start or, if that is unknown, its archive's time.
     pub fn first_time(&self) -> i64 {
         self.ts.unwrap_or(self.modified)
     }
 
-    /// No row of it is later.
+    /// A time after which the file has no row.
     pub fn last_time(&self) -> i64 {
         let last_covered = self.ends.iter().max().map(|end| end - 1);
         self.last_ts.max(last_covered).unwrap_or(self.modified)
@@ -224,12 +226,14 @@ impl FileRow {
         uncompressed_name(base_name(&self.member))
     }
 
-    /// All that it names, some perhaps twice.
+    /// Every station that the file names, with or without records. A station may come more than
+    /// once.
     pub fn named_stations(&self) -> impl Iterator<Item = &str> {
         let silent = self.silent_stations.iter().flatten();
         self.station.iter().chain(&self.stations).chain(silent).map(String::as_str)
     }
 
+    /// Whether a newer copy has replaced this file's rows for `station`.
     pub fn is_replaced(&self, station: &str) -> bool {
         let sorted = self.replaced_stations.as_deref().unwrap_or_default();
         sorted.binary_search_by(|other| other.as_str().cmp(station)).is_ok()
@@ -237,21 +241,22 @@ impl FileRow {
 }
 
 impl RunRow {
-    /// The lake's notes of the last run, and of when the last one that did not fail ended.
+    /// The name of the note that holds the last run's row.
     pub const LAST: &str = "last_run";
+    /// The name of the note that holds the end time of the last run that did not fail.
     pub const LAST_SUCCESS: &str = "last_success";
 }
 
 impl ChangeRow {
-    /// The lake's note of the last step that added a row here.
+    /// The name of the note that holds the last step that added a row to `changes`.
     pub const LAST_STEP: &str = "last_change";
 }
 
 impl QuarantineRow {
-    /// Without what the files that are `gone` add to it. `None` if nothing is left.
+    /// The row without the counts of the files whose ids are `gone`. `None` if nothing is left.
     pub fn without(mut self, gone: impl Fn(i64) -> bool) -> Option<Self> {
         if self.file_id.is_some_and(&gone) {
-            // The example that it shows has gone, even if the count has not.
+            // The row's example came from a file that has gone, though other files may still count.
             (self.member, self.station, self.offset, self.bytes, self.file_id) = Default::default();
         }
         let shares = self.file_ids.iter().copied().zip(self.counts.iter().copied());

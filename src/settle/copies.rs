@@ -1,7 +1,9 @@
-//! A newer copy replaces an older one, whole or station by station.
+//! A newer copy of a file replaces an older one, whole or station by station.
 //!
-//! A file replaces others even when it is itself replaced. Otherwise the outcome would depend on
-//! which of them came first.
+//! A file replaces older ones even when it is itself replaced. Otherwise the outcome would depend
+//! on the order in which they arrived.
+//!
+//! *Twins* are files with equal content. They count as one file, and only one of them stays loaded.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,8 +14,8 @@ use ranlake_ledger::{FileRow, LoadStatus};
 
 use super::order::{CandidateFile, CopyRule, ranks};
 
-/// Marks the files that lose as `superseded`, and gives those that lose in part their
-/// `replaced_stations`. Each candidate's rivals and twins must be among the candidates.
+/// Marks the files that lose as `superseded`, and sets `replaced_stations` of those that lose only
+/// some stations. `candidates` must include every copy and twin of each candidate.
 pub fn elect(candidates: &mut [CandidateFile], rule: CopyRule) {
     let ranks = ranks(candidates, rule);
     let newest_first = (0..ranks.len()).sorted_by_key(|&place| Reverse(ranks[place])).collect_vec();
@@ -38,7 +40,8 @@ enum Loss {
     Stations(Vec<String>),
 }
 
-/// What is replaced as one: a file's rows for one station or, without a station, all of them.
+/// The rows that are replaced together: a file's rows for one station or, if `station` is `None`,
+/// all its rows.
 #[derive(Clone)]
 struct CopyPart<'a> {
     station: Option<&'a str>,
@@ -49,12 +52,12 @@ struct CopyPart<'a> {
 #[derive(Clone, Copy)]
 enum PartItems<'a> {
     NoRows,
-    /// With spaces between.
+    /// The names of the items, with spaces between.
     Items(&'a str),
     AnyItem,
 }
 
-/// What the parts that may replace each other share.
+/// Parts can replace each other only if they have the same key.
 #[derive(PartialEq, Eq, Hash)]
 enum CopyKey<'a> {
     Identity(&'a str),
@@ -64,7 +67,8 @@ enum CopyKey<'a> {
 struct Election<'a> {
     rule: CopyRule,
     candidates: &'a [CandidateFile],
-    /// The parts of the files that are judged, which are newer than all others.
+    /// The parts of the files judged so far. Files are judged newest first, so these are newer than
+    /// any file that is still to come.
     newer: HashMap<CopyKey<'a>, Vec<CopyPart<'a>>>,
     losses: Vec<(usize, Loss)>,
 }
@@ -74,7 +78,7 @@ impl<'a> Election<'a> {
         &self.candidates[place].row
     }
 
-    /// `twins` are one file, under all its names.
+    /// Judges one undamaged file. `twins` are the indices of all candidates with its content.
     fn judge_sound(&mut self, twins: &[usize]) {
         let is_loaded = |place: &usize| self.row(*place).status == LoadStatus::Loaded;
         let loaded = twins.iter().copied().filter(is_loaded).collect_vec();
@@ -88,7 +92,8 @@ impl<'a> Election<'a> {
             part.station.is_some_and(|station| self.row(place).is_replaced(station))
         };
 
-        // The twin whose rows are already stored spares a rewrite, if it has all that should stand.
+        // One twin stays loaded. Choosing one whose rows are already stored spares a rewrite,
+        // provided that it still has every part that should stand.
         let holder = loaded.iter().copied().min_by_key(|&place| {
             let CandidateFile { row, is_fresh } = &self.candidates[place];
             let is_short = standing.iter().any(|part| lacks(place, part));
@@ -96,8 +101,8 @@ impl<'a> Election<'a> {
         });
         let holder = holder.filter(|_| !standing.is_empty() || replaced.is_empty());
 
-        // A wrong spec or an older release may have dropped rows that should stand. Until they are
-        // read again they replace nothing, or neither copy would show.
+        // A wrong spec or an older release may have dropped rows that should stand. Until those
+        // rows are read again they replace nothing, or neither copy would show.
         let has_expired = twins.iter().any(|&twin| self.row(twin).status == LoadStatus::Expired);
         let is_there =
             |part: &CopyPart| has_expired || holder.is_some_and(|place| !lacks(place, part));
@@ -120,7 +125,8 @@ impl<'a> Election<'a> {
         }
     }
 
-    /// What it would have held is unknown, so a namesake in its own archive is taken for another file.
+    /// A rejected file is superseded by a newer copy from another archive. Its content is unknown,
+    /// so a file with the same key in its own archive counts as a different file.
     fn judge_damaged(&mut self, place: usize) {
         let row = self.row(place);
         let station = row.station.as_deref().filter(|_| self.rule != CopyRule::Whole);
@@ -183,7 +189,8 @@ mod tests {
 
     const BY_STATION: CopyRule = CopyRule::ByStation { names_give_items: false };
 
-    /// `content` is such as `A:rrc ho,B:rrc`, and the archive's name ends in its time.
+    /// `content` lists stations and their items, as in `A:rrc ho,B:rrc`. The archive's name ends in
+    /// its time.
     fn file(archive: &str, member: &str, content: &str) -> CandidateFile {
         let parts = content.split(',').map(|part| part.split_once(':').unwrap());
         let (stations, items): (Vec<String>, Vec<String>) =
@@ -209,7 +216,7 @@ mod tests {
         CandidateFile { is_fresh: false, ..candidate }
     }
 
-    /// Each file that stays loaded, less the stations that it loses.
+    /// The archives whose files stay loaded, each with the stations that it loses: `a1-B b2`.
     fn left(rule: CopyRule, mut candidates: Vec<CandidateFile>) -> String {
         elect(&mut candidates, rule);
         let loaded = candidates.into_iter().map(|candidate| candidate.row);

@@ -1,16 +1,19 @@
-//! A file may be too damaged to tell whose it is. Then only its name links it to a later copy.
+//! Finds the copy that was sent to replace a damaged file.
+//!
+//! A file may be too damaged to tell its station or start. Then only its name links it to a later
+//! copy.
 
 use itertools::Itertools;
 use ranlake_ledger::{FileRow, LoadStatus};
 
 use super::order::CandidateFile;
 
-/// A rejected file and a fresh one that seems to be its copy, by their places among the candidates.
+/// A rejected file and a fresh file that seems to be its copy, as indices of candidates.
 pub struct Resend {
     pub damaged: usize,
     pub copy: usize,
-    /// It has the same path in an archive of the same path. Otherwise it is a copy only if its name
-    /// is not one that every period's file has.
+    /// Whether the copy has the same path, in an archive of the same path. If not, only the base
+    /// names match, and the caller must rule out a name that every period's file has.
     pub is_certain: bool,
 }
 
@@ -28,7 +31,7 @@ pub fn resends(candidates: &[CandidateFile]) -> Vec<Resend> {
         if let Some(&(copy, _)) = in_its_place.find(|(_, new)| is_sent_again(old, new)) {
             return Some(Resend { damaged, copy, is_certain: true });
         }
-        // A name that several files have tells nothing.
+        // If different files share the name, it does not tell which of them is the copy.
         let sound = by_name.get(old.base_name())?.iter().filter(|(_, new)| new.digest.is_some());
         let &(copy, new) = sound.dedup_by(|a, b| a.1.digest == b.1.digest).exactly_one().ok()?;
         is_sent_elsewhere(old, new).then_some(Resend { damaged, copy, is_certain: false })
@@ -51,7 +54,8 @@ fn is_sent_elsewhere(old: &FileRow, new: &FileRow) -> bool {
         && may_have_wrong_key(old, new)
 }
 
-/// A failed checksum leaves the header in doubt, but not the size.
+/// Whether the station and start recorded for `old` may be missing or wrong, so that `new` can be
+/// its copy although theirs differ. A failed checksum leaves the header in doubt, but not the size.
 fn may_have_wrong_key(old: &FileRow, new: &FileRow) -> bool {
     old.ts.is_none()
         || old.checksum == "failed" && new.modified >= old.modified && new.size == old.size

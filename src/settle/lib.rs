@@ -1,16 +1,18 @@
-//! Which copy of a file wins, and which value.
+//! Decides which copy of a file wins, and which value shows when several files give one.
 //!
-//! These are plain functions of ledger rows and keys. They know no storage and no clock, and the
-//! order in which files arrived cannot matter to them.
+//! Rows of the ledger and the keys of samples go in. Decisions come out: which files are
+//! superseded, and which rows move between an item's table and its hidden table. The caller
+//! carries them out. This crate must not know of storage or the clock, and its decisions must not
+//! depend on the order in which files were loaded.
 //!
-//! ```text
-//! order      ranks files; those of equal content are one
-//! copies     a newer copy replaces an older one, whole or station by station
-//! damaged    a sound copy ends a damaged one's wait in quarantine
-//! overlaps   from the ledger alone: where the files that are left may give a value twice
-//! values     there, the newest value of each counter shows, and the others are hidden
-//! names      two loads may have given one name to different counters
-//! ```
+//! | Module | Answers |
+//! |---|---|
+//! | `order` | Which of two files is newer? Files of equal content rank as one |
+//! | [`copies`] | Which files does a newer copy replace, whole or station by station? |
+//! | [`damaged`] | Which new file was sent to replace a damaged one in quarantine? |
+//! | [`overlaps`] | Where may the remaining files give a value twice, going by the ledger alone? |
+//! | [`values`] | In such a place, which row's value of each counter shows, and which is hidden? |
+//! | [`names`] | Have two loads given one name to different counters? |
 
 mod order;
 

@@ -1,12 +1,17 @@
-//! Two writers, or two units, may each have named a new counter without knowing of the other.
+//! Two writers, or two units, may each have chosen a column or table name for a new counter without
+//! knowing of the other.
 
 use std::collections::{BTreeMap, HashMap};
 
 use ranlake_ledger::State;
 use ranlake_spec::{Column, Schema, Spec};
 
-/// Whether `written`, which was loaded when the item tables were as `known`, uses a name that
-/// `state` has since given to something else, or the other way round. Then it must be loaded again.
+/// Whether the names that a load chose conflict with those that the lake has taken since. If so,
+/// the load must be repeated.
+///
+/// `written` has the load's tables and their schemas, `known` has the items' schemas as they were
+/// when the load began, and `state` is the lake now. There is a conflict if one name stands for two
+/// different counters or groups, or if one counter or group has two names.
 pub fn clash<'a>(
     spec: &Spec,
     known: &BTreeMap<String, Schema>,

@@ -8,16 +8,19 @@ use ranlake_spec::Spec;
 /// A row of `files`, or one that is about to be.
 pub struct CandidateFile {
     pub row: FileRow,
-    /// It was just read: its rows are in the step's new data files, and not yet in the tables.
+    /// Whether the file was just read, so that its rows are in the step's new data files and not
+    /// yet in the tables.
     pub is_fresh: bool,
 }
 
 /// What makes two files copies of each other.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CopyRule {
-    /// They have the same identity, which by default is their station and start.
+    /// Two files are copies if they have the same identity, which by default is their station and
+    /// start.
     Whole,
-    /// For one station: they have the same base name and start, and share an item.
+    /// Two files are copies for one station if they have the same base name and start, and share an
+    /// item of that station.
     ByStation { names_give_items: bool },
 }
 
@@ -30,8 +33,9 @@ impl CopyRule {
         Self::ByStation { names_give_items: source.name_groups().any(|group| group == "item") }
     }
 
-    /// What files of equal content share. Equal bytes are not enough, since a file's name may tell
-    /// its station, start or item. `None` if it is damaged, or cannot be placed.
+    /// A key that is equal for files of equal content. Equal bytes are not enough, since a file's
+    /// name may give its station, start or item. `None` if the file is damaged, or has neither an
+    /// identity nor a station and start.
     fn content(self, row: &FileRow) -> Option<impl Eq + std::hash::Hash> {
         let is_placed = row.identity.is_some() || row.station.is_some() && row.ts.is_some();
         let items = (self == Self::ByStation { names_give_items: true }).then_some(&row.items);
@@ -45,8 +49,8 @@ impl CopyRule {
     }
 }
 
-/// A number for each candidate, which is greater for a newer one. Files of equal content have the
-/// number of the newest of them.
+/// A rank for each candidate, which is greater for a newer file. Files of equal content all get the
+/// rank of the newest of them.
 pub fn ranks(candidates: &[CandidateFile], rule: CopyRule) -> Vec<usize> {
     let rows = || candidates.iter().map(|candidate| &candidate.row);
     // An archive whose bytes were delivered before keeps the time and path that it had then.

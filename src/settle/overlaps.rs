@@ -1,4 +1,5 @@
-//! Finds from the ledger alone where files may give one value twice. Usually that is nowhere.
+//! Finds, from the ledger alone, where two files may give a value for the same sample. Usually
+//! there is no such place, and no data file need be read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,20 +15,20 @@ pub struct Overlap {
     pub files: RangeSet,
 }
 
-/// What a file has to do with a step. One may have two roles.
+/// The part that a file plays in a step. One file may be listed with two roles.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FileRole {
-    /// Its rows come with the step.
+    /// The step adds the file's rows.
     Loads,
-    /// Its rows were there, and stay.
+    /// The file's rows are already stored, and stay.
     Stays,
-    /// Some or all of its rows go, and may have hidden others.
+    /// The step removes some or all of the file's rows, which may have hidden older values.
     Leaves,
-    /// Its samples are to be looked at, as when an identical resend makes a file newer.
+    /// The file's samples must be settled again, as when an identical resend makes the file newer.
     Recheck,
 }
 
-/// A stretch of a file.
+/// One station's stretch of a file, with the file's role in the step.
 #[derive(Clone)]
 struct StretchInStep<'a> {
     role: FileRole,
@@ -35,7 +36,7 @@ struct StretchInStep<'a> {
     stretch: StationStretch<'a>,
 }
 
-/// By item.
+/// The overlaps among `files`, by item.
 pub fn find<'a>(files: impl Iterator<Item = (FileRole, &'a FileRow)>) -> BTreeMap<String, Overlap> {
     let mut by_station: HashMap<&str, Vec<StretchInStep>> = HashMap::default();
     for (role, row) in files {
@@ -70,8 +71,9 @@ pub fn find<'a>(files: impl Iterator<Item = (FileRole, &'a FileRow)>) -> BTreeMa
     found.into_iter().map(|(item, found)| (item.into(), overlap(found))).collect()
 }
 
-/// The times that two files cover where the step changes something, and those at which a file that
-/// stays may have values to get back.
+/// The times whose values must be settled. They are of two kinds: times that two files cover, if a
+/// file that is loaded or rechecked covers them; and times that a leaving file shares with a
+/// staying one, whose hidden values may show again.
 fn unsettled(entries: &[&StretchInStep]) -> RangeSet {
     let with_rows = entries.iter().filter(|entry| entry.has_rows());
     let (mut doubled, mut reach) = (Vec::new(), None);

@@ -1,15 +1,21 @@
-//! Of the rows that files give for one sample, each counter shows in the newest that has it.
+//! When several files give a row for one sample, each counter's value comes from the newest row
+//! that has one.
+//!
+//! For example, an old file has the counters A and B, and a new file has only A. The item table
+//! then shows A in the new file's row and B in the old file's row.
 //!
 //! A row that loses any value is kept whole in the item's hidden table, and what is left of it
-//! stands in the item table. So a sample can always be settled anew from the rows as they came.
+//! stays in the item table. So a sample can always be settled again from the original rows.
 
 use std::sync::Arc;
 
-/// A set of an item's counters, by their numbers. Sets that are compared have the same length.
+/// A set of an item's counters, by their numbers. Sets that are compared must have the same number
+/// of words.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CounterSet(Arc<[u64]>);
 
-/// Where a row lies. A hidden row sorts before what is left of it.
+/// Where a row is stored. The order matters: a file's whole row in the hidden table sorts before
+/// its trimmed row in the item table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RowLocation {
     Hidden,
@@ -21,7 +27,7 @@ pub enum RowLocation {
 pub struct SampleRow<'a> {
     pub file_id: i64,
     pub location: RowLocation,
-    /// Those that have a value.
+    /// The counters that have a value in the row.
     pub counters: &'a CounterSet,
 }
 
@@ -29,7 +35,7 @@ pub struct SampleRow<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RowDestination {
     Shown,
-    /// To the hidden table, and without these counters to the item table.
+    /// The whole row goes to the hidden table, and a copy without these counters to the item table.
     Trimmed(CounterSet),
     Hidden,
     Dropped,
@@ -37,13 +43,15 @@ pub enum RowDestination {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Decision {
-    /// The rows that cannot stay as they are, by their positions.
+    /// The rows that must move or change, by their indices in the input.
     pub moves: Vec<(usize, RowDestination)>,
-    /// Those that showed, or would have, and are left with no value.
+    /// The location of each row that was in the item table, or bound for it, and that loses all its
+    /// values.
     pub emptied: Vec<RowLocation>,
 }
 
-/// `rows` are all those of one sample, the newest file's first, and then by their places.
+/// Decides where each row of one sample goes. `rows` must be all the sample's rows, sorted with the
+/// newest file first and then by location.
 pub fn decide(rows: &[SampleRow]) -> Decision {
     let (mut decision, mut newer, mut position) = (Decision::default(), None::<CounterSet>, 0);
     for of_file in rows.chunk_by(|a, b| a.file_id == b.file_id) {
@@ -79,6 +87,7 @@ pub fn decide(rows: &[SampleRow]) -> Decision {
 }
 
 impl RowLocation {
+    /// Where a row in this location ends up if nothing moves it.
     pub fn default_destination(self) -> RowDestination {
         match self {
             Self::Hidden => RowDestination::Hidden,

@@ -1,6 +1,7 @@
-//! Clients for S3 and Azure, set up by the variables that those clouds' own tools read.
+//! Clients for S3 and Azure, set up by the environment variables that those clouds' own tools read.
 //!
-//! object_store knows most of them. This adds the others, and takes an empty one for unset.
+//! object_store knows most of those variables. This module adds the others, and treats an empty
+//! variable as unset.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,7 +14,8 @@ use url::Url;
 
 use super::odd_keys::OddKeyReplacer;
 
-/// The default of 30 s includes the body, which is too short for a large file.
+/// object_store's default of 30 s includes the transfer of the body, so it is too short for a large
+/// file.
 const TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Variables(BTreeMap<String, String>);
@@ -33,7 +35,7 @@ impl Variables {
         self.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
-    /// Those that object_store knows as keys of type `K`.
+    /// The variables that start with `prefix` and that object_store knows as keys of type `K`.
     fn known<K: std::str::FromStr>(&self, prefix: &str) -> Vec<(K, String)> {
         let own = self.0.iter().filter(|(name, _)| name.starts_with(prefix));
         own.filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value.clone())))
@@ -89,7 +91,7 @@ pub fn s3(url: &Url, variables: &Variables) -> Result<AmazonS3Builder, String> {
     Ok(settings.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value)))
 }
 
-/// `None` for the usual one.
+/// The host of the FIPS or dual-stack endpoint, or `None` if the variables ask for neither.
 fn special_s3_host(variables: &Variables, region: &str) -> Option<String> {
     let part = |name, part| if variables.is_true(name) { part } else { "" };
     let kind =
@@ -102,7 +104,7 @@ pub fn azure(url: &Url, variables: &Variables) -> Result<MicrosoftAzureBuilder, 
     let account_in = |settings: &[(AzureKey, String)]| {
         settings.iter().find(|own| own.0 == AzureKey::AccountName).map(|own| own.1.clone())
     };
-    // As in abfss://container@account.dfs.core.windows.net
+    // The URL may name the account, as in abfss://container@account.dfs.core.windows.net
     let in_url = url.host_str().and_then(|host| host.split_once('.')).map(|host| host.0.into());
     let account = in_url.or(account_in(&known));
 
@@ -131,7 +133,7 @@ pub fn azure(url: &Url, variables: &Variables) -> Result<MicrosoftAzureBuilder, 
     Ok(settings.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value)))
 }
 
-/// `AccountName=…;AccountKey=…`. It holds a secret, so no message shows it.
+/// Parses `AccountName=…;AccountKey=…`. The text holds a secret, so no message shows it.
 fn connection_string(text: &str) -> Result<Vec<(AzureKey, String)>, String> {
     let part = |name: &str| {
         let mut pairs = text.split(';').filter_map(|pair| pair.split_once('='));
@@ -170,12 +172,13 @@ fn retry(attempts: Option<usize>) -> RetryConfig {
     RetryConfig { max_retries, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() }
 }
 
-/// Makes clients that also trust some authorities, and whose listings survive odd keys.
+/// Makes HTTP clients that trust these certificate authorities besides the usual ones, and whose
+/// listings survive odd keys.
 #[derive(Debug)]
 struct Connector(Vec<Certificate>);
 
 impl Connector {
-    /// The authorities are in the file that the variable `name` gives.
+    /// Reads the authorities from the PEM file that the variable `name` points to, if it is set.
     fn trusting(variables: &Variables, name: &str) -> Result<Self, String> {
         let Some(path) = variables.get(name) else { return Ok(Self(Vec::new())) };
         let bundle = std::fs::read(path).map_err(|error| format!("{name}: {path}: {error}"))?;
@@ -201,7 +204,7 @@ mod tests {
         Variables(pairs.map(|(name, value)| (name.into(), value.into())).collect())
     }
 
-    /// Its account, endpoint and key.
+    /// The account, endpoint and key that the client ends up with.
     fn azure_settings(url: &str, pairs: &str) -> String {
         let builder = azure(&url.parse().unwrap(), &variables(pairs)).unwrap();
         let keys =

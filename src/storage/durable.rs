@@ -1,7 +1,8 @@
-//! The local store, with puts that outlast a power cut.
+//! The local disk as an object store, with puts that outlast a power cut.
 //!
 //! `LocalFileSystem` never syncs, and syncing after its put is too late: an empty log entry could
-//! be left under its final name. So a put here stages, syncs, links or renames, and syncs the folder.
+//! be left under its final name. So a put here writes a staged file, syncs it, links or renames it
+//! to its final name, and syncs the folder.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -21,14 +22,15 @@ use object_store::{
 };
 use ranlake_base::runtime::lock;
 
-/// Syncs an open file or folder. Tests put their own here, to learn what a power cut would drop.
+/// Syncs an open file or folder. Tests supply their own function, to learn what a power cut would
+/// drop.
 pub type Syncer = Arc<dyn Fn(&FilePath, &File) -> io::Result<()> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct DurableDisk {
     local: LocalFileSystem,
     sync: Syncer,
-    /// Folders whose own names are known to be synced.
+    /// Folders whose entries in their parent folders are known to be synced.
     synced_folders: Arc<Mutex<HashSet<PathBuf>>>,
 }
 
@@ -57,12 +59,14 @@ impl DurableDisk {
                 fs::rename(&staged, path)
             }
         });
-        // It is gone already after a rename, and `maintain` removes any that stays.
+        // After a rename the staged file is gone already. `maintain` removes any that is left
+        // behind.
         fs::remove_file(&staged).ok();
         written.and_then(|()| self.sync_folder(folder))
     }
 
-    /// Also syncs the folders above, once, since whoever made them may have died before it did.
+    /// Syncs `folder`. The first time, it also syncs the folders above, since the process that made
+    /// them may have died before it synced them.
     pub fn sync_folder(&self, folder: &FilePath) -> io::Result<()> {
         (self.sync)(folder, &File::open(folder)?)?;
         let Some(parent) = folder.parent().filter(|_| !lock(&self.synced_folders).contains(folder))
@@ -145,7 +149,7 @@ impl ObjectStore for DurableDisk {
     }
 }
 
-/// Only checkpoints come in parts, and they are small enough to gather.
+/// Gathers the parts of an upload in memory. Only checkpoints come in parts, and they are small.
 #[derive(Debug)]
 struct Upload {
     disk: DurableDisk,

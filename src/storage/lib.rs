@@ -1,6 +1,15 @@
-//! A folder on a disk, in S3 or in Azure, behind one synchronous face.
+//! A folder on a disk, in S3 or in Azure, behind one synchronous interface: [`Storage`].
 //!
 //! Paths and bytes go in and come out. This crate must not know what the bytes mean.
+//!
+//! The lake's commit rests on two promises. A write is durable when it returns, and if several
+//! writers [create](Storage::create) the same path, only one of them succeeds.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `cloud` | Clients for S3 and Azure, set up from environment variables |
+//! | `durable` | [`DurableDisk`]: the local disk, with writes that outlast a power cut |
+//! | `odd_keys` | Listings that survive a key such as `a//b`, which object_store rejects |
 
 mod cloud;
 mod durable;
@@ -21,22 +30,24 @@ use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Result};
 use url::Url;
 
-/// How many requests are worth having under way at once.
+/// How many requests to storage are worth running at once.
 pub const REQUESTS: usize = 16;
 
+/// A folder. The paths that its methods take are relative to it.
 #[derive(Clone, Debug)]
 pub struct Storage {
-    /// Ends with a slash.
+    /// The folder's URL, which ends with a slash.
     pub url: Url,
-    /// The whole disk or bucket.
+    /// A store of the whole disk or bucket.
     pub root: Arc<dyn ObjectStore>,
-    /// What lies below `url`.
+    /// A store of only what lies below `url`.
     pub store: Arc<dyn ObjectStore>,
     disk: Option<DurableDisk>,
 }
 
 impl Storage {
-    /// Reads and writes nothing yet. `location` is a path, or a `file`, `s3` or `az` URL.
+    /// `location` is a path, or a `file`, `s3` or `az` URL. Opening makes no request, so the folder
+    /// need not exist.
     pub fn open(location: &str) -> Result<Self> {
         let usage =
             |error: &dyn std::fmt::Display| Error::Usage(format!("cannot use {location}: {error}"));
@@ -80,7 +91,7 @@ impl Storage {
         Ok(Self { url, root, store, disk })
     }
 
-    /// A folder below this one. `name` needs no escaping.
+    /// A folder below this one. `name` must have no character that a URL would escape.
     pub fn child(&self, name: &str) -> Result<Self> {
         Self::new(self.url.join(&format!("{name}/"))?, self.root.clone(), self.disk.clone())
     }
@@ -89,6 +100,7 @@ impl Storage {
         self.disk.as_ref().and_then(|_| self.url.to_file_path().ok())
     }
 
+    /// `None` if the file does not exist.
     pub fn get(&self, path: &str) -> Result<Option<Bytes>> {
         let path = Path::parse(path)?;
         absent_as_none(block_on(async { self.store.get(&path).await?.bytes().await }))
@@ -111,8 +123,10 @@ impl Storage {
         Ok(())
     }
 
-    /// Puts `bytes` if nothing is there, and says whether they now are. No other writer may have
-    /// the same bytes, since a put can land and still report an error.
+    /// Writes `bytes` only if `path` does not exist, and returns whether `path` now holds them.
+    ///
+    /// A put can take effect and still report an error, so after an error the stored bytes are
+    /// compared with `bytes`. Two writers must therefore never pass the same bytes.
     pub fn create(&self, path: &str, bytes: Bytes) -> Result<bool> {
         match block_on(self.store.put_opts(
             &Path::parse(path)?,
@@ -132,7 +146,8 @@ impl Storage {
         absent_as_none(block_on(self.store.delete(&Path::parse(path)?))).map(drop)
     }
 
-    /// Makes sure that a file of a writer that died, perhaps before it synced, outlasts a power cut.
+    /// Makes sure that `path` outlasts a power cut, even if its writer died before it synced the
+    /// folder. Does nothing in a bucket.
     pub fn sync_folder_of(&self, path: &str) -> Result<()> {
         let Some((disk, root)) = self.disk.as_ref().zip(self.local_path()) else { return Ok(()) };
         let path = root.join(path);
@@ -148,6 +163,7 @@ impl std::fmt::Display for Storage {
     }
 }
 
+/// Turns a missing object into `None`. A missing bucket or container stays an error.
 fn absent_as_none<T>(result: object_store::Result<T>) -> Result<Option<T>> {
     let is_of_bucket = |cause: String| {
         ["<Code>NoSuchBucket<", "<Code>ContainerNotFound<"].iter().any(|code| cause.contains(code))

@@ -1,7 +1,9 @@
-//! Keys that a store allows and object_store does not: those with `//`, `..` or a control character.
+//! Keys that a bucket allows and object_store rejects: those with `//`, `..` or a control
+//! character.
 //!
-//! One of them would fail a whole listing, so it is replaced on its way in, by a path that names
-//! no object and from which the key can be told.
+//! One such key would fail a whole listing. So the server's answer is edited before object_store
+//! parses it: each odd key becomes a stand-in path, which names no object and from which the key
+//! can be recovered.
 
 use std::sync::LazyLock;
 
@@ -12,10 +14,12 @@ use object_store::path::{Path, PathPart};
 use quick_xml::escape::{escape, unescape};
 use regex::bytes::{Captures, Regex};
 
-/// Starts each part that stands in for an odd one. Unicode keeps it out of all text.
+/// Starts each path segment that stands in for an odd one. It is a Unicode noncharacter, so no real
+/// name should have it.
 const MARK: char = '\u{FDD0}';
 
-/// The key that a listed path stands in for, with its control characters escaped.
+/// The odd key that `path` stands in for, with its control characters escaped. `None` for an
+/// ordinary path.
 pub fn odd_key_behind(path: &Path) -> Option<String> {
     let path: &str = path.as_ref();
     path.contains(MARK).then(|| path.replace(MARK, ""))

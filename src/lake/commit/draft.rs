@@ -1,4 +1,4 @@
-//! A step while it is being worked out. Nothing of it shows in a table.
+//! A step while it is being worked out. No table shows any of it until it commits.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -20,18 +20,20 @@ use crate::snapshot::Snapshot;
 
 pub struct Draft<'a> {
     pub lake: &'a Lake,
-    /// What the step is planned from. All reading goes through it.
+    /// The snapshot that the step is planned from. All reading must go through it, so that the
+    /// commit can check what was read.
     pub snapshot: Snapshot,
     /// The snapshot's state with the draft's changes. Its `step` is one more than the snapshot's,
-    /// though the commit may come later.
+    /// though the commit gets a higher number if other writers commit first.
     pub state: State,
-    /// Rising times at which later steps will take out rows. What an edit leaves of a file is cut
-    /// there, so that those steps drop whole files, and a merged day is not rewritten by each.
+    /// The times, in rising order, at which later steps will remove rows. An edit splits the rows
+    /// that it keeps into separate files at these times. The later steps can then drop whole files,
+    /// instead of each rewriting a merged day again.
     pub cuts: Vec<i64>,
     pub(super) changes: BTreeMap<String, Change>,
 }
 
-/// Some data files, each with what takes its place if anything does.
+/// Data files, each with its replacement, or with `None` if the edit leaves it alone.
 type Rewrites = Vec<(DataFile, Option<Rewritten>)>;
 
 impl<'a> Draft<'a> {
@@ -40,6 +42,7 @@ impl<'a> Draft<'a> {
         Self { lake, snapshot, state, cuts: Vec::new(), changes: BTreeMap::new() }
     }
 
+    /// The lake's state without the draft's changes.
     pub fn before(&self) -> &State {
         &self.snapshot.state
     }
@@ -50,8 +53,8 @@ impl<'a> Draft<'a> {
             && self.state.has_same_definitions(&self.snapshot.state)
     }
 
-    /// Fails if another engine has made any table into one that ranlake cannot write. A commit
-    /// checks only those that it changes.
+    /// Fails if another engine has changed any table so that ranlake cannot write it. A commit by
+    /// itself checks only the tables that it changes.
     pub fn verify_tables(&mut self) -> Result<()> {
         let mut verified = State::clone(&self.snapshot.state);
         self.lake.verify(&mut verified, self.snapshot.state.tables.keys().cloned().collect())?;
@@ -70,7 +73,7 @@ impl<'a> Draft<'a> {
         self.changes.entry(table.into()).or_default()
     }
 
-    /// Creates the table, or widens it.
+    /// Creates the table, or adds the columns of `schema` that it lacks.
     pub fn declare(&mut self, table: &str, schema: &Schema) {
         let mut widened =
             self.state.tables.get(table).map(|table| table.schema.clone()).unwrap_or_default();
@@ -78,7 +81,8 @@ impl<'a> Draft<'a> {
         self.define(table, widened);
     }
 
-    /// Gives the table exactly this schema. Files with other types need [`Edit::Recast`] or [`Edit::Clear`].
+    /// Gives the table exactly this schema. Stored files with other types then need
+    /// [`Edit::Recast`] or [`Edit::Clear`].
     pub fn define(&mut self, table: &str, schema: Schema) {
         let history_seconds = self.lake.options.history.as_secs();
         let stored = self.state.tables.entry(table.into()).or_default();
@@ -117,7 +121,8 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Takes out the rows with these keys, and adds `rows`. It can be done once in a step.
+    /// Removes the rows with these keys, and adds `rows`. This is an edit, so a step can do it only
+    /// once for each table.
     pub fn replace<'r, T: TableRow + 'r>(
         &mut self,
         keys: RangeSet,
@@ -127,12 +132,13 @@ impl<'a> Draft<'a> {
         self.insert(rows)
     }
 
-    /// Edits the rows that tables had before the step, once for each table. Returns the times of
-    /// the rows that it touched in each.
+    /// Edits the rows that tables had before the step. A step can edit each table only once.
+    /// Returns, for each table, the times of the rows that were removed or changed.
     pub fn edit(&mut self, edits: Vec<(String, Edit)>) -> Result<BTreeMap<String, RangeSet>> {
         self.edit_taking(edits, &|_, _, _| Ok(()))
     }
 
+    /// As [`Self::edit`], and gives `sink` the rows that are removed by their station.
     pub fn edit_taking(
         &mut self,
         mut edits: Vec<(String, Edit)>,
@@ -164,7 +170,8 @@ impl<'a> Draft<'a> {
         Ok(touched)
     }
 
-    /// Edits files of declared tables that no commit has named yet, and returns what is left.
+    /// Edits new data files, which no commit has named yet. Their tables must be declared. Returns
+    /// the files that each table has afterwards.
     pub fn edit_new_files(
         &self,
         edits: Vec<(String, Edit, Vec<DataFile>)>,
@@ -180,8 +187,10 @@ impl<'a> Draft<'a> {
         Ok(edits.into_iter().map(|(table, ..)| table).zip(left).collect())
     }
 
-    /// Puts new files in the place of each merge's. `write` is given those that no earlier plan has
-    /// done, and returns the files of each. Returns how many new files there are.
+    /// Replaces the files of each merge with merged ones, and returns how many new files there are.
+    ///
+    /// `write` is given only the merges that no earlier plan of this step has done. It returns the
+    /// new files of each.
     pub fn merge(
         &mut self,
         merges: &[Merge],
@@ -214,7 +223,8 @@ impl<'a> Draft<'a> {
         Editor::new(self.lake, table, &self.state.tables[table].schema, edit).with_cuts(&self.cuts)
     }
 
-    /// Each file is a task of its own, and the largest start first, so that all threads end together.
+    /// Applies each editor to its files. Each file is a task of its own, and the largest start
+    /// first, so that all threads end at about the same time.
     fn rewrite(
         &self,
         tables: Vec<(Editor, Vec<DataFile>)>,
@@ -238,7 +248,8 @@ impl<'a> Draft<'a> {
             |(editor, file, rewritten)| {
                 let (Editor { table, schema, edit, .. }, scratch) = (editor, &self.lake.scratch);
                 let (files, apply) = (std::slice::from_ref(file), || editor.apply(file, sink));
-                // The taker of another plan needs the rows again.
+                // An edit that feeds the sink gets a unique key and is never reused, because a
+                // later plan has a new sink that needs the rows again.
                 let purpose = (edit, edit.takes_stations().then(uuid::Uuid::new_v4));
                 *rewritten =
                     scratch.rewrite_once(RewriteKey::new(table, schema, files, purpose), apply)?;

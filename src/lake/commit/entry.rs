@@ -1,4 +1,4 @@
-//! A change, as an entry of a table's Delta log.
+//! Turns a step's change to one table into an entry of that table's Delta log.
 
 use std::collections::HashMap;
 
@@ -16,7 +16,8 @@ use crate::delta::{MARKER, field};
 use crate::rewrite::Edit;
 use crate::stats::has_stats;
 
-/// `stored` is needed only if the change redefines a table that exists.
+/// The bytes of the log entry. `stored` is the table's present metadata, which is needed only if
+/// the change redefines a table that exists.
 pub fn bytes(state: &TableState, change: &Change, stored: Option<&Metadata>) -> Result<Bytes> {
     let now = chrono::Utc::now().timestamp_millis();
     let mut actions = Vec::new();
@@ -79,7 +80,8 @@ pub fn bytes(state: &TableState, change: &Change, stored: Option<&Metadata>) -> 
         .map_err(|error| Error::Failed(error.to_string()))
 }
 
-/// Keeps the id, properties and columns that the table has from elsewhere.
+/// The table's new metadata. It keeps the table's id, and any properties and columns that another
+/// engine has added.
 fn metadata(state: &TableState, stored: Option<&Metadata>, now: i64) -> Result<Metadata> {
     let schema = &state.schema;
     let mut fields: Vec<_> = schema.columns.iter().map(field).collect();

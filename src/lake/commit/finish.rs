@@ -18,13 +18,17 @@ use crate::stats::Filter;
 const CHECKPOINT_EVERY: u64 = 24;
 
 impl Lake {
-    /// A step that `is_fresh` was checked against the tables a moment ago, and need not open them.
+    /// Commits the step to each table that it changes, and moves the head.
+    ///
+    /// `is_fresh` says that the step was checked against the tables a moment ago, so they need not
+    /// be opened again. It is false when finishing the step of another writer.
     pub(super) fn finish(
         &self,
         Step { mut state, changes, .. }: Step,
         is_fresh: bool,
     ) -> Result<State> {
-        // A reader who finds a file in the ledger then finds its rows, too.
+        // The ledger goes last, so that a reader who finds a file in the ledger also finds its
+        // rows.
         let (ledger, rest): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|(table, _)| is_ledger(table));
         let mut versions = Vec::new();
@@ -47,7 +51,8 @@ impl Lake {
         let head = Step::new(state, BTreeMap::new());
         self.storage.put(HEAD, head.to_bytes()?)?;
 
-        // Each table has its own turn, so that no step pays for them all.
+        // A hash of the name staggers the tables' checkpoints, so that no step pays for all of
+        // them.
         versions.retain(|(name, version)| {
             *version > 0
                 && (version + u64::from(crc32fast::hash(name.as_bytes())))
@@ -67,7 +72,8 @@ impl Lake {
         Ok(block_on(deltalake::checkpoints::create_checkpoint(&table.delta, None))?)
     }
 
-    /// Returns a version of the table that has the change.
+    /// Adds `change` to the table's log, unless the log already has it. Returns a version of the
+    /// table that includes the change.
     pub(super) fn commit_to_table(
         &self,
         name: &str,
@@ -110,7 +116,9 @@ impl Lake {
         Err(Error::TryAgain(format!("another engine kept the table {name} busy; run it again")))
     }
 
-    /// Another engine may have compacted the files that a rewrite was to remove.
+    /// Adapts a rewrite to a table that another engine has changed. If that engine compacted away
+    /// files that the rewrite was to remove, an edit is done again on the present files, and a
+    /// merge is dropped.
     fn rebase(
         &self,
         rewrite: Rewrite,
@@ -127,7 +135,7 @@ impl Lake {
                 let editor = Editor::new(self, name, &state.schema, &edit);
                 let (mut removes, mut adds) = (Vec::new(), Vec::new());
                 for file in table.files(&state.schema, &editor.filter())? {
-                    // The change's own new files already hold the rows that it moved.
+                    // No sink is needed: the step's new files already hold the rows that it moved.
                     if let Some(rewritten) = editor.apply(&file, &|_, _, _| Ok(()))? {
                         removes.push(file);
                         adds.extend(rewritten.files);

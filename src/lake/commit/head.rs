@@ -11,7 +11,8 @@ use crate::handle::Lake;
 use crate::snapshot::Snapshot;
 
 impl Lake {
-    /// The newest step, and whether it is known to be finished.
+    /// The newest step, and whether it is known to be finished, which means that every table has
+    /// it.
     fn last_step(&self) -> Result<(Step, bool)> {
         let hint = Step::read(&self.storage, HEAD)?
             .unwrap_or_else(|| Step::new(State::default(), BTreeMap::new()));
@@ -29,7 +30,8 @@ impl Lake {
         self.storage.exists(&step_path(step + 1))
     }
 
-    /// The state for a reader, which changes nothing. It lists only tables that exist.
+    /// The state for a reader. This writes nothing, so the last step may be unfinished: tables that
+    /// it has yet to create are left out.
     pub fn read_state(&self) -> Result<State> {
         let (Step { mut state, changes, .. }, is_finished) = self.last_step()?;
         if !is_finished {
@@ -45,7 +47,7 @@ impl Lake {
         Ok(state)
     }
 
-    /// As [`Self::peek`], for a lake that should exist.
+    /// As [`Self::read_state`], but fails if there is no lake.
     pub fn existing_state(&self) -> Result<State> {
         let missing = || {
             Error::Usage(format!("there is no lake at {}; `ranlake run` makes one", self.storage))
@@ -53,7 +55,7 @@ impl Lake {
         Some(self.read_state()?).filter(|state| state.step > 0).ok_or_else(missing)
     }
 
-    /// The state for a writer. Finishes the last step, if its own writer has not.
+    /// The state for a writer. First finishes the last step, if the writer of that step has not.
     pub fn head(&self) -> Result<State> {
         let (step, is_finished) = self.last_step()?;
         self.check_spec(&step.state)?;
@@ -65,17 +67,18 @@ impl Lake {
         self.finish(step, false)
     }
 
-    /// For a reader, of a lake that should exist.
+    /// A snapshot for a reader. Fails if there is no lake.
     pub fn snapshot(&self) -> Result<Snapshot> {
         Ok(self.snapshot_of(self.existing_state()?))
     }
 
-    /// For a reader that may come before the first run.
+    /// A snapshot for a reader that may start before the first run. It is empty if there is no
+    /// lake.
     pub fn snapshot_or_empty(&self) -> Result<Snapshot> {
         Ok(self.snapshot_of(self.read_state()?))
     }
 
-    /// For a writer.
+    /// A snapshot for a writer, of the state that [`Self::head`] gives.
     pub fn latest(&self) -> Result<Snapshot> {
         Ok(self.snapshot_of(self.head()?))
     }

@@ -1,4 +1,4 @@
-//! A step, as it lies in `_steps`.
+//! A step, as it is stored in the lake's `_steps` folder.
 
 use std::collections::BTreeMap;
 
@@ -11,23 +11,25 @@ use serde::{Deserialize, Serialize};
 use crate::data_file::DataFile;
 use crate::rewrite::Edit;
 
-/// Holds the last finished step. It is only a hint, and may be behind.
+/// The file that holds the state after the last finished step. It is only a hint, and may be
+/// behind.
 pub const HEAD: &str = "_steps/head";
 
 /// Every add, remove and schema change of one commit.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Step {
     format_version: u32,
-    /// Makes the bytes of two writers' steps differ.
+    /// Makes the bytes of two writers' steps differ, as `Storage::create` requires.
     id: uuid::Uuid,
-    /// As it is after the step.
+    /// The lake's state after the step.
     pub state: State,
     pub changes: BTreeMap<String, Change>,
 }
 
+/// What a step does to one table.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Change {
-    /// The version that this follows. `None` creates the table.
+    /// The table's version before the change. `None` if the change creates the table.
     pub base: Option<u64>,
     /// Whether the schema or properties change.
     pub redefines: bool,
@@ -35,7 +37,8 @@ pub struct Change {
     pub rewrite: Option<Rewrite>,
 }
 
-/// An edit, and what it came to at the change's `base`.
+/// An edit, with the files that it removes and adds when it is applied to the change's `base`
+/// version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rewrite {
     pub edit: Edit,

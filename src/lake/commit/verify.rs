@@ -1,4 +1,5 @@
-//! Compares tables' logs with what `_steps` records, since other engines write there too.
+//! Compares the tables' Delta logs with what `_steps` records, since other engines may write to
+//! those logs too.
 
 use ranlake_base::runtime::map_in_parallel;
 use ranlake_base::{Error, Result};
@@ -10,8 +11,8 @@ use crate::delta::{Table, entry_path, last_checkpoint_path, step_in_entry};
 use crate::handle::Lake;
 
 impl Lake {
-    /// Adds to `state` the versions that other engines have given `tables`, and fails if they can
-    /// no longer be written. It opens only those that have moved.
+    /// Updates `state` with the versions that other engines have added to `tables`, and fails if
+    /// ranlake can no longer write one of them. Only tables whose logs have changed are opened.
     pub(super) fn verify(&self, state: &mut State, tables: Vec<String>) -> Result<()> {
         let moved = map_in_parallel(REQUESTS, tables, |name| {
             Ok((!self.is_as_recorded(&name, state.tables.get(&name))?).then_some(name))
@@ -36,7 +37,8 @@ impl Lake {
             && !self.storage.exists(&entry_path(table, version + 1))?)
     }
 
-    /// `None` if a later step has moved the table, and not another engine.
+    /// The table's real version. `None` if it was a later step of ranlake that changed the table,
+    /// and not another engine.
     fn true_version(&self, state: &State, name: &str) -> Result<Option<u64>> {
         let table = Table::open(&self.storage, name)?;
         let (marker, version) = (table.marker()?, table.version()?);
@@ -58,8 +60,9 @@ impl Lake {
         })
     }
 
-    /// An engine that takes itself for the only writer can put its log entry over ranlake's. The
-    /// step still has the change, until `maintain` empties it.
+    /// Commits `step` to `table` again, because an engine that assumes it is the only writer has
+    /// overwritten ranlake's log entry. `None` if the step no longer has the change, as after
+    /// `maintain` has emptied it.
     fn restore(&self, table: &str, step: u64) -> Result<Option<u64>> {
         let path = step_path(step);
         let Some(bytes) = self.storage.get(&path)?.filter(|bytes| !bytes.is_empty()) else {

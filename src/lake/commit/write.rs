@@ -16,15 +16,18 @@ use crate::scratch::ScratchContents;
 const ATTEMPTS: u64 = 50;
 
 impl Lake {
-    /// Commits what `plan` drafts, as one step. Others may commit while it works. Only if they
-    /// change something that it read is it called again, with a newer snapshot.
+    /// Commits what `plan` drafts, as one step.
+    ///
+    /// Other writers may commit while `plan` runs. If they change something that it read, `plan` is
+    /// called again with a newer snapshot. Otherwise its draft commits after theirs.
     pub fn write<T>(&self, mut plan: impl FnMut(&mut Draft) -> Result<T>) -> Result<T> {
         for attempt in 0..ATTEMPTS {
             stop_if_asked()?;
             let mut draft = Draft::new(self, self.latest()?);
             match plan(&mut draft) {
                 Ok(value) if self.commit(&draft)? => return Ok(value),
-                // What looked wrong may only have been another writer's work.
+                // The plan's error counts only if its snapshot is not stale. Otherwise another
+                // writer's commit may have caused it.
                 Err(error) if !self.is_stale(&draft).unwrap_or(false) => return Err(error),
                 _ => back_off(attempt),
             }
@@ -66,7 +69,8 @@ impl Lake {
         Err(self.busy())
     }
 
-    /// The draft's changes, on top of a state that defines the same as its snapshot.
+    /// The step that applies the draft's changes to `state`, which must have the same definitions
+    /// as the draft's snapshot.
     fn step_after(&self, mut state: State, draft: &Draft) -> Step {
         let mut changes = draft.changes.clone();
         state.step += 1;
@@ -90,7 +94,8 @@ impl Lake {
     /// Returns `false` if another writer got the step's number first.
     fn put(&self, step: Step) -> Result<bool> {
         self.scratch.check_age()?;
-        // After an unclear error the step may be committed, so its files must stay.
+        // If `create` fails, the step may still have committed. Taking its files out of the scratch
+        // first makes sure that nothing deletes them.
         let scratch = self.scratch.take();
         if !self.storage.create(&step_path(step.state.step), step.to_bytes()?)? {
             self.scratch.put_back(scratch);
@@ -109,7 +114,7 @@ impl Lake {
         for (table, change) in changes {
             change.new_files().for_each(|file| _ = scratch.files.remove(&file.path_in_lake(table)));
         }
-        // One that stays is only litter, which `maintain` sweeps.
+        // A file that cannot be deleted is only an orphan, which `maintain` sweeps later.
         let delete = |path: String| Ok(self.storage.delete(&path).ok());
         map_in_parallel(REQUESTS, scratch.files.into_iter().collect(), delete).map(drop)
     }

@@ -1,7 +1,9 @@
-//! Makes large files of small ones, sorted so that one station's query reads few row groups.
+//! Merges small data files into large ones, sorted so that a query for one station reads few row
+//! groups.
 //!
-//! Nothing spills. As many row groups as fit in memory make a [`MergePart`], which is sorted by itself:
-//! its keys give the new order of its rows, and then a few columns at a time are put in that order.
+//! Nothing spills to disk. As many row groups as fit in memory make a [`MergePart`], and each part
+//! is sorted by itself: the key columns give the new order of the rows, and then a few columns at a
+//! time are decoded, put in that order and encoded.
 
 mod order;
 mod part;
@@ -23,23 +25,25 @@ use super::handle::Lake;
 use super::parquet::{FileSchema, ParquetReader, RowGroup};
 use super::writer::DataFileWriter;
 
-/// Some files of one table and day. It can be sent to another machine.
+/// The files of one table and day that are to be merged. It can be sent to another machine.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Merge {
     pub table: String,
     pub schema: Arc<Schema>,
-    /// The earliest first.
+    /// The input files, the earliest first.
     pub files: Vec<DataFile>,
+    /// The target size of the merged files.
     pub file_size: usize,
 }
 
 impl Lake {
-    /// For each merge, the files that hold its rows.
+    /// Writes the merged files, and returns those of each merge.
     pub fn write_merged(&self, merges: &[&Merge]) -> Result<Vec<Vec<DataFile>>> {
         let largest = merges.iter().map(|merge| merge.size()).max().unwrap_or(0);
         let (memory, mut written) = (self.options.memory, Vec::new());
         let at_once = memory.mergers(largest as usize);
-        // A thread that waits for another takes a further merge, so only a chunk bounds the memory.
+        // A rayon thread that waits for another starts a further merge meanwhile. So the size of
+        // the pool does not bound the memory, and the merges must be fed in chunks.
         for merges in merges.chunks(if at_once < memory.threads() { at_once } else { usize::MAX }) {
             let write = |merge: &Merge| {
                 merge.write(self).inspect(|files| self.track_new_files(&merge.table, files))

@@ -1,4 +1,5 @@
-//! The order of a part's rows: by station, object and time, or by the keys of a ledger's table.
+//! The order of a part's rows: samples by station, object and time, and other tables by
+//! `LEDGER_KEYS`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,30 +19,31 @@ use ranlake_spec::{Column, Kind, Schema};
 use super::part::MergePart;
 use crate::parquet::text_dictionary;
 
-/// The two columns that name what a row is of.
+/// The names of the two columns that identify a row's object, such as `station` and `cell`.
 pub type ObjectKeyColumns = [&'static str; 2];
 
 const LEDGER_KEYS: [&str; 8] =
     ["level", "archive_id", "step", "ts", "started", "station", "file_id", "entry_id"];
 
 pub struct RowOrder {
-    /// The rows as they are to follow each other.
+    /// The indices of the part's rows, in sorted order.
     pub rows: UInt32Array,
     pub objects: Option<SortedObjects>,
     /// The column `ts`, if it has been decoded.
     pub times: Option<ArrayRef>,
 }
 
-/// The distinct objects in their order.
+/// The distinct objects of a part, in sorted order.
 pub struct SortedObjects {
     pub keys: ObjectKeyColumns,
     names: [DistinctNames; 2],
-    /// For each, the numbers of its station's name and its own, and the row at which it ends.
+    /// For each object: the indices in `names` of its station and of itself, and the end of its
+    /// range among the sorted rows.
     ends: Vec<([u32; 2], usize)>,
 }
 
 impl RowOrder {
-    /// `None` for a table that is not one of samples.
+    /// The columns that identify a row's object. `None` if the table does not hold samples.
     pub fn keys(schema: &Schema) -> Option<ObjectKeyColumns> {
         let has =
             |name, kind| schema.column(name).is_some_and(|own| own.kind == kind && !own.array);
@@ -64,7 +66,8 @@ impl RowOrder {
         Ok(Self { rows, objects: None, times: None })
     }
 
-    /// Rows are dealt to their objects, with no comparing. They mostly come in time order as it is.
+    /// A counting sort by object, which compares no rows. Each object's rows are then sorted by
+    /// time, which is cheap because they mostly are in that order already.
     fn by_object(part: &MergePart, keys: ObjectKeyColumns) -> Result<Self> {
         let (mut counted, columns) =
             (ObjectCounts::default(), keys.map(|name| Column::new(name, Kind::String)));
@@ -105,7 +108,7 @@ impl RowOrder {
 }
 
 impl SortedObjects {
-    /// The keys of these sorted rows, as runs.
+    /// The two key columns for this range of the sorted rows, as run-end encoded arrays.
     pub fn columns(&self, rows: Range<usize>) -> Result<Vec<(String, ArrayRef)>> {
         let first = self.ends.partition_point(|(_, end)| *end <= rows.start);
         let last = self.ends.partition_point(|(_, end)| *end < rows.end);
@@ -124,13 +127,13 @@ impl SortedObjects {
     }
 }
 
-/// Numbers the objects as they first come, and counts their rows.
+/// Numbers the objects in the order in which they first appear, and counts their rows.
 #[derive(Default)]
 struct ObjectCounts {
     names: [DistinctNames; 2],
     objects: IndexSet<[u32; 2], RandomState>,
     counts: Vec<usize>,
-    /// An object, and how many rows in a row it has.
+    /// Each run of consecutive rows of one object: the object's number, and the run's length.
     runs: Vec<(u32, u32)>,
 }
 
@@ -157,7 +160,7 @@ impl ObjectCounts {
 struct DistinctNames(IndexSet<Option<String>, RandomState>);
 
 impl DistinctNames {
-    /// The number of each row's text.
+    /// For each row, the index of its text in this set. New texts are added to the set.
     fn number(&mut self, batch: &RecordBatch, column: &str) -> Result<Vec<u32>> {
         let absent = || Ok(new_null_array(&text_dictionary(), batch.num_rows()));
         let texts = batch

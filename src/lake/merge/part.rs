@@ -1,4 +1,5 @@
-//! Row groups that are sorted together. They stay encoded, and give some columns at a time.
+//! Row groups that are sorted together. They stay encoded in memory, and are decoded a few columns
+//! at a time.
 
 use std::sync::Arc;
 
@@ -23,7 +24,8 @@ pub struct MergePart<'a> {
 }
 
 impl<'a> MergePart<'a> {
-    /// The columns `keys` are never decoded whole.
+    /// Adds a row group. The columns `keys` do not count towards the memory, since they are never
+    /// decoded whole.
     pub fn add(&mut self, reader: Arc<ParquetReader<'a>>, group: usize, keys: &[&str]) {
         for (name, bytes) in reader.decoded_sizes(group).filter(|(name, _)| !keys.contains(name)) {
             let size = self.sizes.entry(name.into()).or_default();
@@ -34,19 +36,22 @@ impl<'a> MergePart<'a> {
         self.groups.push((reader, group));
     }
 
-    /// What sorting it takes: each row's place and time, and a column in pieces and whole.
+    /// The bytes that sorting the part takes: an index and a time for each row, the widest column
+    /// twice (in batches and joined), and the metadata of the column chunks.
     pub fn memory(&self) -> usize {
         12 * self.rows + 2 * self.widest + self.chunks * CHUNK_METADATA
     }
 
-    /// A station should be a small share of a day, even in a small network.
+    /// How many rows each sorted row group gets. The groups are small enough that one station's
+    /// query reads a small share of a day, even in a small network.
     pub fn rows_in_a_group(&self) -> usize {
         const MOST_BYTES: usize = 32 << 20;
         let row_bytes = self.sizes.values().sum::<usize>() / self.rows.max(1);
         (self.rows / 200).clamp(8192, 128 << 10).min(1 + MOST_BYTES / row_bytes.max(1))
     }
 
-    /// `columns`, so many at a time as are worth opening a row group for.
+    /// Splits `columns` into bands that are decoded together. A band is large enough to be worth
+    /// opening each row group for, and small enough to hold in memory.
     pub fn bands<'c>(&self, columns: &'c [Column]) -> Vec<&'c [Column]> {
         const BAND_BYTES: usize = 8 << 20;
         let size =

@@ -2,7 +2,7 @@
 
 use multiversion::multiversion;
 
-/// Values in a miniblock. That many fill whole bytes at any width.
+/// The number of values in a miniblock. So many values fill whole bytes at any bit width.
 const GROUP: usize = 32;
 
 pub fn width_of(greatest: u64) -> usize {
@@ -21,7 +21,7 @@ fn zigzag(number: i64, out: &mut Vec<u8>) {
     varint((number << 1 ^ number >> 63) as u64, out);
 }
 
-/// The hybrid encoding of values that come with their counts.
+/// The hybrid encoding of runs, each given as a value and its count.
 pub fn runs(runs: impl Iterator<Item = (u32, usize)>, width: usize, out: &mut Vec<u8>) {
     for (value, count) in runs.filter(|run| run.1 > 0) {
         varint((count as u64) << 1, out);
@@ -29,7 +29,8 @@ pub fn runs(runs: impl Iterator<Item = (u32, usize)>, width: usize, out: &mut Ve
     }
 }
 
-/// The hybrid encoding: all as runs or all packed, whichever is shorter.
+/// The hybrid encoding of `values`, either wholly as runs or wholly bit-packed, whichever is
+/// shorter.
 #[multiversion(targets("x86_64+avx2"))]
 pub fn hybrid(values: &[u32], width: usize, out: &mut Vec<u8>) {
     let changes = values.iter().zip(values.iter().skip(1)).filter(|(a, b)| a != b).count();
@@ -64,7 +65,7 @@ pub fn deltas(values: &[i64], out: &mut Vec<u8>) {
     {
         let differences =
             || block.iter().zip(before).map(|(value, before)| value.wrapping_sub(*before));
-        // Every processor has vectors for the least of small numbers, and few for that of longs.
+        // Every processor has a vector minimum for 32-bit numbers, and few have one for 64 bits.
         let is_narrow = block.iter().fold(before[0], |all, value| all | value) >> 31 == 0;
         let least = match is_narrow {
             true => {
@@ -102,7 +103,7 @@ fn pack(group: &[u64; GROUP], width: usize, out: &mut Vec<u8>) {
 #[inline(always)]
 fn pack_at(group: &[u64; GROUP], width: usize, out: &mut Vec<u8>) {
     let mut words = [0u64; GROUP + 1];
-    // The compiler leaves a loop of this length rolled up.
+    // Unrolled by a macro, because the compiler does not unroll a loop of this length.
     macro_rules! each {
         ($($index:literal)*) => {$(
             let (word, shift) = (width.wrapping_mul($index) / 64, width.wrapping_mul($index) % 64);

@@ -1,4 +1,5 @@
-//! One column of a row group: its levels and values as one page, after any dictionary.
+//! Encodes one column of a row group: a dictionary page if it has one, then one data page with its
+//! levels and values.
 
 use std::cell::RefCell;
 
@@ -105,13 +106,13 @@ pub fn encode(
 }
 
 fn is_worth_compressing(method: Method, bytes: usize, values: usize) -> bool {
-    // Below this, the frames cost what they save.
+    // Below this size, zstd's frame costs as much as compressing saves.
     const LEAST_BYTES: usize = 64;
-    // Packed deltas shrink only where they are narrow, as those of rare events are.
+    // Packed deltas shrink only if they take under 6 bits each, as those of rare events do.
     bytes >= LEAST_BYTES && (method != Method::DELTA_BINARY_PACKED || 8 * bytes < 6 * values)
 }
 
-/// Levels go into a page behind their length.
+/// Appends the levels that `write` encodes to `page`, after four bytes with their length.
 fn levels(page: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     let start = page.len();
     page.extend_from_slice(&[0; 4]);
@@ -125,7 +126,8 @@ const EMPTY_LIST: u32 = 1;
 const NULL_ELEMENT: u32 = 2;
 const ELEMENT: u32 = 3;
 
-/// Returns the number of levels, and the elements that they stand for.
+/// Appends the repetition and definition levels of `lists` to `page`. Returns the number of levels,
+/// and the elements that they stand for.
 fn list_levels(lists: &ListArray, page: &mut Vec<u8>) -> Result<(usize, ArrayRef)> {
     let (elements, starts) = (lists.values(), lists.offsets());
     if lists.null_count() + elements.null_count() > 0 || starts.lengths().any(|length| length == 0)
@@ -142,6 +144,7 @@ fn list_levels(lists: &ListArray, page: &mut Vec<u8>) -> Result<(usize, ArrayRef
     Ok((count, elements.slice(first, count)))
 }
 
+/// The slower case of [`list_levels`], where a list is NULL or empty, or an element is NULL.
 fn levels_with_gaps(lists: &ListArray, page: &mut Vec<u8>) -> Result<(usize, ArrayRef)> {
     let elements = lists.values();
     let mut used = arrow::array::BooleanBufferBuilder::new(elements.len());

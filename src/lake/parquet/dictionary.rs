@@ -1,4 +1,4 @@
-//! Gives each distinct value of a column a number, in the order in which they first come.
+//! Numbers the distinct values of a column, in the order in which they first appear.
 
 use std::cell::RefCell;
 use std::hash::Hash;
@@ -9,7 +9,7 @@ use multiversion::multiversion;
 
 pub struct Dictionary<T> {
     pub distinct: Vec<T>,
-    /// For each value, its place in `distinct`.
+    /// For each value, its index in `distinct`.
     pub indices: Vec<u32>,
 }
 
@@ -31,7 +31,8 @@ impl<T: Copy + Eq + Hash> Dictionary<T> {
                 indices.resize(indices.len() + 1 + repeats, index);
                 continue;
             }
-            // Times and objects come round in the same order again and again, which spares hashing them.
+            // Times and objects repeat in the same order again and again. Values that follow the
+            // dictionary's order need no hashing.
             let pairs = after.iter().zip(&distinct[index as usize + 1..]);
             let in_order = pairs.take_while(|(value, known)| value == known).count();
             indices.extend(index..index + 1 + in_order as u32);
@@ -41,8 +42,8 @@ impl<T: Copy + Eq + Hash> Dictionary<T> {
 }
 
 impl Dictionary<u64> {
-    /// Of the bits of doubles. Most counters are small whole numbers or hundredths, which need no
-    /// hashing: each has its own place in a table.
+    /// A dictionary of the bits of doubles. Most counters are small whole numbers or hundredths,
+    /// which need no hashing: each such value has its own place in a lookup table.
     pub fn from_doubles(values: &ScalarBuffer<f64>, most: usize) -> Option<Self> {
         let by_table = Self::by_table::<1, 0>(values)
             .or_else(|| Self::by_table::<100, { PLACES / 2 }>(values));
@@ -52,18 +53,20 @@ impl Dictionary<u64> {
         }
     }
 
-    /// The table has `STEPS` places from one whole number to the next, and zero at the place `ZERO`.
-    /// `None` if it has no place for some value.
+    /// The lookup table has `STEPS` places from one whole number to the next, and zero at the place
+    /// `ZERO`. `None` if it has no place for some value.
     fn by_table<const STEPS: u32, const ZERO: usize>(values: &[f64]) -> Option<Self> {
         thread_local! {
-            /// One more than each number's index. It is all zeros between calls.
+            /// For each place, one more than the dictionary index of its value, or 0 if the value
+            /// has not appeared. It is all zeros between calls.
             static TABLE: RefCell<Vec<u32>> = RefCell::new(vec![0; PLACES]);
         }
         let mut indices = places_of::<STEPS, ZERO>(values)?;
         let (mut used, mut count) = (vec![0; values.len().min(PLACES) + 1], 0);
         TABLE.with_borrow_mut(|table| {
             let table = &mut table[..PLACES];
-            // Whether a number is new cannot be guessed, so the loop does not branch on it.
+            // The processor cannot predict whether a value is new, so the loop does not branch on
+            // that.
             for index in &mut indices {
                 let entry = &mut table[*index as usize % PLACES];
                 let is_new = *entry == 0;
@@ -89,7 +92,8 @@ fn bits_at<const STEPS: u32, const ZERO: usize>(place: u32) -> u64 {
 
 #[multiversion(targets("x86_64+avx2"))]
 fn places_of<const STEPS: u32, const ZERO: usize>(values: &[f64]) -> Option<Vec<u32>> {
-    // Adding this leaves a whole number in the lowest bits, and the compiler can vectorise it.
+    // Adding 2^52 leaves the rounded number in the lowest bits of the double. Unlike a cast, the
+    // compiler can vectorise that.
     let shift = ((1 << 52) + ZERO as u64) as f64;
     let mut places = vec![0; values.len()];
     for (values, places) in values.chunks(256).zip(places.chunks_mut(256)) {

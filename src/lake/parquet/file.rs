@@ -1,4 +1,5 @@
-//! A file as the bytes of its row groups, which are not copied, and a footer.
+//! Puts a Parquet file together from the bytes of its row groups and a footer. Large pieces are not
+//! copied.
 
 use std::ops::Range;
 
@@ -38,7 +39,7 @@ impl FilePieces {
         }
     }
 
-    /// `chunks` are one for each column, in order.
+    /// `chunks` must have one chunk for each column, in the schema's order.
     pub fn add_group<'a>(
         &mut self,
         rows: usize,
@@ -94,7 +95,8 @@ impl FilePieces {
     }
 }
 
-/// The chunk, `distance` bytes further on. Indexes and filters that lay elsewhere in its file stay behind.
+/// The metadata of `chunk` after it has moved by `distance` bytes. Its page indexes and bloom
+/// filter lay elsewhere in the old file, so they are dropped.
 fn moved(chunk: &ColumnChunkMetaData, distance: i64) -> Result<ColumnChunkMetaData> {
     let builder = (chunk.clone().into_builder())
         .set_data_page_offset(chunk.data_page_offset() + distance)

@@ -11,11 +11,12 @@ use crate::stats::{Bound, Bounds, Stats};
 #[derive(Default)]
 pub struct RowGroup {
     pub rows: usize,
-    /// Some columns each, and the bytes that their offsets point into. Absent columns are NULL.
+    /// Each band has the metadata of some columns, and the bytes that their offsets point into. A
+    /// column that is in no band is NULL.
     pub(super) bands: Vec<(FileSlice, Vec<ColumnChunkMetaData>)>,
 }
 
-/// What the description of one column of one row group takes in memory.
+/// About how many bytes the metadata of one column chunk takes in memory.
 pub const CHUNK_METADATA: usize = 600;
 
 impl RowGroup {

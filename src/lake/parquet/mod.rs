@@ -1,8 +1,9 @@
-//! Parquet, a row group at a time.
+//! Reads and writes Parquet, a row group at a time.
 //!
-//! The pages are built here because the library's writer has no shortcut for runs, and keeps a
-//! megabyte for each open column. A finished row group is only bytes, so a file can be put
-//! together from new ones and from those of another file, without decoding either.
+//! Pages are encoded here because the `parquet` crate's writer has no shortcut for runs of equal
+//! values, and keeps a megabyte for each open column. A finished row group is only bytes, so a file
+//! can be put together from new row groups and from those of another file, without decoding any of
+//! them.
 
 mod bits;
 mod column;

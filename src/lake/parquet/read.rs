@@ -28,7 +28,8 @@ pub struct ParquetReader<'a> {
     folder: &'a Storage,
     file: &'a DataFile,
     metadata: ArrowReaderMetadata,
-    /// The end of the file, which is all of a small one.
+    /// The last bytes of the file, which were fetched with the footer. For a small file they are
+    /// all of it.
     tail: FileSlice,
     /// The type that text is decoded as.
     text: DataType,
@@ -39,7 +40,7 @@ impl<'a> ParquetReader<'a> {
         Self::with_tail(folder, file, 256 << 10)
     }
 
-    /// For a reader that comes back to each row group many times.
+    /// Fetches the whole file at once, for a caller that reads each row group many times.
     pub fn in_memory(folder: &'a Storage, file: &'a DataFile) -> Result<Self> {
         Self::with_tail(folder, file, file.size)
     }
@@ -87,7 +88,8 @@ impl<'a> ParquetReader<'a> {
 
     /// Each column of a row group, with about the bytes that it takes once it is decoded.
     pub fn decoded_sizes(&self, group: usize) -> impl Iterator<Item = (&str, usize)> {
-        // A dictionary hides how long texts are.
+        // The bytes assumed for each text, since a dictionary's size does not tell the decoded
+        // size.
         const TEXT: i64 = 128;
         self.chunks(group).iter().map(|chunk| {
             let bytes = match chunk.column_type() {
@@ -98,12 +100,13 @@ impl<'a> ParquetReader<'a> {
         })
     }
 
-    /// Makes [`Self::as_stored`] give these columns as dictionaries, which copies no text for each row.
+    /// Makes [`Self::as_stored`] give these columns as dictionaries, so that text is not copied for
+    /// each row.
     pub fn with_dictionaries(self, names: &[&str]) -> Result<Self> {
         self.with_text_as(&text_dictionary(), |name| names.contains(&name))
     }
 
-    /// Makes [`Self::decode`] give text as views, which copies none either.
+    /// Makes [`Self::decode`] give text as string views, so that text is not copied for each row.
     pub fn with_views(self) -> Result<Self> {
         Self { text: DataType::Utf8View, ..self }.with_text_as(&DataType::Utf8View, |_| true)
     }
@@ -140,7 +143,8 @@ impl<'a> ParquetReader<'a> {
         }
     }
 
-    /// The row group as it is, if its columns are stored as `file_schema` would store them.
+    /// The row group's bytes, without decoding them. `None` if any of its columns is stored
+    /// otherwise than `file_schema` would store it.
     pub fn copy(&self, group: usize, file_schema: &FileSchema) -> Result<Option<RowGroup>> {
         let chunks = self.chunks(group);
         let ours: foldhash::HashMap<_, _> =
@@ -153,7 +157,8 @@ impl<'a> ParquetReader<'a> {
         Ok(Some(RowGroup { rows, bands: vec![(self.fetch(chunks.iter())?, chunks.to_vec())] }))
     }
 
-    /// Decodes `columns`, as their types say. What is absent, or cannot be cast, is NULL.
+    /// Decodes `columns` of one row group, cast to their types. A column that the file lacks, or
+    /// that cannot be cast, is NULL.
     pub fn decode(
         &self,
         group: usize,
@@ -179,7 +184,7 @@ impl<'a> ParquetReader<'a> {
         self.decode(group, columns)?.try_for_each(|batch| visit(batch?))
     }
 
-    /// Those of `columns` that the file has, as the types that it has them in.
+    /// Decodes those of `columns` that the file has, in the types in which they are stored.
     pub fn as_stored(&self, group: usize, columns: &[Column]) -> Result<ParquetRecordBatchReader> {
         const BATCH_VALUES: i64 = 4 << 20;
         let names: foldhash::HashSet<_> = columns.iter().map(|column| &column.name).collect();
@@ -208,7 +213,8 @@ pub fn text_dictionary() -> DataType {
     DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
 }
 
-/// Gives `batch` exactly these columns, of their types.
+/// Gives `batch` exactly these columns, cast to their types. A column that it lacks, or that cannot
+/// be cast, is NULL.
 pub fn conform(batch: &RecordBatch, columns: &[Column]) -> Result<RecordBatch> {
     conform_to(batch, Arc::new(Schema::new(Vec::from_iter(columns.iter().map(Column::field)))))
 }

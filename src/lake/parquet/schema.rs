@@ -1,4 +1,4 @@
-//! The columns of a table's files: encodes row groups of them, and puts files together.
+//! The Parquet schema of a table's files, which encodes row groups and assembles them into files.
 
 use std::sync::Arc;
 
@@ -32,7 +32,8 @@ impl FileSchema {
         Ok(Self { columns, places, descriptor })
     }
 
-    /// Encodes the columns that `rows` has, which must be of the table's types or runs of them.
+    /// Encodes the columns of `rows` as one row group. Each must have the table's type for it, or
+    /// be a run-end encoded array of that type.
     pub fn encode(&self, rows: &RecordBatch, encoding: Encoding) -> Result<RowGroup> {
         let named = rows.schema_ref().fields().iter().zip(rows.columns());
         let placed =
@@ -59,7 +60,8 @@ impl FileSchema {
         Ok(RowGroup { rows, bands: vec![(FileSlice { start: 0, bytes: bytes.into() }, chunks)] })
     }
 
-    /// A whole file as pieces that follow each other, and its statistics.
+    /// Returns a whole file, as pieces to be written one after another, and its statistics. Columns
+    /// that a row group lacks are filled with NULL.
     pub fn assemble(&self, groups: Vec<RowGroup>) -> Result<(Vec<Bytes>, Stats)> {
         let mut file = FilePieces::new(self.descriptor.clone());
         for group in groups {

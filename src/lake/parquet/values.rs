@@ -10,11 +10,12 @@ use super::dictionary::Dictionary;
 
 pub struct EncodedValues {
     pub method: Method,
-    /// Its entries, and how many they are.
+    /// The dictionary's encoded entries, and their number.
     pub dictionary: Option<(Vec<u8>, usize)>,
 }
 
-/// Appends `values`, which hold no NULL, to `page`. With `repeats`, each stands for a run of that length.
+/// Appends `values`, which hold no NULL, to `page`. With `repeats`, `values[i]` stands for a run of
+/// `repeats[i]` equal values.
 pub fn encode(
     column: &Column,
     values: &dyn Array,
@@ -70,7 +71,7 @@ pub fn encode(
     }
 }
 
-/// As those of many counters are.
+/// Whether all values are zero, as they are for many counters.
 fn are_zeros(doubles: &[f64]) -> bool {
     doubles.chunks(32).all(|some| some.iter().fold(0, |all, value| all | value.to_bits()) == 0)
 }
@@ -84,7 +85,8 @@ fn with_length(value: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(value);
 }
 
-/// Where most values differ, a dictionary costs more than it saves. Runs always need one.
+/// The most entries that a dictionary may have. Where most values differ, a dictionary costs more
+/// than it saves. Runs are always encoded with one.
 fn most_entries(values: usize, repeats: Option<&[usize]>) -> usize {
     if repeats.is_some() { usize::MAX } else { 1 + values * 2 / 3 }
 }
