@@ -3,6 +3,8 @@
 mod binary;
 pub mod named;
 mod scenario;
+#[cfg(test)]
+mod tests;
 
 pub use binary::{Generated, generate};
 pub use scenario::Scenario;

@@ -63,11 +63,12 @@ impl<'a> SimulatedFile<'a> {
         }
         let body = records.concat();
         let length = Part::width(&binary.header) + body.len() + Part::width(&binary.trailer);
-        let facts = [("file_length", length as u64), ("record_count", records.len() as u64)];
+        let values = [("file_length", length as u64), ("record_count", records.len() as u64)];
         let mut bytes =
-            self.frame([&binary.header, &binary.trailer], &body, &facts, binary.checksum)?;
+            self.frame([&binary.header, &binary.trailer], &body, &values, binary.checksum)?;
         if self.has_fault(&FaultEffect::FlippedBit) {
-            bytes[Part::width(&binary.header) + body.len().saturating_sub(1)] ^= 1;
+            // The last byte of the records or, in a file without any, of the header.
+            bytes[(Part::width(&binary.header) + body.len()).saturating_sub(1)] ^= 1;
         }
         Ok(bytes)
     }
@@ -76,7 +77,7 @@ impl<'a> SimulatedFile<'a> {
         let binary = &self.network.spec.settings.binary;
         let length = payload.len()
             + if binary.length_includes_header { Part::width(&binary.record) } else { 0 };
-        let facts = [
+        let values = [
             ("item", id),
             ("sub_item", sub_id.unwrap_or(0)),
             ("object", object.into()),
@@ -85,7 +86,7 @@ impl<'a> SimulatedFile<'a> {
         let mut bytes = self.frame(
             [&binary.record, &binary.record_trailer],
             payload,
-            &facts,
+            &values,
             binary.record_checksum,
         )?;
         bytes.resize(
@@ -100,10 +101,10 @@ impl<'a> SimulatedFile<'a> {
         &self,
         sections: [&[Part]; 2],
         body: &[u8],
-        facts: PartValues,
+        values: PartValues,
         checksum: Option<Checksum>,
     ) -> Result<Vec<u8>> {
-        let [header, trailer] = sections.map(|parts| self.section(parts, facts));
+        let [header, trailer] = sections.map(|parts| self.section(parts, values));
         let mut bytes = [&header?, body, &trailer?].concat();
         let body = Part::width(sections[0])..Part::width(sections[0]) + body.len();
         if let Some((scalar, sum)) = checksum.and_then(|checksum| {
@@ -114,11 +115,11 @@ impl<'a> SimulatedFile<'a> {
         Ok(bytes)
     }
 
-    fn section(&self, parts: &[Part], facts: PartValues) -> Result<Vec<u8>> {
+    fn section(&self, parts: &[Part], values: PartValues) -> Result<Vec<u8>> {
         let mut bytes = vec![0; Part::width(parts)];
         for part in parts.iter().filter(|part| part.ty != Type::Skip) {
             let known =
-                facts.iter().find(|fact| fact.0 == part.name).map(|fact| fact.1.to_string());
+                values.iter().find(|value| value.0 == part.name).map(|value| value.1.to_string());
             let fixed = part.equals.as_ref().map(ToString::to_string);
             let Some(text) =
                 known.or(fixed).or_else(|| self.role_value(&part.name, part.time.as_deref()))
@@ -222,21 +223,21 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
     let mut fixed = vec![0; layout.width];
     let count =
         |scalar: Scalar| ELEMENTS.min(scalar.ty.range().map_or(0, |range| *range.end()) as usize);
-    let mut stretches: Vec<_> = layout
+    let mut variable: Vec<_> = layout
         .variable_parts
         .iter()
-        .map(|stretch| vec![0; count(stretch.count) * stretch.element_bytes])
+        .map(|part| vec![0; count(part.count) * part.element_bytes])
         .collect();
     for place in layout.stored() {
         let (bytes, count) = match place.repeat {
             Repeat::Once => (&mut fixed, 1),
             Repeat::Times(count) => (&mut fixed, count),
             Repeat::Span(at) | Repeat::Text(at) => {
-                let Some(index) = layout.variable_parts.iter().position(|stretch| stretch.at == at)
+                let Some(index) = layout.variable_parts.iter().position(|part| part.at == at)
                 else {
                     continue;
                 };
-                (&mut stretches[index], count(layout.variable_parts[index].count))
+                (&mut variable[index], count(layout.variable_parts[index].count))
             }
         };
         let (field, value) = (&fields[place.field], values[place.field]);
@@ -259,11 +260,11 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
         let set = flags.raw(&fixed) | 1 << bit;
         put(flags, &mut fixed, set);
     }
-    layout.variable_parts.iter().for_each(|stretch| {
-        put(stretch.count, &mut fixed, stored_bits(stretch.count, count(stretch.count) as i128))
+    layout.variable_parts.iter().for_each(|part| {
+        put(part.count, &mut fixed, stored_bits(part.count, count(part.count) as i128))
     });
-    for (stretch, bytes) in layout.variable_parts.iter().zip(stretches).rev() {
-        fixed.splice(stretch.at..stretch.at + SPAN_BYTES, bytes);
+    for (part, bytes) in layout.variable_parts.iter().zip(variable).rev() {
+        fixed.splice(part.at..part.at + SPAN_BYTES, bytes);
     }
     fixed
 }

@@ -1,16 +1,14 @@
 //! Faults that the spec's alerts and the job's checks should find.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch};
+use arrow::array::{AsArray, Float64Array, RecordBatch};
+use arrow::compute::cast;
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::Expr;
-use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 use ranlake_base::Result;
-use ranlake_formula::{Alert, SILENT_STATION, Sleeping};
-use ranlake_spec::{HOUR, SECOND};
+use ranlake_formula::{Alert, SILENT_STATION, Sleeping, compile};
+use ranlake_spec::{Column, HOUR, SECOND};
 use serde::Serialize;
 
 use super::Network;
@@ -152,15 +150,14 @@ fn values_that_meet(alert: &Alert) -> Result<Option<Vec<(String, f64)>>> {
         .multi_cartesian_product()
         .take(MOST_TRIES)
         .collect();
-    let column = |index: usize| {
-        Arc::new(Float64Array::from_iter_values(tries.iter().map(|values| values[index])))
-            as ArrayRef
+    let columns = condition.inputs.iter().map(|input| input.column.clone()).collect_vec();
+    let array = |(index, column): (usize, &Column)| {
+        let numbers = Float64Array::from_iter_values(tries.iter().map(|values| values[index]));
+        Ok((column.name.clone(), cast(&numbers, column.field().data_type())?))
     };
-    let batch = RecordBatch::try_from_iter(
-        condition.inputs.iter().enumerate().map(|(index, input)| (input.name(), column(index))),
-    )?;
-    let compiled = SessionContext::new()
-        .create_physical_expr(condition.expression.clone(), &DFSchema::try_from(batch.schema())?)?;
+    let arrays: Vec<_> = columns.iter().enumerate().map(array).collect::<Result<_>>()?;
+    let batch = RecordBatch::try_from_iter(arrays)?;
+    let compiled = compile(condition.expression.clone(), &columns)?;
     let holds = compiled.evaluate(&batch)?.into_array(tries.len())?;
     let found = holds.as_boolean().iter().position(|holds| holds == Some(true));
     Ok(found.map(|row| {

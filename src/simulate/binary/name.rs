@@ -8,14 +8,14 @@ use super::encode::SimulatedFile;
 
 pub fn file_name(file: &SimulatedFile) -> Result<String> {
     let source = &file.network.spec.settings.source;
-    let fact = |role, format| file.role_value(role, format).unwrap_or_default();
+    let value = |role, format| file.role_value(role, format).unwrap_or_default();
     let stem = match source
         .name_pattern
         .as_ref()
         .and_then(|pattern| regex_syntax::parse(pattern.as_str()).ok())
     {
         Some(pattern) => example(&pattern, file, source),
-        None => format!("{}_{}", fact("station", None), fact("time", Some("%Y%m%dT%H%M"))),
+        None => format!("{}_{}", value("station", None), value("time", Some("%Y%m%dT%H%M"))),
     };
     let globbed = source.member_patterns().iter().map(|glob| fill(glob, &stem));
     let is_accepted = |name: &String| {
@@ -82,7 +82,7 @@ fn example(pattern: &Hir, file: &SimulatedFile, source: &Source) -> String {
                 "%Y%m%d.%H%M",
                 "%Y%m%d_%H%M",
             ]);
-            let facts =
+            let values =
                 formats.filter_map(|format| file.role_value(group.name.as_deref()?, Some(format)));
             let century = if group.name.as_deref() == Some("year") && shortest.len() == 4 {
                 "20"
@@ -90,15 +90,15 @@ fn example(pattern: &Hir, file: &SimulatedFile, source: &Source) -> String {
                 ""
             };
             // The fact ends the group, as in `0017` or `A17`.
-            let ending = |fact: String| {
+            let ending = |value: String| {
                 format!(
-                    "{}{century}{fact}",
+                    "{}{century}{value}",
                     &shortest[..shortest.floor_char_boundary(
-                        shortest.len().saturating_sub(century.len() + fact.len())
+                        shortest.len().saturating_sub(century.len() + value.len())
                     )]
                 )
             };
-            facts.map(ending).find(fits).unwrap_or_else(|| shortest.clone())
+            values.map(ending).find(fits).unwrap_or_else(|| shortest.clone())
         }
     }
 }
