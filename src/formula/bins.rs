@@ -37,10 +37,10 @@ pub fn functions() -> [ScalarUDF; 4] {
         ("total", BinsOperation::Total, 1),
         ("percentile", BinsOperation::Percentile, 2),
     ];
-    all.map(|(name, which, arguments)| {
+    all.map(|(name, operation, arguments)| {
         BinsFunction {
             name,
-            operation: which,
+            operation,
             signature: Signature::any(arguments, Volatility::Immutable),
         }
         .into()

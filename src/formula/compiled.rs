@@ -50,8 +50,8 @@ impl CompiledSpec {
     }
 
     /// Plans an expression over measures, KPIs and `item.field`, after roll-up.
-    pub fn formula(&self, sql: &str, gives: ResultType) -> Result<Formula, String> {
-        self.formula_with(sql, gives, &|name| {
+    pub fn formula(&self, sql: &str, result: ResultType) -> Result<Formula, String> {
+        self.formula_with(sql, result, &|name| {
             Ok(self.analysis.kpi(name).ok().map(|kpi| kpi.formula.clone()))
         })
     }
@@ -60,11 +60,11 @@ impl CompiledSpec {
     pub(super) fn formula_with(
         &self,
         sql: &str,
-        gives: ResultType,
+        result: ResultType,
         kpi: &dyn Fn(&str) -> Result<Option<Formula>, String>,
     ) -> Result<Formula, String> {
         let formula =
-            Formula::plan(sql, gives, &|item, name| match (item, self.analysis.measure(name)) {
+            Formula::plan(sql, result, &|item, name| match (item, self.analysis.measure(name)) {
                 (Some(item), _) => self.rolled_up_column(item, name),
                 (None, Some(measure)) => Ok(measure.column.clone()),
                 (None, None) if kpi(name)?.is_some() => Ok(Column::new(name, Kind::Double)),
@@ -121,11 +121,14 @@ impl CompiledSpec {
         match self.item(item) {
             Ok(_) => Ok(()),
             Err(_) if self.finds_counters() => declared_name(item).map(drop),
-            Err(_) => Err(format!(
-                "unknown item `{item}`; {}",
-                suggest(item, self.items.iter().map(|item| item.name.as_str()))
-            )),
+            Err(_) => Err(self.unknown_item(item)),
         }
+    }
+
+    /// The mistake of naming an item that the spec does not declare.
+    pub(super) fn unknown_item(&self, name: &str) -> String {
+        let advice = suggest(name, self.items.iter().map(|item| item.name.as_str()));
+        format!("unknown item `{name}`; {advice}")
     }
 
     pub(super) fn finds_counters(&self) -> bool {

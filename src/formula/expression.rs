@@ -67,7 +67,7 @@ impl FormulaInput {
 
 impl Formula {
     /// `find` is asked for each `item.name` or bare `name` that `sql` mentions.
-    pub fn plan(sql: &str, gives: ResultType, find: &FindColumn) -> Result<Self, String> {
+    pub fn plan(sql: &str, result: ResultType, find: &FindColumn) -> Result<Self, String> {
         // The planner recurses over operators, and must not run out of stack.
         const LONGEST: usize = 2000;
         if sql.len() > LONGEST {
@@ -77,7 +77,7 @@ impl Formula {
         }
         let mut inputs = Vec::new();
         loop {
-            let error = match plan_over(sql, gives, &inputs) {
+            let error = match plan_over(sql, result, &inputs) {
                 Ok(expression) => return Ok(Self { sql: sql.into(), expression, inputs }),
                 Err(error) => error,
             };
@@ -174,7 +174,7 @@ pub fn compile(
 
 fn plan_over(
     sql: &str,
-    gives: ResultType,
+    result: ResultType,
     inputs: &[FormulaInput],
 ) -> Result<Expr, DataFusionError> {
     let field = |input: &FormulaInput| {
@@ -185,7 +185,7 @@ fn plan_over(
     let expression = SESSION.create_logical_expr(sql, &schema)?.unalias();
     expression.apply(refuse_aggregate)?;
     let expression = expression.transform_up(safe_arithmetic)?.data;
-    let expression = match (gives, expression.get_type(&schema)?) {
+    let expression = match (result, expression.get_type(&schema)?) {
         (ResultType::Boolean, DataType::Boolean) => expression,
         (ResultType::Number | ResultType::NumberOrBins, found) if found.is_numeric() => {
             cast(expression, DataType::Float64)

@@ -12,6 +12,8 @@ mod compiled;
 mod expression;
 mod measure;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 pub use analysis::{
     Alert, Analysis, Better, Kpi, KpiAlert, SILENT_STATION, Sleeping, Threshold, parse_groupings,

@@ -44,21 +44,21 @@ impl MeasureDefinition {
         columns.filter(|column| !["period", "object"].contains(&column.name.as_str()))
     }
 
-    pub fn applies_to(&self, fields: &ItemColumns) -> bool {
-        self.items.is_match(fields.item)
-            && (!self.needs_fields || self.fields().any(|field| fields.has(field)))
+    pub fn applies_to(&self, columns: &ItemColumns) -> bool {
+        self.items.is_match(columns.item)
+            && (!self.needs_fields || self.fields().any(|field| columns.has(field)))
     }
 
     /// Whether the item has all that it reads.
-    pub fn is_complete_in(&self, fields: &ItemColumns) -> bool {
-        self.items.is_match(fields.item) && self.fields().all(|field| fields.has(field))
+    pub fn is_complete_in(&self, columns: &ItemColumns) -> bool {
+        self.items.is_match(columns.item) && self.fields().all(|field| columns.has(field))
     }
 
-    fn expression(&self, fields: &ItemColumns) -> Result<Expr, DataFusionError> {
+    fn expression(&self, columns: &ItemColumns) -> Result<Expr, DataFusionError> {
         let bind = |part: Expr| {
             let Expr::Column(column) = &part else { return Ok(Transformed::no(part)) };
             match self.formula.inputs.iter().find(|input| input.column.name == column.name) {
-                Some(input) => fields.value(&input.column).map(Transformed::yes),
+                Some(input) => columns.value(&input.column).map(Transformed::yes),
                 None => Ok(Transformed::no(part)),
             }
         };
@@ -72,13 +72,17 @@ impl Measure {
     }
 
     /// Its value for a sample of the item, if any of its ways applies.
-    pub fn expression(&self, fields: &ItemColumns) -> Result<Option<Expr>, DataFusionError> {
-        let ways = self.definitions.iter().filter(|way| way.applies_to(fields));
-        Ok(first_not_null(ways.map(|way| way.expression(fields)).collect::<Result<_, _>>()?))
+    pub fn expression(&self, columns: &ItemColumns) -> Result<Option<Expr>, DataFusionError> {
+        let applying = self.definitions.iter().filter(|definition| definition.applies_to(columns));
+        Ok(first_not_null(
+            applying.map(|definition| definition.expression(columns)).collect::<Result<_, _>>()?,
+        ))
     }
 
     pub fn can_come_from(&self, items: &[ItemColumns]) -> bool {
-        self.definitions.iter().any(|way| items.iter().any(|fields| way.is_complete_in(fields)))
+        self.definitions
+            .iter()
+            .any(|definition| items.iter().any(|item| definition.is_complete_in(item)))
     }
 }
 

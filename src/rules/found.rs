@@ -64,11 +64,11 @@ impl FoundRules {
     }
 
     fn cached(&self, source: &str, group: &ParsedGroup) -> Option<Arc<Program>> {
-        let fits = |compiled: &&CachedProgram| {
-            compiled.counters.len() == group.counters.len()
-                && (compiled.counters.iter().zip(&group.counters)).all(
-                    |(known, (name, counter))| known.0 == *name && known.1 == signature(counter),
-                )
+        let fits = |cached: &&CachedProgram| {
+            cached.counters.len() == group.counters.len()
+                && (cached.counters.iter().zip(&group.counters)).all(|(known, (name, counter))| {
+                    known.0 == *name && known.1 == signature(counter)
+                })
         };
         Some(self.programs.get(source)?.iter().find(fits)?.program.clone())
     }

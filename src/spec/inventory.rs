@@ -17,7 +17,7 @@ pub struct Inventory {
     by_station: HashMap<String, Vec<usize>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct InventoryRow {
     pub station: String,
     /// `None` stands for all of the station's.
@@ -73,33 +73,28 @@ impl Inventory {
     pub fn find(
         &self,
         station: &str,
-        of: InventoryScope,
+        scope: InventoryScope,
         time: i64,
         names: &Names,
     ) -> Option<usize> {
-        let cell = match of {
-            InventoryScope::Object(object) => names.cell(object),
-            InventoryScope::Cell(cell) => cell,
-            InventoryScope::Station => "",
+        use InventoryScope::{Cell, Object, Station};
+        let cell = match scope {
+            Object(object) => names.cell(object),
+            Cell(cell) => cell,
+            Station => "",
         };
-        let distance = |place: usize| {
-            let InventoryRow { object: listed, times, .. } = &self.rows[place];
-            let distance = match (listed.as_deref(), of) {
+        let distance = |index: usize| {
+            let InventoryRow { object: listed, times, .. } = &self.rows[index];
+            let distance = match (listed.as_deref(), scope) {
                 _ if !times.contains(&time) => return None,
                 (None, _) => usize::MAX,
-                (Some(listed), InventoryScope::Object(object)) if listed == object => 0,
-                (Some(listed), InventoryScope::Object(_) | InventoryScope::Cell(_))
-                    if listed == cell =>
-                {
-                    1
-                }
+                (Some(listed), Object(object)) if listed == object => 0,
+                (Some(listed), Object(_) | Cell(_)) if listed == cell => 1,
                 // The cell's own name is shorter than those of the objects within it.
-                (Some(listed), InventoryScope::Cell(_)) if names.cell(listed) == cell => {
-                    listed.len()
-                }
+                (Some(listed), Cell(_)) if names.cell(listed) == cell => listed.len(),
                 _ => return None,
             };
-            Some((distance, place))
+            Some((distance, index))
         };
         self.rows_of(station, names)
             .filter_map(distance)

@@ -19,6 +19,8 @@ mod sheet;
 mod source;
 mod spellings;
 pub mod tables;
+#[cfg(test)]
+mod tests;
 pub mod time;
 mod types;
 mod workbook;

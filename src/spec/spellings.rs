@@ -24,9 +24,9 @@ pub enum DeclaredValues {
 
 impl Spellings {
     pub(super) fn new(items: &[Item]) -> Self {
-        let entry = |source: &Option<String>, name: &String, holds| {
+        let entry = |source: &Option<String>, name: &String, values| {
             let name = source.as_ref().unwrap_or(name).clone();
-            (heading(&name), Spelling { name, values: holds })
+            (heading(&name), Spelling { name, values })
         };
         let groups =
             items.iter().map(|item| entry(&item.source, &item.name, DeclaredValues::Anything));

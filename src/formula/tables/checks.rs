@@ -2,25 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use ranlake_spec::Item;
 use ranlake_spec::tables::SheetRow;
-use ranlake_spec::{Item, Spec, suggest};
 
-use crate::{Action, Check, Formula};
+use crate::{Action, Check, CompiledSpec, Formula};
 
 pub const COLUMNS: &[&str] = &["check", "action", "description"];
 
 /// The checks of each item that has any.
 pub fn read<'a>(
     rows: impl Iterator<Item = SheetRow<'a>>,
-    spec: &Spec,
+    spec: &CompiledSpec,
 ) -> BTreeMap<String, Vec<Check>> {
     let mut by_item: BTreeMap<String, Vec<Check>> = BTreeMap::new();
     for row in rows {
         let item = row.require("item", |name| {
-            spec.item(&name.to_lowercase()).map_err(|_| {
-                let advice = suggest(name, spec.items.iter().map(|item| item.name.as_str()));
-                format!("unknown item `{name}`; {advice}")
-            })
+            spec.item(&name.to_lowercase()).map_err(|_| spec.unknown_item(name))
         });
         if let Some(item) = item {
             let checks = by_item.entry(item.name.clone()).or_default();

@@ -4,7 +4,7 @@ use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray, new_null_ar
 use globset::{GlobBuilder, GlobMatcher};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use ranlake_spec::tables::{SheetRow, declared_name, roll_up};
+use ranlake_spec::tables::{declared_name, roll_up};
 use ranlake_spec::{Column, Kind, RollUp, is_key_column, suggest};
 
 use super::RowWithPack;
@@ -45,43 +45,42 @@ pub fn read(rows: &[RowWithPack], spec: &CompiledSpec) -> Vec<Measure> {
 }
 
 fn measure(name: &str, rows: &[RowWithPack], spec: &CompiledSpec) -> Measure {
-    let mut ways: Vec<MeasureDefinition> = Vec::new();
+    let mut definitions: Vec<MeasureDefinition> = Vec::new();
     for &(row, pack) in rows {
         let Some(items) = row.require("item", |text| item_glob(text, spec, pack)) else { continue };
-        ways.extend(row.require("expression", |sql| {
-            let way = definition(items, sql, spec, pack)?;
-            match ways
+        definitions.extend(row.require("expression", |sql| {
+            let new = definition(items, sql, spec, pack)?;
+            match definitions
                 .first()
-                .filter(|first| first.formula.returns_bins() != way.formula.returns_bins())
+                .filter(|first| first.formula.returns_bins() != new.formula.returns_bins())
             {
                 Some(_) => Err(format!(
                     "`{name}` is a number in one row and an array in another; split it"
                 )),
-                None => Ok(way),
+                None => Ok(new),
             }
         }));
     }
     let first = |column| rows.iter().find_map(|(row, _)| row.text(column)).map(String::from);
     let column = Column {
-        array: ways.first().is_some_and(|way| way.formula.returns_bins()),
+        array: definitions.first().is_some_and(|first| first.formula.returns_bins()),
         comment: first("description"),
         unit: first("unit"),
         ..Column::new(name, Kind::Double)
     };
     let [over_time, over_objects] =
         ["over_time", "over_objects"].map(|column| roll_up_rule(rows, column));
-    Measure { column, definitions: ways, over_time, over_objects }
+    Measure { column, definitions, over_time, over_objects }
 }
 
 /// The one that the rows give. The spec's own may overrule a pack's.
 fn roll_up_rule(rows: &[RowWithPack], column: &str) -> RollUp {
-    let given = |&(row, pack): &RowWithPack<'_>| Some((row.parse(column, roll_up)?, pack));
-    let mut given = rows.iter().filter_map(|sourced| Some((sourced.0, given(sourced)?)));
-    let Some((_, (first, _))) = given.next() else { return RollUp::Sum };
-    let differing = given.filter(|(_, (rule, pack))| pack.is_none() && *rule != first);
-    differing.for_each(|(row, _): (SheetRow, _)| {
-        row.mark(column, "an earlier row gives another rule; give it once")
-    });
+    let mut given =
+        rows.iter().filter_map(|&(row, pack)| Some((row, pack, row.parse(column, roll_up)?)));
+    let Some((_, _, first)) = given.next() else { return RollUp::Sum };
+    for (row, ..) in given.filter(|(_, pack, rule)| pack.is_none() && *rule != first) {
+        row.mark(column, "an earlier row gives another rule; give it once");
+    }
     first
 }
 
@@ -152,16 +151,10 @@ pub fn implied(spec: &CompiledSpec) -> Vec<Measure> {
     let columns = inputs.filter(|input| input.item.is_none()).map(|input| &input.column);
     let measure = |column: &Column| {
         let (item, field) = column.source.as_ref()?.split_once('.')?;
-        let way = definition(
-            item_glob(item, spec, None).ok()?,
-            &format!(r#"pairs("{field}")"#),
-            spec,
-            None,
-        )
-        .ok()?;
+        let (items, sql) = (item_glob(item, spec, None).ok()?, format!(r#"pairs("{field}")"#));
         Some(Measure {
             column: column.clone(),
-            definitions: vec![way],
+            definitions: vec![definition(items, &sql, spec, None).ok()?],
             over_time: RollUp::Sum,
             over_objects: RollUp::Sum,
         })

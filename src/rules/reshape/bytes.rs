@@ -119,15 +119,12 @@ impl Buffers {
     /// Takes one sample off the front of `payload`.
     fn flatten(&mut self, layout: &Layout, payload: &mut &[u8]) -> Option<()> {
         let start = self.bytes.len();
-        for stretch in &layout.variable_parts {
-            self.bytes
-                .extend_from_slice(payload.split_off(..start + stretch.at - self.bytes.len())?);
-            let count = stretch.count.integer(stretch.count.raw(&self.bytes[start..]))?;
+        for part in &layout.variable_parts {
+            self.bytes.extend_from_slice(payload.split_off(..start + part.at - self.bytes.len())?);
+            let count = part.count.integer(part.count.raw(&self.bytes[start..]))?;
             let count = usize::try_from(count).ok()?;
-            let span = self.push_to_heap(
-                payload.split_off(..count.checked_mul(stretch.element_bytes)?)?,
-                count,
-            );
+            let span = self
+                .push_to_heap(payload.split_off(..count.checked_mul(part.element_bytes)?)?, count);
             self.bytes.extend_from_slice(&span);
         }
         self.bytes.extend_from_slice(payload.split_off(..start + layout.width - self.bytes.len())?);

@@ -91,7 +91,7 @@ pub fn read_cells(spec: &Spec, mistakes: &Mistakes, name: &str, bytes: &[u8]) ->
         Inventory::new(headings.iter().map(ToString::to_string).collect(), keys.object.is_some());
     let mut seen = std::collections::HashSet::new();
     for (row, listed) in rows(spec, &sheet, keys, &headings) {
-        let is_new = seen.insert(format!("{listed:?}"));
+        let is_new = seen.insert(listed.clone());
         if is_new && !cells.add(listed) {
             row.mark(
                 keys.station,
