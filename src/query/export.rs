@@ -1,4 +1,5 @@
-//! Rows as a table, CSV or JSON. Text from users' files stays text in each.
+//! Writes rows as a table, CSV or JSON. Text from users' files never acts as a spreadsheet's
+//! formula or a terminal's escape sequence.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -13,7 +14,8 @@ use ranlake_spec::escape_cell;
 
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
-/// Without the control characters that a terminal would obey. JSON stays valid.
+/// Escapes the control characters that a terminal would obey, as in `\u001b`. The escapes are
+/// JSON's, so JSON stays valid.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_obeyed = |c: char| c.is_control() && c != '\n' && c != '\t';
     if !text.contains(is_obeyed) {
@@ -25,7 +27,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         .into()
 }
 
-/// Columns line up within a page, so that a long result need not be held whole.
+/// Writes an aligned table. A long result is cut into pages, each aligned by itself, so that it
+/// need not be held in memory whole.
 pub fn table(schema: SchemaRef, batches: Batches, out: &mut dyn Write) -> Result<()> {
     const PAGE_ROWS: usize = 50_000;
     let (mut batches, mut page, mut rows) = (batches.peekable(), Vec::new(), 0);
@@ -71,7 +74,7 @@ pub fn csv(schema: SchemaRef, batches: Batches, out: &mut dyn Write) -> Result<(
     Ok(writer.flush()?)
 }
 
-/// One array of objects.
+/// Writes one JSON array, with an object for each row.
 pub fn json(batches: Batches, out: &mut dyn Write) -> Result<()> {
     let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(out);
     for batch in batches {

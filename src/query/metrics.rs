@@ -7,10 +7,11 @@ use ranlake_ledger::Summary;
 
 use super::LakeStatus;
 
-/// Of the command that wrote the file, and not of the lake.
+/// The metrics with this prefix describe the command that wrote the file, not the lake.
 const EXIT_METRICS_PREFIX: &str = "ranlake_last_exit_";
 
-/// For the textfile collector. If the lake could not be read, what `old` said of it is carried over.
+/// Renders the file for node_exporter's textfile collector. `status` is `None` if the lake could
+/// not be read, and then the lake's metrics are copied from `old`, the previous file.
 pub fn render_textfile(status: Option<&LakeStatus>, old: &str, exit_code: u8, now: i64) -> String {
     let carried = || {
         old.lines()

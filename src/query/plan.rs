@@ -42,7 +42,7 @@ impl QueryPlan {
         logical: LogicalPlan,
         memory: Memory,
     ) -> Result<Self, DataFusionError> {
-        // DataFusion plans joins that sort only for several partitions.
+        // DataFusion plans a sort-merge join only if there are several partitions.
         let partitions = memory.threads().max(if joins == JoinMethod::Sort { 2 } else { 1 });
         let session = session(memory.for_query(1), partitions);
         let mut state = session.map_err(Error::boxed)?.state();
@@ -52,7 +52,7 @@ impl QueryPlan {
             options.optimizer.prefer_hash_join = joins == JoinMethod::Hash;
             let mut rows = rows_in_a_batch(&optimized)?;
             if joins == JoinMethod::Sort {
-                // Its sorts take the whole pool between them, and leave none for a reserve.
+                // The join's sorts share the whole pool, so there is no room for a spill reserve.
                 options.execution.sort_spill_reservation_bytes = 0;
                 rows = rows.min(1024);
             }
@@ -81,7 +81,7 @@ impl QueryPlan {
         Ok(first.map(Ok).into_iter().chain(rest.into_iter().flatten()))
     }
 
-    /// Runs it up to its first batch.
+    /// Runs the query up to its first batch. Returns that batch and the stream of the others.
     fn start(&self) -> Result<(Option<RecordBatch>, SendableRecordBatchStream), DataFusionError> {
         block_on(async {
             let mut batches = execute_stream(self.physical.clone(), self.context.clone())?;
@@ -89,7 +89,7 @@ impl QueryPlan {
         })
     }
 
-    /// Of Parquet, so far.
+    /// The bytes of Parquet that the query has read so far.
     pub fn bytes_scanned(&self) -> u64 {
         fn scanned(plan: &Arc<dyn ExecutionPlan>) -> usize {
             let own = plan.metrics().and_then(|metrics| metrics.sum_by_name("bytes_scanned"));
@@ -100,7 +100,7 @@ impl QueryPlan {
     }
 }
 
-/// As many of its widest rows as make about 2 MiB.
+/// The batch size at which the plan's widest rows take about 2 MiB.
 fn rows_in_a_batch(plan: &LogicalPlan) -> Result<usize, DataFusionError> {
     let bytes = |data_type: &DataType| match data_type {
         // A histogram's length is not known before it is read.

@@ -1,4 +1,4 @@
-//! A user's own query, over one lake or several. It can only read.
+//! Plans a user's read-only SQL over one lake or several.
 
 use datafusion::catalog::SchemaProvider;
 use datafusion::error::DataFusionError;
@@ -13,7 +13,7 @@ use ranlake_storage::Storage;
 use super::plan::QueryPlan;
 use crate::SqlTables;
 
-/// Each of `lakes` is `URL` or `NAME=URL`.
+/// Each of `lakes` is `URL` or `NAME=URL`. The tables of a named lake are `NAME.table` in SQL.
 pub fn plan(lakes: &[String], sql: &str, memory: Memory) -> Result<QueryPlan> {
     let session = session(memory.for_query(1), memory.threads())?;
     let tables = register(&session, lakes, memory)?;
@@ -30,7 +30,7 @@ pub fn read_only() -> SQLOptions {
     SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false)
 }
 
-/// Returns the names of all their tables.
+/// Registers each lake as a schema of `session`, and returns the names of all their tables.
 fn register(session: &SessionContext, lakes: &[String], memory: Memory) -> Result<Vec<String>> {
     let catalog = session
         .catalog("datafusion")
@@ -57,7 +57,7 @@ fn register(session: &SessionContext, lakes: &[String], memory: Memory) -> Resul
     Ok(all_tables)
 }
 
-/// A query that does not plan is the user's to mend, unless storage failed under it.
+/// Reports a query that cannot be planned as a usage error, unless the cause is in storage.
 fn planning_error(error: DataFusionError, tables: &[String]) -> Error {
     if matches!(
         error.find_root(),

@@ -19,16 +19,16 @@ pub struct LakeStatus {
     pub format_version: u32,
     pub items: usize,
     pub last_run: Option<RunRow>,
-    /// When the last run ended that did not fail.
+    /// The end of the last run that did not fail.
     pub last_success: Option<i64>,
-    /// The start of the newest file, but for one station's fast clock.
+    /// The start of the newest file. A single station whose clock runs ahead does not count.
     pub newest_data: Option<i64>,
     pub quarantine: Vec<QuarantineTotal>,
-    /// For the day up to the newest data, oldest first.
+    /// A row for each of the 24 hours up to the newest data, oldest first.
     pub completeness: Vec<Completeness>,
     /// The first few stations that are missing in the last of those hours.
     pub missing: Vec<String>,
-    /// The share of that hour which the expected stations have reported.
+    /// The share of that last hour, from 0 to 1, that the expected stations have reported.
     pub newest_hour_coverage: Option<f64>,
     pub inboxes: Vec<Health>,
     pub open_alerts: usize,
@@ -37,7 +37,7 @@ pub struct LakeStatus {
     pub ignored_patterns: BTreeMap<String, u64>,
 }
 
-/// All that waits in quarantine for one reason.
+/// How much is in quarantine for one level and reason.
 #[derive(Serialize, Deserialize)]
 pub struct QuarantineTotal {
     pub level: Level,
@@ -92,7 +92,7 @@ impl LakeStatus {
     }
 }
 
-/// The summaries in a lake of format 1 have none.
+/// Reads the patterns from a run's summary. Summaries in a lake of format 1 have none.
 fn ignored_patterns(run: &RunRow) -> BTreeMap<String, u64> {
     let summary: serde_json::Value = serde_json::from_str(&run.summary).unwrap_or_default();
     BTreeMap::deserialize(&summary["ignored_patterns"]).unwrap_or_default()

@@ -18,8 +18,9 @@ use ranlake_derive::engine::DataFiles;
 use ranlake_lake::Snapshot;
 use ranlake_spec::Column;
 
-/// A table's files are listed only when a query runs. So describing all tables opens none, and a
-/// query that was prepared long ago reads the lake as it is now.
+/// The tables of one lake, as a DataFusion schema. A table's files are listed only when a query
+/// runs. So describing all tables opens none of them, and a query that was prepared long ago reads
+/// the lake as it is now.
 #[derive(Clone)]
 pub struct SqlTables(Arc<Mutex<NamedTables>>);
 
@@ -29,8 +30,9 @@ struct NamedTables {
 }
 
 impl NamedTables {
-    /// `items/x` is `x`. `rollups/hour/x` is `x_hour`, `hidden/x` is `x_hidden`, and `measures/hour`
-    /// is `measures_hour`, unless an item has that name.
+    /// Names each table after its path: `items/x` is `x`, `rollups/hour/x` is `x_hour`, `hidden/x`
+    /// is `x_hidden`, and `measures/hour` is `measures_hour`. If an item is itself called `x_hour`,
+    /// the item gets the name.
     fn new(snapshot: Snapshot) -> Self {
         let mut paths = BTreeMap::new();
         for path in snapshot.state.tables.keys().rev() {

@@ -1,4 +1,5 @@
-//! Rows as a workbook, with true numbers and times. Text is never taken for a formula.
+//! Writes rows as an Excel workbook. Numbers and times keep their types, and text is never taken
+//! for a formula.
 
 use std::io::Write;
 
@@ -14,7 +15,7 @@ use rust_xlsxwriter::{Format, Workbook, Worksheet};
 use super::export::Batches;
 
 const MAX_ROWS: u32 = 1_048_575;
-/// A workbook keeps fifteen digits, so a greater id would be rounded.
+/// Excel keeps fifteen digits, so an integer from this size up, such as an id, is written as text.
 const MAX_EXACT_INTEGER: f64 = 1e15;
 
 pub fn write(schema: SchemaRef, batches: Batches, out: &mut (dyn Write + Send)) -> Result<()> {
@@ -52,7 +53,7 @@ pub fn write(schema: SchemaRef, batches: Batches, out: &mut (dyn Write + Send)) 
 
 /// One column of a batch.
 struct SheetColumn<'a> {
-    /// As doubles, days or local times, where it is one of those.
+    /// The column, with numbers cast to doubles, dates to days and times to microseconds.
     values: ArrayRef,
     is_integer: bool,
     formatter: ArrayFormatter<'a>,
@@ -95,7 +96,7 @@ impl<'a> SheetColumn<'a> {
             }
             DataType::Date32 => (values.as_primitive::<Date32Type>().value_as_date(index))
                 .and_then(|day| sheet.write_datetime_with_format(row, column, day, format).ok()),
-            // A workbook has no zones, so a time is what the clock of its own zone showed.
+            // Excel has no time zones, so a time is written as the local time of its column's zone.
             DataType::Timestamp(_, zone) => {
                 let zone = zone.as_deref().unwrap_or("UTC").parse()?;
                 let time = values

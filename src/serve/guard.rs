@@ -1,4 +1,4 @@
-//! Who may ask, and what a browser may do with the answer.
+//! Decides who may make an HTTP request, and what a browser may do with the response.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -37,7 +37,8 @@ pub async fn admit(
             )
                 .into_response()
         }
-        // Else any web site could point a name of its own at 127.0.0.1, and read the lake.
+        // Without this check, any web site could point a name of its own at 127.0.0.1 and read the
+        // lake (DNS rebinding).
         None if !is_loopback(request.headers()) => error_response(
             StatusCode::FORBIDDEN,
             "the Host header must be localhost or a loopback address",
@@ -69,7 +70,7 @@ fn is_loopback(headers: &HeaderMap) -> bool {
     })
 }
 
-/// A bearer token, or the password of any user name.
+/// The bearer token, or the password of basic authentication. The user name is ignored.
 fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
     let (scheme, value) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     match scheme.to_lowercase().as_str() {
@@ -84,7 +85,7 @@ fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
     }
 }
 
-/// In a time that does not tell where they differ.
+/// Compares in a time that does not reveal where `a` and `b` differ.
 fn constant_time_eq(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len()
         && a.iter().zip(b).fold(0, |difference, (a, b)| std::hint::black_box(difference | (a ^ b)))

@@ -34,7 +34,8 @@ pub fn routes(server: Arc<ServerState>) -> Router {
         .with_state(server)
 }
 
-/// Runs `work` when its turn comes. It keeps its turn until it ends, even if the caller has gone.
+/// Runs `work` once there is a permit, and turns an error into a response. The permit is held until
+/// `work` ends, even if the client has gone.
 async fn answer(
     server: Arc<ServerState>,
     work: impl FnOnce(&ServerState, &LakeReader) -> Result<Response> + Send + 'static,

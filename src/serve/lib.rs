@@ -1,4 +1,16 @@
-//! The lake, read-only: as a web page with a JSON API, and over PostgreSQL's protocol.
+//! Serves a lake: as a web page with a JSON API, and over PostgreSQL's protocol.
+//!
+//! A spec, a lake and the addresses to listen on go into [`LakeServer`]. Each request reads the
+//! lake as of its newest step. This crate never writes to the lake, and knows nothing of loading.
+//!
+//! | Module | Does |
+//! |---|---|
+//! | `http` | Routes HTTP requests, and serves the files in `page/`, which need no build step |
+//! | `guard` | Checks each HTTP request's token or host, and sets the security headers |
+//! | `api` | Plans the fixed set of queries that the page asks |
+//! | `postgres` | Answers any read-only SQL from clients such as psql, Grafana and Superset |
+//! | `state` | Holds what both protocols share, and limits each query's time, rows and memory |
+//! | `live_spec` | Takes up edits of the spec while the server runs |
 
 mod api;
 mod guard;
@@ -55,7 +67,7 @@ impl LakeServer {
         Ok(Self { state: Arc::new(ServerState::new(spec, lake, token)), page, postgres })
     }
 
-    /// Of the page, and of PostgreSQL's protocol.
+    /// The addresses that the server listens on: the page's, and that for PostgreSQL's protocol.
     pub fn addresses(&self) -> Result<(SocketAddr, Option<SocketAddr>)> {
         Ok((
             self.page.local_addr()?,
@@ -63,7 +75,7 @@ impl LakeServer {
         ))
     }
 
-    /// Until a signal asks it to stop.
+    /// Serves until a signal asks the process to stop.
     pub fn run(self) -> Result<()> {
         if let Some(listener) = self.postgres {
             runtime::tokio().spawn(postgres::serve(listener, self.state.clone()));

@@ -18,7 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::live_spec::LiveSpec;
 
 const MAX_RUNNING: usize = 4;
-/// Running or waiting. More are refused.
+/// How many queries may be running or waiting. Further ones are refused.
 const MAX_ADMITTED: usize = 64;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_ROWS: usize = 200_000;
@@ -31,7 +31,7 @@ pub struct ServerState {
     running: Arc<Semaphore>,
 }
 
-/// A query's turn, which ends when this is dropped.
+/// The right to run one query. Dropping it lets the next query start.
 pub struct QueryPermit {
     _permits: [OwnedSemaphorePermit; 2],
 }
@@ -48,7 +48,7 @@ impl ServerState {
         session(memory.for_query(MAX_RUNNING), memory.threads())
     }
 
-    /// The lake as it is now. One that does not exist yet has no tables.
+    /// Reads the lake as it is now. A lake that does not exist yet has no tables.
     pub fn reader(&self) -> Result<LakeReader> {
         Ok(LakeReader { snapshot: self.lake.snapshot_or_empty()?, session: self.session()? })
     }
@@ -62,7 +62,8 @@ impl ServerState {
         })
     }
 
-    /// All of a query's result, or else the limit that it passes.
+    /// Collects a query's whole result. Fails if the query passes the limit on rows, memory or
+    /// time.
     pub async fn collect(&self, mut stream: SendableRecordBatchStream) -> Result<Vec<RecordBatch>> {
         let max_bytes = self.lake.options.memory.for_query(MAX_RUNNING);
         let collected = async {
@@ -90,7 +91,8 @@ impl ServerState {
     }
 }
 
-/// A copy that holds no more than its own rows. A slice or a view keeps all that it is a part of.
+/// Copies a batch so that it holds only its own rows. A slice or a string view would keep its whole
+/// buffer alive, and count that against the memory limit.
 fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     let all = UInt32Array::from_iter_values(0..batch.num_rows() as u32);
     let copy = |column: &ArrayRef| match column.as_string_view_opt() {

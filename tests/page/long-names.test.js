@@ -10,7 +10,10 @@ const NOW = Math.floor(Date.now() / HOUR) * HOUR;
 const lake = world("long");
 let address;
 
-/** All 27 cells of all sites but the first are down in the last hour, and the 27th of that since two days. */
+/**
+ * Writes one hour's files. Cell 27 of the first site is always down, and all 27 cells of the other
+ * sites are down two hours ago. With `isOver`, no cell is down.
+ */
 function deliver(hoursAgo, sites, isOver = false) {
   for (const [number, site] of sites.entries()) {
     const cell = (own) => {

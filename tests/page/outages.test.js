@@ -1,4 +1,4 @@
-// The page never looks calm when the feed, the server or its storage is not.
+// The page must warn when the feed, the server or its storage has failed.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";

@@ -23,7 +23,7 @@ beforeEach(async () => {
   page = await browser.newPage({ viewport: { width: 1280, height: 800 }, timezoneId: "America/Denver" });
   page.setDefaultTimeout(40_000);
   problems = [];
-  // A refusal is the page's to show, which the tests look for.
+  // The page shows a failed request itself, and the tests check that it does.
   page.on("console", (message) => ["error", "warning"].includes(message.type()) && !/Failed to load resource/.test(message.text()) && problems.push(message.text()));
   page.on("pageerror", (error) => problems.push(error.stack));
   page.on("dialog", (dialog) => problems.push(dialog.message()));
@@ -46,7 +46,7 @@ export function write(path, text) {
   writeFileSync(join(folder, path), text);
 }
 
-/** The folders `spec`, `inbox` and `lake` below `name`, and commands on them. */
+/** Helpers that run ranlake on the folders `spec`, `inbox` and `lake` below `name`. */
 export function world(name, more = {}) {
   const env = { RANLAKE_SPEC: `${name}/spec`, RANLAKE_INBOX: `${name}/inbox`, RANLAKE_LAKE: `${name}/lake`, ...more };
   return {
@@ -70,7 +70,7 @@ export function stationName(site) {
   return `SubNetwork=ONRM_ROOT_MO_R,SubNetwork=Metropolitan_North_East_Region,MeContext=${site},ManagedElement=1`;
 }
 
-/** One site's file. `cells` has the counters of each by its name. */
+/** One site's 3GPP file. `cells` maps each cell's name to its counters. */
 export function xml(site, start, cells, seconds = 3600) {
   const block = ([cell, counters]) => `<measInfo measInfoId="PM=1,PmGroup=EUtranCellFDD">
     <granPeriod duration="PT${seconds}S" endTime="${new Date(start + 1000 * seconds).toISOString()}"/><measTypes>${Object.keys(counters).join(" ")}</measTypes>

@@ -1,5 +1,5 @@
-//! The seconds that were reported over those that were expected, so that a gap does not pass for a
-//! drop in traffic.
+//! Coverage is the seconds that were reported, divided by the seconds that were expected. It keeps
+//! a gap in the data from passing for a drop in traffic.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -39,21 +39,23 @@ impl<'a> Coverage<'a> {
         Self { evaluator, rollups }
     }
 
-    /// The roll-ups whose own seconds tell it, where each row is one cell's. For other rows, only
-    /// the stations' reports can tell what is missing.
+    /// The roll-ups whose own count of seconds gives the coverage, which works only if each row of
+    /// the result is one cell's. Otherwise, only the stations' reports show what is missing.
     pub fn rollups_with_own_seconds(&self) -> impl Iterator<Item = &Rollup> {
         self.rollups
             .iter()
             .filter(|rollup| self.evaluator.scope.is_by_object() && rollup.is_gapless())
     }
 
-    /// From the columns that hold the seconds of [`Self::told_by_rows`].
+    /// A row's coverage, from the columns that hold the seconds of
+    /// [`Self::rollups_with_own_seconds`].
     pub fn row_expression(&self, seconds: Vec<Expr>) -> Result<Expr> {
         let expected = self.evaluator.reader.session.udf("seconds_in")?.call(vec![col("ts")]);
         Ok(least(vec![greatest([seconds, vec![lit(0.0)]].concat()) / expected, lit(1.0)]))
     }
 
-    /// Has `ts`, the scope's keys and `coverage`.
+    /// Each group's coverage by its stations' reports. The columns are `ts`, the scope's keys and
+    /// `coverage`.
     pub fn by_group(&self) -> Result<DataFrame> {
         let keys = quoted_columns(&self.evaluator.scope.keys());
         let query = format!(
@@ -63,7 +65,8 @@ impl<'a> Coverage<'a> {
         self.evaluator.reader.sql(&query, [("reports", self.in_scope(self.reports()?)?)])
     }
 
-    /// The same, of only the groups whose stations sent nothing.
+    /// Like [`Self::by_group`], but only for the groups with a station that sent nothing. Their
+    /// `coverage` is 0.
     pub fn silent_groups(&self) -> Result<DataFrame> {
         let (reader, keys) = (self.evaluator.reader, quoted_columns(&self.evaluator.scope.keys()));
         let query =
@@ -75,7 +78,8 @@ impl<'a> Coverage<'a> {
         )
     }
 
-    /// Has `ts`, `station` and `seconds`, for each hour or quarter in which a station reported or should have.
+    /// A row of `ts`, `station` and `seconds` for each hour or quarter of an hour in which a
+    /// station reported, or should have.
     fn reports(&self) -> Result<DataFrame> {
         let Evaluator { spec, reader, times, every, .. } = self.evaluator;
         let hours = times::whole_hours(times, spec.zone());
@@ -84,7 +88,8 @@ impl<'a> Coverage<'a> {
         if every != Every::Quarter {
             return Ok(reports);
         }
-        // An hour that is whole, or empty, says it all. For the others, the ledger says which quarters came.
+        // A complete hour has four complete quarters, and an empty hour has none. For a partial
+        // hour, the ledger says which quarters came.
         let query = format!(
             "select q.ts, q.station, case when q.seconds = 3600 then 900 else coalesce(p.seconds, 0) end as seconds
              from parts p right join (
@@ -94,15 +99,15 @@ impl<'a> Coverage<'a> {
             HOUR / 4
         );
         let (parts, last) = self.quarters(&hours)?;
-        // Nobody is late for a quarter that nobody has reported yet.
+        // A quarter that no station has reported yet does not count as missing.
         let asked = times.intersection(&(i64::MIN..=last).into());
         let is_asked = move |start: i64| asked.touches(start..=start + HOUR / 4 - 1).into();
         reader.session.register_udf(times::udf("is_asked", Kind::Boolean, is_asked));
         reader.sql(&query, [("reports", reports), ("parts", parts)])
     }
 
-    /// Has `ts`, `station` and `seconds` of the quarters of hours that are reported in part. Also
-    /// returns the last moment that anyone has reported.
+    /// Returns `ts`, `station` and `seconds` for each quarter of the hours that are reported in
+    /// part, and the last moment that any station has reported.
     fn quarters(&self, hours: &RangeSet) -> Result<(DataFrame, i64)> {
         let mut last = i64::MIN;
         let (reader, mut quarters) = (self.evaluator.reader, BTreeMap::new());
@@ -137,7 +142,8 @@ impl<'a> Coverage<'a> {
         Ok((reader.session.read_batch(parts)?, last))
     }
 
-    /// Rows of stations, once for each of their objects if the scope tells those apart.
+    /// Applies the scope to rows of stations. If the scope tells objects apart, a station's row is
+    /// first repeated for each of its objects.
     fn in_scope(&self, stations: DataFrame) -> Result<DataFrame> {
         let Evaluator { reader, scope, .. } = self.evaluator;
         if !scope.tells_objects_apart() {
@@ -149,7 +155,8 @@ impl<'a> Coverage<'a> {
         scope.apply(reader.sql(query, [("stations", stations), ("objects", objects)])?, form)
     }
 
-    /// Those that have rows on these days or the day before, and those that a binary spec lists.
+    /// The objects that are expected: those with rows on the queried days or the day before, and
+    /// those that a binary spec lists.
     fn objects(&self) -> Result<(DataFrame, ObjectNaming)> {
         let Evaluator { spec, reader, times, .. } = self.evaluator;
         let days = times.ranges().map(|range| range.start() - times::DAY..=*range.end()).collect();
@@ -165,7 +172,8 @@ impl<'a> Coverage<'a> {
         let of_items = self.rollups.iter().any(|rollup| rollup.item().is_some());
         let mut all = Vec::new();
         for rollup in self.rollups.iter().filter(|rollup| rollup.item().is_some() == of_items) {
-            // Only the items' own rows have the objects behind measures, and the day before may have expired.
+            // The full names of a measure's objects are only in the items' own rows. Those of the
+            // day before may have expired, so only the queried times are read.
             let evaluator =
                 if of_items || is_short { by_day } else { Evaluator { times, ..by_day } };
             all.push(evaluator.rows(rollup)?);

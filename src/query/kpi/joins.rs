@@ -2,9 +2,10 @@
 
 use itertools::Itertools;
 
-/// A condition on the tables `a` and `b`, to follow one on their times.
+/// The SQL that matches the groups of the tables `a` and `b`, where null matches null. It starts
+/// with `and`, to follow a condition on their times.
 ///
-/// With `is not distinct from`, DataFusion would join on the time alone, and then compare all pairs.
+/// With `is not distinct from`, DataFusion would join on the time alone, then compare all pairs.
 pub fn same_group(keys: &[&str]) -> String {
     let is_same = |key: &&str| {
         let [a, b] = ["a", "b"].map(|side| format!(r#"{side}."{key}""#));
@@ -13,8 +14,8 @@ pub fn same_group(keys: &[&str]) -> String {
     keys.iter().map(is_same).join("")
 }
 
-/// The query for the rows of `a`, each with the `coverage` of `b` unless it has its own. With
-/// `adds_silent`, a group of which nothing came gets a row too.
+/// The query that gives each row of `a` the `coverage` of `b`, unless the row has its own. With
+/// `adds_silent`, a group that reported nothing gets a row too.
 pub fn with_coverage(
     keys: &[&str],
     values: &[&str],
@@ -42,7 +43,7 @@ mod tests {
 
     use super::*;
 
-    /// A condition that is left over is tried on every pair of objects.
+    /// A condition that is no hash key would be tried on every pair of objects.
     #[test]
     fn coverage_is_joined_by_hashing_the_whole_group() {
         let session = SessionContext::new();

@@ -1,4 +1,5 @@
-//! KPIs for any range and grouping, with the share of the data that is behind them.
+//! KPIs for any range and grouping. Each row has its coverage: the share of the expected data that
+//! the row rests on.
 
 mod coverage;
 mod joins;
@@ -20,17 +21,19 @@ use ranlake_spec::{Every, Kind, Suspect};
 
 pub struct KpiQuery {
     pub range: RangeInclusive<i64>,
-    /// All, if there are none.
+    /// The names of the KPIs, which may have commas between them. Empty means all KPIs.
     pub kpis: Vec<String>,
     pub every: Every,
     pub scope: Scope,
+    /// Keeps only so many of the worst rows of each period.
     pub worst: Option<NonZeroU32>,
-    /// What makes an hour busy, in SQL.
+    /// The SQL expression whose highest value marks the busy hour. The default is a KPI's volume.
     pub traffic: Option<String>,
+    /// How far back the period lies that each row is compared with.
     pub compare: Option<Shift>,
     /// Whether the measures and fields behind the KPIs are shown.
     pub inputs: bool,
-    /// In place of `quality.suspect`.
+    /// Overrides the spec's `quality.suspect`.
     pub suspect: Option<Suspect>,
 }
 
@@ -120,12 +123,14 @@ impl KpiQuery {
         )?)
     }
 
-    /// What each row's time is ranked and compared within, in SQL.
+    /// The SQL for the period within which rows are ranked. Each group has a busy hour of its own,
+    /// so busy hours are ranked within their day.
     fn period(&self) -> &'static str {
         if self.every == Every::BusyHour { "day_of(ts)" } else { "ts" }
     }
 
-    /// What is shown beside the KPIs: their volumes where they are ranked, and their inputs.
+    /// The columns that follow the KPIs: their volumes with `worst`, and their inputs with
+    /// `inputs`.
     fn extra_columns(&self, kpis: &[&Kpi]) -> Vec<(String, Formula)> {
         let volumes = kpis.iter().filter(|_| self.worst.is_some());
         let volumes =
@@ -140,7 +145,7 @@ impl KpiQuery {
         all.filter(|(name, _)| !is_taken(name)).unique_by(|(name, _)| name.clone()).collect()
     }
 
-    /// The names of the result's values.
+    /// The names of the result's columns, other than `ts`, the group's keys and `coverage`.
     fn value_columns(&self, kpis: &[&Kpi], extras: &[(String, Formula)]) -> Vec<String> {
         let endings: &[&str] =
             if self.compare.is_some() { &["", "_before", "_change"] } else { &[""] };
@@ -224,7 +229,7 @@ impl KpiQuery {
     }
 }
 
-/// With `traffic`, of only the busy hours.
+/// Computes `formulas` for each time and group. With `traffic`, only the busy hours are kept.
 fn compute(
     evaluator: &Evaluator,
     formulas: &[&Vec<(String, Formula)>],

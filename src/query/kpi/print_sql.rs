@@ -1,4 +1,5 @@
-//! A question as one query over the tables of `sql`, for tools that speak PostgreSQL's protocol.
+//! `kpi --print-sql`: a KPI query as one SQL statement over the tables that `ranlake sql` has, to
+//! paste into a tool such as Grafana.
 
 use chrono::SecondsFormat;
 use datafusion::prelude::Expr;
@@ -18,7 +19,7 @@ fn refuse<T>(what: &str) -> Result<T> {
 }
 
 impl KpiQuery {
-    /// It gives the KPIs, and no `coverage`.
+    /// The statement gives the KPIs, but no `coverage`.
     pub fn to_sql(&self, spec: &CompiledSpec, reader: &LakeReader) -> Result<String> {
         if self.worst.is_some() || self.compare.is_some() || self.suspect.is_some() {
             return refuse("--worst, --compare or --suspect");
@@ -55,7 +56,8 @@ impl KpiQuery {
         ))
     }
 
-    /// A row for each time and group: over time first, and then over objects.
+    /// The SQL for a row for each time and group. Counters are aggregated over time first, and then
+    /// over objects.
     fn groups_in_sql(&self, spec: &CompiledSpec, rollup: &Rollup) -> Result<String> {
         let (zone, keys, object) = (
             spec.zone(),
@@ -108,7 +110,8 @@ impl KpiQuery {
         ))
     }
 
-    /// The hours of a roll-up, with the short names and attributes that the scope uses.
+    /// The SQL for a roll-up's hourly rows, with the short names and attributes that the scope
+    /// uses.
     fn rows_in_sql(&self, spec: &CompiledSpec, rollup: &Rollup) -> Result<String> {
         let has_short_names = rollup.item().is_none();
         let table =

@@ -1,4 +1,4 @@
-//! The worst rows of each time.
+//! Ranks the rows of each period, and keeps the worst.
 
 use std::num::NonZeroU32;
 
@@ -9,14 +9,16 @@ use ranlake_formula::{Better, Kpi};
 
 use super::KpiQuery;
 
-/// The column that has a row's best place among the worst.
+/// The column with a row's rank, where 1 is the worst. With several KPIs, it is the lowest of the
+/// row's ranks.
 pub const RANK: &str = "_rank";
 
 pub fn volume_column(kpi: &Kpi) -> String {
     format!("{}_volume", kpi.name)
 }
 
-/// The query for the `rows` that are among the `count` worst of their time in any KPI, or in its change.
+/// The SQL that keeps the `rows` which are among the `count` worst of their period in any KPI. With
+/// a comparison, rows are ranked by the KPI's change and not by its value.
 pub fn query(query: &KpiQuery, kpis: &[&Kpi], count: NonZeroU32) -> Result<String> {
     let (period, keys) = (query.period(), quoted_columns(&query.scope.keys()));
     let ending = if query.compare.is_some() { "_change" } else { "" };

@@ -12,14 +12,14 @@ use ranlake_spec::{Column, InventoryScope, Kind};
 use super::request::{ApiRequest, AttributeFilter, string_columns};
 use super::sites::StationDirectory;
 
-/// Any other comes after these.
+/// The most severe first. Any other severity sorts after these.
 const SEVERITIES: [&str; 4] = ["critical", "major", "minor", "warning"];
 
 fn severity_rank(severity: &str) -> usize {
     SEVERITIES.iter().position(|own| *own == severity).unwrap_or(SEVERITIES.len())
 }
 
-/// Those that overlap the range.
+/// The episodes that overlap the range and pass the request's filters of place.
 fn in_scope(request: &ApiRequest) -> Result<Vec<Episode>> {
     let (ApiRequest { spec, reader, params }, (first, last)) =
         (*request, request.range()?.into_inner());
@@ -34,7 +34,8 @@ fn in_scope(request: &ApiRequest) -> Result<Vec<Episode>> {
     if filters.is_empty() {
         return Ok(episodes);
     }
-    // An episode of a KPI has a site's name or a group's, where a list may have those of stations.
+    // An episode of a KPI alert names a site or a group, but the lists may name stations. So each
+    // site's stations are looked up too.
     let stations = StationDirectory::at(request, last)?
         .stations
         .into_keys()
@@ -61,7 +62,7 @@ fn in_scope(request: &ApiRequest) -> Result<Vec<Episode>> {
     Ok(episodes)
 }
 
-/// Open ones come first.
+/// One page of episodes. Open episodes come first, whatever `sort` says.
 pub fn episodes(request: &ApiRequest) -> Result<DataFrame> {
     let (params, names) = (request.params, &request.spec.settings.names);
     let (state, sort) = (
@@ -106,7 +107,7 @@ pub fn episodes(request: &ApiRequest) -> Result<DataFrame> {
     )
 }
 
-/// A row for each alert, the gravest first.
+/// The numbers of open and ended episodes of each alert, the most severe first.
 pub fn counts(request: &ApiRequest) -> Result<DataFrame> {
     let by_alert = in_scope(request)?.into_iter().into_group_map_by(|own| {
         (severity_rank(&own.severity), own.severity.clone(), own.alert.clone())

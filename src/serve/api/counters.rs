@@ -33,8 +33,8 @@ fn stored_counters<'a>(
     })
 }
 
-/// Those that have all the words of `text`. One of exactly that name comes first, and then those
-/// that have it in their names.
+/// The counters whose names or descriptions have all the words of `text`. An exact name comes
+/// first, then names that contain `text`, and then the rest.
 fn matching<'a>(
     counters: impl Iterator<Item = StoredCounter<'a>>,
     text: &str,
@@ -93,9 +93,10 @@ pub fn catalog(request: &ApiRequest) -> Result<DataFrame> {
     )
 }
 
-/// Those behind `kpi`, or those that match `text`, of which the site sent a value in its last hour.
+/// The counters that `kpi` reads, or else those that match `text`. Only counters for which the site
+/// sent a value in its last hour are given.
 pub fn of_site(request: &ApiRequest) -> Result<DataFrame> {
-    /// So many are given, and so many items are looked into for them.
+    // Each item costs a query, so only the best matches are tried. `MAX_FIELDS` is per item.
     const MAX_RESULTS: usize = 24;
     const MAX_ITEMS: usize = 12;
     const MAX_FIELDS: usize = 200;
@@ -140,7 +141,7 @@ pub fn of_site(request: &ApiRequest) -> Result<DataFrame> {
     catalog_rows(request, &found.take(MAX_RESULTS).collect_vec())
 }
 
-/// Those that the site's files of that hour name. `None` if the ledger does not say.
+/// The items in the site's files of that hour, or `None` if the ledger does not record them.
 fn reported_items(
     request: &ApiRequest,
     site: &Site,

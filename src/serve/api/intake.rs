@@ -12,7 +12,7 @@ use ranlake_spec::{Column, Kind, Names};
 
 use super::request::ApiRequest;
 
-/// The first and last moment that `from` and `to` stand for. It also checks the scope.
+/// The first and last moment that `from` and `to` stand for. Also checks the request's filters.
 pub fn range(request: &ApiRequest) -> Result<DataFrame> {
     let (range, _) = (request.range()?, request.attribute_filters()?);
     request.rows(
@@ -21,7 +21,8 @@ pub fn range(request: &ApiRequest) -> Result<DataFrame> {
     )
 }
 
-/// The table of that name, for the stations in scope. `coverage` is the share of their seconds that came.
+/// The table `completeness`, computed for the stations in scope. `coverage` is the share of their
+/// expected seconds that was reported.
 pub fn completeness(request: &ApiRequest) -> Result<DataFrame> {
     let (reader, reached) =
         (request.reader, times::extent(&request.reader.snapshot, Completeness::TABLE)?);
@@ -49,9 +50,10 @@ pub fn missing(request: &ApiRequest) -> Result<DataFrame> {
     Ok(rows.limit(0, request.params.limit()?)?)
 }
 
-/// The newest first, each with what an operator should know of it.
+/// The runs, newest first, each with a note of its problems and warnings.
 pub fn runs(request: &ApiRequest) -> Result<DataFrame> {
-    // Each run is a file until `maintain` merges them, so only the last few are opened.
+    // Each run has a Parquet file of its own until `maintain` merges them, so only the newest few
+    // files are opened.
     let (limit, snapshot) = (request.params.limit()?, &request.reader.snapshot);
     let files = snapshot.listing(RunRow::TABLE)?;
     let firsts =

@@ -1,15 +1,13 @@
-//! Everything that the page can ask: a fixed set of queries. What a request says reaches them as
+//! The fixed set of queries that the page can ask. A request's parameters reach a query only as
 //! values, never as SQL.
-
-mod params;
-mod request;
-
-mod sites;
 
 mod alerts;
 mod counters;
 mod intake;
 mod kpi;
+mod params;
+mod request;
+mod sites;
 mod status;
 
 use arrow::datatypes::{DataType, TimeUnit};
@@ -22,7 +20,8 @@ pub use status::status;
 
 pub struct ApiRoute {
     pub name: &'static str,
-    /// With spaces between. `in.` stands for `in.region` and the like.
+    /// The names of the route's parameters, separated by spaces. `in.` stands for every
+    /// `in.<attribute>`, such as `in.region`.
     pub params: &'static str,
     pub plan: fn(&ApiRequest) -> Result<DataFrame>,
 }
@@ -56,6 +55,7 @@ pub const ROUTES: &[ApiRoute] = &[
     ApiRoute { name: "catalog", params: "search", plan: counters::catalog },
 ];
 
+/// Casts every timestamp column to `zone`, so that times are written with its offset.
 pub fn in_zone(rows: DataFrame, zone: Zone) -> Result<DataFrame> {
     let local = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.0.name().into()));
     let columns =

@@ -1,4 +1,4 @@
-//! A request's parameters. Each error names the one at fault.
+//! A request's parameters. Each error names the parameter at fault.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
@@ -9,7 +9,7 @@ use itertools::Itertools;
 use ranlake_base::{Error, Result};
 use ranlake_spec::suggest;
 
-/// What the name of a parameter starts with that narrows a query to one value of an attribute.
+/// The prefix of a parameter that filters by an attribute, as in `in.region=north`.
 const IN: &str = "in.";
 
 pub struct Params(BTreeMap<String, String>);
@@ -19,6 +19,8 @@ pub fn bad_param(name: &str, problem: impl Display) -> Error {
 }
 
 impl Params {
+    /// Refuses a parameter that is not in `known`, so that no filter is silently ignored. An empty
+    /// value counts as not given.
     pub fn new(values: HashMap<String, String>, known: &str) -> Result<Self> {
         let known = || known.split(' ').chain(["format"]);
         let is_known =
@@ -46,7 +48,7 @@ impl Params {
             .transpose()
     }
 
-    /// One of `choices`, if it is given.
+    /// The parameter's value, if it is given. The value must be one of `choices`.
     pub fn choice(&self, name: &str, choices: &[&str]) -> Result<Option<&str>> {
         match self.text(name) {
             Some(text) if !choices.contains(&text) => {
@@ -69,7 +71,8 @@ impl Params {
         Ok(self.choice("format", &["json", "csv"])? == Some("csv"))
     }
 
-    /// It says what a download is of, in characters that are safe in a header and in a folder.
+    /// A name for the download that says what it holds, such as `alerts_north_2026-03-02T09`. Its
+    /// characters are safe in a header and in a file name.
     pub fn file_name(&self, query: &str) -> String {
         let own = ["kpi", "site", "cell", "field", "alert", "severity", "state", "search"]
             .into_iter()

@@ -24,7 +24,7 @@ pub struct ApiRequest<'a> {
     pub params: &'a Params,
 }
 
-/// A value of an attribute that narrows a query.
+/// One `in.<attribute>=<value>` of a request. `attribute` is an index into `list.attributes`.
 pub struct AttributeFilter<'a> {
     pub list: &'a Inventory,
     pub attribute: usize,
@@ -53,7 +53,8 @@ impl ApiRequest<'_> {
         Ok(range)
     }
 
-    /// A value that no row of its list has is a mistake, and must not pass for a calm region.
+    /// The request's filters. A value that no row of the list has is an error, so that a misspelt
+    /// region does not look like one without problems.
     pub fn attribute_filters(&self) -> Result<Vec<AttributeFilter<'_>>> {
         let analysis = &self.spec.analysis;
         let filter = |(name, value): (&str, _)| {
@@ -85,7 +86,7 @@ impl ApiRequest<'_> {
         self.scope_from_lists(|_| true)
     }
 
-    /// For rows of stations, which an attribute of objects cannot narrow.
+    /// The scope for rows of stations. It leaves out filters by attributes of objects.
     pub fn scope_of_stations(&self) -> Result<Scope> {
         self.scope_from_lists(|list| !list.has_objects)
     }
@@ -101,7 +102,7 @@ impl ApiRequest<'_> {
         self.reader.table(T::TABLE, &T::schema().columns, filter)
     }
 
-    /// Keeps the rows whose column `name` is what the parameter of that name says, if there is one.
+    /// If the request has the parameter `name`, keeps the rows whose column `name` has that value.
     pub fn filter_by_param(&self, rows: DataFrame, name: &str) -> Result<DataFrame> {
         Ok(self
             .params
@@ -110,7 +111,7 @@ impl ApiRequest<'_> {
             .try_fold(rows, |rows, value| rows.filter(col(name).eq(lit(value))))?)
     }
 
-    /// Of Rust values, which are tuples or have these columns as their fields.
+    /// Makes a data frame of Rust values: tuples, or structs whose fields are `columns`.
     pub fn rows(&self, columns: &[Column], rows: &[impl Serialize]) -> Result<DataFrame> {
         let fields: Vec<FieldRef> = columns.iter().map(|column| column.field().into()).collect();
         Ok(self.reader.session.read_batch(serde_arrow::to_record_batch(&fields, &rows)?)?)

@@ -1,4 +1,4 @@
-//! Sites and cells by either of their names, and where they are.
+//! Finds sites and cells by their full or short names, and gives the sites' coordinates.
 
 use std::collections::BTreeMap;
 
@@ -14,15 +14,16 @@ use ranlake_spec::{Column, InventoryScope, Kind, suggest};
 use super::params::bad_param;
 use super::request::{ApiRequest, string_columns};
 
-/// The stations that are expected or were heard, as of one hour.
+/// The stations that are expected or have reported, as of one hour.
 pub struct StationDirectory {
-    /// Each with the last hour in which it reported.
+    /// Each station, with the last hour in which it reported.
     pub stations: BTreeMap<String, Option<i64>>,
     hour: Option<i64>,
 }
 
 impl StationDirectory {
-    /// As of the newest hour up to `time`. Each hour knows of those that were heard in the week before it.
+    /// The directory of the newest hour up to `time`. It includes the stations that reported in the
+    /// week before that hour.
     pub fn at(request: &ApiRequest, time: i64) -> Result<Self> {
         let hours = times::extent(&request.reader.snapshot, Completeness::TABLE)?;
         let last =
@@ -43,7 +44,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// The one that the parameter `site` gives by its own name, or by a station's.
+    /// The site that the parameter `site` names, by its own name or by that of one of its stations.
     pub fn from_request(request: &ApiRequest) -> Result<Option<Self>> {
         let Some(given) = request.params.text("site").map(str::trim) else { return Ok(None) };
         let (names, mut advice) = (&request.spec.settings.names, String::new());
@@ -104,7 +105,7 @@ pub fn site(request: &ApiRequest) -> Result<DataFrame> {
     )
 }
 
-/// The sites and cells that have the text in either of their names, the closest first.
+/// The sites and cells whose full or short name contains `text`, the closest match first.
 pub fn search(request: &ApiRequest) -> Result<DataFrame> {
     const MAX_RESULTS: usize = 12;
     let (text, names) =
@@ -128,14 +129,14 @@ pub fn search(request: &ApiRequest) -> Result<DataFrame> {
     )
 }
 
-/// Each with its station, from the roll-ups of what KPIs read.
+/// The station and name of the cells that match `text`, from the roll-ups that the KPIs read.
 fn cells_with(request: &ApiRequest, text: &str, day: &RangeSet) -> Result<Vec<(String, String)>> {
     const ROLLUPS: usize = 3;
     let (ApiRequest { spec, reader, .. }, mut cells) = (*request, Vec::new());
     let kpis = spec.analysis.kpis_for(&reader.fields());
     let inputs = kpis.iter().flat_map(|kpi| &kpi.formula.inputs);
     for rollup in Rollup::for_inputs(spec, reader.state(), inputs).iter().take(ROLLUPS) {
-        // Measures have only short names, which follow the last `=` of a full one.
+        // Measures have only short names. In a full name, the short one follows the last `=`.
         let text = if rollup.item().is_none() {
             text.rsplit('=').next().filter(|end| !end.is_empty()).unwrap_or(text)
         } else {
@@ -153,7 +154,7 @@ fn cells_with(request: &ApiRequest, text: &str, day: &RangeSet) -> Result<Vec<(S
         .collect())
 }
 
-/// The places of `latitude` and `longitude` among the attributes of the site list.
+/// The indices of `latitude` and `longitude` among the attributes of the list of stations.
 pub fn coordinates(spec: &CompiledSpec) -> Option<[usize; 2]> {
     let attributes = &spec.analysis.stations.as_ref()?.attributes;
     let place = |names: &[&str]| attributes.iter().position(|own| names.contains(&own.as_str()));

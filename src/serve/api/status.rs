@@ -14,10 +14,11 @@ use serde_json::{Value, json};
 use super::sites::coordinates;
 use crate::state::ServerState;
 
-/// For one of the page's menus.
+/// The most values that one of the page's menus offers.
 const MAX_CHOICES: usize = 300;
 
-/// With `is_brief`, it leaves out the attributes that have too many values to choose from.
+/// The answer to `/api/status`. The page polls it with `is_brief`, which leaves out coordinates and
+/// the attributes that have too many values for a menu.
 pub fn status(server: &ServerState, reader: &LakeReader, is_brief: bool) -> Result<Value> {
     let mistake = server.spec.reload(reader.state()).err().map(|error| error.to_string());
     let spec = &server.spec.get();
@@ -43,7 +44,7 @@ pub fn status(server: &ServerState, reader: &LakeReader, is_brief: bool) -> Resu
     }))
 }
 
-/// The values of each.
+/// The distinct values of each attribute in the lists of stations and objects.
 fn attributes(spec: &CompiledSpec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&str>> {
     let max = if is_brief { MAX_CHOICES } else { usize::MAX };
     let mut attributes = BTreeMap::new();
@@ -63,7 +64,7 @@ fn attributes(spec: &CompiledSpec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&s
     attributes
 }
 
-/// The field that best shows why each alert holds.
+/// For each alert, the counter that best shows why it fired.
 fn alert_counters(spec: &CompiledSpec) -> BTreeMap<&String, Value> {
     let rules =
         spec.analysis.alerts.iter().map(|alert| (&alert.name, Some(&alert.item), &alert.condition));
@@ -75,7 +76,8 @@ fn alert_counters(spec: &CompiledSpec) -> BTreeMap<&String, Value> {
     counters.collect()
 }
 
-/// The same for KPIs. That of a sleeping cell is one that reads its traffic.
+/// For each alert, the KPI that best shows why it fired. For a sleeping cell, that is the first KPI
+/// that reads the rule's traffic.
 fn alert_kpis(spec: &CompiledSpec) -> BTreeMap<&String, &String> {
     let sleeping = spec.analysis.sleeping.iter().filter_map(|rule| {
         let reads =
@@ -90,7 +92,7 @@ fn alert_kpis(spec: &CompiledSpec) -> BTreeMap<&String, &String> {
         .collect()
 }
 
-/// Their episodes have a group's name where others have a site's.
+/// The alerts on groups, such as regions. Their episodes have the group's name in `station`.
 fn alerts_of_groups(spec: &CompiledSpec) -> Vec<&String> {
     let names_a_site = |by: &str| ["cell", "object", "site", "station"].contains(&by.trim());
     spec.analysis

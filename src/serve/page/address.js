@@ -4,7 +4,7 @@ import { useEffect, useState } from "./vendor/preact.js";
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Params */
 
-/** What the name of a parameter starts with that narrows the scope to one value of an attribute. */
+/** The prefix of a parameter that filters by an attribute, as in `in.region=north`. */
 export const IN = "in.";
 
 /** @param {Params} params */
@@ -41,7 +41,7 @@ export function changed(changes) {
 
 /**
  * @param {string} address
- * @param {boolean} replaces whether the Back button is to skip the present one
+ * @param {boolean} replaces whether the Back button should skip the current address
  */
 export function go(address, replaces = false) {
   const screen = () => `${read().view} ${read().station}`;

@@ -1,4 +1,4 @@
-// The server's API. What it gave is shown only for as long as it is the answer to what is asked.
+// The server's API. An answer is shown only while it still matches what the screen asks for.
 
 import { search } from "./address.js";
 import { useEffect, useState } from "./vendor/preact.js";
@@ -22,21 +22,21 @@ import { useEffect, useState } from "./vendor/preact.js";
  * @property {string} by_cell
  * @property {Record<string, {item: string, field: string}>} alert_counters
  * @property {Record<string, string>} alert_kpis
- * @property {string[]} alerts_of_groups whose episodes name no site
- * @property {string[]} mendable
+ * @property {string[]} alerts_of_groups the alerts whose episodes name a group and not a site
+ * @property {string[]} mendable the reasons for quarantine that `reprocess` may mend
  * @property {Record<string, string>} remedies
  */
 /**
  * What every screen is drawn from.
  * @typedef {object} Context
  * @property {Site} site
- * @property {Record<string, string>} params of the address
+ * @property {Record<string, string>} params the parameters of the page's address
  * @property {import("./time.js").Clock} clock
  * @property {{from: string, to: string} & Params} scope as the API takes it
  * @property {string} scopeName
- * @property {string} version changes when any answer may have
+ * @property {string} version changes whenever an answer may have changed
  */
-/** @typedef {{rows?: Row[], error?: string}} Answer Neither is there while it loads. */
+/** @typedef {{rows?: Row[], error?: string}} Answer Both are absent while it loads. */
 
 const POLL_SECONDS = 5;
 const STATUS_SECONDS = 10;
@@ -62,10 +62,10 @@ async function get(address, seconds, unwanted) {
 }
 
 /**
- * Asks again when the lake changes, and keeps the last answer meanwhile.
+ * Runs a query, and runs it again when the lake changes. The last answer stays meanwhile.
  * @param {{version: string}} context
  * @param {string} query
- * @param {Params | false} params `false` asks nothing, and has no rows
+ * @param {Params | false} params `false` sends no request, and gives no rows
  * @returns {Answer}
  */
 export function useQuery({ version }, query, params) {
@@ -83,7 +83,7 @@ export function useQuery({ version }, query, params) {
   return answer.address === address ? answer : {};
 }
 
-/** The last status that came, and what has gone wrong since. */
+/** Polls the status. Gives the last one that came, and the error if polling has failed since. */
 export function useSite() {
   const [state, setState] = useState(/** @type {{site?: Site, outage?: string, recoveries: number}} */ ({ recoveries: 0 }));
   useEffect(() => {

@@ -29,7 +29,7 @@ const VIEWS = {
 
 function App() {
   const [params, { site, outage, recoveries }, [, redraw]] = [useAddress(), useSite(), useState({})];
-  // Charts have their colours painted in.
+  // A canvas does not follow the style sheet, so charts are redrawn when the colour scheme changes.
   useEffect(() => matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => redraw({})), []);
   const [name, version] = [params.view ?? "network", `${site?.step} ${site?.spec_hash} ${recoveries}`];
   document.title = `${[params.station, params.cell].join(" ").trim() || VIEWS[name]?.tab || params.kpi} · ranlake`;

@@ -53,21 +53,24 @@ function withGaps(line) {
   const sorted = [...line.points].sort(([a], [b]) => a - b);
   for (const [index, [start, seconds, value]] of sorted.entries()) {
     byTime.set(start, value);
-    // A day may have an hour more than its usual length.
+    // The margin allows for the day of 25 hours on which the clocks go back.
     if ((sorted[index + 1]?.[0] ?? 0) - start > 1.1 * seconds) byTime.set(start + seconds, null);
   }
   return /** @type {uPlot.AlignedData} */ ([[...byTime.keys()], [...byTime.values()]]);
 }
 
-/** @param {ArrayLike<number | null | undefined>} values */
+/**
+ * The indices of the values that have a gap on both sides.
+ * @param {ArrayLike<number | null | undefined>} values
+ */
 function loners(values) {
-  // A line has no entry at the times that only other lines have.
+  // A line has `undefined` at the times that only other lines have, and `null` in its own gaps.
   const own = Array.from(values, (value, index) => ({ value, index })).filter(({ value }) => value !== undefined);
   return own.filter(({ value }, at) => value !== null && own[at - 1]?.value == null && own[at + 1]?.value == null).map(({ index }) => index);
 }
 
 /**
- * With as many decimals as any of them has.
+ * Formats an axis's ticks, all with as many decimals as the longest needs.
  * @param {number[]} values
  */
 function ticks(values) {
@@ -76,7 +79,7 @@ function ticks(values) {
 }
 
 /**
- * The library would show a flat line at 100 on an axis from 0 to 200.
+ * The range of the y axis. By itself, uPlot would show a flat line at 100 on an axis from 0 to 200.
  * @type {uPlot.Range.Function}
  */
 function span(_, least, most) {
@@ -103,7 +106,7 @@ function shade({ bbox: { left, top, width, height }, ctx, valToPos }, episodes) 
 }
 
 /**
- * Returns what takes it away again.
+ * Draws the chart into `holder`, and returns a function that removes it.
  * @param {Chart} chart
  * @param {HTMLElement} holder
  */

@@ -1,4 +1,4 @@
-// Numbers and names, for a person.
+// Formats numbers and names for display.
 
 const MOST_DECIMALS = 8;
 
@@ -11,7 +11,8 @@ export function fixed(value, decimals) {
 }
 
 /**
- * Gives what writes `values` with as many decimals as it takes to tell them apart, and from 0 and 100.
+ * Returns a formatter with enough decimals to tell `values` apart from each other, and from 0 and
+ * 100. So 99.996 is never shown as 100.00.
  * @param {(number | null | undefined)[]} values
  * @returns {(value: number | null | undefined) => string}
  */
@@ -48,7 +49,8 @@ export function titleOf({ title, name }) {
 }
 
 /**
- * Gives what leaves out the parts that all of `names` start with.
+ * Returns a function that drops the leading parts that all of `names` share. For example,
+ * `Node=1,Cell=1` and `Node=1,Cell=2` become `Cell=1` and `Cell=2`.
  * @param {string[]} names
  */
 export function shortener(names) {

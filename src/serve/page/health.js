@@ -1,4 +1,5 @@
-// What makes the figures untrustworthy. Every screen shows it, so that none is calm by mistake.
+// Warnings that the figures cannot be trusted. Every screen shows them, so that none looks healthy
+// while data is missing.
 
 import { counted, percent } from "./format.js";
 import { HOUR, duration } from "./time.js";
@@ -6,7 +7,7 @@ import { html } from "./vendor/preact.js";
 
 /** @typedef {import("./api.js").Site} Site */
 
-/** As the Prometheus rules have it. */
+/** Data older than this is stale. The Prometheus rules use the same limit. */
 const STALE = 4 * HOUR;
 /** Files may come this long after their period. */
 const DELAY = HOUR / 2;

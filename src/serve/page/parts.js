@@ -1,4 +1,5 @@
-// What screens are made of. Preact makes every string a text node or an attribute, and never markup.
+// The building blocks of the screens. Preact makes every string a text node or an attribute, never
+// markup.
 
 import { changed, go, search, within } from "./address.js";
 import { number } from "./format.js";
@@ -16,7 +17,8 @@ import { html } from "./vendor/preact.js";
  */
 
 /**
- * It fills when its answers arrive, so that a slow or failed query holds up no other.
+ * A section that is drawn when its own answers arrive, so that a slow or failed query holds up no
+ * other section.
  * @param {{title: string, about?: string, tools?: View, answers: import("./api.js").Answer[], draw: (...rows: Row[][]) => View}} props
  */
 export function Card({ title, about, tools, answers, draw }) {
@@ -71,7 +73,7 @@ export function download(query, params, note) {
 }
 
 /**
- * A choice that goes into the address at once.
+ * A menu whose choice goes into the address at once.
  * @param {string} label
  * @param {string[][]} choices each a value, and its text if that differs
  * @param {string | undefined} chosen
@@ -86,7 +88,7 @@ export function select(label, choices, chosen, changes) {
 }
 
 /**
- * To the site of a row, or to its cell if it has one.
+ * A link to the site of a row, or to its cell if it has one.
  * @param {Row} row
  * @param {Params} [more]
  */

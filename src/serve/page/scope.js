@@ -1,4 +1,5 @@
-// The one scope of all cards: a time, and values of attributes. The time follows the data until dates are picked.
+// The scope that all cards share: a time range and values of attributes. The range follows the
+// newest data until the user picks dates.
 
 import { IN, attributesOf, changed, go } from "./address.js";
 import { useQuery } from "./api.js";
@@ -17,7 +18,7 @@ const TIMES = {
 };
 
 /**
- * Has the server read the address's times and check its attributes.
+ * The scope that the address names. The server parses its times and checks its attributes.
  * @param {Unscoped} context
  * @returns {{scope?: import("./api.js").Context["scope"], scopeName?: string, error?: string}}
  */

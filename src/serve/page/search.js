@@ -21,11 +21,11 @@ export function useSettled(text) {
  * @typedef {object} Finder
  * @property {{version: string}} context
  * @property {string} label
- * @property {string} query which takes `text`
+ * @property {string} query a route of the API that takes the parameter `text`
  * @property {import("./api.js").Params} [params]
  * @property {(row: import("./api.js").Row) => {address: string, text: unknown}} offer
  * @property {(text: string) => string} [otherwise] where Enter leads if nothing is on offer yet
- * @property {string} none
+ * @property {string} none the message when nothing matches
  */
 
 /** @param {Finder} props */

@@ -37,7 +37,7 @@ export function duration(milliseconds) {
 }
 
 /**
- * The seconds of one point in a chart of this range, and their name in the API.
+ * The period of one point in a chart of this range: its name in the API, and its seconds.
  * @param {{from: string, to: string}} range
  * @param {string | undefined} every
  */

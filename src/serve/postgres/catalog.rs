@@ -1,7 +1,8 @@
-//! Mends the library's `pg_catalog`, so that clients' questions about a table can be planned.
+//! Patches the library's `pg_catalog`, so that the queries with which clients describe a table can
+//! be planned.
 //!
-//! No table has a key, an index or an option, but clients ask. The library has those arrays as
-//! text, or lacks them.
+//! No table has a key, an index or an option, but clients ask for them. They expect arrays, where
+//! the library has text or no column at all.
 
 use std::sync::Arc;
 
@@ -18,14 +19,15 @@ use datafusion::logical_expr::{
 use datafusion::prelude::SessionContext;
 
 const KEY_TABLES: [&str; 2] = ["pg_index", "pg_constraint"];
-/// Their arrays of columns' numbers.
+/// The columns of [`KEY_TABLES`] that are arrays of small integers in PostgreSQL.
 const ARRAYS: [&str; 4] = ["indkey", "indoption", "conkey", "confkey"];
 
 pub fn patch(session: &SessionContext, catalog: &dyn CatalogProvider) -> Result<()> {
     let theirs = catalog.schema("pg_catalog");
     let theirs = theirs.ok_or_else(|| internal_datafusion_err!("there is no pg_catalog"))?;
     catalog.register_schema("pg_catalog", Arc::new(PatchedCatalog(theirs)))?;
-    // It gives several rows for each, as no function here can. Over no rows, it need only plan.
+    // In PostgreSQL, `generate_subscripts` returns several rows, which a scalar function cannot.
+    // Clients call it only on the empty key tables, so it has to plan but never runs.
     let refuse =
         |_: &[ColumnarValue]| exec_err!("generate_subscripts is only for keys; use unnest");
     session.register_udf(create_udf(

@@ -15,7 +15,7 @@ use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use datafusion_postgres::datafusion_pg_catalog::pg_catalog::create_pg_table_is_visible;
 
-/// Clients choose their queries by it.
+/// Clients choose their queries by the server's version.
 const VERSION: &str = concat!("PostgreSQL 16.6 (ranlake ", env!("CARGO_PKG_VERSION"), ")");
 const VERSION_NUMBER: &str = "160006";
 
@@ -75,7 +75,8 @@ impl ExprPlanner for QuotedBooleans {
     }
 }
 
-/// Lets `to_timestamp` and `to_date` take patterns such as `YYYY-MM-DD`, beside strftime's.
+/// Lets `to_timestamp` and `to_date` take PostgreSQL's patterns, such as `YYYY-MM-DD`, as well as
+/// strftime's.
 #[derive(Debug)]
 struct TimePatterns;
 

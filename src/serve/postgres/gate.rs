@@ -1,4 +1,5 @@
-//! Sees each statement first: refuses what does not only read, and brings the tables up to date.
+//! The first hook to see each statement. It refuses any that could write, and moves the tables to
+//! the lake's newest step.
 
 use std::sync::Arc;
 
@@ -26,9 +27,9 @@ pub struct Gate {
 
 enum StatementKind {
     Reading,
-    /// A setting of the connection, or the frame of a transaction. Later hooks answer it.
+    /// Sets or shows a setting, or starts or ends a transaction. Later hooks answer these.
     Session,
-    /// Clients send these to tidy up, and there is nothing to tidy.
+    /// `DEALLOCATE` and `DISCARD`, which are acknowledged and do nothing.
     Cleanup,
     Other,
 }
@@ -39,7 +40,7 @@ fn kind_of(statement: &Statement) -> StatementKind {
         Query(_) | Explain { .. } | ShowTables { .. } | ShowColumns { .. } => {
             StatementKind::Reading
         }
-        // The engine's own settings would lift the limits.
+        // DataFusion's own settings are refused, since they could lift the limits.
         Set(setting) if !setting.to_string().to_lowercase().contains("datafusion") => {
             StatementKind::Session
         }

@@ -1,4 +1,5 @@
-//! Runs each query under the page's limits, by whichever message of the protocol it comes.
+//! Runs each query under the same limits as the page's queries. The limits sit in the planner, so
+//! they hold for simple and prepared queries alike.
 
 use std::fmt;
 use std::sync::Arc;
@@ -42,7 +43,7 @@ impl QueryPlanner for LimitedPlanner {
     }
 }
 
-/// It gives no row until it has all, so that a slow client keeps no other waiting.
+/// Collects the whole result before it sends a row, so that a slow client holds no permit.
 #[derive(Debug)]
 struct LimitedQuery {
     server: Arc<ServerState>,

@@ -1,4 +1,5 @@
-//! Who may connect: anyone on loopback without a token, and else whoever has it as their password.
+//! Decides who may connect. If the server has a token, that is every user's password. If it has
+//! none, it listens only on loopback and lets anyone in.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
-//! PostgreSQL's protocol, from datafusion-postgres, which by itself would let anyone in and let them write.
+//! Serves PostgreSQL's protocol with datafusion-postgres. By itself, that library would let anyone
+//! in and let them write, so `login`, `gate` and `limits` restrict it. `catalog` and `compat` add
+//! what common clients expect.
 
 mod catalog;
 mod compat;
@@ -29,7 +31,7 @@ use tokio::sync::Semaphore;
 
 use super::state::ServerState;
 
-/// A client may give any name, but finds this one in the catalog.
+/// The database's name in the catalog. A client may connect with any name.
 pub const DATABASE: &str = "datafusion";
 /// Further clients wait.
 const MAX_CONNECTIONS: usize = 64;
@@ -38,7 +40,7 @@ pub async fn serve(listener: TcpListener, server: Arc<ServerState>) {
     let free = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(permit) = free.clone().acquire_owned().await {
         let Ok((socket, _)) = listener.accept().await else {
-            // The process is out of files, perhaps.
+            // The process may be out of file descriptors, so wait before trying again.
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             continue;
         };
@@ -52,7 +54,7 @@ pub async fn serve(listener: TcpListener, server: Arc<ServerState>) {
     }
 }
 
-/// Each connection has a session of its own, so that its settings are no other's.
+/// Each connection has a session of its own, so that its settings affect no other.
 async fn serve_connection(socket: TcpStream, server: Arc<ServerState>) -> Result<()> {
     let tables = SqlTables::new(server.lake.snapshot_of(State::default()));
     let state = SessionStateBuilder::new_from_existing(server.session()?.state());

@@ -1,4 +1,4 @@
-// What is in the lake?
+// The catalog: a searchable list of the lake's items and fields.
 
 import { changed, go } from "../address.js";
 import { useQuery } from "../api.js";

@@ -1,4 +1,4 @@
-// Is the data there?
+// Whether the data is there: completeness by hour, missing stations, inboxes and the last runs.
 
 import { changed } from "../address.js";
 import { useQuery } from "../api.js";
@@ -26,12 +26,12 @@ export function Data({ context }) {
 function Hours({ context }) {
   const { site, clock, scope, scopeName, params } = context;
   const draw = (/** @type {Row[]} */ rows) => {
-    // Hours of a feed that has stopped have no row, and must not look calm.
+    // A feed that has stopped leaves no rows, so each hour starts with a coverage of 0.
     const end = params.to ? Math.min(Date.parse(scope.to), site.now / 1000) : Math.min(Date.parse(scope.to) + 7 * 24 * HOUR, site.now / 1000 - 2 * HOUR);
     /** @type {Map<string, Row>} */
     const byHour = new Map();
     for (let time = Date.parse(scope.from); time < end; time += HOUR) byHour.set(clock.hour(time), { coverage: 0 });
-    // Of an hour that comes twice, the worse one is shown.
+    // When the clocks go back, one hour comes twice, and the worse of the two is shown.
     for (const row of rows.toSorted((a, b) => b.coverage - a.coverage)) byHour.set(clock.hour(row.ts), row);
     const cell = (/** @type {string} */ hour) => {
       const row = byHour.get(hour);

@@ -1,4 +1,4 @@
-// One KPI: its course, and the cells that drag it down.
+// One KPI: its values over time, and its worst cells.
 
 import { useQuery } from "../api.js";
 import { Chart } from "../chart.js";

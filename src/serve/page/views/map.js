@@ -1,4 +1,4 @@
-// The sites where they are, coloured by a KPI or by their alerts. It needs no tiles.
+// A map of the sites, coloured by a KPI or by their alerts. It loads no map tiles.
 
 import { go, within } from "../address.js";
 import { useQuery } from "../api.js";
@@ -11,12 +11,12 @@ import { html, useEffect, useRef, useState } from "../vendor/preact.js";
 /** @typedef {{grade: string, text: string}} Mark */
 /** @typedef {{marks: Map<string, Mark>, rest: Mark, key: Mark[]}} Colouring */
 
-/** Each is drawn over those before it. */
+/** The colours of the dots, in drawing order, so that the worst sites lie on top. */
 const GRADES = ["line", "whole", "nearly", "poor"];
 const [HEIGHT, MARGIN] = [380, 20];
 
 /**
- * @param {Row[]} episodes the gravest first
+ * @param {Row[]} episodes the most severe first
  * @returns {Colouring}
  */
 function byAlerts(episodes) {

@@ -1,4 +1,4 @@
-// Is anything wrong?
+// The first screen: whether the data is fresh, which alerts are open, and how the KPIs have moved.
 
 import { within } from "../address.js";
 import { useQuery } from "../api.js";
@@ -15,7 +15,7 @@ import { SiteMap } from "./map.js";
 /** @typedef {import("../api.js").Row} Row */
 
 const SHOWN_ALERTS = 6;
-/** A smaller share of last week's value is noise, and gets no colour. */
+/** A change below this share of last week's value is noise, and gets no colour. */
 const NOTABLE = 0.01;
 
 /** @param {{context: Context}} props */

@@ -56,14 +56,15 @@ function bytes(hex) {
 }
 
 /**
- * Reading again mends only what a changed spec can. What is damaged must come anew.
+ * The commands that may clear these entries. `reprocess` helps only where a changed spec can, so a
+ * damaged archive must be sent again or dismissed.
  * @param {Context} context
  * @param {Row[]} rows
  */
 function remedies({ site, clock }, rows) {
   const mendable = rows.filter((row) => site.mendable.includes(row.reason));
   const damaged = rows.filter((row) => row.level === "archive").map((row) => row.archive);
-  // An archive or file that gives no time is in no range.
+  // `--from` and `--to` would miss an entry without a time, or one that is not shown.
   const hours = rows.length < SHOWN_ROWS && mendable.every(({ ts }) => ts) ? mendable.map(({ ts }) => clock.hour(ts)).sort() : [];
   const range = hours.length > 0 ? ["--from", hours[0], "--to", hours[hours.length - 1]] : [];
   return [

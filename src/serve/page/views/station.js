@@ -1,4 +1,5 @@
-// One site, and one of its cells: against last week and its neighbours, down to the counters.
+// One site or cell: its alerts, a KPI against last week and the site's other cells, and the
+// counters behind that KPI.
 
 import { changed } from "../address.js";
 import { useQuery } from "../api.js";
