@@ -6,6 +6,8 @@
 pub mod binary;
 mod named;
 mod parts;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 

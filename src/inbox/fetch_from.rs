@@ -48,8 +48,8 @@ impl FetchFrom {
     }
 
     pub fn open(&self, delivery: &Delivery, place: usize, file: &Handle) -> Result<OpenOutcome> {
-        let (_, place) = self.0.get(place).ok_or_else(|| delivery.wrong_backend())?;
-        place.open(&Delivery { handle: file.clone(), ..delivery.clone() })
+        let (_, backend) = self.0.get(place).ok_or_else(|| delivery.wrong_backend())?;
+        backend.open(&Delivery { handle: file.clone(), ..delivery.clone() })
     }
 }
 
@@ -84,12 +84,13 @@ mod tests {
                 Arc::new(LocalFolder(Default::default())) as Arc<dyn InboxBackend>,
             )
         };
-        let allowed = FetchFrom(vec![place("sftp://pm@North.example/pm"), place("file:///data/")]);
+        let fetch_from =
+            FetchFrom(vec![place("sftp://pm@North.example/pm"), place("file:///data/")]);
         assert_eq!(
-            allowed.locate("sftp://north.example:22/pm/a/b%20c.xml"),
+            fetch_from.locate("sftp://north.example:22/pm/a/b%20c.xml"),
             Some((0, "a/b c.xml".into()))
         );
-        assert_eq!(allowed.locate("gnb/a.xml"), Some((1, "gnb/a.xml".into())));
+        assert_eq!(fetch_from.locate("gnb/a.xml"), Some((1, "gnb/a.xml".into())));
         for location in [
             "sftp://north.example/pm2/a.xml",
             "sftp://north.example:2222/pm/a.xml",
@@ -101,7 +102,7 @@ mod tests {
             "../a.xml",
             "/etc/a.xml",
         ] {
-            assert_eq!(allowed.locate(location), None, "{location}");
+            assert_eq!(fetch_from.locate(location), None, "{location}");
         }
     }
 }

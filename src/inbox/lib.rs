@@ -4,22 +4,20 @@
 //! stream. Each module below imports only those before it.
 
 mod backend;
-mod cursor;
-
-mod download;
-
 mod bucket;
+mod cursor;
+mod download;
 mod fetch;
+mod fetch_from;
 mod folder;
+mod location;
+mod notice;
+mod prefetch;
 mod sftp;
 mod ssh;
-
-mod fetch_from;
-mod notice;
+#[cfg(test)]
+mod tests;
 mod topic;
-
-mod location;
-mod prefetch;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -65,11 +63,11 @@ pub struct PassedOver {
 impl Inboxes {
     /// Reads nothing yet.
     pub fn new(locations: Locations) -> Result<Self> {
-        let places = locations.inboxes.iter().cloned().zip(locations.backends()?).enumerate();
-        let inbox = |(number, ((name, url), place))| {
-            Arc::new(Inbox { name, url, number, backend: place, outage: Mutex::default() })
+        let backends = locations.inboxes.iter().cloned().zip(locations.backends()?).enumerate();
+        let inbox = |(number, ((name, url), backend))| {
+            Arc::new(Inbox { name, url, number, backend, outage: Mutex::default() })
         };
-        Ok(Self { all: places.map(inbox).collect(), locations, prefetcher: Mutex::default() })
+        Ok(Self { all: backends.map(inbox).collect(), locations, prefetcher: Mutex::default() })
     }
 
     /// Of one inbox without a name.
@@ -109,7 +107,7 @@ impl Inbox {
         passed_over: &mut PassedOver,
         visit: &mut dyn FnMut(Delivery),
     ) -> Result<Option<Portion>> {
-        let mut sort = |found| match found {
+        let mut sort = |entry| match entry {
             InboxEntry::File(fault @ Delivery { handle: Handle::Fault(..), .. }) => {
                 visit(self.claim(fault))
             }
@@ -175,9 +173,9 @@ impl Inbox {
         let (started, answer) = (Instant::now(), ask());
         stop_if_asked()?;
         if let Err(Error::TryAgain(cause)) = &answer {
-            let rest =
+            let backoff =
                 (BACKOFF_FACTOR * started.elapsed()).clamp(LEAST_BACKOFF, Duration::from_secs(60));
-            *lock(&self.outage) = Some((Instant::now() + rest, cause.clone()));
+            *lock(&self.outage) = Some((Instant::now() + backoff, cause.clone()));
         }
         answer
     }

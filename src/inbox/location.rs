@@ -54,15 +54,15 @@ impl Locations {
     /// Nothing is connected to yet.
     pub(super) fn backends(&self) -> Result<Vec<Arc<dyn InboxBackend>>> {
         let mut servers = HashMap::new();
-        let allowed =
+        let fetch_from =
             self.fetch_from.iter().map(|url| Ok((url.clone(), file_backend(url, &mut servers)?)));
-        let allowed = Arc::new(FetchFrom(allowed.collect::<Result<_>>()?));
-        let place = |(_, url): &(String, Url)| match url.scheme() {
-            "kafka" => Ok(Arc::new(Topic::new(TopicAddress::from_url(url)?, allowed.clone()))
+        let fetch_from = Arc::new(FetchFrom(fetch_from.collect::<Result<_>>()?));
+        let backend = |(_, url): &(String, Url)| match url.scheme() {
+            "kafka" => Ok(Arc::new(Topic::new(TopicAddress::from_url(url)?, fetch_from.clone()))
                 as Arc<dyn InboxBackend>),
             _ => file_backend(url, &mut servers),
         };
-        self.inboxes.iter().map(place).collect()
+        self.inboxes.iter().map(backend).collect()
     }
 }
 

@@ -205,17 +205,12 @@ impl InboxBackend for Sftp {
             match (listed, folder.is_empty()) {
                 (Ok(()), _) | (Err(StatusCode::NoSuchFile), false) => {}
                 (Err(status), false) => visit(InboxEntry::Unreadable(problem(status))),
-                (Err(status @ StatusCode::PermissionDenied), true) => {
-                    return Err(Error::Failed(format!(
-                        "cannot read the inbox {}",
-                        problem(status)
-                    )));
-                }
                 (Err(status), true) => {
-                    return Err(Error::TryAgain(format!(
-                        "cannot read the inbox {}",
-                        problem(status)
-                    )));
+                    let message = format!("cannot read the inbox {}", problem(status));
+                    return Err(match status {
+                        StatusCode::PermissionDenied => Error::Failed(message),
+                        _ => Error::TryAgain(message),
+                    });
                 }
             }
         }

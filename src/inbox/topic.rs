@@ -43,15 +43,9 @@ pub struct Topic {
 }
 
 impl Topic {
-    pub fn new(address: TopicAddress, allowed: Arc<FetchFrom>) -> Self {
+    pub fn new(address: TopicAddress, fetch_from: Arc<FetchFrom>) -> Self {
         let fetcher = Fetcher::new(address.clone());
-        Self {
-            address,
-            fetcher,
-            fetch_from: allowed,
-            connection: Mutex::default(),
-            held: Mutex::default(),
-        }
+        Self { address, fetcher, fetch_from, connection: Mutex::default(), held: Mutex::default() }
     }
 
     fn partitions(&self) -> Result<Arc<Partitions>> {
@@ -80,7 +74,7 @@ impl Topic {
             self.offsets(&partitions, OffsetAt::Earliest)?,
             self.offsets(&partitions, OffsetAt::Latest)?,
         );
-        let mut reading = PortionReader {
+        let mut reader = PortionReader {
             topic: self,
             request,
             visit,
@@ -90,7 +84,7 @@ impl Topic {
             files: 0,
         };
         for (partition, &first, &end) in itertools::izip!(partitions.values(), &firsts, &ends) {
-            reading.start_within(partition, first..end)?;
+            reader.start_within(partition, first..end)?;
         }
         lock(&self.held).clear();
 
@@ -99,21 +93,21 @@ impl Topic {
         fastrand::shuffle(&mut turns);
         let mut turns = VecDeque::from(turns);
         while let Some(turn @ ((&number, partition), &end)) =
-            turns.pop_front().filter(|_| !reading.is_full())
+            turns.pop_front().filter(|_| !reader.is_full())
         {
-            let next = reading.cursor.offsets[&number];
+            let next = reader.cursor.offsets[&number];
             if next >= end {
                 continue;
             }
-            reading.take_all(number, self.fetcher.fetch_next(partition, next..end)?);
+            reader.take_all(number, self.fetcher.fetch_next(partition, next..end)?);
             turns.push_back(turn);
         }
-        reading.look_for_files()?;
+        reader.look_for_files()?;
         let behind = partitions
             .keys()
             .zip(&ends)
-            .map(|(number, end)| (end - reading.cursor.offsets[number]).max(0));
-        Ok(Portion { lag: behind.sum::<i64>() as u64, cursor: reading.cursor })
+            .map(|(number, end)| (end - reader.cursor.offsets[number]).max(0));
+        Ok(Portion { lag: behind.sum::<i64>() as u64, cursor: reader.cursor })
     }
 }
 
@@ -249,11 +243,11 @@ impl PortionReader<'_> {
             )));
         }
         let own_name = format!("{}/{partition}/{offset}", self.topic.address.topic);
-        let named = notice::read(&value).unwrap_or_else(|problem| {
+        let announced = notice::read(&value).unwrap_or_else(|problem| {
             self.report(own_name, modified, Reason::BadNotice, problem.into());
             Vec::new()
         });
-        for notice::AnnouncedFile { location, size } in named {
+        for notice::AnnouncedFile { location, size } in announced {
             if self.topic.fetch_from.locate(&location).is_some() {
                 self.cursor
                     .waiting
@@ -268,9 +262,10 @@ impl PortionReader<'_> {
 
     /// Visits the awaited files that are there in full. The others are awaited for a while longer.
     fn look_for_files(&mut self) -> Result<()> {
-        let (allowed, waiting) = (&self.topic.fetch_from, std::mem::take(&mut self.cursor.waiting));
-        let find = |location: &String| match allowed.locate(location) {
-            Some((place, path)) => allowed.find(location, place, &path),
+        let (fetch_from, waiting) =
+            (&self.topic.fetch_from, std::mem::take(&mut self.cursor.waiting));
+        let find = |location: &String| match fetch_from.locate(location) {
+            Some((place, path)) => fetch_from.find(location, place, &path),
             None => Ok(None),
         };
         let found = map_in_parallel(REQUESTS, waiting.keys().collect(), find)?;

@@ -134,3 +134,33 @@ fn sasl() -> Result<Option<SaslConfig>> {
         }
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn address(url: &str) -> Result<TopicAddress> {
+        TopicAddress::from_url(&url.parse().unwrap())
+    }
+
+    #[test]
+    fn a_url_names_one_broker_and_one_topic() {
+        assert_eq!(address("kafka://broker/pm/").unwrap().to_string(), "kafka://broker:9092/pm");
+        for url in ["kafka://broker:9092", "kafka://broker/pm/0", "kafka://user:secret@broker/pm"] {
+            assert!(matches!(address(url), Err(Error::Usage(_))), "{url}");
+        }
+    }
+
+    #[test]
+    fn only_a_failure_that_waiting_can_mend_is_tried_again() {
+        let topic = address("kafka://broker/pm").unwrap();
+        for (cause, is_temporary) in [
+            ("Connection refused", true),
+            ("Sasl handshake failed: Request error: connection reset", true),
+            ("Sasl handshake failed: API error", false),
+            ("invalid peer certificate: UnknownIssuer", false),
+        ] {
+            assert_eq!(matches!(topic.failure(cause), Error::TryAgain(_)), is_temporary, "{cause}");
+        }
+    }
+}

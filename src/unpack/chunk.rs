@@ -130,8 +130,8 @@ impl Chunk {
         let usual = self.target + self.target / 2;
         let length = (self.buffer.len() + STEP).min(at_most);
         if length > usual && !self.is_oversize() {
-            let turn = self.oversize_semaphore.clone().acquire_owned();
-            self.oversize_permit = futures::executor::block_on(turn).ok();
+            let permit = self.oversize_semaphore.clone().acquire_owned();
+            self.oversize_permit = futures::executor::block_on(permit).ok();
         }
         // Reserved pages cost nothing until they are touched, and spare the copies of doubling.
         let capacity = if length > usual { at_most } else { usual };

@@ -21,6 +21,8 @@ mod spool;
 mod stray;
 mod stream;
 mod tar;
+#[cfg(test)]
+mod tests;
 mod walk;
 mod zip;
 

@@ -15,10 +15,10 @@ const INSIDE: char = 'f';
 pub(super) fn for_entry(
     outer: Option<usize>,
     index: usize,
-    namesake: Option<usize>,
+    duplicate: Option<usize>,
 ) -> Option<usize> {
     let own = outer.map_or(Some(index), |outer| extend(outer, INSIDE, index))?;
-    namesake.map_or(Some(own), |namesake| extend(own, DUPLICATE, namesake))
+    duplicate.map_or(Some(own), |duplicate| extend(own, DUPLICATE, duplicate))
 }
 
 /// Sorts positions as their members come in the delivery.
@@ -43,7 +43,7 @@ mod tests {
 
     #[test]
     fn positions_differ_and_sort_as_their_members_come() {
-        let at = |outer, index, namesake| for_entry(outer, index, namesake).unwrap();
+        let at = |outer, index, duplicate| for_entry(outer, index, duplicate).unwrap();
         let (first, inner) = (at(None, 0, None), at(Some(0), 9, None));
         let positions = [
             at(None, 0, Some(0)),

@@ -51,8 +51,8 @@ impl<'a> Stream<'a> {
     }
 
     /// The data of a zip's member, whose directory promises `crc`.
-    pub fn zipped(input: &'a [u8], decoder: Decompressor, crc: u32) -> Self {
-        Self::new(input, StreamState::Decoding(decoder, Container::Zip { crc }))
+    pub fn zipped(input: &'a [u8], decompressor: Decompressor, crc: u32) -> Self {
+        Self::new(input, StreamState::Decoding(decompressor, Container::Zip { crc }))
     }
 
     fn new(input: &'a [u8], state: StreamState) -> Self {
@@ -76,7 +76,7 @@ impl<'a> Stream<'a> {
 
     fn fill(&mut self, block: &mut [u8]) -> Result<usize, Fault> {
         loop {
-            let (decoded, frame) = match &mut self.state {
+            let (step, container) = match &mut self.state {
                 StreamState::Failed(fault) => return Err(fault.clone()),
                 StreamState::Ended { .. } => return Ok(0),
                 StreamState::Plain => {
@@ -85,36 +85,37 @@ impl<'a> Stream<'a> {
                     return Ok(filled);
                 }
                 &mut StreamState::Before(compressor) => {
-                    let decoder = compressor.start(&mut self.input)?;
-                    self.state = StreamState::Decoding(decoder, Container::File(compressor));
+                    let decompressor = compressor.start(&mut self.input)?;
+                    self.state = StreamState::Decoding(decompressor, Container::File(compressor));
                     (self.crc, self.length) = (0, 0);
                     continue;
                 }
-                StreamState::Decoding(decoder, frame) => {
-                    (decoder.decompress(self.input, block)?, *frame)
+                StreamState::Decoding(decompressor, container) => {
+                    (decompressor.decompress(self.input, block)?, *container)
                 }
             };
-            self.input = &self.input[decoded.read..];
-            self.length += decoded.written as u64;
-            Kernel::best().advance(&mut self.crc, &mut self.sums, &block[..decoded.written]);
-            if decoded.ended {
-                let next = self.close(frame)?;
-                if let StreamState::Decoding(decoder, _) = std::mem::replace(&mut self.state, next)
+            self.input = &self.input[step.read..];
+            self.length += step.written as u64;
+            Kernel::best().advance(&mut self.crc, &mut self.sums, &block[..step.written]);
+            if step.ended {
+                let next = self.close(container)?;
+                if let StreamState::Decoding(decompressor, _) =
+                    std::mem::replace(&mut self.state, next)
                 {
-                    decoder.recycle();
+                    decompressor.recycle();
                 }
-            } else if decoded.read == 0 && decoded.written == 0 {
+            } else if step.read == 0 && step.written == 0 {
                 return Err(Reason::Truncated.because("the compressed data is cut short"));
             }
-            if decoded.written > 0 {
-                return Ok(decoded.written);
+            if step.written > 0 {
+                return Ok(step.written);
             }
         }
     }
 
     /// Verifies what a decoder wrote, and says what comes next.
-    fn close(&mut self, frame: Container) -> Result<StreamState, Fault> {
-        let compressor = match frame {
+    fn close(&mut self, container: Container) -> Result<StreamState, Fault> {
+        let compressor = match container {
             Container::Zip { crc } if crc == self.crc => {
                 return Ok(StreamState::Ended { with_stray_bytes: false });
             }
@@ -177,10 +178,10 @@ impl Read for Stream<'_> {
 
 impl Drop for Stream<'_> {
     fn drop(&mut self) {
-        if let StreamState::Decoding(decoder, _) =
+        if let StreamState::Decoding(decompressor, _) =
             std::mem::replace(&mut self.state, StreamState::Plain)
         {
-            decoder.recycle();
+            decompressor.recycle();
         }
     }
 }

@@ -46,9 +46,10 @@ impl Unpacker<'_> {
         let mut names = self.count_names(&zip)?;
         let mut offset = 0usize;
         for record in zip.entries().flatten() {
-            let place = names.entry(record.file_path().as_bytes());
-            let (index, SameNameEntries { count, visited }) = (place.index(), place.or_default());
-            let namesake = Some(*visited).filter(|visited| visited + 1 < *count);
+            let same_name = names.entry(record.file_path().as_bytes());
+            let (index, SameNameEntries { count, visited }) =
+                (same_name.index(), same_name.or_default());
+            let duplicate = Some(*visited).filter(|visited| visited + 1 < *count);
             *visited += 1;
 
             let name = self.name_in(&record).replace('\\', "/");
@@ -60,7 +61,7 @@ impl Unpacker<'_> {
                 Err(fault) => EntryKind::File(Err(fault.clone())),
             };
             // Zip keeps only a local time, which cannot tell a repeated hour apart.
-            visit(Entry { index, duplicate: namesake, name, modified: None, offset, kind })?;
+            visit(Entry { index, duplicate, name, modified: None, offset, kind })?;
             offset = offset.saturating_add(record.compressed_size_hint() as usize).min(bytes.len());
         }
         Ok(())
@@ -132,7 +133,7 @@ impl<'a> ZipBody<'a> {
     fn start(&self) -> Result<Stream<'a>, Fault> {
         const LZMA_MARKS_ITS_END: u16 = 2;
         let mut data = self.data;
-        let decoder = match self.record.compression_method() {
+        let decompressor = match self.record.compression_method() {
             _ if data.is_empty() => Decompressor::Store,
             CompressionMethod::STORE => Decompressor::Store,
             CompressionMethod::DEFLATE => Decompressor::deflate(),
@@ -152,7 +153,7 @@ impl<'a> ZipBody<'a> {
                 );
             }
         };
-        Ok(Stream::zipped(data, decoder, self.record.crc32()))
+        Ok(Stream::zipped(data, decompressor, self.record.crc32()))
     }
 }
 

@@ -27,7 +27,7 @@ pub struct ValueAddress {
 }
 
 struct LateValue {
-    place: ValueAddress,
+    address: ValueAddress,
     /// In the file.
     offset: u32,
     text: Range<u32>,
@@ -35,7 +35,7 @@ struct LateValue {
 
 /// A second value that differs from the first, which stays.
 pub struct Conflict<'a> {
-    pub place: ValueAddress,
+    pub address: ValueAddress,
     pub offset: usize,
     pub counter: &'a str,
     pub kept: &'a str,
@@ -45,11 +45,11 @@ pub struct Conflict<'a> {
 impl LateValues {
     /// Returns the bytes that it takes, now and while it is put in its place.
     #[cold]
-    pub fn push(&mut self, place: ValueAddress, value: CounterValue, offset: usize) -> usize {
+    pub fn push(&mut self, address: ValueAddress, value: CounterValue, offset: usize) -> usize {
         let start = self.text.len();
         _ = write!(self.text, "{value}");
         let text = start as u32..self.text.len() as u32;
-        self.values.push(LateValue { place, offset: offset as u32, text });
+        self.values.push(LateValue { address, offset: offset as u32, text });
         3 * size_of::<LateValue>() + 5 * (self.text.len() - start)
     }
 
@@ -59,21 +59,21 @@ impl LateValues {
         counters: &mut ParsedCounters,
         mut report: impl FnMut(Conflict) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        self.values.sort_by_key(|late| late.place);
-        let column = |late: &LateValue| (late.place.group, late.place.counter);
+        self.values.sort_by_key(|late| late.address);
+        let column = |late: &LateValue| (late.address.group, late.address.counter);
         for values in self.values.chunk_by(|a, b| column(a) == column(b)) {
             let (group, counter) = column(&values[0]);
             let counters = &mut counters.groups[group as usize].counters;
             let Some((name, counter)) = counters.get_index_mut(counter as usize) else { continue };
             let mut gaps = Vec::new();
-            for values in values.chunk_by(|a, b| a.place == b.place) {
-                let (place, first) = (values[0].place, self.text_of(&values[0]));
-                let stored = counter.value(place.row).map(|value| value.to_string());
-                gaps.extend(stored.is_none().then_some((place.row, first)));
+            for values in values.chunk_by(|a, b| a.address == b.address) {
+                let (address, first) = (values[0].address, self.text_of(&values[0]));
+                let stored = counter.value(address.row).map(|value| value.to_string());
+                gaps.extend(stored.is_none().then_some((address.row, first)));
                 let kept = stored.as_deref().unwrap_or(first);
                 for late in values.iter().filter(|late| differ(kept, self.text_of(late))) {
-                    let (offset, again) = (late.offset as usize, self.text_of(late));
-                    report(Conflict { place, offset, counter: name, kept, second: again })?;
+                    let (offset, second) = (late.offset as usize, self.text_of(late));
+                    report(Conflict { address, offset, counter: name, kept, second })?;
                 }
             }
             fill(counter, &gaps)?;

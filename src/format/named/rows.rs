@@ -222,15 +222,15 @@ impl<'a> RowBuilder<'a> {
         let mut objects: Option<HashMap<_, _>> = None;
         let by_row = |record: &Record| ((record.item as u32, record.payload.start), record.object);
         std::mem::take(&mut self.late).apply(counters, |conflict| {
-            let Conflict { place, offset, counter, kept, second: again } = conflict;
+            let Conflict { address, offset, counter, kept, second } = conflict;
             let objects =
                 objects.get_or_insert_with(|| self.records.values().map(by_row).collect());
-            let object = names.get(objects[&(place.group, place.row)]);
-            let detail = format!("{counter} of `{object}` is {kept}, and then {again}");
+            let object = names.get(objects[&(address.group, address.row)]);
+            let detail = format!("{counter} of `{object}` is {kept}, and then {second}");
             let fault =
-                Reason::DuplicateRecord.because(detail).at(offset).with_evidence(again.as_bytes());
+                Reason::DuplicateRecord.because(detail).at(offset).with_evidence(second.as_bytes());
             room = room.checked_sub(bytes_of(&fault)).ok_or_else(too_large)?;
-            let item = Some((place.group.into(), 0));
+            let item = Some((address.group.into(), 0));
             rejects.push(Reject { file: self.input.number, item, fault });
             Ok(())
         })?;

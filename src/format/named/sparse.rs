@@ -45,8 +45,8 @@ impl<T> Sparse<T> {
 
     /// Those of `rows` that have a value, and their values.
     pub fn within(&self, rows: Range<u32>) -> (impl ExactSizeIterator<Item = u32> + Clone, &[T]) {
-        let places = self.indexes(rows);
-        (places.clone().map(|place| self.row_at(place)), &self.values[places])
+        let indexes = self.indexes(rows);
+        (indexes.clone().map(|index| self.row_at(index)), &self.values[indexes])
     }
 
     /// Drops `row`, and all after it.
@@ -69,10 +69,10 @@ impl<T> Sparse<T> {
         end.min(start.index as usize + (row - start.row) as usize)
     }
 
-    fn row_at(&self, place: usize) -> u32 {
-        let passed = self.restarts.partition_point(|restart| restart.index as usize <= place);
+    fn row_at(&self, index: usize) -> u32 {
+        let passed = self.restarts.partition_point(|restart| restart.index as usize <= index);
         let start = self.restarts[..passed].last().copied().unwrap_or_default();
-        start.row + (place as u32 - start.index)
+        start.row + (index as u32 - start.index)
     }
 }
 
@@ -95,15 +95,15 @@ impl<T: Copy> Ragged<T> {
 
     /// Those of `rows` that have values, each with its own.
     pub fn within(&self, rows: Range<u32>) -> impl ExactSizeIterator<Item = (u32, &[T])> + Clone {
-        self.ends.indexes(rows).map(|place| {
-            (self.ends.row_at(place), &self.values[self.start(place)..self.start(place + 1)])
+        self.ends.indexes(rows).map(|index| {
+            (self.ends.row_at(index), &self.values[self.start(index)..self.start(index + 1)])
         })
     }
 
     /// The values of `rows`, end to end.
     pub fn values_within(&self, rows: Range<u32>) -> &[T] {
-        let places = self.ends.indexes(rows);
-        &self.values[self.start(places.start)..self.start(places.end)]
+        let indexes = self.ends.indexes(rows);
+        &self.values[self.start(indexes.start)..self.start(indexes.end)]
     }
 
     /// Drops `row`, and all after it.
@@ -112,8 +112,8 @@ impl<T: Copy> Ragged<T> {
         self.values.truncate(self.start(self.ends.values.len()));
     }
 
-    fn start(&self, place: usize) -> usize {
-        place.checked_sub(1).map_or(0, |before| self.ends.values[before] as usize)
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| self.ends.values[before] as usize)
     }
 }
 
