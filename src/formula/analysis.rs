@@ -27,7 +27,7 @@ pub struct Kpi {
     pub formula: Formula,
     pub unit: Option<String>,
     pub better: Option<Better>,
-    /// The traffic behind it.
+    /// The traffic behind the KPI, such as the attempts behind a success rate.
     pub volume: Option<Formula>,
     pub min_volume: Option<f64>,
     pub title: Option<String>,
@@ -42,7 +42,8 @@ pub enum Better {
     Low,
 }
 
-/// Holds while at least `count` rows within `window` seconds meet the condition.
+/// A row of `alerts.csv`. The alert is raised while at least `count` of the item's rows within
+/// `window` seconds meet the condition.
 #[derive(Debug)]
 pub struct Alert {
     pub name: String,
@@ -54,33 +55,35 @@ pub struct Alert {
     pub severity: String,
 }
 
-/// Holds in an hour in which an available object carries under `share` of its usual traffic.
+/// A row of `sleeping.csv`. The alert is raised for an hour in which an object is available, but
+/// carries under `share` of its usual traffic.
 #[derive(Debug)]
 pub struct Sleeping {
     pub name: String,
     pub traffic: Formula,
     pub available: Option<Formula>,
     pub share: f64,
-    /// How many earlier days say what is usual.
+    /// The number of earlier days from which the usual traffic is taken.
     pub days: u32,
-    /// The least usual traffic that is judged.
+    /// An hour whose usual traffic is below this is not judged.
     pub min_traffic: f64,
-    /// How many judged hours in a row it takes.
+    /// The number of judged hours in a row that must be bad.
     pub periods: u32,
     pub severity: String,
 }
 
-/// Holds from the first of `periods` judged periods in a row in which a KPI is bad.
+/// A row of `kpi_alerts.csv`. The alert is raised once the KPI is bad in `periods` judged periods
+/// in a row, and dates from the first of them.
 #[derive(Debug)]
 pub struct KpiAlert {
     pub name: String,
     pub kpi: Kpi,
-    /// As `--by` has it.
+    /// What the KPI is grouped by, written as for `kpi --by`.
     pub by: String,
     pub every: Every,
     pub bad: Threshold,
     pub periods: u32,
-    /// A period with less of the KPI's volume is not judged.
+    /// A period in which the KPI's volume is below this is not judged.
     pub min_volume: Option<f64>,
     pub severity: String,
 }
@@ -89,7 +92,7 @@ pub struct KpiAlert {
 pub enum Threshold {
     Above(f64),
     Below(f64),
-    /// Than the median of the same time on the seven days before.
+    /// Worse by more than this than the median for the same time on the seven days before.
     WorseBy(f64),
 }
 
@@ -102,7 +105,7 @@ impl Analysis {
             .collect()
     }
 
-    /// Those that are computed after roll-up.
+    /// The formulas that are computed after roll-up: those of KPIs and of sleeping-cell alerts.
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         self.kpis
             .iter()
@@ -118,7 +121,8 @@ impl Analysis {
         self.inventories().flat_map(|inventory| &inventory.attributes).map(String::as_str)
     }
 
-    /// What KPIs can be grouped and chosen by. A KPI that is called `site` or `cell` keeps its name.
+    /// The names that KPIs can be grouped and filtered by. `site` or `cell` is left out if a KPI or
+    /// an attribute already has that name.
     pub fn groupings(&self) -> impl Iterator<Item = &str> {
         let is_free = |name: &&str| {
             self.kpis.iter().all(|kpi| kpi.name != *name)
@@ -139,7 +143,7 @@ impl Analysis {
         })
     }
 
-    /// The spec's own KPIs, and those of its packs whose counters `items` have.
+    /// The spec's own KPIs, and those of its packs' KPIs that can be computed from `items`.
     pub fn kpis_for(&self, items: &[ItemColumns]) -> Vec<&Kpi> {
         let is_given = |input: &FormulaInput| {
             self.measure(&input.column.name).is_none_or(|measure| measure.can_come_from(items))
@@ -161,7 +165,7 @@ impl Sleeping {
     }
 }
 
-/// The names between the commas of `by`, each of which must be `network` or one of `known`.
+/// Splits `by` at its commas. Each name must be `network` or one of `known`.
 pub fn parse_groupings<'a>(
     by: &str,
     known: impl Iterator<Item = &'a str>,

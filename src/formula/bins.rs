@@ -1,4 +1,4 @@
-//! The functions over histograms that every expression has: `pairs`, `bin`, `total` and `percentile`.
+//! The SQL functions over histograms: `pairs`, `bin`, `total` and `percentile`.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 use ranlake_spec::{Column, Kind};
 
 pub const PAIRS: &str = "pairs";
-/// A vector with a greater index is garbage, and must not cost so many bins.
+/// A vector with an index this high is taken for garbage, so that it cannot use up memory.
 const MOST_BINS: f64 = 4096.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -103,7 +103,8 @@ impl ScalarUDFImpl for BinsFunction {
     }
 }
 
-/// The plain bins of `n,index,value,…`. `None` unless it has `n` pairs, whose indexes rise.
+/// Expands a compressed vector, `n,index,value,…`, to plain bins: `2,1,5,3,70` gives `0,5,0,70`.
+/// `None` unless the vector has exactly `n` pairs, with rising indexes.
 pub fn expand_pairs(vector: &[f64]) -> Option<Vec<f64>> {
     let ((pairs, []), count) = (vector.get(1..)?.as_chunks(), vector[0]) else { return None };
     let mut bins = Vec::new();

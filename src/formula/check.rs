@@ -8,7 +8,7 @@ use datafusion::physical_expr::PhysicalExpr;
 pub struct Check {
     pub name: String,
     pub sql: String,
-    /// Over [`ranlake_spec::Item::columns`]. True where a row fails.
+    /// An expression over [`ranlake_spec::Item::columns`] that is true for the rows that fail.
     pub fails: Arc<dyn PhysicalExpr>,
     pub action: Action,
 }

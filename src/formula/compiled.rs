@@ -15,7 +15,7 @@ use crate::{Analysis, Check, Formula, Measure, PAIRS, ResultType, tables};
 /// A [`Spec`] together with its rule tables that hold SQL. It serves wherever a `Spec` is wanted.
 pub struct CompiledSpec {
     spec: Spec,
-    /// By item.
+    /// The checks, by the name of their item.
     pub checks: BTreeMap<String, Vec<Check>>,
     pub analysis: Analysis,
 }
@@ -56,7 +56,8 @@ impl CompiledSpec {
         })
     }
 
-    /// `kpi` gives the formula of the KPI of a name, if there is one.
+    /// As [`Self::formula`], but `kpi` looks up a KPI's formula by name. That lets a KPI use
+    /// another while `kpis.csv` is still being read.
     pub(super) fn formula_with(
         &self,
         sql: &str,

@@ -26,7 +26,7 @@ static SESSION: LazyLock<SessionState> = LazyLock::new(|| {
 #[derive(Clone, Debug)]
 pub struct Formula {
     pub sql: String,
-    /// Over columns that are named as [`FormulaInput::name`] says.
+    /// The planned expression. Its columns are named by [`FormulaInput::name`].
     pub expression: Expr,
     pub inputs: Vec<FormulaInput>,
 }
@@ -34,7 +34,7 @@ pub struct Formula {
 /// A column that a formula reads.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FormulaInput {
-    /// What stands before the dot, if anything does.
+    /// The `item` of `item.field`. `None` for a bare name.
     pub item: Option<String>,
     pub column: Column,
 }
@@ -55,8 +55,8 @@ impl FormulaInput {
             .map_or(self.column.name.clone(), |item| format!("{item}.{}", self.column.name))
     }
 
-    /// A vector must be expanded before it is rolled up, so `pairs(item.field)` stands for a
-    /// measure of its own. Its `source` is `item.field`.
+    /// The input that stands for `pairs(item.field)`. A compressed vector must be expanded before
+    /// it is rolled up, so the call becomes a measure of its own, whose `source` is `item.field`.
     pub(super) fn expanded(&self) -> Option<Self> {
         let name = format!("{}_{}_pairs", self.item.as_ref()?, self.column.name);
         let column =
@@ -66,7 +66,7 @@ impl FormulaInput {
 }
 
 impl Formula {
-    /// `find` is asked for each `item.name` or bare `name` that `sql` mentions.
+    /// Plans `sql`. `find` must give the column for each `item.name` or bare `name` in it.
     pub fn plan(sql: &str, result: ResultType, find: &FindColumn) -> Result<Self, String> {
         // The planner recurses over operators, and must not run out of stack.
         const LONGEST: usize = 2000;
@@ -96,7 +96,7 @@ impl Formula {
         }
     }
 
-    /// A condition over `columns`, which are the fields of an item or the like.
+    /// Plans a condition over `columns`, such as an item's fields. Its names may have no prefix.
     pub fn condition(sql: &str, columns: &[Column]) -> Result<Self, String> {
         Self::plan(sql, ResultType::Boolean, &|item, name| match item {
             Some(item) => Err(format!("`{item}.{name}` has a prefix; write `{name}` alone")),
@@ -104,7 +104,8 @@ impl Formula {
         })
     }
 
-    /// Compiles a condition, to be true where it is false. NULL passes.
+    /// Compiles the opposite of a condition: true for the rows that fail it. A row for which the
+    /// condition is NULL passes.
     pub(super) fn compile_failure(
         &self,
         columns: &[Column],
@@ -113,7 +114,7 @@ impl Formula {
             .map_err(|error| planning_message(&error))
     }
 
-    /// That gives `input` as it is.
+    /// The formula that only reads `input`.
     pub fn from_input(input: FormulaInput) -> Self {
         Self { sql: input.name(), expression: ident(input.name()), inputs: vec![input] }
     }
@@ -122,9 +123,9 @@ impl Formula {
         matches!(&self.expression, Expr::Cast(outer) if *outer.field.data_type() == bins_type())
     }
 
-    /// Puts what `replace` gives for a part of the expression in that part's place.
+    /// Replaces each subexpression for which `replace` returns a formula, and updates the inputs.
     pub(super) fn rewritten(self, replace: impl Fn(&Expr) -> Option<Self>) -> Result<Self, String> {
-        // KPIs that each use the one before twice would otherwise double without end.
+        // If each KPI uses the one before it twice, the expression doubles in size with each.
         const MOST_PARTS: usize = 2000;
         let mut inputs = self.inputs;
         let rewritten = self.expression.transform_down(|part| {
@@ -156,14 +157,14 @@ pub fn subexpressions(expression: &Expr) -> Vec<&Expr> {
     parts
 }
 
-/// For batches that have exactly `columns`.
+/// Compiles `expression` for batches that have exactly `columns`, in that order.
 pub fn compile(
     expression: Expr,
     columns: &[Column],
 ) -> Result<Arc<dyn PhysicalExpr>, DataFusionError> {
     let fields = columns.iter().map(Column::field).collect::<Vec<_>>();
     let schema = Arc::new(DFSchema::try_from(Schema::new(fields))?);
-    // Some functions, such as `coalesce`, exist only until they are simplified.
+    // Some functions, such as `coalesce`, cannot run until the simplifier has rewritten them.
     let simplifier =
         ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
     SESSION.create_physical_expr(
@@ -200,7 +201,7 @@ fn plan_over(
             return Err(DataFusionError::Plan(format!("it gives {found}, not a number")));
         }
     };
-    // Only compiling refuses what else cannot be computed from one row, such as a subquery.
+    // Other things that one row cannot give, such as a subquery, fail only when they are compiled.
     SESSION.create_physical_expr(expression.clone(), &schema)?;
     let flatten = |part| match part {
         Expr::Column(column) => Ok(Transformed::yes(ident(column.flat_name()))),
@@ -226,7 +227,8 @@ fn planning_message(error: &DataFusionError) -> String {
     )
 }
 
-/// Integer products wrap silently, `7 / 2` is 3, and one zero divisor fails a whole batch.
+/// Multiplies and divides in doubles, and gives NULL for a zero divisor. Otherwise integer products
+/// would wrap silently, `7 / 2` would be 3, and one zero divisor would fail a whole batch.
 fn safe_arithmetic(expression: Expr) -> Result<Transformed<Expr>, DataFusionError> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expression else {
         return Ok(Transformed::no(expression));

@@ -1,9 +1,19 @@
-//! A spec folder in, a [`CompiledSpec`] out: the spec with all its SQL expressions planned.
+//! Plans the SQL in a spec: its checks, measures, KPIs and alerts.
 //!
-//! Checks, measures, KPIs and alerts are written in SQL, which takes DataFusion to understand. They
-//! are read here, so that `spec`, and the readers of files above it, build without that library.
+//! A spec's folder goes in. A [`CompiledSpec`] comes out, or else an error that shows every
+//! mistake. Planning SQL takes DataFusion. It is done here so that `spec`, and the readers of files
+//! that build on it, compile without that library.
 //!
-//! This crate must not know stations' files, storage or the clock.
+//! This crate must not know stations' files, storage or the clock. It only plans expressions:
+//! `rules` and `derive` run them over data.
+//!
+//! | Modules | What they hold |
+//! |---|---|
+//! | `compiled` | [`CompiledSpec`], and what each name in an expression refers to |
+//! | `tables` | The readers of `checks.csv`, `measures.csv`, `kpis.csv` and the alert tables |
+//! | `check`, `measure`, `analysis` | What those tables declare |
+//! | `expression` | [`Formula`]: one planned expression, with the columns that it reads |
+//! | `bins` | The SQL functions over histograms |
 
 mod analysis;
 mod bins;

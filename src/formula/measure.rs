@@ -14,9 +14,9 @@ use crate::Formula;
 
 #[derive(Clone, Debug)]
 pub struct Measure {
-    /// Always of doubles.
+    /// The measure's column, which always holds doubles or arrays of them.
     pub column: Column,
-    /// For a sample, the first that is not NULL counts.
+    /// A sample's value comes from the first definition that does not give NULL.
     pub definitions: Vec<MeasureDefinition>,
     pub over_time: RollUp,
     pub over_objects: RollUp,
@@ -27,7 +27,8 @@ pub struct Measure {
 pub struct MeasureDefinition {
     pub items: GlobMatcher,
     pub formula: Formula,
-    /// Whether it is NULL for a sample without any of its fields, so that other items need not be read.
+    /// Whether the formula is NULL for a sample that has none of its fields. If so, an item without
+    /// those fields need not be read.
     pub needs_fields: bool,
     pub pack: Option<&'static str>,
 }
@@ -49,7 +50,7 @@ impl MeasureDefinition {
             && (!self.needs_fields || self.fields().any(|field| columns.has(field)))
     }
 
-    /// Whether the item has all that it reads.
+    /// Whether the item matches `items`, and has every field that the formula reads.
     pub fn is_complete_in(&self, columns: &ItemColumns) -> bool {
         self.items.is_match(columns.item) && self.fields().all(|field| columns.has(field))
     }
@@ -71,7 +72,8 @@ impl Measure {
         &self.column.name
     }
 
-    /// Its value for a sample of the item, if any of its ways applies.
+    /// The expression that gives the measure for a sample of the item. `None` if no definition
+    /// applies to the item.
     pub fn expression(&self, columns: &ItemColumns) -> Result<Option<Expr>, DataFusionError> {
         let applying = self.definitions.iter().filter(|definition| definition.applies_to(columns));
         Ok(first_not_null(
@@ -98,10 +100,12 @@ impl<'a> ItemColumns<'a> {
         !self.sources(wanted).is_empty()
     }
 
-    /// What gives `wanted` its value: the first of these that has one. The columns of one are added.
+    /// The item's columns that can supply `wanted`, as choices in order of preference. The first
+    /// choice that is not NULL gives the value, and the columns within one choice are added up.
     ///
-    /// `x_list` is also `x`, where a list of one number lands. `x_all` is a 3GPP counter's `.sum`,
-    /// or else the bare counter, or else its sub-counters.
+    /// A column of the same name always comes first. Then `x_list` falls back to `x`, where a list
+    /// of one number is stored. `x_all` falls back to a 3GPP counter's `x_sum`, then to the bare
+    /// `x`, and then to its sub-counters, such as `x_1 + x_2`.
     pub fn sources(&self, wanted: &Column) -> Vec<Vec<&'a Column>> {
         let fits = |column: &&Column| {
             let is_text = |column: &Column| column.kind == Kind::String;
@@ -145,7 +149,8 @@ fn first_not_null(mut values: Vec<Expr>) -> Option<Expr> {
     if values.len() > 1 { Some(coalesce(values)) } else { values.pop() }
 }
 
-/// Their sum without the NULLs, or NULL if all are. Halving keeps the expression shallow.
+/// The sum of those `values` that are not NULL, or NULL if all are. Adding them by halves keeps the
+/// expression tree shallow.
 fn sum_of_present(mut values: Vec<Expr>) -> Result<Expr, DataFusionError> {
     fn sum(values: &[Expr]) -> Expr {
         match values {

@@ -1,7 +1,7 @@
 //! Gives each group a table and each counter a column, such that two never share one.
 //!
-//! The first to ask gets the plain name. A later one with the same plain name gets a suffix made
-//! from its own name, which is the same in every lake.
+//! The first to ask gets the plain name: `RRC.Att` becomes `rrc_att`. If `rrc-att` comes later, it
+//! gets a suffix hashed from its own spelling, so the suffix is the same in every lake.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use ranlake_spec::{Column, Kind, Schema, Spec, is_key_column, is_reserved_table,
 
 pub struct Catalog {
     tables: Namespace,
-    /// By table.
+    /// The column names, by table.
     columns: HashMap<String, Namespace>,
     most_tables: usize,
     most_columns: usize,
@@ -22,11 +22,11 @@ struct Namespace {
     by_source: HashMap<String, String>,
     taken: HashSet<String>,
     declared: usize,
-    /// Of stored counters, by their sources.
+    /// The units that the lake has, by the vendor's name for the counter.
     units: HashMap<String, String>,
 }
 
-/// Of a counter's three columns.
+/// The ending of the name of the column that holds a counter's values of one form.
 pub fn suffix(form: Form) -> &'static str {
     match form {
         Form::Number => "",
@@ -58,12 +58,12 @@ impl Catalog {
         catalog
     }
 
-    /// `None` past the limit.
+    /// The name of a group's table. `None` if a new table would exceed `limits.tables`.
     pub fn table(&mut self, group: &str) -> Option<String> {
         self.tables.name(group, "group", &[""], is_reserved_table, self.most_tables)
     }
 
-    /// The name of a counter's column for numbers. `None` past the limit.
+    /// The name of a counter's column for numbers. `None` if it would exceed `limits.columns`.
     pub fn column(&mut self, table: &str, counter: &str) -> Option<String> {
         if !self.columns.contains_key(table) {
             self.columns.insert(table.into(), Namespace::default());
@@ -88,7 +88,8 @@ impl Namespace {
         self.declared += usize::from(self.taken.insert(name.into()));
     }
 
-    /// A stored column that was once declared, with a type of the user's, is not taken over.
+    /// Gives counters the columns that the lake already has for them. A column whose type no form
+    /// gives, such as a long that `fields.csv` once declared, only keeps its name reserved.
     fn adopt_stored(&mut self, columns: &[Column]) {
         let declared = self.taken.clone();
         let types: HashMap<_, _> =
@@ -147,7 +148,7 @@ impl Namespace {
     }
 }
 
-/// The name without its form's suffix, if the column is one that a form gives.
+/// The column's name without its [`suffix`]. `None` unless its type and ending belong to one form.
 fn base_of(column: &Column) -> Option<&str> {
     let form = match (column.kind, column.array) {
         (Kind::Double, false) => Form::Number,

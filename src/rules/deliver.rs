@@ -1,4 +1,5 @@
-//! Puts the key columns before a layout's values, and hands over the sound rows, a day at a time.
+//! Puts the key columns before a layout's values, and gives the rows that were not rejected to the
+//! sink, one day at a time.
 
 use std::sync::Arc;
 
@@ -43,7 +44,7 @@ pub fn deliver(
             if all_sound { count } else { sound.slice(times.len(), count).count_set_bits() };
         pass.tallies[record.file as usize].rows_loaded += loaded as u64;
         let step = spacing(program, record).0 * SECOND;
-        // Most records have the times of the one before.
+        // Most records have the same sample times as the record before them.
         if before.replace((record.time, step, count)) == Some((record.time, step, count)) {
             times.extend_from_within(times.len() - count..);
         } else {
@@ -101,7 +102,7 @@ pub fn deliver(
     }
 }
 
-/// A column that is the same for all rows of a record, as runs.
+/// A run-end encoded column, for a `key` that is the same in all rows of a record.
 fn runs<K: PartialEq, A: Array>(
     samples: &Samples,
     key: impl Fn(&Record) -> K,

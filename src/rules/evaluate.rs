@@ -66,7 +66,8 @@ fn true_rows(expression: &Expression, input: &RecordBatch) -> Result<BooleanBuff
     })
 }
 
-/// A user's SQL can fail on one value, as in a cast. Halving finds that row, which then fails the check.
+/// The rows that fail a check. A user's SQL can raise an error on one value, as a cast may. The
+/// batch is then halved until that row is found, and the row counts as failing.
 fn failures(fails: &Expression, input: &RecordBatch) -> Result<BooleanBuffer> {
     let rows = input.num_rows();
     true_rows(fails, input).or_else(|_| {
@@ -82,14 +83,14 @@ fn failures(fails: &Expression, input: &RecordBatch) -> Result<BooleanBuffer> {
     })
 }
 
-/// The rows of a batch, as their verdicts come in.
+/// Tracks which rows of a batch are rejected, while its columns and checks are evaluated.
 struct RowVerdicts<'a, 'p> {
     pass: &'a mut Pass<'p>,
     program: &'a Program,
     samples: &'a Samples<'a>,
-    /// The row after each record's last.
+    /// For each record, the index just past its last row.
     ends: Vec<usize>,
-    /// Not rejected so far. A row is rejected only once, for its first fault.
+    /// The rows that are not rejected so far. A row is rejected only once, for its first fault.
     sound: BooleanBuffer,
 }
 

@@ -14,7 +14,7 @@ pub struct Explain {
     /// The operators from the top down, each with the rows that it gave.
     operators: Vec<(String, usize)>,
     unmatched: [usize; 2],
-    /// The expressions of each layout, with its records.
+    /// The text of each layout's program, and the number of records that it read.
     layouts: IndexMap<String, usize>,
 }
 
@@ -30,7 +30,7 @@ impl Explain {
         describe(&*joined.plan, 0, &mut inputs, &mut operators);
         for (index, (line, rows)) in operators.iter_mut().enumerate() {
             let before = self.operators.get(index).map_or(0, |operator| operator.1);
-            // Each chunk meets the same rules, so only records add up.
+            // Every chunk is joined to the same rules, so their rows must not be added up.
             *rows = if line.ends_with("layouts") || line.ends_with("items") {
                 before.max(*rows)
             } else {

@@ -1,4 +1,5 @@
-//! Turns the groups and counters that files name into rule rows, beside the declared ones.
+//! Builds the rule tables for XML and delimited files, from the groups and counters found in a
+//! chunk together with those that the spec declares.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use super::tables::{ANY, RuleTables};
 
 pub struct FoundRules {
     catalog: Catalog,
-    /// The latest few for each group, since the next chunk nearly always has the same counters.
+    /// The latest few programs of each group. The next chunk nearly always has the same counters.
     programs: HashMap<String, Vec<CachedProgram>>,
 }
 
@@ -24,7 +25,7 @@ struct CachedProgram {
     program: Arc<Program>,
 }
 
-/// All that a program depends on, beside a counter's name: its forms, and its unit.
+/// What a program depends on, besides a counter's name: the forms that it takes, and its unit.
 type CounterSignature = ([bool; 3], Option<String>);
 
 fn signature(counter: &CounterColumn) -> CounterSignature {

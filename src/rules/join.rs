@@ -28,7 +28,7 @@ pub enum RecordRoute {
 }
 
 pub struct Joined {
-    /// One for each record.
+    /// One route for each record, in the records' order.
     pub routes: Vec<RecordRoute>,
     pub plan: PhysicalPlan,
 }
@@ -62,7 +62,8 @@ pub fn run(tables: &RuleTables, records: &[Record]) -> Result<Joined> {
     Ok(Joined { routes, plan })
 }
 
-/// Keeps every row of `records`. The result has the matching rule's target, and then `kept`.
+/// Joins `records` to `rules` on the rule's key, where the column `in_range` lies in the rule's
+/// range. Every record is kept. The result has the rule's target, or NULL, and then `kept`.
 fn right_join(
     rules: PhysicalPlan,
     records: PhysicalPlan,

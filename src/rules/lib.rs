@@ -1,14 +1,25 @@
-//! Records in, rows out, by joins against the rule tables and expressions compiled from them.
+//! Turns records into rows, by joins against the rule tables and expressions compiled from them.
+//!
+//! The records that `format` framed go into [`Rules::apply`]. A [`Sink`] receives Arrow batches of
+//! rows for each item and day, and every rejection.
 //!
 //! ```text
-//! records
-//!   RIGHT JOIN items   ON id                      no match: unknown_item
-//!   RIGHT JOIN layouts ON item, version in range  no match: unknown_version
-//!   reshape to a batch of samples                 a remainder: bad_length
-//!   evaluate the layout's columns and checks      bad_value, out_of_range, check_failed
+//! module    step                                           reasons for rejection
+//! join      RIGHT JOIN items ON id
+//!           RIGHT JOIN layouts ON item, version in range
+//! route     send each record to its layout                 unknown_item, unknown_version,
+//!                                                          duplicate_record
+//! reshape   make batches of samples                        bad_length, limit
+//! evaluate  compute the columns (`extract`) and checks     bad_value, out_of_range, check_failed
+//! deliver   add the key columns, and split the rows by day
 //! ```
 //!
-//! Only the joins lead from a record to a layout. This stage knows no storage and no clock.
+//! Only the joins lead from a record to a layout. `tables` holds their build sides, and `program`
+//! the expressions of each layout. For files that name their counters, `found` builds both for each
+//! chunk, and `catalog` names the new tables and columns. `pass` keeps the counts, and `explain`
+//! shows the plan that ran.
+//!
+//! This crate must not know storage or the clock.
 
 mod catalog;
 mod deliver;
@@ -41,11 +52,11 @@ use tables::RuleTables;
 
 pub struct Rules<'a> {
     spec: &'a CompiledSpec,
-    /// Of a binary spec.
+    /// The rule tables of a binary spec, which are the same for every chunk.
     tables: Arc<RuleTables>,
-    /// Gives the tables for files that name their counters.
+    /// Builds each chunk's rule tables, for files that name their counters.
     found: Mutex<FoundRules>,
-    /// If set, other items are passed over.
+    /// If set, the records of all other items are ignored.
     pub only: Option<&'a BTreeSet<String>>,
     pub explain: Option<&'a Mutex<Explain>>,
 }
@@ -58,7 +69,7 @@ impl<'a> Rules<'a> {
         Ok(Self { spec, tables, found, only: None, explain: None })
     }
 
-    /// Returns what became of each file's records and rows.
+    /// Sends the rows and rejections of `input` to `sink`, and returns their counts for each file.
     pub fn apply(&self, input: RulesInput, sink: &mut dyn Sink) -> Result<Vec<Tally>> {
         let framed = input.framed;
         let tables = match self.spec.is_named() {

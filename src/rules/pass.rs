@@ -1,4 +1,4 @@
-//! One application of the rules: what goes in, where the results go, and the count of both.
+//! One pass of the rules over a chunk: its input, the sink for its results, and their counts.
 
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use ranlake_base::verdict::{Fault, Level, Reason, Tally};
 use ranlake_format::{Framed, Record};
 use ranlake_spec::{Schema, Spec};
 
-/// Takes what the rules make of some records.
+/// Receives the rows and the rejections that the rules produce.
 pub trait Sink {
-    /// Rows of one item and day, with the columns of `schema` but for `date`. The rows of a file
-    /// lie together, and key columns other than `ts` are run-end encoded.
+    /// Receives rows of one item and day, with all columns of `schema` except `date`. The rows of a
+    /// file lie together, and key columns other than `ts` are run-end encoded.
     fn rows(
         &mut self,
         item: &str,
@@ -21,7 +21,8 @@ pub trait Sink {
         rows: RecordBatch,
     ) -> Result<()>;
 
-    /// `evidence` describes the n-th of those rejected. It is costly, so a flood should not ask.
+    /// Receives `rejection.count` rejected records or rows. `evidence(n)` describes the n-th. It is
+    /// costly, so a sink should call it for only a few when very many are rejected.
     fn reject(&mut self, rejection: Rejection, evidence: &dyn Fn(usize) -> Fault);
 }
 
@@ -45,7 +46,7 @@ pub struct Pass<'a> {
     pub spec: &'a Spec,
     pub input: RulesInput<'a>,
     pub sink: &'a mut dyn Sink,
-    /// One for each file.
+    /// One tally for each file.
     pub tallies: Vec<Tally>,
 }
 

@@ -22,9 +22,9 @@ pub struct Program {
     pub payload: Payload,
     pub shape: Shape,
     pub interval: Option<u32>,
-    /// One for each column of `schema` after the keys.
+    /// One output for each column of `schema` after the keys.
     pub outputs: Vec<OutputColumn>,
-    /// Over the first of `outputs`.
+    /// The item's checks. They read only the declared fields, which come first in `outputs`.
     pub checks: Vec<Check>,
 }
 
@@ -34,28 +34,31 @@ pub enum Payload {
     Counters(CounterSlots),
 }
 
-/// Which counters of a group, by their places in it, make the columns of its samples.
+/// Which of a group's counters make the columns of its samples. Counters are given by their indexes
+/// in the group.
 pub struct CounterSlots {
-    /// One for each output.
+    /// One slot for each of the program's outputs.
     pub slots: Vec<CounterSlot>,
-    /// The rule tables lack them, or the table is full.
+    /// The counters without a column, because `fields.csv` lacks them or the table is full.
     pub refused: Vec<usize>,
 }
 
 pub enum CounterSlot {
-    /// Takes only the values of one form.
+    /// The column of an undeclared counter, which takes only its values of one form.
     Found { counter: usize, form: Form },
-    /// Takes all values, to be read as the field says. Several counters may have its name.
+    /// The column of a declared field, which takes values of any form. Several counters may match
+    /// the field's name.
     Declared { counters: Vec<usize>, field: Box<Field> },
 }
 
 pub struct OutputColumn {
     pub name: String,
-    /// Over samples. A value that does not fit is NULL.
+    /// Gives the column from a batch of samples. A value that does not fit its type is NULL.
     pub value: Expression,
-    /// Over samples: true where a value does not fit. `None` if every value does.
+    /// True for the samples with a value that does not fit. `None` if every value must fit.
     pub unfit: Option<Expression>,
-    /// Over the values themselves, or an array's elements: true outside `min` and `max`.
+    /// True for a value outside `min` and `max`. Its input is the result of `value` or, for an
+    /// array, the elements of that result.
     pub outside: Option<Expression>,
     pub bounds: String,
 }
@@ -121,7 +124,7 @@ impl OutputColumn {
         }
     }
 
-    /// For a field that the layout's version lacks.
+    /// A column of NULLs, for a field that the layout's version lacks.
     fn null(column: &Column) -> Result<Self> {
         let value = lit(ScalarValue::try_from(column.field().data_type())?);
         Ok(Self {

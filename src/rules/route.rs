@@ -12,7 +12,8 @@ use super::pass::{Pass, RulesInput};
 use super::tables::RuleTables;
 
 impl<'a> Pass<'a> {
-    /// Gives each layout its records, and sets aside those without one and those that repeat.
+    /// Returns the records of each layout. A record without a layout is rejected or ignored, and
+    /// one that repeats an earlier record of its file is rejected.
     pub fn route(
         &mut self,
         tables: &RuleTables,
@@ -40,7 +41,7 @@ impl<'a> Pass<'a> {
                     self.tallies[record.file as usize].records_ignored += 1;
                 }
                 Some(layout) => {
-                    // A list may go on in another record, so only an equal one repeats it.
+                    // A list may continue in another record, so only an equal payload is a repeat.
                     let is_list =
                         tables.programs[layout].shape == Shape::List && !self.spec.is_named();
                     let content = if is_list { &chunk[record.payload()] } else { &[] };

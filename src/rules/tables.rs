@@ -9,7 +9,8 @@ use ranlake_formula::CompiledSpec;
 
 use super::program::Program;
 
-/// A row of a build side: records with this key, and a number in this range, go to `target`.
+/// A row of a join's build side. A record matches if it has this key, and its sub-id or version is
+/// in `range`. It then goes to `target`.
 #[derive(Clone, Debug)]
 pub struct JoinRule {
     pub key: u64,
@@ -19,9 +20,9 @@ pub struct JoinRule {
 
 #[derive(Default)]
 pub struct RuleTables {
-    /// From an id and sub-id to a place in `item_names`.
+    /// Maps an id and a sub-id to an index into `item_names`.
     pub items: Vec<JoinRule>,
-    /// From that place and a version to a place in `programs`.
+    /// Maps an index into `item_names`, and a version, to an index into `programs`.
     pub layouts: Vec<JoinRule>,
     pub item_names: Vec<String>,
     pub programs: Vec<Arc<Program>>,
@@ -50,7 +51,7 @@ impl RuleTables {
         self.item_names.push(name.into());
     }
 
-    /// Adds a layout of the last item.
+    /// Adds a layout to the item that was added last.
     pub fn add_layout(&mut self, versions: RangeInclusive<u64>, program: Arc<Program>) {
         self.layouts.push(JoinRule {
             key: self.item_names.len() as u64 - 1,
@@ -60,7 +61,7 @@ impl RuleTables {
         self.programs.push(program);
     }
 
-    /// For the label on a record that was rejected before the joins.
+    /// The item's name, to label a record that was rejected before it reached the joins.
     pub fn name_of(&self, id: u64, sub_id: u64) -> Option<&str> {
         let rule = self.items.iter().find(|rule| rule.key == id && rule.range.contains(&sub_id))?;
         Some(&self.item_names[rule.target])

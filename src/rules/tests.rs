@@ -1,4 +1,4 @@
-//! The joins decide: a rule row that is taken out of a build side, and nothing else, loses its records.
+//! The joins really decide: taking one row out of a join's build side loses that row's records.
 
 use arrow::array::RecordBatch;
 use chrono::NaiveDate;

@@ -10,7 +10,7 @@ use ranlake_spec::SECOND;
 
 pub struct Scenario {
     pub stations: u32,
-    /// Of the files' starts.
+    /// The times within which the files start.
     pub range: RangeInclusive<i64>,
     pub faults: bool,
     pub seed: u64,
@@ -31,7 +31,7 @@ impl Scenario {
     }
 }
 
-/// The same numbers for the same `seed` and `key`, whatever else is generated.
+/// A generator whose numbers depend only on `seed` and `key`, and not on what else is generated.
 pub fn random(seed: u64, key: impl std::hash::Hash) -> fastrand::Rng {
     use std::hash::BuildHasher;
     fastrand::Rng::with_seed(foldhash::quality::FixedState::with_seed(seed).hash_one(key))
@@ -39,12 +39,12 @@ pub fn random(seed: u64, key: impl std::hash::Hash) -> fastrand::Rng {
 
 pub struct TarGz {
     tar: tar::Builder<GzEncoder<Vec<u8>>>,
-    /// Of its members, in Unix seconds.
+    /// The modification time of the members, in Unix seconds.
     modified: u64,
 }
 
 impl TarGz {
-    /// For files that were written just after their period.
+    /// An empty archive, whose members are dated one second after their period ends.
     pub fn new(start: i64, period: u32, level: Compression) -> Self {
         let modified = (start / SECOND + i64::from(period) + 1).max(0) as u64;
         Self { tar: tar::Builder::new(GzEncoder::new(Vec::new(), level)), modified }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::types::Literal;
 use super::{ByteOrder, Scalar, Source, Type};
 
-/// The parts that together give a time, where no single part does.
+/// The names of the parts that together give a file's time, if it has no part named `time`.
 pub const CALENDAR: [&str; 6] = ["year", "month", "day", "hour", "minute", "second"];
 
 /// How a binary file is framed: a header, records, and a trailer.
@@ -127,7 +127,7 @@ impl Part {
 }
 
 impl Binary {
-    /// Gives each part its place, and reports what is wrong by its path in `spec.toml`.
+    /// Works out where each part lies, and reports each mistake with its path in `spec.toml`.
     pub(super) fn check(&mut self, source: &Source, wrong: &dyn Fn(&str, &str)) {
         let sections = [
             ("header", &mut self.header),

@@ -37,7 +37,8 @@ impl Column {
         Self { comment: Some(comment.into()), ..Self::new(name, kind) }
     }
 
-    /// Of a counter that a file names, whose name tells its type.
+    /// The column of a counter that no rule table declares. Its name gives its type: `x_text` holds
+    /// text, `x_list` arrays of doubles, and any other name doubles.
     pub fn for_found_counter(name: &str) -> Self {
         let kind = if name.ends_with("_text") { Kind::String } else { Kind::Double };
         Self { array: name.ends_with("_list"), ..Self::new(name, kind) }
@@ -52,7 +53,7 @@ impl Column {
         })
     }
 
-    /// Whether it holds numbers that were measured.
+    /// Whether the column holds measured numbers, unlike text or a key such as `period`.
     pub fn is_counter(&self) -> bool {
         matches!(self.kind, Kind::Long | Kind::Double) && !is_key_column(&self.name)
     }
@@ -61,7 +62,7 @@ impl Column {
         (self.kind, self.array) == (other.kind, other.array)
     }
 
-    /// As Delta spells it.
+    /// The column's type as Delta spells it, such as `long` or `array<double>`.
     pub fn type_name(&self) -> String {
         let kind = format!("{:?}", self.kind).to_lowercase();
         if self.array { format!("array<{kind}>") } else { kind }
@@ -126,7 +127,7 @@ pub fn safe_name(text: &str) -> String {
     name
 }
 
-/// A name that a rule table gives, in any letter case.
+/// Lowercases a name that a rule table gives, or fails if it cannot name a table or column.
 pub fn declared_name(text: &str) -> Result<String, String> {
     let name = text.to_lowercase();
     let is_safe = name.starts_with(|c: char| c.is_ascii_lowercase())
@@ -140,7 +141,7 @@ pub fn declared_name(text: &str) -> Result<String, String> {
     })
 }
 
-/// What a table holds.
+/// The description and the columns of a table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     pub description: Option<String>,
@@ -159,8 +160,8 @@ impl Schema {
         self.columns.iter().filter(|column| column.name != "date").cloned().collect()
     }
 
-    /// Appends the columns that are new, and takes over what `other` says of the rest, but not
-    /// their types.
+    /// Appends the columns of `other` that are new. A column that both have keeps its type, and
+    /// takes its comment, unit and source from `other`.
     pub fn widen(&mut self, other: &Self) {
         let places: foldhash::HashMap<_, _> =
             self.columns.iter().map(|column| column.name.clone()).zip(0..).collect();

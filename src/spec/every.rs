@@ -11,7 +11,7 @@ pub enum Every {
     Quarter,
     Hour,
     Day,
-    /// From Monday.
+    /// A week starts on Monday.
     Week,
     Month,
     /// The one hour of each day that has the most traffic.
@@ -20,12 +20,13 @@ pub enum Every {
 }
 
 impl Every {
-    /// The start of the period that `time` is in. A range that is taken whole starts at `first`.
+    /// The start of the period that `time` is in. [`Self::All`] has one period, starting at
+    /// `first`.
     pub fn start(self, time: i64, first: i64, zone: Zone) -> i64 {
         let midnight =
             |date: Option<NaiveDate>| date.map_or(time, |date| zone.first_instant(date.into()));
         match self {
-            // Every zone is a whole number of quarters from UTC.
+            // Every zone's offset from UTC is a whole number of quarter hours.
             Self::Quarter => time - time.rem_euclid(HOUR / 4),
             Self::Hour | Self::BusyHour => zone.hour(time),
             Self::Day => zone.day(time),
@@ -35,7 +36,7 @@ impl Every {
         }
     }
 
-    /// All of the period that `time` is in.
+    /// The whole period that `time` is in.
     pub fn period_around(self, time: i64, zone: Zone) -> RangeInclusive<i64> {
         if self == Self::All {
             return super::time::EVER;
@@ -44,7 +45,8 @@ impl Every {
         start..=self.start(start + self.longest(), time, zone) - 1
     }
 
-    /// No period lasts longer, and no two together are as short.
+    /// The length of the longest such period, allowing for clock changes. Any two periods together
+    /// are longer, so a period's start plus this length lies in the next period.
     pub fn longest(self) -> i64 {
         match self {
             Self::Quarter => HOUR / 4,
@@ -55,7 +57,7 @@ impl Every {
         }
     }
 
-    /// The periods that have one row each.
+    /// The period that one row of a result stands for. Busy hours have one row a day.
     pub fn row_period(self) -> Self {
         if self == Self::BusyHour { Self::Day } else { self }
     }

@@ -1,4 +1,4 @@
-//! The files of a spec, from disk or from the binary.
+//! The files of a spec, read from disk or built into the program.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -30,9 +30,9 @@ pub fn packs() -> impl Iterator<Item = &'static str> {
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct SpecFolder {
-    /// As the user gave it.
+    /// The path or built-in name, as the user gave it.
     pub name: String,
-    /// By lowercase name.
+    /// The bytes of each file, by its name in lowercase.
     pub files: BTreeMap<String, Vec<u8>>,
 }
 
@@ -41,7 +41,8 @@ impl SpecFolder {
         let path = Path::new(name);
         let folder =
             if path.is_file() { path.parent().unwrap_or(path).join(".") } else { path.into() };
-        // A folder of data may well be called `3gpp`, so only one with a spec in it hides ours.
+        // A folder of data may well be called `3gpp`, so a folder hides the built-in spec of its
+        // name only if it has a spec.toml.
         let built_in = Self::built_in(name).ok().filter(|own| own.files.contains_key("spec.toml"));
         match (Self::read(&folder), built_in) {
             (Ok(files), _) if files.contains_key("spec.toml") => {
@@ -56,7 +57,7 @@ impl SpecFolder {
         }
     }
 
-    /// A spec, or a pack.
+    /// The built-in spec or pack of this name.
     pub fn built_in(name: &str) -> Result<Self> {
         let found =
             BUILT_IN.dirs().chain(PACKS.dirs()).find(|folder| folder.path() == Path::new(name));
@@ -102,7 +103,7 @@ impl SpecFolder {
         file("csv").or_else(|| file("xlsx")).map(|(name, bytes)| (name.as_str(), bytes.as_slice()))
     }
 
-    /// Writes the files into `folder`, unless that would change one that is there.
+    /// Writes the files into `folder`. Writes none if one of them is there with other contents.
     pub fn write(&self, folder: &Path) -> Result<()> {
         for (name, bytes) in &self.files {
             let path = folder.join(name);
@@ -125,7 +126,7 @@ impl SpecFolder {
     }
 }
 
-/// A short digest of `bytes`. Lakes hold these, so it must never change.
+/// A short digest of `bytes`. Lakes store these digests, so the function must never change.
 pub fn hash(bytes: &[u8]) -> String {
     format!("{:016x}", twox_hash::XxHash3_64::oneshot(bytes))
 }

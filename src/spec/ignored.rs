@@ -1,4 +1,4 @@
-//! What was passed over, counted by the pattern of its name.
+//! Counts the files that the spec does not want, by the patterns of their names.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{base_name, uncompressed_name};
 
-/// Names of any further pattern count as [`OTHERS`].
+/// Once there are this many patterns, a name with a new one counts under [`OTHERS`].
 const MOST_PATTERNS: usize = 20;
 const OTHERS: &str = "*";
 
@@ -34,7 +34,8 @@ impl Ignored {
     }
 }
 
-/// A glob that matches `name` and its like: by its ending if it has one, and else by its start.
+/// A glob that matches `name` and similar names. It keeps the ending if there is one, so
+/// `run-17.log` gives `*.log`. Otherwise it keeps the first word, so `core.4711` gives `core*`.
 fn pattern_of(name: &str) -> String {
     const LONGEST_WORD: usize = 12;
     let (bare, compression) = name.split_at(uncompressed_name(name).len());
@@ -46,7 +47,7 @@ fn pattern_of(name: &str) -> String {
             && ending.matches(char::is_numeric).count() <= 3
     };
     match bare.rsplit_once('.').map(|(_, ending)| ending).filter(is_ending) {
-        // These are passed over for their dot, whatever their ending.
+        // A hidden file is ignored because of its leading dot, whatever its ending.
         _ if name.starts_with('.') => ".*".into(),
         Some(ending) => format!("*.{ending}{compression}").to_lowercase(),
         None => {

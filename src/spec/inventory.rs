@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Names;
 use super::time::EVER;
 
-/// `stations.csv`, `objects.csv`, or a list of cells.
+/// The rows of `stations.csv`, of `objects.csv`, or of a list that `kpi --cells` reads.
 #[derive(Debug, Default)]
 pub struct Inventory {
     pub attributes: Vec<String>,
@@ -20,14 +20,14 @@ pub struct Inventory {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct InventoryRow {
     pub station: String,
-    /// `None` stands for all of the station's.
+    /// `None` stands for all of the station's objects.
     pub object: Option<String>,
     pub times: RangeInclusive<i64>,
-    /// One for each attribute.
+    /// One value for each of [`Inventory::attributes`].
     pub values: Vec<Option<String>>,
 }
 
-/// What a row of data is of.
+/// The part of a station that is looked up in an [`Inventory`].
 #[derive(Clone, Copy)]
 pub enum InventoryScope<'a> {
     Station,
@@ -41,7 +41,8 @@ impl Inventory {
         Self { attributes, has_objects, ..Self::default() }
     }
 
-    /// Refuses a row that another covers already, for some of its time.
+    /// Adds a row. Returns `false` instead if another row has the same station and object for some
+    /// of the same time.
     pub(super) fn add(&mut self, new: InventoryRow) -> bool {
         let namesakes = self.by_station.entry(new.station.clone()).or_default();
         let clashes = |&other: &usize| {
@@ -58,7 +59,8 @@ impl Inventory {
         true
     }
 
-    /// The places of the rows for a station at any time: those with its full name, and then its site's.
+    /// The indexes of a station's rows, whatever their times: first the rows under its full name,
+    /// then those under its site's short name.
     pub fn rows_of<'a>(
         &'a self,
         station: &str,
@@ -69,7 +71,8 @@ impl Inventory {
         rows.into_iter().flatten().flatten().copied()
     }
 
-    /// The place of the row that fits most closely.
+    /// The index of the row that fits most closely at `time`. A row with the object's full name
+    /// beats one with its cell's short name, which beats one for the whole station.
     pub fn find(
         &self,
         station: &str,
@@ -90,7 +93,7 @@ impl Inventory {
                 (None, _) => usize::MAX,
                 (Some(listed), Object(object)) if listed == object => 0,
                 (Some(listed), Object(_) | Cell(_)) if listed == cell => 1,
-                // The cell's own name is shorter than those of the objects within it.
+                // Among the objects of one cell, the cell itself has the shortest full name.
                 (Some(listed), Cell(_)) if names.cell(listed) == cell => listed.len(),
                 _ => return None,
             };
@@ -102,7 +105,7 @@ impl Inventory {
             .map(|found| found.1)
     }
 
-    /// The times at which some row starts or stops being true.
+    /// The times at which some row starts or stops applying.
     pub fn change_times(&self) -> impl Iterator<Item = i64> {
         let edges = self.rows.iter().flat_map(|row| [*row.times.start(), row.times.end() + 1]);
         edges.filter(|time| EVER.start() < time && time <= EVER.end())

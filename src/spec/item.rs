@@ -9,20 +9,20 @@ use super::{ByteOrder, Column, Kind, Layout, Scale, Type, Versions};
 #[derive(Clone, Debug, Default)]
 pub struct Item {
     pub name: String,
-    /// Its number in binary files.
+    /// The item's number in binary files.
     pub id: u64,
     pub sub_id: Option<u64>,
-    /// Its name in files that name their counters.
+    /// The name of the item's group in XML or delimited files.
     pub source: Option<String>,
     pub shape: Shape,
-    /// Seconds between the samples of a series. Without it, a period has one.
+    /// The seconds between the samples of a series. Without an interval, a period has one sample.
     pub interval: Option<u32>,
     /// Overrides `lake.keep`.
     pub keep: Option<std::time::Duration>,
     pub description: Option<String>,
-    /// In payload order. A name comes again for other versions.
+    /// The fields in payload order. A name may appear again, for other versions.
     pub fields: Vec<Field>,
-    /// Of a binary item: one for each range of versions.
+    /// One layout for each range of versions. Only a binary item has any.
     pub layouts: Vec<Layout>,
 }
 
@@ -59,11 +59,13 @@ pub struct Field {
     pub byte_order: Option<ByteOrder>,
     pub size: Option<Extent>,
     pub count: Option<Extent>,
-    /// Neighbours in one group take turns in the payload, and repeat together.
+    /// Adjacent fields of one group repeat together: `a` and `b` with a count of 2 lie as
+    /// `a b a b`.
     pub group: Option<String>,
     pub versions: Versions,
     pub missing: Option<Missing>,
-    /// The field, and the bit in it, that is 1 when this one has a value.
+    /// The validity flag: another field's name, and the bit in it that is 1 if this field has a
+    /// value.
     pub valid: Option<(String, u32)>,
     pub scale: Scale,
     pub min: Option<f64>,
@@ -77,7 +79,7 @@ pub struct Field {
     pub description: Option<String>,
 }
 
-/// How many values of a field become one. Every rule skips NULLs.
+/// The rule that combines many values of a field into one. Every rule skips NULLs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum RollUp {
     #[default]
@@ -86,14 +88,15 @@ pub enum RollUp {
     Max,
     Last,
     Avg,
-    /// Weighted by that field.
+    /// The average, weighted by the field of this name.
     AvgBy(String),
-    /// Of decibels, as power.
+    /// The average of decibel values, taken over their linear powers.
     AvgDb,
 }
 
 impl Item {
-    /// A column for each field name. Where versions differ in type, doubles hold both.
+    /// One column for each field name. A field that is a long in one version and a double in
+    /// another gets a column of doubles.
     pub fn columns(&self) -> Vec<Column> {
         let stored = || self.fields.iter().filter(|field| field.ty != Type::Skip);
         let doubles: foldhash::HashSet<_> = stored()

@@ -1,7 +1,8 @@
 //! Where each field of one version of a binary item lies.
 //!
-//! A stretch whose length is an earlier field is replaced by a *span* of eight bytes: where it
-//! starts, and how many elements it has. So every layout has samples of one width.
+//! A *variable part* is an array or text whose length is the value of an earlier field. When
+//! records are reshaped, it is replaced by a *span* of eight bytes, which says where its data
+//! starts and how many elements it has. So all samples of a layout have one width.
 
 use std::ops::RangeInclusive;
 
@@ -14,7 +15,7 @@ pub const SPAN_BYTES: usize = 8;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
     pub versions: RangeInclusive<u64>,
-    /// Bytes in a sample, with spans in place of stretches.
+    /// The bytes in a sample, with a span in place of each variable part.
     pub width: usize,
     pub places: Vec<FieldPlace>,
     pub variable_parts: Vec<VariablePart>,
@@ -22,7 +23,7 @@ pub struct Layout {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct VariablePart {
-    /// Of its span, in the sample.
+    /// The byte offset of its span in the sample.
     pub at: usize,
     pub count: Scalar,
     pub element_bytes: usize,
@@ -32,7 +33,8 @@ pub struct VariablePart {
 pub struct FieldPlace {
     /// Index into the item's fields.
     pub field: usize,
-    /// The first value: in the sample, or else in the stretch.
+    /// Where the field's first value lies, counted from the start of the sample or, if the field is
+    /// in a variable part, from the start of that part.
     pub scalar: Scalar,
     pub repeat: Repeat,
     /// Bits from one value to the next.
@@ -44,17 +46,17 @@ pub struct FieldPlace {
 pub enum Repeat {
     Once,
     Times(usize),
-    /// As often as the span at this byte says.
+    /// An array, whose length is in the span at this byte offset.
     Span(usize),
-    /// One text, of as many bytes as the span at this byte says.
+    /// One text, whose length in bytes is in the span at this byte offset.
     Text(usize),
 }
 
-/// What is wrong, and with which field and column of `fields.csv`.
+/// The index of the field that is wrong, its column in `fields.csv`, and the message.
 pub type LayoutMistake = (usize, &'static str, String);
 
 impl Layout {
-    /// One layout for each stretch of known versions over which no field comes or goes.
+    /// One layout for each run of known versions that have the same fields.
     pub(super) fn all(
         fields: &[Field],
         known: &Versions,
@@ -101,7 +103,8 @@ impl Layout {
         Ok(layout)
     }
 
-    /// Places fields that repeat together, or a single one, and returns the bit after them.
+    /// Places one field, or a group that repeats together, at bit `start`. Returns the next free
+    /// bit.
     fn add(
         &mut self,
         fields: &[Field],

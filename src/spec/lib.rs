@@ -1,6 +1,22 @@
-//! A spec folder in, a checked [`Spec`] out, or else every mistake with its place.
+//! Reads a spec: all that ranlake knows of a network's files.
 //!
-//! This stage knows no storage and no clock.
+//! A [`SpecFolder`] goes in. A checked [`Spec`] comes out, or else an error that shows every
+//! mistake with its file, line and column. The rule tables that hold SQL are read by the crate
+//! `formula`.
+//!
+//! This crate must not know the lake, the inbox or the clock. Nor may it depend on DataFusion,
+//! since the readers of files build on it and must compile quickly.
+//!
+//! | Modules | What they hold |
+//! |---|---|
+//! | `folder`, `mistakes` | The spec's files, and the mistakes found in them |
+//! | `settings`, `source`, `binary`, `names` | `spec.toml` and its sections |
+//! | [`tables`] | The readers of `items.csv`, `fields.csv` and the site lists |
+//! | `item`, `layout`, `types`, `inventory`, `spellings` | What those tables declare |
+//! | `column` | The columns of a lake's tables, and their names |
+//! | `sheet`, `separated`, `workbook`, `number` | Tables and numbers as spreadsheets save them |
+//! | [`time`], `zone`, `every` | Times, the spec's time zone, and the periods of KPIs |
+//! | `ignored` | Counts of the files that the spec does not want |
 
 mod binary;
 mod column;
@@ -52,9 +68,9 @@ pub struct Spec {
     pub settings: Settings,
     pub items: Vec<Item>,
     pub spellings: Spellings,
-    /// Changes with any byte of the spec.
+    /// A digest that changes with any byte of the spec.
     pub hash: String,
-    /// Changes with whatever decides which files are found, and which of them are sound.
+    /// A digest of the settings that decide which files are found, and which of them are sound.
     pub framing_hash: String,
 }
 
@@ -74,7 +90,8 @@ impl Spec {
         Some(Self { folder, settings, items, spellings, hash, framing_hash })
     }
 
-    /// A list with `site`, and perhaps `cell` and `group`.
+    /// Reads a list of cells for `kpi --cells`. It has the column `site`, and may have `cell` and
+    /// `group`.
     pub fn read_cells(&self, path: &std::path::Path) -> Result<Inventory> {
         let unreadable = |error| Error::Usage(format!("cannot read {}: {error}", path.display()));
         let bytes = std::fs::read(path).map_err(unreadable)?;
@@ -96,7 +113,7 @@ impl Spec {
         self.settings.source.format != Format::Binary
     }
 
-    /// The parts that copies share, in a fixed order. `None` for the format's own rule.
+    /// The parts that copies of a file share, sorted. `None` if the format's default rule applies.
     pub fn identity(&self) -> Option<Vec<String>> {
         let mut parts = self.settings.source.identity.clone()?;
         parts.sort();
@@ -109,7 +126,7 @@ impl Spec {
         self.settings.source.unknown.unwrap_or(default)
     }
 
-    /// The table of a declared item.
+    /// The schema of a declared item's table.
     pub fn schema(&self, item: &Item) -> Schema {
         let columns = [key_columns(self.is_named()), item.columns()].concat();
         Schema { description: item.description.clone(), source: item.source.clone(), columns }
@@ -123,7 +140,7 @@ impl Spec {
     }
 }
 
-/// Names the choice that `wrong` was probably meant to be, or else the first few.
+/// Advice for a misspelt word: the choice that was probably meant, or else a list of the first few.
 pub fn suggest<'a>(wrong: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     const SHOWN: usize = 20;
     let choices: Vec<_> = choices.into_iter().collect();

@@ -25,7 +25,7 @@ impl Mistakes {
         Self { folder: folder.trim_end_matches('/').into(), rendered: RefCell::default() }
     }
 
-    /// What `read` makes of `folder`, unless it marks a mistake. Then the error shows them all.
+    /// Runs `read` and returns its result. If it marks any mistakes, fails with all of them.
     pub fn gather<T>(folder: &SpecFolder, read: impl FnOnce(&Self) -> Option<T>) -> Result<T> {
         let mistakes = Self::new(&folder.name);
         let read = read(&mistakes).filter(|_| mistakes.is_empty());
@@ -44,7 +44,8 @@ impl Mistakes {
         self.rendered.borrow_mut().push(format!("error: {message}\n --> {}/{name}", self.folder));
     }
 
-    /// A byte-order mark overrides `encoding`.
+    /// Decodes a file, or marks the first place that is not in `encoding`. A byte-order mark
+    /// overrides `encoding`.
     pub fn decode<'a>(
         &'a self,
         name: &'a str,
@@ -72,7 +73,8 @@ impl Mistakes {
 }
 
 impl SpecText<'_> {
-    /// What follows the first `; ` of `message` is shown as advice.
+    /// Records a mistake at `span`. Whatever follows the first `; ` of `message` is shown as
+    /// advice.
     pub fn mark(&self, span: Range<usize>, message: &str) {
         let (title, advice) = message.split_once("; ").unwrap_or((message, ""));
         let span =

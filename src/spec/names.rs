@@ -50,12 +50,13 @@ impl Names {
             .unwrap_or(object)
     }
 
-    /// Changes with the rules for sites, and is empty without any.
+    /// The patterns for sites as one text, by which a lake notices that they changed. It is empty
+    /// if there are none.
     pub fn site_rules(&self) -> String {
         self.site.iter().map(|pattern| format!(" site {pattern}")).collect()
     }
 
-    /// The same, for sites and cells.
+    /// As [`Self::site_rules`], for the patterns of both sites and cells.
     pub fn rules(&self) -> String {
         self.site_rules()
             + &self.cell.iter().map(|pattern| format!(" cell {pattern}")).collect::<String>()
@@ -67,7 +68,8 @@ fn first_group<'a>(patterns: &[Regex], name: &'a str) -> Option<&'a str> {
     patterns.iter().find_map(group).map(|group| group.as_str())
 }
 
-/// The value of the first part that has one of `classes`, in `A=1,B=2`, `A/B:C=1` or `A-1/B-2`.
+/// The value of the first part of `name` whose class is one of `classes`. For the class `B`, each
+/// of `A=1,B=2`, `A/X:B=2` and `A-1/B-2` gives `2`.
 fn value_of<'a>(name: &'a str, classes: &[&str]) -> Option<&'a str> {
     let value = |(before, value): (&str, &'a str)| {
         let class = before.rsplit(['/', ':']).next()?.trim();
@@ -76,7 +78,7 @@ fn value_of<'a>(name: &'a str, classes: &[&str]) -> Option<&'a str> {
     if name.contains('=') {
         name.split(',').find_map(|part| value(part.split_once('=')?))
     } else {
-        // A lone `Cell-1` is a name, and no path.
+        // The first part is skipped, since a lone `Cell-1` is a plain name and not a path.
         name.split('/').skip(1).find_map(|part| value(part.split_once('-')?))
     }
 }

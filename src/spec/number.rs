@@ -16,14 +16,17 @@ pub fn has_decimal_comma(text: &str) -> bool {
     text.contains(',') && DECIMAL.is_match(text) && !is_ambiguous(text)
 }
 
-/// Such as `1,024`, which is near one or near a thousand.
+/// Whether `text` is like `1,024` or `1.024`: about one in some locales, and about a thousand in
+/// others.
 pub fn is_ambiguous(text: &str) -> bool {
     static AMBIGUOUS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"));
     AMBIGUOUS.is_match(text)
 }
 
-/// Rewrites a number with a decimal point and no grouping. Other text stays as it is.
+/// Rewrites a number with a decimal point and no grouping: `1.234,5` becomes `1234.5`. Other text
+/// stays as it is. An ambiguous number is an error unless its mark is the expected decimal mark:
+/// the comma if `decimal_commas` is set, and otherwise the point.
 pub fn plain_number(text: &str, decimal_commas: bool) -> Result<Cow<'_, str>, String> {
     static MARKED: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
@@ -44,7 +47,7 @@ pub fn plain_number(text: &str, decimal_commas: bool) -> Result<Cow<'_, str>, St
     let Some(parts) = MARKED.captures(text) else { return Ok(text.into()) };
     let part = |index| parts.get(index).map_or("", |part| part.as_str());
     let whole = part(2).replace(|c: char| !c.is_ascii_digit(), "");
-    // A mark that comes twice groups thousands.
+    // A mark that comes twice separates thousands, as in `1.000.000`.
     let last_mark = text.chars().rfind(|c| matches!(c, '.' | ','));
     let point = match (part(3).len(), last_mark.is_some_and(|mark| text.matches(mark).count() > 1))
     {
@@ -55,7 +58,7 @@ pub fn plain_number(text: &str, decimal_commas: bool) -> Result<Cow<'_, str>, St
     Ok(format!("{}{whole}{point}{}{}", part(1), part(3), part(4)).into())
 }
 
-/// `None` unless it is a number with full-width digits or a typographic minus.
+/// The ASCII form of a number with full-width digits or a typographic minus, or else `None`.
 pub fn ascii_number(text: &str) -> Option<String> {
     if text.is_ascii() {
         return None;
@@ -71,7 +74,7 @@ pub fn ascii_number(text: &str) -> Option<String> {
     .then_some(ascii)
 }
 
-/// Decimal, or `0x` hexadecimal.
+/// Parses a whole number, in decimal or in hexadecimal after `0x`.
 pub fn integer(text: &str) -> Result<i128, String> {
     let parsed = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
         Some(digits) => i128::from_str_radix(digits, 16).ok(),
@@ -90,7 +93,7 @@ pub fn integer(text: &str) -> Result<i128, String> {
 pub struct Ratio(pub i128, pub i128);
 
 impl Ratio {
-    /// `0.1`, `1e-3`, `10%` or `1/8`.
+    /// Parses a number such as `0.1`, `1e-3`, `10%` or `1/8`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let divided = |above: &str, below: &str| {
             let (above, below) = (Self::decimal(above.trim())?, Self::decimal(below.trim())?);
@@ -126,7 +129,8 @@ impl Ratio {
     }
 }
 
-/// `(raw × times + plus) / over`. Dividing last makes 3 at scale 0.1 exactly 0.3.
+/// A field's scale and offset, as `(raw × times + plus) / over`. Dividing last makes the raw value
+/// 3 at scale 0.1 exactly 0.3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Scale {
     pub times: i128,
@@ -146,12 +150,12 @@ impl Scale {
         })
     }
 
-    /// `None` if the result is no long.
+    /// Applies a scale whose `over` is 1. `None` if the result does not fit a long.
     pub fn long(self, raw: i128) -> Option<i64> {
         raw.checked_mul(self.times)?.checked_add(self.plus)?.try_into().ok()
     }
 
-    /// The conversion to doubles, with its constants converted once.
+    /// A function that applies the scale to doubles. Its constants are converted only once.
     pub fn doubles(self) -> impl Fn(f64) -> f64 + Copy {
         let (times, plus, over) = (self.times as f64, self.plus as f64, self.over as f64);
         move |raw| (raw * times + plus) / over

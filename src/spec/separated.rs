@@ -1,10 +1,10 @@
-//! Rows of cells in text, under whichever separator it was saved with.
+//! Reads rows of cells from text that is separated by commas, semicolons, tabs or bars.
 
 use std::cmp::Reverse;
 
 use csv::StringRecord;
 
-/// A column's name without its letter case and spacing.
+/// A column's name in one letter case and spacing: `Cell Name` and `cell-name` give `cell_name`.
 pub fn heading(text: &str) -> String {
     let mut heading = String::with_capacity(text.len());
     for word in words(text) {
@@ -24,9 +24,9 @@ fn is_spacing(c: char) -> bool {
     c.is_whitespace() || c == '_' || c == '-'
 }
 
-/// The first of `cells` that has the heading `name`.
+/// The index of the first of `cells` whose [`heading`] is `name`.
 pub fn column_of(name: &str, cells: &StringRecord) -> Option<usize> {
-    // Nearly all of a wide header's cells differ in their first letter.
+    // The first letter rules out nearly all cells of a wide header, and needs no allocation.
     let may_match = |cell: &str| {
         let first = cell.trim_start_matches(is_spacing).chars().next();
         first.and_then(|first| first.to_lowercase().next()) == name.chars().next()
@@ -61,12 +61,13 @@ pub fn find_header<'a>(
         None
     };
     let used = b",;\t|".iter().copied().filter(|&separator| text.contains(char::from(separator)));
-    // A further header, under another separator, must not make a title of the rows above it.
+    // The earliest header wins, and then the widest. Otherwise a second header further down, with
+    // another separator, would turn all rows above it into a title.
     let rank = |(header, below): &(StringRecord, RowReader)| {
         (Reverse(if required.is_empty() { 0 } else { below.offset() }), header.len())
     };
     let best = used.filter_map(search).filter(|(header, _)| header.len() > 1).max_by_key(rank);
-    // A table of one column has no separator, so the rarest one does it the least harm.
+    // A table of one column has no separator. The bar is the least likely to split its cells.
     best.or_else(|| search(b'|'))
 }
 
@@ -77,7 +78,7 @@ fn is_comment_above(row: &StringRecord, below: &RowReader) -> bool {
     is_marked(row) && first_unmarked().is_some_and(|first| filled_width(&first) > row.len())
 }
 
-/// A CSV reader that knows its place in the text.
+/// A CSV reader that knows its byte offset in the text.
 pub struct RowReader<'a> {
     text: &'a str,
     pub separator: u8,
@@ -95,12 +96,13 @@ impl<'a> RowReader<'a> {
         Self { text, separator, start, reader }
     }
 
-    /// `false` at the end. Nothing else can fail, since the text is whole and rows may be ragged.
+    /// Reads the next row into `cells`, or returns `false` at the end. Reading cannot fail, since
+    /// the text is in memory and rows may differ in length.
     pub fn read(&mut self, cells: &mut StringRecord) -> bool {
         self.reader.read_record(cells).unwrap_or(false)
     }
 
-    /// Where the next row starts.
+    /// The byte offset at which the next row starts.
     pub fn offset(&self) -> usize {
         let read = self.start + self.reader.position().byte() as usize;
         let rest = &self.text[self.text.floor_char_boundary(read)..];

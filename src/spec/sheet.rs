@@ -78,7 +78,8 @@ impl<'a> Sheet<'a> {
         Some(Self { text, headings, header, rows, decimal_commas })
     }
 
-    /// Those of notes are left out.
+    /// The headings, without blank ones and those that start with `#`, which marks a column of
+    /// notes.
     pub fn headings(&self) -> impl Iterator<Item = &str> {
         self.headings
             .iter()
@@ -95,7 +96,8 @@ impl<'a> Sheet<'a> {
     }
 }
 
-/// The reader gives no place for a cell, so each is looked for after the one before.
+/// Finds each cell's span in `text`. The CSV reader gives only the row's position, so each cell is
+/// searched for after the one before it.
 fn cells_of(row: &csv::StringRecord, text: &str) -> Vec<SheetCell> {
     let start =
         text.floor_char_boundary(row.position().map_or(0, |position| position.byte() as usize));
@@ -114,7 +116,7 @@ impl<'a> SheetRow<'a> {
         self.cells.get(self.sheet.headings.iter().position(|name| name == column)?)
     }
 
-    /// `None` if the cell is blank.
+    /// The text of the cell in `column`, or `None` if it is blank.
     pub fn text(self, column: &str) -> Option<&'a str> {
         self.cell(column).map(|cell| cell.text.as_str()).filter(|text| !text.is_empty())
     }
@@ -128,7 +130,8 @@ impl<'a> SheetRow<'a> {
         self.sheet.text.mark(cell.map_or(0..0, |cell| cell.span.clone()), message);
     }
 
-    /// `None` if the cell is blank, or wrong and now marked.
+    /// Parses the cell in `column`. `None` if it is blank, or if it is wrong, which marks a
+    /// mistake.
     pub fn parse<T>(
         self,
         column: &str,
@@ -148,7 +151,7 @@ impl<'a> SheetRow<'a> {
         self.parse(column, parse)
     }
 
-    /// As [`Self::parse`], with a decimal point and no grouping.
+    /// As [`Self::parse`], but first rewrites a number such as `1.234,5` to `1234.5`.
     pub fn number<T>(
         self,
         column: &str,
@@ -173,7 +176,8 @@ impl<'a> SheetRow<'a> {
 /// What a spreadsheet takes for the start of a formula.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
-/// `text` with an apostrophe before it, if a spreadsheet would otherwise run it. A number stays as it is.
+/// Puts an apostrophe before `text` if a spreadsheet would otherwise run it as a formula. A number
+/// such as `-3` stays as it is.
 pub fn escape_cell(text: &str) -> std::borrow::Cow<'_, str> {
     if text.starts_with(FORMULA_STARTS) && text.parse::<f64>().is_err() {
         format!("'{text}").into()
@@ -182,7 +186,7 @@ pub fn escape_cell(text: &str) -> std::borrow::Cow<'_, str> {
     }
 }
 
-/// Undoes [`as_cell`].
+/// Undoes [`escape_cell`].
 pub(super) fn unescape_cell(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|text| text.starts_with(FORMULA_STARTS)).unwrap_or(cell)
 }

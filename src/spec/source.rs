@@ -91,7 +91,8 @@ impl Source {
         self.package(path, self.archives.as_ref().map_or_else(|| has_archive_ending(path), matches))
     }
 
-    /// The same for a member of an archive. `archives` speaks only of the inbox.
+    /// What a member of an archive is. The patterns of `archives` apply only to the inbox, so a
+    /// nested archive is known by its ending.
     pub fn packaging_of_member(&self, path: &str) -> Option<Packaging> {
         self.package(path, has_archive_ending(path))
     }
@@ -123,7 +124,8 @@ impl Source {
         self.name_pattern.iter().flat_map(|pattern| pattern.capture_names().flatten())
     }
 
-    /// Whether copies always start at the same time, so that only that time need be searched.
+    /// Whether all copies of a file have the same start, so that a search for copies need look only
+    /// at that time.
     pub fn copies_share_time(&self) -> bool {
         self.identity.as_ref().is_none_or(|parts| parts.iter().any(|part| part == "time"))
     }
@@ -148,8 +150,8 @@ fn has_archive_ending(path: &str) -> bool {
     ENDINGS.iter().any(|ending| ends_with(bare, ending))
 }
 
-/// As TS 32.432 names a file, such as `A20260302.0900+0900-0915+0900_site1`. Its last part may hold
-/// dots, so only the usual endings tell it from the files that come with it.
+/// Whether `name` is a TS 32.432 name without `.xml`, like `A20260302.0900+0900-0915+0900_site1`.
+/// Its last part may hold dots, so companion files are told by their usual endings, such as `.md5`.
 fn is_bare_3gpp_name(name: &str) -> bool {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [

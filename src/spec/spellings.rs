@@ -1,11 +1,11 @@
-//! Delimited text may spell a group or counter in any letter case and spacing. The spec's own
-//! spelling is the one that the rule tables join on.
+//! Delimited text may spell a group or counter in any letter case and spacing. This module finds
+//! the spec's own spelling, which is the one that the rule tables join on.
 
 use foldhash::HashMap;
 
 use super::{Item, Type, heading};
 
-/// By their headings.
+/// The declared groups and counters, each under its [`heading`].
 pub struct Spellings(HashMap<String, Spelling>);
 
 #[derive(Clone)]
@@ -33,7 +33,7 @@ impl Spellings {
         let mut spellings: HashMap<_, _> = groups.collect();
         for field in items.iter().flat_map(|item| &item.fields) {
             let (heading, mut spelling) = entry(&field.source, &field.name, DeclaredValues::Number);
-            // Where items disagree, no comma is rewritten.
+            // If any item declares the counter as text or a list, its commas are left alone.
             let was_verbatim = spellings.get(&heading).is_some_and(Spelling::is_verbatim);
             if was_verbatim || field.ty == Type::Text || field.count.is_some() {
                 spelling.values = DeclaredValues::TextOrList;
@@ -43,7 +43,7 @@ impl Spellings {
         Self(spellings)
     }
 
-    /// What the rule tables lack goes by its heading.
+    /// The spec's spelling for `heading`. An undeclared name is spelled as the heading itself.
     pub fn get(&self, heading: String) -> Spelling {
         self.0
             .get(&heading)
@@ -53,7 +53,8 @@ impl Spellings {
 }
 
 impl Spelling {
-    /// Whether its values stay as the file has them, commas and all.
+    /// Whether the counter's values stay as the file has them, with no comma read as a decimal
+    /// mark.
     pub fn is_verbatim(&self) -> bool {
         self.values == DeclaredValues::TextOrList
     }

@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::{Every, HOUR, SECOND, Zone};
 
-/// The years 1900 to 9999, less a day, which every reader of the lake can show.
+/// The times that every reader of the lake can show: the years 1900 to 9999, less the last day.
 pub const EVER: RangeInclusive<i64> = -2_208_988_800 * SECOND..=253_402_214_400 * SECOND - 1;
 
 static TIME: LazyLock<Regex> = LazyLock::new(|| {
@@ -21,7 +21,8 @@ static TIME: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is a constant")
 });
 
-/// Reads a time without a pattern. One without an offset is in `zone`; see [`Zone::resolve`].
+/// Parses a time in any usual spelling. One without an offset is in `zone`; for `latest`, see
+/// [`Zone::resolve`].
 pub fn parse(text: &str, zone: Zone, latest: i64) -> Result<i64, String> {
     match read(text)? {
         (local, None, _) => zone.resolve(local, latest),
@@ -29,7 +30,8 @@ pub fn parse(text: &str, zone: Zone, latest: i64) -> Result<i64, String> {
     }
 }
 
-/// All of the day, hour, minute, second or fraction that `text` names.
+/// The whole day, hour, minute, second or fraction that `text` names. For example, `2026-03-02T09`
+/// runs from 09:00 to the last microsecond before 10:00.
 pub fn span(text: &str, zone: Zone) -> Result<RangeInclusive<i64>, String> {
     let (local, offset, length) = read(text)?;
     let time = |local: NaiveDateTime| {
@@ -44,7 +46,8 @@ pub fn span(text: &str, zone: Zone) -> Result<RangeInclusive<i64>, String> {
         .ok_or_else(|| format!("`{text}` is outside the years 1900 to 9999"))
 }
 
-/// What the clock showed, its offset from UTC if that is given, and the length of the last unit given.
+/// Parses `text` into its local time, its offset from UTC if it has one, and the length of its
+/// smallest unit. The last two are in microseconds.
 fn read(text: &str) -> Result<(NaiveDateTime, Option<i64>, i64), String> {
     let unlike = || {
         format!(
@@ -93,7 +96,7 @@ fn read(text: &str) -> Result<(NaiveDateTime, Option<i64>, i64), String> {
     Ok((local, offset, last_unit.map_or(24 * HOUR, |unit| unit.1)))
 }
 
-/// 24:00:00 is the end of the day.
+/// The local time of a date and a time of day, if they exist. 24:00:00 is the next day's midnight.
 pub fn calendar(
     [year, month, day]: [u32; 3],
     [hour, minute, second]: [u32; 3],
@@ -136,8 +139,11 @@ pub fn span_as_of(text: &str, zone: Zone, now: i64) -> Result<RangeInclusive<i64
     }
 }
 
-/// From the start of one [`span_as_of`] to the end of another. Each comes with the name by which to
-/// blame it. One that is left out is the day of `newest`, unless that lies beyond the other.
+/// The range from the start of `from` to the end of `to`, each read by [`span_as_of`]. Each is a
+/// pair of its name for error messages, such as `--from`, and its text.
+///
+/// An end without a text is that of the day of `newest`. If the range would then be empty, a lone
+/// `from` covers only itself, and a lone `to` starts with its own day.
 pub fn between(
     from: (&str, Option<&str>),
     to: (&str, Option<&str>),

@@ -1,4 +1,4 @@
-//! The small words of the spec language: types, byte orders and version ranges.
+//! The basic terms of the spec language: types, byte orders and version ranges.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -10,7 +10,7 @@ use serde::Deserialize;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Type {
-    /// Of so many bits.
+    /// An integer of this many bits.
     Unsigned(u8),
     Signed(u8),
     F32,
@@ -23,7 +23,7 @@ pub enum Type {
 }
 
 impl Type {
-    /// `None` if a `size` must say.
+    /// The width in bits, or `None` for a type that takes its width from `size`.
     pub fn bits(self) -> Option<usize> {
         match self {
             Self::Unsigned(bits) | Self::Signed(bits) => Some(bits.into()),
@@ -131,7 +131,7 @@ pub struct Scalar {
 }
 
 impl Scalar {
-    /// The bytes that it touches.
+    /// The bytes that hold any bit of the value.
     pub fn bytes(self) -> std::ops::Range<usize> {
         self.bit / 8..(self.bit + self.bits).div_ceil(8)
     }
@@ -140,7 +140,7 @@ impl Scalar {
         Self { bit: self.bit + bits, ..self }
     }
 
-    /// How far its lowest bit is from the lowest bit of the bytes that it touches.
+    /// How far to shift [`Self::bytes`], read as one integer, to bring the value down to bit 0.
     pub fn shift(self) -> usize {
         match self.order {
             ByteOrder::Big => self.bytes().end * 8 - self.bit - self.bits,
@@ -164,7 +164,8 @@ impl Scalar {
         }
     }
 
-    /// For a number near the end of `bytes`, or one that touches nine.
+    /// The slow path, for a number in the last seven of `bytes`, or one that spreads over nine
+    /// bytes.
     fn raw_bytewise(self, bytes: &[u8]) -> u64 {
         let push = |word: u128, &byte: &u8| word << 8 | u128::from(byte);
         let word = match self.order {

@@ -4,7 +4,8 @@ use std::io::Cursor;
 
 use calamine::{Data, Reader, Xlsx};
 
-/// Each row keeps its number, so that a mistake is marked where the user will find it.
+/// Converts the first sheet to CSV. Row n becomes line n, so that a mistake is reported where the
+/// user will find it.
 pub fn as_text(bytes: &[u8]) -> Result<String, String> {
     let unreadable = |error: calamine::XlsxError| {
         format!("this is not a workbook ({error}); save it as .xlsx or .csv")
@@ -22,7 +23,7 @@ pub fn as_text(bytes: &[u8]) -> Result<String, String> {
 
 fn cell_text(cell: &Data) -> String {
     match cell {
-        // A day stands for all of it, as it does in text.
+        // Midnight is written as a bare date, which means the whole day, as it does in CSV.
         Data::DateTime(time) => match time.as_datetime() {
             Some(time) if time.time() == chrono::NaiveTime::MIN => time.date().to_string(),
             Some(time) => time.format("%FT%R").to_string(),

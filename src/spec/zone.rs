@@ -19,7 +19,7 @@ impl Zone {
         self.local(time).date_naive()
     }
 
-    /// The start of the local hour, which in some zones is half past in UTC.
+    /// The start of the local hour. In a zone such as India's, that is half past in UTC.
     pub fn hour(self, time: i64) -> i64 {
         let offset = i64::from(self.local(time).offset().fix().local_minus_utc()) * SECOND;
         time - (time + offset).rem_euclid(HOUR)
@@ -30,12 +30,13 @@ impl Zone {
         self.first_instant(self.date(time).into())
     }
 
-    /// When the clocks show the same, some days later or earlier.
+    /// The same local time of day, `days` later. A negative count goes back.
     pub fn add_days(self, time: i64, days: i64) -> i64 {
         self.first_instant(self.local(time).naive_local() + chrono::TimeDelta::days(days))
     }
 
-    /// When the clocks first show `local` or, if they skip it, something later.
+    /// The first instant at which the clocks show `local`. If a change to summer time skips
+    /// `local`, it is moved on by quarters of an hour until the clocks show it.
     pub fn first_instant(self, local: NaiveDateTime) -> i64 {
         let later =
             (0..).map_while(|n| local.checked_add_signed(chrono::TimeDelta::minutes(15 * n)));
@@ -43,14 +44,15 @@ impl Zone {
         times.next().map_or(i64::MAX, |time| time.timestamp_micros())
     }
 
-    /// A local time that happens twice is the later one only if that is not past `latest`.
+    /// The instant of a local time. When clocks go back, a time happens twice: the second instant
+    /// is taken unless it is after `latest`, such as the time at which the file was written.
     pub fn resolve(self, local: NaiveDateTime, latest: i64) -> Result<i64, String> {
         let times = self.0.from_local_datetime(&local).map(|time| time.timestamp_micros());
         let time = times.latest().filter(|&time| time <= latest).or(times.earliest());
         time.ok_or_else(|| format!("the clocks of {} skip {local}", self.0))
     }
 
-    /// Whether the clocks show the same at some other time.
+    /// Whether the local time of `time` happens twice, because the clocks go back.
     pub fn is_repeated(self, time: i64) -> bool {
         self.0.from_local_datetime(&self.local(time).naive_local()).single().is_none()
     }
@@ -60,7 +62,7 @@ impl Zone {
     }
 }
 
-/// Reads `text` by a strftime pattern. What the pattern leaves out of the time of day is zero.
+/// Parses `text` by a strftime pattern. An hour, minute or second that the pattern lacks is zero.
 pub fn parse_time(text: &str, pattern: &str, zone: Zone, latest: i64) -> Result<i64, String> {
     let unlike = |error| format!("`{text}` is not a time like {pattern}: {error}");
     let mut parsed = Parsed::new();

@@ -11,7 +11,7 @@ use crate::{Better, CompiledSpec, Formula, Kpi, ResultType};
 
 pub const COLUMNS: &[&str] = &["unit", "better", "volume", "min_volume", "title", "description"];
 
-/// The spec's own rows come first, and take the place of a pack's.
+/// `rows` has the spec's own rows first, so a KPI of the spec replaces a pack's of the same name.
 pub fn read(rows: &[RowWithPack], spec: &CompiledSpec, names: &mut TakenNames) -> Vec<Kpi> {
     let mut named = IndexMap::new();
     for &(row, pack) in rows {
@@ -38,9 +38,10 @@ pub fn require_counters(formula: Formula) -> Result<Formula, String> {
 struct KpiPlanner<'a> {
     spec: &'a CompiledSpec,
     rows: IndexMap<String, RowWithPack<'a>>,
-    /// `None` for one whose mistake is marked.
+    /// The formulas planned so far, by KPI. `None` means that the KPI has a mistake, already
+    /// marked.
     planned: RefCell<HashMap<String, Option<Formula>>>,
-    /// The KPIs that are being planned, each of which uses the next.
+    /// The chain of KPIs that are being planned, each of which uses the next. It reveals cycles.
     in_progress: RefCell<Vec<String>>,
 }
 

@@ -1,4 +1,4 @@
-//! The rows of `measures.csv`: for each measure, one for each way to get it.
+//! The rows of `measures.csv`. A measure may have several rows, such as one for each vendor.
 
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray, new_null_array};
 use globset::{GlobBuilder, GlobMatcher};
@@ -12,7 +12,7 @@ use crate::{CompiledSpec, Formula, Measure, MeasureDefinition, ResultType, compi
 
 pub const COLUMNS: &[&str] = &["over_time", "over_objects", "unit", "description"];
 
-/// The spec's own rows come first, so that they are tried before a pack's.
+/// `rows` has the spec's own rows first, so their definitions are tried before a pack's.
 pub fn read(rows: &[RowWithPack], spec: &CompiledSpec) -> Vec<Measure> {
     let mut by_name: IndexMap<String, Vec<RowWithPack>> = IndexMap::new();
     for &(row, pack) in rows {
@@ -73,7 +73,8 @@ fn measure(name: &str, rows: &[RowWithPack], spec: &CompiledSpec) -> Measure {
     Measure { column, definitions, over_time, over_objects }
 }
 
-/// The one that the rows give. The spec's own may overrule a pack's.
+/// The first roll-up rule that a measure's rows give in `column`, or else `sum`. The spec's own
+/// rows must agree with each other, but may overrule a pack's.
 fn roll_up_rule(rows: &[RowWithPack], column: &str) -> RollUp {
     let mut given =
         rows.iter().filter_map(|&(row, pack)| Some((row, pack, row.parse(column, roll_up)?)));
@@ -145,7 +146,7 @@ fn is_null_without_fields(formula: &Formula) -> bool {
     has_fields && is_null().unwrap_or(false)
 }
 
-/// Those that `pairs(item.field)` stands for in the spec's formulas.
+/// The measures that no row declares: one for each `pairs(item.field)` in the spec's formulas.
 pub fn implied(spec: &CompiledSpec) -> Vec<Measure> {
     let inputs = spec.analysis.formulas().flat_map(|formula| &formula.inputs);
     let columns = inputs.filter(|input| input.item.is_none()).map(|input| &input.column);

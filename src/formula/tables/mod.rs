@@ -1,4 +1,5 @@
-//! Reads the rule tables that hold SQL, and the site lists, each after those that it may name.
+//! Reads the rule tables that hold SQL, and the site lists. Each is read after the tables that it
+//! may refer to: measures before KPIs, and KPIs before alerts.
 
 mod alerts;
 mod checks;
@@ -13,7 +14,7 @@ use ranlake_spec::{Mistakes, SpecFolder, packs};
 
 use crate::{CompiledSpec, SILENT_STATION};
 
-/// A row, and the pack that it is from unless it is the spec's own.
+/// A row, and the pack that it comes from. The spec's own rows have `None`.
 pub type RowWithPack<'a> = (SheetRow<'a>, Option<&'static str>);
 
 pub fn read(spec: &mut CompiledSpec, mistakes: &Mistakes) {
@@ -32,7 +33,7 @@ pub fn read(spec: &mut CompiledSpec, mistakes: &Mistakes) {
     let sheets = open(spec, "checks", &["item", "expression"], checks::COLUMNS);
     spec.checks = checks::read(sheets.iter().flat_map(|(sheet, _)| sheet.rows()), spec);
 
-    // Attributes and KPIs are columns of one result.
+    // Attributes and KPIs become columns of the same result, so their names must all differ.
     let mut columns =
         TakenNames::new(&["ts", "network", "station", "object", "period", "coverage"]);
     let [stations, objects] =

@@ -9,7 +9,7 @@ use ranlake_spec::{ByteOrder, FieldPlace, Repeat, Scalar};
 
 use super::raw::{Raw, Stored};
 
-/// `batch` has the samples, and then the heap that their spans point to.
+/// The two columns of `batch` are the samples, and the heap that their spans point into.
 pub fn read(batch: &RecordBatch, place: FieldPlace, encoding: &'static Encoding) -> Raw {
     let samples = batch.column(0).as_fixed_size_binary();
     let (samples, width) = (samples.value_data(), samples.value_length() as usize);
@@ -94,7 +94,7 @@ fn kernel(scalar: Scalar, stride: usize) -> Gather {
     }
 }
 
-/// For values that touch `N` bytes, and all start at the same bit of a byte.
+/// The fast kernel, for values that each lie in `N` bytes and start at the same bit of a byte.
 fn gather<const N: usize>(
     scalar: Scalar,
     bytes: &[u8],
@@ -104,7 +104,8 @@ fn gather<const N: usize>(
 ) {
     let (first, step, mask) = (scalar.bit / 8, stride / 8, scalar.mask());
     let Some(before_last) = count.checked_sub(1) else { return };
-    // Only the last value may lack a whole step, so the others need no check of bounds.
+    // Only the last value may have under `step` bytes left, so the others are read as exact chunks,
+    // without a bounds check.
     let (others, last) = bytes[first..].split_at(before_last * step);
     let words = others.chunks_exact(step).chain([last]).map(|value| {
         let mut word = [0; 8];

@@ -1,4 +1,5 @@
-//! From stored values to a column: the missing value, then the scale or the labels.
+//! Converts stored values to a column: first the missing value becomes NULL, and then the scale or
+//! the labels are applied.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ pub fn always_fits(field: &Field) -> bool {
     })
 }
 
-/// Adds the places of values that do not fit to `unfit`, and makes them NULL.
+/// A value that does not fit its type becomes NULL, and its index is added to `unfit`.
 pub fn convert(
     stored: Stored,
     field: &Field,
@@ -115,7 +116,7 @@ fn doubles(bits: Vec<u64>, nulls: Option<NullBuffer>, convert: impl Fn(u64) -> f
     Arc::new(Float64Array::new(bits.into_iter().map(convert).collect::<Vec<_>>().into(), nulls))
 }
 
-/// The slow way, for integers that may not fit.
+/// The slow path, which checks that each integer fits.
 fn checked<T>(
     bits: &[u64],
     nulls: Option<NullBuffer>,

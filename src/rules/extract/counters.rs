@@ -1,4 +1,5 @@
-//! Reads a declared field out of a named counter, to the bits that a binary file would have held.
+//! Reads a declared field from a named counter. The result is the bits that a binary file would
+//! have held, so that both formats share one conversion.
 
 use arrow::array::{
     Array, ArrayRef, AsArray, Float64Array, NullBufferBuilder, StringArray, StringBuilder,
@@ -21,7 +22,7 @@ pub fn read(column: &ArrayRef, field: &Field) -> Raw {
     Raw { lists, ..from_numbers(numbers, field.ty) }
 }
 
-/// For an integer type, they must be whole.
+/// If `ty` is an integer type, `numbers` must be whole.
 fn from_numbers(numbers: &Float64Array, ty: Type) -> Raw {
     let mut bits = BitsBuilder::new();
     for number in numbers {
@@ -70,7 +71,7 @@ impl BitsBuilder {
         Self { bits: Vec::new(), nulls: NullBufferBuilder::new(0), unfit: Vec::new() }
     }
 
-    /// `None` is no value, and `Some(None)` one that does not fit.
+    /// `None` is an absent value, and `Some(None)` is a value that does not fit the type.
     #[inline]
     fn push(&mut self, value: Option<Option<u64>>) {
         self.unfit.extend((value == Some(None)).then_some(self.bits.len()));

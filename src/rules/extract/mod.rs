@@ -1,7 +1,7 @@
-//! The leaf expression: one field out of every sample, as its column.
+//! The DataFusion expression that reads one field from every sample, and gives its column.
 //!
-//! Reading differs between formats, "u16 at byte 4" or "the counter in column 7". What follows, the missing
-//! value, the scale and the labels, does not.
+//! Formats differ in where a value is: "u16 at byte 4", or "the counter in column 7". The steps
+//! after that are shared: the missing value, the scale and the labels.
 
 mod bytes;
 mod convert;
@@ -24,7 +24,7 @@ use raw::Raw;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FieldLocation {
     Bytes(FieldPlace),
-    /// Of the batch, for a counter that has a name.
+    /// The index of a named counter's column in the batch.
     Column(usize),
 }
 
@@ -34,7 +34,7 @@ pub struct Extract {
     kind: Kind,
     location: FieldLocation,
     encoding: &'static Encoding,
-    /// Gives, in place of the values, whether each row has one that does not fit.
+    /// If set, the expression gives no values, but is true for each row with one that does not fit.
     finds_unfit: bool,
 }
 
@@ -63,7 +63,8 @@ impl Extract {
             .then(|| Self { finds_unfit: true, ..self.clone() })
     }
 
-    /// Whether `column` holds parsed numbers that the field does nothing to.
+    /// Whether `column` already holds the result: parsed doubles, with no missing value or scale to
+    /// apply.
     fn takes_as_it_is(&self, column: &ArrayRef) -> bool {
         let Field { ty, missing, scale, .. } = &self.field;
         (*ty, *scale, self.kind) == (Type::F64, Scale::NONE, Kind::Double)

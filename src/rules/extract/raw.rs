@@ -3,12 +3,12 @@
 use arrow::array::StringArray;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 
-/// A field's values as they are stored. Those of arrays lie end to end.
+/// A field's values as they are stored. The elements of all rows' arrays lie end to end.
 pub struct Raw {
     pub values: Stored,
-    /// Of an array field: where each row's values start, and the rows that have no array.
+    /// For an array field: where each row's values start, and which rows have no array.
     pub lists: Option<(OffsetBuffer<i32>, Option<NullBuffer>)>,
-    /// The places of values that cannot be read.
+    /// The indexes of the values that cannot be read.
     pub unfit: Vec<usize>,
 }
 

@@ -1,6 +1,6 @@
 //! Lays the payloads of binary records end to end, as samples of one width.
 //!
-//! What has no fixed width goes to a heap, and a span in the sample points to it.
+//! Each variable part goes to a heap, and a span in the sample points to it.
 
 use std::sync::Arc;
 
@@ -136,7 +136,7 @@ impl Buffers {
         ((count as u64) << 32 | (self.heap.len() - bytes.len()) as u64).to_le_bytes()
     }
 
-    /// The columns `sample` and `heap`, which is the same in every row. There must be a row.
+    /// A batch with the columns `sample` and `heap`. All rows share one heap. `rows` must not be 0.
     fn into_batch(self, width: usize, rows: usize) -> Result<RecordBatch> {
         let Self { bytes, heap } = self;
         let samples = FixedSizeBinaryArray::try_new(width as i32, Buffer::from_vec(bytes), None)?;

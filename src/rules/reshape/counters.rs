@@ -1,4 +1,4 @@
-//! Cuts some rows out of a group's columns, as an array for each slot.
+//! Slices a group's parsed counters into batches, with one array for each slot.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -48,7 +48,7 @@ fn rows_in_a_batch(group: &ParsedGroup, slots: &CounterSlots) -> usize {
     (MOST_VALUES / in_a_row).clamp(1, MOST_ROWS)
 }
 
-/// The first records, as far as their rows follow each other.
+/// Takes up to `most` records off the front of `rest`, while their rows in the group are adjacent.
 fn take_consecutive<'s, 'a>(rest: &mut &'s [&'a Record], most: usize) -> &'s [&'a Record] {
     let follows = |pair: &&[&Record]| {
         (pair[0].item, pair[0].payload.end) == (pair[1].item, pair[1].payload.start)
@@ -58,7 +58,8 @@ fn take_consecutive<'s, 'a>(rest: &mut &'s [&'a Record], most: usize) -> &'s [&'
     taken
 }
 
-/// A record's counters that have no place count as a record of their own, and the rest loads.
+/// Rejects the counters that have no column, or whose field another counter has filled. They count
+/// as one more, rejected record for each reason, and the rest of their record loads.
 fn reject_unplaced(
     pass: &mut Pass,
     program: &Program,
@@ -119,7 +120,8 @@ fn form_column(counter: &CounterColumn, form: Form, rows: Range<u32>) -> ArrayRe
     }
 }
 
-/// The parsed numbers, where they say all that the field needs. Otherwise the text of each value.
+/// The input of a declared field: the parsed numbers if they are all that the field needs, and
+/// otherwise the text of each value.
 fn field_column(counters: &[&CounterColumn], field: &Field, rows: Range<u32>) -> ArrayRef {
     let form = if field.count.is_some() { Form::List } else { Form::Number };
     if let [counter] = counters
@@ -155,7 +157,8 @@ fn lists(counter: &CounterColumn, rows: Range<u32>) -> ArrayRef {
         lengths[(row - rows.start) as usize] = list.len();
     }
     let elements = column.values_within(rows.clone());
-    // A list with a blank is not plain.
+    // A blank element is held as NaN. A list with one always has its spelling kept, so a counter
+    // without spellings needs no search.
     let has_blanks = !counter.spellings.is_empty() && elements.iter().any(|number| number.is_nan());
     let are_numbers = || BooleanBuffer::collect_bool(elements.len(), |at| !elements[at].is_nan());
     let elements =

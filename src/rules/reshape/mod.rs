@@ -1,4 +1,4 @@
-//! From the records of one layout to batches of samples.
+//! Reshapes the records of one layout to batches of samples.
 
 mod bytes;
 mod counters;

@@ -7,12 +7,13 @@ use arrow::datatypes::{Field, Schema};
 use ranlake_base::Result;
 use ranlake_format::Record;
 
-/// Bounds the memory that evaluating takes. It is also the most that one record may hold.
+/// A batch stops growing at this many values, which bounds the memory for evaluating it. One record
+/// may not hold more than this either.
 pub const MOST_VALUES: usize = 4 << 20;
 pub const MOST_ROWS: usize = 256 << 10;
 
 pub struct Samples<'a> {
-    /// Each with how many samples it gave.
+    /// The records in the batch, each with the number of samples that it gave.
     pub records: Vec<(&'a Record, usize)>,
     pub batch: RecordBatch,
 }

@@ -20,7 +20,7 @@ pub struct SimulatedFile<'a> {
     faults: Vec<&'a PlantedFault>,
 }
 
-/// In a list, and in a stretch whose length is a field.
+/// The number of rows in a list with a key, and of elements in a variable part.
 const ELEMENTS: usize = 4;
 
 type PartValues<'a> = &'a [(&'a str, u64)];
@@ -96,7 +96,7 @@ impl<'a> SimulatedFile<'a> {
         Ok(bytes)
     }
 
-    /// `body` between a header and a trailer.
+    /// Puts `body` between a header and a trailer, and fills in the checksum.
     fn frame(
         &self,
         sections: [&[Part]; 2],
@@ -150,7 +150,7 @@ impl<'a> SimulatedFile<'a> {
         Ok(bytes)
     }
 
-    /// What the part with this role says of the whole file.
+    /// The text for a part named `role`, such as `station` or `hour`. `None` for an unknown role.
     pub fn role_value(&self, role: &str, time_format: Option<&str>) -> Option<String> {
         let local = self.network.spec.zone().local(self.start);
         Some(match (role, time_format) {
@@ -163,7 +163,8 @@ impl<'a> SimulatedFile<'a> {
                 let mut text = String::new();
                 local.format(pattern).write_to(&mut text).ok().map(|()| text)?
             }
-            // Two digits fit any part, and mean this century.
+            // A year of this century is written with two digits, which even a one-byte part can
+            // hold.
             ("year", _) if (2000..2100).contains(&local.year()) => {
                 (local.year() - 2000).to_string()
             }
@@ -246,7 +247,7 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
             if scalar.ty == Type::Text {
                 bytes[scalar.bytes().start] = b'a' + (value.abs() % 26.0) as u8;
             } else {
-                // The bins of a histogram fall away from the first.
+                // A histogram's counts fall from its first bin to its last.
                 let value = if field.min.is_none() && index > 0 {
                     value / (index + 1) as f64
                 } else {
@@ -269,7 +270,7 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
     fixed
 }
 
-/// The bits that the field's rules turn into about `value`.
+/// The bits to store so that the field reads as roughly `value`, and never as missing.
 fn raw(field: &Field, scalar: Scalar, value: f64) -> u64 {
     let unscaled =
         (value * field.scale.over as f64 - field.scale.plus as f64) / field.scale.times as f64;

@@ -15,12 +15,12 @@ use super::Network;
 
 #[derive(Serialize)]
 pub struct PlantedFault {
-    /// Of the alert, or the quarantine reason, that should find it.
+    /// The name of the alert, or the quarantine reason, that should report the fault.
     pub name: String,
     pub station: u32,
     pub object: Option<u32>,
     pub from: i64,
-    /// Not included.
+    /// The end of the fault, which is exclusive.
     pub until: i64,
     #[serde(skip)]
     pub(super) effect: FaultEffect,
@@ -28,16 +28,17 @@ pub struct PlantedFault {
 
 #[derive(Clone, PartialEq)]
 pub(super) enum FaultEffect {
-    /// These fields of this item have these values.
+    /// The named item has these fixed values in these fields.
     Values(String, Vec<(String, f64)>),
-    /// These items see this share of their usual load.
+    /// The named items get only this share of their usual load.
     Idle(Vec<String>, f64),
     Silence,
     FlippedBit,
     UnknownRecord,
 }
 
-/// A fault of each kind for every twenty stations, in the last six hours. None share an object.
+/// Plants a fault of each kind among every twenty stations, in the last six hours. No two alerts
+/// get their faults on the same object.
 pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<Vec<PlantedFault>> {
     let (spec, period) = (network.spec, i64::from(network.period) * SECOND);
     let Some(end) = starts.last().map(|last| last + period) else { return Ok(Vec::new()) };
@@ -59,7 +60,7 @@ pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<
         let mut plant = |name: &str, station, object, (from, until), effect| {
             planted.push(PlantedFault { name: name.into(), station, object, from, until, effect })
         };
-        // A station must have been heard before it can fall silent, and a network needs others.
+        // A station can fall silent only after it has reported, and only while others go on.
         if let Some(station) =
             (starts.len() > 1 && group.len() > 2).then(|| stations.next()).flatten()
         {
@@ -103,7 +104,7 @@ pub(super) fn plant(network: &Network, stations: u32, starts: &[i64]) -> Result<
             );
         }
         for (rule, (object, &station)) in spec.analysis.sleeping.iter().zip(&mut objects) {
-            // Some keep a trickle of traffic, and a few keep more than the rule looks for.
+            // Some sleeping cells keep a trickle of traffic, and a few keep too much for the alert.
             let share = if group.len() < 20 { 0.0 } else { 0.15 * random.f64().powi(3) };
             plant(
                 &rule.name,
@@ -121,7 +122,8 @@ fn traffic_items(rule: &Sleeping) -> Vec<String> {
     rule.traffic.inputs.iter().filter_map(|input| input.item.clone()).collect()
 }
 
-/// Tries the numbers near those in the alert's condition. `None` if none of them meet it.
+/// Finds field values that meet an alert's condition, by trying each number in the condition and
+/// its two neighbours. `None` if no combination meets it.
 fn values_that_meet(alert: &Alert) -> Result<Option<Vec<(String, f64)>>> {
     const MOST_TRIES: usize = 100_000;
     let (condition, mut numbers) = (&alert.condition, vec![1.0]);

@@ -30,10 +30,10 @@ struct Network<'a> {
     seed: u64,
     /// The seconds that a file covers.
     period: u32,
-    /// The newest that has a layout.
+    /// The version that files are written in: the newest that has a layout.
     version: u64,
     objects: u32,
-    /// One for each item.
+    /// One model for each item.
     models: Vec<TrafficModel<'a>>,
     faults: Vec<PlantedFault>,
 }
@@ -75,7 +75,7 @@ pub fn generate(spec: &CompiledSpec, scenario: &Scenario, inbox: &Storage) -> Re
 }
 
 impl Network<'_> {
-    /// Returns the count of its files, and its bytes.
+    /// Builds one archive, and returns its number of files and its bytes.
     fn archive(&self, start: i64, stations: impl Iterator<Item = u32>) -> Result<(u64, Vec<u8>)> {
         let (mut archive, mut files) = (TarGz::new(start, self.period, Compression::new(2)), 0);
         for station in stations {

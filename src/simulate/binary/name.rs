@@ -31,7 +31,7 @@ pub fn file_name(file: &SimulatedFile) -> Result<String> {
     Ok(ranlake_spec::uncompressed_name(&name).into())
 }
 
-/// `stem` takes the place of the glob's last `*`.
+/// A name that matches `glob`, with `stem` in place of the last `*`.
 fn fill(glob: &str, stem: &str) -> String {
     static CHOICES: std::sync::LazyLock<Option<regex::Regex>> =
         std::sync::LazyLock::new(|| regex::Regex::new(r"\{([^,}]*)[^}]*\}|\[(.)[^\]]*\]").ok());
@@ -48,7 +48,8 @@ fn fill(glob: &str, stem: &str) -> String {
     }
 }
 
-/// The shortest text that matches, with the file's facts in the named groups.
+/// A short text that matches `pattern`, with the file's station, time and so on in the named
+/// groups.
 fn example(pattern: &Hir, file: &SimulatedFile, source: &Source) -> String {
     match pattern.kind() {
         HirKind::Empty | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => String::new(),
@@ -89,7 +90,7 @@ fn example(pattern: &Hir, file: &SimulatedFile, source: &Source) -> String {
             } else {
                 ""
             };
-            // The fact ends the group, as in `0017` or `A17`.
+            // The value replaces the end of the group's text: station 17 gives `0017` or `A17`.
             let ending = |value: String| {
                 format!(
                     "{}{century}{value}",

@@ -8,7 +8,7 @@ use ranlake_spec::{Field, HOUR, Item, RollUp};
 
 use super::Network;
 
-/// Words in the names of counters that a sound cell seldom raises.
+/// Words that mark a counter as one that a healthy cell seldom increments.
 const TROUBLE: [&str; 11] = [
     "fail", "err", "abnormal", "drop", "lost", "loss", "discard", "reject", "nack", "dtx",
     "retrans",
@@ -17,23 +17,23 @@ const OUTAGE: [&str; 3] = ["down", "outage", "unavail"];
 
 pub struct TrafficModel<'a> {
     pub item: &'a Item,
-    /// One for each field.
+    /// One curve for each of the item's fields.
     curves: Vec<Curve>,
-    /// Fields that a check keeps at or below another: the lesser, and the greater.
+    /// Pairs of field indexes, `(lesser, greater)`, from checks such as `drops <= attempts`.
     bounds: Vec<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]
 enum Curve {
-    /// So many in a minute, at full load.
+    /// A count, with this mean per minute at full load.
     Counter(f64),
-    /// Rises from the one to the other with the load.
+    /// A level that rises from the first value towards the second with the load.
     Gauge(f64, f64),
     Key,
 }
 
 impl Network<'_> {
-    /// How busy an object is in the hour of `time`. An average one has 1 at its peak.
+    /// How busy an object is in the hour of `time`. An average object has the load 1 at its peak.
     pub(super) fn load(&self, station: u32, object: u32, time: i64) -> f64 {
         let size = 4f64.powf(self.random((station, object)).f64() - 0.5);
         let hour = f64::from(chrono::Timelike::hour(&self.spec.zone().local(time)));
@@ -71,7 +71,7 @@ impl<'a> TrafficModel<'a> {
         Self { item, curves: item.fields.iter().map(Curve::for_field).collect(), bounds }
     }
 
-    /// A value for each field, after its scale, in row `row` of a record.
+    /// A value for each field, in the field's scaled unit, for row `row` of a record.
     pub fn sample(&self, load: f64, seconds: u32, row: usize, random: &mut Rng) -> Vec<f64> {
         let value = |curve: &Curve| match *curve {
             Curve::Counter(rate) => {

@@ -119,7 +119,7 @@ impl Report<'_> {
         writeln!(out, "  </PMSetup>\n</OMeS>")
     }
 
-    /// Adds its lines to `files`, of which there is one for each group.
+    /// Appends the report's lines to `files`, which has one text for each group.
     pub fn write_delimited(&self, files: &mut [String]) -> fmt::Result {
         let (station, start, period) = (&self.station, self.time(0), self.period);
         for ((group, samples), out) in self.groups.iter().zip(files) {

@@ -25,7 +25,7 @@ const PERIOD: u32 = 900;
 #[derive(Clone, Copy)]
 pub struct Style {
     pub dialect: SimulatedDialect,
-    /// Whether each file is gzipped on its own, in place of a hundred stations in a `.tar.gz`.
+    /// If set, each file is gzipped on its own. Otherwise a hundred stations share a `.tar.gz`.
     pub loose: bool,
 }
 
@@ -37,7 +37,7 @@ pub struct Totals {
     pub bytes: u64,
     pub unpacked_bytes: u64,
     pub rows: u64,
-    /// List elements included.
+    /// How many numbers were written, counting each element of a list.
     pub numbers: u64,
     pub sum: u64,
 }
@@ -65,7 +65,7 @@ pub fn generate(scenario: &Scenario, style: Style, zone: Zone, inbox: &Storage) 
 /// The files of some stations for one period.
 struct Batch<'a> {
     inbox: &'a Storage,
-    /// What their paths start with.
+    /// The start of each file's path.
     stem: String,
     tar: Option<TarGz>,
     totals: Totals,

@@ -5,7 +5,8 @@ use fastrand::Rng;
 
 use crate::scenario::random;
 
-/// A name, its counters, its objects for each cell, and the share of histograms.
+/// For each group: its name, its number of counters, its objects in each cell, and the share of its
+/// counters that are histograms.
 const GROUPS: [(&str, usize, u32, f64); 8] = [
     ("LteCell", 700, 1, 0.2),
     ("LteRelation", 40, 24, 0.0),
@@ -38,7 +39,8 @@ pub struct SimulatedSample {
     pub numbers: Vec<u64>,
 }
 
-/// The same for every seed, so that all generated files fit one lake.
+/// The groups and their counters. They do not depend on the seed, so all generated files fit one
+/// lake.
 pub fn groups() -> Vec<SimulatedGroup> {
     let words: Vec<_> = WORDS.split(' ').collect();
     let group =
@@ -66,7 +68,7 @@ pub fn station_name(station: u32) -> String {
 }
 
 impl SimulatedGroup {
-    /// Whose values the caller makes up.
+    /// A group without histograms, for a caller that makes up the values itself.
     pub fn with_plain_counters<'a>(
         name: &'static str,
         names: impl Iterator<Item = &'a str>,
@@ -93,12 +95,12 @@ impl SimulatedGroup {
     }
 }
 
-/// Close to a standard normal distribution.
+/// A random number from roughly a standard normal distribution.
 fn normal(random: &mut Rng) -> f64 {
     2.0 * (random.f64() + random.f64() + random.f64() - 1.5)
 }
 
-/// Close to a Poisson distribution.
+/// A random count from roughly a Poisson distribution.
 pub fn poisson(random: &mut Rng, mean: f64) -> u64 {
     if mean == 0.0 {
         return 0;

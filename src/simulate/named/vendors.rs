@@ -1,4 +1,5 @@
-//! A small LTE network of two vendors, whose counters the packs know, and in which some things go wrong.
+//! The demo's small LTE network. Its two vendors' counters are known to the packs, and it has a few
+//! faults to find.
 
 use flate2::Compression;
 use itertools::Itertools;
@@ -15,14 +16,15 @@ pub const DAYS: i64 = 9;
 pub const SITES: u32 = 12;
 const CELLS: u32 = 3;
 
-/// What goes wrong before the end.
+/// The planted faults, in words. Their times count back from the end of the data.
 pub const FAULTS: [&str; 3] = [
     "since a day ago, S04 drops ten times as many bearers",
     "since five hours ago, the cell S06-1 is up, and carries no traffic",
     "since three hours ago, the cell E03-2 is down",
 ];
 
-/// Each of a cell's counters under both vendors' names. One may have no such counter.
+/// Each of a cell's counters, under Ericsson's name and under 3GPP's. An empty name means that the
+/// vendor has no such counter.
 const COUNTERS: [[&str; 2]; 23] = [
     ["pmRrcConnEstabAtt", "RRC.ConnEstabAtt.sum"],
     ["pmRrcConnEstabSucc", "RRC.ConnEstabSucc.sum"],
@@ -57,7 +59,7 @@ fn site_name(site: u32) -> String {
     format!("{}{site:02}", ["E", "S"][vendor(site)])
 }
 
-/// As `stations.csv` has it.
+/// The text of the network's `stations.csv`.
 pub fn site_list() -> String {
     let row = |site: u32| {
         let (region, vendor) = (
@@ -71,7 +73,8 @@ pub fn site_list() -> String {
     format!("station,region,vendor,latitude,longitude\n{}", (1..=SITES).map(row).join(""))
 }
 
-/// Writes an archive for each day before `end`: by the quarter for the last, and by the hour before that.
+/// Writes one archive for each of the [`DAYS`] days before `end`. The last day has files of 15
+/// minutes, and the earlier days have files of an hour.
 pub fn generate(end: i64, inbox: &Storage) -> Result<()> {
     let groups = [0, 1].map(|vendor| {
         let names = COUNTERS.iter().map(|names| names[vendor]).filter(|name| !name.is_empty());

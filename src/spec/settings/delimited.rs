@@ -83,7 +83,7 @@ impl Delimited {
 }
 
 impl PeriodUnit {
-    /// `None` if they are too many.
+    /// `count` of this unit in seconds, or `None` on overflow.
     pub fn seconds(self, count: u32) -> Option<u32> {
         count.checked_mul(if self == Self::Minutes { 60 } else { 1 })
     }

@@ -21,7 +21,8 @@ impl<'a> Document<'a> {
         DeTable::parse(&text.text).map(|root| Self { text, root }).map_err(mark).ok()
     }
 
-    /// Marks each key that is wrong, and tries again without it.
+    /// Deserializes the document. Each wrong key is marked and removed, and the rest is tried
+    /// again.
     pub fn deserialize<T: DeserializeOwned>(&self) -> Option<T> {
         let mut root = self.root.clone();
         loop {
@@ -41,7 +42,7 @@ impl<'a> Document<'a> {
         self.follow(path).len() == path.split('.').count()
     }
 
-    /// Marks the value at a path like `binary.header.2`, or the nearest one around it.
+    /// Marks the value at a path like `binary.header.2` or, if that is absent, its nearest parent.
     pub fn mark(&self, path: &str, message: &str) {
         self.text.mark(self.follow(path).last().map_or(0..0, |value| value.span()), message);
     }
@@ -62,7 +63,7 @@ impl<'a> Document<'a> {
         values
     }
 
-    /// The values of some keys, without comments and spacing.
+    /// The values of `keys`, as a text that does not depend on comments, spacing or key order.
     pub fn canonical(&self, keys: &[&str]) -> String {
         let table =
             toml::Table::deserialize(Deserializer::from(self.root.clone())).unwrap_or_default();
@@ -90,7 +91,7 @@ fn remove_key_at(table: &mut DeTable, span: &Range<usize>) -> bool {
     }
 }
 
-/// serde quotes the unknown word and then every known one.
+/// Shortens serde's message for an unknown word, which lists every known one, to a suggestion.
 fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let kinds = [("unknown field", "key"), ("unknown variant", "value")];

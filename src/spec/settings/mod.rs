@@ -158,7 +158,8 @@ impl Default for Limits {
 }
 
 impl Settings {
-    /// Also returns a canonical text of the settings that decide which files are sound.
+    /// Reads `spec.toml`. Also returns a canonical text of the settings that decide which files are
+    /// sound, from which `Spec::framing_hash` is made.
     pub(super) fn read(folder: &SpecFolder, mistakes: &Mistakes) -> Option<(Self, String)> {
         let bytes = folder.files.get("spec.toml").map_or(&[][..], Vec::as_slice);
         let text =

@@ -1,4 +1,4 @@
-//! One row of `fields.csv`.
+//! Reads and checks one row of `fields.csv`.
 
 use std::collections::BTreeMap;
 

@@ -13,7 +13,7 @@ use crate::sheet::{Sheet, SheetRow, unescape_cell};
 use crate::time::EVER;
 use crate::{Format, Inventory, InventoryRow, Mistakes, Part, Spec, safe_name, time};
 
-/// The headings of a list's keys.
+/// The headings of the columns that name a list's stations and objects.
 #[derive(Clone, Copy)]
 struct KeyHeadings {
     station: &'static str,
@@ -21,7 +21,8 @@ struct KeyHeadings {
 }
 
 impl KeyHeadings {
-    /// The first of `choices` that a row of `text` has, or else the first of all.
+    /// The first of `choices` whose headings stand in some row of `text`. If none does, the very
+    /// first, so that the mistake asks for the usual headings.
     fn detect(text: &SpecText, choices: &[(&'static str, Option<&'static str>)]) -> Self {
         let mut choices = choices.iter().map(|&(station, object)| Self { station, object });
         let first = choices.clone().next().unwrap_or(Self { station: "station", object: None });
@@ -45,7 +46,8 @@ const OBJECT_KEYS: [(&str, Option<&str>); 4] = [
     ("site", Some("object")),
 ];
 
-/// Every column but the keys, `from` and `to` is an attribute, and takes one of `names`.
+/// Reads `stations.csv` or `objects.csv`. Every column other than the keys, `from` and `to` is an
+/// attribute, whose name is added to `names`.
 pub fn read_inventory(
     spec: &Spec,
     mistakes: &Mistakes,
@@ -80,7 +82,8 @@ pub fn read_inventory(
     Some(inventory)
 }
 
-/// A row without a cell stands for all of its site. Its only attribute is `group`.
+/// Reads a list for `kpi --cells`. A row without a cell stands for its whole site. The list's only
+/// attribute is `group`.
 pub fn read_cells(spec: &Spec, mistakes: &Mistakes, name: &str, bytes: &[u8]) -> Option<Inventory> {
     let text = decode_table(name, bytes, &spec.settings, mistakes)?;
     let keys =
@@ -109,7 +112,7 @@ fn rows<'a>(
     headings: &[&str],
 ) -> Vec<(SheetRow<'a>, InventoryRow)> {
     let settings = &spec.settings;
-    // In the lake a number is unpadded decimal, however a spreadsheet shows it.
+    // The lake stores a numeric station or object without padding, so `0017` must become `17`.
     let key = |part: Option<&Part>, text: &str| {
         let is_number =
             settings.source.format == Format::Binary && part.is_none_or(|part| part.ty.is_number());
@@ -142,7 +145,7 @@ fn rows<'a>(
     rows.iter().copied().filter_map(listed).collect()
 }
 
-/// The row of sums that a spreadsheet puts below a table.
+/// Whether this is the row of sums that a spreadsheet puts below a table.
 fn is_total(row: SheetRow, keys: KeyHeadings) -> bool {
     static TOTAL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
@@ -156,7 +159,8 @@ fn is_total(row: SheetRow, keys: KeyHeadings) -> bool {
     }
 }
 
-/// Whether the column holds only numbers, and their commas are decimal marks. `800,1800` is a list.
+/// Whether the column holds only numbers whose commas are decimal marks, as in `1,5`. A cell such
+/// as `800,1800` is taken for a list, except in a column of latitudes or longitudes.
 fn has_decimal_commas(rows: &[SheetRow], heading: &str) -> bool {
     let is_angle = ["lat", "lon", "lng"].iter().any(|start| heading.starts_with(start));
     let is_list =

@@ -1,5 +1,5 @@
-//! The rule tables. `items.csv` and `fields.csv` come together here, and what is public serves
-//! the readers of the tables that hold SQL.
+//! Reads `items.csv` and `fields.csv` into items, and the site lists into inventories. The public
+//! helpers let the crate `formula` read the tables that hold SQL in the same way.
 
 mod fields;
 mod inventory;
@@ -32,7 +32,7 @@ impl<'a> ItemSheets<'a> {
         read_items(self)
     }
 
-    /// Without `optional`, a table may have any other columns.
+    /// Reads a table, if the spec has it. If `optional` is `None`, any further column is allowed.
     fn open(&self, table: &str, required: &[&str], optional: Option<&[&str]>) -> Option<Sheet<'a>> {
         let (name, bytes) = self.folder.table(table)?;
         Sheet::read(decode_table(name, bytes, self.settings, self.mistakes)?, required, optional)
@@ -59,7 +59,7 @@ struct DeclaredItem<'a> {
     item: Item,
     row: SheetRow<'a>,
     field_rows: Vec<SheetRow<'a>>,
-    /// Some field is wrong, so that further checks would only cause false alarms.
+    /// One of its fields is wrong, so checks of the whole item would only give false alarms.
     has_mistake: bool,
 }
 
@@ -179,7 +179,7 @@ fn add_item<'a>(items: &mut DeclaredItems<'a>, row: SheetRow<'a>, settings: &Set
     items.insert(item.name.clone(), declared);
 }
 
-/// A number that the record's part `role` can hold.
+/// Parses an item's `id` or `sub_id`, which must fit the record header's part named `role`.
 fn parse_id(role: &str, text: &str, settings: &Settings) -> Result<u64, String> {
     let part = Part::find(&settings.binary.record, role);
     if part.is_none() && role == "sub_item" {
