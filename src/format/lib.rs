@@ -1,7 +1,21 @@
-//! Members in, records out: each the payload of one item and object, with its station and time.
+//! Splits binary, XML and delimited files into records.
 //!
-//! This stage frames and verifies files. It does not know which items exist, or what is in a
-//! payload. A file that fails here gives no records at all.
+//! **In:** the members of a chunk, and the spec. **Out:** [`Framed`], which has a [`FramedFile`]
+//! for each member, and a [`Record`] for each item, object and period. Start at [`read`].
+//!
+//! A fault costs either one record, which becomes a [`Reject`], or the whole file, which then gives
+//! no records at all.
+//!
+//! This crate must not know what a payload means, which tables exist, or anything of the lake. It
+//! does no I/O.
+//!
+//! | Module | Does |
+//! |---|---|
+//! | [`binary`] | Frames binary files as the spec's `[binary]` says, and verifies their checksums |
+//! | `named` | Gathers the values of files that name their counters into columns |
+//! | `named::xml` | Reads 3GPP XML and the vendors' dialects |
+//! | `named::delimited` | Reads CSV and other delimited text |
+//! | `parts` | Reads a file's station, time and period from its name or binary header |
 
 pub mod binary;
 mod named;
@@ -21,7 +35,7 @@ use ranlake_spec::time::EVER;
 use ranlake_spec::{Format, Spec, Zone};
 use ranlake_unpack::{Content, Member};
 
-/// The records of some files. Those of one file lie together, in the file's order.
+/// The records of some files. The records of one file are adjacent, and in the file's order.
 #[derive(Default)]
 pub struct Framed {
     pub files: Vec<FramedFile>,
@@ -29,29 +43,30 @@ pub struct Framed {
     /// Records that are already known to be bad.
     pub rejects: Vec<Reject>,
     pub names: NameTable,
-    /// What files that name their counters hold.
+    /// The values of XML and delimited files, which name their own counters.
     pub counters: ParsedCounters,
 }
 
-/// What is known of a member. A faulty one may still tell its station and start.
+/// What is known of one file. Even a faulty file may tell its station and start.
 #[derive(Debug, Default)]
 pub struct FramedFile {
-    /// Where it starts in the chunk.
+    /// The file's offset in the chunk.
     pub at: usize,
-    /// Of its bytes.
+    /// A hash of the file's bytes.
     pub digest: u64,
     pub station: Option<String>,
     pub start: Option<i64>,
-    /// Those that it names, and has no record of.
+    /// The stations that the file names, but for which it has no record.
     pub silent_stations: Vec<String>,
-    /// What its copies share, if `source.identity` is set.
+    /// The values that the file's copies share, if `source.identity` is set.
     pub identity: Option<String>,
-    /// `None` if it has no checksum, or failed before that was read.
+    /// `None` if the file has no checksum, or failed before its checksum was verified.
     pub checksum_holds: Option<bool>,
     pub fault: Option<Fault>,
-    /// Its records go on to the joins, which find no layout for them.
+    /// The file's version, if `source.versions` lacks it. Its records are still returned, and the
+    /// rules then find no layout for them.
     pub unknown_version: Option<u64>,
-    /// The bytes of XML that needed no events.
+    /// How many bytes of XML the fast scanner read in place of quick-xml.
     pub scanned: usize,
 }
 
@@ -60,28 +75,29 @@ pub struct Record {
     pub file: u32,
     pub station: NameId,
     pub object: NameId,
-    /// The file's number for the item, or the reader's number for a named group.
+    /// In a binary file, the item's number. Otherwise an index into [`ParsedCounters::groups`].
     pub item: u64,
     pub sub_item: u64,
     pub version: u64,
     pub time: i64,
     /// Seconds.
     pub period: u32,
-    /// Bytes of the chunk, or one row of its [`ParsedGroup`].
+    /// In a binary file, a range of the chunk's bytes. Otherwise one row of the record's
+    /// [`ParsedGroup`].
     pub payload: Range<u32>,
-    /// From the start of the file.
+    /// The record's offset in its file.
     pub offset: u32,
     pub suspect: bool,
 }
 
 pub struct Reject {
     pub file: u32,
-    /// The item that it would have been, if that is known.
+    /// The item and sub-item of the rejected record, if they are known.
     pub item: Option<(u64, u64)>,
     pub fault: Fault,
 }
 
-/// Stations and objects, each kept once.
+/// The names of stations and objects, each stored once.
 #[derive(Default)]
 pub struct NameTable(IndexSet<String, foldhash::fast::RandomState>);
 
@@ -111,12 +127,13 @@ struct InputFile<'a> {
     member: &'a Member,
     content: &'a Content,
     bytes: &'a [u8],
-    /// Its place in [`Framed::files`].
+    /// The file's index in [`Framed::files`].
     number: u32,
 }
 
-/// Reads the first of `members`: as many as give a handy number of records, and at least one.
-/// Nothing may start after `latest`.
+/// Reads `members` in order until enough records or values have gathered, and at least one. The
+/// length of [`Framed::files`] says how many were read, so call it again with the rest. A file with
+/// a time after `latest` is faulty.
 pub fn read(spec: &Spec, memory: Memory, chunk: &[u8], members: &[Member], latest: i64) -> Framed {
     const ENOUGH_RECORDS: usize = 200_000;
     let (mut framed, mut lists) = (Framed::default(), KnownLists::default());
@@ -183,7 +200,8 @@ impl InputFile<'_> {
         Ok(())
     }
 
-    /// The latest time at which a period can have started, if the file was written after it.
+    /// The latest start of a period that had ended when the file was written. It decides between
+    /// the two readings of a local time when the clocks go back.
     fn latest_start(&self, period: u32) -> i64 {
         self.member.modified.saturating_sub(period.into()).saturating_mul(ranlake_spec::SECOND)
     }

@@ -1,4 +1,5 @@
-//! The named facts of a file, from its header, its trailer or its name.
+//! The parts of a file: named values such as `station` and `time`, from its header, its trailer or
+//! its name.
 
 use std::fmt;
 
@@ -23,7 +24,7 @@ impl PartValue {
         .ok()
     }
 
-    /// Reads a time by `unix_seconds`, `unix_millis` or a strftime pattern.
+    /// Reads the value as a time. `format` is `unix_seconds`, `unix_millis` or a strftime pattern.
     pub(super) fn time(
         &self,
         format: Option<&str>,
@@ -56,13 +57,13 @@ impl fmt::Display for PartValue {
 
 pub struct FileParts<'a> {
     input: &'a InputFile<'a>,
-    /// Of two with one name, the later counts.
+    /// If two parts have one name, the later one counts.
     values: Vec<(&'a str, PartValue)>,
     time_format: Option<&'a str>,
 }
 
 impl<'a> FileParts<'a> {
-    /// The groups of `source.name_pattern`.
+    /// The parts that the named groups of `source.name_pattern` find in the file's name.
     pub fn from_name(input: &'a InputFile<'a>) -> Result<Self, Fault> {
         let source = &input.spec.settings.source;
         let mut parts =

@@ -14,45 +14,46 @@ use super::folder::InboxFile;
 
 /// A folder, an object store, an SFTP server or a topic. It is only ever read.
 pub trait InboxBackend: Send + Sync {
-    /// Visits its files in no order. A topic visits only a portion, and says where that ends.
+    /// Visits the files in no order. A topic visits only a portion, and returns where that ends.
     fn list(
         &self,
         request: &ListRequest,
         visit: &mut dyn FnMut(InboxEntry),
     ) -> Result<Option<Portion>>;
 
-    /// The file at `path` below it, if one is there.
+    /// The file at the relative `path`, if there is one.
     fn find(&self, path: &str) -> Result<Option<Delivery>>;
 
     fn open(&self, delivery: &Delivery) -> Result<OpenOutcome>;
 }
 
 pub struct ListRequest<'a> {
-    /// To be left out, should it lie inside.
+    /// The lake, which is left out of the listing if it lies inside the inbox.
     pub lake: Option<&'a Storage>,
     /// How far a topic has been read.
     pub cursor: &'a TopicCursor,
-    /// What a topic's portion may hold.
+    /// A topic's portion ends once it holds this many bytes, or this many files.
     pub most_bytes: usize,
     pub most_files: usize,
     pub now: i64,
 }
 
 pub struct Portion {
-    /// Where it ends.
+    /// Where the portion ends.
     pub cursor: TopicCursor,
-    /// The records beyond it.
+    /// How many records of the topic come after the portion.
     pub lag: u64,
 }
 
-/// An archive as an inbox lists it. Another size or time makes another delivery.
+/// An archive or loose file as an inbox lists it. The same name with another size or time is
+/// another delivery.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Delivery {
-    /// Its path below the inbox, after the inbox's name if that has one.
+    /// The path below the inbox, after the inbox's name if that has one.
     pub name: String,
     pub size: u64,
     pub modified: i64,
-    /// The place of its inbox among all.
+    /// The index of the inbox that listed it.
     pub(super) inbox: usize,
     pub(super) handle: Handle,
 }
@@ -60,9 +61,9 @@ pub struct Delivery {
 /// How a delivery is opened.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Handle {
-    /// On a disk, where it need not be text.
+    /// A file on a disk, whose path need not be UTF-8.
     Path(OsString),
-    /// On a server, with its tag if the server gives one.
+    /// A file on a server, with its ETag if the server gives one.
     Remote {
         path: String,
         tag: Option<String>,
@@ -71,13 +72,15 @@ pub(super) enum Handle {
         partition: i32,
         offset: i64,
     },
-    /// A file that a notice named, in one of the places that files are fetched from.
+    /// A file that a notice named. `place` is the index of the `--fetch-from` URL that it lies
+    /// below.
     Announced {
         place: usize,
         url: String,
         file: Box<Handle>,
     },
-    /// It stands for what could not be had, so that this gets into `quarantine`.
+    /// Stands for something that could not be read, such as expired records, so that it gets a row
+    /// in `quarantine`.
     Fault(Reason, String),
 }
 
@@ -86,12 +89,12 @@ impl Delivery {
         Self { name, size, modified, inbox: 0, handle }
     }
 
-    /// Whether a topic brought it. It then comes only once, and is whole when it does.
+    /// Whether a topic brought the delivery. If so, later listings do not show it again.
     pub fn is_from_a_topic(&self) -> bool {
         !matches!(self.handle, Handle::Path(_) | Handle::Remote { .. })
     }
 
-    /// Whether more of it may be on its way.
+    /// Whether the file may still be being written.
     pub fn may_grow(&self) -> bool {
         !matches!(self.handle, Handle::Record { .. } | Handle::Fault(..))
     }
@@ -101,24 +104,25 @@ impl Delivery {
     }
 }
 
-/// One result of a listing, before the spec has its say.
+/// One entry of a listing, before the spec's patterns are applied.
 pub enum InboxEntry {
     File(Delivery),
-    /// A file whose name no request can give, and why.
+    /// A file that cannot be opened because of its name, and why.
     OddName(String, &'static str),
     Unreadable(String),
 }
 
 pub enum OpenOutcome {
     Open(DeliveryBytes),
-    /// It is no longer the one that was listed.
+    /// The file has changed or gone since it was listed.
     Changed,
     Faulty(Reason, String),
 }
 
-/// An archive's bytes.
+/// The bytes of an opened delivery.
 pub enum DeliveryBytes {
-    /// Someone else may write to an original, but not to a download.
+    /// A mapped file. It comes with an [`InboxFile`] if it is the inbox's own, which someone else
+    /// may write to, and without one if it is a download.
     Mapped(MappedFile, Option<InboxFile>),
     InMemory(Bytes),
 }
@@ -131,7 +135,7 @@ impl DeliveryBytes {
         }
     }
 
-    /// Gives back the memory of what has been read, where that can be read again.
+    /// Gives back the memory of the mapped pages that have been read.
     pub fn release(&self) {
         if let Self::Mapped(map, _) = self {
             map.release();

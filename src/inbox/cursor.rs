@@ -1,4 +1,5 @@
-//! How far a topic has been read. It is stored in the step that loads what it has passed.
+//! How far a topic has been read. The cursor is stored in the same step as the data from the
+//! records that it has passed.
 
 use std::collections::BTreeMap;
 
@@ -11,23 +12,24 @@ use super::backend::{Delivery, Handle};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TopicCursor {
-    /// The next record of each partition.
+    /// The offset of the next record in each partition.
     pub(super) offsets: BTreeMap<i32, i64>,
-    /// The last record that was read of each. Offsets alone cannot tell that a topic was made anew.
+    /// The last record that was read from each partition. Offsets alone cannot show that a topic
+    /// was deleted and created again.
     pub(super) marks: BTreeMap<i32, RecordMark>,
-    /// The files whose notices have been passed, and that are not loaded yet. By their URLs.
+    /// The files whose notices have been read, but which are not loaded yet, by their URLs.
     pub(super) waiting: BTreeMap<String, AwaitedFile>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AwaitedFile {
-    /// When it was first looked for.
+    /// When the file was first looked for.
     pub since: i64,
-    /// As its notice gave it.
+    /// The size that the notice gave.
     pub size: Option<u64>,
 }
 
-/// What a record is known by.
+/// Identifies a record by its offset, and by a hash of its time and value.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct RecordMark {
     pub offset: i64,
@@ -43,7 +45,8 @@ impl RecordMark {
 }
 
 impl TopicCursor {
-    /// Makes a delivery come again, which it has passed and which got no verdict.
+    /// Makes the next listing show a delivery again. This is for one that the cursor has passed,
+    /// but that was neither loaded nor quarantined.
     pub fn redeliver(&mut self, delivery: &Delivery, now: i64) {
         match &delivery.handle {
             Handle::Announced { url, .. } => {
@@ -56,7 +59,8 @@ impl TopicCursor {
         }
     }
 
-    /// Takes in what another writer has got to meanwhile. What both have loaded is in the ledger once.
+    /// Merges in the cursor that another writer has stored meanwhile. A delivery that both have
+    /// loaded is in the ledger only once.
     pub fn merge(&mut self, other: &Self) {
         for (&partition, &offset) in &other.offsets {
             if self.offsets.get(&partition) < Some(&offset) {

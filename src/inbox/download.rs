@@ -8,7 +8,7 @@ use ranlake_unpack::MappedFile;
 
 use super::backend::{DeliveryBytes, OpenOutcome};
 
-/// A larger file goes to a nameless temporary one, so that its size costs no memory.
+/// A larger download goes to a nameless temporary file, so that its size costs no memory.
 pub const LARGEST_IN_MEMORY: u64 = 1 << 20;
 
 pub enum Download {

@@ -1,4 +1,4 @@
-//! Fetches a partition's records, and tells of each offset for which the broker gives nothing.
+//! Fetches a partition's records, and reports the offsets for which the broker gives nothing.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,12 +14,15 @@ use super::cursor::RecordMark;
 
 const USUAL_BYTES: i32 = 4 << 20;
 const MOST_BYTES: i32 = 64 << 20;
-/// Kafka gives one batch, however little is asked for.
+/// A size in bytes that fetches exactly one batch, since Kafka gives one however little is asked
+/// for.
 const ONE_BATCH: i32 = 2;
-/// Less than the 500 ms that a broker by default waits for its own remote storage.
+/// How long a broker may wait for records. It is less than the 500 ms that a broker by default
+/// waits for its own remote storage.
 const WAIT: Duration = Duration::from_millis(400);
 const TRIES: usize = 5;
-/// In a row. More than a batch that compaction has emptied is likely to have had.
+/// How many offsets in a row may give nothing. A batch that compaction has emptied is unlikely to
+/// have had more records.
 const MOST_MISSING: usize = 10_000;
 
 pub struct Fetcher {
@@ -38,12 +41,12 @@ pub struct Fetched {
 }
 
 enum FetchAnswer {
-    /// From the offset on, or from the first that compaction has left.
+    /// The records from the offset on, or from the first that compaction has left.
     Records(Vec<RecordAndOffset>),
     /// The offset is that of a transaction's marker.
     Marker,
-    /// At once, and at every try. rskafka shows a batch that compaction has emptied in this way,
-    /// but cannot tell it from a broker's fault.
+    /// Every try got an empty answer without delay. A batch that compaction has emptied looks like
+    /// this through rskafka, but so does a faulty broker.
     Nothing,
 }
 
@@ -52,7 +55,7 @@ impl Fetcher {
         Self { address, has_transactions: AtomicBool::new(false) }
     }
 
-    /// The first part of `unread`, which ends where the partition does.
+    /// Fetches the first records of `unread`, which must end where the partition does.
     pub fn fetch_next(&self, partition: &PartitionClient, unread: Range<i64>) -> Result<Fetched> {
         for offset in unread.clone().take(MOST_MISSING + 1) {
             let records = match self.fetch(USUAL_BYTES, partition, offset)? {
@@ -66,7 +69,7 @@ impl Fetcher {
         Err(self.withheld(partition, unread.start))
     }
 
-    /// Some from `offset` on, for a reader that has passed them before.
+    /// Fetches some records from `offset` on, for a reader that has listed them before.
     pub fn fetch_again(
         &self,
         partition: &PartitionClient,
@@ -78,8 +81,8 @@ impl Fetcher {
         })
     }
 
-    /// Whether another record is now in the place of the one that was read. One that was compacted
-    /// away tells nothing.
+    /// Whether the offset of `read` now holds another record, which means that the topic was made
+    /// anew. A record that compaction has removed proves nothing, and gives `false`.
     pub fn is_replaced(&self, partition: &PartitionClient, read: RecordMark) -> Result<bool> {
         let differs =
             |now: &RecordAndOffset| now.offset == read.offset && RecordMark::new(now) != read;

@@ -1,4 +1,4 @@
-//! The places that a notice's file may be fetched from: those below a `--fetch-from` URL.
+//! Where a notice's file may be fetched from: only from below a `--fetch-from` URL.
 
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ use super::backend::{Delivery, Handle, InboxBackend, OpenOutcome};
 pub struct FetchFrom(pub Vec<(Url, Arc<dyn InboxBackend>)>);
 
 impl FetchFrom {
-    /// Its place among them, and its path below that. A relative path is below the first folder.
+    /// The index of the `--fetch-from` URL that `location` lies below, and its path below that URL.
+    /// A relative location is taken to be below the first local folder.
     pub fn locate(&self, location: &str) -> Option<(usize, String)> {
         let Ok(url) = Url::parse(location) else {
             let place = self.0.iter().position(|(own, _)| own.scheme() == "file")?;
@@ -34,7 +35,7 @@ impl FetchFrom {
         self.0.iter().enumerate().find_map(below)
     }
 
-    /// It goes by its location in the ledger.
+    /// The announced file, if it is there. Its name in the ledger is its location.
     pub fn find(&self, location: &str, place: usize, path: &str) -> Result<Option<Delivery>> {
         Ok(self.0[place].1.find(path)?.map(|Delivery { size, modified, handle, .. }| {
             let name = percent_decode_str(location).decode_utf8_lossy().into();
@@ -63,7 +64,7 @@ fn segments(url: &Url) -> Option<Vec<String>> {
         .collect()
 }
 
-/// `None` if it could lead out of its folder.
+/// Joins `segments` into a path. `None` if that could lead out of its folder.
 fn safe_path(mut segments: impl Iterator<Item = String> + Clone) -> Option<String> {
     let is_plain = |segment: String| {
         !["", ".", ".."].contains(&segment.as_str()) && !segment.contains(['/', '\\', '\0'])

@@ -97,7 +97,8 @@ impl InboxBackend for LocalFolder {
     }
 }
 
-/// A loop of links hides nothing, and neither does a file that has just been purged.
+/// Whether files may be missing from the listing because of `error`. A loop of links hides none,
+/// and neither does a file that has just been purged.
 fn hides_files(error: &walkdir::Error) -> bool {
     error.io_error().is_some_and(|error| error.kind() != ErrorKind::NotFound)
 }

@@ -1,7 +1,21 @@
-//! Where deliveries come from: folders, object stores, SFTP servers and Kafka topics.
+//! Lists and opens what has come to a folder, a bucket, an SFTP server or a Kafka topic.
 //!
-//! Each is a [`InboxBackend`], and is only ever read. An inbox may hold years of files, so its listing is a
-//! stream. Each module below imports only those before it.
+//! **In:** the [`Locations`] of the command line. **Out:** a [`Delivery`] for each file that the
+//! spec wants, from [`Inbox::list`], and later its bytes, from [`Inboxes::open`]. An inbox may hold
+//! years of files, so a listing is a stream.
+//!
+//! This crate must not know what a delivery holds, or whether it was loaded before. It never writes
+//! to an inbox, and the caller stores the [`TopicCursor`].
+//!
+//! | Module | Does |
+//! |---|---|
+//! | `location` | Parses URLs, and picks a backend for each |
+//! | `backend` | Has the trait that every kind of inbox implements |
+//! | `folder`, `bucket` | Read a local folder, and S3 or Azure |
+//! | `sftp`, `ssh` | Read an SFTP server, over one shared connection |
+//! | `topic`, `fetch`, `cursor` | Read a topic a portion at a time, and track how far |
+//! | `notice`, `fetch_from` | Parse file-ready notices, and find the files that they name |
+//! | `download`, `prefetch` | Hold a remote file's bytes, and fetch small files early |
 
 mod backend;
 mod bucket;
@@ -31,8 +45,8 @@ use ranlake_base::runtime::{block_on, lock, stop_if_asked};
 use ranlake_base::{Error, Result, runtime};
 use ranlake_spec::{Ignored, Source};
 
-/// An inbox that is down is left alone for this many times as long as it took to find that out, so
-/// that its time-outs do not slow the others.
+/// An inbox that is down is left alone for this many times as long as the failed request took, so
+/// that its time-outs do not slow the other inboxes.
 const BACKOFF_FACTOR: u32 = 4;
 const LEAST_BACKOFF: Duration = Duration::from_millis(500);
 
@@ -43,16 +57,16 @@ pub struct Inboxes {
 }
 
 pub struct Inbox {
-    /// It goes before its archives' paths, unless it is empty.
+    /// The prefix of its deliveries' names, as `north` in `north/09.tar.gz`. It may be empty.
     pub name: String,
     pub url: url::Url,
     number: usize,
     backend: Arc<dyn InboxBackend>,
-    /// Until when it is left alone, and why.
+    /// If the inbox is down: until when it is left alone, and why.
     outage: Mutex<Option<(Instant, String)>>,
 }
 
-/// What inboxes hold beside their deliveries.
+/// The entries of a listing that did not become deliveries.
 #[derive(Default)]
 pub struct PassedOver {
     pub ignored: Ignored,
@@ -61,7 +75,7 @@ pub struct PassedOver {
 }
 
 impl Inboxes {
-    /// Reads nothing yet.
+    /// Connects to nothing yet.
     pub fn new(locations: Locations) -> Result<Self> {
         let backends = locations.inboxes.iter().cloned().zip(locations.backends()?).enumerate();
         let inbox = |(number, ((name, url), backend))| {
@@ -70,7 +84,7 @@ impl Inboxes {
         Ok(Self { all: backends.map(inbox).collect(), locations, prefetcher: Mutex::default() })
     }
 
-    /// Of one inbox without a name.
+    /// A single inbox without a name.
     pub fn at(location: &str) -> Result<Self> {
         Self::new(Locations::parse(&[location.into()], &[])?)
     }
@@ -83,7 +97,8 @@ impl Inboxes {
         &self.all[delivery.inbox]
     }
 
-    /// Says that these will be opened next, in about this order.
+    /// Announces that these deliveries will be opened next, in about this order, so that small
+    /// remote ones can be fetched early.
     pub fn prefetch<'a>(&self, deliveries: impl Iterator<Item = &'a Delivery>) {
         *lock(&self.prefetcher) = Prefetcher::new(deliveries);
     }
@@ -99,7 +114,8 @@ impl Inboxes {
 }
 
 impl Inbox {
-    /// Visits the files that `source` wants, in no order.
+    /// Visits the files that `source` wants, in no order. A topic visits only one portion, and
+    /// returns where that ends.
     pub fn list(
         &self,
         source: &Source,
@@ -125,7 +141,8 @@ impl Inbox {
         self.unless_down(|| self.backend.list(request, &mut sort))
     }
 
-    /// As [`Self::list`], but of all that a topic still has, for as long as `visit` says to go on.
+    /// As [`Self::list`], but reads a topic from its start, portion by portion. It stops after a
+    /// portion in which `visit` returned `false`.
     pub fn list_all(
         &self,
         source: &Source,
@@ -140,7 +157,7 @@ impl Inbox {
                     goes_on &= visit(delivery)
                 })?;
             let Some(portion) = portion.filter(|portion| portion.lag > 0) else { break };
-            // Their files have been purged.
+            // The files that old notices still wait for have been purged, so stop looking for them.
             cursor = TopicCursor { waiting: Default::default(), ..portion.cursor };
         }
         Ok(())
@@ -155,7 +172,7 @@ impl Inbox {
         Delivery { name, inbox: self.number, ..delivery }
     }
 
-    /// Its name without that of the inbox, which is what a spec's patterns speak of.
+    /// The delivery's name without the inbox's prefix. A spec's patterns match this path.
     pub fn path_of<'a>(&self, delivery: &'a Delivery) -> &'a str {
         &delivery.name[self.name.len() + usize::from(!self.name.is_empty())..]
     }

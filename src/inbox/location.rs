@@ -1,4 +1,4 @@
-//! From what the command line gives to the places that it names.
+//! Parses the inboxes of the command line, and makes a backend for each.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use super::topic::Topic;
 /// Where deliveries come from. It holds no secret, and can be sent to another machine.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Locations {
-    /// Each with its name. That of one may be empty.
+    /// The name and URL of each inbox. One of the names may be empty.
     pub(super) inboxes: Vec<(String, Url)>,
     fetch_from: Vec<Url>,
 }
@@ -51,7 +51,7 @@ impl Locations {
         })
     }
 
-    /// Nothing is connected to yet.
+    /// A backend for each inbox, in order. None connects yet.
     pub(super) fn backends(&self) -> Result<Vec<Arc<dyn InboxBackend>>> {
         let mut servers = HashMap::new();
         let fetch_from =
@@ -66,7 +66,7 @@ impl Locations {
     }
 }
 
-/// An error does not repeat a URL that may hold a password.
+/// Parses a path or URL. An error never repeats the URL, which may hold a password.
 fn url_of(location: &str) -> Result<Url> {
     let Some((scheme, rest)) = location.split_once("://") else {
         return Ok(Storage::open(location)?.url);

@@ -11,14 +11,15 @@ pub struct AnnouncedFile {
     pub size: Option<u64>,
 }
 
-/// Files are XML, text or binary, and never JSON.
+/// Whether a record looks like JSON. Files are XML, delimited text or binary, so JSON must be a
+/// notice.
 pub fn is_notice(record: &[u8]) -> bool {
     record.trim_ascii_start().starts_with(b"{")
         && record.trim_ascii_end().ends_with(b"}")
         && str::from_utf8(record).is_ok()
 }
 
-/// An error quotes nothing of the notice, which may hold a password.
+/// The files that a notice names. An error quotes nothing of the notice, which may hold a password.
 pub fn read(record: &[u8]) -> Result<Vec<AnnouncedFile>, &'static str> {
     let whole: Value =
         serde_json::from_slice(record).map_err(|_| "it has no key, and is not JSON")?;
@@ -84,7 +85,7 @@ pub fn read(record: &[u8]) -> Result<Vec<AnnouncedFile>, &'static str> {
 
 fn without_secrets(location: &str) -> Option<String> {
     let mut url = Url::parse(location).ok().filter(|url| !url.cannot_be_a_base())?;
-    // A `file` URL has neither.
+    // These calls fail only for a URL that can have no login, such as a `file` URL.
     _ = (url.set_password(None), url.set_username(""));
     url.set_query(None);
     url.set_fragment(None);

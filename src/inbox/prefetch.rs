@@ -1,4 +1,5 @@
-//! Fetches small files before they are needed, so that a far server's delay is waited for once.
+//! Fetches small files before they are needed, so that their round trips to a distant server
+//! overlap.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -8,7 +9,7 @@ use tokio::task::JoinHandle;
 use super::backend::{Delivery, Handle, OpenOutcome};
 use super::download::LARGEST_IN_MEMORY;
 
-/// Files that are open on a server at once. They are held in memory, so this bounds that too.
+/// How many files are fetched at once. They are held in memory, so this bounds the memory too.
 const AT_ONCE: usize = 32;
 
 pub type Fetch = JoinHandle<Result<OpenOutcome>>;
@@ -20,7 +21,8 @@ pub struct Prefetcher {
 }
 
 impl Prefetcher {
-    /// For deliveries that will be opened in about this order.
+    /// `deliveries` will be opened in about this order. Only the small remote ones are fetched
+    /// early.
     pub fn new<'a>(deliveries: impl Iterator<Item = &'a Delivery>) -> Self {
         let is_remote = |handle: &Handle| matches!(handle, Handle::Remote { .. });
         let repays = |delivery: &&Delivery| match &delivery.handle {
@@ -31,7 +33,7 @@ impl Prefetcher {
         Self { coming: deliveries.filter(repays).cloned().collect(), started: HashMap::new() }
     }
 
-    /// The fetch of `wanted`, if that has started. Those of the next ones start now.
+    /// Starts to fetch the next deliveries, and returns the fetch of `wanted` if that has started.
     pub fn take(&mut self, wanted: &Delivery, start: impl Fn(Delivery) -> Fetch) -> Option<Fetch> {
         while self.started.len() < AT_ONCE
             && let Some(next) = self.coming.pop_front()

@@ -18,17 +18,17 @@ use super::backend::{
 use super::download::Download;
 use super::ssh::{Session, SshServer};
 
-/// The most that every server gives at once, and how many such reads are under way for one file.
+/// The largest read that every server accepts, and how many reads are under way for one file.
 const PIECE: u64 = 32 << 10;
 const READS: usize = 128;
 
 pub struct Sftp {
     pub server: Arc<SshServer>,
-    /// Without a slash at its end.
+    /// The inbox's folder on the server, without a slash at its end.
     pub root: String,
 }
 
-/// What a server answers. A request that it does not answer is an [`Error`].
+/// A server's answer, which may be a refusal. No answer at all is an [`Error`].
 type SftpAnswer<T> = Result<T, StatusCode>;
 
 fn size_and_time(attributes: &FileAttributes) -> (u64, i64) {
@@ -60,7 +60,8 @@ impl Sftp {
         }
     }
 
-    /// Visits the entries of one folder as they come: the library's own listing copies all for each reply.
+    /// Visits the entries of one folder as they come. The library's own listing copies all earlier
+    /// entries for each reply.
     fn entries(
         &self,
         folder: &str,
@@ -89,7 +90,7 @@ impl Sftp {
         Ok(if ended == StatusCode::Eof { Ok(()) } else { Err(ended) })
     }
 
-    /// Of what a link leads to.
+    /// The attributes of `path`, following links.
     fn attributes(&self, path: &str) -> Result<SftpAnswer<FileAttributes>> {
         block_on(async {
             let session = self.server.session().await?;
@@ -150,7 +151,7 @@ impl Sftp {
     }
 }
 
-/// A server may give less than it is asked for.
+/// Reads `length` bytes, in several requests if the server gives less than it is asked for.
 async fn read_piece(
     sftp: &RawSftpSession,
     handle: &str,
@@ -169,7 +170,8 @@ async fn read_piece(
     Ok(bytes)
 }
 
-/// Its times are whole seconds, so a rewrite is noticed only once the file's second is over.
+/// Waits until a file is two seconds old. SFTP's times are whole seconds, so a rewrite within the
+/// same second would not be noticed.
 fn let_it_age(modified: i64) {
     const AGE: Duration = Duration::from_secs(2);
     let ripe = UNIX_EPOCH + Duration::from_micros(modified as u64) + AGE;
@@ -229,7 +231,7 @@ impl InboxBackend for Sftp {
         };
         let_it_age(delivery.modified);
         match block_on(self.fetch(path, delivery)) {
-            // Servers drop connections that have lasted long.
+            // Servers drop connections that have lasted long, so try once more on a new one.
             Err(Error::TryAgain(_)) if stop_if_asked().is_ok() => {
                 block_on(self.fetch(path, delivery))
             }

@@ -46,7 +46,7 @@ impl SshServer {
         Self { login, session: Mutex::default() }
     }
 
-    /// Connects, unless it is connected.
+    /// The open session. Connects first if there is none.
     pub async fn session(&self) -> Result<Arc<Session>> {
         let mut session = self.session.lock().await;
         if let Some(open) = session.as_ref().filter(|open| !open.connection.is_closed()) {
@@ -57,7 +57,7 @@ impl SshServer {
         Ok(session.insert(Arc::new(connected)).clone())
     }
 
-    /// The next request connects anew.
+    /// Forgets a broken session, so that the next request connects anew.
     pub async fn drop_session(&self, broken: &Arc<Session>) {
         self.session.lock().await.take_if(|session| Arc::ptr_eq(session, broken));
     }
@@ -115,7 +115,8 @@ impl SshServer {
         if connection.authenticate_password(user, &password).await.map_err(lost)?.success() {
             return Ok(true);
         }
-        // Some servers ask for the password only as a question, and may follow it with an empty one.
+        // Some servers ask for the password only as a question, and may follow it with an empty
+        // one.
         let mut answer =
             connection.authenticate_keyboard_interactive_start(user, None).await.map_err(lost)?;
         for _ in 0..2 {
@@ -138,7 +139,7 @@ fn known_hosts() -> PathBuf {
 
 fn config(known: &KnownKeys) -> client::Config {
     let usual = Preferred::default();
-    // A server has keys of several kinds, and must show one of a kind that is known.
+    // A server has host keys of several kinds. Ask first for a kind that `known_hosts` lists.
     let is_known = |kind: &Algorithm| {
         known
             .0
@@ -148,7 +149,7 @@ fn config(known: &KnownKeys) -> client::Config {
     };
     let mut key = usual.key.to_vec();
     key.sort_by_key(|kind| !is_known(kind));
-    // Older element managers have only these.
+    // Older element managers offer only these key exchanges.
     let kex = [&usual.kex[..], &[kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384]].concat();
     let mut config = client::Config::default();
     config.preferred = Preferred { key: Cow::Owned(key), kex: Cow::Owned(kex), ..usual };
@@ -157,7 +158,7 @@ fn config(known: &KnownKeys) -> client::Config {
     config
 }
 
-/// Those that are listed for one host.
+/// The keys that `known_hosts` lists for one host.
 struct KnownKeys(Vec<PublicKey>);
 
 impl client::Handler for KnownKeys {

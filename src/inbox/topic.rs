@@ -1,6 +1,6 @@
 //! An inbox on a Kafka topic, whose records are files, or notices of files.
 //!
-//! It is listed a portion at a time, so a topic that is far ahead costs time, and no memory.
+//! A topic is listed a portion at a time, so a large backlog costs time, but no more memory.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -26,11 +26,11 @@ use super::fetch::{Fetched, Fetcher};
 use super::fetch_from::FetchFrom;
 use super::notice;
 
-/// For a file whose notice has come.
+/// How long to wait for a file after its notice.
 const LONGEST_WAIT: i64 = HOUR;
-/// Every step holds those that are awaited. With so many, no further record is read.
+/// With this many files awaited no further record is read, since every step stores the whole list.
 const MOST_AWAITED: usize = 10_000;
-/// A topic may gain partitions.
+/// A connection is renewed at this age, to find any partitions that the topic has gained.
 const CONNECTION_AGE: Duration = Duration::from_secs(300);
 
 pub struct Topic {
@@ -88,7 +88,7 @@ impl Topic {
         }
         lock(&self.held).clear();
 
-        // A fetch from each in turn, so that no partition waits for the backlog of another.
+        // Fetch from each partition in turn, so that none waits for the backlog of another.
         let mut turns: Vec<_> = partitions.iter().zip(&ends).collect();
         fastrand::shuffle(&mut turns);
         let mut turns = VecDeque::from(turns);
@@ -154,7 +154,7 @@ impl InboxBackend for Topic {
     }
 }
 
-/// A portion while it is read.
+/// Reads one portion of a topic.
 struct PortionReader<'a> {
     topic: &'a Topic,
     request: &'a ListRequest<'a>,
@@ -181,17 +181,20 @@ impl PortionReader<'_> {
         )));
     }
 
-    /// The cursor moves from `from` to `to`, and what lies between is not read.
+    /// Reports that the cursor jumps from offset `from` to `to`, so that records may be lost.
     fn report_loss(&mut self, partition: i32, from: i64, to: i64, detail: &str) {
         let name = format!("{}/{partition}/{from}", self.topic.address.topic);
         self.report(name, to, Reason::LostRecords, format!("partition {partition}: {detail}"));
     }
 
-    /// Moves the cursor into what the partition has, and says so if that passes over anything.
+    /// Moves the cursor to the partition's first record if its next record has expired, or the
+    /// topic was made anew. Either is reported as a loss.
     fn start_within(&mut self, partition: &PartitionClient, has: Range<i64>) -> Result<()> {
         let (number, Range { start: first, end }) = (partition.partition(), has);
         let next = *self.cursor.offsets.entry(number).or_insert(first);
-        // `watch` looks all the time, and asks again only where there is more to read.
+        // Checking the mark fetches its whole batch again, since a broker gives no less. A
+        // connection outlives a topic that is made anew, so an earlier check proves nothing.
+        // `watch` lists all the time, and skips the check while there is nothing to read.
         let is_due = next < end || self.is_newly_connected;
         let is_replaced = match self.cursor.marks.get(&number) {
             _ if next > end => true,
@@ -228,7 +231,7 @@ impl PortionReader<'_> {
 
     fn take(&mut self, partition: i32, RecordAndOffset { record, offset }: RecordAndOffset) {
         let Some(value) = record.value else { return };
-        // Times have only milliseconds, so the offset tells apart the records within one.
+        // Kafka's times are milliseconds, so the offset tells apart the records of one millisecond.
         let modified = record.timestamp.timestamp_micros() + offset % 1000;
         self.files += 1;
         if let Some(key) = record.key.filter(|key| !key.is_empty() && !notice::is_notice(&value)) {

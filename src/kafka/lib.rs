@@ -1,4 +1,10 @@
-//! A Kafka topic, for inboxes to read and for alerts to go to.
+//! Connects to a Kafka topic, for inboxes to read and for alerts to go to.
+//!
+//! **In:** a `kafka://HOST:PORT/TOPIC` URL, and the `RANLAKE_KAFKA_*` variables for TLS and SASL.
+//! **Out:** a client for each partition, from [`TopicAddress::connect`]. Run each request through
+//! [`TopicAddress::wait_for`], which sets a time limit and tells whether a failure is temporary.
+//!
+//! This crate must not know what records hold, or how far a topic has been read.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -46,7 +52,7 @@ impl TopicAddress {
     }
 
     pub fn connect(&self) -> Result<Partitions> {
-        // Without a deadline, it would try for ever.
+        // Without a deadline, rskafka would retry for ever.
         let deadline = Some(Duration::from_secs(3));
         let mut builder = ClientBuilder::new(vec![self.broker.clone()])
             .client_id("ranlake")
@@ -78,7 +84,8 @@ impl TopicAddress {
         answer.map_err(|error| self.failure(&error.to_string()))
     }
 
-    /// Waiting does not mend a wrong login or certificate. rskafka tells those only in its text.
+    /// Tells a temporary failure from a wrong login or certificate, which waiting does not mend.
+    /// rskafka shows the difference only in its message.
     fn failure(&self, cause: &str) -> Error {
         let is_refused =
             cause.contains("Sasl handshake failed") && !cause.contains("Request error");
@@ -97,7 +104,8 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(format!("RANLAKE_KAFKA_{name}")).ok().filter(|value| !value.is_empty())
 }
 
-/// With the system's certificates, or those of `SSL_CERT_FILE`.
+/// The TLS settings, if TLS is on. They trust the system's certificates, or those in
+/// `SSL_CERT_FILE`.
 fn tls() -> Result<Option<Arc<rustls::ClientConfig>>> {
     match variable("TLS").map(|value| value.to_lowercase()).as_deref() {
         None | Some("false" | "0") => return Ok(None),

@@ -14,9 +14,11 @@ use super::{ByteSums, INNER_SEPARATOR};
 pub struct Member {
     /// The caller's number for the archive.
     pub archive: usize,
-    /// Its place among the archive's entries, at any depth. [`super::order`] sorts these.
+    /// The member's position in its delivery, however deep it is nested. Sort positions with
+    /// [`super::order`].
     pub position: usize,
-    /// After those of the inner archives around it, as in `site.zip!/pm/a.xml`.
+    /// The member's path, after the names of any inner archives around it, as in
+    /// `site.zip!/pm/a.xml`.
     pub name: String,
     /// Unix seconds.
     pub modified: i64,
@@ -24,7 +26,7 @@ pub struct Member {
 }
 
 impl Member {
-    /// Its name in the archive that holds it directly.
+    /// The member's name without the inner archives: `pm/a.xml` for `site.zip!/pm/a.xml`.
     pub fn own_name(&self) -> &str {
         self.name.rsplit_once(INNER_SEPARATOR).map_or(&self.name, |(_, own)| own)
     }
@@ -42,7 +44,8 @@ pub struct Chunk {
     buffer: Vec<u8>,
     filled: usize,
     target: usize,
-    /// Only one chunk at a time may grow far past its target, which bounds their sum.
+    /// Of a chunk and its siblings, only one at a time may grow far past its target. That bounds
+    /// the memory that they take together.
     oversize_semaphore: Arc<Semaphore>,
     oversize_permit: Option<OwnedSemaphorePermit>,
 }
@@ -110,7 +113,7 @@ impl Chunk {
         Err(io::Error::other(too_large(limit)))
     }
 
-    /// Forgets the last member, if it is `unwanted`.
+    /// Drops the last member and its bytes, if `unwanted` says so.
     pub fn drop_last_if(&mut self, unwanted: impl FnOnce(&Member) -> bool) {
         if let Some(Member { content: Ok(content), .. }) =
             self.members.pop_if(|member| unwanted(member))
@@ -119,7 +122,7 @@ impl Chunk {
         }
     }
 
-    /// Takes the last `length` bytes back out.
+    /// Removes the last `length` bytes from the chunk, and returns them.
     pub(super) fn take_last(&mut self, length: usize) -> Vec<u8> {
         self.filled -= length;
         self.buffer[self.filled..][..length].to_vec()
@@ -133,7 +136,8 @@ impl Chunk {
             let permit = self.oversize_semaphore.clone().acquire_owned();
             self.oversize_permit = futures::executor::block_on(permit).ok();
         }
-        // Reserved pages cost nothing until they are touched, and spare the copies of doubling.
+        // Reserved pages cost nothing until they are touched, and reserving now avoids the copies
+        // of a growing `Vec`.
         let capacity = if length > usual { at_most } else { usual };
         self.buffer.reserve_exact(capacity.saturating_sub(self.buffer.len()));
         self.buffer.resize(length, 0);

@@ -13,21 +13,22 @@ pub enum Compressor {
 }
 
 impl Compressor {
-    /// The one whose stream `bytes` start with.
+    /// The compressor whose signature `bytes` start with.
     pub fn detect(bytes: &[u8]) -> Option<Self> {
         match bytes {
             [0x1F, 0x8B, ..] => Some(Self::Gzip),
-            // Text may start with three letters, so the start of a block or of the end follows.
+            // Text may start with `BZh` too, so the signature of a block, or of the stream's end,
+            // must follow.
             [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..]
             | [b'B', b'Z', b'h', b'1'..=b'9', 0x17, 0x72, 0x45, ..] => Some(Self::Bzip2),
             [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
-            // The second is a frame to skip, with which `pzstd` starts.
+            // The second pattern is a skippable frame, with which `pzstd` starts.
             [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Some(Self::Zstd),
             _ => None,
         }
     }
 
-    /// How nearly all of its streams start.
+    /// The bytes with which nearly all streams of this compressor start.
     pub fn magic(self) -> &'static [u8] {
         match self {
             Self::Gzip => b"\x1F\x8B\x08",
@@ -37,7 +38,8 @@ impl Compressor {
         }
     }
 
-    /// A decoder for the stream that `input` starts with, which is left at the decoder's first byte.
+    /// A decompressor for the stream that `input` starts with. Advances `input` past a gzip header,
+    /// which the decompressor does not read.
     pub fn start(self, input: &mut &[u8]) -> Result<Decompressor, Fault> {
         match self {
             Self::Gzip => {
@@ -51,7 +53,8 @@ impl Compressor {
     }
 }
 
-/// See RFC 1952. flate2 parses a header only as part of a new inflater.
+/// Skips the header of RFC 1952. flate2 parses one only when it makes a new inflater, and inflaters
+/// are reused here.
 fn after_gzip_header(input: &[u8]) -> Result<&[u8], Fault> {
     const CRC: u8 = 2;
     const EXTRA: u8 = 4;

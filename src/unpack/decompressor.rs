@@ -7,7 +7,8 @@ use liblzma::stream as lzma;
 use ranlake_base::verdict::{Fault, Reason};
 use zstd::stream::raw::Operation;
 
-/// What an xz or LZMA decoder may hold. `xz -9` needs half of it, and zstd has the same bound.
+/// The memory that an xz or LZMA decompressor may use. `xz -9` needs half of it, and zstd has the
+/// same bound by default.
 const LARGEST_WINDOW: u64 = 129 << 20;
 
 thread_local! {
@@ -18,7 +19,7 @@ thread_local! {
 pub enum Decompressor {
     /// Copies all of its input.
     Store,
-    /// Raw deflate, so that the decoder does not compute the CRC a second time.
+    /// Raw deflate, without gzip's framing, so that flate2 does not compute the CRC a second time.
     Deflate(Decompress),
     Deflate64(Box<deflate64::InflaterManaged>),
     Bzip2(bzip2::Decompress),
@@ -26,7 +27,7 @@ pub enum Decompressor {
     Zstd(zstd::stream::raw::Decoder<'static>),
 }
 
-/// What one call of a decoder did.
+/// What one call of [`Decompressor::decompress`] did.
 pub struct Decompressed {
     pub read: usize,
     pub written: usize,
@@ -50,7 +51,8 @@ impl Decompressor {
         lzma::Stream::new_stream_decoder(LARGEST_WINDOW, 0).map(Self::Lzma).map_err(lzma_fault)
     }
 
-    /// For bare LZMA data. Without a `length`, the data marks its own end.
+    /// A decompressor for LZMA data without a header. Without a `length`, the data must mark its
+    /// own end.
     pub fn lzma(properties: &[u8], length: Option<u64>) -> Result<Self, Fault> {
         let header = [properties, &length.unwrap_or(u64::MAX).to_le_bytes()].concat();
         let mut stream = lzma::Stream::new_lzma_decoder(LARGEST_WINDOW).map_err(lzma_fault)?;
@@ -108,7 +110,7 @@ impl Decompressor {
         })
     }
 
-    /// Leaves what can be used again for the thread's next file.
+    /// Keeps an inflater for this thread's next file.
     pub fn recycle(self) {
         if let Self::Deflate(mut state) = self {
             state.reset(false);

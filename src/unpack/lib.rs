@@ -1,13 +1,22 @@
-//! Archives in, chunks of whole members out, each with the sums that its checksum needs.
+//! Unpacks a delivery into chunks of whole files.
 //!
-//! ```text
-//! walk         which entries are wanted, and which are archives themselves
-//! tar, zip     an archive's entries
-//! stream       their bytes, verified: `compressor`, `decoder` and `checksum` do the work
-//! ```
+//! **In:** the bytes of one [`Archive`], which is a tar, a zip or a loose file, compressed or not.
+//! **Out:** the [`Member`]s that the spec wants, in a [`Chunk`]. Each has either its bytes and
+//! their [`ByteSums`], from which a file's own checksum follows without a second pass, or a fault.
+//! Start at [`Unpacker::unpack`].
 //!
-//! This stage knows nothing of what members hold. It writes none of them to disk, but for large
-//! archives inside archives.
+//! This crate must not know what members hold, or where deliveries come from. It writes nothing to
+//! disk, except that a large archive inside an archive or compressor goes to a temporary file.
+//!
+//! | Module | Does |
+//! |---|---|
+//! | `walk` | Decides which entries are wanted, and opens those that are archives themselves |
+//! | `tar`, `zip` | Read an archive, and hand out each `entry` |
+//! | `stream` | Decompresses and verifies bytes, with `compressor` and `decompressor` |
+//! | `checksum` | Computes the CRC-32 and the byte sums in one SIMD pass |
+//! | `stray` | Tells harmless bytes after an archive's end from damaged data |
+//! | `chunk`, `position` | Hold the members, and number them within their delivery |
+//! | `map`, `spool` | Map a file into memory, and hold an inner archive |
 
 mod checksum;
 mod chunk;
@@ -37,7 +46,8 @@ use ranlake_spec::{Format, Ignored, Packaging, Source, Spec, uncompressed_name};
 use stream::{Stream, fault_in};
 use walk::ArchiveWalker;
 
-/// How many archives may lie one inside the other, the delivery included. As many compressors may.
+/// How many archives may be nested, the delivery included. The same limit holds for compressors
+/// around one file.
 const MAX_DEPTH: usize = 5;
 
 /// Joins the name of an inner archive to those of its members.
@@ -55,7 +65,7 @@ pub struct Archive<'a> {
 
 pub struct Unpacker<'a> {
     source: &'a Source,
-    /// Of names that are not UTF-8.
+    /// The character set of member names that are not UTF-8.
     encoding: &'static encoding_rs::Encoding,
     member_size: usize,
     member_count: usize,
@@ -64,7 +74,7 @@ pub struct Unpacker<'a> {
 /// Why an archive was not read to its end.
 #[derive(Debug)]
 pub enum Halt<E> {
-    /// Nothing that came out of it can be trusted.
+    /// The archive is damaged, so the members that it has already given must be dropped.
     Damaged(Fault),
     Caller(E),
 }
@@ -75,8 +85,8 @@ impl<E> From<Fault> for Halt<E> {
     }
 }
 
-/// Called after every entry, with a number of archive bytes that are done with. It should empty a
-/// chunk that is full.
+/// Called after every entry, with how many of the archive's bytes have been read so far. It should
+/// empty the chunk if that is full.
 pub type OnProgress<'a, E> = &'a mut dyn FnMut(&mut Chunk, usize) -> Result<(), E>;
 
 impl<'a> Unpacker<'a> {
@@ -90,7 +100,7 @@ impl<'a> Unpacker<'a> {
         }
     }
 
-    /// Adds the members that the spec wants to `chunk`, and returns the others.
+    /// Adds the members that the spec wants to `chunk`, and returns a count of the other entries.
     pub fn unpack<E: From<std::io::Error>>(
         &self,
         archive: &Archive,
@@ -105,7 +115,8 @@ impl<'a> Unpacker<'a> {
         let stream = if is_compressed { Stream::unpacking(bytes) } else { Stream::plain(bytes) };
         let content = (self.read_stream(stream, chunk))
             .and_then(|content| self.decompress(without_extension(name), content, chunk));
-        // A loose file is its own archive: damage is the archive's fault, and size the file's.
+        // A loose file is both a delivery and its only member. Damage is reported for the delivery,
+        // and too large a size for the member.
         let content = match content {
             Err(fault) if fault.reason != Reason::Limit => return Err(fault.into()),
             content => content,
@@ -121,13 +132,15 @@ impl<'a> Unpacker<'a> {
         Ok(Ignored::default())
     }
 
-    /// A binary file may start with any bytes, so its name must say so too.
+    /// A binary file may start like a compressed one by chance, so its name must also have a
+    /// compressor's ending.
     fn is_compressed(&self, name: &str, bytes: &[u8]) -> bool {
         Compressor::detect(bytes).is_some()
             && (self.source.format != Format::Binary || uncompressed_name(name) != name)
     }
 
-    /// Replaces the file that was just appended by what it holds, if it is compressed.
+    /// If the file that was just appended to `chunk` is compressed, replaces it by its decompressed
+    /// bytes.
     fn decompress(
         &self,
         mut name: &str,
@@ -172,7 +185,7 @@ fn without_extension(name: &str) -> &str {
     name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 
-/// The archive around a damaged member is sound, so the fault gets a reason that files have.
+/// Turns an archive's fault into a file's, for a damaged member of a sound archive.
 fn as_file_fault(fault: Fault) -> Fault {
     match fault.reason {
         Reason::GzipCrc => Fault { reason: Reason::Checksum, ..fault },

@@ -1,4 +1,4 @@
-//! A memory map that outlives an upload over the same name.
+//! A memory map that survives when its file is uploaded again under the same name.
 //!
 //! An uploader truncates the file, and touching a page past the new end raises SIGBUS. The handler
 //! here puts zeros in place of the lost pages, and marks the map as torn, so that the reader
@@ -19,7 +19,7 @@ struct MapSlot {
     torn: AtomicBool,
 }
 
-/// More than there are threads, each of which reads one archive at a time.
+/// There are more slots than threads, and each thread reads one delivery at a time.
 static SLOTS: [MapSlot; 1024] = [const {
     MapSlot { start: AtomicUsize::new(0), end: AtomicUsize::new(0), torn: AtomicBool::new(false) }
 }; 1024];
@@ -98,7 +98,8 @@ extern "C" fn on_bus_error(_: libc::c_int, info: *mut libc::siginfo_t, _: *mut l
                 }
             }
         }
-        // Not ours: the access is tried again, and ends the process as usual.
+        // The address is in none of these maps. The access is tried again, and ends the process as
+        // usual.
         libc::signal(libc::SIGBUS, libc::SIG_DFL);
     }
 }

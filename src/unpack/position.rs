@@ -1,17 +1,20 @@
-//! One number for a member's place in a delivery, however deep it lies. The ledger keeps it.
+//! One number for a member's position in a delivery, however deep it is nested. The ledger stores
+//! it.
 //!
-//! An entry of the delivery itself has its index. Any other has [`NESTED`] plus its path, written
-//! in hexadecimal digits: `12f3` is entry 3 inside entry 12, and `12d0` is the first of the earlier
-//! namesakes of entry 12. So a position depends on no spec, no limit and no other member.
+//! The position of an entry of the delivery itself is its index. Any other position is [`NESTED`]
+//! plus a path, whose characters are read as hexadecimal digits: `12f3` is entry 3 inside entry 12,
+//! and `12d0` is the first of several zip entries that share entry 12's name. So a position depends
+//! on no spec, no limit and no other member.
 
 const NESTED: usize = 1 << 62;
 
-/// What may follow an index, in the order in which the members come.
+/// The marks that may follow an index in a path. They sort as their members come in the delivery.
 const DUPLICATE: char = 'd';
 const END: char = 'e';
 const INSIDE: char = 'f';
 
-/// Of entry `index` in the archive at `outer`. `None` if the path is too long.
+/// The position of entry `index` in the archive at position `outer`, or in the delivery itself.
+/// `None` if the path is too long.
 pub(super) fn for_entry(
     outer: Option<usize>,
     index: usize,
@@ -21,7 +24,7 @@ pub(super) fn for_entry(
     duplicate.map_or(Some(own), |duplicate| extend(own, DUPLICATE, duplicate))
 }
 
-/// Sorts positions as their members come in the delivery.
+/// A key that sorts positions as their members come in the delivery.
 pub fn order(position: usize) -> impl Ord {
     let path = format!("{}{END}", path(position));
     let indexes = path.split(char::is_alphabetic).map(|index| index.parse().unwrap_or(0usize));

@@ -18,7 +18,8 @@ pub enum Spool {
 }
 
 impl Spool {
-    /// Takes all of `reader`. A fault is the reader's, and an error the disk's.
+    /// Reads `reader` to its end. A [`Fault`] means bad or too large input, and an I/O error that
+    /// the temporary file failed.
     pub fn from_reader(mut reader: impl Read, limit: usize) -> io::Result<Result<Self, Fault>> {
         let (mut spool, mut length) = (SpooledTempFile::new(LARGEST_IN_MEMORY), 0);
         let mut block = [0; 32 << 10];

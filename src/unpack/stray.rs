@@ -1,7 +1,8 @@
-//! What follows the end of a stream or a tar: stray bytes, or more data whose start is damaged.
+//! Tells whether the bytes after the end of a stream or a tar are harmless, or more data whose
+//! start is damaged.
 //!
-//! A transfer leaves a line end, padding or a short message there, which costs nothing. Any sign
-//! of data makes the archive damaged, since to pass over that would be a silent loss.
+//! A transfer may leave a line end, padding or a short message there, and these stray bytes are
+//! ignored. Any sign of data makes the archive damaged, since ignoring data would be a silent loss.
 
 use std::io::{self, BufReader, Read};
 
@@ -10,10 +11,11 @@ use memchr::memmem;
 
 use super::compressor::Compressor;
 
-/// A run of one byte is padding, and counts as one.
+/// More bytes than this are taken for data. A run of one repeated byte is padding, and counts as
+/// one.
 const MOST_BYTES: usize = 16 << 10;
 
-/// Of the streams, archives and files that may have been appended.
+/// The signatures of the streams, archives and files that may have been appended.
 const SIGNATURES: [&[u8]; 7] =
     [b"\x1F\x8B\x08", b"1AY&SY", b"7zXZ", b"\x28\xB5\x2F\xFD", b"PK\x03\x04", b"ustar", b"<?xml"];
 
@@ -26,7 +28,7 @@ pub fn is_stray(rest: impl Read) -> io::Result<bool> {
         && SIGNATURES.iter().all(|sign| memmem::find(&bytes, sign).is_none()))
 }
 
-/// The same, where another stream of `compressor` could have followed.
+/// As [`is_stray`], but `rest` must not look like a damaged stream of `compressor` either.
 pub fn is_stray_after(compressor: Compressor, rest: &[u8]) -> bool {
     let magic = compressor.magic();
     let same = magic.iter().zip(rest).filter(|(ours, theirs)| ours == theirs).count();
@@ -39,7 +41,8 @@ pub fn is_stray_after(compressor: Compressor, rest: &[u8]) -> bool {
     !starts_like_stream && !ends_like_stream && is_stray(rest).unwrap_or(false)
 }
 
-/// Whether the last four bytes are a length that deflate could have packed into the others.
+/// Whether `rest` ends like a gzip stream: in a length that deflate could have packed into this
+/// many bytes.
 fn ends_with_own_length(rest: &[u8]) -> bool {
     const SMALLEST_STREAM: usize = 20;
     const BEST_RATIO: usize = 1032;

@@ -16,7 +16,7 @@ const BLOCK: usize = 256 << 10;
 pub struct Stream<'a> {
     input: &'a [u8],
     state: StreamState,
-    /// Of what the current decoder has written.
+    /// The CRC-32 and the length of what the current decompressor has written.
     crc: u32,
     length: u64,
     sums: ByteSums,
@@ -24,7 +24,7 @@ pub struct Stream<'a> {
 
 enum StreamState {
     Plain,
-    /// A compressed file may be several streams in a row.
+    /// At the start of a compressed stream. A file may be several of them in a row.
     Before(Compressor),
     Decoding(Decompressor, Container),
     Ended {
@@ -33,7 +33,7 @@ enum StreamState {
     Failed(Fault),
 }
 
-/// What a decoder's data lies in.
+/// What holds the compressed data, which decides how its end is verified.
 #[derive(Clone, Copy)]
 enum Container {
     File(Compressor),
@@ -64,7 +64,7 @@ impl<'a> Stream<'a> {
         self.input.len()
     }
 
-    /// Whether a compressor has marked the end, and nothing was passed over after it.
+    /// Whether the compressed data has marked its own end, and no stray bytes followed.
     pub fn ended_cleanly(&self) -> bool {
         matches!(self.state, StreamState::Ended { with_stray_bytes: false })
     }
@@ -113,7 +113,7 @@ impl<'a> Stream<'a> {
         }
     }
 
-    /// Verifies what a decoder wrote, and says what comes next.
+    /// Verifies the output of a decompressor that has ended, and returns the next state.
     fn close(&mut self, container: Container) -> Result<StreamState, Fault> {
         let compressor = match container {
             Container::Zip { crc } if crc == self.crc => {
@@ -125,7 +125,7 @@ impl<'a> Stream<'a> {
             }
             Container::File(compressor) => compressor,
         };
-        // The other decoders verify their own trailers.
+        // The other decompressors verify their own trailers.
         if compressor == Compressor::Gzip {
             self.check_gzip_trailer()?;
         }

@@ -12,7 +12,8 @@ use super::stream::{Stream, fault_in};
 use super::{ByteSums, Halt, Unpacker};
 
 const BLOCK: u64 = 512;
-/// The tar reader keeps long names and pax records in memory, whatever their size.
+/// The limit on one entry's headers. The tar crate keeps long names and pax records in memory,
+/// whatever their size.
 const LARGEST_HEADERS: u64 = 1 << 20;
 
 /// Whether `bytes` start with what is, or was before some damage, a tar header.
@@ -30,14 +31,14 @@ fn header_in(bytes: &[u8]) -> Header {
     header
 }
 
-/// Lends the stream to the tar reader, while we still look at it between entries.
+/// A stream that the tar crate reads, and that this module also inspects between entries.
 struct SharedStream<'a> {
     stream: RefCell<Stream<'a>>,
     packed_size: usize,
     position: Cell<u64>,
-    /// Where the entry at hand ends. Headers, or the end marker, follow.
+    /// Where the current entry ends. Headers, or the end marker, follow.
     entry_end: Cell<u64>,
-    /// No header may reach past this.
+    /// The next entry's headers must end before this position.
     header_limit: Cell<u64>,
 }
 
@@ -59,8 +60,8 @@ impl SharedStream<'_> {
         self.header_limit.set(self.entry_end.get().saturating_add(LARGEST_HEADERS));
     }
 
-    /// Reads on from a tar's last entry: to the end of the stream, and so through its checksum, or
-    /// else to the first header of another tar, which it returns.
+    /// Reads on after a tar's last entry. Returns the first header of another tar, if one follows.
+    /// Otherwise it reads to the end of the stream, which verifies the stream's checksum.
     fn next_tar(&self) -> Result<Option<Vec<u8>>, Fault> {
         let stream = &mut *self.stream.borrow_mut();
         let mut zeros = self.position.get().saturating_sub(self.entry_end.get());
@@ -69,7 +70,8 @@ impl SharedStream<'_> {
             block.clear();
             stream.take(BLOCK).read_to_end(&mut block).map_err(fault_in)?;
             if block.is_empty() {
-                // A compressor vouches for the end. A plain tar has only its marker.
+                // A compressed stream proves that it is complete. A plain tar has only its end
+                // marker.
                 return if zeros >= BLOCK || stream.ended_cleanly() {
                     Ok(None)
                 } else {
@@ -90,7 +92,8 @@ impl SharedStream<'_> {
         }
     }
 
-    /// Damaged compressed data, or a cut, first shows as a bad tar header. Names the real cause.
+    /// Finds the real cause of a bad tar header, which is how damaged compressed data or a cut
+    /// first shows.
     fn cause_of(&self, fault: Fault) -> Fault {
         let (position, entry_end) = (self.position.get(), self.entry_end.get());
         let is_inside = entry_end > 0 && (position < entry_end || !position.is_multiple_of(BLOCK));
@@ -170,11 +173,12 @@ impl Unpacker<'_> {
         visit(Entry { index, duplicate: None, name, modified, offset, kind })
     }
 
-    /// An entry's name, and whether it is a sparse file. Pax gives the real name of one in a record.
+    /// An entry's name, and whether it is a sparse file. Pax keeps a sparse file's real name in a
+    /// record.
     fn name_of(&self, entry: &mut tar::Entry<impl Read>, is_file: bool) -> (String, bool) {
         let mut name = self.decode_name(&entry.path_bytes());
         let mut is_sparse = entry.header().entry_type().is_gnu_sparse();
-        // Asked of a pax header itself, this would read all of it into memory.
+        // For an entry that is itself a pax header, this call would read all of it into memory.
         let records = is_file.then(|| entry.pax_extensions().ok().flatten()).flatten();
         for record in records.into_iter().flatten().flatten() {
             is_sparse |= record.key_bytes().starts_with(b"GNU.sparse.");

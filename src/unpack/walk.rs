@@ -1,4 +1,4 @@
-//! One delivery's way through its entries, and through the archives among them.
+//! Walks the entries of one delivery, and of the archives inside it.
 
 use std::io::{self, Read};
 
@@ -23,9 +23,9 @@ pub struct ArchiveWalker<'a, E> {
     chunk: &'a mut Chunk,
     progress: OnProgress<'a, E>,
     ignored: Ignored,
-    /// At all depths.
+    /// How many entries have been seen, those of inner archives included.
     entries: usize,
-    /// Of the delivery's bytes.
+    /// How many of the delivery's bytes have been read.
     consumed: usize,
 }
 
@@ -34,14 +34,14 @@ pub struct ArchiveWalker<'a, E> {
 struct EntryLocation {
     /// `None` for the delivery itself.
     position: Option<usize>,
-    /// With those of the inner archives around it.
+    /// The path, after the names of any inner archives around it.
     name: String,
     modified: i64,
     /// How many archives are around it.
     depth: usize,
 }
 
-/// A fault that costs one member lies inside what halts the whole delivery.
+/// The outer error halts the whole delivery. The inner fault costs only one member.
 type MemberResult<T, E> = Result<Result<T, Fault>, Halt<E>>;
 
 impl<'a, E: From<io::Error>> ArchiveWalker<'a, E> {
@@ -120,7 +120,8 @@ impl<'a, E: From<io::Error>> ArchiveWalker<'a, E> {
         Ok(content.map_err(as_file_fault))
     }
 
-    /// A damaged inner archive gives nothing, as a damaged delivery does, but spares its neighbours.
+    /// Reads an inner archive. If it is damaged it gives no members, but the rest of the delivery
+    /// still loads.
     fn read_inner(&mut self, body: &mut dyn Body, location: &EntryLocation) -> MemberResult<(), E> {
         if location.depth >= MAX_DEPTH {
             return Ok(Err(too_deep()));
@@ -142,7 +143,8 @@ impl<'a, E: From<io::Error>> ArchiveWalker<'a, E> {
         }
     }
 
-    /// Reads an archive to its end and takes nothing, since a member cannot be taken back.
+    /// Reads an inner archive to its end without taking any member. That must come first, since
+    /// members that have been handed on cannot be taken back.
     fn verify(&mut self, spool: &Spool, name: &str) -> MemberResult<(), E> {
         let (unpacker, mut entries) = (self.unpacker, 0);
         let visited = unpacker.visit::<E>(spool.bytes(), name, &mut |_| {
@@ -156,8 +158,8 @@ impl<'a, E: From<io::Error>> ArchiveWalker<'a, E> {
         }
     }
 
-    /// Takes off the compressors that cannot be read through: those around a zip, and all but one
-    /// around a tar. `None` if there is no such one.
+    /// Removes the compressors that cannot be read as a stream: all around a zip, and all but the
+    /// innermost around a tar. `None` if there was nothing to remove.
     fn strip_compressors(&self, bytes: &[u8]) -> MemberResult<Option<Spool>, E> {
         let mut unwrapped: Option<Spool> = None;
         for _ in 0..MAX_DEPTH {
@@ -185,7 +187,8 @@ impl<'a, E: From<io::Error>> ArchiveWalker<'a, E> {
 }
 
 impl Unpacker<'_> {
-    /// The bytes tell a zip from a tar, whatever the name says.
+    /// Visits the entries of a zip or a tar. The bytes tell which it is, and the name counts only
+    /// if they leave a doubt.
     fn visit<E>(&self, bytes: &[u8], name: &str, visit: VisitEntry<E>) -> Result<(), Halt<E>> {
         // A tar whose last member is a zip also ends like one.
         let may_be_tar = || {
@@ -201,7 +204,7 @@ impl Unpacker<'_> {
     }
 }
 
-/// Whether `bytes` are a zip or a compressed file, compressed.
+/// Whether `bytes` decompress to a zip, or to another compressed file.
 fn has_outer_compressor(bytes: &[u8]) -> bool {
     let mut start = Vec::new();
     Compressor::detect(bytes).is_some()
@@ -209,7 +212,8 @@ fn has_outer_compressor(bytes: &[u8]) -> bool {
         && (starts_like_zip(&start) || Compressor::detect(&start).is_some())
 }
 
-/// Lays a fault in reading `body` on the member if it can be, and else on its archive.
+/// Charges a fault in reading `body` to the member if that has its own checksum, and else to the
+/// whole archive.
 fn blame<T, E>(read: Result<T, Fault>, body: &dyn Body) -> MemberResult<T, E> {
     match read {
         Err(fault) if !body.has_own_checksum() => Err(fault.into()),

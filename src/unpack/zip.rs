@@ -27,7 +27,8 @@ pub fn ends_like_zip(bytes: &[u8]) -> bool {
 
 fn open(bytes: &[u8]) -> Result<Zip<'_>, Fault> {
     let zip = ZipArchive::from_slice(bytes).map_err(bad_directory)?;
-    // Past a prefix, rawzip finds only a directory of the 32-bit kind by itself.
+    // If other bytes come before the zip, rawzip adjusts the offsets of a 32-bit directory, but not
+    // those of Zip64. So open it again from its first member.
     match (zip.entries().next(), memchr::memmem::find(bytes, MEMBER_START)) {
         (Some(Err(_)), Some(start @ 1..)) => open(&bytes[start..]),
         _ => Ok(zip),
@@ -81,7 +82,7 @@ impl Unpacker<'_> {
         if (count as u64) < zip.entries_hint() {
             Err(bad_directory(format!("it has {count} of {}", zip.entries_hint())))
         } else if first_member > 0 && zip.get_ref().starts_with(MEMBER_START) {
-            // As in two zips that were joined, or one that was cut just after a zip inside it.
+            // This happens when two zips were joined, or one was cut just after a zip inside it.
             Err(bad_directory("it leaves out the first"))
         } else {
             Ok(names)
@@ -96,7 +97,7 @@ impl Unpacker<'_> {
             .and_then(|(_, field)| str::from_utf8(field.get(5..)?).ok());
         match unicode.or(str::from_utf8(stored).ok()) {
             Some(name) => name.into(),
-            // The format's own character set.
+            // CP437 is the zip format's own character set.
             None if self.encoding == encoding_rs::UTF_8 => oem_cp::decode_string_complete_table(
                 stored,
                 &oem_cp::code_table::DECODING_TABLE_CP437,
@@ -106,14 +107,15 @@ impl Unpacker<'_> {
     }
 }
 
-/// The entries of one name.
+/// Counts a zip's entries that share one name.
 #[derive(Default)]
 struct SameNameEntries {
     count: usize,
     visited: usize,
 }
 
-/// Starts its decoder only when it is read, which an ignored member never is.
+/// A zip member's bytes. The decompressor starts at the first read, so an ignored member costs
+/// nothing.
 struct ZipBody<'a> {
     data: &'a [u8],
     record: &'a ZipFileHeaderRecord<'a>,

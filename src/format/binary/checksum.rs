@@ -6,7 +6,8 @@ use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::{Algorithm, Binary, ByteOrder, Checksum, Covers, Part, Scalar};
 use ranlake_unpack::ByteSums;
 
-/// `None` if files have no checksum. `sums` cover all of `bytes`, and spare a pass over them.
+/// Verifies a file's checksum. `None` if the spec has none. `sums` must cover all of `bytes`, and
+/// save a second pass over them.
 pub fn verify_file(
     binary: &Binary,
     bytes: &[u8],
@@ -75,7 +76,7 @@ pub fn compute(
             };
             let bits = checksum.word_bits.unwrap_or(16);
             match sums.ones_complement(bits / 8, scalar.order == ByteOrder::Big) {
-                // One's complement has two zeros, and some writers avoid the first.
+                // One's complement has two zeros, and some writers store all ones in place of 0.
                 0 if stored == (1 << bits) - 1 => stored,
                 sum => sum,
             }

@@ -45,7 +45,8 @@ pub(super) fn read(
             parts.add(&part.name, value, part.time.as_deref());
         }
     }
-    // A damaged header is blamed on the checksum, but what it says still helps to find the file.
+    // A bad time or period is reported only after the checksum, which is the likelier cause. The
+    // station and start are kept even so, since they help to find the file.
     let period = parts.period().map(Option::unwrap_or_default);
     let start = parts.start(*period.as_ref().unwrap_or(&0));
     (file.station, file.start) = (parts.station(), start.clone().ok().flatten());
@@ -86,7 +87,7 @@ pub(super) fn read(
     }
 }
 
-/// `bytes` start at the part's header or trailer, and reach to its end.
+/// Reads one part. `bytes` must start with the whole header or trailer that holds it.
 pub fn value(part: &Part, bytes: &[u8], encoding: &'static Encoding) -> Result<PartValue, String> {
     let stored = &bytes[part.scalar.bytes()];
     let unreadable = || format!("its {} is not {}: {stored:02x?}", part.name, part.ty);
@@ -94,7 +95,7 @@ pub fn value(part: &Part, bytes: &[u8], encoding: &'static Encoding) -> Result<P
         Type::Text | Type::Skip => {
             text(stored, encoding).map(|text| PartValue::Text(text.into())).ok_or_else(unreadable)
         }
-        // A pattern needs the leading zeros.
+        // A strftime pattern needs the leading zeros.
         Type::Bcd if part.time.as_ref().is_some_and(|time| time.contains('%')) => {
             Ok(PartValue::Text(format!("{:01$x}", part.scalar.raw(bytes), 2 * stored.len())))
         }
@@ -107,7 +108,7 @@ fn number(part: &Part, bytes: &[u8]) -> Option<i128> {
     number.checked_mul(part.scale.unwrap_or(1).into())?.checked_add(part.add.into())
 }
 
-/// As [`value`], if that is what the part's `equals` asks for.
+/// As [`value`], but fails if the value differs from the part's `equals`.
 fn expected_value(
     part: &Part,
     bytes: &[u8],

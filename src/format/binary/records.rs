@@ -15,7 +15,7 @@ pub struct RecordFrame {
     pub payload: Range<usize>,
 }
 
-/// Follows the lengths through `body`, up to and including the first fault.
+/// Follows the records' lengths through `body`. A fault is the last item.
 pub fn frames<'a>(
     settings: &'a Settings,
     bytes: &'a [u8],
@@ -73,7 +73,8 @@ fn integer(part: &Part, bytes: &[u8], settings: &Settings) -> Option<u64> {
     }
 }
 
-/// Adds the records in `body`, each like `common` unless its own parts differ. Returns their count.
+/// Adds the records in `body` to `framed`, and returns their count. `common` has the values that a
+/// record's own header does not give.
 pub fn read(
     input: &InputFile,
     body: Range<usize>,
@@ -114,13 +115,13 @@ pub fn read(
     Ok(count)
 }
 
-/// The parts of a record's header that mean something.
+/// Reads the parts of a record's header that have a role, such as `item` and `object`.
 struct RecordHeaderReader<'a> {
     input: &'a InputFile<'a>,
     numbers: [Option<&'a Part>; 4],
     object: Option<&'a Part>,
     time: Option<&'a Part>,
-    /// By their stored bits, which spares writing each number out again.
+    /// The objects' names by their stored bits, so that each number is formatted only once.
     objects: HashMap<u64, NameId>,
 }
 

@@ -13,19 +13,20 @@ pub type Hasher = foldhash::fast::RandomState;
 
 #[derive(Default)]
 pub struct ParsedCounters {
-    /// A record's `item` is its place here.
+    /// The groups by name. A record's `item` is an index into this map.
     pub groups: IndexMap<String, ParsedGroup, Hasher>,
-    /// Roughly what the values and their names take.
+    /// Roughly the memory that the values and their names take.
     pub bytes: usize,
-    /// How many groups there were before the file at hand.
+    /// How many groups there were before the current file.
     groups_before: usize,
-    /// The groups that the file at hand names, and how large each was before it.
+    /// The size that each group of the current file had before that file, so that a faulty file can
+    /// be undone.
     pub(super) sizes_before: IndexMap<u32, GroupSize, Hasher>,
 }
 
 #[derive(Default)]
 pub struct ParsedGroup {
-    /// A record's `payload` is one of them.
+    /// How many rows the group has. A record's `payload` is one of these rows.
     pub rows: u32,
     pub counters: IndexMap<String, CounterColumn, Hasher>,
 }
@@ -36,16 +37,17 @@ pub(super) struct GroupSize {
     counters: usize,
 }
 
-/// A row has its value in just one of `numbers`, `lists` and `texts`.
+/// One counter's values. A row has its value in at most one of `numbers`, `lists` and `texts`.
 #[derive(Default)]
 pub struct CounterColumn {
-    /// The row after the last that has a value.
+    /// The row after the last one that has a value.
     pub(super) next_row: u32,
     pub numbers: Sparse<f64>,
     /// A blank element is NaN.
     pub lists: Ragged<f64>,
     pub texts: Ragged<u8>,
-    /// The text of the numbers and lists that are not plain, for a field that is declared as text.
+    /// The original text of the numbers and lists that are not plain, such as `007`. A field that
+    /// is declared as text needs it.
     pub spellings: Ragged<u8>,
     pub unit: Option<String>,
 }
@@ -56,7 +58,7 @@ impl ParsedCounters {
         self.sizes_before.clear();
     }
 
-    /// The place of a group of the file at hand.
+    /// The index of a group of the current file. A new name adds a group.
     pub(super) fn group(&mut self, name: &str) -> u32 {
         let place = self.groups.get_index_of(name).unwrap_or_else(|| {
             self.bytes += size_of::<(String, ParsedGroup, GroupSize)>() + name.len();
@@ -69,7 +71,7 @@ impl ParsedCounters {
         place as u32
     }
 
-    /// The place of a counter in its group.
+    /// The index of a counter in its group. A new name adds a counter.
     pub(super) fn counter(&mut self, group: u32, name: &str) -> u32 {
         let counters = &mut self.groups[group as usize].counters;
         let place = counters.get_index_of(name).unwrap_or_else(|| {
@@ -111,7 +113,8 @@ impl CounterColumn {
         let lists =
             self.lists.within(rows.clone()).map(|(row, list)| (row, CounterValue::Plain(list)));
         let texts = self.texts.within(rows.clone()).map(spelled);
-        // A spelling comes before its own numbers, and stands for them.
+        // A row with a spelling also has numbers. The spelling is merged in first, so `dedup_by`
+        // keeps it.
         (self.spellings.within(rows).map(spelled))
             .merge_by(numbers.merge_by(lists, by_row).merge_by(texts, by_row), by_row)
             .dedup_by(|a, b| a.0 == b.0)

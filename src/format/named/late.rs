@@ -1,6 +1,8 @@
-//! Values for a row that their counter has passed: a second job repeats it, or fills a gap.
+//! Values for a row that their counter's column has already passed. They arise when a file reports
+//! an object twice, as it may for two measurement jobs: the second report repeats a value, or fills
+//! a gap.
 //!
-//! Columns only grow at their ends, so these wait until the file has been read.
+//! Columns only grow at their ends, so these values wait until the whole file has been read.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -28,12 +30,12 @@ pub struct ValueAddress {
 
 struct LateValue {
     address: ValueAddress,
-    /// In the file.
+    /// The value's offset in the file.
     offset: u32,
     text: Range<u32>,
 }
 
-/// A second value that differs from the first, which stays.
+/// A second value for one row and counter, which differs from the first. The first is kept.
 pub struct Conflict<'a> {
     pub address: ValueAddress,
     pub offset: usize,
@@ -43,7 +45,7 @@ pub struct Conflict<'a> {
 }
 
 impl LateValues {
-    /// Returns the bytes that it takes, now and while it is put in its place.
+    /// Returns the memory that the value takes, including what [`Self::apply`] will need for it.
     #[cold]
     pub fn push(&mut self, address: ValueAddress, value: CounterValue, offset: usize) -> usize {
         let start = self.text.len();
@@ -53,7 +55,8 @@ impl LateValues {
         3 * size_of::<LateValue>() + 5 * (self.text.len() - start)
     }
 
-    /// Fills the gaps, drops values that repeat, and reports the others.
+    /// Puts each value into its row if that has none. Otherwise drops it, and reports a conflict if
+    /// the two differ.
     pub fn apply(
         mut self,
         counters: &mut ParsedCounters,

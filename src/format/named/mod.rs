@@ -1,5 +1,5 @@
-//! Files that name their own counters. Each group gets a number, as items have in binary files,
-//! and a record's payload is a row of that group's columns.
+//! XML and delimited text, which name their own counters. Each group of counters gets a number, as
+//! items have in binary files, and a record's payload is a row of that group's columns.
 
 mod counters;
 mod delimited;

@@ -10,10 +10,10 @@ use super::late::{Conflict, LateValues, ValueAddress};
 use super::value::CounterValue;
 use crate::{Framed, InputFile, NameId, Record, Reject};
 
-/// What a record takes beside its values: itself, its key, and its place in the joins.
+/// The memory that a record takes apart from its values: itself, its key, and its row in the joins.
 const RECORD_BYTES: usize = 200;
 
-/// What a reader says of a row before it gives the values.
+/// What identifies a row. A reader gives it before the row's values.
 pub struct RecordKey<'a> {
     pub station: &'a str,
     pub group: GroupId,
@@ -25,16 +25,16 @@ pub struct RecordKey<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct GroupId(u32);
 
-/// Valid only for the group that gave it.
+/// A counter's index, which is valid only within its own group.
 #[derive(Clone, Copy)]
 pub struct CounterId(u32);
 
 pub struct RowBuilder<'a> {
     pub input: &'a InputFile<'a>,
     framed: &'a mut Framed,
-    /// The station and start that a file without rows goes by.
+    /// The station and start in the file's header or name. They are used if the file has no rows.
     pub header: (Option<String>, Option<i64>),
-    /// Those that the file names apart from its rows.
+    /// The stations that the file declares, whether or not they have rows.
     pub stations: IndexSet<String, Hasher>,
     records: IndexMap<(NameId, GroupId, NameId, i64, u32), Record, Hasher>,
     /// The group and row that values go to, and where in the file that row starts.
@@ -42,9 +42,9 @@ pub struct RowBuilder<'a> {
     late: LateValues,
     has_values: bool,
     rejects_before: usize,
-    /// What `framed.counters` may grow to.
+    /// The limit on `framed.counters.bytes` while this file is read.
     most_bytes: usize,
-    /// Of the value at hand.
+    /// A reused buffer for the numbers of one value.
     numbers: Vec<f64>,
 }
 
@@ -77,7 +77,7 @@ impl<'a> RowBuilder<'a> {
         self.column(group.0, counter).unit = Some(unit.into());
     }
 
-    /// Starts a row, or goes back to it. The values that follow belong to it.
+    /// Starts a row, or returns to the row that has this key. The values that follow belong to it.
     pub fn row(&mut self, key: &RecordKey, suspect: bool, offset: usize) -> Result<(), Fault> {
         let Framed { names, counters, .. } = self.framed;
         let (station, object) = (names.add(key.station), names.add(key.object));
@@ -103,7 +103,7 @@ impl<'a> RowBuilder<'a> {
         self.check_size()
     }
 
-    /// A blank is no value at all, so it never conflicts with one.
+    /// Adds a value to the current row. A blank is no value at all, so it never conflicts with one.
     #[inline]
     pub fn value(&mut self, counter: CounterId, text: &str) -> Result<(), Fault> {
         let mut numbers = std::mem::take(&mut self.numbers);
@@ -139,7 +139,7 @@ impl<'a> RowBuilder<'a> {
         &mut self.framed.counters.groups[group as usize].counters[counter.0 as usize]
     }
 
-    /// Sets aside something that costs less than the file.
+    /// Rejects a line, an object or a value. The rest of the file still loads.
     pub fn reject(&mut self, group: Option<GroupId>, fault: Fault) -> Result<(), Fault> {
         self.framed.counters.bytes += bytes_of(&fault);
         let item = group.map(|group| (group.0.into(), 0));
@@ -183,7 +183,7 @@ impl<'a> RowBuilder<'a> {
     }
 
     pub fn finish(mut self) -> Result<(), Fault> {
-        // If all that a file holds is set aside, it is the file that cannot be read.
+        // If everything in a file was rejected, the file as a whole is faulty.
         if let Some(first) = self.framed.rejects.get(self.rejects_before)
             && !self.has_values
         {
@@ -215,7 +215,8 @@ impl<'a> RowBuilder<'a> {
         Ok(())
     }
 
-    /// Two jobs may report one counter. Only a second, different value is a fault.
+    /// Two measurement jobs may report one counter. The second value is rejected only if it
+    /// differs.
     fn apply_late_values(&mut self) -> Result<(), Fault> {
         let Framed { counters, names, rejects, .. } = self.framed;
         let mut room = self.most_bytes.saturating_sub(counters.bytes);

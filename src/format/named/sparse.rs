@@ -6,23 +6,23 @@ use std::ops::Range;
 #[derive(Default)]
 pub struct Sparse<T> {
     values: Vec<T>,
-    /// Where the values go on after each gap. Most columns have none.
+    /// The first row after each gap. Most columns have no gaps.
     restarts: Vec<Restart>,
-    /// The row after the last that has a value.
+    /// The row after the last one that has a value.
     next_row: u32,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Restart {
     row: u32,
-    /// In `values`.
+    /// The index of that row's value in `values`.
     index: u32,
 }
 
 /// A slice of values for each of some rows.
 #[derive(Default)]
 pub struct Ragged<T> {
-    /// In `values`.
+    /// Where each row's slice ends in `values`.
     ends: Sparse<u32>,
     values: Vec<T>,
 }
@@ -32,7 +32,7 @@ impl<T> Sparse<T> {
         self.values.is_empty()
     }
 
-    /// Rows must rise. Returns the bytes that it takes.
+    /// `row` must come after all earlier rows. Returns the memory that the value takes.
     #[inline(always)]
     pub(super) fn push(&mut self, row: u32, value: T) -> usize {
         let follows_a_gap = std::mem::replace(&mut self.next_row, row + 1) != row;
@@ -43,7 +43,7 @@ impl<T> Sparse<T> {
         size_of::<T>() + usize::from(follows_a_gap) * size_of::<Restart>()
     }
 
-    /// Those of `rows` that have a value, and their values.
+    /// The rows within `rows` that have a value, and their values.
     pub fn within(&self, rows: Range<u32>) -> (impl ExactSizeIterator<Item = u32> + Clone, &[T]) {
         let indexes = self.indexes(rows);
         (indexes.clone().map(|index| self.row_at(index)), &self.values[indexes])
@@ -81,19 +81,19 @@ impl<T: Copy> Ragged<T> {
         self.ends.is_empty()
     }
 
-    /// The values of all rows.
+    /// How many values all rows have together.
     pub fn total(&self) -> usize {
         self.values.len()
     }
 
-    /// Returns the bytes that they take.
+    /// Returns the memory that the values take.
     #[inline(always)]
     pub(super) fn push(&mut self, row: u32, values: &[T]) -> usize {
         self.values.extend_from_slice(values);
         self.ends.push(row, self.values.len() as u32) + size_of_val(values)
     }
 
-    /// Those of `rows` that have values, each with its own.
+    /// Each row within `rows` that has values, with its slice.
     pub fn within(&self, rows: Range<u32>) -> impl ExactSizeIterator<Item = (u32, &[T])> + Clone {
         self.ends.indexes(rows).map(|index| {
             (self.ends.row_at(index), &self.values[self.start(index)..self.start(index + 1)])

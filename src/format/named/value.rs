@@ -14,13 +14,14 @@ const EXACT_DIGITS: usize = 15;
 
 #[derive(Clone, Copy, Debug)]
 pub enum CounterValue<'a> {
-    /// One is a number, and more are a list.
+    /// A single number, or a list of several.
     Plain(&'a [f64]),
-    /// Anything else but a blank.
+    /// Any other value that is not blank, as the file wrote it.
     Spelled(&'a str),
 }
 
-/// Depends on the value alone, so that no column's type depends on which file came first.
+/// The kind of a value. It depends on the value alone, so that no column's type depends on which
+/// file came first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
     Number,
@@ -50,7 +51,7 @@ impl<'a> CounterValue<'a> {
     }
 }
 
-/// As the file spelled it.
+/// Writes the value as the file did.
 impl std::fmt::Display for CounterValue<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -64,8 +65,8 @@ pub fn too_many_numbers() -> Fault {
     Reason::Limit.because(format!("one object has over {MOST_NUMBERS} values"))
 }
 
-/// Appends the plain value that `bytes` start with, and returns its length. After `None`, the
-/// caller drops what was appended.
+/// Appends the numbers of the plain value that `bytes` start with, and returns the length of its
+/// text. After `None`, the caller must drop what was appended.
 #[inline(always)]
 pub fn plain_prefix(bytes: &[u8], numbers: &mut Vec<f64>) -> Option<usize> {
     let mut rest = bytes;
@@ -87,21 +88,23 @@ pub fn plain_prefix(bytes: &[u8], numbers: &mut Vec<f64>) -> Option<usize> {
     None
 }
 
-/// The number that `bytes` start with, and its digits. Up to seven are read as one word, since a
-/// loop over them would end at a place that the processor cannot guess.
+/// The plain integer that `bytes` start with, and its count of digits. Up to seven digits are read
+/// as one word, since the processor would mispredict the end of a loop over them.
 #[inline(always)]
 pub fn integer_prefix(bytes: &[u8]) -> Option<(i64, usize)> {
     const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
     let Some(word) = bytes.first_chunk() else { return integer_prefix_by_bytes(bytes) };
     let values = u64::from_le_bytes(*word) ^ (0x30 * EACH_BYTE);
-    // The top bit of each byte that is over 9. A carry can only spoil bytes after the first.
+    // Sets the top bit of each byte that is no digit. A carry can only spoil the bytes after the
+    // first such byte, which are not used.
     let no_digit = (values | values.wrapping_add(0x76 * EACH_BYTE)) & (0x80 * EACH_BYTE);
     let digits = no_digit.trailing_zeros() as usize / 8;
     let has_leading_zero = (values as u8 == 0) & (digits > 1);
     if !(1..8).contains(&digits) | has_leading_zero {
         return integer_prefix_by_bytes(bytes);
     }
-    // Zeros go in front, and then neighbours join: to twos, to fours, and to all eight.
+    // Pad with leading zeros to eight digits. Then join neighbours into numbers of two, four and
+    // eight digits.
     let ones = values << (64 - 8 * digits);
     let twos = (ones.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00FF_00FF_00FF_00FF;
     let fours = (twos.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_FFFF_0000_FFFF;
@@ -124,7 +127,7 @@ pub fn is_blank(text: &str) -> bool {
     text.is_empty() || text.eq_ignore_ascii_case("NIL") || text.eq_ignore_ascii_case("NULL")
 }
 
-/// `None` unless a double holds it. A fraction may be rounded, but an integer may not.
+/// Parses a number that a double can hold. A fraction may be rounded, but an integer must be exact.
 pub fn number(text: &str) -> Option<f64> {
     let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
     let is_exact = text.len() <= EXACT_DIGITS
@@ -133,7 +136,7 @@ pub fn number(text: &str) -> Option<f64> {
     is_exact.then_some(number)
 }
 
-/// `None` unless it is a list. A blank element is NaN, which no file can spell.
+/// Parses a list such as `1,,2.5`. A blank element becomes NaN, which [`number`] never returns.
 pub fn list(text: &str) -> Option<Vec<f64>> {
     let element = |text| if is_blank(text) { Some(f64::NAN) } else { number(text) };
     text.contains(',').then(|| text.split(',').map(str::trim).map(element).collect())?

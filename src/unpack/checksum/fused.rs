@@ -30,7 +30,7 @@ pub(super) trait Vector: Copy {
     unsafe fn load(bytes: &[u8]) -> Self;
     /// Writes the start of `bytes`, which must hold [`Self::BYTES`].
     unsafe fn store(self, bytes: &mut [u8]);
-    /// The same two halves in every 128-bit lane.
+    /// A vector with `low` and `high` as the two halves of every 128-bit lane.
     unsafe fn pairs(low: u64, high: u64) -> Self;
     unsafe fn xor(self, other: Self) -> Self;
     /// In each 128-bit lane: `low * keys.low ^ high * keys.high`, carry-less.
@@ -54,7 +54,7 @@ const fn key(power: usize) -> u64 {
     (remainder as u64) << 1
 }
 
-/// Continues `crc` over `bytes`, and adds them up.
+/// Continues `crc` over `bytes`, and returns it with the sums of those bytes.
 ///
 /// # Safety
 ///
@@ -102,7 +102,8 @@ pub(super) unsafe fn pass<V: Vector>(crc: u32, bytes: &[u8]) -> (u32, ByteSums) 
     }
 
     sums.append(ByteSums::from_bytes(tail));
-    // The CRC so far is inside the folds, so start from an empty register, which is `!0` outside.
+    // The CRC so far is already mixed into the folds, so start from a zero register. crc32fast
+    // inverts its initial value, hence `!0`.
     (crc32(crc32(!0, &folded[..stride]), tail), sums)
 }
 

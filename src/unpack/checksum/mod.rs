@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 
 pub use sums::ByteSums;
 
-/// One way to advance both checksums. Only kernels that this processor can run are ever made.
+/// One implementation of both checksums. A `Kernel` exists only if this processor can run it.
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel {
     pub name: &'static str,
@@ -43,7 +43,7 @@ impl Kernel {
         *BEST
     }
 
-    /// Takes in the next `bytes` of a stream.
+    /// Advances `crc` and `sums` over the next `bytes` of a stream.
     pub fn advance(self, crc: &mut u32, sums: &mut ByteSums, bytes: &[u8]) {
         let (next_crc, more) = (self.pass)(*crc, bytes);
         *crc = next_crc;

@@ -15,7 +15,7 @@ impl ByteSums {
         const EVERY_OTHER_BYTE: u64 = 0x00FF_00FF_00FF_00FF;
         let mut sums = Self { totals: [0; 4], length: bytes.len() };
         let (words, tail) = bytes.as_chunks::<8>();
-        // 256 bytes add up within a 16-bit lane, and the compiler vectorises plain sums of words.
+        // The sum of 256 bytes fits a 16-bit lane, and the compiler vectorises plain sums of words.
         for group in words.chunks(256) {
             let words = group.iter().map(|word| u64::from_le_bytes(*word));
             let (even, odd) = words.fold((0, 0), |(even, odd), word| {

@@ -84,7 +84,7 @@ kernel!(sse2, "fused, SSE2", __m128i, ["sse2", "pclmulqdq"], {
     shift: _mm_srli_epi16,
 });
 
-/// Those that this processor can run, the widest first.
+/// The kernels that this processor can run, the widest first.
 pub(super) fn kernels() -> impl Iterator<Item = Kernel> {
     [avx512(), avx2(), sse2()].into_iter().flatten()
 }

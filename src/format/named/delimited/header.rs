@@ -9,7 +9,7 @@ use ranlake_spec::{Delimited, Spec, Spelling, filled_width, heading};
 
 use super::super::value::is_blank;
 
-/// Of a column that is no counter.
+/// What a column holds, if it is not one counter's values.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ColumnRole {
     Station,
@@ -30,7 +30,7 @@ impl ColumnRole {
         Self::Counter, Self::Value,
     ];
 
-    /// The column that the spec gives it.
+    /// The column that the spec names for this role.
     pub fn in_spec(self, settings: &Delimited) -> Option<&str> {
         let name = match self {
             Self::Station => &settings.station,
@@ -60,14 +60,15 @@ impl ColumnRole {
 }
 
 pub struct Header {
-    /// Where its lines start, which tells it from the file's other headers.
+    /// The offset of the first line below the header. It tells this header from the file's others.
     pub offset: usize,
-    /// Up to the last that is not blank.
+    /// The headings, up to the last one that is not blank.
     pub headings: Vec<String>,
     roles: [Option<usize>; ColumnRole::ALL.len()],
-    /// Those with counters. The long form has none.
+    /// The columns that hold counters. The long form has none.
     pub columns: Vec<ValueColumn>,
-    /// Columns without a heading. One before all headings numbers the rows, and is not among them.
+    /// The columns without a heading, which must be blank. Those before the first heading are left
+    /// out, since exports number their rows there.
     pub unnamed: Vec<usize>,
 }
 
@@ -81,7 +82,8 @@ pub struct ValueColumn {
 impl Header {
     pub fn new(cells: &StringRecord, offset: usize, spec: &Spec) -> Result<Self, Fault> {
         let (settings, width) = (&spec.settings.delimited, filled_width(cells));
-        // The limit is on the counters that have values, which may be a part of those named.
+        // `limits.columns` counts only the counters that have values, so a header may name many
+        // more.
         if width
             > spec.settings.limits.columns.saturating_add(ColumnRole::ALL.len()).saturating_mul(10)
         {
@@ -145,7 +147,7 @@ impl Header {
         }
     }
 
-    /// Equal for headers with the same counters, in whatever order.
+    /// A hash that is equal for headers with the same counters, in whatever order.
     pub fn digest(&self) -> u64 {
         self.columns.iter().map(|column| digest(&column.counter.name)).fold(0, u64::wrapping_add)
     }

@@ -1,4 +1,5 @@
-//! What a line is about: from its cells, its object's name, the file's name or the spec.
+//! A line's station, item, object, time and period. Each comes from a cell, the object's name, the
+//! file's name or the spec.
 
 use std::cell::RefCell;
 
@@ -20,13 +21,14 @@ pub struct LineKey<'a> {
 
 #[derive(Clone, Copy)]
 pub struct LineTime {
-    /// By the file's modification time.
+    /// The time. If the clocks show it twice, this is the reading that the file's modification time
+    /// suggests.
     pub likely: i64,
-    /// The earlier and the later, if the clocks show it twice.
+    /// The earlier and the later reading, if the clocks show the time twice.
     pub repeated: Option<[i64; 2]>,
 }
 
-/// Holds what a line has when no column says otherwise.
+/// Reads each line's key, and holds the defaults for what no column gives.
 pub struct LineKeyReader<'a> {
     input: &'a InputFile<'a>,
     settings: &'a Delimited,
@@ -56,7 +58,8 @@ impl<'a> LineKeyReader<'a> {
         })
     }
 
-    /// The headings of the columns that the spec names, or that nothing else stands in for.
+    /// The headings that a header must have: those that the spec names, and those for which there
+    /// is no default.
     pub fn required_columns(&self) -> Vec<String> {
         let has_station =
             self.station.is_some() || self.settings.object_groups().any(|group| group == "station");

@@ -21,7 +21,7 @@ impl<'a> Line<'a> {
         self.cells.get(self.header.column(role)?).map(str::trim)
     }
 
-    /// Those that hold its values.
+    /// The columns that hold the line's values. In the long form there is just one.
     pub fn columns(self, spec: &Spec) -> Result<Cow<'a, [ValueColumn]>, Fault> {
         let Some(index) = self.header.column(ColumnRole::Value) else {
             return Ok(Cow::Borrowed(&self.header.columns));
@@ -40,7 +40,8 @@ impl<'a> Line<'a> {
         self.cell(ColumnRole::Suspect).is_some_and(is_mark)
     }
 
-    /// With a cell too many or too few, nobody can tell which values have shifted.
+    /// Fails if the line has a cell too many or too few, since nobody can tell which values have
+    /// shifted.
     pub fn check_length(self) -> Result<(), Fault> {
         let (length, width) = (self.cells.len(), self.header.width());
         if length < width || filled_width(self.cells) > width {
@@ -54,9 +55,11 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// Whether it has what may be a time, sound or not. `None` if the header has no column for one.
+    /// Whether the line has something like a time, valid or not. `None` if the header has no column
+    /// for one.
     pub fn has_time(self) -> Option<bool> {
-        // As in `2-Mar-26`. A unit has no more than `HH24:MI` has.
+        // The shortest date, such as `2-Mar-26`, has three digits. A unit such as `HH24:MI` has at
+        // most two.
         const FEWEST_DIGITS: usize = 3;
         self.header.column(ColumnRole::Time).or(self.header.column(ColumnRole::Date))?;
         let texts =
@@ -64,14 +67,14 @@ impl<'a> Line<'a> {
         Some(texts.flat_map(str::bytes).filter(u8::is_ascii_digit).count() >= FEWEST_DIGITS)
     }
 
-    /// The cells of its values, as far as it has them.
+    /// The cells that hold the line's values. A short line has fewer.
     fn values(self) -> impl Iterator<Item = &'a str> {
         let wide =
             self.header.columns.iter().filter_map(move |column| self.cells.get(column.index));
         wide.map(str::trim).chain(self.cell(ColumnRole::Value))
     }
 
-    /// Whether it has the header's cells, a time and a number.
+    /// Whether the line has as many cells as the header, a time, and a number.
     pub fn looks_like_data(self) -> bool {
         self.check_length().is_ok()
             && self.has_time() == Some(true)
@@ -79,7 +82,7 @@ impl<'a> Line<'a> {
             && self.values().any(is_numeric)
     }
 
-    /// Whether it would hold units, if it lay directly below its header.
+    /// Whether the line could hold units, given that it lies directly below its header.
     pub fn looks_like_units(self) -> bool {
         let names = || {
             [ColumnRole::Station, ColumnRole::Object].into_iter().filter_map(|role| self.cell(role))
@@ -92,7 +95,7 @@ impl<'a> Line<'a> {
             && self.values().all(is_unit)
     }
 
-    /// Whether it has words in place of its time and of all its values.
+    /// Whether the line has words in place of its time and of all its values.
     pub fn looks_like_headings(self) -> bool {
         let is_word = |text: &str| !is_blank(text) && !is_numeric(text);
         self.has_time() == Some(false)
@@ -100,14 +103,15 @@ impl<'a> Line<'a> {
             && self.values().chain(self.cell(ColumnRole::Time)).all(is_word)
     }
 
-    /// Whether it is short, and has no time and no numbers in its values.
+    /// Whether the line is shorter than the header, and has no time and no numeric value.
     pub fn looks_like_title(self) -> bool {
         filled_width(self.cells) < self.header.width()
             && self.has_time().map_or(self.cells.len() == 1, |has_time| !has_time)
             && !self.values().any(is_numeric)
     }
 
-    /// As a spreadsheet saves a comment: with blank cells after it.
+    /// Whether the line is a comment as a spreadsheet saves it, with blank cells after it: `#
+    /// note,,,`.
     pub fn is_padded_comment(self) -> bool {
         let most_cells = if self.has_time() == Some(false) { usize::MAX } else { 1 };
         let cells = filled_width(self.cells);
@@ -115,7 +119,7 @@ impl<'a> Line<'a> {
     }
 }
 
-/// Whether it is a number or a list of them, in any locale.
+/// Whether `text` looks like a number or a list of numbers, in any locale.
 pub fn is_numeric(text: &str) -> bool {
     let is_part = |c: char| c.is_numeric() || c.is_whitespace() || "+-−.,'eE".contains(c);
     text.contains(char::is_numeric) && text.chars().all(is_part)

@@ -7,8 +7,9 @@
 //! keys       its station, item, object, time and period
 //! ```
 //!
-//! What a comma means, and which of two equal local times is meant, only the whole file can tell.
-//! `numbers` and `repeats` walk the table once more for that, when a file first raises the question.
+//! Only the whole file can tell what a comma in a number means, and which of two equal local times
+//! is meant. `numbers` and `repeats` each walk the table once more for that, when a line first
+//! raises the question.
 
 mod header;
 mod keys;
@@ -59,7 +60,7 @@ pub fn read(text: &str, parts: &FileParts, rows: &mut RowBuilder) -> Result<(), 
         }
         Ok(())
     })?;
-    // If no line is sound, it is the file that does not fit the spec.
+    // If no line is sound, the file as a whole does not fit the spec.
     match first_fault.filter(|_| !is_any_sound) {
         Some(fault) if fault.reason == Reason::BadTime => Err(fault),
         Some(fault) => Err(Fault { reason: Reason::BadSyntax, ..fault }),
@@ -80,7 +81,7 @@ struct LineReader<'a> {
     numbers: NumberReader<'a>,
     repeats: RepeatedTimes<'a>,
     header_offset: usize,
-    /// Of that header's columns.
+    /// For each group, the counters in the columns of the header at `header_offset`.
     counters: HashMap<GroupId, Vec<CounterId>>,
 }
 

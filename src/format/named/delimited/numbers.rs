@@ -1,5 +1,7 @@
-//! A comma is a decimal mark, groups thousands, or parts the bins of a list. All of a counter's
-//! values in a file are read the same way: the first of those that fits each of them.
+//! A comma in a value may be a decimal mark (`4,17`), group thousands (`1,234,567`), or separate
+//! the bins of a list (`3,0,12`). All values of one counter in a file are read the same way: by the
+//! first of those meanings that fits them all. If the file leaves a doubt, as `1,234` alone does,
+//! the spec must give `delimited.decimal`.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -25,21 +27,21 @@ pub struct NumberReader<'a> {
 #[derive(Default)]
 struct Survey {
     counters: IndexMap<String, Evidence, Hasher>,
-    /// Whether some counter's commas can only be decimal marks, or else two bins.
+    /// Whether some counter has values such as `4,17`, whose commas cannot group thousands.
     has_decimal_commas: bool,
-    /// A number with a decimal point, of a counter that has no decimal commas.
+    /// An example of a number with a decimal point, from a counter that has no decimal commas.
     decimal_point: Option<String>,
 }
 
 /// What one counter's values show.
 #[derive(Default)]
 struct Evidence {
-    /// `None` if none has a comma.
+    /// `None` if no value has a comma.
     commas: Option<CommaMeanings>,
     decimal_point: Option<String>,
 }
 
-/// What they may be, beside the separators of a list.
+/// What a counter's commas may mean. They can always be the separators of a list.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct CommaMeanings {
     decimal: bool,
@@ -55,7 +57,8 @@ impl<'a> NumberReader<'a> {
         Self { table, mark: table.spec.settings.delimited.decimal, survey: None }
     }
 
-    /// A number with a decimal point and no grouping. A list or other text stays as it is.
+    /// Rewrites a number with a decimal point and no grouping: `1.234,5` becomes `1234.5`. A list
+    /// or other text stays as it is.
     pub fn normalize<'t>(
         &mut self,
         text: &'t str,
@@ -159,14 +162,14 @@ impl Evidence {
             decimal: before.decimal && mark != Some('.') && as_fraction(text).is_some(),
             grouping: before.grouping && mark != Some(',') && is_grouped(text),
         };
-        // Words with a comma say nothing of the numbers beside them.
+        // Text such as `no, barred` says nothing about the counter's numbers.
         if after != LIST || list(text).is_some() {
             self.commas = Some(after);
         }
     }
 }
 
-/// Whether it has only digits, perhaps a minus before them, and at most one `mark` among them.
+/// Whether `text` has only digits, perhaps a minus before them, and at most one `mark` among them.
 fn is_simple(text: &str, mark: char) -> bool {
     let digits = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, "0"));
@@ -175,7 +178,7 @@ fn is_simple(text: &str, mark: char) -> bool {
         .all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
-/// `text` with a point, if its comma can be a decimal mark.
+/// `text` with a decimal point, if its comma can be a decimal mark.
 fn as_fraction(text: &str) -> Option<String> {
     if is_simple(text, ',') {
         return Some(text.replace(',', "."));
@@ -185,14 +188,15 @@ fn as_fraction(text: &str) -> Option<String> {
     plain.parse::<f64>().is_ok().then(|| plain.into_owned())
 }
 
-/// Most lists say so themselves, which spares the survey.
+/// Whether `text` can only be a list, as `3,0,12` can. That holds for most lists, and saves the
+/// survey.
 fn can_only_be_bins(text: &str) -> bool {
     let count = |is_counted: fn(&u8) -> bool| text.bytes().filter(is_counted).count();
     let commas = count(|&byte| byte == b',');
     commas > 1 && commas + count(u8::is_ascii_digit) == text.len() && !is_grouped(text)
 }
 
-/// No counter has more than the seven groups of 64 bits.
+/// Whether commas group the thousands of `text`. A 64-bit counter has at most seven groups.
 fn is_grouped(text: &str) -> bool {
     static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[-+]?[1-9][0-9]{0,2}(,[0-9]{3}){1,6}(\.[0-9]+)?$")

@@ -1,4 +1,5 @@
-//! When the clocks go back, a day's file has two rows for one local time. Their order tells them apart.
+//! When the clocks go back, a day's file has two rows for one local time. Their order tells them
+//! apart.
 
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -13,7 +14,8 @@ use super::table::TextTable;
 pub struct RepeatedTimes<'a> {
     table: &'a TextTable<'a>,
     keys: &'a LineKeyReader<'a>,
-    /// Whether each line has the later time, by its offset, if the file's order tells.
+    /// For the offset of each line, whether it has the later of the two times. A line is absent if
+    /// the file's order does not tell.
     is_later: Option<HashMap<usize, bool>>,
 }
 
@@ -44,7 +46,7 @@ impl<'a> RepeatedTimes<'a> {
         Ok(is_later.get(&line.offset).map_or(time.likely, |&later| readings[usize::from(later)]))
     }
 
-    /// Sorted.
+    /// The lines at repeated times, sorted by series and then by offset.
     fn lines(&self) -> Result<Vec<RepeatedLine>, Fault> {
         let (mut lines, mut headers) = (Vec::new(), HashMap::default());
         self.table.walk(&mut |offset, line| {
@@ -66,8 +68,9 @@ impl<'a> RepeatedTimes<'a> {
     }
 }
 
-/// Of two lines at one time, the first is the earlier. A line whose twin is missing is known only
-/// if the series runs on in time and steps back once.
+/// Returns each line's offset, and whether it has the later time. Of two lines at one local time,
+/// the first has the earlier. A line without a twin is decided only if the series steps back
+/// exactly once: in 02:00, 02:30, 02:15, the last line has the later time.
 fn tell_apart(series: &[RepeatedLine]) -> Vec<(usize, bool)> {
     let steps_back = series.windows(2).filter(|pair| pair[1].earlier <= pair[0].earlier);
     let turn = steps_back.exactly_one().ok().map(|pair| pair[1].offset);

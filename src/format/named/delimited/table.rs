@@ -17,21 +17,21 @@ pub struct TextTable<'a> {
     required: Vec<String>,
 }
 
-/// Gets where each line of data starts, and the line or what is wrong with it.
+/// Called with the offset of each line of data, and with the line or its fault.
 pub type VisitLine<'a> = &'a mut dyn FnMut(usize, Result<Line, Fault>) -> Result<(), Fault>;
 
-/// What came last.
+/// The kind of line that came last.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum PreviousLine {
     Header,
     Data,
-    /// What looks like a header, and cannot be used as one.
+    /// A line that looks like a header, but lacks a required heading.
     BrokenHeader,
 }
 
 enum LineKind {
     Data,
-    /// With its separator, if that is a new one.
+    /// A header's cells, and its separator if that differs from the one before.
     Header(StringRecord, Option<u8>),
     BrokenHeader,
     Units,
@@ -40,14 +40,15 @@ enum LineKind {
 
 impl<'a> TextTable<'a> {
     pub fn new(text: &'a str, spec: &'a Spec, required: Vec<String>) -> Result<Self, Fault> {
-        // The place of each cell takes memory, so these are counted before any is read.
+        // The CSV reader takes memory for each cell, so a line's cells are counted before any is
+        // read.
         let separators = |line: &str| line.matches([',', ';', '\t', '|']).count();
         let is_huge = |line: &str| line.len() > MOST_NUMBERS && separators(line) > MOST_NUMBERS;
         if text.len() > MOST_NUMBERS && text.lines().flat_map(|line| line.split('\r')).any(is_huge)
         {
             return Err(too_many_numbers());
         }
-        // DOS marks the end of a file.
+        // DOS ends a file with Ctrl-Z.
         Ok(Self { text: text.trim_end_matches('\x1A'), spec, required })
     }
 
@@ -61,7 +62,8 @@ impl<'a> TextTable<'a> {
             find_header(self.text, &self.required).ok_or_else(|| self.no_header())?;
         let mut header = Header::new(&cells, reader.offset(), self.spec)?;
         let mut below = PreviousLine::Header;
-        // Odd lines are held back: they are a title if a header follows, and the first had as many.
+        // Lines that look like a title are held back, up to as many as the first title had. They
+        // are dropped if a header follows, and rejected otherwise.
         let title_length = cells.position().map_or(0, |position| position.record() as usize);
         let mut held = Vec::new();
         self.visit_data_in_title(&header, title_length, reader.separator, visit)?;
@@ -103,7 +105,8 @@ impl<'a> TextTable<'a> {
         held.into_iter().try_for_each(|(offset, fault)| visit(offset, Err(fault)))
     }
 
-    /// A file whose start is cut off has rows of data where a title would be.
+    /// Rejects any data above the first header. A file whose start is cut off has data where a
+    /// title would be.
     fn visit_data_in_title(
         &self,
         header: &Header,
@@ -143,7 +146,7 @@ impl<'a> TextTable<'a> {
             if text.starts_with(BYTE_ORDER_MARK) {
                 *reader = RowReader::new(self.text, offset + BYTE_ORDER_MARK.len(), separator);
             } else if is_comment && text.contains('"') {
-                // Its quote must not take in the lines below.
+                // Skip the comment unparsed, or an open quote in it would swallow the lines below.
                 *reader = RowReader::new(self.text, offset + text.len(), separator);
             } else if !reader.read(cells) {
                 return Ok(None);
@@ -165,7 +168,8 @@ impl<'a> TextTable<'a> {
         if self.is_header(line.cells, line.header) {
             return LineKind::Header(line.cells.clone(), None);
         }
-        // Under another separator, a header's cells run together.
+        // A header with another separator does not split into the right cells, so try the other
+        // separators.
         let rewritten = (!fits).then(|| find_header(self.line_at(line.offset), &self.required));
         let has_heading = |name: &String| column_of(name, line.cells).is_some();
         match rewritten.flatten().filter(|(cells, _)| self.is_header(cells, line.header)) {
@@ -186,7 +190,8 @@ impl<'a> TextTable<'a> {
             [only] => only,
             several => return several.iter().all(|name| column_of(name, cells).is_some()),
         };
-        // One word alone may also be a value.
+        // A single heading may also occur as a value. So it must be in its old column, or in a line
+        // without numbers.
         column_of(name, cells).is_some_and(|index| {
             above.headings.get(index).is_some_and(|heading| heading == name)
                 || !cells.iter().any(is_numeric)
@@ -208,7 +213,7 @@ impl<'a> TextTable<'a> {
     }
 }
 
-/// Whether a quoted cell has taken in the rows below it, or runs on to the end of the file.
+/// Whether a quoted cell has swallowed the rows below it, or runs on to the end of the file.
 fn has_open_quote(row: &str, cells: &StringRecord, separator: char, width: usize) -> bool {
     let lines = row.trim_end_matches(['\r', '\n']);
     let has_more_lines = memchr::memchr2(b'\r', b'\n', lines.as_bytes()).is_some();

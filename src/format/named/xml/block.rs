@@ -1,4 +1,5 @@
-//! What all dialects come down to: a list of counters, and for each object their results.
+//! What all dialects have in common: a block, which is a list of counters and then each object's
+//! results.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -30,22 +31,24 @@ pub struct Block<'a, 'r> {
     list_text: ListText,
     in_object: bool,
     results: Results,
-    /// The last end and duration, which most blocks of a file repeat, and their period.
+    /// The last end time and duration as text, with the period that they gave. Most blocks of a
+    /// file repeat them.
     last_period: Option<(String, String, (i64, u32))>,
-    /// The offset of the element in which values were last set aside.
+    /// The offset of the element in which unknown children were last rejected.
     last_stray_parent: Option<usize>,
-    /// The first unknown element that may or may not hold values.
+    /// A fault for the first unknown element with a numeric attribute, which may be a value. It is
+    /// raised only if the file gives no values at all.
     possible_values: Option<Fault>,
 }
 
 /// Where in the file the block's list of counters lies.
 enum ListText {
     NotYet,
-    /// It was recognised, or has been made known.
+    /// The list is in [`KnownLists`], or has been offered to it.
     Known(Range<usize>),
-    /// With the name of the element around it.
+    /// The list is not known yet. The string is the name of the element around it.
     New(Range<usize>, String),
-    /// Other things lie within it, so it cannot be recognised by its text.
+    /// Other markup lies within the list, so it cannot be recognised by its text.
     Broken,
 }
 
@@ -81,7 +84,7 @@ impl<'a, 'r> Block<'a, 'r> {
         self.start(String::new());
     }
 
-    /// Forgets the counters, but not the station and period.
+    /// Starts a new block. It forgets the counters, but keeps the station and period.
     pub fn start(&mut self, group: String) {
         (self.group, self.list_text) = (group, ListText::NotYet);
         if self.list.len() > 0 {
@@ -105,7 +108,8 @@ impl<'a, 'r> Block<'a, 'r> {
         Ok(())
     }
 
-    /// A time that the file was written at least `period` seconds after.
+    /// Parses a time that is at least `period` seconds before the file was written. That decides
+    /// between the two readings of a repeated local time.
     pub fn time(&self, text: &str, period: u32) -> Result<i64, Fault> {
         let input = self.rows.input;
         time::parse(text, input.spec.zone(), input.latest_start(period))
@@ -134,7 +138,8 @@ impl<'a, 'r> Block<'a, 'r> {
         Ok(())
     }
 
-    /// Takes a known list of counters at `at`, if the block has none yet. Returns where it ends.
+    /// Takes a known list of counters at offset `at`, if the block has no list yet. Returns the
+    /// offset after it, or `at` if there is none.
     pub fn scan_counters(&mut self, parent: &str, at: usize) -> usize {
         let ListText::NotYet = self.list_text else { return at };
         let rest = skip_indent(&self.text.as_bytes()[at..]);
@@ -162,12 +167,13 @@ impl<'a, 'r> Block<'a, 'r> {
         self.in_object
     }
 
-    /// A result whose counter is given by the attribute `position`, or else is the next.
+    /// Adds a result. The attribute called `position` numbers its counter. Without that attribute,
+    /// it belongs to the next counter.
     pub fn result(&mut self, element: &Element, position: &str, text: &str) -> Result<(), Fault> {
         self.results.push(&self.list, element.position(position)?, text, element.span.start)
     }
 
-    /// A result for each counter, with white space between.
+    /// Adds a result for each counter, from text such as `7 0 12`.
     pub fn results_in_order(&mut self, element: &Element, text: &str) -> Result<(), Fault> {
         self.results.push_words(&self.list, text, element.span.start)
     }
@@ -185,7 +191,8 @@ impl<'a, 'r> Block<'a, 'r> {
         self.results.scan_named(self.text, at)
     }
 
-    /// `text` is what lies loose in the object's element.
+    /// Stores the object's results. `text` is any text directly inside the object's element, and is
+    /// rejected.
     pub fn finish_object(&mut self, element: &Element, text: &str) -> Result<(), Fault> {
         self.in_object = false;
         if !text.is_empty() {
@@ -239,8 +246,8 @@ impl<'a, 'r> Block<'a, 'r> {
         Ok(())
     }
 
-    /// An element among the measurements that the dialect does not know. If it holds values, they
-    /// must not vanish in silence.
+    /// Handles an element that the dialect does not know. If it holds values it is rejected, so
+    /// that they do not vanish in silence.
     pub fn unknown(&mut self, element: &Element, text: &str) -> Result<(), Fault> {
         let is_value = |text: &str| {
             let first = text.split([' ', '\t', '\r', '\n', ',']).next();
@@ -260,7 +267,8 @@ impl<'a, 'r> Block<'a, 'r> {
         Ok(())
     }
 
-    /// Neighbours count as one record.
+    /// Rejects an unknown element. Consecutive ones with the same parent count as one rejected
+    /// record.
     fn set_aside(&mut self, element: &Element, text: &str) -> Result<(), Fault> {
         let parent = Some(element.parent_offset);
         if std::mem::replace(&mut self.last_stray_parent, parent) == parent {

@@ -7,14 +7,14 @@ use quick_xml::XmlVersion;
 use quick_xml::events::BytesStart;
 use ranlake_base::verdict::{Fault, Reason};
 
-/// Names are local: they have no prefix.
+/// An element and where it lies. All names are without their namespace prefix.
 pub struct Element<'a> {
     pub tag: &'a BytesStart<'a>,
     pub name: &'a str,
     pub parent: &'a str,
-    /// The child of the root that it lies in, or is.
+    /// The child of the root that contains this element, or is this element.
     pub section: &'a str,
-    /// In the file, as far as it has been read.
+    /// The element's bytes in the file, as far as it has been read.
     pub span: Range<usize>,
     pub parent_offset: usize,
     pub has_children: bool,
@@ -32,12 +32,12 @@ impl Element<'_> {
         Ok(None)
     }
 
-    /// Empty if the attribute is absent.
+    /// The trimmed value of an attribute, or an empty string if it is absent.
     pub fn text(&self, name: &str) -> Result<String, Fault> {
         Ok(self.attribute(name)?.unwrap_or_default().trim().into())
     }
 
-    /// An attribute that numbers a counter.
+    /// The value of an attribute that numbers a counter, such as `p` in `<r p="7">`.
     pub fn position(&self, name: &str) -> Result<Option<u32>, Fault> {
         let number = |text: Cow<str>| {
             text.trim().parse().map_err(|_| bad_syntax(format!("{name}=\"{text}\" is no position")))
@@ -45,7 +45,7 @@ impl Element<'_> {
         self.attribute(name)?.map(number).transpose()
     }
 
-    /// Whether `holds` for the value of any attribute.
+    /// Whether `holds` is true for the value of any attribute.
     pub fn has_attribute(&self, holds: impl Fn(&str) -> bool) -> bool {
         self.tag.attributes().with_checks(false).flatten().any(|attribute| holds(&attribute.value))
     }

@@ -15,7 +15,7 @@ use crate::named::rows::{CounterId, GroupId, RowBuilder};
 pub struct CounterList {
     names: String,
     counters: Vec<ListedCounter>,
-    /// Only of counters that are not numbered 1, 2, 3.
+    /// The index for each position, but only for counters that are not numbered 1, 2, 3 in order.
     positions: HashMap<u32, u32>,
 }
 
@@ -23,7 +23,7 @@ pub struct CounterList {
 struct ListedCounter {
     name: Range<u32>,
     position: u32,
-    /// In the group that last had a result for it.
+    /// The counter's id in the group that last had a result for it.
     id: Cell<Option<(GroupId, CounterId)>>,
 }
 
@@ -34,7 +34,8 @@ impl CounterList {
         self.counters.len()
     }
 
-    /// Without a position, it is the next. A counter that is listed twice alike is one.
+    /// Adds a counter. Without a position it gets the next one. Listing the same name at the same
+    /// position again changes nothing.
     pub fn push(&mut self, position: Option<u32>, name: &str) -> Result<(), Fault> {
         let place = self.len() as u32;
         let position = position.unwrap_or(place + 1);
@@ -59,7 +60,7 @@ impl CounterList {
         Ok(())
     }
 
-    /// The place of the counter that has this position.
+    /// The index of the counter that has this position.
     #[inline]
     pub fn find(&self, position: u32) -> Option<u32> {
         let usual = position.wrapping_sub(1);
@@ -88,23 +89,24 @@ impl CounterList {
     }
 }
 
-/// It holds ids of counters, so it must be cleared when those are dropped.
+/// The lists that earlier blocks had. They cache the ids of counters, so they must be cleared
+/// whenever a file's counters are dropped.
 #[derive(Default)]
 pub struct KnownLists {
-    /// By the text up to the end of their first name.
+    /// The lists, by their text up to the end of the first counter's name.
     lists: HashMap<Box<[u8]>, Vec<KnownList>>,
     counters: usize,
 }
 
 struct KnownList {
-    /// The element that it lay in, which decides what its own elements mean.
+    /// The element that held the list, which decides what the list's own elements mean.
     parent: String,
     text: Box<[u8]>,
     list: Rc<CounterList>,
 }
 
 impl KnownLists {
-    /// So that files whose lists all differ cost little time and memory.
+    /// These limits keep the time and memory small for files whose lists all differ.
     const MOST_ALIKE: usize = 16;
     const MOST_COUNTERS: usize = 100_000;
 

@@ -27,7 +27,8 @@ use walk::XmlWalker;
 use super::RowBuilder;
 use crate::FileParts;
 
-/// The character set that a declaration names. One that reads as ASCII cannot be in UTF-16.
+/// The character set that the XML declaration names. A declaration that can be read as ASCII is not
+/// in UTF-16, whatever it says, so UTF-8 is returned for that.
 pub fn declared_encoding(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding> {
     let Ok(Event::Decl(declaration)) =
         quick_xml::Reader::from_reader(bytes.trim_ascii_start()).read_event()
@@ -37,7 +38,7 @@ pub fn declared_encoding(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding>
     declaration.encoder().map(encoding_rs::Encoding::output_encoding)
 }
 
-/// Returns how many bytes needed no events.
+/// Reads an XML file into `rows`. Returns how many bytes the scanner read in place of quick-xml.
 pub fn read(
     text: &str,
     parts: &FileParts,
@@ -64,7 +65,7 @@ fn read_with(
     documents(walk(text), Block::new(text, &mut senders, lists, rows))
 }
 
-/// A file may hold several, one after another.
+/// Reads each document of the file. There may be several, one after another.
 fn documents(mut walk: XmlWalker, mut block: Block) -> Result<usize, Fault> {
     let mut read_all = || {
         let mut root = walk.first_root()?;

@@ -14,7 +14,7 @@ pub struct Omes {
     objects: Vec<String>,
     /// The offset of the element whose children are counters, while it is open.
     target: Option<usize>,
-    /// Whether one of those counters is open.
+    /// Whether the element of one of those counters is open.
     in_counter: bool,
 }
 

@@ -15,25 +15,25 @@ use crate::named::value::{
 #[derive(Default)]
 pub struct Results {
     pub all: Vec<ParsedResult>,
-    /// Whether any has only its place among the others to tell its counter.
+    /// Whether any result has no position, so that only the order tells its counter.
     pub matched_by_order: bool,
     numbers: Vec<f64>,
-    /// The values that are not plain, and the names that results bring.
+    /// The text of the values that are not plain, and the names of named results.
     text: String,
 }
 
 pub struct ParsedResult {
     pub counter: ResultCounter,
-    /// In the file.
+    /// The result's offset in the file.
     pub offset: u32,
     value: ResultValue,
 }
 
 pub enum ResultCounter {
-    /// By its place in the block's list.
+    /// An index into the block's list of counters.
     Listed(u32),
     Named(Range<u32>),
-    /// Its position is no counter's.
+    /// No counter has the result's position.
     Unlisted,
 }
 
@@ -73,7 +73,7 @@ impl Results {
         &self.text[at.start as usize..at.end as usize]
     }
 
-    /// Without a position, it belongs to the next counter.
+    /// Adds a result. Without a position, it belongs to the next counter.
     pub fn push(
         &mut self,
         list: &CounterList,
@@ -91,7 +91,7 @@ impl Results {
         self.add(ResultCounter::Named(name), value, offset)
     }
 
-    /// Results with white space between, each for the next counter.
+    /// Adds results that have white space between them, each for the next counter.
     pub fn push_words(
         &mut self,
         list: &CounterList,
@@ -115,7 +115,8 @@ impl Results {
         Ok(())
     }
 
-    /// Takes results that are written just as `tags` say, from `at` on. Returns where they end.
+    /// Takes results that are written exactly as `tags` say, from offset `at` on. Returns the
+    /// offset after the last.
     #[inline(always)]
     pub fn scan(
         &mut self,
@@ -138,7 +139,8 @@ impl Results {
         at
     }
 
-    /// Takes results such as `<name>123</name>`, from `at` on. Returns where they end.
+    /// Takes results such as `<name>123</name>`, from offset `at` on. Returns the offset after the
+    /// last.
     pub fn scan_named(&mut self, text: &str, mut at: usize) -> usize {
         while self.all.len() < MOST_NUMBERS {
             let offset = text.len() - skip_indent(&text.as_bytes()[at..]).len();
@@ -157,7 +159,7 @@ impl Results {
         at
     }
 
-    /// The value at `at` and its length, if it holds no markup, and its end tag follows.
+    /// The value at offset `at` and its length, if it holds no markup and its end tag follows.
     #[inline(always)]
     fn content(
         &mut self,
@@ -173,7 +175,8 @@ impl Results {
         })
     }
 
-    /// The plain value that `bytes` start with and its length, if what follows it is its end.
+    /// The plain value that `bytes` start with and its length, if `is_end` accepts the bytes after
+    /// it.
     #[inline(always)]
     fn plain(
         &mut self,
@@ -234,7 +237,7 @@ impl Results {
     }
 }
 
-/// Passes over white space. Most is a line end and some spaces, which go eight at a time.
+/// Skips white space. It is usually a line end and some spaces, which are skipped eight at a time.
 #[inline(always)]
 pub fn skip_indent(bytes: &[u8]) -> &[u8] {
     let mut rest = bytes.strip_prefix(b"\n").unwrap_or(bytes);

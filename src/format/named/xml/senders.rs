@@ -1,5 +1,5 @@
-//! Names the stations of a file. One without a name of its own goes by the file's sender, unless
-//! it shares that sender with others: then its label keeps it apart.
+//! Names the stations of a file. A station without a name of its own takes the name of the file's
+//! sender. If several stations share that sender, each takes its label instead.
 
 use foldhash::HashMap;
 
@@ -10,10 +10,10 @@ pub struct Senders {
 }
 
 struct Sender {
-    /// The name and label of its first station.
+    /// The name and label of the sender's first station.
     first: (String, String),
     is_shared: bool,
-    /// A station that has a label was named for it.
+    /// Whether a station that has only a label was given the sender's name.
     named_a_station: bool,
 }
 
@@ -37,8 +37,8 @@ impl Senders {
         first_non_empty(&[own, better_label, sender, label, &self.in_file_name]).into()
     }
 
-    /// Whether a station was named before its sender turned out to be shared. Asking for all
-    /// names again then gives the right ones.
+    /// Whether a station took its sender's name before the sender turned out to be shared. Reading
+    /// the file again, with the same `Senders`, then gives the right names.
     pub fn needs_second_pass(&self) -> bool {
         self.senders.values().any(|sender| sender.is_shared && sender.named_a_station)
     }

@@ -1,4 +1,4 @@
-//! Takes a dialect through the elements of a document.
+//! Walks the elements of a document, and shows each to a dialect.
 
 use std::borrow::Cow;
 use std::io::BufRead;
@@ -10,7 +10,8 @@ use ranlake_base::verdict::{Fault, Reason};
 use super::block::Block;
 use super::element::{Element, bad_syntax};
 
-/// Sees each element below the root twice, unless it has scanned it.
+/// One schema of XML. It sees each element when that opens and when it closes, unless `scan` has
+/// taken the element. It sees the root only when that closes.
 pub trait XmlDialect: Default {
     fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault>;
 
@@ -26,9 +27,9 @@ pub struct XmlWalker<'a> {
     text: &'a str,
     reader: quick_xml::Reader<&'a [u8]>,
     open: Vec<OpenElement<'a>>,
-    /// Of the event at hand.
+    /// The offset of the current event.
     pub offset: usize,
-    /// The bytes that dialects have scanned.
+    /// How many bytes [`XmlDialect::scan`] has taken.
     pub scanned: usize,
     may_scan: bool,
 }
@@ -61,7 +62,7 @@ impl<'a> XmlWalker<'a> {
         self.next_root()?.ok_or_else(|| bad_syntax("it has no XML element"))
     }
 
-    /// Opens it, and returns its name.
+    /// Opens the next root element, and returns its name.
     pub fn next_root(&mut self) -> Result<Option<&'a str>, Fault> {
         loop {
             match self.next()? {
@@ -144,7 +145,7 @@ impl<'a> XmlWalker<'a> {
         bad_syntax(format!("it is cut short: it ends inside {place}"))
     }
 
-    /// Returns the element's name.
+    /// Opens an element, and returns its name without a prefix.
     fn push(&mut self, tag: BytesStart<'a>) -> &'a str {
         let name = &self.text[self.offset + "<".len()..][..tag.name().into_inner().len()];
         let colon = name.bytes().position(|byte| byte == b':');
