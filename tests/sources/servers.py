@@ -8,10 +8,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from ctypes import CDLL, c_char_p, c_void_p
 from pathlib import Path
 from queue import SimpleQueue
 
-from confluent_kafka import Producer
+from confluent_kafka import Producer, cimpl
+
+# Only librdkafka's C interface can stop a broker of the mock cluster, or move a partition's leader.
+LIBRDKAFKA = CDLL(cimpl.__file__)
+LIBRDKAFKA.rd_kafka_new.restype = LIBRDKAFKA.rd_kafka_mock_cluster_new.restype = c_void_p
+LIBRDKAFKA.rd_kafka_mock_cluster_bootstraps.restype = c_char_p
 
 
 def free_port() -> int:
@@ -106,12 +112,29 @@ class Sftp:
 
 
 class Kafka:
-    """librdkafka's mock cluster. A topic has four partitions, which keep about 5 MiB each."""
+    """librdkafka's mock cluster. A topic has four partitions, which keep about 5 MiB each.
 
-    def __init__(self) -> None:
-        self.producer = Producer({"test.mock.num.brokers": 1, "log_level": 3, "linger.ms": 0})
-        (broker,) = self.producer.list_topics(timeout=10).brokers.values()
-        self.port, self.broker = broker.port, f"127.0.0.1:{broker.port}"
+    Brokers are numbered from 1, and URLs name broker 1.
+    """
+
+    def __init__(self, brokers: int = 1) -> None:
+        owner = c_void_p(LIBRDKAFKA.rd_kafka_new(0, None, None, 0))
+        self.cluster = c_void_p(LIBRDKAFKA.rd_kafka_mock_cluster_new(owner, brokers))
+        addresses: str = LIBRDKAFKA.rd_kafka_mock_cluster_bootstraps(self.cluster).decode()
+        self.broker = addresses.split(",")[0]
+        self.port = int(self.broker.split(":")[1])
+        # A record that is sent again to a new leader must not be stored twice.
+        retries = {"enable.idempotence": brokers > 1}
+        self.producer = Producer({"bootstrap.servers": addresses, "log_level": 0, "linger.ms": 0, **retries})
+
+    def mock(self, function: str, *arguments: int | bytes) -> None:
+        assert getattr(LIBRDKAFKA, f"rd_kafka_mock_{function}")(self.cluster, *arguments) == 0
+
+    def lead(self, partition: int, broker: int) -> None:
+        self.mock("partition_set_leader", b"pm", partition, broker)
+
+    def stop(self, broker: int) -> None:
+        self.mock("broker_set_down", broker)
 
     def url(self, topic: str = "pm") -> str:
         self.producer.list_topics(topic, timeout=10)
