@@ -18,7 +18,6 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, Pa
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::TableProviderFilterPushDown;
@@ -35,6 +34,8 @@ use ranlake_lake::{Bound, DataFile};
 use ranlake_spec::{Column, Kind, hash};
 use ranlake_storage::Storage;
 
+use crate::pool::QueryPool;
+
 /// A session whose operators spill to disk before they take `pool` bytes.
 pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
     let config = SessionConfig::new()
@@ -42,9 +43,8 @@ pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
         .with_information_schema(true)
         // It refuses a sound plan when only the planners disagree on whether `x IS TRUE` can be NULL.
         .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true);
-    let runtime = RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(FairSpillPool::new(pool)))
-        .build_arc()?;
+    let runtime =
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(QueryPool::new(pool))).build_arc()?;
     let session = SessionContext::new_with_config_rt(config, runtime);
     functions().into_iter().for_each(|function| session.register_udf(function));
     Ok(session)

@@ -8,6 +8,7 @@ mod catch_up;
 pub mod engine;
 pub mod formulas;
 pub mod inventory;
+mod pool;
 mod reader;
 pub mod reporting;
 pub mod rollup;

@@ -14,9 +14,7 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
-use datafusion::execution::memory_pool::{
-    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
-};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use itertools::Itertools;
 use ranlake_base::Result;
 use ranlake_base::runtime::stop_if_asked;
@@ -45,7 +43,6 @@ impl Reduction {
 
 pub struct Reducer {
     reduction: Arc<Reduction>,
-    pool: Arc<dyn MemoryPool>,
     memory: MemoryReservation,
     /// How often these rows have been dealt.
     depth: u64,
@@ -66,16 +63,11 @@ const MAX_BYTES: usize = 256 << 20;
 impl Reducer {
     pub fn new(reduction: Arc<Reduction>, pool: &Arc<dyn MemoryPool>) -> Self {
         let memory = MemoryConsumer::new("Reducer").with_can_spill(true).register(pool);
-        Self::at_depth(reduction, pool.clone(), memory, 0)
+        Self::at_depth(reduction, memory, 0)
     }
 
-    fn at_depth(
-        reduction: Arc<Reduction>,
-        pool: Arc<dyn MemoryPool>,
-        memory: MemoryReservation,
-        depth: u64,
-    ) -> Self {
-        Self { reduction, pool, memory, depth, held: Vec::new(), held_bytes: 0, files: Vec::new() }
+    fn at_depth(reduction: Arc<Reduction>, memory: MemoryReservation, depth: u64) -> Self {
+        Self { reduction, memory, depth, held: Vec::new(), held_bytes: 0, files: Vec::new() }
     }
 
     pub fn push(&mut self, rows: Columns) -> Result<()> {
@@ -103,21 +95,8 @@ impl Reducer {
 
     /// Reducing rows takes room for a copy of them, and for the result.
     fn has_room_for(&self, bytes: usize) -> bool {
-        let is_granted = bytes <= MAX_BYTES && self.reserve(3 * bytes);
+        let is_granted = bytes <= MAX_BYTES && self.memory.try_resize(3 * bytes).is_ok();
         is_granted || bytes <= MIN_BYTES || self.depth == MAX_DEPTH
-    }
-
-    /// The pool gives a query's many small operators equal shares. So while half of it is free,
-    /// this takes more than its own.
-    fn reserve(&self, bytes: usize) -> bool {
-        let of_others = self.pool.reserved().saturating_sub(self.memory.size());
-        match self.pool.memory_limit() {
-            MemoryLimit::Finite(limit) if of_others + bytes <= limit / 2 => {
-                self.memory.resize(bytes);
-                true
-            }
-            _ => self.memory.try_resize(bytes).is_ok(),
-        }
     }
 
     fn take_held(&mut self) -> Result<Option<RecordBatch>> {
@@ -157,15 +136,14 @@ impl Reducer {
             return Ok(Box::new(merged.into_iter()));
         }
         held.map_or(Ok(()), |rows| self.spill(&rows))?;
-        let Self { reduction, pool, memory, depth, files, .. } = self;
+        let Self { reduction, memory, depth, files, .. } = self;
         memory.free();
         let close = |file: StreamWriter<zstd::Encoder<File>>| Ok(file.into_inner()?.finish()?);
         let files: Vec<File> = files.into_iter().map(close).collect::<Result<_>>()?;
         let reduce_file = move |mut file: File| -> Result<MergedBatches> {
             stop_if_asked()?;
             file.rewind()?;
-            let mut reducer =
-                Self::at_depth(reduction.clone(), pool.clone(), memory.new_empty(), depth + 1);
+            let mut reducer = Self::at_depth(reduction.clone(), memory.new_empty(), depth + 1);
             for batch in StreamReader::try_new(zstd::Decoder::new(file)?, None)? {
                 reducer.hold(batch?)?;
             }
