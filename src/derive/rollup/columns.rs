@@ -17,6 +17,11 @@ pub struct Columns(IndexMap<String, ArrayRef, foldhash::fast::RandomState>);
 impl Columns {
     pub fn from_batch(batch: &RecordBatch) -> Self {
         let names = batch.schema_ref().fields().iter().map(|field| field.name().clone());
+        Self::with_names(batch, names)
+    }
+
+    /// The columns of `batch`, in order, under other names.
+    pub fn with_names(batch: &RecordBatch, names: impl Iterator<Item = String>) -> Self {
         Self(names.zip(batch.columns().iter().cloned()).collect())
     }
 
@@ -44,6 +49,12 @@ impl Columns {
 
     pub fn set(&mut self, name: &str, array: ArrayRef) {
         self.0.insert(name.into(), array);
+    }
+
+    /// Only the columns `names`, in that order.
+    pub fn select(&self, names: &[String]) -> Result<Self> {
+        let selected = names.iter().map(|name| Ok((name.clone(), self.get(name)?.clone())));
+        selected.collect::<Result<_>>().map(Self)
     }
 
     pub fn try_map(&self, map: impl Fn(&str, &ArrayRef) -> Result<ArrayRef>) -> Result<Self> {
@@ -82,12 +93,12 @@ impl Groups {
         let (mut known, mut of_run) = (new_group_values(schema, &GroupOrdering::None)?, Vec::new());
         known.intern(&take_arrays(keys, &starts, None)?, &mut of_run)?;
 
-        let (mut of_row, mut examples) = (Vec::new(), vec![0; known.len()]);
+        let (mut group_of_row, mut representatives) = (Vec::new(), vec![0; known.len()]);
         for (run, group) in runs.into_iter().zip(of_run) {
-            of_row.resize(run.end, group as u32);
-            examples[group] = run.start as u32;
+            group_of_row.resize(run.end, group as u32);
+            representatives[group] = run.start as u32;
         }
-        Ok(Self { group_of_row: of_row, representatives: examples.into() })
+        Ok(Self { group_of_row, representatives: representatives.into() })
     }
 
     pub fn count(&self) -> usize {

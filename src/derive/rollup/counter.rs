@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::Float64Array;
+use arrow::array::{AsArray, Float64Array};
 use arrow::compute::take;
 use ranlake_base::Result;
 use ranlake_spec::{Column, Kind, RollUp};
 
 use super::columns::{Columns, Groups};
-use super::fold::{GroupedNumbers, last_rows};
+use super::fold::{GroupedNumbers, last_rows, weights_by_bin};
 
 #[derive(Clone)]
 pub struct RollupCounter {
@@ -38,6 +38,10 @@ impl RollupCounter {
         [&self.over_time, &self.over_objects] == [&RollUp::Sum; 2]
     }
 
+    fn is_mean_over_time(&self) -> bool {
+        matches!(self.over_time, RollUp::Avg | RollUp::AvgBy(_) | RollUp::AvgDb)
+    }
+
     fn rule(&self, over: Over) -> &RollUp {
         if over == Over::Time { &self.over_time } else { &self.over_objects }
     }
@@ -61,8 +65,7 @@ impl RollupCounter {
     /// Those that are stored beside it.
     pub fn helper_columns(&self) -> impl Iterator<Item = Column> {
         let name = self.name();
-        let is_mean = matches!(self.over_time, RollUp::Avg | RollUp::AvgBy(_) | RollUp::AvgDb);
-        let weight = is_mean.then(|| {
+        let weight = self.is_mean_over_time().then(|| {
             let about = format!("The weight behind the average {name}");
             let weight = Column::described(&self.weight_column(), Kind::Double, &about);
             Column { array: self.column.array, ..weight }
@@ -71,6 +74,12 @@ impl RollupCounter {
             Column::described(&time, Kind::Timestamp, &format!("The time of the last {name}"))
         });
         weight.into_iter().chain(time)
+    }
+
+    /// The columns that [`Self::merge`] adds over time, in its order.
+    pub fn names_merged_over_time(&self) -> impl Iterator<Item = String> {
+        let weight = self.is_mean_over_time().then(|| self.weight_column());
+        [self.time_column(), weight, Some(self.name().into())].into_iter().flatten()
     }
 
     /// Gives each row the weight that it starts with, if the rule is an average.
@@ -83,7 +92,12 @@ impl RollupCounter {
             }
             _ => return Ok(()),
         };
-        rows.set(&self.weight_column(), Arc::new(weights));
+        let weights = match rows.get(self.name())?.as_list_opt() {
+            // Weights over time are stored and merged further, and an array has one for each bin.
+            Some(arrays) if over == Over::Time => weights_by_bin(arrays, &weights),
+            _ => Arc::new(weights),
+        };
+        rows.set(&self.weight_column(), weights);
         Ok(())
     }
 

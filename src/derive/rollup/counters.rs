@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanArray, TimestampMicrosecondArray};
 use arrow::compute::{max, min, take};
 use arrow::datatypes::TimestampMicrosecondType;
+use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_spec::{Column, Kind, RollUp};
 
@@ -70,9 +71,17 @@ impl RollupCounters {
     pub fn over_time(&self, bucket: impl TimeBucket, attributes: &[&str]) -> Reduction {
         let keys = [&OBJECT_AND_TIME[..], attributes].concat();
         let merge = self.merging(Over::Time, &keys);
+        let mut merged_names = to_strings(&keys);
+        merged_names.extend(self.0.iter().flat_map(RollupCounter::names_merged_over_time));
+        let prepare = move |rows: Columns| {
+            // A batch of one hour or one day has each object once, so grouping would not shrink it.
+            let has_one_time = rows.times()?.iter().all_equal();
+            let rows = in_buckets(rows, bucket)?;
+            if has_one_time { rows.select(&merged_names) } else { merge(rows) }
+        };
         Reduction {
             keys: to_strings(&OBJECT),
-            prepare: Box::new(move |rows| merge(in_buckets(rows, bucket)?)),
+            prepare: Box::new(prepare),
             finish: self.merging(Over::Time, &keys),
             is_repeatable: true,
         }

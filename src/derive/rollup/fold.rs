@@ -162,6 +162,15 @@ impl<'a> Bins<'a> {
     }
 }
 
+/// Repeats each row's weight once for each bin of that row's array.
+pub fn weights_by_bin(arrays: &ListArray, weights: &Float64Array) -> ArrayRef {
+    let repeat = |(bins, weight)| std::iter::repeat_n(weight, bins);
+    let values: Float64Array = arrays.offsets().lengths().zip(weights).flat_map(repeat).collect();
+    let offsets = OffsetBuffer::from_lengths(arrays.offsets().lengths());
+    let element = Column::new("", Kind::Double).element();
+    Arc::new(ListArray::new(element, offsets, Arc::new(values), arrays.nulls().cloned()))
+}
+
 /// The row of each group that has a value, and the greatest `order`. The value breaks ties, so
 /// that the order of rows does not.
 pub fn last_rows(values: &ArrayRef, order: &ArrayRef, groups: &Groups) -> Result<UInt32Array> {

@@ -36,17 +36,17 @@ impl ItemMeasures {
     ) -> Option<Self> {
         let fields = ItemColumns::new(item, columns);
         let own = |measure: &Measure| {
-            let ways = measure
+            let definitions = measure
                 .definitions
                 .iter()
-                .filter(|way| way.applies_to(&fields))
+                .filter(|definition| definition.applies_to(&fields))
                 .cloned()
                 .collect_vec();
             let (column, over_time, over_objects) =
                 (measure.column.clone(), measure.over_time.clone(), measure.over_objects.clone());
-            (!ways.is_empty()).then_some(Measure {
+            (!definitions.is_empty()).then_some(Measure {
                 column,
-                definitions: ways,
+                definitions,
                 over_time,
                 over_objects,
             })
@@ -55,7 +55,7 @@ impl ItemMeasures {
         let inputs = measures
             .iter()
             .flat_map(|measure| &measure.definitions)
-            .flat_map(|way| &way.formula.inputs);
+            .flat_map(|definition| &definition.formula.inputs);
         let read = inputs.flat_map(|input| fields.sources(&input.column)).flatten();
         let columns = read.unique_by(|column| &column.name).cloned().collect();
         (!measures.is_empty()).then(|| Self {

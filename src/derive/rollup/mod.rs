@@ -22,8 +22,10 @@ mod periods;
 mod plan;
 mod reducer;
 mod sampler;
-pub mod samples;
-pub mod stored;
+pub(crate) mod samples;
+pub(crate) mod stored;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -43,7 +45,8 @@ use ranlake_spec::{Column, Kind, Names, Schema, Suspect, Zone, key_columns};
 use reducer::Reduction;
 use sampler::{RowsOfSample, Sampler, item_columns};
 
-use super::reader::LakeReader;
+use crate::reader::LakeReader;
+use crate::short_names::shorten_column;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grain {
@@ -130,19 +133,20 @@ impl Rollup {
             measures
                 .iter()
                 .flat_map(|measure| &measure.definitions)
-                .find(|way| way.items.is_match(item))?;
+                .find(|definition| definition.items.is_match(item))?;
             let columns = item_columns(spec, state, item);
-            let recipe = ItemMeasures::new(item, &columns, measures.iter().copied())?;
+            let given = ItemMeasures::new(item, &columns, measures.iter().copied())?;
             let own =
-                counters.only(|name| recipe.measures.iter().any(|measure| measure.name() == name));
+                counters.only(|name| given.measures.iter().any(|measure| measure.name() == name));
             let mut sampler = Sampler::new(spec, item, columns.into(), own);
-            sampler.item_measures = Some(Arc::new(recipe));
+            sampler.item_measures = Some(Arc::new(given));
             Some(sampler)
         };
         let samplers = state.items().filter_map(sampler).collect();
-        let meaning = |Measure { column, definitions: ways, over_time, over_objects }: &Measure| {
-            let ways = ways.iter().map(|way| format!("{}: {}", way.items.glob(), way.formula.sql));
-            format!("{} {over_time:?} {over_objects:?} {}", column.name, ways.format(", "))
+        let meaning = |Measure { column, definitions, over_time, over_objects }: &Measure| {
+            let texts =
+                definitions.iter().map(|own| format!("{}: {}", own.items.glob(), own.formula.sql));
+            format!("{} {over_time:?} {over_objects:?} {}", column.name, texts.format(", "))
         };
         let definition = all.iter().map(meaning).join("; ") + &names.rules();
         Self {
@@ -242,7 +246,11 @@ impl Rollup {
         columns[2].comment = Some("The seconds that its samples cover".into());
         if self.item().is_none() {
             let site = Column::described("site", Kind::String, "The short name of the station");
-            let cell = Column::described("cell", Kind::String, "The short name of the cell");
+            let cell = Column::described(
+                self.stored_name("object"),
+                Kind::String,
+                "The short name of the cell",
+            );
             let (period, station) = (columns[2].clone(), columns[3].clone());
             columns.splice(2..5, [site, cell, station, period]);
         }
@@ -256,13 +264,16 @@ impl Rollup {
         columns
     }
 
-    /// The same, under the names that they are stored by.
+    /// The name that one of [`Self::columns`] has in the stored table. Only one differs: measures
+    /// store their `object` as `cell`.
+    fn stored_name<'a>(&self, name: &'a str) -> &'a str {
+        if name == "object" && self.item().is_none() { "cell" } else { name }
+    }
+
+    /// [`Self::columns`], in the same order, under their stored names.
     fn stored_columns(&self) -> Vec<Column> {
-        let mut columns = self.columns();
-        if self.item().is_none() {
-            columns[3].name = "cell".into();
-        }
-        columns
+        let rename = |own: Column| Column { name: self.stored_name(&own.name).into(), ..own };
+        self.columns().into_iter().map(rename).collect()
     }
 
     /// Those of the days of `times` that have a period over an hour. Their hours depend on each other.
@@ -326,12 +337,8 @@ impl Rollup {
         let counters = self.counters.clone();
         let prepare = move |mut rows: columns::Columns| {
             if let Some(names) = &names {
-                rows.set(
-                    "object",
-                    super::short_names::shorten_column(rows.get("object")?, |object| {
-                        names.cell(object)
-                    })?,
-                );
+                let cells = shorten_column(rows.get("object")?, |object| names.cell(object))?;
+                rows.set("object", cells);
             }
             Ok(rows)
         };

@@ -88,7 +88,7 @@ impl Sampler {
     /// The columns of the item's table that it reads.
     pub fn inputs(&self) -> Vec<Column> {
         let mut names: HashSet<_> = match &self.item_measures {
-            Some(recipe) => recipe.columns.iter().map(|column| column.name.as_str()).collect(),
+            Some(measures) => measures.columns.iter().map(|column| column.name.as_str()).collect(),
             None => self
                 .counters
                 .all()
@@ -168,8 +168,8 @@ impl Sampler {
             let is_trusted = flags.iter().map(|flag| flag.is_none_or(|flag| flag == 0.0));
             rows = rows.filter(&BooleanArray::from(is_trusted.collect_vec()))?;
         }
-        if let Some(recipe) = &self.item_measures {
-            rows = recipe.apply(&rows, self.counters.measured().iter().map(|own| &own.column))?;
+        if let Some(measures) = &self.item_measures {
+            rows = measures.apply(&rows, self.counters.measured().iter().map(|own| &own.column))?;
         }
         for counter in self.counters.all() {
             let doubles = cast(rows.get(counter.name())?, counter.column.field().data_type())?;

@@ -35,7 +35,7 @@ impl Rollup {
         &self,
         grain: Grain,
         times: RangeSet,
-        basis: &DayCheckpoint,
+        checkpoint: &DayCheckpoint,
         reader: &LakeReader,
         lake: &Lake,
     ) -> Result<Replacement> {
@@ -43,7 +43,7 @@ impl Rollup {
         let (writer, columns) = (lake.file_writer(), schema.stored_columns());
         let parts = match grain {
             Grain::Hour => self.hours(reader, &times)?,
-            Grain::Day => self.days(reader, &times, basis)?,
+            Grain::Day => self.days(reader, &times, checkpoint)?,
         };
         // Measures are what one cell's queries read, so each row group holds few stations.
         let group_rows = if self.item().is_some() { 65_536 } else { 8192 };
@@ -68,12 +68,8 @@ impl Rollup {
         let zone = self.zone;
         let of_item = |sampler: &Sampler| {
             let reduction = sampler.over_time(times.clone(), move |time| zone.hour(time));
-            reduce(
-                reader,
-                &[(item_table(&sampler.item), times.clone())],
-                &sampler.inputs(),
-                reduction,
-            )
+            let (source, columns) = ((item_table(&sampler.item), times.clone()), sampler.inputs());
+            reduce(reader, &[source], &columns, &columns, reduction)
         };
         let RollupSource::Measures { names, .. } = &self.source else {
             return of_item(&self.samplers[0]);
@@ -92,36 +88,30 @@ impl Rollup {
         &self,
         reader: &LakeReader,
         times: &RangeSet,
-        basis: &DayCheckpoint,
+        checkpoint: &DayCheckpoint,
     ) -> Result<MergedBatches> {
         let zone = self.zone;
-        let mut reduction = self.counters.over_time(move |time| zone.day(time), &[]);
-        if self.item().is_none() {
-            let merge = reduction.prepare;
-            reduction.prepare = Box::new(move |mut rows| {
-                rows.set("object", rows.get("cell")?.clone());
-                merge(rows)
-            });
-        }
-        let merged = basis.merged_hours(self, &reader.snapshot, times)?;
+        let reduction = self.counters.over_time(move |time| zone.day(time), &[]);
+        let merged = checkpoint.merged_hours(self, &reader.snapshot, times)?;
         let sources = [
             (self.table(Grain::Day), times::whole_days(&merged, zone)),
             (self.table(Grain::Hour), times.difference(&merged)),
         ];
-        reduce(reader, &sources, &self.stored_columns(), reduction)
+        reduce(reader, &sources, &self.stored_columns(), &self.columns(), reduction)
     }
 
     fn as_stored(&self, rows: RecordBatch) -> Result<RecordBatch> {
         let RollupSource::Measures { names, .. } = &self.source else { return Ok(rows) };
         let keys = ["station", "object", "ts"]
             .map(|key| SortColumn { values: rows[key].clone(), options: None });
-        let mut rows =
-            Columns::from_batch(&take_record_batch(&rows, &lexsort_to_indices(&keys, None)?)?);
+        let sorted = take_record_batch(&rows, &lexsort_to_indices(&keys, None)?)?;
+        let fields = sorted.schema_ref().fields().iter();
+        let stored_names = fields.map(|field| self.stored_name(field.name()).into());
+        let mut rows = Columns::with_names(&sorted, stored_names);
         rows.set(
             "site",
             short_names::shorten_column(rows.get("station")?, |station| names.site(station))?,
         );
-        rows.set("cell", rows.get("object")?.clone());
         rows.into_batch()
     }
 
@@ -149,18 +139,21 @@ impl Rollup {
     }
 }
 
-/// Of each table's rows at its times.
+/// Reduces the rows that each table of `sources` has at the times given with it. The `stored`
+/// columns are read, and reach `reduction` under the names of `columns`.
 fn reduce(
     reader: &LakeReader,
     sources: &[(String, RangeSet)],
+    stored: &[Column],
     columns: &[Column],
     reduction: Reduction,
 ) -> Result<MergedBatches> {
     let (reduction, pool) = (Arc::new(reduction), &reader.session.runtime_env().memory_pool);
     let reducer = Mutex::new(Reducer::new(reduction.clone(), pool));
     for (table, times) in sources {
-        reader.snapshot.scan_in_pool(table, &Filter::Numbers("ts", times), columns, |batch| {
-            let prepared = reduction.prepared(during(Columns::from_batch(&batch), times)?)?;
+        reader.snapshot.scan_in_pool(table, &Filter::Numbers("ts", times), stored, |batch| {
+            let rows = Columns::with_names(&batch, columns.iter().map(|own| own.name.clone()));
+            let prepared = reduction.prepared(during(rows, times)?)?;
             lock(&reducer).hold(prepared)
         })?;
     }
