@@ -36,7 +36,7 @@ fn schema(table: &str, inventory: &Inventory) -> Schema {
 }
 
 pub fn batch(table: &str, inventory: &Inventory) -> Result<RecordBatch> {
-    let texts = |value: &dyn Fn(&InventoryRow) -> Option<&str>| {
+    let strings = |value: &dyn Fn(&InventoryRow) -> Option<&str>| {
         Arc::new(StringArray::from_iter(inventory.rows.iter().map(value))) as ArrayRef
     };
     let times = |value: fn(&InventoryRow) -> i64| {
@@ -46,11 +46,11 @@ pub fn batch(table: &str, inventory: &Inventory) -> Result<RecordBatch> {
             .map(|row| Some(value(row)).filter(|time| time != EVER.start() && time != EVER.end()));
         Arc::new(TimestampMicrosecondArray::from_iter(times).with_timezone("UTC")) as ArrayRef
     };
-    let mut arrays = vec![texts(&|row| Some(&row.station))];
-    arrays.extend((table == "objects").then(|| texts(&|row| row.object.as_deref())));
+    let mut arrays = vec![strings(&|row| Some(&row.station))];
+    arrays.extend((table == "objects").then(|| strings(&|row| row.object.as_deref())));
     arrays.extend([times(|row| *row.times.start()), times(|row| *row.times.end())]);
     arrays.extend(
-        (0..inventory.attributes.len()).map(|index| texts(&|row| row.values[index].as_deref())),
+        (0..inventory.attributes.len()).map(|index| strings(&|row| row.values[index].as_deref())),
     );
     let fields: Vec<_> = schema(table, inventory).columns.iter().map(Column::field).collect();
     Ok(RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields)), arrays)?)

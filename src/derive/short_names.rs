@@ -13,14 +13,14 @@ pub type Shorten = for<'a> fn(&Names, &'a str) -> &'a str;
 
 /// Names come in runs, so each run is shortened once.
 pub fn shorten_column(
-    texts: &ArrayRef,
+    full_names: &ArrayRef,
     shorten: impl Fn(&str) -> &str,
 ) -> Result<ArrayRef, ArrowError> {
-    let texts = cast(texts, &DataType::Utf8View)?;
-    let (mut short, mut last) = (StringViewBuilder::with_capacity(texts.len()), (None, None));
-    for text in texts.as_string_view() {
-        if text != last.0 {
-            last = (text, text.map(&shorten));
+    let full_names = cast(full_names, &DataType::Utf8View)?;
+    let (mut short, mut last) = (StringViewBuilder::with_capacity(full_names.len()), (None, None));
+    for full_name in full_names.as_string_view() {
+        if full_name != last.0 {
+            last = (full_name, full_name.map(&shorten));
         }
         short.append_option(last.1);
     }
@@ -31,8 +31,10 @@ pub fn shorten_column(
 pub fn udf(name: &str, names: &Names, shorten: Shorten) -> ScalarUDF {
     let names = names.clone();
     let call = move |arguments: &[ColumnarValue]| {
-        let texts = ColumnarValue::values_to_arrays(arguments)?.swap_remove(0);
-        Ok(ColumnarValue::Array(shorten_column(&texts, |text| shorten(&names, text))?))
+        let full_names = ColumnarValue::values_to_arrays(arguments)?.swap_remove(0);
+        Ok(ColumnarValue::Array(shorten_column(&full_names, |full_name| {
+            shorten(&names, full_name)
+        })?))
     };
     create_udf(
         name,

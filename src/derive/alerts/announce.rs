@@ -60,24 +60,24 @@ impl Receiver {
         // A URL often holds a secret, so neither the lake nor a log gets more than its hash or its host.
         let path = format!("_steps/announced/{}", hash(self.url.as_str().as_bytes()));
         let save =
-            |account: &Outbox| snapshot.storage.put(&path, serde_json::to_vec(account)?.into());
-        let mut account = match snapshot.storage.get(&path)? {
+            |outbox: &Outbox| snapshot.storage.put(&path, serde_json::to_vec(outbox)?.into());
+        let mut outbox = match snapshot.storage.get(&path)? {
             Some(bytes) => serde_json::from_slice(&bytes)?,
             None => Outbox::default(),
         };
-        if account.update(snapshot, now)? {
-            save(&account)?;
+        if outbox.update(snapshot, now)? {
+            save(&outbox)?;
         }
         if self.failed.is_some_and(|failed| now - failed < 5 * SECOND) {
             return Ok(());
         }
         let reminds = matches!(self.kind, ReceiverKind::Alertmanager)
             && self.reminded.is_none_or(|reminded| now - reminded > 60 * SECOND);
-        for episodes in account.due(reminds).chunks(BATCH) {
+        for episodes in outbox.due(reminds).chunks(BATCH) {
             let delivered = match &self.kind {
                 ReceiverKind::Webhook => self.post(&messages::for_webhook(episodes)),
                 ReceiverKind::Alertmanager => {
-                    self.post(&messages::for_alertmanager(episodes, &account, now))
+                    self.post(&messages::for_alertmanager(episodes, &outbox, now))
                 }
                 ReceiverKind::Topic(topic) => {
                     produce(topic, episodes).map_err(|error| error.to_string())
@@ -89,8 +89,8 @@ impl Receiver {
                 self.failed = Some(now);
                 return Ok(());
             }
-            if account.mark_delivered(episodes) {
-                save(&account)?;
+            if outbox.mark_delivered(episodes) {
+                save(&outbox)?;
             }
         }
         if reminds {

@@ -54,8 +54,8 @@ pub struct EpisodeChanges {
 }
 
 impl Episode {
-    fn new(detector: &Detector, (station, object): Subject, stretch: EpisodeSpan) -> Self {
-        let EpisodeSpan { started, ended } = stretch;
+    fn new(detector: &Detector, (station, object): Subject, span: EpisodeSpan) -> Self {
+        let EpisodeSpan { started, ended } = span;
         let identity = serde_json::json!([detector.name(), station, object, started]).to_string();
         let alert_id = format!("{:032x}", twox_hash::XxHash3_128::oneshot(identity.as_bytes()));
         Self {
@@ -107,9 +107,9 @@ impl EpisodeChanges {
         let mut removed: BTreeMap<_, _> =
             stored.into_iter().map(|episode| (episode.alert_id.clone(), episode)).collect();
         let mut added = Vec::new();
-        for (subject, stretches) in walker.spans {
-            for stretch in stretches {
-                let episode = Episode::new(detector, subject.clone(), stretch);
+        for (subject, spans) in walker.spans {
+            for span in spans {
+                let episode = Episode::new(detector, subject.clone(), span);
                 if removed.get(&episode.alert_id) == Some(&episode) {
                     removed.remove(&episode.alert_id);
                 } else {
@@ -147,24 +147,24 @@ struct EpisodeWalker<'a> {
 }
 
 impl EpisodeWalker<'_> {
-    fn add(&mut self, subject: Subject, stretch: EpisodeSpan) {
-        self.spans.entry(subject).or_default().push(stretch);
+    fn add(&mut self, subject: Subject, span: EpisodeSpan) {
+        self.spans.entry(subject).or_default().push(span);
     }
 
     fn recompute(&mut self, range: RangeInclusive<i64>) -> Result<()> {
         let (first, last) = range.clone().into_inner();
         // The start of each episode that is open as the walk goes, and the end of each that was open at `last`.
         let (mut open, mut old_ends) = (BTreeMap::new(), BTreeMap::new());
-        let is_touched = |stretch: &mut EpisodeSpan| {
-            stretch.started <= last && stretch.ended.is_none_or(|ended| ended >= first)
+        let is_touched = |span: &mut EpisodeSpan| {
+            span.started <= last && span.ended.is_none_or(|ended| ended >= first)
         };
-        for (subject, stretches) in &mut self.spans {
-            for stretch in stretches.extract_if(.., is_touched) {
-                if stretch.started < first {
-                    open.insert(subject.clone(), stretch.started);
+        for (subject, spans) in &mut self.spans {
+            for span in spans.extract_if(.., is_touched) {
+                if span.started < first {
+                    open.insert(subject.clone(), span.started);
                 }
-                if stretch.covers(last) {
-                    old_ends.insert(subject.clone(), stretch.ended);
+                if span.covers(last) {
+                    old_ends.insert(subject.clone(), span.ended);
                 }
             }
         }
@@ -210,9 +210,9 @@ impl EpisodeWalker<'_> {
 
     /// The end of an episode that reaches the sample at `next`. It swallows one that covers that sample.
     fn take_end(&mut self, subject: &Subject, next: i64) -> Option<i64> {
-        let stretches = self.spans.entry(subject.clone()).or_default();
-        match stretches.iter().position(|stretch| stretch.covers(next)) {
-            Some(place) => stretches.remove(place).ended,
+        let spans = self.spans.entry(subject.clone()).or_default();
+        match spans.iter().position(|span| span.covers(next)) {
+            Some(place) => spans.remove(place).ended,
             None => Some(next),
         }
     }

@@ -27,15 +27,15 @@ pub fn for_webhook(episodes: &[Episode]) -> Value {
     episodes.iter().map(notice).collect()
 }
 
-pub fn for_alertmanager(episodes: &[Episode], account: &Outbox, now: i64) -> Value {
+pub fn for_alertmanager(episodes: &[Episode], outbox: &Outbox, now: i64) -> Value {
     // It knows an alert by its labels, so the end of an old episode would end a newer one.
-    let firing: HashSet<_> = account.firing().map(labels).collect();
+    let firing: HashSet<_> = outbox.firing().map(labels).collect();
     let is_sent = |episode: &&Episode| episode.is_open() || !firing.contains(&labels(episode));
     let alert = |episode: &Episode| {
         // A station's clock may be ahead, and an end in the future means firing.
         let ends = match episode.ended {
             None => now + FIRING_FOR,
-            Some(_) if account.is_unannounced(episode) => now + BELATED_FOR,
+            Some(_) if outbox.is_unannounced(episode) => now + BELATED_FOR,
             Some(ended) => ended.min(now),
         };
         let [alert, severity, station, object] = labels(episode);

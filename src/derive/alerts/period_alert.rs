@@ -40,7 +40,7 @@ pub struct PeriodAlert<'a> {
 impl<'a> PeriodAlert<'a> {
     pub fn all(spec: &'a CompiledSpec, state: &State) -> Vec<Self> {
         let rules = spec.analysis.sleeping.iter().map(PeriodRule::Sleeping);
-        let judged = |rule| {
+        let alert = |rule| {
             let (name, severity, periods, every, days, formulas): (_, _, _, _, _, Vec<_>) =
                 match rule {
                     PeriodRule::Sleeping(own) => (
@@ -67,7 +67,7 @@ impl<'a> PeriodAlert<'a> {
                 Rollup::for_inputs(spec, state, formulas.iter().flat_map(|own| &own.inputs));
             Self { spec, rule, name, severity, periods, every, days, rollups }
         };
-        rules.chain(spec.analysis.kpi_alerts.iter().map(PeriodRule::Kpi)).map(judged).collect()
+        rules.chain(spec.analysis.kpi_alerts.iter().map(PeriodRule::Kpi)).map(alert).collect()
     }
 
     /// Changes when its episodes must be found again. Lakes hold the hash of this.
@@ -155,10 +155,10 @@ impl<'a> PeriodAlert<'a> {
         let zone = self.spec.zone();
         let later =
             times::whole_hours(&times::on_other_days(hours, 1..=self.days.into(), zone), zone);
-        let judged = self.whole_periods(&hours.union(&later.intersection(extent)));
+        let periods = self.whole_periods(&hours.union(&later.intersection(extent)));
         let earlier: RangeSet =
-            judged.ranges().map(|range| range.start() - self.reach()..=*range.end()).collect();
-        judged.union(&self.whole_periods(&earlier.intersection(&self.whole_periods(extent))))
+            periods.ranges().map(|range| range.start() - self.reach()..=*range.end()).collect();
+        periods.union(&self.whole_periods(&earlier.intersection(&self.whole_periods(extent))))
     }
 
     /// Has `station`, `object`, `ts` and `matches` of each period in `range` that is judged.
@@ -195,34 +195,23 @@ impl<'a> PeriodAlert<'a> {
     fn values(&self, reader: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
         /// Less of an hour says too little of its traffic.
         const LEAST_SECONDS: u32 = 1800;
-        let (spec, every, seconds);
-        (spec, every) = (self.spec, self.every);
+        let (spec, every) = (self.spec, self.every);
+        let seconds;
         let (by, formulas) = match self.rule {
             PeriodRule::Sleeping(Sleeping { traffic, available, .. }) => {
                 seconds =
                     covered_seconds(traffic.inputs.first().and_then(|input| input.item.as_deref()));
-                let by = if self.rollups.iter().any(|own| own.item().is_none()) {
-                    "cell"
-                } else {
-                    "object"
-                };
-                (
-                    by,
-                    vec![
-                        ("value", Some(traffic)),
-                        ("seconds", Some(&seconds)),
-                        ("available", available.as_ref()),
-                    ],
-                )
+                let reads_measures = self.rollups.iter().any(|own| own.item().is_none());
+                let mut formulas = vec![("value".into(), traffic), ("seconds".into(), &seconds)];
+                formulas.extend(available.iter().map(|formula| ("available".into(), formula)));
+                (if reads_measures { "cell" } else { "object" }, formulas)
             }
             PeriodRule::Kpi(KpiAlert { by, kpi, .. }) => {
-                (by.as_str(), vec![("value", Some(&kpi.formula)), ("volume", kpi.volume.as_ref())])
+                let mut formulas = vec![("value".into(), &kpi.formula)];
+                formulas.extend(kpi.volume.iter().map(|formula| ("volume".into(), formula)));
+                (by.as_str(), formulas)
             }
         };
-        let formulas = formulas
-            .iter()
-            .filter_map(|&(name, formula)| Some((name.into(), formula?)))
-            .collect_vec();
         // It waits for the hours that it reads, so none is stale.
         let stale: BTreeMap<_, _> =
             self.rollups.iter().map(|own| (own.table(Grain::Hour), RangeSet::default())).collect();

@@ -161,8 +161,8 @@ impl Backlog {
             && self.progress(&Target::Inventory).pending.is_empty();
         match (target, &spec.analysis.stations) {
             (Target::Reporting, Some(stations)) if old_list_is_stored => {
-                let relisted = inventory::times_with_other_stations(snapshot, stations)?;
-                let reported = relisted.intersection(&target.extent(snapshot)?);
+                let changed = inventory::times_with_other_stations(snapshot, stations)?;
+                let reported = changed.intersection(&target.extent(snapshot)?);
                 Ok(times::whole_hours(&reported, spec.zone()))
             }
             // Any hour will do: judging it finds those that another lateness makes overdue.

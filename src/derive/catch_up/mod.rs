@@ -82,12 +82,12 @@ impl Passes<'_> {
         while after < Some(Stage::LAST) {
             let CatchUp { spec, lake, remote, now } = self.catch_up;
             let round = Round { spec, remote, now, after, failures: &self.failures };
-            let taken = lake.write(|draft| round.run(draft))?;
-            self.failures.extend(taken.failures);
-            if taken.changed_alerts {
+            let outcome = lake.write(|draft| round.run(draft))?;
+            self.failures.extend(outcome.failures);
+            if outcome.changed_alerts {
                 self.announce(receivers)?;
             }
-            let Some(stage) = taken.stage else { break };
+            let Some(stage) = outcome.stage else { break };
             after = Some(stage);
         }
         Ok(after.is_some())

@@ -17,8 +17,8 @@ pub trait Remote: Sync {
         &self,
         spec: &CompiledSpec,
         lake: &Lake,
-        briefing: RoundContext,
-        errands: Vec<RemoteTask>,
+        context: RoundContext,
+        remote_tasks: Vec<RemoteTask>,
     ) -> Result<Vec<RemoteResults>>;
 }
 
@@ -44,13 +44,13 @@ impl RoundContext {
         self,
         spec: &CompiledSpec,
         lake: &Lake,
-        errands: Vec<RemoteTask>,
+        remote_tasks: Vec<RemoteTask>,
     ) -> Result<RemoteResults> {
         let (targets, snapshot) = (Target::all(spec, &self.state), lake.snapshot_of(self.state));
         let task = |(name, due)| Some((targets.iter().find(|target| target.name() == name)?, due));
-        let work =
+        let runner =
             TargetRunner { spec, lake, snapshot: &snapshot, backlog: &self.backlog, now: self.now };
-        let attempts = work.attempt_all(errands.into_iter().filter_map(task).collect())?;
+        let attempts = runner.attempt_all(remote_tasks.into_iter().filter_map(task).collect())?;
         Ok(RemoteResults { attempts, reads: snapshot.reads() })
     }
 }
@@ -62,19 +62,21 @@ impl TargetRunner<'_> {
         remote: &dyn Remote,
         tasks: Vec<TargetTask>,
     ) -> Result<Vec<Attempt>> {
-        let (far, near): (Vec<_>, _) = tasks.into_iter().partition(|task| task.0.reads_items());
-        let mut attempts = self.attempt_all(near)?;
-        if far.is_empty() {
+        let (remote_part, local_part): (Vec<_>, _) =
+            tasks.into_iter().partition(|task| task.0.reads_items());
+        let mut attempts = self.attempt_all(local_part)?;
+        if remote_part.is_empty() {
             return Ok(attempts);
         }
         let state = State::clone(&self.snapshot.state);
-        let briefing = RoundContext { state, backlog: self.backlog.clone(), now: self.now };
-        let errands = far.into_iter().map(|(target, due)| (target.name(), due)).collect();
+        let context = RoundContext { state, backlog: self.backlog.clone(), now: self.now };
+        let remote_tasks =
+            remote_part.into_iter().map(|(target, due)| (target.name(), due)).collect();
         self.lake.start_clock();
-        for computed in remote.compute(self.spec, self.lake, briefing, errands)? {
-            self.snapshot.rely_on_reads(computed.reads);
-            computed.attempts.iter().for_each(|attempt| attempt.keep_track(self.lake));
-            attempts.extend(computed.attempts);
+        for results in remote.compute(self.spec, self.lake, context, remote_tasks)? {
+            self.snapshot.rely_on_reads(results.reads);
+            results.attempts.iter().for_each(|attempt| attempt.keep_track(self.lake));
+            attempts.extend(results.attempts);
         }
         Ok(attempts)
     }

@@ -41,21 +41,20 @@ impl Round<'_> {
         snapshot.state.check_fit(spec)?;
         let targets = Target::all(spec, &snapshot.state);
         let mut backlog = Backlog::read(&snapshot)?;
-        let revision = withdraw_dropped_alerts(&snapshot, &backlog.drop_all_but(&targets))?;
+        let episodes = withdraw_dropped_alerts(&snapshot, &backlog.drop_all_but(&targets))?;
         backlog.take_changes(spec, &snapshot, &targets)?;
 
         let tasks = self.plan(&snapshot, &backlog, &targets)?;
         let stage = tasks.first().map(|(target, _)| target.stage());
 
-        let work =
+        let runner =
             TargetRunner { spec, lake, snapshot: &snapshot, backlog: &backlog, now: self.now };
         let attempts = match self.remote {
-            Some(remote) => work.attempt_with(remote, tasks)?,
-            None => work.attempt_all(tasks)?,
+            Some(remote) => runner.attempt_with(remote, tasks)?,
+            None => runner.attempt_all(tasks)?,
         };
 
-        let mut step =
-            RoundResults { draft, backlog, episodes: revision, replacements: Vec::new() };
+        let mut step = RoundResults { draft, backlog, episodes, replacements: Vec::new() };
         let mut failures = Failures::new();
         for Attempt { target: name, times, done } in attempts {
             let Some(target) = targets.iter().find(|target| target.name() == name) else {

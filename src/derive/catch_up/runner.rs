@@ -107,9 +107,9 @@ impl TargetRunner<'_> {
         let session = session(memory.for_writing_query(memory.threads()), 1)?;
         let reader = &LakeReader { snapshot: self.snapshot.clone(), session };
         let episodes = |detector: Detector| {
-            let revision =
+            let changes =
                 EpisodeChanges::compute(&detector, reader, &self.unexpired(target, &times))?;
-            Ok(TargetUpdate::new(times.clone(), TargetOutput::Episodes(revision)))
+            Ok(TargetUpdate::new(times.clone(), TargetOutput::Episodes(changes)))
         };
         match target {
             Target::Rule(alert) => episodes(Detector::Rule(spec, alert)),

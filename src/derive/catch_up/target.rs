@@ -42,9 +42,9 @@ impl Stage {
 impl<'a> Target<'a> {
     pub fn all(spec: &'a CompiledSpec, state: &State) -> Vec<Self> {
         let rules = spec.analysis.alerts.iter().map(Self::Rule);
-        let judged = PeriodAlert::all(spec, state).into_iter().map(Self::Period);
+        let by_period = PeriodAlert::all(spec, state).into_iter().map(Self::Period);
         let always = [Self::Reporting, Self::Inventory, Self::Silent];
-        rules.chain(judged).chain(Self::rollups(spec, state)).chain(always).collect()
+        rules.chain(by_period).chain(Self::rollups(spec, state)).chain(always).collect()
     }
 
     pub fn rollups(spec: &CompiledSpec, state: &State) -> Vec<Self> {

@@ -63,8 +63,9 @@ impl Horizon {
                 let end = end.min(ts + LONGEST_FILE) - 1;
                 spans.insert((ts, end));
                 for hour in (zone.hour(start.max(first))..=end.min(last)).step_by(HOUR as usize) {
-                    let heard = hours.entry(hour).or_default().entry(station.clone()).or_default();
-                    heard.push(start.max(hour)..=end.min(hour + HOUR - 1));
+                    let covered =
+                        hours.entry(hour).or_default().entry(station.clone()).or_default();
+                    covered.push(start.max(hour)..=end.min(hour + HOUR - 1));
                 }
             }
         }

@@ -17,14 +17,14 @@ pub type HourCoverage = BTreeMap<String, Vec<RangeInclusive<i64>>>;
 pub fn reports(
     hour: i64,
     before: &[Report],
-    heard: &HourCoverage,
+    coverage: &HourCoverage,
     spec: &CompiledSpec,
 ) -> Vec<Report> {
     let remembered = before.iter().filter_map(|report| {
         Some((report.station.as_str(), report.last_seen.filter(|seen| hour - seen <= WEEK)?))
     });
     let last_seen: BTreeMap<&str, i64> =
-        remembered.chain(heard.keys().map(|station| (station.as_str(), hour))).collect();
+        remembered.chain(coverage.keys().map(|station| (station.as_str(), hour))).collect();
     // One more row for a station that is no longer expected is what ends its silence.
     let formerly =
         before.iter().filter(|report| report.expected).map(|report| report.station.as_str());
@@ -40,7 +40,7 @@ pub fn reports(
         ts: hour,
         station: station.into(),
         expected: expected.contains(station),
-        seconds: heard.get(station).map_or(0, seconds),
+        seconds: coverage.get(station).map_or(0, seconds),
         last_seen: last_seen.get(station).copied(),
     };
     itertools::kmerge([

@@ -38,9 +38,9 @@ impl NewReports {
         most_rows: usize,
         now: i64,
     ) -> Result<Self> {
-        let (done, left, changed) = Default::default();
+        let (done, pending, changed) = Default::default();
         let mut new =
-            Self { done, pending: left, changed, horizon: horizon.clone(), is_one_ahead: false };
+            Self { done, pending, changed, horizon: horizon.clone(), is_one_ahead: false };
         new.move_horizon(reader)?;
 
         // A station's clock may be ahead of `now`.
@@ -88,7 +88,7 @@ impl NewReports {
         range: RangeInclusive<i64>,
     ) -> Result<usize> {
         const COST_OF_AN_HOUR: usize = 100;
-        let mut heard = self.horizon.read_coverage(reader, &range)?;
+        let mut coverage = self.horizon.read_coverage(reader, &range)?;
         let around = RangeSet::from(range.start() - HOUR..=*range.end());
         let is_around = |report: &Report| around.contains(report.ts);
         let stored = reader.snapshot.rows(&Filter::Numbers("ts", &around), is_around)?.into_iter();
@@ -97,15 +97,15 @@ impl NewReports {
             .into_group_map_by(|report| report.ts);
         let is_around = |totals: &Completeness| around.contains(totals.ts);
         let totalled = reader.snapshot.rows(&Filter::Numbers("ts", &around), is_around)?;
-        let (mut left, mut cost) = (self.horizon.later_hours_covered(&range), 0);
+        let (mut pending, mut cost) = (self.horizon.later_hours_covered(&range), 0);
         for hour in range.clone().step_by(HOUR as usize) {
             let known =
                 |hour| self.changed.get(&hour).or(stored.get(&hour)).map_or(&[][..], Vec::as_slice);
-            let heard = heard.remove(&hour).unwrap_or_default();
-            let reports = if heard.is_empty() && Some(hour) > self.horizon.newest {
+            let coverage = coverage.remove(&hour).unwrap_or_default();
+            let reports = if coverage.is_empty() && Some(hour) > self.horizon.newest {
                 Vec::new()
             } else {
-                reports(hour, known(hour - HOUR), &heard, spec)
+                reports(hour, known(hour - HOUR), &coverage, spec)
             };
             cost += reports.len() + COST_OF_AN_HOUR;
             let had_totals = totalled.iter().any(|totals| totals.ts == hour);
@@ -113,12 +113,12 @@ impl NewReports {
                 self.totals(&reports).is_some() != had_totals && !self.changed.contains_key(&hour);
             if reports != known(hour) || is_retotalled {
                 self.changed.insert(hour, reports);
-                left = left.union(&times::hour(hour + HOUR).into());
+                pending = pending.union(&times::hour(hour + HOUR).into());
             }
         }
-        let (range, left) = (range.into(), times::whole_hours(&left, reader.state().zone()));
+        let (range, pending) = (range.into(), times::whole_hours(&pending, reader.state().zone()));
         (self.done, self.pending) =
-            (self.done.union(&range), self.pending.union(&left).difference(&range));
+            (self.done.union(&range), self.pending.union(&pending).difference(&range));
         Ok(cost)
     }
 

@@ -7,7 +7,8 @@ use datafusion::prelude::Expr;
 use itertools::Itertools;
 use ranlake_base::Result;
 use ranlake_formula::{
-    CompiledSpec, Formula, FormulaInput, ItemColumns, Measure, PAIRS, expand_pairs, subexpressions,
+    CompiledSpec, Formula, FormulaInput, ItemColumns, Measure, MeasureDefinition, PAIRS,
+    expand_pairs, subexpressions,
 };
 use ranlake_lake::ParquetReader;
 use ranlake_ledger::item_table;
@@ -17,7 +18,7 @@ use crate::reader::LakeReader;
 
 /// Of the spec's own rows. A pack is expected to name much that a lake lacks.
 pub fn formula_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<String>> {
-    let (analysis, items, mut doubts) = (&spec.analysis, reader.fields(), Vec::new());
+    let (analysis, items, mut warnings) = (&spec.analysis, reader.fields(), Vec::new());
     let kpis = analysis
         .kpis
         .iter()
@@ -33,7 +34,7 @@ pub fn formula_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<
             .into_iter()
             .chain(summed_over_period(spec, formula));
         let own = own.chain(missing_pairs(reader, formula, &[])?);
-        doubts.extend(own.map(|doubt| format!("the {kind} `{name}`: {doubt}")));
+        warnings.extend(own.map(|warning| format!("the {kind} `{name}`: {warning}")));
     }
     for alert in &analysis.alerts {
         let unseen = alert
@@ -43,18 +44,23 @@ pub fn formula_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<
             .find_map(|input| unseen_field(spec, reader, &alert.item, &input.column));
         let own =
             unseen.into_iter().chain(missing_pairs(reader, &alert.condition, &[&alert.item])?);
-        doubts.extend(own.map(|doubt| format!("the alert `{}`: {doubt}", alert.name)));
+        warnings.extend(own.map(|warning| format!("the alert `{}`: {warning}", alert.name)));
     }
     for measure in &analysis.measures {
-        let ways = measure.definitions.iter().filter(|way| way.pack.is_none()).collect_vec();
-        let mut own = Vec::from_iter(unseen_measure(measure, &items).filter(|_| !ways.is_empty()));
-        for way in ways {
-            let matching = items.iter().map(|own| own.item).filter(|item| way.items.is_match(item));
-            own.extend(missing_pairs(reader, &way.formula, &matching.collect_vec())?);
+        let definitions =
+            measure.definitions.iter().filter(|definition| definition.pack.is_none()).collect_vec();
+        let mut own =
+            Vec::from_iter(unseen_measure(measure, &items).filter(|_| !definitions.is_empty()));
+        for definition in definitions {
+            let matching =
+                items.iter().map(|own| own.item).filter(|item| definition.items.is_match(item));
+            own.extend(missing_pairs(reader, &definition.formula, &matching.collect_vec())?);
         }
-        doubts.extend(own.iter().map(|doubt| format!("the measure `{}`: {doubt}", measure.name())));
+        warnings.extend(
+            own.iter().map(|warning| format!("the measure `{}`: {warning}", measure.name())),
+        );
     }
-    Ok(doubts)
+    Ok(warnings)
 }
 
 /// Why `formula` can have no value. Where files name their own counters, only the lake can tell a misspelt one.
@@ -92,18 +98,22 @@ fn unseen_field(
 }
 
 fn unseen_measure(measure: &Measure, items: &[ItemColumns]) -> Option<String> {
-    let is_given = |way: &ranlake_formula::MeasureDefinition| match way.pack {
-        Some(_) => items.iter().any(|fields| way.is_complete_in(fields)),
-        None => items.iter().any(|fields| way.applies_to(fields)),
+    let is_given = |definition: &MeasureDefinition| match definition.pack {
+        Some(_) => items.iter().any(|fields| definition.is_complete_in(fields)),
+        None => items.iter().any(|fields| definition.applies_to(fields)),
     };
-    let way = |way: &ranlake_formula::MeasureDefinition| {
-        format!("{} in {}", way.fields().map(|field| &field.name).format(" and "), way.items.glob())
+    let describe = |definition: &MeasureDefinition| {
+        format!(
+            "{} in {}",
+            definition.fields().map(|field| &field.name).format(" and "),
+            definition.items.glob()
+        )
     };
     (!measure.definitions.iter().any(is_given)).then(|| {
         format!(
             "no file has had what gives `{}`: {}",
             measure.name(),
-            measure.definitions.iter().map(way).unique().format(", or ")
+            measure.definitions.iter().map(describe).unique().format(", or ")
         )
     })
 }

@@ -17,14 +17,16 @@ pub fn inventory_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Ve
     let Some(hours) = times::bounds(&times::extent(&reader.snapshot, Completeness::TABLE)?) else {
         return Ok(Vec::new());
     };
-    let (hour, mut doubts) = (spec.zone().hour(*hours.end()), Vec::new());
+    let (hour, mut warnings) = (spec.zone().hour(*hours.end()), Vec::new());
     for (table, list) in inventory::tables(spec) {
         let Some((list, (file, _))) = list.zip(spec.folder.table(table)) else { continue };
-        let heard =
+        let reported =
             if list.has_objects { objects(spec, reader, hour)? } else { stations(reader, hour)? };
-        doubts.extend(mismatch(spec, list, &heard, hour).map(|doubt| format!("{file}: {doubt}")));
+        warnings.extend(
+            mismatch(spec, list, &reported, hour).map(|warning| format!("{file}: {warning}")),
+        );
     }
-    Ok(doubts)
+    Ok(warnings)
 }
 
 /// A station, perhaps an object, and whether that is the short name of a cell.
@@ -40,39 +42,39 @@ fn stations(reader: &LakeReader, hour: i64) -> Result<Vec<ReportedName>> {
 fn objects(spec: &CompiledSpec, reader: &LakeReader, hour: i64) -> Result<Vec<ReportedName>> {
     let day = times::whole_days(&RangeSet::from(hour..=hour), spec.zone());
     let inputs = spec.analysis.formulas().flat_map(|formula| &formula.inputs);
-    let mut heard = Vec::new();
+    let mut reported = Vec::new();
     for rollup in Rollup::for_inputs(spec, reader.state(), inputs) {
         let query =
             format!("select distinct station, object, {} from days", rollup.item().is_none());
-        heard.extend(collect::<ReportedName>(
+        reported.extend(collect::<ReportedName>(
             reader.sql(&query, [("days", rollup.stored(reader, Grain::Day, &day)?)])?,
         )?);
     }
-    Ok(heard)
+    Ok(reported)
 }
 
 fn mismatch(
     spec: &CompiledSpec,
     list: &Inventory,
-    heard: &[ReportedName],
+    reported: &[ReportedName],
     hour: i64,
 ) -> Option<String> {
-    let (names, mut matched, mut stranger) = (&spec.settings.names, BTreeSet::new(), None);
-    for one @ (station, object, is_short) in heard {
+    let (names, mut matched, mut unlisted) = (&spec.settings.names, BTreeSet::new(), None);
+    for one @ (station, object, is_short) in reported {
         let of = object.as_deref().map_or(
             InventoryScope::Station,
             if *is_short { InventoryScope::Cell } else { InventoryScope::Object },
         );
         match list.find(station, of, hour, names) {
             Some(row) => _ = matched.insert(row),
-            None => stranger = stranger.or(Some(one)),
+            None => unlisted = unlisted.or(Some(one)),
         }
     }
     let rows = || list.rows.iter().enumerate().filter(|(_, row)| row.times.contains(&hour));
     let (all, (_, InventoryRow { station, object, .. })) =
         (rows().count(), rows().find(|(row, _)| !matched.contains(row))?);
     let (own_station, own_object, _) =
-        stranger.or(heard.first()).filter(|_| 2 * matched.len() < all)?;
+        unlisted.or(reported.first()).filter(|_| 2 * matched.len() < all)?;
     let shown = |station: &str, object: Option<&str>| {
         [Some(station), object].into_iter().flatten().collect::<Vec<_>>().join(" / ")
     };

@@ -25,7 +25,7 @@ pub fn stopped_counters(
         (spec.analysis.kpis_for(&reader.fields()), stale_rollups(spec, &reader.snapshot, &hours)?);
     let inputs =
         kpis.iter().flat_map(|kpi| &kpi.formula.inputs).filter(|input| input.column.is_counter());
-    let (inputs, mut doubts) = (inputs.unique_by(|input| input.name()).collect_vec(), Vec::new());
+    let (inputs, mut warnings) = (inputs.unique_by(|input| input.name()).collect_vec(), Vec::new());
     for rollup in Rollup::for_inputs(spec, reader.state(), inputs.iter().copied()) {
         if !stale.get(&rollup.table(Grain::Hour)).is_some_and(RangeSet::is_empty) {
             continue;
@@ -42,7 +42,7 @@ pub fn stopped_counters(
             let (input, (_, station, had)) = (own[place], &stations[0]);
             let needing =
                 kpis.iter().filter(|kpi| kpi.formula.inputs.contains(input)).map(|kpi| &kpi.name);
-            doubts.push(format!(
+            warnings.push(format!(
                 "`{}`{} has stopped arriving from {} station(s) that had it, such as `{station}` after the hour of {}. It is needed by {}",
                 input.name(),
                 source_counters(spec, reader, input),
@@ -52,7 +52,7 @@ pub fn stopped_counters(
             ));
         }
     }
-    Ok(doubts)
+    Ok(warnings)
 }
 
 /// The place of an input, a station, and the last hour in which it had that. A job that reports by the
@@ -102,10 +102,14 @@ fn stopped_inputs(
 fn source_counters(spec: &CompiledSpec, reader: &LakeReader, input: &FormulaInput) -> String {
     let Some(measure) = spec.analysis.measure(&input.name()) else { return String::new() };
     let items = reader.fields();
-    let ways = measure
+    let definitions = measure
         .definitions
         .iter()
-        .filter(|way| items.iter().any(|fields| way.is_complete_in(fields)));
-    let mut fields = ways.flat_map(|way| way.fields()).map(|field| &field.name).unique().peekable();
+        .filter(|definition| items.iter().any(|fields| definition.is_complete_in(fields)));
+    let mut fields = definitions
+        .flat_map(|definition| definition.fields())
+        .map(|field| &field.name)
+        .unique()
+        .peekable();
     if fields.peek().is_some() { format!(" (from {})", fields.format(", ")) } else { String::new() }
 }
