@@ -1,4 +1,5 @@
-//! The lake's tables in DataFusion. Every query reads them through [`DataFiles`].
+//! DataFusion sessions, and the lake's tables inside them. Every query reads a table through
+//! [`DataFiles`].
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -36,12 +37,13 @@ use ranlake_storage::Storage;
 
 use crate::pool::QueryPool;
 
-/// A session whose operators spill to disk before they take `pool` bytes.
+/// A session whose operators share `pool` bytes, and spill to disk or fail if they need more.
 pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
     let config = SessionConfig::new()
         .with_target_partitions(threads)
         .with_information_schema(true)
-        // It refuses a sound plan when only the planners disagree on whether `x IS TRUE` can be NULL.
+        // This check refuses a valid plan when the logical and the physical planner merely disagree
+        // on whether `x IS TRUE` can be NULL.
         .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true);
     let runtime =
         RuntimeEnvBuilder::new().with_memory_pool(Arc::new(QueryPool::new(pool))).build_arc()?;
@@ -50,18 +52,20 @@ pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
     Ok(session)
 }
 
-/// A query's result, for the calling thread.
+/// Runs `query`, and gives its batches to a caller that is not async.
 pub fn batches(query: DataFrame) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
     Ok(pull(block_on(query.execute_stream())?))
 }
 
+/// Turns a stream into a blocking iterator, which fails once the process is asked to stop.
 pub fn pull(mut stream: SendableRecordBatchStream) -> impl Iterator<Item = Result<RecordBatch>> {
     std::iter::from_fn(move || {
         stop_if_asked().and_then(|()| Ok(block_on(stream.try_next())?)).transpose()
     })
 }
 
-/// Parquet files that were chosen from a table's log. If it has a `date`, that comes first.
+/// Some of a table's Parquet files, as a DataFusion table. If the partition column `date` is among
+/// the columns, it must come first.
 #[derive(Debug)]
 pub struct DataFiles {
     lake: Storage,
@@ -78,7 +82,7 @@ impl DataFiles {
         files: Vec<DataFile>,
     ) -> Self {
         let field = |column: &Column| match column.kind {
-            // Views of a dictionary page copy no text.
+            // String views point into a dictionary page, so reading them copies no text.
             Kind::String if !column.array => column.field().with_data_type(DataType::Utf8View),
             _ => column.field(),
         };
@@ -86,7 +90,7 @@ impl DataFiles {
         Self { lake: lake.clone(), table: table.into(), schema, files }
     }
 
-    /// The files whose day and statistics do not rule out `filters`.
+    /// The files that may have rows for `filters`, going by their day and their statistics.
     fn prune(&self, session: &dyn Session, filters: &[Expr]) -> common::Result<Vec<&DataFile>> {
         let Some(filter) = conjunction(filters.iter().cloned()) else {
             return Ok(self.files.iter().collect());
@@ -159,7 +163,7 @@ impl TableProvider for DataFiles {
 
         let chosen = self.prune(session, filters)?;
         let mut statistics = Statistics::new_unknown(schema.table_schema());
-        // A file for which another engine logged no count seems to have no rows.
+        // Another engine may have logged a file without a row count, which reads as 0.
         if chosen.iter().all(|file| file.rows > 0) {
             statistics.num_rows =
                 Precision::Exact(chosen.iter().map(|file| file.rows as usize).sum());

@@ -1,4 +1,4 @@
-//! The rule tables `stations.csv` and `objects.csv`, as rows.
+//! Copies the spec's `stations.csv` and `objects.csv` to the tables `stations` and `objects`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use ranlake_lake::{DataFile, Draft, Edit, Filter, Lake, Snapshot, from_batch};
 use ranlake_spec::time::EVER;
 use ranlake_spec::{Column, Inventory, InventoryRow, Kind, Schema};
 
-/// Each table's name, and what the spec has for it.
+/// The name of each table, with the spec's list for it if there is one.
 pub fn tables(spec: &CompiledSpec) -> [(&'static str, Option<&Inventory>); 2] {
     [("stations", spec.analysis.stations.as_deref()), ("objects", spec.analysis.objects.as_deref())]
 }
@@ -56,7 +56,8 @@ pub fn batch(table: &str, inventory: &Inventory) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields)), arrays)?)
 }
 
-/// New files for each table. One that the spec has dropped has no schema, and is left empty.
+/// The new files of each table, not yet committed. If the spec has no list for a table, that table
+/// has no schema here, and is emptied.
 pub struct InventoryFiles(Vec<(&'static str, Option<Schema>, Vec<DataFile>)>);
 
 impl InventoryFiles {
@@ -84,7 +85,7 @@ impl InventoryFiles {
     }
 }
 
-/// The times at which `stations` expects other stations than the lake's table does.
+/// The times at which the list `stations` and the stored table disagree on which stations exist.
 pub fn times_with_other_stations(snapshot: &Snapshot, stations: &Inventory) -> Result<RangeSet> {
     let (columns, mut stored) = (schema("stations", &Inventory::default()).columns, Vec::new());
     snapshot.scan("stations", &Filter::All, &columns, &mut |batch| {

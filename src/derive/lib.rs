@@ -1,7 +1,25 @@
-//! The tables that follow `changes`: roll-ups, measures, completeness and alerts.
+//! Item tables in, derived tables out: roll-ups, measures, completeness and alerts.
 //!
-//! [`CatchUp`] works off what they are behind by, the newest hours first. Nothing here changes an
-//! item table.
+//! Loading records the hours that it changed in the table `changes`. [`CatchUp`] follows that
+//! table, computes those hours again, newest first, and commits the results to `rollups/*`,
+//! `measures/*`, `completeness` and `alerts`. It then sends new episodes to each [`Receiver`].
+//! Queries use the same code through a [`LakeReader`], so a KPI is the same whether it comes from
+//! stored roll-ups or from samples.
+//!
+//! This crate must not know inboxes, archives, file formats or the command line, and it never
+//! changes an item table.
+//!
+//! | Module | Has |
+//! |---|---|
+//! | `catch_up` | The backlog of hours, and the steps that work it off. Start here |
+//! | [`rollup`] | The merging of samples over time and over objects |
+//! | [`formulas`] | KPIs and other formulas, evaluated on rolled-up rows |
+//! | [`reporting`] | Which stations reported in each hour, and `completeness` |
+//! | `alerts` | When an alert holds, its episodes, and their delivery |
+//! | [`inventory`] | The spec's lists of stations and objects, as tables |
+//! | [`warnings`] | Likely mistakes in a spec that only the lake's data reveals |
+//! | [`engine`], `reader`, `pool` | The lake's tables in DataFusion, and a query's memory |
+//! | [`times`], [`short_names`] | Helpers for sets of times, and for columns of names |
 
 mod alerts;
 mod catch_up;

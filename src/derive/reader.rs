@@ -1,4 +1,4 @@
-//! The lake as of one step, for queries that know which times they need.
+//! Reads one snapshot of the lake through DataFusion.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -16,13 +16,14 @@ use serde::de::DeserializeOwned;
 use super::times;
 use crate::engine::{DataFiles, batches, session};
 
+/// A snapshot, and the session in which its queries run.
 pub struct LakeReader {
     pub snapshot: Snapshot,
     pub session: SessionContext,
 }
 
 impl LakeReader {
-    /// With every core and all the memory.
+    /// Reads the latest step, with all the threads and memory that one query may have.
     pub fn new(lake: &Lake) -> Result<Self> {
         let memory = lake.options.memory;
         let session = session(memory.for_query(1), memory.threads())?;
@@ -41,7 +42,8 @@ impl LakeReader {
             .collect()
     }
 
-    /// `columns` of the files that `filter` cannot rule out. A column that a file lacks is NULL.
+    /// Reads `columns` from the files that `filter` cannot rule out. The rows themselves are not
+    /// filtered. A column that a file lacks is NULL.
     pub fn table(&self, table: &str, columns: &[Column], filter: &Filter) -> Result<DataFrame> {
         let files = self.snapshot.files(table, filter)?;
         let stored = columns.iter().filter(|column| column.name != "date");
@@ -49,7 +51,7 @@ impl LakeReader {
         Ok(self.session.read_table(Arc::new(provider))?)
     }
 
-    /// `columns` of the rows whose `ts` is one of `times`.
+    /// Reads `columns` of the rows whose `ts` is in `times`.
     pub fn during(&self, table: &str, columns: &[Column], times: &RangeSet) -> Result<DataFrame> {
         let Some((first, last)) = times::bounds(times).map(RangeInclusive::into_inner) else {
             return Ok(self.table(table, columns, &Filter::AnyOf(&[]))?.limit(0, Some(0))?);
@@ -66,7 +68,8 @@ impl LakeReader {
         Ok(rows.filter(is_wanted.call(vec![col("ts")]))?)
     }
 
-    /// Plans `query` over `views`. It must hold no text from a file or a request.
+    /// Plans `query`, in which each of `views` is a table. Nothing is escaped, so `query` must hold
+    /// no text from a station's file or from a request.
     pub fn sql(
         &self,
         query: &str,
@@ -84,6 +87,7 @@ fn timestamp(time: i64) -> Expr {
     lit(ScalarValue::TimestampMicrosecond(Some(time), Some("UTC".into())))
 }
 
+/// Runs `query`, and deserialises each row as a `T`.
 pub fn collect<T: DeserializeOwned>(query: DataFrame) -> Result<Vec<T>> {
     let mut rows = Vec::new();
     batches(query)?.try_for_each(|batch| from_batch(&batch?).map(|more| rows.extend(more)))?;

@@ -1,4 +1,4 @@
-//! Short names, for whole columns.
+//! Shortens a whole column of stations to sites, or of objects to cells.
 
 use std::sync::Arc;
 
@@ -9,9 +9,11 @@ use arrow::error::ArrowError;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use ranlake_spec::Names;
 
+/// [`Names::site`] or [`Names::cell`].
 pub type Shorten = for<'a> fn(&Names, &'a str) -> &'a str;
 
-/// Names come in runs, so each run is shortened once.
+/// Applies `shorten` to a column. Equal names mostly follow each other, so each run of them is
+/// shortened once.
 pub fn shorten_column(
     full_names: &ArrayRef,
     shorten: impl Fn(&str) -> &str,
@@ -27,7 +29,7 @@ pub fn shorten_column(
     Ok(Arc::new(short.finish()))
 }
 
-/// The same, for SQL.
+/// [`shorten_column`] as an SQL function.
 pub fn udf(name: &str, names: &Names, shorten: Shorten) -> ScalarUDF {
     let names = names.clone();
     let call = move |arguments: &[ColumnarValue]| {

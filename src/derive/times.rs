@@ -1,4 +1,4 @@
-//! Sets of times, in whole hours and days of the spec's zone.
+//! Arithmetic on sets of times, in microseconds. Hours and days are those of the spec's zone.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub fn hour(start: i64) -> RangeInclusive<i64> {
     start..=start + HOUR - 1
 }
 
-/// The hours that `times` touch.
+/// Widens `times` to the whole hours that they touch.
 pub fn whole_hours(times: &RangeSet, zone: Zone) -> RangeSet {
     times
         .ranges()
@@ -28,23 +28,24 @@ pub fn whole_hours(times: &RangeSet, zone: Zone) -> RangeSet {
 }
 
 pub fn whole_days(times: &RangeSet, zone: Zone) -> RangeSet {
-    // A day has 23 to 25 hours, so 36 after its start is always in the next one.
+    // A day has 23 to 25 hours, so 36 hours after its start is always in the next day.
     times
         .ranges()
         .map(|range| zone.day(*range.start())..=zone.day(zone.day(*range.end()) + 36 * HOUR) - 1)
         .collect()
 }
 
-/// `times`, and all of each of `days` that they touch.
+/// Widens `times` to whole days, but only on `days`.
 pub fn with_whole_days(times: &RangeSet, days: &RangeSet, zone: Zone) -> RangeSet {
     times.union(&whole_days(&times.intersection(days), zone))
 }
 
-/// The same times on the clock, so many days later or earlier. Near a change of the clocks, an hour more.
+/// The same clock times on other days. For example, `-7..=-1` gives them on each day of the week
+/// before. Where the clocks change, the result may have an hour more.
 pub fn on_other_days(times: &RangeSet, days: RangeInclusive<i64>, zone: Zone) -> RangeSet {
     let shifted = |(range, days): (RangeInclusive<i64>, i64)| {
         let (first, last) = range.into_inner();
-        // An hour that comes twice ends at neither of the two times that its start and end give alone.
+        // When the clocks go back, an hour comes twice. The later end covers both of them.
         let end = (zone.add_days(last, days) + 1).max(zone.add_days(last + 1, days));
         zone.add_days(first, days)..=end - 1
     };
@@ -59,14 +60,14 @@ pub fn length(times: &RangeSet) -> i64 {
     times.ranges().map(|range| range.end() + 1 - range.start()).sum()
 }
 
-/// The times that `table` can still hold rows for.
+/// The times whose rows have not expired from `table`.
 pub fn unexpired(state: &State, table: &str) -> RangeSet {
     let first_day = state.tables.get(table).and_then(|table| table.first_day);
     (first_day.map_or(*EVER.start(), |day| state.zone().first_instant(day.into()))..=*EVER.end())
         .into()
 }
 
-/// The times that a data file's rows may have.
+/// A range that holds the `ts` of all the file's rows, from its statistics or else from its day.
 pub fn file_span(file: &DataFile, zone: Zone) -> Option<RangeInclusive<i64>> {
     let start = || file.date.map(|date| zone.first_instant(date.into()));
     file.stats.numbers("ts").or_else(|| start().map(|start| start..=start + DAY + HOUR))
@@ -85,9 +86,10 @@ pub fn extent_of_all(
     tables.try_fold(RangeSet::default(), |all, table| Ok(all.union(&extent(snapshot, &table)?)))
 }
 
-/// A batch has few different times, and a zone is slow to ask, so this remembers its answers.
+/// Applies `map` to each time. A batch has few distinct times and time-zone look-ups are slow, so
+/// the results are cached.
 pub fn map_cached<T: Copy>(times: &[i64], map: impl Fn(i64) -> T) -> Vec<T> {
-    /// A prime, so that times at even steps all get places of their own.
+    /// A prime, so that evenly spaced times do not collide in the cache.
     const PLACES: usize = 1021;
     let mut known = [None; PLACES];
     let place = |time: i64| time as usize % PLACES;
@@ -98,7 +100,7 @@ pub fn map_cached<T: Copy>(times: &[i64], map: impl Fn(i64) -> T) -> Vec<T> {
     times.iter().map(mapped).collect()
 }
 
-/// A function of a time, for SQL.
+/// Wraps `of_time` as an SQL function that takes a timestamp and returns the type `gives`.
 pub fn udf(
     name: &str,
     gives: Kind,

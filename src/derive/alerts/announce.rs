@@ -1,6 +1,7 @@
-//! Tells webhooks, topics and Alertmanagers of episodes, at least once for each change.
+//! Sends episodes to webhooks, Kafka topics and Alertmanagers, at least once for each change.
 //!
-//! What a receiver is owed is stored before it is sent, and struck off once it is accepted.
+//! A notice is stored in the receiver's [`Outbox`] before it is sent, and is removed once the
+//! receiver has accepted it.
 
 use std::time::Duration;
 
@@ -19,12 +20,14 @@ use super::episodes::Episode;
 use super::messages;
 use super::outbox::Outbox;
 
+/// A destination for alerts.
 pub struct Receiver {
     url: Url,
     kind: ReceiverKind,
-    /// When this process last reminded it of all that is firing.
+    /// When this process last sent an Alertmanager all the episodes that are firing.
     reminded: Option<i64>,
-    /// When it last failed. It is then left alone for a while, so that its time-outs do not slow each step.
+    /// When a delivery last failed. The next try waits a few seconds, so that time-outs do not slow
+    /// every step.
     failed: Option<i64>,
 }
 
@@ -55,9 +58,10 @@ impl Receiver {
         Ok(Self { url, kind: ReceiverKind::Alertmanager, reminded: None, failed: None })
     }
 
-    /// Fails only if the lake does. A receiver that is down is told later.
+    /// Sends the notices that are due. Only a failure of the lake is an error: a receiver that is
+    /// down gets its notices later.
     pub(crate) fn announce(&mut self, snapshot: &Snapshot, now: i64) -> Result<()> {
-        // A URL often holds a secret, so neither the lake nor a log gets more than its hash or its host.
+        // A URL often holds a secret, so the lake gets only its hash, and the log only its host.
         let path = format!("_steps/announced/{}", hash(self.url.as_str().as_bytes()));
         let save =
             |outbox: &Outbox| snapshot.storage.put(&path, serde_json::to_vec(outbox)?.into());
@@ -114,7 +118,8 @@ impl Receiver {
     }
 }
 
-/// A record for each. Those of one episode go to one partition, and so keep their order.
+/// Sends one record for each episode. The records of one `alert_id` always go to the same
+/// partition, and so keep their order.
 fn produce(topic: &TopicAddress, episodes: &[Episode]) -> Result<()> {
     let partitions = Vec::from_iter(topic.connect()?.into_values());
     let record = |episode: &Episode| {

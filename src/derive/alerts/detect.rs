@@ -1,4 +1,5 @@
-//! Whether an alert holds at each sample. Only event time counts.
+//! Decides whether an alert holds at each sample. Only the samples' own times count, and never the
+//! time at which they arrived.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -22,10 +23,11 @@ use crate::reporting::{Completeness, Report};
 use crate::rollup::{Grain, samples};
 use crate::times;
 
+/// An alert of any kind: a rule on an item's samples, silent stations, or a [`PeriodAlert`].
 #[derive(Clone, Copy)]
 pub enum Detector<'a> {
     Rule(&'a CompiledSpec, &'a Alert),
-    /// Later hours are not overdue yet.
+    /// `overdue` is the last hour in which a missing station counts as silent.
     Silent {
         overdue: Option<i64>,
     },
@@ -49,7 +51,7 @@ impl Detector<'_> {
         }
     }
 
-    /// The times at which it may have samples.
+    /// The times at which the alert may have samples.
     pub fn extent(&self, snapshot: &Snapshot) -> Result<RangeSet> {
         match self {
             Self::Rule(_, alert) => times::extent(snapshot, &item_table(&alert.item)),
@@ -61,8 +63,9 @@ impl Detector<'_> {
         }
     }
 
-    /// Visits each subject's first sample in `range`, and then those at which the answer changes.
-    /// It may leave out a subject at which the alert never holds, unless that is one of `watched`.
+    /// Visits each subject's first sample in `range`, and then each sample at which the alert
+    /// starts or stops holding. A subject for which the alert never holds may be left out, unless
+    /// it is one of `watched`.
     pub(super) fn visit(
         &self,
         reader: &LakeReader,
@@ -100,7 +103,9 @@ impl Detector<'_> {
     }
 }
 
-/// Nearly every row is sound, so a first pass finds the few subjects for which the window must slide.
+/// The rule's samples, with `matches` for its condition. Few rows match, so a first pass finds the
+/// subjects that have a match. Only their rows and those of `subjects` are returned, or `None` if
+/// there is no such subject.
 fn rule_matches(
     spec: &CompiledSpec,
     alert: &Alert,
@@ -142,7 +147,8 @@ fn rule_matches(
         .map(Some)
 }
 
-/// The keys, and the columns that the rule reads. One that no file has had is NULL.
+/// Reads the item's keys, and the columns of the rule's condition. A column that no file has had is
+/// NULL.
 fn samples_for(
     spec: &CompiledSpec,
     alert: &Alert,
@@ -167,8 +173,11 @@ fn samples_for(
     Ok(if suspect.is_some() { rows.filter(is_trusted)? } else { rows })
 }
 
-/// An hour in which no station was heard says that the feed failed, and not that they all did. And
-/// where most of a list has never been heard, it is the list's names that are wrong.
+/// A row for each station and hour, in which `matches` says that the station is silent.
+///
+/// Two cases raise no alert. If no station at all reported in an hour, the feed has failed. And if
+/// most of the listed stations have not reported within a week, the list's names are probably
+/// wrong, so only stations that did report in that week can be silent.
 fn silence_matches(
     overdue: Option<i64>,
     reader: &LakeReader,

@@ -1,7 +1,8 @@
-//! Stretches of samples at which an alert holds.
+//! Episodes: the runs of consecutive samples at which an alert holds.
 //!
-//! Stored episodes say whether the alert holds at every sample that has not changed. So a changed
-//! range is walked alone, and its last state is then joined to what follows it.
+//! The stored episodes already tell whether the alert holds at each sample that has not changed. So
+//! only a changed range is evaluated again, and the episodes at its end are then joined to the
+//! stored ones that follow.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
@@ -33,7 +34,7 @@ table! {
     }
 }
 
-/// From the start of an episode to its end, if it has one.
+/// The times of an episode. `ended` is the first sample after it, or `None` while it is open.
 #[derive(Clone, Copy)]
 struct EpisodeSpan {
     started: i64,
@@ -73,7 +74,7 @@ impl Episode {
         self.ended.is_none()
     }
 
-    /// Those that are open, or ended at `time` or later.
+    /// The `wanted` episodes that are open, or that ended at `time` or later.
     pub fn since(
         snapshot: &Snapshot,
         time: i64,
@@ -85,7 +86,7 @@ impl Episode {
         })
     }
 
-    /// Gives `read` a filter that lets those through.
+    /// Calls `read` with a filter for the episodes that are open, or that ended at `time` or later.
     pub fn filter_since<T>(time: i64, read: impl FnOnce(&Filter) -> T) -> T {
         let later = (time..=i64::MAX).into();
         read(&Filter::AnyOf(&[Filter::Null("ended"), Filter::Numbers("ended", &later)]))
@@ -93,7 +94,7 @@ impl Episode {
 }
 
 impl EpisodeChanges {
-    /// Brings the alert's episodes in line with its samples at the `changed` times.
+    /// The changes that bring the alert's episodes in line with its samples at the `changed` times.
     pub fn compute(detector: &Detector, reader: &LakeReader, changed: &RangeSet) -> Result<Self> {
         let Some(bounds) = times::bounds(changed) else { return Ok(Self::default()) };
         let is_own = |episode: &Episode| episode.alert == detector.name();
@@ -140,6 +141,7 @@ impl EpisodeChanges {
     }
 }
 
+/// One alert's episodes by subject, while changed ranges are evaluated again.
 struct EpisodeWalker<'a> {
     detector: &'a Detector<'a>,
     reader: &'a LakeReader,
@@ -153,7 +155,8 @@ impl EpisodeWalker<'_> {
 
     fn recompute(&mut self, range: RangeInclusive<i64>) -> Result<()> {
         let (first, last) = range.clone().into_inner();
-        // The start of each episode that is open as the walk goes, and the end of each that was open at `last`.
+        // `open` has the start of each episode that is open at the current point of the walk.
+        // `old_ends` has the stored end of each episode that covered `last`.
         let (mut open, mut old_ends) = (BTreeMap::new(), BTreeMap::new());
         let is_touched = |span: &mut EpisodeSpan| {
             span.started <= last && span.ended.is_none_or(|ended| ended >= first)
@@ -180,7 +183,8 @@ impl EpisodeWalker<'_> {
         self.join_to_later(last, open, old_ends)
     }
 
-    /// Joins the episodes that are `open` at `last`, and those that were, to what is stored after it.
+    /// Joins the recomputed range, which ends at `last`, to the stored episodes after it. `open`
+    /// has the episodes that now cover `last`, and `old_ends` those that did before.
     fn join_to_later(
         &mut self,
         last: i64,
@@ -198,7 +202,7 @@ impl EpisodeWalker<'_> {
             };
             self.add(subject, EpisodeSpan { started, ended });
         }
-        // What is left of one that was open begins anew.
+        // The alert no longer holds at `last`, so the rest of the old episode becomes a new one.
         for (subject, ended) in old_ends {
             let rest = next_samples.get(&subject).map(|&started| EpisodeSpan { started, ended });
             if let Some(rest) = rest.filter(|rest| rest.covers(rest.started)) {
@@ -208,7 +212,8 @@ impl EpisodeWalker<'_> {
         Ok(())
     }
 
-    /// The end of an episode that reaches the sample at `next`. It swallows one that covers that sample.
+    /// The end of an episode that is open until the sample at `next`. If a stored episode covers
+    /// that sample, the two become one: the stored one is removed, and its end is returned.
     fn take_end(&mut self, subject: &Subject, next: i64) -> Option<i64> {
         let spans = self.spans.entry(subject.clone()).or_default();
         match spans.iter().position(|span| span.covers(next)) {

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::episodes::Episode;
 use super::outbox::Outbox;
 
-/// Alertmanager ends an alert that it is not reminded of. This outlasts two missed hourly runs.
+/// How long an open episode fires. Alertmanager ends an alert unless it is sent again, and this is
+/// long enough for two hourly runs to be missed.
 const FIRING_FOR: i64 = 3 * HOUR + HOUR / 2;
-/// It notifies only of what is firing, so an episode that is over before it hears of it fires for
-/// this long. That outlasts its default `group_interval`.
+/// How long an episode fires that had ended before it was first sent. Alertmanager notifies only of
+/// alerts that are firing, and this is longer than its default `group_interval`.
 const BELATED_FOR: i64 = 600 * SECOND;
 
 pub fn notice(episode: &Episode) -> Value {
@@ -28,11 +29,12 @@ pub fn for_webhook(episodes: &[Episode]) -> Value {
 }
 
 pub fn for_alertmanager(episodes: &[Episode], outbox: &Outbox, now: i64) -> Value {
-    // It knows an alert by its labels, so the end of an old episode would end a newer one.
+    // Alertmanager identifies an alert by its labels, so sending the end of an old episode would
+    // also end a newer one.
     let firing: HashSet<_> = outbox.firing().map(labels).collect();
     let is_sent = |episode: &&Episode| episode.is_open() || !firing.contains(&labels(episode));
     let alert = |episode: &Episode| {
-        // A station's clock may be ahead, and an end in the future means firing.
+        // A station's clock may be ahead, and Alertmanager takes an end in the future for firing.
         let ends = match episode.ended {
             None => now + FIRING_FOR,
             Some(_) if outbox.is_unannounced(episode) => now + BELATED_FOR,

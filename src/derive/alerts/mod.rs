@@ -1,4 +1,5 @@
-//! Alerts: when each holds, the episodes that this makes, and their delivery.
+//! Alerts. [`detect`] decides whether an alert holds at each sample, [`episodes`] turns the answers
+//! into rows of `alerts`, and [`announce`] sends those to receivers.
 
 mod announce;
 mod detect;

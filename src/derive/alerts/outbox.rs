@@ -1,4 +1,5 @@
-//! What the lake remembers of one receiver: which episodes it knows, and which it is owed.
+//! What the lake remembers of one receiver: the episodes seen so far, and the notices still to
+//! send.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,21 +11,23 @@ use serde::{Deserialize, Serialize};
 use super::episodes::Episode;
 use crate::times::DAY;
 
-/// Its episodes go by their `alert_id`.
+/// One receiver's state. Episodes are keyed by their `alert_id`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outbox {
-    /// The step that had last changed `alerts` when `known` was brought up to date.
+    /// The step of the table `alerts` that `known` reflects.
     step: u64,
-    /// The episodes that were open or had just ended then.
+    /// The episodes that were open at that step, or had just ended.
     known: BTreeMap<String, Episode>,
+    /// The episodes whose start or end the receiver has yet to accept.
     owed: BTreeMap<String, Episode>,
-    /// Those of them that it has never been told of, and that have not been withdrawn.
+    /// The episodes in `owed` that the receiver has never heard of, and that were not withdrawn.
     untold: BTreeSet<String>,
 }
 
 impl Outbox {
-    /// Follows the table `alerts`, and says whether that had changed.
+    /// Queues a notice for each episode that has started, ended or been withdrawn. Returns whether
+    /// the table `alerts` has changed since the last call.
     pub fn update(&mut self, snapshot: &Snapshot, now: i64) -> Result<bool> {
         let step = snapshot.state.tables.get(Episode::TABLE).map_or(0, |table| table.step);
         if step <= self.step {
@@ -62,7 +65,7 @@ impl Outbox {
         self.known.values().filter(|episode| episode.is_open())
     }
 
-    /// What it is owed and, if it is to be `reminded`, all that is firing. The oldest come first.
+    /// The episodes to send, oldest first: the queued ones and, with `reminded`, all open ones.
     pub fn due(&self, reminded: bool) -> Vec<Episode> {
         let reminders = self.firing().filter(|_| reminded);
         let reminders = reminders.filter(|episode| !self.owed.contains_key(&episode.alert_id));
@@ -75,7 +78,7 @@ impl Outbox {
         self.untold.contains(&episode.alert_id)
     }
 
-    /// Says whether any of them was owed.
+    /// Takes `accepted` off the queue, and returns whether any of them was in it.
     pub fn mark_delivered(&mut self, accepted: &[Episode]) -> bool {
         let owed = self.owed.len();
         for episode in accepted {

@@ -1,4 +1,4 @@
-//! Alerts that judge whole periods after roll-up: sleeping cells, and KPIs.
+//! Alerts that are evaluated on whole periods of rolled-up data: sleeping cells, and KPI alerts.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -31,9 +31,9 @@ pub struct PeriodAlert<'a> {
     /// How many bad periods in a row start an episode.
     pub periods: u32,
     every: Every,
-    /// How many earlier days say what is usual.
+    /// How many earlier days make up the baseline.
     days: u32,
-    /// Those that it reads.
+    /// The roll-ups that its formulas read.
     pub rollups: Vec<Rollup>,
 }
 
@@ -70,7 +70,8 @@ impl<'a> PeriodAlert<'a> {
         rules.chain(spec.analysis.kpi_alerts.iter().map(PeriodRule::Kpi)).map(alert).collect()
     }
 
-    /// Changes when its episodes must be found again. Lakes hold the hash of this.
+    /// A text that changes whenever the alert's episodes must be computed again. Lakes store its
+    /// hash, so the wording must stay as it is.
     pub fn definition(&self, state: &State) -> String {
         let (spec, severity) = (self.spec, self.severity);
         let of_rollup = |item: Option<&str>| {
@@ -87,7 +88,7 @@ impl<'a> PeriodAlert<'a> {
                 .map(|input| input.item.as_deref());
             items.unique().map(of_rollup).join(" ")
         };
-        // A KPI that is named in the text may change while the text does not.
+        // A formula may name a KPI, whose definition can change while the formula's text stays.
         let meaning = |formula: &&Formula| match formula
             .inputs
             .iter()
@@ -126,8 +127,8 @@ impl<'a> PeriodAlert<'a> {
         }
     }
 
-    /// How long after the first of its bad periods the last may start. Periods that are not judged
-    /// may lie between them, for as long as a night lasts.
+    /// The longest time from the first to the last of the bad periods that start an episode. It
+    /// allows for a night of periods without a verdict between them.
     pub fn reach(&self) -> i64 {
         let period = self.every.row_period().longest();
         if self.periods > 1 {
@@ -137,7 +138,7 @@ impl<'a> PeriodAlert<'a> {
         }
     }
 
-    /// How many times each hour is read.
+    /// How many times each hour is read: once for itself, and once for each day of the baseline.
     pub fn reads_per_hour(&self) -> u64 {
         u64::from(self.days) + 1
     }
@@ -150,7 +151,9 @@ impl<'a> PeriodAlert<'a> {
             .collect()
     }
 
-    /// The times whose verdict may change with these hours. `extent` is where it has input.
+    /// The periods whose verdict may change when `hours` change: their own, later ones whose
+    /// baseline they are in, and earlier ones whose run of bad periods they may complete. `extent`
+    /// is the times for which the alert has input.
     pub fn affected(&self, hours: &RangeSet, extent: &RangeSet) -> RangeSet {
         let zone = self.spec.zone();
         let later =
@@ -161,7 +164,8 @@ impl<'a> PeriodAlert<'a> {
         periods.union(&self.whole_periods(&earlier.intersection(&self.whole_periods(extent))))
     }
 
-    /// Has `station`, `object`, `ts` and `matches` of each period in `range` that is judged.
+    /// A row for each subject and each period in `range` that has a verdict, with the columns
+    /// `station`, `object`, `ts` and `matches`.
     pub fn verdicts(&self, reader: &LakeReader, range: RangeInclusive<i64>) -> Result<DataFrame> {
         let (zone, times) = (self.spec.zone(), self.whole_periods(&range.into()));
         let earlier = times::whole_hours(
@@ -172,7 +176,8 @@ impl<'a> PeriodAlert<'a> {
         let (rows, matches) = match self.rule {
             PeriodRule::Sleeping(Sleeping { share, min_traffic: least, .. }) => (
                 self.with_baseline(reader, now, earlier()?.filter(col("available"))?)?,
-                // An hour whose usual traffic is too low is not judged, so an episode lasts through the night.
+                // An hour whose usual traffic is too low has no verdict, so an episode lasts
+                // through the night.
                 format!(
                     "case when not available or value >= {share:?} * greatest(usual, {least:?}) then false
                           when available and days >= 2 and usual >= {least:?} then true end"
@@ -191,9 +196,10 @@ impl<'a> PeriodAlert<'a> {
         reader.sql(&query, [("rows", rows)])
     }
 
-    /// Has `station`, `object`, `ts`, `value` and `available` of each period that says enough.
+    /// A row for each subject and each period that has enough data, with the columns `station`,
+    /// `object`, `ts`, `value` and `available`.
     fn values(&self, reader: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
-        /// Less of an hour says too little of its traffic.
+        /// An hour with fewer seconds of samples says too little about its traffic.
         const LEAST_SECONDS: u32 = 1800;
         let (spec, every) = (self.spec, self.every);
         let seconds;
@@ -212,7 +218,7 @@ impl<'a> PeriodAlert<'a> {
                 (by.as_str(), formulas)
             }
         };
-        // It waits for the hours that it reads, so none is stale.
+        // The alert becomes due only once the hours that it reads are rolled up, so none is stale.
         let stale: BTreeMap<_, _> =
             self.rollups.iter().map(|own| (own.table(Grain::Hour), RangeSet::default())).collect();
         let (scope, suspect) = (&Scope::new(spec).grouped(by)?, spec.settings.quality.suspect);
@@ -253,7 +259,8 @@ impl<'a> PeriodAlert<'a> {
         Ok(rows.filter(says_enough.and(col("value").is_not_null()))?.select(columns)?)
     }
 
-    /// Adds `usual`, the median of the same time of day in `earlier`, and how many `days` had one.
+    /// Adds two columns to `now`: `usual`, the median at the same time of day in `earlier`, and
+    /// `days`, the number of values behind that median.
     fn with_baseline(
         &self,
         reader: &LakeReader,
@@ -280,7 +287,8 @@ impl<'a> PeriodAlert<'a> {
     }
 }
 
-/// What an episode has as its `station` and `object`: a site and a cell, or a group's name and nothing.
+/// The `station` and `object` of an episode. An alert by cell has the site and the cell. An alert
+/// by a larger group, such as a region, has the group's name and NULL.
 fn subject_columns(scope: &Scope) -> [Expr; 2] {
     let text = |key: &str| cast(ident(key), arrow::datatypes::DataType::Utf8);
     let (objects, groups): (Vec<_>, Vec<_>) = scope

@@ -1,6 +1,7 @@
-//! Goes through each subject's rows in time: counts matches in a sliding window, or in a row.
+//! Walks each subject's rows in order of time, and counts the matches in a sliding window or in a
+//! row.
 //!
-//! Window functions give the same, at many times the cost for each row.
+//! SQL window functions give the same answers, at many times the cost for each row.
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
@@ -13,23 +14,24 @@ use ranlake_base::Result;
 
 use crate::engine::batches;
 
-/// A station, and perhaps an object of it.
+/// What an episode is about: a station, and perhaps one of its objects.
 pub type Subject = (String, Option<String>);
 
 /// Takes a subject, the time of a sample, and whether the alert holds there.
 pub type SampleVisitor<'a> = &'a mut dyn FnMut(Subject, i64, bool);
 
+/// Finds the samples at which the last `window` microseconds have at least `count` matches.
 pub struct SlidingCount<'a> {
     window: i64,
     count: usize,
-    /// Earlier rows only fill the window.
+    /// The first time to visit. Earlier rows only fill the window.
     first: i64,
     visit: SampleVisitor<'a>,
     /// The subject and time whose rows are being counted.
     sample: Option<(Subject, i64)>,
     /// The times of the subject's last `count` matches.
     matches: VecDeque<i64>,
-    /// What `visit` was last told of the subject.
+    /// The last answer that `visit` was given for this subject.
     last_visited: Option<bool>,
 }
 
@@ -88,8 +90,11 @@ impl<'a> SlidingCount<'a> {
     }
 }
 
-/// Visits the rows in `range` that do not match, and those that start `count` matches in a row within
-/// `reach`. Any other match is no sample: it neither starts an episode nor ends one.
+/// Finds runs of `count` matches in a row, whose last is at most `reach` after their first.
+///
+/// The alert holds at the first row of such a run, and does not hold at a row that does not match.
+/// Any other row neither starts an episode nor ends one. Within `range`, `visit` gets each
+/// subject's first answer, and then each answer that differs from the one before.
 pub fn in_a_row(
     rows: DataFrame,
     count: usize,
@@ -119,7 +124,7 @@ pub fn in_a_row(
     })
 }
 
-/// `rows` have `station`, `object`, `ts` and `matches`.
+/// Visits `rows` by subject and time. They have `station`, `object`, `ts` and `matches`.
 fn in_order(rows: DataFrame, mut visit: impl FnMut(&str, Option<&str>, i64, bool)) -> Result<()> {
     for batch in batches(rows.sort_by(vec![col("station"), col("object"), col("ts")])?)? {
         let batch = batch?;

@@ -19,15 +19,16 @@ use crate::{inventory, times};
 
 const NOTE: &str = "backlog";
 
-/// Why each target that fails does so, by its name.
+/// The error of each failing target, by the target's name.
 pub type Failures = BTreeMap<String, String>;
 
+/// The note `backlog`, which is committed with each round.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Backlog {
-    /// The last step whose changes are in `targets`.
+    /// The last step whose rows of `changes` have been added to `targets`.
     cursor: u64,
-    /// By their names.
+    /// Each target's progress, by the target's name.
     #[serde(rename = "tasks")]
     targets: BTreeMap<String, TargetProgress>,
     pub reporting: Horizon,
@@ -38,14 +39,15 @@ pub struct Backlog {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TargetProgress {
+    /// The [`Target::definition`] that the stored results were computed with.
     definition: String,
     pub pending: RangeSet,
-    /// Those of the pending times that could not be computed, and the last reason.
+    /// The pending times that could not be computed. `error` is the last reason.
     failed: RangeSet,
     error: String,
     /// The days that had a period over an hour when they were rolled up.
     pub long_days: RangeSet,
-    /// Of the last day that was rolled up.
+    /// What the last day that was rolled up was merged from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub basis: Option<DayCheckpoint>,
 }
@@ -60,9 +62,9 @@ impl TargetProgress {
             (self.pending.difference(times), self.failed.difference(times));
     }
 
-    /// Returns the reason, as it is kept.
+    /// Records that `times` failed, and returns the error as it is stored.
     pub fn fail(&mut self, times: &RangeSet, error: &str) -> String {
-        // It may quote a value of any length, and every step holds the notes.
+        // An error may quote a value of any length, and the notes are written again with each step.
         const LONGEST: usize = 300;
         self.failed = self.failed.union(&times.intersection(&self.pending));
         self.error = error.chars().take_while(|&c| c != '\n').take(LONGEST).collect();
@@ -75,7 +77,8 @@ impl Backlog {
         snapshot.note(NOTE)
     }
 
-    /// `state` is the lake after a step that has stored roll-ups, which may have gained columns.
+    /// Stores the backlog in `state`. That must be the lake after this step's roll-ups were stored,
+    /// since a roll-up's definition depends on the columns of its table.
     pub fn write(
         mut self,
         spec: &CompiledSpec,
@@ -96,13 +99,14 @@ impl Backlog {
         self.targets.entry(target.name()).or_default()
     }
 
-    /// Returns the names of those that it dropped.
+    /// Forgets every target that is not among `targets`, and returns the names of the forgotten.
     pub fn drop_all_but(&mut self, targets: &[Target]) -> Vec<String> {
         let names: Vec<_> = targets.iter().map(Target::name).collect();
         self.targets.extract_if(.., |name, _| !names.contains(name)).map(|(name, _)| name).collect()
     }
 
-    /// Adds what has changed since the cursor, and what an edit of the spec affects.
+    /// Marks times as pending: those that changed since the cursor, and those that an edit of the
+    /// spec affects.
     pub fn take_changes(
         &mut self,
         spec: &CompiledSpec,
@@ -144,7 +148,7 @@ impl Backlog {
         Ok(by_item.into_iter().map(|(item, hours)| (item, hours.into_iter().collect())).collect())
     }
 
-    /// The hours for which the spec now gives `target` something else than is stored.
+    /// The hours that `target` must compute again because it is new, or its definition has changed.
     fn redefined(
         &self,
         spec: &CompiledSpec,
@@ -165,14 +169,16 @@ impl Backlog {
                 let reported = changed.intersection(&target.extent(snapshot)?);
                 Ok(times::whole_hours(&reported, spec.zone()))
             }
-            // Any hour will do: judging it finds those that another lateness makes overdue.
+            // One hour is enough, since computing it also finds the hours that the new lateness
+            // makes overdue.
             (Target::Silent, _) => Ok(self.reporting.newest.map(times::hour).into_iter().collect()),
             _ => target.extent(snapshot),
         }
     }
 
-    /// The times that `target` is to compute next: those whose input is ready, and of those the
-    /// ones that have not failed before, so that one bad hour does not hold back the later ones.
+    /// The pending times that `target` computes next. Their input must be up to date. Times that
+    /// have failed before are tried only when nothing else is ready, so that one bad hour does not
+    /// hold back the others.
     pub fn due(&self, snapshot: &Snapshot, target: &Target, all: &[Target]) -> Result<RangeSet> {
         let TargetProgress { pending: mut ready, failed, .. } = self.progress(target);
         for input in all.iter().filter(|other| target.reads(other)) {
@@ -185,7 +191,8 @@ impl Backlog {
         Ok(if untried.is_empty() { ready } else { untried })
     }
 
-    /// Of the roll-ups alone, as the next writer will find it.
+    /// The roll-ups, and their backlog with the latest changes added, as the next writer will see
+    /// it.
     fn for_rollups<'a>(
         spec: &'a CompiledSpec,
         snapshot: &Snapshot,
@@ -197,12 +204,13 @@ impl Backlog {
     }
 }
 
-/// How far the files reach that completeness has followed.
+/// How far the files reach in time, as of the last update of `completeness`.
 pub fn horizon(snapshot: &Snapshot) -> Result<Horizon> {
     Ok(Backlog::read(snapshot)?.reporting)
 }
 
-/// By roll-up table, those of `times` at which a reader must use finer rows instead.
+/// For each roll-up table, the part of the days of `times` that is out of date. A query must read
+/// finer rows for that part.
 pub fn stale_rollups(
     spec: &CompiledSpec,
     snapshot: &Snapshot,
@@ -221,7 +229,8 @@ pub fn stale_rollups(
     targets.iter().map(stale).collect()
 }
 
-/// By item table, the earliest day whose rows have not reached the roll-ups, and so must not expire.
+/// For each item table, the earliest day that is not rolled up yet. Rows from that day on must not
+/// expire.
 pub fn not_rolled_up(
     spec: &CompiledSpec,
     snapshot: &Snapshot,
@@ -240,7 +249,7 @@ pub fn not_rolled_up(
     Ok(earliest.into_iter().into_grouping_map().min().into_iter().collect())
 }
 
-/// What is left to do.
+/// How far the derived tables are behind the item tables.
 #[derive(Serialize)]
 pub struct BacklogSummary {
     /// The hours of data that a roll-up, an alert or completeness has yet to take in.
@@ -256,7 +265,7 @@ impl BacklogSummary {
         let pending =
             timed.map(|(_, progress)| &progress.pending).chain(changes.iter().map(|item| &item.1));
         let pending: RangeSet = pending.flat_map(RangeSet::ranges).collect();
-        // A rule's window reaches a little past its hours, which does not count as one more.
+        // A rule's window reaches a little past its hours, and that part is not counted as an hour.
         let hours =
             pending.ranges().map(|range| (times::length(&range.into()) / HOUR).max(1) as u64);
         let failing = backlog.targets.iter().filter(|(_, progress)| !progress.failed.is_empty());

@@ -1,11 +1,11 @@
 //! Keeps roll-ups, completeness and alerts in line with the item tables, by following `changes`.
 //!
-//! Each of them is a [`Target`](target::Target). The hours that it has yet to compute are a note in
-//! the lake, the backlog, which is committed in the same step as its rows. So a kill loses nothing,
-//! and any later command goes on from there.
+//! Each roll-up table and each alert is a [`Target`](target::Target). The hours that the targets
+//! have yet to compute are the backlog, a note in the lake. It is committed in the same step as the
+//! computed rows, so a killed process loses nothing, and any later command carries on.
 //!
-//! A [`Round`] is one step: the newest part of what the targets of one [`Stage`] have pending. A
-//! pass gives each stage one round, so that no target's history keeps another waiting.
+//! A [`Round`] is one step. It computes the newest pending part of each target of one [`Stage`]. A
+//! pass gives each stage one round, so that one target's long history keeps no other waiting.
 
 mod backlog;
 mod remote;
@@ -28,11 +28,12 @@ use target::Stage;
 
 use super::alerts::Receiver;
 
-/// `lake.catch_up`.
+/// How long a command may spend on older hours: the setting `lake.catch_up`, or five minutes.
 pub fn time_for_older_work(spec: &CompiledSpec) -> Duration {
     spec.settings.lake.catch_up.map_or(Duration::from_secs(300), |span| span.0)
 }
 
+/// Works off the backlog of one lake.
 #[derive(Clone, Copy)]
 pub struct CatchUp<'a> {
     pub spec: &'a CompiledSpec,
@@ -42,9 +43,10 @@ pub struct CatchUp<'a> {
 }
 
 impl CatchUp<'_> {
-    /// Computes the newest hours, and then older ones for `time`.
+    /// Computes the newest hours, and then starts passes over older ones until `time` is up.
     ///
-    /// A target that fails holds back only those that read it. The error names it once all else is done.
+    /// A target that fails holds back only the targets that read it. It is named in the error,
+    /// which is returned once all other work is done.
     pub fn run(self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
         let mut passes = Passes { catch_up: self, failures: Failures::new() };
         let worked = passes.newest_then_older(receivers, time);
@@ -70,13 +72,14 @@ impl Passes<'_> {
         let mut has_worked = self.pass(receivers)?;
         let started = Instant::now();
         while has_worked && started.elapsed() < time {
-            // Older work may move the start of an episode again and again, so it is told only at the end.
+            // Each older pass may move the start of an episode again, so receivers are told only at
+            // the end.
             has_worked = self.pass(&mut [])?;
         }
         Ok(())
     }
 
-    /// Says whether anything was due.
+    /// Runs one round for each stage that has work due, and returns whether any had.
     fn pass(&mut self, receivers: &mut [Receiver]) -> Result<bool> {
         let mut after = None;
         while after < Some(Stage::LAST) {

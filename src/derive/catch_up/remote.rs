@@ -1,5 +1,5 @@
-//! Has other machines compute targets. They read the same step, and say what they read, so that
-//! the commit can check it as if it had been read here.
+//! Computes targets on other machines. Those read the same step, and report what they read, so that
+//! the commit can check for conflicts as if this process had read it.
 
 use ranlake_base::{RangeSet, Result};
 use ranlake_formula::CompiledSpec;
@@ -11,8 +11,9 @@ use super::backlog::Backlog;
 use super::runner::{Attempt, TargetRunner, TargetTask};
 use super::target::Target;
 
+/// A cluster that can compute targets.
 pub trait Remote: Sync {
-    /// Calls [`RoundContext::carry_out`] for some of the errands at a time, until each has had its turn.
+    /// Divides the tasks among calls of [`RoundContext::run_tasks`], and returns all their results.
     fn compute(
         &self,
         spec: &CompiledSpec,
@@ -22,7 +23,7 @@ pub trait Remote: Sync {
     ) -> Result<Vec<RemoteResults>>;
 }
 
-/// What all errands of a round share.
+/// What all the remote tasks of a round share.
 #[derive(Serialize, Deserialize)]
 pub struct RoundContext {
     state: State,
@@ -56,7 +57,8 @@ impl RoundContext {
 }
 
 impl TargetRunner<'_> {
-    /// As [`TargetRunner::attempt_all`], but on other machines where that repays the trip.
+    /// As [`TargetRunner::attempt_all`], but targets that read items go to `remote`. The others are
+    /// too small to be worth sending.
     pub fn attempt_with(
         &self,
         remote: &dyn Remote,

@@ -1,4 +1,4 @@
-//! One step of catching up: a bounded part of each target of one stage.
+//! One step of catching up, which computes a bounded part of each target of one stage.
 
 use ranlake_base::Result;
 use ranlake_formula::CompiledSpec;
@@ -18,15 +18,15 @@ pub struct Round<'a> {
     pub spec: &'a CompiledSpec,
     pub remote: Option<&'a dyn Remote>,
     pub now: i64,
-    /// It takes the first stage after this one that has anything due.
+    /// The round runs the first stage after this one that has work due.
     pub after: Option<Stage>,
-    /// The targets that have failed in this command, and are left alone.
+    /// The targets that have failed earlier in this command. They are not tried again.
     pub failures: &'a Failures,
 }
 
 #[derive(Default)]
 pub struct RoundOutcome {
-    /// `None` if nothing was due.
+    /// The stage that ran, or `None` if nothing was due.
     pub stage: Option<Stage>,
     pub changed_alerts: bool,
     pub failures: Failures,
@@ -91,8 +91,8 @@ impl Round<'_> {
     }
 }
 
-/// The results of a round, on their way into its step. A step edits each table once, and all
-/// alerts share one.
+/// Collects the results of a round for its step. A step may edit each table only once, and all
+/// alerts share one table, so their changes are stored together.
 struct RoundResults<'a, 'lake> {
     draft: &'a mut Draft<'lake>,
     backlog: Backlog,
@@ -141,7 +141,7 @@ impl RoundResults<'_, '_> {
     }
 }
 
-/// Nothing would ever end the open episodes of an alert that the spec has dropped.
+/// Removes the open episodes of alerts that the spec no longer has, since nothing would end them.
 fn withdraw_dropped_alerts(snapshot: &Snapshot, dropped: &[String]) -> Result<EpisodeChanges> {
     let alerts: Vec<_> = dropped.iter().filter_map(|name| name.strip_prefix(ALERT)).collect();
     if alerts.is_empty() {

@@ -1,4 +1,5 @@
-//! Computes one part of one target. It writes files, and shares nothing with the other targets.
+//! Computes the newest part of each target. Targets run in parallel and share nothing. They may
+//! write data files, but only the round commits them.
 
 use ranlake_base::runtime::{map_in_pool, stop_if_asked};
 use ranlake_base::{Error, RangeSet, Result};
@@ -27,14 +28,15 @@ pub struct TargetRunner<'a> {
     pub now: i64,
 }
 
-/// A target, and times that it is to compute.
+/// A target, and the times that are due.
 pub type TargetTask<'a> = (&'a Target<'a>, RangeSet);
 
+/// The outcome of one task.
 #[derive(Serialize, Deserialize)]
 pub struct Attempt {
     pub target: String,
     pub times: RangeSet,
-    /// Or why it failed.
+    /// The result, or the text of the error.
     pub done: Result<TargetUpdate, String>,
 }
 
@@ -46,11 +48,12 @@ impl Attempt {
     }
 }
 
+/// What one task computed, and how that changes the target's backlog.
 #[derive(Serialize, Deserialize)]
 pub struct TargetUpdate {
     /// The times that are no longer pending.
     pub times: RangeSet,
-    /// Those that this has made pending.
+    /// The times that have become pending as a result.
     pub more: RangeSet,
     pub output: TargetOutput,
 }
@@ -59,11 +62,12 @@ pub struct TargetUpdate {
 pub enum TargetOutput {
     Rollup {
         rows: Replacement,
-        /// The days among them that have a period over an hour.
+        /// The computed days that have a period longer than an hour.
         long_days: RangeSet,
         basis: Option<DayCheckpoint>,
     },
-    /// A step edits a table once, so one whose types change has a step for that alone.
+    /// The table's new schema. A step edits a table only once, so a change of column types takes a
+    /// step of its own.
     Retype(Schema),
     #[serde(skip)]
     Reports(NewReports),
@@ -94,7 +98,7 @@ impl TargetRunner<'_> {
             let done = part.and_then(|times| self.compute(target, times));
             stop_if_asked()?;
             let done = match done {
-                // An outage is no fault of this target's.
+                // An outage ends the round, and is not recorded as this target's failure.
                 Err(outage @ Error::TryAgain(_)) => return Err(outage),
                 done => done.map_err(|error| error.to_string()),
             };
@@ -143,7 +147,8 @@ impl TargetRunner<'_> {
             Grain::Hour => rollup.long_days(self.snapshot, times)?,
             Grain::Day => RangeSet::default(),
         };
-        // When a day's long period is withdrawn, the shorter ones that it beat count again.
+        // Days that used to have a long period are also computed whole: once that period is
+        // withdrawn, the shorter ones that it displaced count again.
         let progress = self.backlog.progress(target);
         let times =
             times::with_whole_days(times, &long_days.union(&progress.long_days), self.spec.zone());
@@ -170,7 +175,8 @@ impl TargetRunner<'_> {
         Ok(TargetUpdate { times, more, output: TargetOutput::Reports(reports) })
     }
 
-    /// The hours between those that were overdue and those that are now are judged anew.
+    /// Finds the silent stations at `times`. If the last overdue hour has moved, the hours that it
+    /// passed are evaluated again too.
     fn silences(&self, reader: &LakeReader, times: &RangeSet) -> Result<TargetUpdate> {
         let (zone, before) = (self.spec.zone(), self.backlog.overdue);
         let lateness = self.spec.settings.alerts.lateness.micros();
@@ -185,7 +191,7 @@ impl TargetRunner<'_> {
             more = times::whole_hours(&reported.intersection(&between), zone);
         }
 
-        // All but the last day of them can wait for a later step.
+        // Only the last day of those hours is evaluated now. The rest waits for a later step.
         let recent = overdue.map_or(i64::MAX, |hour| zone.hour(hour) - times::DAY);
         let times = times.union(&more.intersection(&(recent..=i64::MAX).into()));
         let episodes = EpisodeChanges::compute(&Detector::Silent { overdue }, reader, &times)?;

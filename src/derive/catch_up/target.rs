@@ -1,4 +1,4 @@
-//! Each thing that is computed from the item tables, and what it depends on.
+//! The things that are computed from the item tables, and what each depends on.
 
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
@@ -13,10 +13,12 @@ use crate::reporting::Report;
 use crate::rollup::{Grain, Rollup};
 use crate::times;
 
-/// What the name of an alert's target starts with.
+/// The prefix of the name of an alert's target.
 pub const ALERT: &str = "alerts/";
 pub const INVENTORY: &str = "inventory";
 
+/// Something that has a backlog of its own: an alert, a roll-up table, the stations' reports with
+/// `completeness`, or the inventory tables.
 pub enum Target<'a> {
     Rule(&'a Alert),
     Rollup(Rollup, Grain),
@@ -26,8 +28,8 @@ pub enum Target<'a> {
     Period(PeriodAlert<'a>),
 }
 
-/// A stage reads what those before it have committed. Rules come first, since someone may be
-/// waiting for them.
+/// The order in which targets run. A stage reads what the earlier ones have committed. Rules come
+/// first, since someone may be waiting for their alerts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Rules,
@@ -82,8 +84,8 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Changes when what is stored must be computed again. Lakes hold these hashes, so a change to
-    /// their wording would send every lake through its history.
+    /// A hash that changes whenever the target's stored results must be computed again. Lakes store
+    /// it, so any change to the hashed wording makes every lake recompute its history.
     pub fn definition(&self, spec: &CompiledSpec, state: &State) -> String {
         let rule_table = |table| spec.folder.table_hash(table);
         let definition = match self {
@@ -115,7 +117,8 @@ impl<'a> Target<'a> {
         rules.map(|rules| format!(" {}", hash(rules.as_bytes()))).unwrap_or_default()
     }
 
-    /// Whether an old `definition` of [`Self::Reporting`] had a list too, and the same names for sites.
+    /// Whether the old `definition` of [`Self::Reporting`] also had a list of stations, and the
+    /// same rules for site names. If so, only the times at which the two lists differ are affected.
     pub fn had_comparable_list(definition: &str, spec: &CompiledSpec) -> bool {
         let (list, rules) = definition.split_at(definition.find(' ').unwrap_or(definition.len()));
         list != hash(b"None") && rules == Self::site_rules(spec)
@@ -130,12 +133,13 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// The others read only the ledger, and are small beside these.
+    /// Whether the target depends on any item. Those that do not are small by comparison.
     pub fn reads_items(&self) -> bool {
         !self.items().is_empty()
     }
 
-    /// Whether it reads the item's own rows, or their files' rows in the ledger.
+    /// Whether a change to `item` affects the target directly: it reads the item's own rows, or the
+    /// rows of `files` for them.
     pub fn reads_item(&self, item: &str) -> bool {
         match self {
             Self::Rule(_) | Self::Rollup(_, Grain::Hour) => self.items().contains(&item),
@@ -143,6 +147,7 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// Whether the target reads the results of `other`.
     pub fn reads(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Rollup(days, Grain::Day), Self::Rollup(hours, Grain::Hour)) => {
@@ -155,7 +160,7 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Every hour for which it has input, or may have rows that no longer have any.
+    /// Every hour for which the target has input, or may have stored rows whose input is gone.
     pub fn extent(&self, snapshot: &Snapshot) -> Result<RangeSet> {
         let tables = match self {
             Self::Inventory => return Ok(EVER.into()),
@@ -169,7 +174,7 @@ impl<'a> Target<'a> {
         times::extent_of_all(snapshot, tables.into_iter())
     }
 
-    /// The times that it must compute again when its input changes in these hours.
+    /// The times that the target must compute again when its input changes in `hours`.
     pub fn affected(&self, snapshot: &Snapshot, hours: &RangeSet) -> Result<RangeSet> {
         let zone = snapshot.state.zone();
         Ok(match self {
@@ -185,15 +190,17 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// What was computed for other times stays, since their rows are gone.
+    /// The times at which none of the target's items has expired. Results for other times are kept
+    /// as they are, since they cannot be computed again.
     pub fn unexpired(&self, state: &State) -> RangeSet {
         let of_items =
             self.items().into_iter().map(|item| times::unexpired(state, &item_table(item)));
         of_items.fold(EVER.into(), |all: RangeSet, times| all.intersection(&times))
     }
 
-    /// The end of `times`: its last hour or day with data, and as many before it as keep its input
-    /// within `most_rows`. Times after `now`, which come from a fast clock, do not count as that last one.
+    /// The newest part of `times` that fits in one step. That is the last hour or day with data,
+    /// and as many earlier ones as keep the input within `most_rows`. Times after `now` come from a
+    /// fast clock: they are included, but do not count as the last hour or day.
     pub fn newest_part(
         &self,
         snapshot: &Snapshot,
@@ -204,7 +211,8 @@ impl<'a> Target<'a> {
         /// What opening a file costs, in rows.
         const FILE: u64 = 500_000;
         let zone = snapshot.state.zone();
-        // A row costs more where it is wide, or joined to others, or held as a Rust value.
+        // Each input table, with the cost of one row. A row costs more if it is wide, is joined to
+        // others, or is held as a Rust value.
         let tables: Vec<(String, u64)> = match self {
             Self::Rule(alert) => vec![(item_table(&alert.item), 4)],
             Self::Rollup(rollup, Grain::Hour) => {
@@ -220,7 +228,7 @@ impl<'a> Target<'a> {
                 .map(|own| (own.table(Grain::Hour), 32 * rule.reads_per_hour()))
                 .collect(),
             Self::Silent => vec![(Report::TABLE.into(), 32)],
-            // Reports bound their own steps, and the inventory has no times.
+            // Reports limit the size of their own steps, and the inventory has no times.
             Self::Reporting | Self::Inventory => return Ok(times.clone()),
         };
         let start_of = |time| match self {

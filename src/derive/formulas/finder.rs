@@ -1,4 +1,5 @@
-//! Finds the rows of a list for millions of rows of data, in which the same stations come again and again.
+//! Looks up the inventory row for each of millions of data rows. The same stations come again and
+//! again, so the answers are cached.
 
 use std::sync::{Arc, Mutex};
 
@@ -6,19 +7,19 @@ use foldhash::HashMap;
 use ranlake_base::runtime::lock;
 use ranlake_spec::{Inventory, InventoryScope, Names};
 
-/// Each station's row.
+/// The inventory row of each station that has been looked up.
 type StationCache = HashMap<Box<str>, Option<usize>>;
 
 pub struct InventoryFinder {
     list: Arc<Inventory>,
     names: Names,
-    /// Whether a station's name alone says which row is its own.
+    /// Whether the station's name alone decides the row, so that the answer can be cached.
     goes_by_station: bool,
-    /// One for each thread that has been here at one time.
+    /// The caches that no thread is using. A thread takes one, and puts it back when it is done.
     idle: Mutex<Vec<StationCache>>,
 }
 
-/// One thread's use of a [`InventoryFinder`].
+/// One thread's access to an [`InventoryFinder`], with a cache that needs no lock.
 pub struct FinderHandle<'a> {
     finder: &'a InventoryFinder,
     cache: StationCache,

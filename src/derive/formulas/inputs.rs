@@ -1,15 +1,15 @@
-//! The inputs of formulas, from several roll-ups, as the columns of one query.
+//! Writes the SQL that brings inputs from several roll-ups together, as the columns of one query.
 
 use itertools::Itertools;
 use ranlake_formula::FormulaInput;
 
-/// Names for a query, each with a comma before it.
+/// Quotes names to continue a select list: `["a", "b"]` gives `, "a", "b"`.
 pub fn quoted_columns(names: &[&str]) -> String {
     names.iter().map(|name| format!(r#", "{name}""#)).join("")
 }
 
-/// A query with `ts`, `keys` and `inputs`. Each source is an item, or `None` for the measures, and
-/// what follows `from` to give its one row for each time and group.
+/// A query with the columns `ts`, `keys` and `inputs`. Each source is an item, or `None` for the
+/// measures, and the SQL to put after `from`. That SQL must give one row for each time and group.
 pub fn join_inputs(
     inputs: &[&FormulaInput],
     keys: &[&str],
@@ -24,12 +24,12 @@ pub fn join_inputs(
     if sources.len() == 1 {
         return all;
     }
-    // This is a full outer join of them all, in one pass.
+    // Grouping the union is a full outer join of all the sources, in one pass.
     let values = inputs.iter().map(|input| only_value(input)).join("");
     format!("select {keys}{values} from (\n{all}\n) group by {keys}")
 }
 
-/// One more column for a query over the rows of `item`.
+/// Selects `input` from the rows of `item`, or NULL if the input belongs to another source.
 fn own_or_null(input: &FormulaInput, item: Option<&str>) -> String {
     let value = match input.column.array {
         _ if input.item.as_deref() == item => format!(r#""{}""#, input.column.name),
@@ -39,7 +39,7 @@ fn own_or_null(input: &FormulaInput, item: Option<&str>) -> String {
     format!(r#", {value} as "{}""#, input.name())
 }
 
-/// One more column for a query over groups, in each of which one row at most has a value.
+/// Selects the value of `input` in a group, where at most one row has a value.
 fn only_value(input: &FormulaInput) -> String {
     let name = format!(r#""{}""#, input.name());
     match input.column.array {

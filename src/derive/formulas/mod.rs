@@ -1,4 +1,5 @@
-//! Formulas after roll-up: each field or measure over time, then over objects, then the expression.
+//! Evaluates formulas, such as KPIs. Each field or measure is first merged over time, and then over
+//! the objects of a group. The formula's expression is applied to the results.
 
 mod finder;
 mod inputs;
@@ -30,21 +31,23 @@ pub struct Evaluator<'a> {
     pub times: &'a RangeSet,
     pub every: Every,
     pub scope: &'a Scope,
-    /// By roll-up table, the times at which it is behind. One that is absent is behind at all times.
+    /// For each roll-up table, the times at which it is out of date. A table that is not in the map
+    /// is out of date at all times.
     pub stale: &'a BTreeMap<String, RangeSet>,
     pub suspect: Suspect,
-    /// Periods of a day and more are those of the times that are so much later.
+    /// How much earlier `times` are than the times that they are compared with. Days and longer
+    /// periods are cut where the later ones are, so that both sides line up.
     pub shift: Shift,
 }
 
-/// The times to be read from each table.
+/// Which times are read from the daily roll-up, the hourly roll-up and the item's own samples.
 struct TimesByGrain {
     days: RangeSet,
     hours: RangeSet,
     samples: RangeSet,
 }
 
-/// The seconds that the rows of an item, or else of the measures, cover.
+/// A formula for the seconds that an item's rows cover. `None` stands for the measures.
 pub fn covered_seconds(item: Option<&str>) -> Formula {
     Formula::from_input(FormulaInput {
         item: item.map(String::from),
@@ -53,7 +56,7 @@ pub fn covered_seconds(item: Option<&str>) -> Formula {
 }
 
 impl Evaluator<'_> {
-    /// Has `ts`, the scope's keys, and a column for each formula.
+    /// A row for each period and group, with `ts`, the scope's keys and a column for each formula.
     pub fn compute(&self, formulas: &[(String, &Formula)]) -> Result<DataFrame> {
         let inputs = formulas.iter().flat_map(|(_, formula)| &formula.inputs);
         let inputs = inputs.unique_by(|input| input.name()).collect_vec();
@@ -74,7 +77,8 @@ impl Evaluator<'_> {
         Ok(self.reader.sql(&query, views)?.select(columns)?)
     }
 
-    /// Of what [`Self::compute`] gave, the row of each day and group that has the most in `traffic`.
+    /// Keeps the busy hour of each day and group: the row with the greatest `traffic`. `rows` are a
+    /// result of [`Self::compute`].
     pub fn busiest(&self, rows: DataFrame, traffic: &str) -> Result<DataFrame> {
         let (zone, keys) = (self.spec.zone(), quoted_columns(&self.scope.keys()));
         self.reader
@@ -98,7 +102,8 @@ impl Evaluator<'_> {
         Ok(rollups.into_iter().map(|rollup| rollup.with_suspect(self.suspect)).collect())
     }
 
-    /// Opening them one by one, as each is planned, would take longer than the query.
+    /// Opens the roll-up tables in parallel. Opening them one by one during planning would take
+    /// longer than the query.
     fn open_tables(&self, rollups: &[Rollup]) -> Result<()> {
         let mut tables = Vec::new();
         for rollup in rollups {
@@ -109,7 +114,7 @@ impl Evaluator<'_> {
         map_in_parallel(cores(), tables, |table| self.reader.snapshot.listing(&table)).map(drop)
     }
 
-    /// What the `object` of its rows is.
+    /// Whether the rows read for `rollup` have full names or cells' short names in `object`.
     pub fn object_naming(&self, rollup: &Rollup) -> ObjectNaming {
         if rollup.item().is_some() || self.scope.needs_whole_objects() {
             ObjectNaming::Whole
@@ -118,7 +123,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Why what is stored cannot answer, if it cannot.
+    /// The reason why the stored roll-up cannot answer, if there is one.
     fn needs_samples(&self, rollup: &Rollup) -> Option<&'static str> {
         if self.suspect != self.spec.settings.quality.suspect {
             Some("to take suspect samples otherwise than quality.suspect does")
@@ -129,7 +134,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// The coarsest that are up to date and fine enough.
+    /// Assigns each time to the coarsest table that is up to date and fine enough.
     fn times_by_grain(&self, rollup: &Rollup) -> TimesByGrain {
         let zone = self.spec.zone();
         let behind = |grain| self.stale.get(&rollup.table(grain)).unwrap_or(self.times);
@@ -142,7 +147,8 @@ impl Evaluator<'_> {
         if !self.every.is_within_an_hour() && self.shift.is_whole_days() {
             let in_part = times::whole_days(self.times, zone).difference(self.times);
             let stale = self.times.intersection(behind(Grain::Day)).union(&samples);
-            // A day has the attributes of its start.
+            // A daily row gets the attributes of the day's start, so a day in which one changes is
+            // read by the hour.
             let changes =
                 self.scope.changes().unique().filter(|&time| zone.day(time) != time).collect();
             days = self
@@ -185,7 +191,7 @@ impl Evaluator<'_> {
         self.scope.apply(pieces.into_iter().try_fold(first, DataFrame::union)?, objects)
     }
 
-    /// A row for each period and group.
+    /// A row for each period and group, merged over time and then over objects.
     fn groups(&self, rollup: &Rollup, reads_period: bool) -> Result<DataFrame> {
         let (keys, TimesByGrain { hours, samples, .. }) =
             (self.scope.keys(), self.times_by_grain(rollup));
@@ -199,7 +205,7 @@ impl Evaluator<'_> {
                 .over_time(bucket, &attributes.collect_vec())
                 .apply_to(self.reader, rows)?;
         }
-        // Text that no group needs is then not read.
+        // Names that no group needs are dropped, so that they are not read at all.
         let unused = ["station", "object"]
             .into_iter()
             .chain(self.scope.columns())
@@ -211,7 +217,7 @@ impl Evaluator<'_> {
             .apply_to(self.reader, rows.drop_columns(&unused)?)
     }
 
-    /// Gives the start of the period that a time is in.
+    /// A function from a time to the start of its period.
     pub fn bucket(&self, every: Every) -> impl TimeBucket + use<> {
         let first = times::bounds(self.times).map_or(0, |bounds| *bounds.start());
         let (zone, shift) = (

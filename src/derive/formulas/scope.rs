@@ -1,7 +1,7 @@
 //! Which objects a KPI covers, and how they are grouped.
 //!
-//! What is not in the rows themselves, such as `site` or an attribute `region`, is the column `@site`
-//! or `@region` here, since a field may have the same name.
+//! A grouping that is not a column of the rows, such as `site` or an attribute `region`, gets the
+//! column `@site` or `@region`. The `@` keeps it apart from a field of the same name.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,21 +20,21 @@ use ranlake_spec::{Column, Inventory, InventoryScope, Kind, Names, suggest};
 use super::finder::InventoryFinder;
 use crate::short_names;
 
-/// The column that is not NULL for what a list of cells has.
+/// A column that is NULL unless the row's cell is in the list given to [`Scope::within_cells`].
 const LISTED: &str = "@ listed";
 
 #[derive(Clone)]
 pub struct Scope {
-    /// What it can be grouped and narrowed by.
+    /// The names that can be grouped and filtered by.
     known: Vec<String>,
     keys: Vec<String>,
     conditions: Vec<Expr>,
     names: Names,
-    /// Each attribute's column, its list, and its place in that.
+    /// For each attribute: its column, its list, and its index among that list's attributes.
     attributes: Vec<(String, Arc<Inventory>, Option<usize>)>,
 }
 
-/// What the `object` of some rows is.
+/// Whether the column `object` holds objects' full names or cells' short names.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ObjectNaming {
     Whole,
@@ -63,7 +63,7 @@ impl Scope {
         }
     }
 
-    /// Only the cells of a list. Its `group` is one more attribute.
+    /// Keeps only the cells of a list. The list's `group` becomes one more attribute.
     pub fn within_cells(mut self, cells: Inventory) -> Self {
         let cells = Arc::new(cells);
         self.known.extend(cells.attributes.iter().cloned());
@@ -73,7 +73,7 @@ impl Scope {
         self
     }
 
-    /// `by` has commas between several groupings.
+    /// Groups by the names in `by`, which are separated by commas, as in `region,cell`.
     pub fn grouped(mut self, by: &str) -> Result<Self> {
         let site = if self.is_short_name("site") { "site" } else { "station" };
         let names = |name| match name {
@@ -92,17 +92,17 @@ impl Scope {
         self.known.iter().map(String::as_str).unique()
     }
 
-    /// Unless the spec has a use of its own for it.
+    /// Whether `site` or `cell` means the built-in short name. An attribute of that name wins.
     fn is_short_name(&self, name: &str) -> bool {
         self.known().contains(name) && self.list_of(&column(name)).is_none()
     }
 
-    /// The list that the column is an attribute of.
+    /// The list that has `column` as an attribute.
     pub fn list_of(&self, column: &str) -> Option<&Inventory> {
         self.attributes.iter().find(|(own, ..)| own == column).map(|(_, list, _)| &**list)
     }
 
-    /// By a condition in SQL.
+    /// Keeps only the objects that meet an SQL condition, if one is given.
     pub fn filtered(mut self, sql: Option<&str>) -> Result<Self> {
         let Some(sql) = sql else { return Ok(self) };
         let columns: Vec<_> = self.known().map(|name| Column::new(name, Kind::String)).collect();
@@ -116,7 +116,7 @@ impl Scope {
         Ok(self)
     }
 
-    /// To the objects whose `name` is one of `values`.
+    /// Keeps only the objects whose attribute `name` is one of `values`.
     pub fn having(mut self, name: &str, values: &[&str]) -> Result<Self> {
         if !self.known().contains(name) {
             return Err(Error::Usage(format!(
@@ -137,13 +137,13 @@ impl Scope {
         &self.conditions
     }
 
-    /// All that it groups and narrows by.
+    /// The columns that the scope groups or filters by.
     pub fn columns(&self) -> BTreeSet<&str> {
         let in_conditions = self.conditions.iter().flat_map(Expr::column_refs);
         in_conditions.map(|column| column.name.as_str()).chain(self.keys()).collect()
     }
 
-    /// The times at which an attribute that it uses may change.
+    /// The times at which one of the scope's attributes may change.
     pub(super) fn changes(&self) -> impl Iterator<Item = i64> {
         self.columns()
             .into_iter()
@@ -170,7 +170,7 @@ impl Scope {
             .any(|&key| key == "object" || key == "@cell" && self.is_short_name("cell"))
     }
 
-    /// The `rows` that it covers, with the short names and attributes that they had at their `ts`.
+    /// Filters `rows`, and adds the short names and attributes that each row had at its `ts`.
     pub fn apply(&self, rows: DataFrame, objects: ObjectNaming) -> Result<DataFrame> {
         let own = rows.schema().columns().into_iter().map(Expr::Column);
         let added = self.columns().into_iter().filter(|name| name.starts_with('@'));
@@ -191,8 +191,9 @@ impl Scope {
         }
     }
 
-    /// A list may have full names or short ones, and a row for each stretch of time. A join could
-    /// not say which of those fits most closely.
+    /// An expression that looks an attribute up in `list`. It is a function because a join could
+    /// not pick the row that fits best: a list may have full names or short ones, and several rows
+    /// for different times.
     fn look_up(
         &self,
         name: &str,

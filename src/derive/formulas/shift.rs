@@ -1,11 +1,12 @@
-//! The same range of time, so much earlier.
+//! Moves times back, to compare a range with an earlier one.
 
 use ranlake_base::RangeSet;
 use ranlake_spec::{HOUR, Zone};
 
 use crate::times::DAY;
 
-/// Whole days go by the clock, so that nine in the morning is compared with nine in the morning.
+/// A distance in microseconds. A shift of whole days follows the local clock, so that 09:00 is
+/// compared with 09:00 even if the clocks have changed in between.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Shift(i64);
 
@@ -27,7 +28,7 @@ impl Shift {
     }
 
     pub fn earlier(self, times: &RangeSet, zone: Zone) -> RangeSet {
-        // The last moment of a repeated hour would otherwise be taken for that of the first.
+        // When the clocks go back, an hour comes twice. The later end covers both of them.
         let end = |last: i64| (self.back(last, zone) + 1).max(self.back(last + 1, zone)) - 1;
         times.ranges().map(|range| self.back(*range.start(), zone)..=end(*range.end())).collect()
     }

@@ -16,7 +16,7 @@ use crate::reader::{LakeReader, collect};
 use crate::times;
 use crate::times::DAY;
 
-/// A file that claims more is counted for this long.
+/// A file that claims to cover a longer time is counted only for this long.
 const LONGEST_FILE: i64 = 31 * DAY;
 
 /// How far the files reach, as remembered from one step to the next.
@@ -25,9 +25,10 @@ const LONGEST_FILE: i64 = 31 * DAY;
 pub struct Horizon {
     /// The hour of [`newest_data`].
     pub newest: Option<i64>,
-    /// The hours in which files start that run on, by how many more hours they touch.
+    /// Where the files start that run on past their first hour. The key is how many more hours they
+    /// touch, and the value is the hours in which such files start.
     long_files: BTreeMap<i64, RangeSet>,
-    /// A lake of format 1 knows only how far its longest file runs on.
+    /// How far the longest file runs on. A lake of format 1 has this in place of `long_files`.
     pub(super) reach: i64,
 }
 
@@ -39,14 +40,14 @@ impl Horizon {
         }
     }
 
-    /// The times at which a file may start that covers some of `hours`.
+    /// The times at which a file may start if it covers any of `hours`.
     pub(super) fn starts_for(&self, hours: &RangeInclusive<i64>) -> RangeSet {
         self.long_files.iter().fold(hours.clone().into(), |all, (more, starts)| {
             all.union(&starts.intersection(&(hours.start() - more * HOUR..=*hours.end()).into()))
         })
     }
 
-    /// By hour. It notes the long files among them.
+    /// Reads what each station's files cover in each hour of `range`, and remembers the long files.
     pub fn read_coverage(
         &mut self,
         reader: &LakeReader,
@@ -76,7 +77,7 @@ impl Horizon {
         Ok(hours)
     }
 
-    /// The later hours that files may cover which start in `hours`.
+    /// The hours after `hours` that may be covered by files which start within `hours`.
     pub(super) fn later_hours_covered(&self, hours: &RangeInclusive<i64>) -> RangeSet {
         let ends = self.long_files.iter().filter_map(|(more, starts)| {
             Some(times::bounds(&starts.intersection(&hours.clone().into()))?.end() + more * HOUR)
@@ -85,7 +86,7 @@ impl Horizon {
     }
 }
 
-/// The files that count as reports: sound, the newest copy, and with rows.
+/// The files that count as a station's report: valid, the newest copy, and not empty.
 fn reporting_files(reader: &LakeReader, starts: &RangeSet) -> Result<DataFrame> {
     let is_sound = col("status")
         .in_list(vec![lit("loaded"), lit("expired")], false)
@@ -93,13 +94,16 @@ fn reporting_files(reader: &LakeReader, starts: &RangeSet) -> Result<DataFrame> 
     Ok(reader.during(FileRow::TABLE, &FileRow::schema().columns, starts)?.filter(is_sound)?)
 }
 
-/// The start of the newest file, unless one station alone is in that hour, and at least two others
-/// have reported within a week: its clock may be fast, and must not make them late.
+/// The time of the newest data, which is usually the start of the newest file.
+///
+/// If one station alone has reached that hour, and at least two others have reported within a week,
+/// it is the newest start among those others. The one station's clock may be fast, and must not
+/// make them look late.
 pub fn newest_data(reader: &LakeReader) -> Result<Option<i64>> {
     newest_file(reader)?.map(|newest| newest_data_given(reader, newest)).transpose()
 }
 
-/// As [`newest_data`], from the start of the newest file.
+/// As [`newest_data`], for a caller that already knows the start of the newest file.
 pub fn newest_data_given(reader: &LakeReader, newest: i64) -> Result<i64> {
     let (zone, mut lasts) = (reader.state().zone(), Vec::new());
     let query = "select max(ts) as ts from (select ts, unnest(stations) as station from files)

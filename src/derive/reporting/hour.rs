@@ -1,4 +1,5 @@
-//! The reports of one hour, from what was heard in it and the reports of the hour before.
+//! Computes one hour's reports from what the files cover in it, and from the previous hour's
+//! reports.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -13,7 +14,8 @@ use crate::times;
 /// For each station, the stretches of one hour that its files cover.
 pub type HourCoverage = BTreeMap<String, Vec<RangeInclusive<i64>>>;
 
-/// In the order of their stations. After a week without any report, there are none.
+/// The reports for `hour`, sorted by station. There are none once no station has reported for a
+/// week.
 pub fn reports(
     hour: i64,
     before: &[Report],
@@ -25,7 +27,7 @@ pub fn reports(
     });
     let last_seen: BTreeMap<&str, i64> =
         remembered.chain(coverage.keys().map(|station| (station.as_str(), hour))).collect();
-    // One more row for a station that is no longer expected is what ends its silence.
+    // A station that is no longer expected gets one more row, which ends its episode of silence.
     let formerly =
         before.iter().filter(|report| report.expected).map(|report| report.station.as_str());
     let expected = match &spec.analysis.stations {
@@ -53,8 +55,11 @@ pub fn reports(
     .collect()
 }
 
-/// The stations that the rows for `hour` stand for. A site's row stands for those of its stations that
-/// were heard, or else for those that were expected, or else goes under its own name.
+/// The stations that the list expects in `hour`.
+///
+/// A row of the list may name a site rather than a station. It then stands for the site's stations
+/// in `known[0]`, which reported within a week. Without any, it stands for those in `known[1]`,
+/// which were expected an hour ago. A row that matches neither is expected under its own name.
 fn listed_stations<'a>(
     listed: &'a Inventory,
     hour: i64,

@@ -1,7 +1,7 @@
 //! Which stations reported in each hour, and which should have.
 //!
-//! Each hour's rows follow from the ledger and the hour before, so a change is carried forward only
-//! until an hour comes out as it is stored.
+//! An hour's rows follow from the ledger and from the previous hour's rows. So a change is carried
+//! forward hour by hour, until an hour comes out the same as it is stored.
 
 mod horizon;
 mod hour;

@@ -46,7 +46,8 @@ impl Report {
         reader.during(Self::TABLE, &Self::schema().columns, times)
     }
 
-    /// Nobody is missing in an hour that only a station with a fast clock has reached.
+    /// The reports of the expected stations that sent nothing at `times`. An hour that only a
+    /// station with a fast clock has reached is left out.
     pub fn missing(reader: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
         let reached = times.intersection(&times::extent(&reader.snapshot, Completeness::TABLE)?);
         Ok(Self::during(reader, &reached)?
@@ -69,7 +70,8 @@ impl Completeness {
         })
     }
 
-    /// The last hour up to `newest` that over a third of the network has reported.
+    /// The last hour in which over a third of the recently seen stations have reported. The search
+    /// goes back a week from `newest`.
     pub fn watermark(snapshot: &Snapshot, newest: Option<i64>) -> Result<Option<i64>> {
         let Some(newest) = newest else { return Ok(None) };
         for back in [2 * HOUR, WEEK + HOUR] {

@@ -18,7 +18,7 @@ use crate::times;
 
 /// The reports of some hours, which are not stored yet.
 pub struct NewReports {
-    /// The hours that were looked at, and those that must be because of them.
+    /// The hours that were computed. `pending` has the hours that must be computed as a result.
     pub done: RangeSet,
     pub pending: RangeSet,
     changed: BTreeMap<i64, Vec<Report>>,
@@ -28,8 +28,9 @@ pub struct NewReports {
 }
 
 impl NewReports {
-    /// Goes through the newest of `hours`. Then, for up to about `most_rows`, it goes through the
-    /// rest and all that follow from them: oldest first, since each needs the one before.
+    /// Computes the newest of `hours` first. Then it computes the rest, and the later hours that
+    /// they affect, until about `most_rows` rows are done. Those go oldest first, since each hour
+    /// needs the one before.
     pub fn compute(
         reader: &LakeReader,
         spec: &CompiledSpec,
@@ -58,7 +59,8 @@ impl NewReports {
         Ok(new)
     }
 
-    /// Hours are recorded up to the newest data.
+    /// Moves the horizon to the newest data. Reports are kept up to that hour, so the hours that it
+    /// gains or loses become pending.
     fn move_horizon(&mut self, reader: &LakeReader) -> Result<()> {
         let (horizon, zone) = (&mut self.horizon, reader.state().zone());
         let last = newest_file(reader)?;
@@ -80,7 +82,7 @@ impl NewReports {
         Ok(())
     }
 
-    /// Returns what that cost, in rows.
+    /// Computes the hours of `range` again, and returns the cost in rows.
     fn recompute(
         &mut self,
         reader: &LakeReader,
@@ -122,7 +124,8 @@ impl NewReports {
         Ok(cost)
     }
 
-    /// There are none beyond the newest data for an hour that one station alone has reported.
+    /// The row of `completeness` for one hour's reports. An hour after the newest data has none if
+    /// only one station, whose clock may be fast, has reported it.
     fn totals(&self, reports: &[Report]) -> Option<Completeness> {
         let is_ahead = |totals: &Completeness| {
             Some(totals.ts) > self.horizon.newest
@@ -132,7 +135,7 @@ impl NewReports {
         Completeness::from_reports(reports).filter(|totals| !is_ahead(totals))
     }
 
-    /// Returns the hours whose rows changed, and what is to be remembered.
+    /// Returns the hours whose rows changed, and the horizon to keep in the backlog.
     pub fn store(self, draft: &mut Draft) -> Result<(RangeSet, Horizon)> {
         let hours: RangeSet = self.changed.keys().map(|&hour| times::hour(hour)).collect();
         let totals = self.changed.values().filter_map(|reports| self.totals(reports));
@@ -142,7 +145,7 @@ impl NewReports {
     }
 }
 
-/// As many as are read at once.
+/// The first range of `hours`, cut to the twelve hours that are read at a time.
 fn first_hours(hours: &RangeSet) -> Option<RangeInclusive<i64>> {
     let (first, last) = hours.ranges().next()?.into_inner();
     Some(first..=last.min(first + 12 * HOUR - 1))

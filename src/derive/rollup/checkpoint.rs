@@ -1,5 +1,5 @@
-//! What the stored rows of one day were merged from. While that stands, a further hour is added to
-//! those rows, and the day's other hours are not read again.
+//! Remembers which hours the stored rows of one day were merged from. While those hours stay
+//! unchanged, a new hour is merged into the day's rows, and the other hours are not read again.
 
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
@@ -13,12 +13,12 @@ use crate::times;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct DayCheckpoint {
     hours: RangeSet,
-    /// A hash of the paths of their files. Whatever changes an hour's rows changes its files.
+    /// A hash of the paths of the hours' files. Any change to an hour's rows changes its files.
     files: String,
 }
 
 impl DayCheckpoint {
-    /// Of the last of `days`, if it is merged from its hours as they are now.
+    /// The checkpoint for the last of `days`, once that day is merged from its present hours.
     pub fn for_last_day(rollup: &Rollup, snapshot: &Snapshot, days: &RangeSet) -> Result<Self> {
         let Some(end) = times::bounds(days).map(|days| *days.end()) else {
             return Ok(Self::default());
@@ -29,7 +29,8 @@ impl DayCheckpoint {
         Ok(Self { hours: times::whole_hours(&spans, rollup.zone), files: hash_paths(&files) })
     }
 
-    /// The hours of `days` that the stored rows of a day still hold rightly.
+    /// The hours that need not be read again, because the day's stored rows already include them.
+    /// It is empty if their files have changed, or if the day is not among `days`.
     pub fn merged_hours(
         &self,
         rollup: &Rollup,

@@ -1,4 +1,4 @@
-//! Rows as columns that go by name, and the groups that their keys put them in.
+//! Named columns of rows, and the grouping of those rows by key.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use indexmap::IndexMap;
 use ranlake_base::{Error, Result};
 
-/// A batch finds a column by comparing every name, which is too slow for thousands of them.
+/// Columns in a hash map. A `RecordBatch` finds a column by comparing every name, which is too slow
+/// for thousands of counters.
 #[derive(Default)]
 pub struct Columns(IndexMap<String, ArrayRef, foldhash::fast::RandomState>);
 
@@ -25,7 +26,7 @@ impl Columns {
         Self(names.zip(batch.columns().iter().cloned()).collect())
     }
 
-    /// Text is copied out of views, since a view keeps all of its page in memory.
+    /// String views are copied to plain strings, since a view keeps its whole page in memory.
     pub fn into_batch(self) -> Result<RecordBatch> {
         let owned = self.try_map(|_, array| match array.data_type() {
             DataType::Utf8View => Ok(cast(array, &DataType::Utf8)?),
@@ -76,16 +77,17 @@ impl Columns {
     }
 }
 
-/// Rows with equal keys, numbered from 0.
+/// The groups of rows that have equal keys. Groups are numbered from 0.
 pub struct Groups {
     pub group_of_row: Vec<u32>,
-    /// One row of each group.
+    /// The index of one row in each group.
     pub representatives: UInt32Array,
 }
 
 impl Groups {
     pub fn from_keys(keys: &[ArrayRef]) -> Result<Self> {
-        // An object's samples mostly follow each other, and comparing neighbours is cheaper than hashing.
+        // An object's samples mostly follow each other, and comparing neighbours is cheaper than
+        // hashing. So only the first row of each run is hashed.
         let runs = partition(keys)?.ranges();
         let starts = UInt32Array::from_iter_values(runs.iter().map(|run| run.start as u32));
         let fields = keys.iter().map(|key| Field::new("", key.data_type().clone(), true));

@@ -12,7 +12,7 @@ use super::fold::{GroupedNumbers, last_rows, weights_by_bin};
 
 #[derive(Clone)]
 pub struct RollupCounter {
-    /// Always of doubles.
+    /// The counter's column, whose values are always doubles here.
     pub column: Column,
     pub over_time: RollUp,
     pub over_objects: RollUp,
@@ -62,7 +62,8 @@ impl RollupCounter {
         keeps_time.then(|| format!("_{}_at", self.name()))
     }
 
-    /// Those that are stored beside it.
+    /// The columns stored with the counter: the weight behind an average over time, and the time of
+    /// a last value.
     pub fn helper_columns(&self) -> impl Iterator<Item = Column> {
         let name = self.name();
         let weight = self.is_mean_over_time().then(|| {
@@ -82,7 +83,7 @@ impl RollupCounter {
         [self.time_column(), weight, Some(self.name().into())].into_iter().flatten()
     }
 
-    /// Gives each row the weight that it starts with, if the rule is an average.
+    /// If the rule is an average, adds the column with each row's initial weight.
     pub fn add_weights(&self, rows: &mut Columns, over: Over) -> Result<()> {
         let weights = match (self.rule(over), over) {
             (RollUp::AvgBy(weight), _) => rows.doubles(weight)?,
@@ -101,7 +102,7 @@ impl RollupCounter {
         Ok(())
     }
 
-    /// Adds its value for each group, and its helpers, to `merged`.
+    /// Merges the counter in each group, and adds its column and its helper columns to `merged`.
     pub fn merge(
         &self,
         rows: &Columns,

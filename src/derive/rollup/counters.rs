@@ -18,12 +18,12 @@ use crate::times;
 pub const OBJECT: [&str; 2] = ["station", "object"];
 pub const OBJECT_AND_TIME: [&str; 3] = ["ts", "station", "object"];
 
-/// Gives the start of the quarter, hour or day that a time is merged into.
+/// A function from a time to the start of the quarter, hour or day that it is merged into.
 pub trait TimeBucket: Fn(i64) -> i64 + Copy + Send + Sync + 'static {}
 
 impl<F: Fn(i64) -> i64 + Copy + Send + Sync + 'static> TimeBucket for F {}
 
-/// `period` is the first.
+/// The counters of one roll-up. The first is always `period`, which is merged like a counter.
 #[derive(Clone)]
 pub struct RollupCounters(Arc<[RollupCounter]>);
 
@@ -38,12 +38,12 @@ impl RollupCounters {
         &self.0
     }
 
-    /// All but `period`.
+    /// All the counters but `period`.
     pub(super) fn measured(&self) -> &[RollupCounter] {
         &self.0[1..]
     }
 
-    /// Those that are `wanted`, and their weights.
+    /// Keeps the `wanted` counters, and the counters that those are weighted by.
     pub(super) fn only(&self, wanted: impl Fn(&str) -> bool) -> Self {
         let mut needed: BTreeSet<_> =
             self.0.iter().map(RollupCounter::name).filter(|name| wanted(name)).collect();
@@ -57,12 +57,13 @@ impl RollupCounters {
         Self::new(self.measured().iter().filter(|own| needed.contains(own.name())).cloned())
     }
 
-    /// Each one's column, `over_time` and `over_objects`.
+    /// Each counter's column, with its `over_time` and `over_objects` rules.
     pub fn rules(&self) -> impl Iterator<Item = (&Column, [&RollUp; 2])> {
         self.0.iter().map(|own| (&own.column, [&own.over_time, &own.over_objects]))
     }
 
-    /// Whether times and objects may be merged in one go, if `period` is not read.
+    /// Whether every counter but `period` is a plain sum. Times and objects can then be merged at
+    /// once, unless `period` is read.
     pub fn are_sums(&self) -> bool {
         self.measured().iter().all(RollupCounter::is_sum)
     }
@@ -106,7 +107,8 @@ impl RollupCounters {
         Box::new(move |rows| this.merge(&rows, over, &keys))
     }
 
-    /// Makes one row of those that an object has at one time. It can then be merged over time.
+    /// Merges the rows that one object has at one time, by the `over_objects` rules. The result has
+    /// the weights for merging over time.
     pub(super) fn within_objects(&self, rows: Columns) -> Result<Columns> {
         let merged =
             self.merge(&self.add_weights(rows, Over::Objects)?, Over::Objects, &OBJECT_AND_TIME)?;

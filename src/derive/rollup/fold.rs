@@ -1,7 +1,8 @@
-//! The loops that make one value of a group's values. Each skips NULLs.
+//! The loops that fold the values of each group into one. They all skip NULLs.
 //!
-//! An array is folded bin by bin: each bin of each group is a slot of its own, and the same loop
-//! runs over all the elements of a column.
+//! A slot holds one running result. A column of numbers has a slot for each group. A column of
+//! arrays is folded bin by bin, and has a slot for each bin of each group, so the same loop serves
+//! both.
 
 use std::sync::Arc;
 
@@ -25,9 +26,10 @@ pub struct GroupedNumbers<'a> {
 
 struct Bins<'a> {
     arrays: &'a ListArray,
-    /// For each element. Those that belong to no array go to a spare slot at the end.
+    /// The slot of each element. Elements that belong to no array go to a spare slot at the end.
     slots: Vec<u32>,
-    /// A group's array is as long as its longest, and NULL if it has none.
+    /// The shape of the result. A group's array is as long as the longest among its rows, and is
+    /// NULL if no row has one.
     offsets: OffsetBuffer<i32>,
     nulls: NullBuffer,
 }
@@ -51,7 +53,9 @@ impl<'a> GroupedNumbers<'a> {
         self.column(self.fold(self.values, f64::NAN, f64::max))
     }
 
-    /// The weighted mean of `into(value)`, taken `back`, and the total weight behind it.
+    /// Each group's weighted mean, and the total weight behind it. Values are converted by `into`
+    /// before they are averaged, and the mean by `back`: for example, from decibels to power and
+    /// back.
     pub fn mean(
         &self,
         weights: &ArrayRef,
@@ -82,7 +86,7 @@ impl<'a> GroupedNumbers<'a> {
         };
         let (numbers, mut totals) = (values.values(), vec![start; count + 1]);
         let nulls = match values.nulls().filter(|nulls| nulls.null_count() > 0) {
-            // Each slot has a number then.
+            // Without NULLs, every slot gets a number.
             None => {
                 fold_into(&mut totals, slots.iter().copied().zip(numbers.iter().copied()), combine);
                 None
@@ -99,7 +103,7 @@ impl<'a> GroupedNumbers<'a> {
         Float64Array::new(totals.into(), nulls)
     }
 
-    /// From a value for each slot.
+    /// Builds the result column from one value for each slot.
     fn column(&self, values: Float64Array) -> ArrayRef {
         let Some(Bins { offsets, nulls, .. }) = &self.bins else { return Arc::new(values) };
         let element = Column::new("", Kind::Double).element();
@@ -107,7 +111,8 @@ impl<'a> GroupedNumbers<'a> {
     }
 }
 
-/// An object's samples follow each other, so its total stays in a register until the slot changes.
+/// Folds each number into its slot. An object's samples follow each other, so the running total
+/// stays in a register until the slot changes.
 fn fold_into(
     totals: &mut [f64],
     numbers: impl Iterator<Item = (u32, f64)>,
@@ -124,7 +129,7 @@ fn fold_into(
     totals[open] = total;
 }
 
-/// Each row that has an array, and where its elements are.
+/// The index of each row whose array is not NULL, with the range of its elements.
 fn elements(arrays: &ListArray) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
     let places = arrays.offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
     places.enumerate().filter(|(row, _)| arrays.is_valid(*row))
@@ -147,7 +152,7 @@ impl<'a> Bins<'a> {
         Self { arrays, slots, offsets, nulls: lengths.iter().map(Option::is_some).collect() }
     }
 
-    /// A weight for each element, from one for each array or an array of them for each.
+    /// A weight for each element. `weights` has either one number or one array for each row.
     fn spread(&self, weights: &ArrayRef) -> Result<ArrayRef> {
         let (by_bin, mut sources) = (weights.as_list_opt::<i32>(), vec![None; self.slots.len()]);
         for (row, places) in elements(self.arrays) {
@@ -171,8 +176,8 @@ pub fn weights_by_bin(arrays: &ListArray, weights: &Float64Array) -> ArrayRef {
     Arc::new(ListArray::new(element, offsets, Arc::new(values), arrays.nulls().cloned()))
 }
 
-/// The row of each group that has a value, and the greatest `order`. The value breaks ties, so
-/// that the order of rows does not.
+/// For each group, the row with the greatest `order` among those that have a value. The greater
+/// value wins a tie, so that the result does not depend on the order of the rows.
 pub fn last_rows(values: &ArrayRef, order: &ArrayRef, groups: &Groups) -> Result<UInt32Array> {
     let compare = |array: &ArrayRef| make_comparator(array, array, SortOptions::default());
     let (by_order, by_value) = (compare(order)?, compare(values)?);

@@ -1,4 +1,4 @@
-//! How the measures of a sample follow from its fields, for one item.
+//! Computes the measures of one item's samples from their fields.
 
 use std::sync::{Arc, OnceLock};
 
@@ -15,15 +15,16 @@ use ranlake_spec::Column;
 use super::columns::Columns;
 use super::counters::OBJECT_AND_TIME;
 
-/// One for each measure.
+/// The expression of each measure, in the order of [`ItemMeasures::measures`].
 type CompiledMeasures = Vec<Option<Arc<dyn PhysicalExpr>>>;
 
+/// The measures that one item gives, each with only the definitions that apply to the item.
 pub struct ItemMeasures {
     item: String,
-    /// Those of the item that it reads.
+    /// The item's columns that the measures read.
     pub columns: Vec<Column>,
     pub measures: Vec<Measure>,
-    /// Once a sample needs it.
+    /// Compiled on first use.
     compiled: OnceLock<Result<CompiledMeasures, String>>,
 }
 
@@ -79,7 +80,8 @@ impl ItemMeasures {
         self.measures.iter().map(compile).collect()
     }
 
-    /// The keys and `wanted` of the samples that have any of those.
+    /// Computes the `wanted` measures, and returns them with the samples' keys. A sample in which
+    /// they are all NULL is dropped.
     pub fn apply<'c>(
         &self,
         samples: &Columns,

@@ -1,16 +1,19 @@
-//! How many rows become one, by each field's or measure's `over_time` and `over_objects`.
+//! Roll-ups: rows merged by each field's or measure's `over_time` and `over_objects` rules.
 //!
 //! ```text
 //! an item's rows ─ samples ─ periods ─ over time ──────────────── hours ─ over time ─ days
 //! each item's rows ─ samples ─ measures ─ periods ─ over time ─ cells ─┘
 //! ```
 //!
-//! Quarters, hours and days all have one shape, so any mix of them can be merged. Beside a field `f`
-//! that is averaged, it has `_f_weight`; beside one whose last value counts, `_f_at`. In the rows of
-//! measures, `object` is the short name of a cell, and is stored as `cell`.
+//! The upper line is an item's roll-up, and the lower one is the measures'. `samples` joins the
+//! rows of each sample, and `periods` chooses between samples of different lengths.
 //!
-//! Each arrow is a [`Reduction`]: the rows' groups are found once, and then a plain loop runs down each
-//! column. Stored roll-ups and KPIs use the same ones.
+//! Rows for quarters, hours and days all have the same columns, so any mix of them can be merged.
+//! For that, an averaged field `f` has the helper column `_f_weight`, and a field whose last value
+//! counts has `_f_at`. In the rows of measures, `object` is the short name of a cell.
+//!
+//! Each merge is a `Reduction`: the rows are grouped once, and then a plain loop runs down each
+//! column. Stored roll-ups and KPI queries use the same reductions.
 
 mod checkpoint;
 mod columns;
@@ -54,11 +57,12 @@ pub enum Grain {
     Day,
 }
 
+/// The roll-up of one item's counters, or of the measures of all items.
 #[derive(Clone)]
 pub struct Rollup {
     source: RollupSource,
     zone: Zone,
-    /// One for each item that it reads.
+    /// A sampler for each item that the roll-up reads.
     samplers: Vec<Sampler>,
     pub counters: RollupCounters,
 }
@@ -68,14 +72,14 @@ enum RollupSource {
     Item(String),
     Measures {
         names: Names,
-        /// Each has a column, whether or not any item gives it.
+        /// All the spec's measures. Each has a stored column, even if no item gives it.
         declared: RollupCounters,
         definition: String,
     },
 }
 
 impl Rollup {
-    /// Of every number in the item that is not a key.
+    /// The roll-up of every numeric field of `item` that is not a key.
     pub fn for_item(spec: &CompiledSpec, state: &State, item: &str) -> Self {
         Self::for_fields(spec, item, item_columns(spec, state, item), |_| true)
     }
@@ -86,7 +90,7 @@ impl Rollup {
         columns: Vec<Column>,
         wanted: impl Fn(&str) -> bool,
     ) -> Self {
-        // A field that comes again for other versions has the rules of its first row.
+        // A field that the spec lists again for other versions takes the rules of its first row.
         let fields = spec.item(item).into_iter().flat_map(|item| item.fields.iter().rev());
         let fields: HashMap<_, _> = fields.map(|field| (&field.name, field)).collect();
         let counter = |column: &Column| {
@@ -104,7 +108,7 @@ impl Rollup {
         Self { source: RollupSource::Item(item.into()), zone: spec.zone(), samplers, counters }
     }
 
-    /// Of the measures that any item gives.
+    /// The roll-up of every measure that some item gives.
     pub fn for_measures(spec: &CompiledSpec, state: &State) -> Self {
         let mut rollup = Self::for_some_measures(spec, state, |_| true);
         let own = rollup.samplers.iter().flat_map(|sampler| sampler.counters.measured());
@@ -157,8 +161,8 @@ impl Rollup {
         }
     }
 
-    /// One for each item that `inputs` name, and one for their measures: of those and their weights
-    /// alone. A field that no file has had is NULL.
+    /// The roll-ups that `inputs` need: one for each item that they name, and one for their
+    /// measures. Each has only the inputs and their weights. A field that no file has had is NULL.
     pub fn for_inputs<'i>(
         spec: &CompiledSpec,
         state: &State,
@@ -179,23 +183,23 @@ impl Rollup {
         by_item.into_iter().sorted_by_key(|(item, _)| *item).map(rollup).collect()
     }
 
-    /// What it computes from the items' own rows then takes suspect samples this way.
+    /// Sets how suspect samples are treated when rows are computed from the items' own rows.
     pub fn with_suspect(mut self, suspect: Suspect) -> Self {
         self.samplers.iter_mut().for_each(|sampler| sampler.suspect = suspect);
         self
     }
 
-    /// `None` for measures.
+    /// The item that is rolled up, or `None` for the measures.
     pub fn item(&self) -> Option<&str> {
         if let RollupSource::Item(item) = &self.source { Some(item) } else { None }
     }
 
-    /// Those that it reads.
+    /// The items that the roll-up reads.
     pub fn items(&self) -> impl Iterator<Item = &str> {
         self.samplers.iter().map(|sampler| sampler.item.as_str())
     }
 
-    /// The table of each item that it reads, and how many columns.
+    /// The table of each item that the roll-up reads, and the number of counters taken from it.
     pub fn widths(&self) -> impl Iterator<Item = (String, usize)> {
         self.samplers.iter().map(|own| (item_table(&own.item), own.counters.all().len()))
     }
@@ -204,13 +208,13 @@ impl Rollup {
         self.counters.all().len()
     }
 
-    /// Whether its `period` tells how much of a time has been reported.
+    /// Whether objects have samples all the time, so that `period` tells how much was reported.
     pub fn is_gapless(&self) -> bool {
         self.samplers.iter().all(|sampler| sampler.is_gapless)
     }
 
-    /// Changes when the stored rows must be computed again. A field that they lack has no say:
-    /// it comes with rows of its own, whose hours are computed anyway.
+    /// A text that changes whenever the stored rows must be computed again. A field that the stored
+    /// table lacks is left out: a new field arrives with new rows, whose hours are computed anyway.
     pub fn definition(&self, state: &State, grain: Grain) -> String {
         let excludes = self.samplers.iter().any(|sampler| sampler.suspect == Suspect::Exclude);
         let suspect = if excludes { " without suspects" } else { "" };
@@ -257,7 +261,7 @@ impl Rollup {
         Schema { description: Some(format!("{what}, rolled up over time")), source: None, columns }
     }
 
-    /// Those of its rows while they are merged: `period` is a double like any counter.
+    /// The columns that rows have while they are merged. `period` is a double like any counter.
     fn columns(&self) -> Vec<Column> {
         let mut columns = rollup_columns(&self.counters).split_off(1);
         columns[1].kind = Kind::Double;
@@ -276,7 +280,8 @@ impl Rollup {
         self.columns().into_iter().map(rename).collect()
     }
 
-    /// Those of the days of `times` that have a period over an hour. Their hours depend on each other.
+    /// The days among `times` that have a period longer than an hour. The hours of such a day
+    /// depend on each other, so they must be computed together.
     pub fn long_days(&self, snapshot: &Snapshot, times: &RangeSet) -> Result<RangeSet> {
         let add =
             |all: RangeSet, sampler: &Sampler| Ok(all.union(&sampler.long_days(snapshot, times)?));
@@ -293,8 +298,8 @@ impl Rollup {
         Ok(reader.during(&self.table(grain), &stored, times)?.select(names)?)
     }
 
-    /// Rows like the stored ones, from the items' own. With `keeps_objects`, measures stay with
-    /// their objects, and are not merged into cells.
+    /// Computes rows like the stored ones from the items' own rows. With `keeps_objects`, measures
+    /// stay with their objects, and are not merged into cells.
     pub fn computed(
         &self,
         reader: &LakeReader,
@@ -320,7 +325,7 @@ impl Rollup {
         }
     }
 
-    /// With exactly its columns. Those that `rows` lack are NULL.
+    /// Gives `rows` exactly the roll-up's columns. A column that they lack is NULL.
     fn padded(&self, rows: DataFrame) -> Result<DataFrame> {
         let column = |column: Column| -> Result<Expr> {
             Ok(match rows.schema().has_column_with_unqualified_name(&column.name) {

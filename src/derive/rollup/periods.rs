@@ -1,7 +1,12 @@
-//! A counter that comes both by the quarter and by the hour must count once.
+//! Chooses between periods, so that a counter that comes both by the quarter and by the hour counts
+//! once.
 //!
-//! For each counter, object and hour, only the period that covers the most seconds is used, and
-//! the shorter of equals. A period over an hour competes with what that leaves of its whole day.
+//! For each counter, object and hour, only the period whose samples cover the most seconds is used.
+//! In a tie the shorter period wins. For example, four quarters beat one hourly sample, but three
+//! quarters lose to it.
+//!
+//! A period longer than an hour is compared over the whole day, with the winners of all the day's
+//! hours together. So a daily sample loses to 24 hourly samples, and beats 23.
 
 use std::cmp::Reverse;
 use std::ops::RangeInclusive;
@@ -19,10 +24,11 @@ use crate::times;
 /// The periods that are over an hour, in seconds.
 pub const LONG: RangeInclusive<i64> = HOUR / SECOND + 1..=i64::MAX;
 
-/// Takes the values that are not used out of `counters`, and drops the samples that this empties.
-/// The `period` of the others becomes the seconds that no shorter sample covers.
+/// Sets the values of `counters` to NULL where their period lost, and drops a sample if all its
+/// values did. Each remaining sample's `period` becomes the seconds that no shorter sample covers.
 ///
-/// `samples` has a row for each, and all those of an object's hour, or day if any period is long.
+/// `samples` must have one row for each sample. It must have all the samples of an object's hour,
+/// or of its day if any period is longer than an hour.
 pub fn choose(mut samples: Columns, counters: &[&str], zone: Zone) -> Result<Columns> {
     let periods = samples.doubles("period")?.values().iter().map(|&time| time as i64).collect_vec();
     if periods.iter().all_equal() {
@@ -47,9 +53,9 @@ pub fn choose(mut samples: Columns, counters: &[&str], zone: Zone) -> Result<Col
 }
 
 struct PeriodContest {
-    /// Of each sample, in seconds.
+    /// The period of each sample, in seconds.
     periods: Vec<i64>,
-    /// Each object's hours, and its days.
+    /// The samples grouped by object and hour. `days` groups them by object and day.
     hours: Groups,
     days: Groups,
     candidate_of_row: Vec<u32>,
@@ -61,7 +67,7 @@ struct PeriodCandidate {
     period: i64,
     hour: usize,
     day: usize,
-    /// The seconds in that hour or day.
+    /// The length of that hour or day in seconds, which is the most that the samples can cover.
     capacity: i64,
 }
 
@@ -112,7 +118,7 @@ impl PeriodContest {
         {
             best_of_hour[candidate.hour] = score.max(best_of_hour[candidate.hour]);
         }
-        // The best of all its hours enter a day's contest together, as the shortest period.
+        // The winners of a day's hours compete together, and win a tie like the shortest period.
         const HOURS: Reverse<i64> = Reverse(0);
         let mut best_of_day = vec![(0, HOURS); self.days.count()];
         for (&row, best) in self.hours.representatives.values().iter().zip(&best_of_hour) {
@@ -136,7 +142,7 @@ impl PeriodContest {
             .into()
     }
 
-    /// For each sample, the seconds that no shorter one that is used covers.
+    /// For each sample, the seconds that no shorter sample in use covers.
     fn own_seconds(&self, starts: &[i64], is_used: &[bool]) -> Float64Array {
         let span = |row: usize| starts[row]..=starts[row] + self.periods[row] * SECOND - 1;
         let used_in = |groups: &Groups| {

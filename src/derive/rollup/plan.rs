@@ -1,4 +1,4 @@
-//! A [`Reduction`] as a part of a query's plan.
+//! Runs a [`Reduction`] inside a DataFusion plan.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ impl Reduction {
     }
 }
 
-/// Of a logical plan, and then of the physical one.
+/// A reduction with its input. `Plan` is a logical plan until the scan, and then a physical one.
 #[derive(Debug)]
 struct ReductionNode<Plan> {
     reduction: Arc<Reduction>,
@@ -60,7 +60,8 @@ impl TableProvider for ReductionNode<LogicalPlan> {
         TableType::View
     }
 
-    /// So that one station's query does not merge the whole network.
+    /// Filters on the reduction's keys are applied to its input, so that a query for one station
+    /// does not merge the whole network.
     fn supports_filters_pushdown(
         &self,
         filters: &[&Expr],
@@ -129,7 +130,8 @@ impl PartitionStream for ReductionNode<Arc<dyn ExecutionPlan>> {
     }
 }
 
-/// Copies, since DataFusion would count each slice as large as the whole.
+/// Cuts `rows` into batches of `size` rows. They are copies, since DataFusion would count each
+/// slice as the size of the whole batch.
 fn split_batch(rows: RecordBatch, size: usize) -> impl Iterator<Item = Result<RecordBatch>> {
     (0..rows.num_rows()).step_by(size).map(move |first| {
         let places = first as u32..rows.num_rows().min(first + size) as u32;

@@ -1,7 +1,7 @@
-//! Brings rows with equal keys together within a bound on bytes, and merges them.
+//! Brings rows with equal keys together and merges them, in bounded memory.
 //!
-//! Rows that do not fit in memory are dealt by their keys into temporary files, each of which is
-//! then merged in the same way.
+//! Rows that do not fit are spilled to temporary files, by a hash of their keys. Each file is then
+//! reduced in the same way.
 
 use std::fs::File;
 use std::hash::BuildHasher;
@@ -23,15 +23,16 @@ use super::columns::Columns;
 
 pub type Operation = Box<dyn Fn(Columns) -> Result<Columns> + Send + Sync>;
 
-/// How many rows become fewer.
+/// A way to merge rows, in two operations.
 pub struct Reduction {
-    /// Columns that it leaves as they are. `finish` is given all the rows that agree in them at once.
+    /// Columns that neither operation changes. Rows that agree in them reach `finish` together.
     pub keys: Vec<String>,
-    /// For each batch as it comes.
+    /// Applied to each batch as it arrives.
     pub prepare: Operation,
+    /// Merges the prepared rows.
     pub finish: Operation,
-    /// Whether `finish` may first be given some of those rows, and then its results with the rest.
-    /// Both operations must then give the same columns.
+    /// Whether `finish` may be applied to some of the rows, and again to its result with the rest.
+    /// `prepare` and `finish` must then give the same columns, in the same order.
     pub is_repeatable: bool,
 }
 
@@ -41,10 +42,11 @@ impl Reduction {
     }
 }
 
+/// Carries out a [`Reduction`] on the batches that are pushed into it.
 pub struct Reducer {
     reduction: Arc<Reduction>,
     memory: MemoryReservation,
-    /// How often these rows have been dealt.
+    /// How many times these rows have been spilled.
     depth: u64,
     held: Vec<RecordBatch>,
     held_bytes: usize,
@@ -54,10 +56,11 @@ pub struct Reducer {
 pub type MergedBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 const SPILL_FILES: usize = 16;
-/// Rows that have stayed together for so long have the same keys.
+/// Rows that still share a file after so many spills have equal keys, so no spill can part them.
 const MAX_DEPTH: u64 = 5;
-/// Less is held even if other operators have all the memory, and more is no faster.
+/// This much is held even if the pool refuses it, so that the reducer always makes progress.
 const MIN_BYTES: usize = 2 << 20;
+/// Holding more than this is no faster.
 const MAX_BYTES: usize = 256 << 20;
 
 impl Reducer {
@@ -74,7 +77,7 @@ impl Reducer {
         self.hold(self.reduction.prepared(rows)?)
     }
 
-    /// As [`Self::push`], for rows that are prepared.
+    /// As [`Self::push`], for a batch that [`Reduction::prepared`] has returned.
     pub fn hold(&mut self, batch: RecordBatch) -> Result<()> {
         self.held_bytes += get_record_batch_memory_size(&batch);
         self.held.push(batch);
@@ -93,7 +96,8 @@ impl Reducer {
         self.spill(&rows)
     }
 
-    /// Reducing rows takes room for a copy of them, and for the result.
+    /// Reserves three times `bytes`: for the rows, for a copy of them in one batch, and for the
+    /// result.
     fn has_room_for(&self, bytes: usize) -> bool {
         let is_granted = bytes <= MAX_BYTES && self.memory.try_resize(3 * bytes).is_ok();
         is_granted || bytes <= MIN_BYTES || self.depth == MAX_DEPTH
@@ -127,7 +131,7 @@ impl Reducer {
         Ok(())
     }
 
-    /// The merged rows, a part at a time.
+    /// The merged rows. They come in one batch, unless rows were spilled.
     pub fn finish(mut self) -> Result<MergedBatches> {
         let held = self.take_held()?;
         if self.files.is_empty() {

@@ -1,4 +1,5 @@
-//! Makes one item's own rows into samples of its counters, or of measures, and merges those over time.
+//! Makes one item's own rows into samples of its counters, or of measures, and merges those over
+//! time.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,14 +28,14 @@ use crate::times;
 #[derive(Clone)]
 pub struct Sampler {
     pub item: String,
-    /// Of the item's table.
+    /// The columns of the item's table.
     pub columns: Arc<[Column]>,
     pub counters: RollupCounters,
-    /// If the counters are measures.
+    /// How to compute the counters, if they are measures.
     pub item_measures: Option<Arc<ItemMeasures>>,
     pub suspect: Suspect,
     pub rows: RowsOfSample,
-    /// Whether an object has a sample all the time, so that their seconds tell how much is missing.
+    /// Whether an object has samples all the time, so that their seconds tell how much is missing.
     pub is_gapless: bool,
     zone: Zone,
 }
@@ -43,13 +44,13 @@ pub struct Sampler {
 #[derive(Clone, Copy, PartialEq)]
 pub enum RowsOfSample {
     One,
-    /// They count as objects within their object.
+    /// The entries of a list, which are merged by the `over_objects` rules.
     List,
-    /// One for each period and each measurement job.
+    /// One row for each period and each measurement job.
     Jobs,
 }
 
-/// Those that the lake has, and those that the spec declares.
+/// The item's columns: those that its table has, and those that the spec declares.
 pub fn item_columns(spec: &CompiledSpec, state: &State, item: &str) -> Vec<Column> {
     let stored = state.tables.get(&item_table(item));
     let mut schema = stored.map(|table| table.schema.clone()).unwrap_or_default();
@@ -85,7 +86,7 @@ impl Sampler {
         }
     }
 
-    /// The columns of the item's table that it reads.
+    /// The columns of the item's table that the sampler reads.
     pub fn inputs(&self) -> Vec<Column> {
         let mut names: HashSet<_> = match &self.item_measures {
             Some(measures) => measures.columns.iter().map(|column| column.name.as_str()).collect(),
@@ -102,7 +103,7 @@ impl Sampler {
         self.columns.iter().filter(|own| names.contains(own.name.as_str())).cloned().collect()
     }
 
-    /// Those of the days of `times` that have a period over an hour. Their hours depend on each other.
+    /// The days among `times` on which the item has a period longer than an hour.
     pub fn long_days(&self, snapshot: &Snapshot, times: &RangeSet) -> Result<RangeSet> {
         let (days, long) = (times::whole_days(times, self.zone), periods::LONG.into());
         if self.rows != RowsOfSample::Jobs || days.is_empty() {
@@ -128,7 +129,7 @@ impl Sampler {
         Ok(times::whole_days(&starts.into_iter().collect(), self.zone).intersection(&days))
     }
 
-    /// The times whose rows compete with those at `times`, and these.
+    /// Widens `times` to all the rows that [`periods::choose`] must see to decide about them.
     pub fn competing_times(&self, snapshot: &Snapshot, times: &RangeSet) -> Result<RangeSet> {
         Ok(match self.rows {
             RowsOfSample::Jobs => {
@@ -138,7 +139,8 @@ impl Sampler {
         })
     }
 
-    /// Merges the item's own rows at `times` over time. Other rows only compete with them.
+    /// Merges the item's rows at `times` over time. Rows at other times only take part in the
+    /// choice between periods.
     pub fn over_time(&self, times: RangeSet, bucket: impl TimeBucket) -> Reduction {
         let this = self.clone();
         let merge: Operation = Box::new(move |rows| {
@@ -146,7 +148,7 @@ impl Sampler {
             this.counters.merge(&in_buckets(samples, bucket)?, Over::Time, &OBJECT_AND_TIME)
         });
         match self.rows {
-            // No row needs another, so each batch can shrink as it comes.
+            // Each row is a whole sample, so each batch can be merged as it arrives.
             RowsOfSample::One => {
                 Reduction { prepare: merge, ..self.counters.over_time(bucket, &[]) }
             }
@@ -159,7 +161,7 @@ impl Sampler {
         }
     }
 
-    /// From the item's own rows, one for each sample, in the shape of a roll-up.
+    /// Turns the item's own rows into one row for each sample, with the columns of a roll-up.
     fn samples(&self, rows: Columns) -> Result<Columns> {
         let mut rows = if self.rows == RowsOfSample::Jobs { samples::join(rows)? } else { rows };
         if self.suspect == Suspect::Exclude

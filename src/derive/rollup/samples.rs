@@ -1,4 +1,5 @@
-//! Two measurement jobs may leave two rows for one sample, each with counters of its own.
+//! Joins the rows of one sample. Two measurement jobs may each leave a row, with different
+//! counters.
 
 use arrow::compute::take;
 use ranlake_base::Result;
@@ -9,14 +10,14 @@ use super::reducer::Reduction;
 
 const SAMPLE: [&str; 4] = ["station", "object", "ts", "period"];
 
-/// Makes one row of each sample's rows, which must have `file_id`.
+/// A reduction that makes one row of each sample's rows. The rows must have `file_id`.
 pub fn one_row_per_sample() -> Reduction {
     let keys = SAMPLE.map(String::from).into();
     Reduction { keys, prepare: Box::new(Ok), finish: Box::new(join), is_repeatable: false }
 }
 
-/// A sample is suspect if either job says so. A value that a lake of format 1 holds twice is that
-/// of the file that was loaded last.
+/// The joined sample is suspect if any of its rows is. A lake of format 1 may hold a counter in two
+/// rows, and then the file that was loaded last wins.
 pub(super) fn join(rows: Columns) -> Result<Columns> {
     let samples = rows.group_by(&SAMPLE)?;
     if samples.count() == samples.group_of_row.len() {

@@ -20,7 +20,7 @@ use super::{DayCheckpoint, Grain, Rollup, RollupSource};
 use crate::reader::LakeReader;
 use crate::{short_names, times};
 
-/// New files for all the rows of a table at some times.
+/// New files that replace all of a table's rows at `times`.
 #[derive(Serialize, Deserialize)]
 pub struct Replacement {
     pub table: String,
@@ -30,7 +30,8 @@ pub struct Replacement {
 }
 
 impl Rollup {
-    /// `times` are whole hours or days, and take in all of any of [`Self::long_days`].
+    /// Computes the rows at `times`, and writes them to new files. `times` must be whole hours or
+    /// days, and must include the whole of each of their [`Self::long_days`].
     pub fn write(
         &self,
         grain: Grain,
@@ -45,7 +46,8 @@ impl Rollup {
             Grain::Hour => self.hours(reader, &times)?,
             Grain::Day => self.days(reader, &times, checkpoint)?,
         };
-        // Measures are what one cell's queries read, so each row group holds few stations.
+        // Queries for one cell read the measures, so their row groups are small and hold few
+        // stations.
         let group_rows = if self.item().is_some() { 65_536 } else { 8192 };
         lake.start_clock();
         for part in parts {
@@ -125,7 +127,8 @@ impl Rollup {
         days.iter().dedup().unique().map(of_day).collect()
     }
 
-    /// The schema that its table needs first, if a field has become an array or stopped being one.
+    /// The schema that the table must be changed to before any rows are written, if a field has
+    /// become an array or has stopped being one.
     pub fn retyped(&self, state: &State, grain: Grain) -> Option<Schema> {
         let mut schema = state.tables.get(&self.table(grain))?.schema.clone();
         let wanted = self.schema().columns.into_iter().map(|column| (column.name.clone(), column));
@@ -160,7 +163,8 @@ fn reduce(
     reducer.into_inner().unwrap_or_else(PoisonError::into_inner).finish()
 }
 
-/// All at once, so that the files that lose rows are rewritten side by side.
+/// Adds all the replacements to `draft` at once, so that the files that lose rows are rewritten in
+/// parallel.
 pub fn replace(replacements: Vec<Replacement>, draft: &mut Draft) -> Result<()> {
     replacements.iter().for_each(|new| draft.declare(&new.table, &new.schema));
     let retraction =

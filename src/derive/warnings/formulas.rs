@@ -1,4 +1,4 @@
-//! Formulas that name nothing in the lake, or that read a field as what it is not.
+//! Warns of formulas that name something the lake does not have, or that misread a field.
 
 use arrow::array::AsArray;
 use arrow::datatypes::Float64Type;
@@ -16,7 +16,8 @@ use ranlake_spec::{Column, Kind, RollUp, suggest};
 
 use crate::reader::LakeReader;
 
-/// Of the spec's own rows. A pack is expected to name much that a lake lacks.
+/// Warnings about the spec's own KPIs, alerts and measures. Those of packs are left out, since a
+/// pack is expected to name many counters that a lake lacks.
 pub fn formula_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<String>> {
     let (analysis, items, mut warnings) = (&spec.analysis, reader.fields(), Vec::new());
     let kpis = analysis
@@ -63,7 +64,8 @@ pub fn formula_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<
     Ok(warnings)
 }
 
-/// Why `formula` can have no value. Where files name their own counters, only the lake can tell a misspelt one.
+/// Names an input of `formula` that no file has had, if there is one. Where files name their own
+/// counters, only the lake can reveal a misspelt name.
 pub fn unseen_input(
     spec: &CompiledSpec,
     reader: &LakeReader,
@@ -118,7 +120,8 @@ fn unseen_measure(measure: &Measure, items: &[ItemColumns]) -> Option<String> {
     })
 }
 
-/// `item.period` is averaged over objects, so it is the wrong measure for a sum over them.
+/// Warns of a formula such as `cell.downtime / cell.period`. Over objects, the counter is summed
+/// but `period` is averaged, so the ratio grows with the number of objects.
 fn summed_over_period(spec: &CompiledSpec, formula: &Formula) -> Option<String> {
     let inputs = |side: &Expr| {
         let columns = side.column_refs();
@@ -151,7 +154,8 @@ fn summed_over_period(spec: &CompiledSpec, formula: &Formula) -> Option<String> 
     })
 }
 
-/// A compressed vector that is read without `pairs`. A bare name is a field of each of `items`.
+/// Warns of a compressed vector that is read without `pairs`. An input that names no item is looked
+/// for in each of `items`.
 fn missing_pairs(reader: &LakeReader, formula: &Formula, items: &[&str]) -> Result<Option<String>> {
     let parts = subexpressions(&formula.expression);
     for input in formula.inputs.iter().filter(|input| input.column.array) {
@@ -174,7 +178,8 @@ fn missing_pairs(reader: &LakeReader, formula: &Formula, items: &[&str]) -> Resu
     Ok(None)
 }
 
-/// Whether all the arrays of some recent row group have the form `n,index,value,…`.
+/// Whether the field's arrays all have the form `n,index,value,…`, in the first row group of each
+/// of the newest files.
 fn looks_compressed(reader: &LakeReader, item: &str, field: &str) -> Result<bool> {
     const FILES: usize = 8;
     let (table, columns) =

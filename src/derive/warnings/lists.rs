@@ -1,4 +1,4 @@
-//! A site list whose names are not those of the files.
+//! Warns of a list of stations or objects whose names differ from those in the files.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use crate::reporting::{Completeness, Report};
 use crate::rollup::{Grain, Rollup};
 use crate::{inventory, times};
 
-/// Says of each list if most of it matches nothing that has reported lately.
+/// A warning for each list in which most rows match nothing that has reported lately.
 pub fn inventory_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<String>> {
     let Some(hours) = times::bounds(&times::extent(&reader.snapshot, Completeness::TABLE)?) else {
         return Ok(Vec::new());
@@ -29,7 +29,7 @@ pub fn inventory_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Ve
     Ok(warnings)
 }
 
-/// A station, perhaps an object, and whether that is the short name of a cell.
+/// A station, perhaps an object, and whether that object is the short name of a cell.
 type ReportedName = (String, Option<String>, bool);
 
 fn stations(reader: &LakeReader, hour: i64) -> Result<Vec<ReportedName>> {
@@ -38,7 +38,7 @@ fn stations(reader: &LakeReader, hour: i64) -> Result<Vec<ReportedName>> {
     collect(reader.sql(query, [("reports", Report::during(reader, &times::hour(hour).into())?)])?)
 }
 
-/// Those of the day, in what KPIs read.
+/// The objects that have rows on the day of `hour`, in the roll-ups that the spec's formulas read.
 fn objects(spec: &CompiledSpec, reader: &LakeReader, hour: i64) -> Result<Vec<ReportedName>> {
     let day = times::whole_days(&RangeSet::from(hour..=hour), spec.zone());
     let inputs = spec.analysis.formulas().flat_map(|formula| &formula.inputs);

@@ -1,4 +1,5 @@
-//! What may make a KPI or an alert wrong, though the spec is sound. Only the lake can tell.
+//! Warnings of what may make a KPI or an alert wrong although the spec is valid. Finding these
+//! takes the lake's data.
 
 mod formulas;
 mod lists;

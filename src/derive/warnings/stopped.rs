@@ -1,4 +1,5 @@
-//! A counter that stops arriving, as one does when an upgrade renames it or a job is switched off.
+//! Warns of a counter that stops arriving, as when an upgrade renames it or a measurement job is
+//! switched off.
 
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
@@ -10,8 +11,8 @@ use crate::reporting::Report;
 use crate::rollup::{Grain, Rollup};
 use crate::{stale_rollups, times};
 
-/// Says of each input of a KPI if stations that had it have since reported without it. It looks at the
-/// last day of `loaded`, and the hour before.
+/// A warning for each input of a KPI that some stations used to send, and have since reported
+/// without. Only the last day of `loaded` and the hour before it are examined.
 pub fn stopped_counters(
     spec: &CompiledSpec,
     reader: &LakeReader,
@@ -55,8 +56,12 @@ pub fn stopped_counters(
     Ok(warnings)
 }
 
-/// The place of an input, a station, and the last hour in which it had that. A job that reports by the
-/// hour may be behind one that reports by the quarter, so as much of a later hour must have come.
+/// For each input that a station has stopped sending: the input's index, the station, and the last
+/// hour in which the station sent it.
+///
+/// An hourly measurement job may lag behind one that reports by the quarter. So an input counts as
+/// stopped only once a later hour is covered for a whole period, or in full if the period is
+/// longer.
 fn stopped_inputs(
     reader: &LakeReader,
     rollup: &Rollup,
