@@ -55,7 +55,7 @@ pub struct OutputArgs {
     #[arg(long)]
     format: Option<OutputFormat>,
     /// Write to this file instead of stdout
-    #[arg(long, short, visible_alias = "out", value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
@@ -139,4 +139,38 @@ pub fn replace_file(
         .map_err(Error::at(path))?;
     write(file.as_file_mut())?;
     file.persist(path).map(drop).map_err(|failure| Error::at(path)(failure.error))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Int64Array};
+
+    use super::*;
+
+    fn two_rows() -> RecordBatch {
+        RecordBatch::try_from_iter([("n", Arc::new(Int64Array::from(vec![1, 2])) as ArrayRef)])
+            .unwrap()
+    }
+
+    #[test]
+    fn the_extension_chooses_the_format_and_a_failed_query_leaves_the_old_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("rows.CSV");
+        let output = OutputArgs { format: None, output: Some(path.clone()) };
+        let write = |batches: Vec<_>| output.write(two_rows().schema(), &mut batches.into_iter());
+        assert_eq!(write(vec![Ok(two_rows())]).unwrap(), 2);
+
+        let failure = Err(Error::Failed("the query failed".into()));
+        assert!(write(vec![Ok(two_rows()), Ok(two_rows()), failure]).is_err());
+        assert_eq!(Vec::from_iter(std::fs::read_to_string(path).unwrap().lines()), ["n", "1", "2"]);
+        assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_path_is_quoted_only_where_a_shell_needs_it() {
+        assert_eq!(quoted("a=s3://pm/lake-1"), "a=s3://pm/lake-1");
+        assert_eq!(quoted("Ann's lake"), r"'Ann'\''s lake'");
+    }
 }
