@@ -103,7 +103,8 @@ impl Demo {
         kpi.map_err(|error| Error::Failed(error.to_string()))?.execute(globals).map(|()| paths)
     }
 
-    /// Simulated files would supersede real ones, so it takes only a new folder or an earlier demo's.
+    /// Marks the folder as a demo's. Refuses one that may hold real data, which simulated files
+    /// would supersede.
     fn claim(&self) -> Result<()> {
         let mark = self.dir.join(MARK);
         if let Some(taken) = ["inbox", "lake", "xml"]
@@ -115,9 +116,15 @@ impl Demo {
                 self.dir.join(taken).display()
             )));
         }
-        std::fs::create_dir_all(&self.dir)
-            .and_then(|()| std::fs::write(&mark, ""))
-            .map_err(Error::at(&self.dir))
+        let prepare = || {
+            std::fs::create_dir_all(&self.dir)?;
+            // Git is told to ignore the folder only if that hides none of the user's own files.
+            if std::fs::read_dir(&self.dir)?.next().is_none() {
+                std::fs::write(self.dir.join(".gitignore"), "# Made by `ranlake demo`.\n*\n")?;
+            }
+            std::fs::write(&mark, "")
+        };
+        prepare().map_err(Error::at(&self.dir))
     }
 }
 
@@ -167,4 +174,20 @@ fn write_spec(path: &Path) -> Result<CompiledSpec> {
     );
     folder.write(path)?;
     CompiledSpec::check(&folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn git_ignores_a_folder_only_if_the_demo_has_it_to_itself() {
+        let checkout = tempfile::tempdir().unwrap();
+        let gitignore_after_demo = |dir: PathBuf| {
+            Demo { dir: dir.clone() }.claim().unwrap();
+            std::fs::read_to_string(dir.join(".gitignore")).ok()
+        };
+        assert!(gitignore_after_demo(checkout.path().join("new")).unwrap().ends_with("\n*\n"));
+        assert_eq!(gitignore_after_demo(checkout.path().into()), None);
+    }
 }
