@@ -120,8 +120,7 @@ impl Command {
 mod cluster {
     use ranlake_base::{Error, Result};
 
-    use super::args;
-    use super::args::Globals;
+    use super::args::{ExecutorCommand, Globals, SchedulerCommand};
 
     fn absent<T>() -> Result<T> {
         Err(Error::Usage("this binary has no cluster support; build one with `cargo install --path . --features cluster`".into()))
@@ -131,11 +130,11 @@ mod cluster {
         absent()
     }
 
-    pub fn schedule(_: &args::Scheduler) -> Result<()> {
+    pub fn schedule(_: &SchedulerCommand) -> Result<()> {
         absent()
     }
 
-    pub fn execute(_: &args::Executor, _: &Globals) -> Result<()> {
+    pub fn execute(_: &ExecutorCommand, _: &Globals) -> Result<()> {
         absent()
     }
 }
