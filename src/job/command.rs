@@ -6,6 +6,7 @@ use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{Error, Result};
 use ranlake_derive::{CatchUp, LakeReader, Receiver, warnings};
 use ranlake_inbox::Inboxes;
+use ranlake_ledger::RunRow;
 
 use super::intake::TopicExtent;
 use super::maintain::MaintenanceSummary;
@@ -36,8 +37,8 @@ impl Job<'_> {
         self.lake.write(|draft| draft.verify_tables().and_then(|()| self.adopt_spec(draft)))?;
         // Only days that have reached the roll-ups expire.
         self.catch_up(&mut [], Duration::MAX)?;
-        let upkeep = self.run_maintenance()?;
-        self.record_run(false).map(|()| upkeep)
+        let summary = self.run_maintenance()?;
+        self.record_run(false).map(|()| summary)
     }
 
     /// Follows a load with roll-ups and alerts, and records the run.
@@ -50,12 +51,12 @@ impl Job<'_> {
         match loaded {
             Ok(()) => {
                 self.catch_up(receivers, self.time_for_older_work)?;
-                // They are advice, so failing to find them fails no run.
-                let doubts = self
+                // Warnings are only advice, so a failure to work them out does not fail the run.
+                let warnings = self
                     .warnings()
-                    .inspect_err(|error| tracing::debug!("no doubts were looked for: {error}"));
-                self.summary.warnings = doubts.unwrap_or_default();
-                self.summary.warnings.iter().for_each(|doubt| tracing::warn!("{doubt}"));
+                    .inspect_err(|error| tracing::debug!("cannot work out the warnings: {error}"));
+                self.summary.warnings = warnings.unwrap_or_default();
+                self.summary.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
                 self.record_run(false).and_then(|()| self.store_inbox_health())
             }
             Err(error @ Error::Failed(_)) => {
@@ -67,19 +68,29 @@ impl Job<'_> {
         }
     }
 
+    /// Looks for site lists that do not match the files, and for counters that have stopped coming.
+    /// Both take queries, which a run skips if it has neither new rows nor a new spec.
     fn warnings(&self) -> Result<Vec<String>> {
-        let may_stop = self.spec.is_named()
-            && !self.spec.analysis.kpis.is_empty()
-            && !self.hours_loaded.is_empty();
-        if !may_stop && self.spec.analysis.inventories().next().is_none() {
-            return Ok(Vec::new());
+        let (analysis, has_loaded) = (&self.spec.analysis, !self.hours_loaded.is_empty());
+        let checks_lists = analysis.inventories().next().is_some()
+            && (has_loaded || self.spec_differs_from_last_run()?);
+        let checks_counters = has_loaded && self.spec.is_named() && !analysis.kpis.is_empty();
+        let mut found = Vec::new();
+        if checks_lists || checks_counters {
+            let reader = LakeReader::new(self.lake)?;
+            if checks_lists {
+                found.extend(warnings::inventory_warnings(self.spec, &reader)?);
+            }
+            if checks_counters {
+                found.extend(warnings::stopped_counters(self.spec, &reader, &self.hours_loaded)?);
+            }
         }
-        let reader = LakeReader::new(self.lake)?;
-        let mut doubts = warnings::inventory_warnings(self.spec, &reader)?;
-        if may_stop {
-            doubts.extend(warnings::stopped_counters(self.spec, &reader, &self.hours_loaded)?);
-        }
-        Ok(doubts)
+        Ok(found)
+    }
+
+    fn spec_differs_from_last_run(&self) -> Result<bool> {
+        let last_run: Option<RunRow> = self.lake.head()?.note(RunRow::LAST)?;
+        Ok(last_run.is_none_or(|run| run.spec_hash != self.spec.hash))
     }
 
     /// A failure here undoes no load, so it is only a warning.

@@ -44,3 +44,6 @@ pub use maintain::MaintenanceSummary;
 pub use reprocess::ReprocessRequest;
 pub use running::Job;
 pub use watch::{PollResult, Watcher};
+
+#[cfg(test)]
+mod tests;
