@@ -31,13 +31,13 @@ pub fn first_spec(
     let mut failures = Vec::new();
     for format in ["3gpp", "delimited"] {
         let plain = CompiledSpec::check(&spec_folder(format, zone.unwrap_or(chrono_tz::UTC), &[]))?;
-        let findings = sample_inboxes(inboxes, &plain, memory, now)?;
-        if findings.schemas.is_empty() {
-            failures.extend((findings.files > 0).then(|| format!("\nAs {format}: {findings}")));
+        let report = sample_inboxes(inboxes, &plain, memory, now)?;
+        if report.schemas.is_empty() {
+            failures.extend((report.files > 0).then(|| format!("\nAs {format}: {report}")));
             continue;
         }
-        let zone = zone.or(findings.zoned_time.map(zone_with_offset)).unwrap_or(chrono_tz::UTC);
-        let items = findings
+        let zone = zone.or(report.zoned_time.map(zone_with_offset)).unwrap_or(chrono_tz::UTC);
+        let items = report
             .schemas
             .iter()
             .map(|(item, schema)| ItemColumns::new(item, &schema.columns))
@@ -51,7 +51,7 @@ pub fn first_spec(
         let packs = packs().filter(has_kpis).collect_vec();
         let kpis = kpis_of(with_packs(&packs)?);
         let spec = CompiledSpec::check(&with_alerts(spec_folder(format, zone, &packs), &kpis))?;
-        return Ok(FirstSpec { spec, report: findings, kpis });
+        return Ok(FirstSpec { spec, report, kpis });
     }
     Err(Error::Usage(format!(
         "the inbox has no 3GPP XML, and no delimited text that names its columns as ranlake does. \
@@ -90,7 +90,7 @@ fn sample_inboxes(
     inboxes
         .iter()
         .try_for_each(|inbox| inbox.list_all(&spec.settings.source, &request, &mut keep))?;
-    let (trial, mut findings) = (Trial::new(spec, memory, now)?, SampleReport::default());
+    let (trial, mut report) = (Trial::new(spec, memory, now)?, SampleReport::default());
     let stride = by_kind.len().div_ceil(KINDS).max(1);
     for delivery in by_kind.into_values().step_by(stride).flatten() {
         let OpenOutcome::Open(opened) = inboxes.open(&delivery)? else { continue };
@@ -101,12 +101,12 @@ fn sample_inboxes(
             delivery.modified / SECOND,
             &opened,
             &is_wanted,
-            &mut findings,
+            &mut report,
         )? {
-            findings.add_archive_fault(&fault);
+            report.add_archive_fault(&fault);
         }
     }
-    Ok(findings)
+    Ok(report)
 }
 
 /// An offset names no zone, so this is one that has it all year, if any does.

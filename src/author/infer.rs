@@ -20,11 +20,11 @@ pub fn infer(base: &CompiledSpec, trial: &Trial, files: &[PathBuf]) -> Result<Co
     }
     let mut schemas: IndexMap<String, Schema> = IndexMap::new();
     for path in files {
-        let findings = try_sample(trial, path)?;
-        if !findings.is_sound() {
-            tracing::warn!("{}: {findings}", path.display());
+        let report = try_sample(trial, path)?;
+        if !report.is_sound() {
+            tracing::warn!("{}: {report}", path.display());
         }
-        findings
+        report
             .schemas
             .iter()
             .for_each(|(item, schema)| schemas.entry(item.clone()).or_default().widen(schema));

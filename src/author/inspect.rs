@@ -34,45 +34,45 @@ pub fn inspect(
     spec: &CompiledSpec,
     trial: &Trial,
     path: &Path,
-    selection: &InspectFilter,
+    filter: &InspectFilter,
     out: &mut dyn Write,
 ) -> Result<()> {
-    if let Some(item) = selection.item.as_ref().filter(|_| !spec.is_named()) {
+    if let Some(item) = filter.item.as_ref().filter(|_| !spec.is_named()) {
         spec.item(item)?;
     }
     let members = std::cell::RefCell::new(Vec::new());
     let wanted = |name: &str| {
         members.borrow_mut().push(name.to_string());
-        selection.member.as_ref().is_none_or(|member| member == name || member == base_name(name))
+        filter.member.as_ref().is_none_or(|member| member == name || member == base_name(name))
     };
     let mut inspector = Inspector {
         spec,
-        item: selection.item.as_deref(),
+        item: filter.item.as_deref(),
         out,
         rows: IndexMap::new(),
         report: SampleReport::default(),
     };
     let read = trial.read(path, &wanted, &mut inspector)?;
-    let Inspector { report: mut findings, out, .. } = inspector;
-    match (read, selection) {
-        (Err(fault), _) => findings.add_archive_fault(&fault),
-        (_, InspectFilter { member: Some(member), .. }) if findings.files == 0 => {
+    let Inspector { mut report, out, .. } = inspector;
+    match (read, filter) {
+        (Err(fault), _) => report.add_archive_fault(&fault),
+        (_, InspectFilter { member: Some(member), .. }) if report.files == 0 => {
             return Err(Error::Usage(format!(
                 "there is no member `{member}`; {}",
                 suggest(member, members.borrow().iter().map(String::as_str))
             )));
         }
         (_, InspectFilter { item: Some(item), .. })
-            if spec.is_named() && findings.is_sound() && !findings.schemas.contains_key(item) =>
+            if spec.is_named() && report.is_sound() && !report.schemas.contains_key(item) =>
         {
             return Err(Error::Usage(format!(
                 "there is no item `{item}`; {}",
-                suggest(item, findings.schemas.keys().map(String::as_str))
+                suggest(item, report.schemas.keys().map(String::as_str))
             )));
         }
         _ => {}
     }
-    Ok(writeln!(out, "{}", printable(&format!("{}: {findings}", path.display())))?)
+    Ok(writeln!(out, "{}", printable(&format!("{}: {report}", path.display())))?)
 }
 
 struct Inspector<'a> {

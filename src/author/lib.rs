@@ -12,3 +12,6 @@ pub use first_spec::{FirstSpec, first_spec};
 pub use infer::infer;
 pub use inspect::{InspectFilter, inspect};
 pub use sample::try_sample;
+
+#[cfg(test)]
+mod tests;

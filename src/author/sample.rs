@@ -32,11 +32,11 @@ pub struct SampleReport {
 }
 
 pub fn try_sample(trial: &Trial, path: &Path) -> Result<SampleReport> {
-    let mut findings = SampleReport::default();
-    if let Err(fault) = trial.read(path, &|_| true, &mut findings)? {
-        findings.add_archive_fault(&fault);
+    let mut report = SampleReport::default();
+    if let Err(fault) = trial.read(path, &|_| true, &mut report)? {
+        report.add_archive_fault(&fault);
     }
-    Ok(findings)
+    Ok(report)
 }
 
 impl SampleReport {

@@ -27,12 +27,12 @@ pub struct Init {
 
 impl Init {
     pub fn execute(self, globals: &Globals) -> Result<()> {
-        let FirstSpec { spec, report: findings, kpis } =
+        let FirstSpec { spec, report, kpis } =
             ranlake_author::first_spec(&self.inbox.open()?, self.timezone, globals.memory, now())?;
         spec.folder.write(&self.dir)?;
         let (settings, analysis) = (&spec.settings, &spec.analysis);
-        say(format!("Looked at {findings}."));
-        say(match (self.timezone, findings.zoned_time) {
+        say(format!("Looked at {report}."));
+        say(match (self.timezone, report.zoned_time) {
             (Some(zone), _) => format!("time zone  {zone}"),
             (None, found) => format!(
                 "time zone  {}, since the files give {}. If your clocks differ or change, name your zone in spec.toml before the first run",

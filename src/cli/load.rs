@@ -98,7 +98,7 @@ pub struct Dismiss {
 #[derive(Args)]
 struct LoadArgs {
     #[command(flatten)]
-    places: LoadLocations,
+    locations: LoadLocations,
     #[command(flatten)]
     cluster: ClusterArg,
     /// Print the plan, with its joins and their row counts
@@ -182,14 +182,14 @@ impl Maintain {
         let lake = self.lake.open(Some(&spec), globals)?;
         let (executor, mut job) = (self.cluster.open()?, new_job("maintain", &spec, &lake));
         job.executor = &*executor;
-        let upkeep = job.maintain(self.dry_run)?;
+        let summary = job.maintain(self.dry_run)?;
         if self.dry_run {
             note(DRY_RUN);
         }
         if self.reporting.json {
-            say_json(&upkeep)?
+            say_json(&summary)?
         } else {
-            report::maintenance(&upkeep)
+            report::maintenance(&summary)
         }
         Ok(Outcome::Done)
     }
@@ -203,13 +203,13 @@ impl LoadArgs {
         work: impl FnOnce(&mut Job, &Inboxes) -> Result<()>,
     ) -> Result<Outcome> {
         stop_on_signal(TRY_AGAIN)?;
-        let ended = self.places.spec.open().and_then(|spec| {
-            let lake = self.places.lake.open(Some(&spec), globals)?;
+        let ended = self.locations.spec.open().and_then(|spec| {
+            let lake = self.locations.lake.open(Some(&spec), globals)?;
             let executor = self.cluster.open()?;
             let mut job = new_job(command, &spec, &lake);
             (job.executor, job.progress, job.explain) =
                 (&*executor, progress_bar(globals), self.explain.then(Mutex::default));
-            let worked = work(&mut job, &self.places.inbox.open()?);
+            let worked = work(&mut job, &self.locations.inbox.open()?);
             job.progress.finish_and_clear();
             if worked.is_err() && job.summary.outcome == Outcome::Failed && job.summary.bytes > 0 {
                 // The inboxes that were up have loaded.
@@ -222,7 +222,7 @@ impl LoadArgs {
             }
             self.reporting.print_summary(&job.summary).map(|()| job.summary.outcome)
         });
-        self.reporting.write_metrics(&self.places.lake, globals, &ended);
+        self.reporting.write_metrics(&self.locations.lake, globals, &ended);
         ended
     }
 }

@@ -50,7 +50,7 @@ pub fn summary(summary: &Summary) {
     }
 }
 
-pub fn maintenance(upkeep: &MaintenanceSummary) {
+pub fn maintenance(summary: &MaintenanceSummary) {
     let MaintenanceSummary {
         expired_data_files,
         expired_rows,
@@ -58,7 +58,7 @@ pub fn maintenance(upkeep: &MaintenanceSummary) {
         merged_data_files,
         merged_into,
         deleted,
-    } = upkeep;
+    } = summary;
     say(format!(
         "expired  {} rows in {expired_data_files} data files, and {expired_files} station files",
         HumanCount(*expired_rows)

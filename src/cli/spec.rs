@@ -107,18 +107,18 @@ fn check(
         });
         if state.step > 0 {
             let reader = LakeReader::new(&lake)?;
-            let doubts = [
+            let found = [
                 warnings::formula_warnings(spec, &reader)?,
                 warnings::inventory_warnings(spec, &reader)?,
             ];
-            doubts.iter().flatten().for_each(|doubt| say(format!("warning: {doubt}")));
+            found.iter().flatten().for_each(|warning| say(format!("warning: {warning}")));
         }
     }
     let (trial, mut outcome) = (Trial::new(spec, globals.memory, now())?, Outcome::Done);
     for path in samples {
-        let findings = ranlake_author::try_sample(&trial, path)?;
-        say(format!("{}: {findings}", path.display()));
-        if !findings.is_sound() {
+        let report = ranlake_author::try_sample(&trial, path)?;
+        say(format!("{}: {report}", path.display()));
+        if !report.is_sound() {
             outcome = Outcome::RejectedData;
         }
     }
@@ -164,12 +164,12 @@ pub struct Inspect {
 impl Inspect {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let spec = self.spec.open()?;
-        let selection = InspectFilter { member: self.member, item: self.item };
+        let filter = InspectFilter { member: self.member, item: self.item };
         ranlake_author::inspect(
             &spec,
             &Trial::new(&spec, globals.memory, now())?,
             &self.file,
-            &selection,
+            &filter,
             &mut Stdout,
         )
     }

@@ -24,7 +24,7 @@ use super::process::stop_on_signal;
 )]
 pub struct Watch {
     #[command(flatten)]
-    places: LoadLocations,
+    locations: LoadLocations,
     /// Between looks at the inbox; an archive loads once two looks find it the same
     #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = seconds)]
     poll: Duration,
@@ -44,23 +44,23 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 impl Watch {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         stop_on_signal(0)?;
-        let (mut spec, inbox) = (self.places.spec.open()?, self.places.inbox.open()?);
-        let mut lake = self.places.lake.open(Some(&spec), globals)?;
+        let (mut spec, inbox) = (self.locations.spec.open()?, self.locations.inbox.open()?);
+        let mut lake = self.locations.lake.open(Some(&spec), globals)?;
         let (mut watcher, mut pause) = (Watcher::new(self.receivers.open()?), self.poll);
         while stop_if_asked().is_ok() {
             let ended = match self.edited_spec(&spec) {
                 Ok(Some(edited)) => {
                     tracing::info!("the spec has changed, and applies from now on");
-                    (lake, spec) = (self.places.lake.open(Some(&edited), globals)?, edited);
+                    (lake, spec) = (self.locations.lake.open(Some(&edited), globals)?, edited);
                     None
                 }
                 Ok(None) => self.poll_once(&mut watcher, &spec, &lake, &inbox).transpose(),
                 // Someone may be in the middle of an edit.
                 Err(error) => Some(Err(error)),
             };
-            ended
-                .iter()
-                .for_each(|ended| self.reporting.write_metrics(&self.places.lake, globals, ended));
+            ended.iter().for_each(|ended| {
+                self.reporting.write_metrics(&self.locations.lake, globals, ended)
+            });
             pause = match ended {
                 Some(Err(error)) if self.is_fatal(&error, &spec) => return Err(error),
                 Some(Err(error)) if stop_if_asked().is_ok() => {
@@ -80,7 +80,7 @@ impl Watch {
 
     /// The spec, if its folder has changed since `current` was read.
     fn edited_spec(&self, current: &CompiledSpec) -> Result<Option<CompiledSpec>> {
-        let folder = SpecFolder::open(&self.places.spec.spec)?;
+        let folder = SpecFolder::open(&self.locations.spec.spec)?;
         (folder.hash() != current.hash).then(|| CompiledSpec::check(&folder)).transpose()
     }
 

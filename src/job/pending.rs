@@ -87,12 +87,12 @@ impl PendingDeliveries {
 
     /// What is to be loaded, oldest first.
     pub fn take_tasks(&mut self, lake: &Lake, snapshot: &Snapshot) -> Result<Vec<LoadTask>> {
-        let mut unsure = std::mem::take(&mut self.maybe_new);
-        unsure.sort_by(|a, b| (a.modified, &a.name).cmp(&(b.modified, &b.name)));
-        unsure.dedup_by(|a, b| (a.modified, a.size, &a.name) == (b.modified, b.size, &b.name));
-        let recorded = recorded(snapshot, &unsure.iter().collect::<Vec<_>>())?;
+        let mut maybe_new = std::mem::take(&mut self.maybe_new);
+        maybe_new.sort_by(|a, b| (a.modified, &a.name).cmp(&(b.modified, &b.name)));
+        maybe_new.dedup_by(|a, b| (a.modified, a.size, &a.name) == (b.modified, b.size, &b.name));
+        let recorded = recorded(snapshot, &maybe_new.iter().collect::<Vec<_>>())?;
         let mut tasks = Vec::new();
-        for delivery in unsure {
+        for delivery in maybe_new {
             match recorded.get(&delivery) {
                 None => tasks.push(LoadTask::whole(delivery, lake.ids.take(1)?.start, false)),
                 Some(row) if row.framing_hash != self.framing_hash && is_worth_rereading(row) => {

@@ -31,13 +31,13 @@ impl<'a> Trial<'a> {
         Ok(Self { spec, rules: Rules::new(spec, &BTreeMap::new())?, memory, latest })
     }
 
-    /// Returns how many members the spec does not want, or what is wrong with the archive.
+    /// Shows `observer` each file whose name is `wanted`. The inner error is damage to the archive.
     pub fn read(
         &self,
         path: &Path,
         wanted: &dyn Fn(&str) -> bool,
         observer: &mut dyn Observer,
-    ) -> Result<Result<u64, Fault>> {
+    ) -> Result<Result<(), Fault>> {
         let unreadable = |error| Error::Usage(format!("cannot read {}: {error}", path.display()));
         let file = std::fs::File::open(path).map_err(unreadable)?;
         let (map, metadata) = (MappedFile::new(&file).map_err(unreadable)?, file.metadata()?);
@@ -59,7 +59,7 @@ impl<'a> Trial<'a> {
         opened: &DeliveryBytes,
         wanted: &dyn Fn(&str) -> bool,
         observer: &mut dyn Observer,
-    ) -> Result<Result<u64, Fault>> {
+    ) -> Result<Result<(), Fault>> {
         let archive = Archive { number: 0, name, modified, bytes: opened.bytes() };
         let unpacker = Unpacker::new(self.spec, self.memory);
         let unpacked = unpacker.unpack(&archive, &mut Chunk::new(4 << 20), &mut |chunk, _| {
@@ -87,7 +87,7 @@ impl<'a> Trial<'a> {
             Ok(())
         });
         match unpacked {
-            Ok(ignored) => Ok(Ok(ignored.count())),
+            Ok(_) => Ok(Ok(())),
             Err(Halt::Damaged(fault)) => Ok(Err(fault)),
             Err(Halt::Caller(error)) => Err(error),
         }

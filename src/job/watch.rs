@@ -48,10 +48,10 @@ impl Watcher {
     }
 
     pub fn poll(&mut self, job: &mut Job, inboxes: &Inboxes) -> Result<PollResult> {
-        let (patient_since, mut listed) = (job.started - UPLOAD_TIMEOUT, HashSet::new());
-        job.still_arriving_after = Some(patient_since);
+        let (still_arriving_after, mut listed) = (job.started - UPLOAD_TIMEOUT, HashSet::new());
+        job.still_arriving_after = Some(still_arriving_after);
         job.time_for_older_work = job.time_for_older_work.min(OLDER_WORK);
-        self.stalled.retain(|delivery| delivery.modified > patient_since);
+        self.stalled.retain(|delivery| delivery.modified > still_arriving_after);
         let loaded = job.load_new(inboxes, TopicExtent::OnePortion, &mut |delivery| {
             listed.insert(delivery.clone());
             self.seen.contains(delivery) && !self.stalled.contains(delivery)
@@ -59,11 +59,11 @@ impl Watcher {
         self.seen = listed;
         self.stalled.extend(job.postponed.drain(..));
         let down = Vec::from_iter(job.outages.keys().cloned());
-        let (are_all_down, is_news) = (
+        let (are_all_down, outages_changed) = (
             down.len() == inboxes.iter().count(),
             down != std::mem::replace(&mut self.down, down.clone()),
         );
-        if matches!(loaded, Ok(false)) && !is_news {
+        if matches!(loaded, Ok(false)) && !outages_changed {
             let is_due = job.started - self.last_catch_up >= IDLE_CATCH_UP_INTERVAL;
             if is_due {
                 self.last_catch_up = job.started;
@@ -78,7 +78,7 @@ impl Watcher {
         job.finish_run(loaded.map(drop), &mut self.receivers)?;
         match job.check_outages() {
             Err(outage) if are_all_down => return Err(outage),
-            Err(outage) if is_news => tracing::warn!("{outage}"),
+            Err(outage) if outages_changed => tracing::warn!("{outage}"),
             _ => {}
         }
         self.loads += 1;

@@ -170,11 +170,11 @@ impl Remote for Cluster {
         &self,
         spec: &CompiledSpec,
         lake: &Lake,
-        briefing: RoundContext,
-        errands: Vec<RemoteTask>,
+        round: RoundContext,
+        tasks: Vec<RemoteTask>,
     ) -> Result<Vec<RemoteResults>> {
-        let parts = Vec::from_iter(errands.chunks(TARGETS_IN_A_PART));
-        self.run(spec, lake, ClusterWork::Derive(briefing), &parts)
+        let parts = Vec::from_iter(tasks.chunks(TARGETS_IN_A_PART));
+        self.run(spec, lake, ClusterWork::Derive(round), &parts)
     }
 }
 

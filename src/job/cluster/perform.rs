@@ -45,9 +45,9 @@ pub fn perform(order: WorkOrder, part: &[u8], memory: Memory) -> Result<Vec<u8>>
             let merges: Vec<Merge> = unpack(part)?;
             success(lake.write_merged(&Vec::from_iter(&merges))?)
         }
-        ClusterWork::Derive(briefing) => {
+        ClusterWork::Derive(round) => {
             check_shared(&lake.storage.url)?;
-            success(briefing.run_tasks(&spec, &lake, unpack(part)?)?)
+            success(round.run_tasks(&spec, &lake, unpack(part)?)?)
         }
     }
 }

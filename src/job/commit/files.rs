@@ -69,17 +69,18 @@ impl FileChanges {
         job: &Job,
         draft: &mut Draft,
         only: Option<&BTreeSet<String>>,
-        judged: &[FinishedTask],
+        finished: &[FinishedTask],
         summary: &mut Summary,
     ) -> Result<Self> {
-        let fresh = fresh_files(job, draft, judged, summary)?;
-        let sound =
-            judged.iter().filter(|(_, read)| matches!(read.verdict, ArchiveVerdict::Sound { .. }));
+        let fresh = fresh_files(job, draft, finished, summary)?;
+        let sound = finished
+            .iter()
+            .filter(|(_, read)| matches!(read.verdict, ArchiveVerdict::Sound { .. }));
         let again = sound.map(|(task, _)| task).filter(|task| task.again);
         let (again_ids, again_paths): (HashSet<_>, BTreeSet<_>) = again
             .filter_map(|task| Some((task.archive_id, task.whole_delivery()?.name.clone())))
             .unzip();
-        let wanted = judged.iter().flat_map(|(task, _)| task.wanted.iter().flatten());
+        let wanted = finished.iter().flat_map(|(task, _)| task.wanted.iter().flatten());
         let wanted: RangeSet = wanted.map(|(_, row)| row.file_id).collect();
         let rows = fresh.iter().map(|(row, _)| row).collect_vec();
         let ids = wanted.union(&lookup::rejected_with_same_name(&draft.snapshot, &rows)?);
@@ -115,12 +116,12 @@ impl FileChanges {
             stored.iter().filter(is_waiting).filter(|row| again_ids.contains(&row.archive_id)),
         );
 
-        let mut contest = CompetingFiles::new(candidates, &stored, outdated);
+        let mut competing = CompetingFiles::new(candidates, &stored, outdated);
         if only.is_none() {
-            contest.elect(job, &draft.snapshot)?;
+            competing.elect(job, &draft.snapshot)?;
         }
-        contest.fresh().zip(&tallies).for_each(|(row, tally)| count(row, tally, summary));
-        contest.draft_changes(job, draft, summary)
+        competing.fresh().zip(&tallies).for_each(|(row, tally)| count(row, tally, summary));
+        competing.draft_changes(job, draft, summary)
     }
 
     pub fn for_review(
@@ -131,10 +132,10 @@ impl FileChanges {
     ) -> Result<Self> {
         let (rows, reviewed) = (rows.iter().collect_vec(), ids(rows.iter()));
         let stored = lookup::copies(job.spec, &draft.snapshot, &rows, &reviewed, &BTreeSet::new())?;
-        let mut contest =
+        let mut competing =
             CompetingFiles { reviewed, ..CompetingFiles::new(Vec::new(), &stored, Vec::new()) };
-        contest.elect(job, &draft.snapshot)?;
-        contest.draft_changes(job, draft, summary)
+        competing.elect(job, &draft.snapshot)?;
+        competing.draft_changes(job, draft, summary)
     }
 
     /// Whether no newer copy takes away these rows.
@@ -193,12 +194,12 @@ impl<'a> CompetingFiles<'a> {
         draft: &mut Draft,
         summary: &mut Summary,
     ) -> Result<FileChanges> {
-        let (superseded, lessened): (Vec<_>, Vec<_>) =
+        let (superseded, partly_replaced): (Vec<_>, Vec<_>) =
             self.changed().partition(|(_, now)| now.status == LoadStatus::Superseded);
         let cleared = || self.outdated.iter().copied().chain(superseded.iter().map(|row| row.0));
         let had_rows = |row: &&FileRow| row.status == LoadStatus::Loaded;
         let leaving =
-            cleared().filter(had_rows).chain(lessened.iter().map(|row| row.0)).collect_vec();
+            cleared().filter(had_rows).chain(partly_replaced.iter().map(|row| row.0)).collect_vec();
         summary.files_replaced = superseded.iter().map(|row| row.0).filter(had_rows).count() as u64;
 
         let with = |statuses: &[LoadStatus]| {
@@ -210,14 +211,14 @@ impl<'a> CompetingFiles<'a> {
             loaded_or_rejected: with(&[LoadStatus::Loaded, LoadStatus::Rejected]),
             fresh_stations_replaced: replaced_stations(self.fresh()),
             retracted: ids(cleared().filter(had_rows)),
-            stations_replaced: replaced_stations(lessened.iter().map(|row| row.1)),
+            stations_replaced: replaced_stations(partly_replaced.iter().map(|row| row.1)),
             retracted_items: items_of(&leaving),
             read_again: ids(self.outdated.iter().copied()),
             cleared: ids(cleared()),
             cleared_archives: cleared().map(|row| row.archive.clone()).collect(),
             ..FileChanges::default()
         };
-        let rewritten = changes.cleared.union(&ids(lessened.iter().map(|row| row.0)));
+        let rewritten = changes.cleared.union(&ids(partly_replaced.iter().map(|row| row.0)));
         let rows = self.fresh().chain(self.changed().map(|row| row.1));
         draft.replace(rewritten, rows.sorted_by_key(|row| row.file_id))?;
         if job.spec.is_named() {
@@ -280,15 +281,15 @@ fn items_of(rows: &[&FileRow]) -> Option<BTreeSet<String>> {
 fn fresh_files(
     job: &Job,
     draft: &Draft,
-    judged: &[FinishedTask],
+    finished: &[FinishedTask],
     summary: &mut Summary,
 ) -> Result<Vec<(FileRow, Tally)>> {
     let mut fresh = Vec::new();
-    for (task, reading) in judged {
+    for (task, result) in finished {
         let mut wanted: HashMap<_, _> =
             task.wanted.iter().flatten().map(|(_, row)| (row.file_id, row)).collect();
-        if let ArchiveVerdict::Sound { digest, .. } = &reading.verdict {
-            for (row, tally) in &reading.files {
+        if let ArchiveVerdict::Sound { digest, .. } = &result.verdict {
+            for (row, tally) in &result.files {
                 must_equal("files whose counts do not add up", (!tally.adds_up()).into(), 0)?;
                 let mut row = FileRow { run_id: job.summary.run_id.clone(), ..row.clone() };
                 match wanted.get(&row.file_id) {

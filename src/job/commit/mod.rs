@@ -44,14 +44,14 @@ pub fn draft_load(
         }
     }
     let readings: BTreeMap<_, _> = accepted.iter().flat_map(|loaded| &loaded.readings).collect();
-    let (judged, mut step) = triage::triage(job, &draft.snapshot, unit, &readings)?;
+    let (finished, mut step) = triage::triage(job, &draft.snapshot, unit, &readings)?;
     let (summary, only) = (&mut step.summary, unit.only.as_ref());
 
-    let files = FileChanges::for_load(job, draft, only, &judged, summary)?;
+    let files = FileChanges::for_load(job, draft, only, &finished, summary)?;
     let edited = rows::draft(job, draft, only, &accepted, &files, summary)?;
     changes::record(job, draft, &accepted, &files.loaded, &edited)?;
-    quarantine::draft(job, draft, only, &judged, &files, summary)?;
-    record_archives(job, draft, &judged, summary)?;
+    quarantine::draft(job, draft, only, &finished, &files, summary)?;
+    record_archives(job, draft, &finished, summary)?;
     Ok(step)
 }
 
@@ -69,11 +69,11 @@ pub fn draft_review(job: &Job, draft: &mut Draft, rows: &[FileRow]) -> Result<Su
 fn record_archives(
     job: &Job,
     draft: &mut Draft,
-    judged: &[FinishedTask],
+    finished: &[FinishedTask],
     summary: &mut Summary,
 ) -> Result<()> {
     let (mut rows, mut read_again, framing_hash) = (Vec::new(), Vec::new(), job.framing_hash());
-    for (task, reading) in judged {
+    for (task, result) in finished {
         summary.bytes += task.size();
         let Some(delivery) = task.whole_delivery() else { continue };
         read_again.extend(task.again.then_some(task.archive_id));
@@ -86,11 +86,11 @@ fn record_archives(
             framing_hash: framing_hash.clone(),
             ..ArchiveRow::default()
         };
-        if let ArchiveVerdict::Sound { digest, ignored } = &reading.verdict {
+        if let ArchiveVerdict::Sound { digest, ignored } = &result.verdict {
             let rejected =
-                reading.files.iter().filter(|(file, _)| file.status == LoadStatus::Rejected);
+                result.files.iter().filter(|(file, _)| file.status == LoadStatus::Rejected);
             rows.push(ArchiveRow {
-                files: reading.files.len() as u64,
+                files: result.files.len() as u64,
                 files_rejected: rejected.count() as u64,
                 members_ignored: ignored.count(),
                 digest: Some(digest.clone()),
@@ -99,7 +99,7 @@ fn record_archives(
             summary.archives.loaded += 1;
             summary.files.ignored += ignored.count();
             summary.ignored_patterns.merge(ignored);
-        } else if let ArchiveVerdict::Damaged { reason, .. } = reading.verdict {
+        } else if let ArchiveVerdict::Damaged { reason, .. } = result.verdict {
             rows.push(ArchiveRow { status: LoadStatus::Rejected, reason: Some(reason), ..row });
             summary.archives.rejected += 1;
         }

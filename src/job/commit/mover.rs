@@ -87,8 +87,9 @@ impl<'a> Mover<'a> {
             if !self.changes.keeps(place, file_id, keys.stations.value(row)) {
                 continue;
             }
-            let fate = moves.destinations.get(&(keys.sample(row, &mut buffer), file_id, place));
-            match fate.unwrap_or(&unmoved) {
+            let destination =
+                moves.destinations.get(&(keys.sample(row, &mut buffer), file_id, place));
+            match destination.unwrap_or(&unmoved) {
                 RowDestination::Shown => shown.push((row as u32, None)),
                 RowDestination::Trimmed(lost) => {
                     shown.push((row as u32, Some(lost)));

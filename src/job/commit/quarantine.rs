@@ -17,14 +17,14 @@ pub fn draft(
     job: &Job,
     draft: &mut Draft,
     only: Option<&BTreeSet<String>>,
-    judged: &[FinishedTask],
+    finished: &[FinishedTask],
     files: &FileChanges,
     summary: &mut Summary,
 ) -> Result<()> {
     let in_scope = |entry: &QuarantineRow| {
         only.is_none_or(|only| entry.item.as_ref().is_some_and(|item| only.contains(item)))
     };
-    let mut fresh = fresh_entries(judged, files);
+    let mut fresh = fresh_entries(finished, files);
     let total =
         |level| fresh.iter().filter(|entry| entry.level == level).map(|entry| entry.count).sum();
     must_equal("records in quarantine", total(Level::Record), summary.records.rejected)?;
@@ -40,7 +40,7 @@ pub fn draft(
     }
 
     let delivered: BTreeSet<_> =
-        judged.iter().filter_map(|(task, _)| Some(task.whole_delivery()?.name.clone())).collect();
+        finished.iter().filter_map(|(task, _)| Some(task.whole_delivery()?.name.clone())).collect();
     let leaves = |entry: &QuarantineRow| match entry.level {
         Level::Archive => delivered.contains(&entry.archive),
         _ => in_scope(entry) && entry.file_ids.iter().any(|&id| files.cleared.contains(id)),
@@ -53,26 +53,26 @@ pub fn draft(
         leaves,
     )?;
     let old_ids = old.iter().map(|entry| entry.entry_id).collect();
-    let lessened = old
+    let remaining = old
         .into_iter()
         .filter(|entry| entry.level != Level::Archive)
         .filter_map(|entry| entry.without(|id| files.cleared.contains(id)));
-    draft.replace(old_ids, &lessened.chain(fresh).collect::<Vec<_>>())
+    draft.replace(old_ids, &remaining.chain(fresh).collect::<Vec<_>>())
 }
 
-fn fresh_entries(judged: &[FinishedTask], files: &FileChanges) -> Vec<QuarantineRow> {
+fn fresh_entries(finished: &[FinishedTask], files: &FileChanges) -> Vec<QuarantineRow> {
     // A topic may bring one name twice, and the later takes the place of the earlier.
-    let deliveries = judged.iter().filter_map(|(task, _)| task.whole_delivery());
+    let deliveries = finished.iter().filter_map(|(task, _)| task.whole_delivery());
     let newest =
         deliveries.map(|delivery| (&delivery.name, delivery.modified)).into_grouping_map().max();
     let mut fresh = Vec::new();
-    for (task, reading) in judged {
+    for (task, result) in finished {
         match (
-            &reading.verdict,
+            &result.verdict,
             task.whole_delivery().filter(|own| newest[&own.name] == own.modified),
         ) {
             (ArchiveVerdict::Sound { .. }, _) => {
-                let entries = reading.entries.iter().cloned();
+                let entries = result.entries.iter().cloned();
                 fresh.extend(entries.filter_map(|entry| {
                     entry.without(|id| !files.loaded_or_rejected.contains(id))
                 }));

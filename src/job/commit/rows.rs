@@ -54,7 +54,7 @@ pub fn draft(
 
     // New files hold rows of every file that was read, even from a damaged archive.
     let readings = loaded.iter().flat_map(|loaded| loaded.readings.values());
-    let read = readings.flat_map(|reading| &reading.files).map(|(file, _)| file.file_id).collect();
+    let read = readings.flat_map(|result| &result.files).map(|(file, _)| file.file_id).collect();
     let edits = fresh.into_iter().map(|(table, files)| {
         (table.to_string(), edit_of_fresh(table, &read, changes, &moves), files)
     });

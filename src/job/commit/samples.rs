@@ -181,9 +181,9 @@ impl<'a> OverlapSearch<'a> {
             let decision = decide(&rows.iter().map(describe).collect_vec());
             moves.emptied +=
                 decision.emptied.iter().filter(|&&at| at == RowLocation::Shown).count() as u64;
-            for (position, fate) in decision.moves {
+            for (position, destination) in decision.moves {
                 let row = &rows[position];
-                moves.destinations.insert((row.sample, row.file_id, place(row)), fate);
+                moves.destinations.insert((row.sample, row.file_id, place(row)), destination);
                 stations.insert((place(row), row.file_id, row.station));
             }
         }

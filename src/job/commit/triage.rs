@@ -45,20 +45,20 @@ pub fn triage<'a>(
 ) -> Result<(Vec<FinishedTask<'a>>, StepReport)> {
     let new = unit.tasks.iter().filter(|task| !task.again).filter_map(LoadTask::delivery);
     let loaded_by_others = pending::recorded(snapshot, &new.collect::<Vec<_>>())?;
-    let (mut judged, mut step) = (Vec::new(), StepReport::default());
+    let (mut finished, mut step) = (Vec::new(), StepReport::default());
     for (number, task) in unit.tasks.iter().enumerate() {
         let delivery = task.delivery();
         if delivery.is_some_and(|delivery| loaded_by_others.get(delivery).is_some()) {
             continue;
         }
-        let Some(&reading) = readings.get(&number) else {
+        let Some(&result) = readings.get(&number) else {
             step.unread.push(task.clone());
             continue;
         };
         let modified =
             delivery.filter(|delivery| delivery.may_grow()).map(|delivery| delivery.modified);
         let is_young = job.still_arriving_after.is_some_and(|since| modified > Some(since));
-        match &reading.verdict {
+        match &result.verdict {
             ArchiveVerdict::Unreadable(message) => {
                 step.summary.unreadable.push(message.clone());
                 step.unreadable.push(task.clone());
@@ -66,13 +66,13 @@ pub fn triage<'a>(
             ArchiveVerdict::Unreachable(cause) => {
                 step.unreachable.push((task.clone(), cause.clone()))
             }
-            _ if task.wanted.is_some() => judged.push((task, reading)),
+            _ if task.wanted.is_some() => finished.push((task, result)),
             ArchiveVerdict::Changed => step.postponed.push(task.clone()),
             ArchiveVerdict::Damaged { reason: Reason::Truncated, .. } if is_young => {
                 step.postponed.push(task.clone());
             }
-            _ => judged.push((task, reading)),
+            _ => finished.push((task, result)),
         }
     }
-    Ok((judged, step))
+    Ok((finished, step))
 }

@@ -20,18 +20,17 @@ pub use unit::{ArchiveVerdict, LoadContext, LoadTask, Loaded, Origin, TaskResult
 /// columns. If any name is new then, the other archives are loaded again without it.
 pub fn load(unit: &Unit, context: &LoadContext) -> Result<Loaded> {
     let mut loaded = workers::read(unit, context, BTreeMap::new())?;
-    let is_unsound =
-        |reading: &TaskResult| !matches!(reading.verdict, ArchiveVerdict::Sound { .. });
+    let is_unsound = |result: &TaskResult| !matches!(result.verdict, ArchiveVerdict::Sound { .. });
     while context.spec.is_named()
-        && loaded.readings.values().any(|reading| is_unsound(reading) && !reading.files.is_empty())
+        && loaded.readings.values().any(|result| is_unsound(result) && !result.files.is_empty())
         && has_new_names(unit, &loaded)
     {
         for (table, written) in &loaded.tables {
             let mut paths = written.files.iter().map(|file| format!("{table}/{}", file.path));
             paths.try_for_each(|path| context.lake.storage.delete(&path))?;
         }
-        let unsound = loaded.readings.into_iter().filter(|(_, reading)| is_unsound(reading));
-        let known = unsound.map(|(task, reading)| (task, reading.verdict)).collect();
+        let unsound = loaded.readings.into_iter().filter(|(_, result)| is_unsound(result));
+        let known = unsound.map(|(task, result)| (task, result.verdict)).collect();
         let quietly = LoadContext { progress: &ProgressBar::hidden(), explain: None, ..*context };
         loaded = workers::read(unit, &quietly, known)?;
     }

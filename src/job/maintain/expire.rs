@@ -119,7 +119,7 @@ fn mark_expired(draft: &mut Draft, ids: &RangeSet, end: i64) -> Result<u64> {
             entry.file_ids.iter().any(|&id| ids.contains(id))
         })?;
     let entry_ids = entries.iter().map(|entry| entry.entry_id).collect();
-    let lessened = entries.into_iter().filter_map(|entry| entry.without(|id| ids.contains(id)));
-    draft.replace(entry_ids, &lessened.collect::<Vec<_>>())?;
+    let remaining = entries.into_iter().filter_map(|entry| entry.without(|id| ids.contains(id)));
+    draft.replace(entry_ids, &remaining.collect::<Vec<_>>())?;
     draft.replace(ids, &rows).map(|()| rows.len() as u64)
 }

@@ -36,7 +36,7 @@ impl InboxContents {
 pub fn files(
     snapshot: &Snapshot,
     batch: &FileBatch,
-    present: &InboxContents,
+    contents: &InboxContents,
 ) -> Result<(Vec<LoadTask>, Vec<FileRow>)> {
     let filters = [Filter::Numbers(FileRow::KEY, &batch.ids), Filter::Numbers("ts", &batch.times)];
     let rows = snapshot.rows(&Filter::AnyOf(&filters), |row: &FileRow| {
@@ -60,7 +60,7 @@ pub fn files(
         };
         let copies = std::iter::once(row).chain(twins);
         let mut copies = copies
-            .filter_map(|copy| Some((copy, present.get(&copy.archive, Some(copy.modified))?)))
+            .filter_map(|copy| Some((copy, contents.get(&copy.archive, Some(copy.modified))?)))
             .filter(is_free);
         let unchanged = copies.clone().find(|(copy, now)| copy.modified == now.modified);
         // An archive with another time may have been restored. The file's digest will tell.
@@ -113,13 +113,16 @@ fn raw_files(snapshot: &Snapshot, ids: &RangeSet) -> Result<Vec<(DataFile, Range
 /// was refused.
 pub fn rejected_archives(
     snapshot: &Snapshot,
-    present: &InboxContents,
+    contents: &InboxContents,
     lake: Option<&Lake>,
 ) -> Result<Vec<LoadTask>> {
     let entries = snapshot
         .rows(&Filter::Null("file_id"), |entry: &QuarantineRow| entry.level == Level::Archive)?;
-    let deliveries =
-        entries.iter().filter_map(|entry| present.get(&entry.archive, None)).unique().collect_vec();
+    let deliveries = entries
+        .iter()
+        .filter_map(|entry| contents.get(&entry.archive, None))
+        .unique()
+        .collect_vec();
     let (recorded, mut tasks) = (pending::recorded(snapshot, &deliveries)?, Vec::new());
     for delivery in deliveries {
         match (recorded.get(delivery), lake.filter(|_| delivery.is_from_a_topic())) {

@@ -53,7 +53,7 @@ impl Job<'_> {
     ) -> Result<()> {
         let state = self.lake.existing_state()?;
         self.check_request(&state, request)?;
-        let present = self.list_inboxes(inboxes, &state)?;
+        let contents = self.list_inboxes(inboxes, &state)?;
         if !request.dry_run {
             self.lake.write(|draft| {
                 draft.verify_tables()?;
@@ -72,19 +72,19 @@ impl Job<'_> {
         for (number, batch) in batches.iter().enumerate() {
             self.later_batches =
                 batches[number + 1..].iter().map(|later| later.first_time).collect();
-            self.load_batch(inboxes, request, batch, &present)?;
+            self.load_batch(inboxes, request, batch, &contents)?;
             if !request.dry_run && number + 1 < batches.len() {
                 let (files_kept, kept) = (self.summary.files_kept, &self.summary.kept);
-                let cursor =
+                let checkpoint =
                     Checkpoint { done: Some(batch.last_time), files_kept, kept: kept.clone() };
-                self.lake.write(|draft| set_checkpoint(draft, &key, Some(cursor.clone())))?;
+                self.lake.write(|draft| set_checkpoint(draft, &key, Some(checkpoint.clone())))?;
             }
         }
         if *quarantined && range.is_none() && items.is_none() {
             let snapshot = self.snapshot_for(request)?;
             let tasks = locate::rejected_archives(
                 &snapshot,
-                &present,
+                &contents,
                 (!request.dry_run).then_some(self.lake),
             )?;
             match request.dry_run {
@@ -95,7 +95,7 @@ impl Job<'_> {
         if request.dry_run {
             return Ok(());
         }
-        self.retry_superseded(inboxes, request, &present)?;
+        self.retry_superseded(inboxes, request, &contents)?;
         self.lake.write(|draft| set_checkpoint(draft, &key, None))
     }
 
@@ -104,7 +104,7 @@ impl Job<'_> {
     }
 
     fn list_inboxes(&self, inboxes: &Inboxes, state: &State) -> Result<InboxContents> {
-        let (mut present, start) = (InboxContents::default(), Default::default());
+        let (mut contents, start) = (InboxContents::default(), Default::default());
         for inbox in inboxes.iter() {
             // With raw files to read from, a folder may well be gone.
             let is_gone = inbox.url.scheme() == "file"
@@ -114,13 +114,13 @@ impl Job<'_> {
                     &self.spec.settings.source,
                     &self.list_request(inboxes, &start),
                     &mut |delivery| {
-                        present.add(delivery);
+                        contents.add(delivery);
                         true
                     },
                 )?;
             }
         }
-        Ok(present)
+        Ok(contents)
     }
 
     /// Stops at an inbox that is down, so that no batch counts as done without its files.
@@ -140,10 +140,10 @@ impl Job<'_> {
         inboxes: &Inboxes,
         request: &ReprocessRequest,
         batch: &FileBatch,
-        present: &InboxContents,
+        contents: &InboxContents,
     ) -> Result<()> {
         let snapshot = self.snapshot_for(request)?;
-        let (tasks, lost) = locate::files(&snapshot, batch, present)?;
+        let (tasks, lost) = locate::files(&snapshot, batch, contents)?;
         lost.iter().for_each(|row| {
             self.summary.add_kept_file(row, "its archive is no longer in the inbox")
         });
@@ -166,14 +166,14 @@ impl Job<'_> {
         &mut self,
         inboxes: &Inboxes,
         request: &ReprocessRequest,
-        present: &InboxContents,
+        contents: &InboxContents,
     ) -> Result<()> {
         if request.items.is_some() || !self.lake.head()?.note::<bool>(MOVED)? {
             return Ok(());
         }
         let counted = self.summary.clone();
         for batch in self.batches(request, |row| row.status == LoadStatus::Superseded)? {
-            self.load_batch(inboxes, request, &batch, present)?;
+            self.load_batch(inboxes, request, &batch, contents)?;
         }
         // These files have been counted once.
         self.summary =
@@ -272,11 +272,11 @@ fn quarantined(snapshot: &Snapshot, request: &ReprocessRequest) -> Result<RangeS
     Ok(ids.into_iter().collect())
 }
 
-fn set_checkpoint(draft: &mut Draft, key: &str, cursor: Option<Checkpoint>) -> Result<()> {
-    let mut cursors: BTreeMap<String, Checkpoint> = draft.state.note(CHECKPOINTS)?;
-    if cursors.remove(key).is_some() || cursor.is_some() {
-        cursors.extend(cursor.map(|cursor| (key.into(), cursor)));
-        draft.state.set_note(CHECKPOINTS, &cursors)?;
+fn set_checkpoint(draft: &mut Draft, key: &str, checkpoint: Option<Checkpoint>) -> Result<()> {
+    let mut checkpoints: BTreeMap<String, Checkpoint> = draft.state.note(CHECKPOINTS)?;
+    if checkpoints.remove(key).is_some() || checkpoint.is_some() {
+        checkpoints.extend(checkpoint.map(|checkpoint| (key.into(), checkpoint)));
+        draft.state.set_note(CHECKPOINTS, &checkpoints)?;
     }
     Ok(())
 }
