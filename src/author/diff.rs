@@ -8,14 +8,15 @@ use ranlake_spec::{Field, Item};
 pub enum ChangeEffect {
     /// The next run makes the change, and old rows stay right.
     Widens,
-    /// It applies to new files, and to old ones through `reprocess`.
+    /// The change applies to new files at once, and to old files only through `reprocess`.
     Reprocess,
-    /// A run exits 78.
+    /// A run refuses the new spec, with exit code 78.
     Refused,
 }
 
 type Changes = Vec<(ChangeEffect, String)>;
 
+/// Lists the differences between two specs, each with its effect on a lake that `old` has written.
 pub fn diff(old: &CompiledSpec, new: &CompiledSpec) -> Changes {
     let mut changes = Changes::new();
     let (before, after) = (&old.settings, &new.settings);
@@ -129,7 +130,8 @@ fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
     }
 }
 
-/// Whether the field `name` has another place or meaning in a version that both items know.
+/// Whether the field `name` has another place or meaning in any layout version that both `old` and
+/// `new` describe.
 fn reads_differently(old: &Item, new: &Item, name: &str) -> bool {
     let meaning = |field: &Field| Field {
         versions: Default::default(),

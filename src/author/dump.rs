@@ -14,7 +14,8 @@ use ranlake_spec::{Field, FieldPlace, Item, Layout, Part, Repeat, SPAN_BYTES, Sc
 pub struct Dump<'a> {
     pub spec: &'a CompiledSpec,
     pub bytes: &'a [u8],
-    /// If set, every sample of this item is shown. Else the first sample of each item is.
+    /// If set, every sample of this item is shown. Otherwise the first sample of each item is
+    /// shown.
     pub item: Option<&'a str>,
     pub out: &'a mut dyn Write,
 }
@@ -144,7 +145,8 @@ impl<'a> Dump<'a> {
         Ok(())
     }
 
-    /// As it is stored, and after its scale. The rows below the dump show what else the rules do to it.
+    /// The value as the file stores it, and after its scale. The table that `inspect` prints below
+    /// the dump shows what else the rules do to it.
     fn describe_value(&self, field: &Field, scalar: Scalar) -> String {
         let stored = match scalar.ty {
             Type::Text | Type::Skip => {
@@ -165,15 +167,19 @@ impl<'a> Dump<'a> {
     }
 }
 
+/// A field, the index of the element if the field is a list, and the value's bits in the file.
 type LocatedValue<'a> = (&'a FieldPlace, Option<usize>, Scalar);
 
-/// Where each value of the sample at `start` lies, and where the sample ends. `None` if `bytes` end first.
+/// Finds where each value of the sample at `start` lies, and where the sample ends. Returns `None`
+/// if `bytes` end before the sample does.
 fn locate<'a>(
     layout: &'a Layout,
     bytes: &[u8],
     start: usize,
 ) -> Option<(Vec<LocatedValue<'a>>, usize)> {
-    // Each stretch has a span in the layout. For each: its place there, and its place and count in `bytes`.
+    // A stretch is a list or text whose length the sample itself gives. The layout reserves
+    // `SPAN_BYTES` for it, so all later offsets must be shifted by its real length. Each tuple has
+    // a stretch's offset in the layout, its range in `bytes`, and its number of elements.
     let mut stretches: Vec<(usize, Range<usize>, usize)> = Vec::new();
     let in_bytes = |stretches: &[(usize, Range<usize>, usize)], byte: usize| match stretches
         .iter()

@@ -1,4 +1,4 @@
-//! A first spec, from a look at some of an inbox's files.
+//! Writes a first spec for `init`, from a sample of the files in an inbox.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -14,14 +14,16 @@ use ranlake_spec::{SECOND, SpecFolder, packs};
 
 use super::sample::SampleReport;
 
-/// What was found, and the spec for it.
+/// The proposed spec, and what the sampled files hold.
 pub struct FirstSpec {
     pub spec: CompiledSpec,
     pub report: SampleReport,
-    /// Those that the files have the counters of.
+    /// The KPIs for which the files have the counters.
     pub kpis: Vec<String>,
 }
 
+/// Tries the files as 3GPP XML and then as delimited text, and chooses the packs and alerts that
+/// fit their counters. Without `zone`, the time zone is guessed from the files.
 pub fn first_spec(
     inboxes: &Inboxes,
     zone: Option<Tz>,
@@ -60,7 +62,8 @@ pub fn first_spec(
     )))
 }
 
-/// The newest few of each kind of name, since each vendor and node type names its files alike.
+/// Decodes the newest few deliveries of each kind. Two names are of one kind if they differ only in
+/// their digits, since each vendor and node type has its own pattern for names.
 fn sample_inboxes(
     inboxes: &Inboxes,
     spec: &CompiledSpec,
@@ -84,7 +87,7 @@ fn sample_inboxes(
             );
             newest.truncate(OF_A_KIND);
         }
-        // A topic's first portion will do.
+        // Ask for no more of a topic: its first portion is a large enough sample.
         false
     };
     inboxes
@@ -109,7 +112,8 @@ fn sample_inboxes(
     Ok(report)
 }
 
-/// An offset names no zone, so this is one that has it all year, if any does.
+/// Guesses a time zone from the offset of `time`. It prefers UTC and the `Etc/GMT` zones, whose
+/// offset is the same all year: `+09:00` gives `Etc/GMT-9`.
 fn zone_with_offset(time: DateTime<FixedOffset>) -> Tz {
     let fits = |zone: &Tz| time.with_timezone(zone).offset().fix() == *time.offset();
     let (fixed, others): (Vec<_>, Vec<_>) =
@@ -125,7 +129,8 @@ fn spec_folder(format: &str, zone: Tz, packs: &[&str]) -> SpecFolder {
     SpecFolder { name: "spec".into(), files: [("spec.toml".into(), settings.into())].into() }
 }
 
-/// Real cells have quiet hours and short restarts, so each alert takes several bad hours in a row.
+/// Adds the usual alerts for those of `kpis` that have one. Real cells have quiet hours and short
+/// restarts, so each alert opens only after several bad hours in a row.
 fn with_alerts(mut folder: SpecFolder, kpis: &[String]) -> SpecFolder {
     let (mut of_kpis, mut sleeping) = (String::new(), String::new());
     for radio in ["lte", "nr"] {

@@ -10,7 +10,8 @@ use ranlake_spec::{Column, Kind, Schema, SpecFolder, escape_cell, is_key_column}
 
 use super::try_sample;
 
-/// `base` with rule tables for what is in `files`. Its tables and columns are those that `base` would make.
+/// Returns `base` with an `items.csv` and a `fields.csv` for the groups and counters in `files`.
+/// They declare the same tables and columns that a run with `base` would make.
 pub fn infer(base: &CompiledSpec, trial: &Trial, files: &[PathBuf]) -> Result<CompiledSpec> {
     if !base.is_named() || !base.items.is_empty() {
         return Err(Error::Usage(
@@ -57,7 +58,8 @@ pub fn infer(base: &CompiledSpec, trial: &Trial, files: &[PathBuf]) -> Result<Co
     CompiledSpec::check(&folder)
 }
 
-/// A declared counter has one type, so one that came in several keeps the widest: text, or else a list.
+/// One column for each counter. A counter that came in several types has several columns, but can
+/// be declared with only one type. The widest wins: text, then a list, then a number.
 fn counters(schema: &Schema) -> IndexMap<Option<&str>, &Column> {
     let width = |column: &Column| (column.kind == Kind::String, column.array);
     let mut counters = IndexMap::new();

@@ -27,7 +27,7 @@ pub struct InspectFilter {
     pub item: Option<String>,
 }
 
-/// Of each item in each file, unless one item is chosen.
+/// How many rows are shown of each item in each file. If one item is chosen, all its rows are.
 const FIRST_ROWS: usize = 5;
 
 pub fn inspect(
@@ -79,7 +79,7 @@ struct Inspector<'a> {
     spec: &'a CompiledSpec,
     item: Option<&'a str>,
     out: &'a mut dyn Write,
-    /// Of the file at hand.
+    /// The rows of the current file, by item.
     rows: IndexMap<String, (Schema, Vec<RecordBatch>)>,
     report: SampleReport,
 }

@@ -1,4 +1,4 @@
-//! What a run would make of a file or archive.
+//! Counts what a run would load and reject of a file or archive.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -20,13 +20,13 @@ use regex::bytes::Regex;
 #[derive(Default)]
 pub struct SampleReport {
     pub files: u64,
-    /// Of the items that had rows.
+    /// The schema of each item that had rows.
     pub schemas: IndexMap<String, Schema>,
-    /// The first time that a file gives with its offset from UTC.
+    /// The first timestamp found in the files that has an offset from UTC.
     pub zoned_time: Option<DateTime<FixedOffset>>,
     records: u64,
     rows: u64,
-    /// For each kind of fault, how often it came, and where it came first.
+    /// For each level, reason and item: how many faults there were, and a description of the first.
     faults: BTreeMap<(Level, Reason, Option<String>), (usize, String)>,
     member: String,
 }

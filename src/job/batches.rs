@@ -1,4 +1,4 @@
-//! Cuts a long stretch of the ledger into batches that each fit one step.
+//! Splits the files of a long time range into batches that each fit one step.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -10,7 +10,7 @@ use ranlake_ledger::FileRow;
 /// Station files that lie next to each other in time.
 pub struct FileBatch {
     pub ids: RangeSet,
-    /// Their starts or, for those with none, their archives' times.
+    /// The files' start times. For a file without one, its archive's modification time.
     pub times: RangeSet,
     pub first_time: i64,
     pub last_time: i64,
@@ -25,7 +25,7 @@ struct BatchBuilder {
     bytes: u64,
 }
 
-/// The files that are `wanted`, oldest first. Those with one start stay together.
+/// Batches of the `wanted` files, oldest first. Files with the same start are in the same batch.
 pub fn batches(
     lake: &Lake,
     filter: &Filter,

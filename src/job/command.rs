@@ -19,7 +19,7 @@ impl Job<'_> {
         self.finish_run(loaded.map(drop), receivers).and_then(|()| self.check_outages())
     }
 
-    /// A dry run counts, as `loaded`, the files that it would read.
+    /// A dry run writes nothing, and counts the files that it would read as `loaded`.
     pub fn reprocess(&mut self, inboxes: &Inboxes, request: &ReprocessRequest) -> Result<()> {
         let loaded = self.load_again(inboxes, request);
         if request.dry_run {
@@ -35,13 +35,13 @@ impl Job<'_> {
             return self.dry_run_maintenance();
         }
         self.lake.write(|draft| draft.verify_tables().and_then(|()| self.adopt_spec(draft)))?;
-        // Only days that have reached the roll-ups expire.
+        // A day expires only once it is rolled up, so bring the roll-ups up to date first.
         self.catch_up(&mut [], Duration::MAX)?;
         let summary = self.run_maintenance()?;
         self.record_run(false).map(|()| summary)
     }
 
-    /// Follows a load with roll-ups and alerts, and records the run.
+    /// After a load, brings the roll-ups and alerts up to date, and records the run.
     pub(super) fn finish_run(
         &mut self,
         loaded: Result<()>,
@@ -60,7 +60,7 @@ impl Job<'_> {
                 self.record_run(false).and_then(|()| self.store_inbox_health())
             }
             Err(error @ Error::Failed(_)) => {
-                // Whatever failed the load may fail this too, and is the better thing to report.
+                // The cause of the load's error may fail this too. Report the first error.
                 _ = self.record_run(true);
                 Err(error)
             }
@@ -93,7 +93,8 @@ impl Job<'_> {
         Ok(last_run.is_none_or(|run| run.spec_hash != self.spec.hash))
     }
 
-    /// A failure here undoes no load, so it is only a warning.
+    /// Brings the roll-ups and alerts up to date, spending about `time` on older hours. The loaded
+    /// rows stay if this fails, so a failure is only a warning.
     pub(super) fn catch_up(&self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
         let (spec, lake, remote) = (self.spec, self.lake, self.executor.remote());
         if let Err(error) =

@@ -1,4 +1,4 @@
-//! How far each topic has been read, as a note of the lake.
+//! Keeps how far each topic has been read, in a note of the lake.
 
 use std::collections::BTreeMap;
 
@@ -11,12 +11,13 @@ use super::load::LoadTask;
 
 const NOTE: &str = "topics";
 
-/// By inbox and topic, so that a broker may move, and a name may be given to another topic.
+/// The key is the inbox's name and the topic, without the broker. So a cursor survives a move to
+/// another broker, and is not used if the inbox's name is given to another topic.
 type ByTopic = BTreeMap<String, TopicCursor>;
 
 #[derive(Default)]
 pub struct Cursors {
-    /// Where the portions start, and where they end.
+    /// Each topic's cursor before and after the portion that is being loaded.
     before: ByTopic,
     after: ByTopic,
 }
@@ -42,7 +43,8 @@ impl Cursors {
         self.after.iter().any(|(key, cursor)| self.before.get(key) != Some(cursor))
     }
 
-    /// For the step that loads the last of the portions. What is `left` of them comes again.
+    /// Stores the cursors, in the step that loads the last task of the portions. The deliveries of
+    /// the tasks in `left` were not loaded, so the cursor will bring them again.
     pub fn store(
         &self,
         draft: &mut Draft,

@@ -1,5 +1,5 @@
-//! Takes the entries of damaged archives out of `quarantine`, when no sound copy will come under
-//! their paths. `archives` still has them as rejected.
+//! Removes the entries of damaged archives from `quarantine`, for when no sound copy will come
+//! under their paths. The table `archives` still lists them as rejected.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use ranlake_base::{Error, Result};
 use ranlake_lake::{Edit, Filter, Lake};
 use ranlake_ledger::{QuarantineRow, TableRow};
 
-/// Dismisses all of `archives`, or none.
+/// Dismisses all of `archives`, or none if one of them is not in quarantine.
 pub fn dismiss(lake: &Lake, archives: &BTreeSet<String>) -> Result<()> {
     lake.existing_state()?;
     lake.write(|draft| {

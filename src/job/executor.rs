@@ -1,4 +1,5 @@
-//! Where the work that reads and writes data files is done. Commits always stay in this process.
+//! Chooses where data files are read and written: in this process or on a cluster. Commits are
+//! always made by this process.
 
 use ranlake_base::Result;
 use ranlake_derive::Remote;
@@ -8,10 +9,11 @@ use ranlake_lake::{DataFile, Lake, Merge};
 use super::load::{LoadContext, Loaded, Unit, load};
 
 pub trait Executor: Sync {
-    /// The results together hold each of the unit's tasks at most once, and at least one.
+    /// Loads some or all of the unit's tasks. The results must hold at least one task, so that the
+    /// run advances, and no task twice.
     fn load(&self, unit: &Unit, context: &LoadContext) -> Result<Vec<Loaded>>;
 
-    /// The new files of each merge.
+    /// Performs `merges`, and returns the new files of each.
     fn merge(
         &self,
         spec: &CompiledSpec,
@@ -19,10 +21,11 @@ pub trait Executor: Sync {
         merges: &[&Merge],
     ) -> Result<Vec<Vec<DataFile>>>;
 
-    /// How much one step merges: enough to keep all threads busy, and little enough to lose to a kill.
+    /// How many bytes one step merges: enough to keep all threads busy, but so few that little work
+    /// is lost if the process is killed.
     fn bytes_to_merge(&self) -> u64;
 
-    /// What computes roll-ups and alerts, unless this process does.
+    /// Where roll-ups and alerts are computed. `None` means in this process.
     fn remote(&self) -> Option<&dyn Remote>;
 }
 

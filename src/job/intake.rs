@@ -1,4 +1,4 @@
-//! Finds what is new in the inboxes, and loads it. One that is down holds up no other.
+//! Finds what is new in the inboxes, and loads it. An inbox that is down does not delay the others.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use super::load::LoadTask;
 use super::pending::PendingDeliveries;
 use super::running::Job;
 
-/// Says whether a file is to be loaded now.
+/// Says whether a delivery is to be loaded now.
 pub(super) type IsReady<'a> = &'a mut dyn FnMut(&Delivery) -> bool;
 
 /// How much of a topic is read.
@@ -23,7 +23,8 @@ pub(super) enum TopicExtent {
 }
 
 impl Job<'_> {
-    /// Loads whatever is new or changed, and `is_ready`. Says whether anything was.
+    /// Loads each delivery that is new or changed and that `is_ready`. Returns whether there was
+    /// any.
     pub(super) fn load_new(
         &mut self,
         inboxes: &Inboxes,
@@ -31,7 +32,8 @@ impl Job<'_> {
         is_ready: IsReady,
     ) -> Result<bool> {
         let (mut unfinished, mut any) = (Vec::from_iter(inboxes.iter()), false);
-        // A topic that fills as fast as it is read must not keep a run going for ever.
+        // A topic is read on only while its lag shrinks. Otherwise a topic that fills as fast as it
+        // is read would keep the run going for ever.
         let mut last_lags = BTreeMap::new();
         while !unfinished.is_empty() {
             let (loaded, lags) = self.load_portion(inboxes, &unfinished, is_ready)?;
@@ -68,7 +70,8 @@ impl Job<'_> {
         }
     }
 
-    /// Also returns how many records each topic has beyond its portion, by its inbox's name.
+    /// Loads what is new in the `listed` inboxes, taking one portion of each topic. Returns whether
+    /// there was anything, and how many records each topic has left, by inbox name.
     fn load_portion(
         &mut self,
         inboxes: &Inboxes,
@@ -124,12 +127,13 @@ impl Job<'_> {
         let tasks = pending.take_tasks(self.lake, &snapshot)?;
         let any = !tasks.is_empty();
         if any {
-            // A table that cannot be written should not cost a load first.
+            // Check the tables first, so that no load is wasted on one that cannot be written.
             self.lake.write(|draft| draft.verify_tables())?;
         } else if cursors.have_moved()
             || snapshot.state.step > 0 && !snapshot.state.spec.is(self.spec)
         {
-            // Roll-ups and alerts are about to follow this spec, which older writers must notice.
+            // Store the cursors and the spec although nothing loads. Roll-ups and alerts are about
+            // to follow this spec, and writers with an older spec must notice that.
             self.lake.write(|draft| {
                 self.adopt_spec(draft)
                     .and_then(|()| cursors.store(draft, inboxes, &[], self.started))
@@ -145,7 +149,7 @@ impl Job<'_> {
         pending.store_cache(self.lake, &left).map(|()| (any, lags))
     }
 
-    /// Stores how each inbox was found.
+    /// Stores each inbox's lag, last success and error, for `status` to show.
     pub(super) fn store_inbox_health(&mut self) -> Result<()> {
         for (name, outage) in &self.outages {
             self.inbox_health
@@ -158,7 +162,8 @@ impl Job<'_> {
         Health::write_all(&Vec::from_iter(self.inbox_health.values().cloned()), &self.lake.storage)
     }
 
-    /// Fails if any inbox was down. Running it again will do only if none needs a person.
+    /// Fails if any inbox was down. The error is `TryAgain` only if every outage may pass by
+    /// itself.
     pub(super) fn check_outages(&self) -> Result<()> {
         let message =
             || self.outages.values().map(ToString::to_string).collect::<Vec<_>>().join("; ");

@@ -1,13 +1,29 @@
-//! The commands that write a lake: `run`, `watch`, `reprocess` and `maintain`.
+//! The commands that write to a lake: `run`, `watch`, `reprocess`, `maintain` and `dismiss`.
+//!
+//! A spec, a lake and its inboxes go in. Committed steps come out, and a summary of what the run
+//! did. This crate calls the other stages in order. It must not know the command line: it prints
+//! no results, chooses no exit code, and is given its clock.
+//!
+//! Start at [`Job`], and at `command.rs`, which has the order in which each command does things.
+//! A load has three phases, which `steps` repeats until all is loaded:
 //!
 //! ```text
-//! plan      intake, reprocess    which archives to read, from the inboxes and the ledger
-//! execute   load, cluster        archives to new files that no table names yet
-//! commit    commit               which of their rows show, and which stored ones give way
+//! plan      intake, pending, cursors    what is new in the inboxes, compared with the ledger
+//!           reprocess, batches          or else which stored files to read again
+//! execute   load                        archives to data files that are in no table yet
+//!           executor, cluster           in this process, or on a Ballista cluster
+//! commit    commit                      which new rows count, and which stored rows give way
 //! ```
 //!
-//! `steps` takes those three in turn, a bounded step at a time. `command` has the order in which
-//! each command does things. Each module below imports only those before it.
+//! | Other module | Does |
+//! |---|---|
+//! | `running` | Holds the state of a run, and records it in the table `runs` |
+//! | `watch` | Polls the inboxes, and waits for uploads to finish |
+//! | `maintain`, `retention` | Expire old days and merge small files |
+//! | `dismiss` | Takes damaged archives out of quarantine |
+//! | [`trial`] | Decodes a file as a run would, but without a lake |
+//!
+//! Each module below imports only those before it.
 
 pub mod trial;
 

@@ -1,7 +1,8 @@
-//! Compares the inbox with the ledger.
+//! Compares the inbox with the ledger, to find the deliveries that must be loaded.
 //!
-//! `_steps/seen` holds a fingerprint of each delivery that the last run found settled, so that a run
-//! with nothing new opens no table. It is only a cache: what it lacks is looked up in `archives`.
+//! `_steps/seen` holds a fingerprint of each delivery that the last run was done with, so that a
+//! run with nothing new opens no table. It is only a cache: a delivery that it lacks is looked up
+//! in `archives`.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -15,11 +16,12 @@ use super::load::LoadTask;
 
 const SEEN: &str = "_steps/seen";
 
-/// The inbox as its listing goes by. Only what may be new is kept whole.
+/// Receives the inbox's listing as a stream. It keeps the deliveries that may be new, and only a
+/// fingerprint of the others.
 pub struct PendingDeliveries {
     framing_hash: String,
     cached: BTreeSet<u64>,
-    /// Of the whole inbox.
+    /// The fingerprints of all deliveries listed so far.
     fingerprints: BTreeSet<u64>,
     maybe_new: Vec<Delivery>,
 }
@@ -29,7 +31,8 @@ fn fingerprint(delivery: &Delivery, framing_hash: &str) -> u64 {
     twox_hash::XxHash3_64::oneshot(format!("{framing_hash} {size} {modified} {name}").as_bytes())
 }
 
-/// The ledger's rows for some deliveries. A topic may bring several under one name.
+/// The ledger's rows for some deliveries, by name, size and time. The name alone is no key, since a
+/// topic may deliver one name several times.
 #[derive(Default)]
 pub struct RecordedDeliveries(HashMap<(String, u64, i64), ArchiveRow>);
 
@@ -58,7 +61,7 @@ pub fn recorded(snapshot: &Snapshot, deliveries: &[&Delivery]) -> Result<Recorde
     ))
 }
 
-/// Whether another spec could get more out of the archive.
+/// Whether another spec or higher limits could get more files out of the archive.
 fn is_worth_rereading(row: &ArchiveRow) -> bool {
     match row.status {
         LoadStatus::Rejected => matches!(row.reason, Some(Reason::Limit | Reason::BadArchive)),
@@ -85,7 +88,7 @@ impl PendingDeliveries {
         }
     }
 
-    /// What is to be loaded, oldest first.
+    /// The tasks for the deliveries that are new or worth reading again, oldest first.
     pub fn take_tasks(&mut self, lake: &Lake, snapshot: &Snapshot) -> Result<Vec<LoadTask>> {
         let mut maybe_new = std::mem::take(&mut self.maybe_new);
         maybe_new.sort_by(|a, b| (a.modified, &a.name).cmp(&(b.modified, &b.name)));
@@ -104,7 +107,7 @@ impl PendingDeliveries {
         Ok(tasks)
     }
 
-    /// To be called once all tasks but `left` are committed.
+    /// Updates `_steps/seen`. Call it only when all tasks except `left` are committed.
     pub fn store_cache(mut self, lake: &Lake, left: &[LoadTask]) -> Result<()> {
         for delivery in left.iter().filter_map(LoadTask::delivery) {
             self.fingerprints.remove(&fingerprint(delivery, &self.framing_hash));

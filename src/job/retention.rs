@@ -8,16 +8,17 @@ use ranlake_base::Result;
 use ranlake_formula::CompiledSpec;
 use ranlake_ledger::{FileRow, RawRow, State, TableRow, hidden_table, item_table};
 
-/// The lake's note of the time before which `files` has no row left to mark as expired.
+/// The name of a lake note. It holds the time before which `files` has no row left to mark as
+/// expired.
 pub const MARKED: &str = "expired_files_before";
 
-/// Every day before this one ended more than `age` before `now`.
+/// The day that it was `age` before `now`. Every earlier day ended more than `age` ago.
 pub fn day_ago(spec: &CompiledSpec, now: i64, age: Duration) -> NaiveDate {
     spec.zone().date(now.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX)))
 }
 
-/// The first day that each table is to keep. Those that keep all are absent. `adjust` is given each
-/// item and the day that its `keep` gives.
+/// The first day that each table is to keep. Tables that keep every day are absent. `adjust` gets
+/// each item with the day that its `keep` gives, and returns the day to use.
 pub fn first_days(
     spec: &CompiledSpec,
     state: &State,
@@ -39,7 +40,7 @@ pub fn first_days(
     days.into_iter().filter_map(|(table, day)| Some((table, day?))).collect()
 }
 
-/// Lets the days that had expired, and that `spec` keeps, take rows again.
+/// Lets expired days take rows again, if `spec` keeps them for longer than the last spec did.
 pub fn reopen_kept_days(spec: &CompiledSpec, state: &mut State, now: i64) -> Result<()> {
     let (days, mut any) = (first_days(spec, state, now, |_, day| day), false);
     for (name, table) in &mut state.tables {

@@ -1,4 +1,4 @@
-//! One run of a command.
+//! [`Job`], the state of one run of a command.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -18,6 +18,7 @@ use ranlake_rules::Explain;
 use super::executor::{Executor, LocalExecutor};
 use super::retention;
 
+/// One run of a command. Create it, call the command's method, and then read `summary`.
 pub struct Job<'a> {
     pub spec: &'a CompiledSpec,
     pub lake: &'a Lake,
@@ -25,17 +26,18 @@ pub struct Job<'a> {
     pub summary: Summary,
     pub progress: ProgressBar,
     pub explain: Option<Mutex<Explain>>,
-    /// If set, archives that are cut short and were modified after it are left for later.
+    /// If set, an archive that is cut short and was modified after this time is taken to be still
+    /// arriving. It is left for later instead of being rejected.
     pub(super) still_arriving_after: Option<i64>,
-    /// Archives that got no verdict, since they seemed to be still arriving.
+    /// Deliveries that were left for later, since they seemed to be still arriving.
     pub(super) postponed: Vec<Delivery>,
-    /// How each inbox was found, and why those that are down are so. By their names.
+    /// The health of each inbox, and the error of each that is down, by inbox name.
     pub(super) inbox_health: BTreeMap<String, Health>,
     pub(super) outages: BTreeMap<String, Error>,
     pub(super) hours_loaded: RangeSet,
     /// The times at which the later batches of a `reprocess` start.
     pub(super) later_batches: Vec<i64>,
-    /// Of the analysis, once the newest hours are done.
+    /// How long the analysis may work on older hours, once the newest hours are done.
     pub(super) time_for_older_work: Duration,
     pub(super) clock: fn() -> i64,
     pub(super) started: i64,
@@ -69,7 +71,8 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Changes with whatever could make a rejected file sound.
+    /// Changes with anything that could make a rejected file sound: the spec's framing, and the
+    /// limits on members that follow from the spec and `--memory`.
     pub(super) fn framing_hash(&self) -> String {
         let (memory, limits) = (self.lake.options.memory, &self.spec.settings.limits);
         let (size, count) =
@@ -99,7 +102,7 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
-    /// Adds the run to `runs`, with the versions that it leaves.
+    /// Adds the run to `runs`, with the version at which it leaves each other table.
     pub(super) fn record_run(&mut self, failed: bool) -> Result<()> {
         let ended = (self.clock)();
         self.summary.seconds = (ended - self.started) as f64 / 1e6;

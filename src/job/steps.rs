@@ -1,4 +1,4 @@
-//! Loads archives and commits them, a bounded step at a time.
+//! Loads archives and commits them, in steps of bounded size.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -16,8 +16,8 @@ use super::running::Job;
 const STEP_BYTES: u64 = 4 << 30;
 
 impl Job<'_> {
-    /// Returns the tasks that got no verdict. If `only` is set, other items are passed over.
-    /// `cursors` are stored with the last of them.
+    /// Loads and commits `tasks`, and returns those that are left to a later run. If `only` is set,
+    /// only those items are loaded. `cursors` are stored in the last step.
     pub(super) fn load_all(
         &mut self,
         inboxes: &Inboxes,
@@ -64,7 +64,7 @@ impl Job<'_> {
         Ok(left)
     }
 
-    /// Takes the first of `tasks`.
+    /// Removes as many tasks from the front of `tasks` as one step may load.
     fn plan_unit(
         &self,
         state: &State,

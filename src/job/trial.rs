@@ -11,10 +11,10 @@ use ranlake_inbox::DeliveryBytes;
 use ranlake_rules::{Rules, RulesInput, Sink};
 use ranlake_unpack::{Archive, Chunk, Halt, MappedFile, Member, Unpacker};
 
-/// Is told of each file before its rows.
+/// Receives each file, then the file's rows and rejections, and then its tally.
 pub trait Observer: Sink {
     fn file(&mut self, member: &Member, file: &FramedFile, bytes: &[u8]) -> Result<()>;
-    /// Comes after the file's rows.
+    /// Is called after the file's rows.
     fn tally(&mut self, tally: Tally) -> Result<()>;
 }
 
@@ -51,7 +51,7 @@ impl<'a> Trial<'a> {
         )
     }
 
-    /// The same, for one that is open. `modified` is in Unix seconds.
+    /// As [`Self::read`], for a delivery that is open already. `modified` is in Unix seconds.
     pub fn read_opened(
         &self,
         name: &str,

@@ -1,4 +1,4 @@
-//! One look of `watch` at the inboxes, and what it remembers for the next.
+//! One poll of the inboxes by `watch`, and what it remembers for the next poll.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -11,9 +11,10 @@ use ranlake_spec::SECOND;
 use super::intake::TopicExtent;
 use super::running::Job;
 
-/// An archive that is cut short is taken for a stalled upload until it is this old.
+/// An archive that is cut short counts as a stalled upload until it is this old. Then it is
+/// rejected.
 const UPLOAD_TIMEOUT: i64 = 600 * SECOND;
-/// How often an idle watch looks for work that others have left.
+/// How often an idle `watch` checks whether roll-ups and alerts are behind.
 const IDLE_CATCH_UP_INTERVAL: i64 = 15 * SECOND;
 /// The longest that a new archive waits for the analysis of older hours.
 const OLDER_WORK: Duration = Duration::from_secs(10);
@@ -22,23 +23,23 @@ const LOADS_BETWEEN_MERGES: u64 = 16;
 #[derive(Default)]
 pub struct Watcher {
     receivers: Vec<Receiver>,
-    /// What the last look found.
+    /// The deliveries that the last poll listed.
     seen: HashSet<Delivery>,
-    /// These are not opened again until they change, or patience ends.
+    /// Stalled uploads. They are not opened again until they change or `UPLOAD_TIMEOUT` has passed.
     stalled: HashSet<Delivery>,
-    /// The names of the inboxes that the last look could not reach.
+    /// The names of the inboxes that the last poll could not reach.
     down: Vec<String>,
     loads: u64,
     last_catch_up: i64,
 }
 
-/// What a look did.
+/// What a poll did.
 #[derive(PartialEq)]
 pub enum PollResult {
     Idle,
-    /// It only brought roll-ups and alerts up to date.
+    /// The poll only brought roll-ups and alerts up to date.
     CaughtUp,
-    /// The job's summary tells of it.
+    /// The poll recorded a run, which the job's summary describes.
     Loaded,
 }
 

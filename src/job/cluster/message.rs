@@ -15,7 +15,8 @@ use crate::load::Unit;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// What all parts of one piece of work share. Credentials are not in it: each machine has its own.
+/// What all parts of one piece of work have in common. It holds no credentials, since each machine
+/// has its own.
 #[derive(Serialize, Deserialize)]
 pub struct WorkOrder {
     pub spec: SpecFolder,
@@ -25,7 +26,7 @@ pub struct WorkOrder {
 
 #[derive(Serialize, Deserialize)]
 pub enum ClusterWork {
-    /// The unit is without its tasks.
+    /// `unit` has no tasks here: they travel in the parts.
     Load {
         inboxes: Locations,
         unit: Unit,
@@ -34,7 +35,7 @@ pub enum ClusterWork {
     Derive(RoundContext),
 }
 
-/// Or why the part failed.
+/// The result of a part, or the message of its error.
 pub type Reply<T> = Result<T, String>;
 
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
@@ -50,7 +51,7 @@ pub static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(vec![field("part", DataType::UInt64), field("bytes", DataType::Binary)]))
 });
 
-/// Some bytes of a part, or of its reply.
+/// A row that carries `bytes` of the part numbered `part`, or of that part's reply.
 pub fn row(part: u64, bytes: &[u8]) -> Result<RecordBatch> {
     let (part, bytes) = (UInt64Array::from(vec![part]), BinaryArray::from_vec(vec![bytes]));
     Ok(RecordBatch::try_new(SCHEMA.clone(), vec![Arc::new(part), Arc::new(bytes)])?)

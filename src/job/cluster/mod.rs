@@ -1,7 +1,8 @@
-//! Loads, merges and roll-ups on a Ballista cluster: one plan node, which does a part of the work
-//! for each row of its input.
+//! Runs loads, merges and roll-ups on a Ballista cluster. The work is split into parts, each of
+//! which is one input row of a single plan node, `WorkExec`.
 //!
-//! A task may run twice. Each attempt writes files of its own, and only those that come back are committed.
+//! Ballista may run a part twice. Each attempt writes its own files, and only the files that a
+//! reply names are committed.
 
 mod message;
 mod node;
@@ -36,11 +37,11 @@ use serde::de::DeserializeOwned;
 use super::executor::Executor;
 use super::load::{LoadContext, LoadTask, Loaded, Unit};
 
-/// Half of the largest message that Ballista takes.
+/// The most bytes in one plan: half of the largest message that Ballista takes.
 const PLAN_BYTES: usize = 8 << 20;
-/// So many targets keep an executor's threads busy.
+/// Enough tasks of the analysis to keep an executor's threads busy.
 const TARGETS_IN_A_PART: usize = 8;
-/// Each part of a unit writes a file for each item, so smaller ones would litter the tables.
+/// Each part of a load writes a file for each item, so smaller parts would leave many tiny files.
 const PART_BYTES: u64 = 96 << 20;
 
 pub struct Cluster {
@@ -58,7 +59,8 @@ impl Cluster {
         Ok(Self { host, port, next_id_block: AtomicI64::new(0) })
     }
 
-    /// What Ballista can only report as text.
+    /// Classifies an error from Ballista, which reports errors only as text. A mismatch of versions
+    /// needs a person. Anything else is worth another try.
     fn to_error(&self, error: &dyn fmt::Display) -> Error {
         match error.to_string() {
             message if message.contains(MISMATCH) => Error::Failed(message),
@@ -69,7 +71,7 @@ impl Cluster {
         }
     }
 
-    /// The reply to each part, in their order.
+    /// Runs `parts` on the cluster, and returns their replies in the same order.
     fn run<R: DeserializeOwned>(
         &self,
         spec: &CompiledSpec,
@@ -87,7 +89,7 @@ impl Cluster {
                 replies.extend(self.run_plan(&order, &std::mem::take(&mut plan))?);
                 bytes = order.len();
             }
-            // Each row has a schema and a frame of its own.
+            // The extra bytes allow for the schema and framing that each row has in the plan.
             bytes += part.len() + 1024;
             plan.push(vec![row(number, &part)?]);
         }
@@ -178,14 +180,15 @@ impl Remote for Cluster {
     }
 }
 
-/// A loose file, or one that is read again, counts for more than its bytes, so that their names
-/// never make one part outgrow a plan.
+/// The size of a task, for splitting. Each loose file, and each file that is read again, counts as
+/// at least 8 KiB. Otherwise a part could name so many tiny files that it would not fit a plan.
 fn weight(task: &LoadTask) -> u64 {
     const LEAST_BYTES: u64 = 8 << 10;
     task.size().max(LEAST_BYTES * task.wanted.as_ref().map_or(1, |files| files.len() as u64))
 }
 
-/// Into an even number of parts of about one size. `part` is also told the place of its first task.
+/// Splits `tasks` into parts of about equal size, aiming at an even number of parts. `part` builds
+/// each from its tasks and the index of the first.
 fn split<'t, T, P>(
     tasks: &'t [T],
     size: impl Fn(&T) -> u64,

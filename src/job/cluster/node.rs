@@ -1,4 +1,4 @@
-//! The one plan node, and how it travels.
+//! The plan node that does the work on an executor, and its encoding for Ballista.
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,14 +19,14 @@ use ranlake_base::{Error, Memory, Result};
 use super::message::{Reply, VERSION, check_version, pack, row, rows, unpack};
 use super::perform::perform;
 
-/// Gives a reply for each part in its input, in the same partition. It buffers nothing.
+/// Performs each part in its input, and yields the reply in the same partition. It buffers nothing.
 #[derive(Clone, Debug)]
 pub struct WorkExec {
     input: Arc<dyn ExecutionPlan>,
     version: String,
-    /// Only an executor of the same version unpacks it.
+    /// The packed `WorkOrder`. Only an executor of the same version of ranlake unpacks it.
     order: Arc<[u8]>,
-    /// The executor's own.
+    /// The executor's own `--memory`, which is not sent.
     memory: Memory,
 }
 
@@ -40,13 +40,14 @@ impl WorkExec {
         perform(unpack(&self.order)?, part, self.memory)
     }
 
-    /// A reply comes back as several rows, since each must fit one of Ballista's messages.
+    /// Performs `parts`. A large reply takes several rows, since each row must fit one of
+    /// Ballista's messages.
     fn reply(&self, parts: &RecordBatch) -> Result<Vec<RecordBatch>, DataFusionError> {
         const ROW_BYTES: usize = 1 << 20;
         let mut replies = Vec::new();
         for (number, part) in rows(parts) {
             let reply = match self.perform(part) {
-                // Ballista tries a task again only after this kind of error.
+                // Ballista retries a task only after an I/O error.
                 Err(Error::TryAgain(message)) => return Err(std::io::Error::other(message).into()),
                 Err(error) => pack(&Reply::<()>::Err(error.to_string())).map_err(Error::boxed)?,
                 Ok(reply) => reply,
@@ -114,11 +115,12 @@ impl ExecutionPlan for WorkExec {
     }
 }
 
-/// Writes a [`WorkExec`] as a mark, the version, a newline and the order. Ballista's own nodes pass through.
+/// Encodes a [`WorkExec`] as `MARK`, the version, a newline and the packed order. All other nodes
+/// are left to Ballista's codec.
 #[derive(Debug, Default)]
 pub struct Codec {
     ballista: BallistaPhysicalExtensionCodec,
-    /// Set on an executor.
+    /// Set only on an executor.
     memory: Option<Memory>,
 }
 
@@ -128,7 +130,7 @@ impl Codec {
     }
 }
 
-/// No protobuf message starts with a zero.
+/// No protobuf message starts with a zero byte, so this tells our node from Ballista's.
 const MARK: &[u8] = b"\0ranlake ";
 
 impl PhysicalExtensionCodec for Codec {

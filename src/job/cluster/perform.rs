@@ -10,12 +10,12 @@ use ranlake_storage::Storage;
 use super::message::{ClusterWork, Reply, WorkOrder, pack, unpack};
 use crate::load::{LoadContext, LoadTask, Loaded, Unit, load};
 
-/// The place of the first task in the unit, and the tasks that one executor takes.
+/// The index in the unit of the part's first task, and the part's tasks.
 pub type LoadPart = (usize, Vec<LoadTask>);
-/// With the next block of ids that the executor knows to be free.
+/// What was loaded, and the next block of ids that the executor knows to be free.
 pub type LoadReply = (Loaded, i64);
 
-/// Returns the packed reply.
+/// Does one part of `order`, and returns the packed reply.
 pub fn perform(order: WorkOrder, part: &[u8], memory: Memory) -> Result<Vec<u8>> {
     let spec = CompiledSpec::check(&order.spec)?;
     let lake = Lake::new(Storage::open(&order.lake)?, LakeOptions::new(Some(&spec), memory));

@@ -1,4 +1,4 @@
-//! Ballista's own scheduler and executor, with the node registered.
+//! Starts Ballista's own scheduler and executor, with a codec that knows our plan node.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use ranlake_base::{Error, Memory, Result};
 use super::Cluster;
 use super::node::Codec;
 
-/// Executors ask for work, so that each needs only one port.
+/// Executors poll the scheduler for work, so that each needs only one port.
 const POLICY: TaskSchedulingPolicy = TaskSchedulingPolicy::PullStaged;
 
 pub fn schedule(address: SocketAddr) -> Result<()> {
@@ -42,7 +42,7 @@ pub fn schedule(address: SocketAddr) -> Result<()> {
     }
 }
 
-/// It takes one task at a time, since a task uses every core and all of `memory`.
+/// Runs an executor. It takes one task at a time, since a task uses every core and all of `memory`.
 pub fn execute(
     scheduler: &str,
     address: SocketAddr,

@@ -11,7 +11,8 @@ use ranlake_spec::HOUR;
 use crate::load::Loaded;
 use crate::running::Job;
 
-/// Of `loaded`, only the rows of `files` count. `edited` has the times of stored rows, by table.
+/// Records the items and hours in which the fresh `files` have rows, as `loaded` lists them, and
+/// those in which stored rows changed. `edited` has the times of the latter, by table.
 pub fn record(
     job: &Job,
     draft: &mut Draft,
@@ -35,7 +36,8 @@ pub fn record(
             touched.extend(hours.map(|hour| (item, zone.hour(hour))));
         }
     }
-    // Each such step sets the note, so none can commit between this one's snapshot and its commit.
+    // Every step that adds to `changes` sets this note, so two such steps conflict, and none can
+    // commit between this step's snapshot and its commit.
     let step = draft.state.step;
     if !touched.is_empty() {
         draft.state.set_note(ChangeRow::LAST_STEP, &step)?;

@@ -17,54 +17,57 @@ use super::triage::FinishedTask;
 use crate::load::ArchiveVerdict;
 use crate::running::Job;
 
-/// The lake's note that a file was found to have another station or start when it was read again.
-/// What it had superseded may then be no copy of it.
+/// The name of a lake note. It is set when a file that is read again turns out to have another
+/// station, start or set of items. The files that it had superseded may then not be copies of it.
 pub const MOVED: &str = "files_moved";
 
-/// What a step does to station files, for the other tables to follow.
+/// What a step does to station files. The changes to the other tables follow from it.
 #[derive(Default)]
 pub struct FileChanges {
     /// Fresh files that get a row in the ledger.
     pub recorded: RangeSet,
-    /// Those of them whose rows load.
+    /// The fresh files whose rows load.
     pub loaded: RangeSet,
-    /// Those whose quarantine entries count: they load, or are rejected.
+    /// The fresh files whose quarantine entries are stored. Those of superseded and expired files
+    /// are dropped.
     pub loaded_or_rejected: RangeSet,
-    /// Of those that load, the stations that a newer copy replaces.
+    /// For each fresh file, the stations whose rows a newer copy replaces.
     pub fresh_stations_replaced: StationsByFile,
 
-    /// Stored files whose rows all go, for another copy's or for their own, read again.
+    /// Stored files that lose all their rows, because they are superseded or were read again.
     pub retracted: RangeSet,
-    /// Of the other stored files, the stations whose rows go.
+    /// For each stored file that stays, the stations whose rows a newer copy replaces.
     pub stations_replaced: StationsByFile,
-    /// The items that those two have. `None` if that is not known.
+    /// The items in the files of `retracted` and `stations_replaced`. `None` if the ledger does not
+    /// say, so that any item may lose rows.
     pub retracted_items: Option<BTreeSet<String>>,
     /// Stored files that were read again.
     pub read_again: RangeSet,
-    /// Stored files whose quarantine entries leave, and the archives that they came in.
+    /// Stored files whose quarantine entries are removed, and the archives that they came in.
     pub cleared: RangeSet,
     pub cleared_archives: BTreeSet<String>,
 
-    /// By item.
+    /// By item, where several files may have values for the same samples.
     pub overlaps: BTreeMap<String, Overlap>,
-    /// Of the loaded files in those.
+    /// The rank of each competing file, by its id. In an overlap, the highest rank's values win.
     pub ranks: HashMap<i64, usize>,
 }
 
-/// The files that a step has to do with.
+/// A step's fresh files, and the stored files that may be copies of them.
 struct CompetingFiles<'a> {
-    /// The fresh ones come first, and then one for each of `stored`.
+    /// The fresh files, and then a copy of each row of `stored`, which the election may change.
     candidates: Vec<CandidateFile>,
-    /// As the ledger has them.
+    /// The stored files' rows, unchanged.
     stored: Vec<&'a FileRow>,
-    /// The ledger's rows that fresh readings take the place of.
+    /// The ledger's old rows for files that were read again.
     outdated: Vec<&'a FileRow>,
-    /// Stored files whose values are to be settled anew.
+    /// Stored files whose values are settled again although they are not read.
     reviewed: RangeSet,
 }
 
 impl FileChanges {
-    /// If `only` is set, only those items were read, which says too little of a file to elect it.
+    /// Drafts `files` for a load. If `only` is set, just those items were read. That tells too
+    /// little about a file to compare it with its copies, so no election is held.
     pub fn for_load(
         job: &Job,
         draft: &mut Draft,
@@ -91,7 +94,7 @@ impl FileChanges {
         let (mut candidates, mut tallies, mut outdated) = (Vec::new(), Vec::new(), Vec::new());
         for (mut row, tally) in fresh {
             match by_place.get(&(row.archive_id, row.position)).copied() {
-                // Another writer has read its archive again meanwhile.
+                // Another writer has meanwhile read the file's archive again, and replaced its row.
                 None if wanted.contains(row.file_id) => continue,
                 None => row.step = draft.state.step,
                 Some(old) if !takes_its_place(&row, old, only.is_some(), summary) => continue,
@@ -110,7 +113,8 @@ impl FileChanges {
             candidates.push(CandidateFile { row, is_fresh: true });
             tallies.push(tally);
         }
-        // A rejected file that the spec no longer wants is no longer waiting.
+        // If an archive was read again, drop the rows of all its rejected files. A file that the
+        // spec no longer wants then leaves quarantine.
         let is_waiting = |row: &&FileRow| row.status == LoadStatus::Rejected;
         outdated.extend(
             stored.iter().filter(is_waiting).filter(|row| again_ids.contains(&row.archive_id)),
@@ -138,7 +142,8 @@ impl FileChanges {
         competing.draft_changes(job, draft, summary)
     }
 
-    /// Whether no newer copy takes away these rows.
+    /// Whether the rows of this file and station survive the step, or else give way to a newer
+    /// copy.
     pub fn keeps(&self, place: RowLocation, file_id: i64, station: &str) -> bool {
         let (stays, replaced) = match place {
             RowLocation::Fresh => (self.loaded.contains(file_id), &self.fresh_stations_replaced),
@@ -165,7 +170,8 @@ impl<'a> CompetingFiles<'a> {
         self.candidates.iter().take_while(|file| file.is_fresh).map(|file| &file.row)
     }
 
-    /// The stored rows that the election has changed, each as it was and as it is.
+    /// The stored files whose ledger row the election has changed: the row before, and the row
+    /// after.
     fn changed(&self) -> impl Iterator<Item = (&'a FileRow, &FileRow)> {
         let now = self.candidates.iter().filter(|file| !file.is_fresh).map(|file| &file.row);
         self.stored.iter().copied().zip(now).filter(|(before, now)| {
@@ -277,7 +283,7 @@ fn items_of(rows: &[&FileRow]) -> Option<BTreeSet<String>> {
     Some(items.unique().map_into().collect())
 }
 
-/// The files of sound archives. One that was to be read again must be the same bytes as before.
+/// The files of sound archives. A file that is read again is left out if its bytes have changed.
 fn fresh_files(
     job: &Job,
     draft: &Draft,
@@ -324,7 +330,8 @@ fn has_moved(old: &FileRow, new: &FileRow) -> bool {
         || old.items.is_some() && old.items != new.items
 }
 
-/// A file that is read again takes the place of its old self, unless it is now worse.
+/// Whether `new`, from reading a file again, replaces the file's `old` row. A file that had loaded
+/// and is now rejected keeps its old rows, and the summary says so.
 fn takes_its_place(new: &FileRow, old: &FileRow, is_partial: bool, summary: &mut Summary) -> bool {
     match (old.status, new.reason) {
         (LoadStatus::Loaded, Some(reason)) => {
@@ -336,7 +343,8 @@ fn takes_its_place(new: &FileRow, old: &FileRow, is_partial: bool, summary: &mut
     }
 }
 
-/// `old`, which also covers what `partial` found of some items.
+/// Returns `old` with the stations, times and items of `partial` added. `partial` comes from
+/// reading only some items of the same file.
 fn with_coverage_of(old: &FileRow, partial: &FileRow) -> FileRow {
     if old.items.is_none() {
         return old.clone();

@@ -1,4 +1,4 @@
-//! Finds the rows of `files` that a step has to do with. In the usual hour there are none.
+//! Finds the rows of the table `files` that a step may affect. A usual hour's load affects none.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,7 @@ use ranlake_spec::{Column, HOUR, Kind, base_name, uncompressed_name};
 
 use crate::load::ItemsFound;
 
-/// The rows that could be copies of `files`, those with one of `ids`, and all those of `archives`.
+/// The stored files that could be copies of `files`, or have one of `ids`, or came in `archives`.
 pub fn copies(
     spec: &CompiledSpec,
     snapshot: &Snapshot,
@@ -40,14 +40,16 @@ pub fn copies(
     with_items(spec, snapshot, rows)
 }
 
-/// Copies share one of these, at least.
+/// Two files can be copies only if they share one of these keys: the file's identity if it has one,
+/// or else each of its stations with its start.
 fn copy_keys(row: &FileRow) -> impl Iterator<Item = (&str, Option<i64>)> {
     let stations = row.named_stations().filter(|_| row.identity.is_none());
     let identity = row.identity.as_deref().map(|identity| (identity, None));
     stations.map(|station| (station, row.ts)).chain(identity)
 }
 
-/// The sound files, but for those `known`, that cover a time of one of `files` for the same station.
+/// The sound stored files that overlap one of `files` in time for the same station, except those
+/// whose ids are in `known`.
 pub fn neighbours(
     spec: &CompiledSpec,
     snapshot: &Snapshot,
@@ -74,7 +76,8 @@ pub fn neighbours(
     with_items(spec, snapshot, rows)
 }
 
-/// Format 1 did not record a file's items, so they are looked up in the item tables.
+/// Fills in the items of rows that lack them. Version 1 of the lake's format did not record a
+/// file's items, so they are looked up in the item tables.
 fn with_items(
     spec: &CompiledSpec,
     snapshot: &Snapshot,
@@ -117,7 +120,7 @@ pub fn rejected_with_same_name(snapshot: &Snapshot, files: &[&FileRow]) -> Resul
     let names: HashSet<_> = files.iter().map(|row| row.base_name()).collect();
     let level = [Level::File.to_string()].into();
     let entries = snapshot.rows(&Filter::Texts("level", &level), |entry: &QuarantineRow| {
-        // An entry that stands for many names only the first.
+        // An entry that stands for many files has only the first one's name, so it may match any.
         let only_name = entry.member.as_deref().filter(|_| entry.count == 1);
         entry.level == Level::File
             && only_name.is_none_or(|member| names.contains(uncompressed_name(base_name(member))))
@@ -125,11 +128,11 @@ pub fn rejected_with_same_name(snapshot: &Snapshot, files: &[&FileRow]) -> Resul
     Ok(entries.into_iter().flat_map(|entry| entry.file_ids).collect())
 }
 
-/// Those names of `files` that the files of other periods have too, such as `pm.csv`.
+/// The names among `files` that files of other periods also have, such as a fixed `pm.csv`.
 pub fn recurring_names(snapshot: &Snapshot, files: &[&FileRow]) -> Result<BTreeSet<String>> {
     let starts: HashMap<_, _> = files.iter().map(|row| (row.base_name(), row.ts)).collect();
     let mut recurring = BTreeSet::new();
-    // A short look is much cheaper, and mostly enough.
+    // Searching the nearest hours is much cheaper than searching a day, and usually enough.
     for reach in [2 * HOUR, 26 * HOUR] {
         let open = starts.iter().filter(|(name, _)| !recurring.contains(**name));
         let around: RangeSet =

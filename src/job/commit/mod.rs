@@ -1,7 +1,9 @@
-//! Turns what was loaded into a step. It reads the ledger, lets `settle` choose, and drafts the
-//! changes to each table. It is called again if another writer changes anything that it read.
+//! Turns what was loaded into a draft of one step. It reads the ledger, lets `settle` choose
+//! between copies and values, and drafts the changes to each table. If another writer changes
+//! anything that it read, the step is drafted again.
 //!
-//! Each module below imports only those before it.
+//! A *fresh* file or row is one that this step has read. A *stored* one is in the lake already.
+//! The modules below come in groups, and none imports from a later group.
 
 mod triage;
 
@@ -55,8 +57,8 @@ pub fn draft_load(
     Ok(step)
 }
 
-/// Settles the copies and values of stored files anew, without reading them. An older release may
-/// have left some doubled.
+/// Chooses again between the copies and values of stored files, without reading the files. An older
+/// release may have left two rows for one sample.
 pub fn draft_review(job: &Job, draft: &mut Draft, rows: &[FileRow]) -> Result<Summary> {
     let mut summary = Summary::default();
     let files = FileChanges::for_review(job, draft, rows, &mut summary)?;

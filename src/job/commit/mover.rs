@@ -1,4 +1,5 @@
-//! Takes the rows that an edit lifts out of their files, and writes each where its fate says.
+//! Receives the rows that an edit takes out of their data files, and writes each to its
+//! destination: the item table, the hidden table, both or neither.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -19,7 +20,7 @@ use super::samples::{KeyColumns, Moves, value_columns};
 
 pub struct Mover<'a> {
     changes: &'a FileChanges,
-    /// By item.
+    /// Each item's moves, with the schema of its table.
     moves: BTreeMap<&'a str, (&'a Moves, Arc<Schema>)>,
     writer: DataFileWriter,
     moved: Mutex<Moved>,
@@ -27,11 +28,12 @@ pub struct Mover<'a> {
 
 #[derive(Default)]
 pub struct Moved {
-    /// Of the fresh rows that were lifted, those that go to item tables, and the others.
+    /// How many of the fresh rows it received went to an item table, were of an expired day, or
+    /// were superseded.
     pub fresh_shown: u64,
     pub fresh_expired: u64,
     pub fresh_superseded: u64,
-    /// By item table, the times at which stored rows were written to it.
+    /// For each item table, the times of the stored rows that were written to it.
     pub times: BTreeMap<String, RangeSet>,
 }
 
@@ -68,7 +70,7 @@ impl<'a> Mover<'a> {
         Ok(())
     }
 
-    /// Returns the rows that it wrote to the item table.
+    /// Writes each of `rows` to its destination, and returns those that went to the item table.
     fn write(
         &self,
         item: &str,
@@ -76,7 +78,8 @@ impl<'a> Mover<'a> {
         file: &DataFile,
         rows: &RecordBatch,
     ) -> Result<Option<RecordBatch>> {
-        // Where no value moves, rows are lifted only because a copy replaces their station.
+        // If the item has no moves, the rows came only because a newer copy replaces their station,
+        // so they are dropped.
         let Some((moves, schema)) = self.moves.get(item) else { return Ok(None) };
         let rows = conform(rows, &schema.stored_columns())?;
         let (keys, mut buffer) = (KeyColumns::new(&rows), Vec::new());
@@ -113,11 +116,11 @@ impl<'a> Mover<'a> {
         self.writer.write(&item_table(item), schema, file.date, &shown).map(|()| Some(shown))
     }
 
-    /// Adds what it wrote to the tables, but for the days that have expired.
+    /// Adds the files that were written to their tables, except those of expired days.
     pub fn finish(self, draft: &mut Draft) -> Result<Moved> {
         let mut moved = std::mem::take(&mut *lock(&self.moved));
         for (table, mut written) in self.writer.finish(draft.lake.options.memory.threads())? {
-            // Only fresh rows can be of such a day.
+            // Only fresh rows can be of an expired day.
             for file in written.files.extract_if(.., |file| has_expired(draft, &table, file)) {
                 draft.lake.track_new_files(&table, std::slice::from_ref(&file));
                 moved.fresh_shown -= file.rows;
@@ -134,7 +137,7 @@ pub fn has_expired(draft: &Draft, table: &str, file: &DataFile) -> bool {
     file.date.is_some_and(|day| draft.state.has_expired(table, day))
 }
 
-/// The `chosen` rows, each without the counters that it loses.
+/// The `chosen` rows, each with nulls for the counters that it loses to a newer file.
 fn trimmed(
     rows: &RecordBatch,
     chosen: &[(u32, Option<&CounterSet>)],

@@ -1,4 +1,5 @@
-//! Drafts the table `quarantine`. An entry leaves when its subject loads, is superseded or expires.
+//! Drafts the table `quarantine`. An entry is removed when the file or archive that it describes
+//! loads, is superseded or expires.
 
 use std::collections::BTreeSet;
 
@@ -61,7 +62,7 @@ pub fn draft(
 }
 
 fn fresh_entries(finished: &[FinishedTask], files: &FileChanges) -> Vec<QuarantineRow> {
-    // A topic may bring one name twice, and the later takes the place of the earlier.
+    // A topic may deliver one name twice. Only the later delivery gets an entry if it is damaged.
     let deliveries = finished.iter().filter_map(|(task, _)| task.whole_delivery());
     let newest =
         deliveries.map(|delivery| (&delivery.name, delivery.modified)).into_grouping_map().max();
@@ -94,7 +95,8 @@ fn fresh_entries(finished: &[FinishedTask], files: &FileChanges) -> Vec<Quaranti
     fresh
 }
 
-/// It gives no number, since the count falls as files are superseded.
+/// A hint for an entry that stands for many faults. It does not say how many, since the count falls
+/// as files are superseded.
 fn how_to_list(entry_id: i64) -> String {
     format!(
         ". This entry stands for many, as its count says. `ranlake inspect` shows each fault of a file, and this lists the files: select archive, member from files where file_id in (select unnest(file_ids) from quarantine where entry_id = {entry_id})"

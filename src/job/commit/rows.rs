@@ -13,7 +13,8 @@ use super::samples::{Moves, plan_moves};
 use crate::load::Loaded;
 use crate::running::Job;
 
-/// Returns the times at which stored rows changed, by table.
+/// Adds the fresh rows, and removes or moves the stored rows that they replace. Returns the times
+/// at which stored rows changed, by table.
 pub fn draft(
     job: &Job,
     draft: &mut Draft,
@@ -52,7 +53,8 @@ pub fn draft(
     let mut edited =
         draft.edit_taking(edits, &|table, file, rows| mover.take_stored(table, file, rows))?;
 
-    // New files hold rows of every file that was read, even from a damaged archive.
+    // The new data files hold rows of every file that was read, even from a damaged archive. Take
+    // out the rows that do not load.
     let readings = loaded.iter().flat_map(|loaded| loaded.readings.values());
     let read = readings.flat_map(|result| &result.files).map(|(file, _)| file.file_id).collect();
     let edits = fresh.into_iter().map(|(table, files)| {
@@ -77,7 +79,8 @@ pub fn draft(
     Ok(edited)
 }
 
-/// The rows that an edit hands to the mover.
+/// The files and stations whose rows an edit hands to the mover: those in `replaced`, and those
+/// that have a move from `place`.
 fn stations_to_move(
     replaced: &StationsByFile,
     moves: Option<&Moves>,
@@ -103,12 +106,13 @@ fn edit_of_fresh(
             read.difference(&changes.loaded),
             stations_to_move(&changes.fresh_stations_replaced, moves.get(item), RowLocation::Fresh),
         ),
-        // A superseded copy stays in `raw`, since a mended spec may find that it is none.
+        // A superseded copy stays in `raw`, since a mended spec may find that it is not a copy.
         None => Edit::retract(RawRow::KEY, read.difference(&changes.recorded)),
     }
 }
 
-/// Returns the item rows that it added, and those on days that have expired.
+/// Adds the data files to their tables, except those of expired days. Returns how many item rows
+/// were added, and how many were left out.
 fn append_unexpired(draft: &mut Draft, tables: Vec<(String, Vec<DataFile>)>) -> (u64, u64) {
     let (mut kept_rows, mut expired_rows) = (0, 0);
     for (table, files) in tables {

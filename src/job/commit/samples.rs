@@ -1,7 +1,7 @@
-//! Reads the rows of one item where files overlap, and works out which must move.
+//! Reads the rows of one item where files overlap, and works out which rows must move.
 //!
-//! It reads their keys first. Only where two rows are for one sample does it look at the values,
-//! and then keeps only which counters have one.
+//! It reads only the key columns at first. It reads values only for samples that have several rows,
+//! or a hidden one, and remembers only which counters have a value.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,13 +22,13 @@ use rayon::prelude::*;
 
 use super::files::FileChanges;
 
-/// The rows of one item that cannot stay as they are.
+/// The rows of one item that must move between its table and its hidden table, or lose values.
 #[derive(Default)]
 pub struct Moves {
     pub destinations: HashMap<(SampleDigest, i64, RowLocation), RowDestination>,
-    /// The files and stations that those rows are of.
+    /// For each location, the files and stations that those rows belong to.
     pub stations: BTreeMap<RowLocation, StationsByFile>,
-    /// Stored rows that showed, and are left with no value.
+    /// How many stored rows of the item table lose all their values.
     pub emptied: u64,
 }
 
@@ -55,7 +55,7 @@ impl<'a> KeyColumns<'a> {
         }
     }
 
-    /// `buffer` is only to be used again.
+    /// The digest of the sample in `row`. `buffer` is scratch space, which saves an allocation.
     pub fn sample(&self, row: usize, buffer: &mut Vec<u8>) -> SampleDigest {
         let (station, object) = (self.stations.value(row), self.objects.value(row));
         buffer.clear();
@@ -68,8 +68,8 @@ impl<'a> KeyColumns<'a> {
     }
 }
 
-/// An item's columns of values, each with the number of its counter. A counter's number, list and
-/// text are one value.
+/// An item's value columns, and the index of each one's counter. A counter that came as a number, a
+/// list and text has three columns, which share one index.
 pub fn value_columns(schema: &Schema) -> (Vec<Column>, Vec<usize>) {
     let mut counters = IndexSet::new();
     let columns = schema.columns.iter().filter(|column| !is_key_column(&column.name));
@@ -106,7 +106,7 @@ struct OverlapSearch<'a> {
     counters: Vec<usize>,
 }
 
-/// `fresh` are the item's new data files.
+/// Plans the moves for the rows of `item` in `overlap`. `fresh` are the item's new data files.
 pub fn plan_moves(
     draft: &Draft,
     item: &str,
@@ -199,7 +199,7 @@ impl<'a> OverlapSearch<'a> {
         Ok(moves)
     }
 
-    /// For each row group.
+    /// Finds the overlap's rows in one data file, as a list for each row group.
     fn find_rows(&self, number: u32, part: &OverlapFile) -> Result<Vec<Vec<OverlapRow<'a>>>> {
         let reader = ParquetReader::open(&part.folder, &part.file)?;
         let groups = reader.groups().into_par_iter().enumerate();
@@ -234,7 +234,8 @@ impl<'a> OverlapSearch<'a> {
         groups.map(in_group).collect()
     }
 
-    /// `None` if these rows are outside the overlap, or go anyway.
+    /// The station's name and its times in the overlap. `None` if the rows of this file and station
+    /// are outside the overlap, or are removed anyway.
     fn times_of(
         &self,
         place: RowLocation,
@@ -246,7 +247,7 @@ impl<'a> OverlapSearch<'a> {
         self.overlap.times_by_station.get_key_value(station).filter(|_| stays)
     }
 
-    /// For each row of these row groups.
+    /// Finds which counters have a value, for each row of these row groups.
     fn find_counters(
         &self,
         part: &OverlapFile,

@@ -1,4 +1,4 @@
-//! Sorts out the tasks that get no verdict in this step.
+//! Separates the tasks that this step finishes from those that must be tried again.
 
 use std::collections::BTreeMap;
 
@@ -15,17 +15,17 @@ use crate::running::Job;
 #[derive(Default)]
 pub struct StepReport {
     pub summary: Summary,
-    /// To be loaded in another step.
+    /// Tasks that are left to the next step of this run.
     pub unread: Vec<LoadTask>,
-    /// Still arriving, or changed while they were read.
+    /// Deliveries that are still arriving, or that changed while they were read.
     pub postponed: Vec<LoadTask>,
     pub unreadable: Vec<LoadTask>,
-    /// Each with why its inbox could not be reached.
+    /// Tasks whose inbox could not be reached, each with the cause.
     pub unreachable: Vec<(LoadTask, String)>,
 }
 
 impl StepReport {
-    /// Those that are left to a later run.
+    /// The tasks that are left to a later run.
     pub fn left_for_later(&self) -> impl Iterator<Item = &LoadTask> {
         self.postponed
             .iter()
@@ -34,7 +34,7 @@ impl StepReport {
     }
 }
 
-/// A task that gets its verdict in this step.
+/// A task whose result this step commits, with that result.
 pub type FinishedTask<'a> = (&'a LoadTask, &'a TaskResult);
 
 pub fn triage<'a>(

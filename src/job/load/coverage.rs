@@ -1,5 +1,5 @@
-//! What the ledger records of a file's stations, times and items, so that a commit can find the
-//! files that overlap without reading their rows.
+//! Works out which stations, times and items each file covers. The ledger records them, so that a
+//! commit can find overlapping files without reading their rows.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,8 @@ use ranlake_format::{Framed, Record};
 use ranlake_ledger::FileRow;
 use ranlake_spec::SECOND;
 
-/// `records` are all those of `file`.
+/// Sets the stretches of `file` from `records`, which must be all its records. A stretch is a time
+/// range that the file covers without a gap for one station.
 pub fn note_stretches(file: &mut FileRow, records: &[Record], framed: &Framed) {
     let periods = records.iter().map(|record| (record.station, record.time, record.period)).dedup();
     let periods = periods.map(|(station, time, period)| {
@@ -26,19 +27,19 @@ pub fn note_stretches(file: &mut FileRow, records: &[Record], framed: &Framed) {
         stretches.map(|(station, start, end)| (station.to_string(), start, end)).multiunzip();
 }
 
-/// The items that some files have, by the files' ids.
+/// The items found in each file, by file id.
 #[derive(Default)]
 pub struct ItemsFound(HashMap<i64, FileItems>);
 
 #[derive(Default)]
 struct FileItems {
     by_station: HashMap<String, BTreeSet<String>>,
-    /// A rejection does not tell its station.
+    /// Items with rejected records. A rejection names no station, so these count for all stations.
     rejected: BTreeSet<String>,
 }
 
 impl ItemsFound {
-    /// The keys of `rows` come in runs.
+    /// The columns `file_id` and `station` of `rows` must be run-end encoded.
     pub fn add_rows(&mut self, item: &str, rows: &RecordBatch) {
         let [files, stations] = ["file_id", "station"].map(|key| rows[key].as_run::<Int32Type>());
         let (ids, names) =
@@ -62,7 +63,7 @@ impl ItemsFound {
         self.0.entry(file_id).or_default().rejected.insert(item.into());
     }
 
-    /// For each stretch of `file`, as the ledger has them.
+    /// The items of each stretch of `file`, separated by spaces as in the ledger.
     pub fn per_stretch(&self, file: &FileRow) -> Vec<String> {
         let of_station = |station: &String| {
             let found = self.0.get(&file.file_id)?;

@@ -1,4 +1,4 @@
-//! Takes chunks through framing and the rules to Parquet, and keeps account of every file.
+//! Takes chunks through framing and the rules to Parquet, and makes a ledger row for every file.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -33,7 +33,7 @@ pub struct ChunkDecoder<'a> {
     writer: DataFileWriter,
     raw_schema: Option<Arc<Schema>>,
     rejections: Mutex<Rejections>,
-    /// Each with its source.
+    /// Each file, with the index of the task that it came from.
     files: Mutex<Vec<(usize, FileRow, Tally)>>,
     hours: Mutex<BTreeMap<String, FilesByHour>>,
     named_records: AtomicUsize,
@@ -77,7 +77,7 @@ impl<'a> ChunkDecoder<'a> {
         })
     }
 
-    /// Whether the step's bookkeeping has taken its share of memory.
+    /// Whether the step's bookkeeping has used up its share of memory, so that no more tasks fit.
     pub fn is_step_full(&self) -> bool {
         let memory = self.context.lake.options.memory;
         lock(&self.files).len() >= memory.files_in_a_step()
@@ -279,7 +279,7 @@ struct ChunkSink<'a> {
     decoder: &'a ChunkDecoder<'a>,
     members: &'a [Member],
     files: &'a [FileRow],
-    /// Only for files that name their counters.
+    /// Set only for formats that name their counters: XML and delimited text.
     items: Option<ItemsFound>,
 }
 

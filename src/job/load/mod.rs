@@ -1,5 +1,6 @@
-//! All loading is one function, [`load`], from a [`Unit`] to new files that no table names yet.
-//! It shares no state, so it runs alike in this process and on a cluster.
+//! All loading is one function, [`load`], which turns a [`Unit`] into data files that are not yet
+//! part of any table. It shares no state with its caller, so it runs the same way in this process
+//! and on a cluster.
 
 mod unit;
 
@@ -16,8 +17,11 @@ use indicatif::ProgressBar;
 use ranlake_base::Result;
 pub use unit::{ArchiveVerdict, LoadContext, LoadTask, Loaded, Origin, TaskResult, Unit};
 
-/// An archive shows itself damaged only at its end, when its files have already named tables and
-/// columns. If any name is new then, the other archives are loaded again without it.
+/// Loads as many of the unit's tasks as fit one step.
+///
+/// Damage to an archive may show only at its end, when its files have already chosen names for
+/// tables and columns. Such names must not reach the lake. So if the load made any new name, it is
+/// repeated without the damaged archives.
 pub fn load(unit: &Unit, context: &LoadContext) -> Result<Loaded> {
     let mut loaded = workers::read(unit, context, BTreeMap::new())?;
     let is_unsound = |result: &TaskResult| !matches!(result.verdict, ArchiveVerdict::Sound { .. });

@@ -1,4 +1,5 @@
-//! Quarantine entries, a few for each archive, item and reason, however much is rejected.
+//! Collects quarantine entries. For each archive, item and reason, the first ten rejections get an
+//! entry each, and one more entry counts all the rest.
 
 use std::collections::BTreeMap;
 
@@ -8,13 +9,13 @@ use ranlake_rules::Rejection;
 
 const EXAMPLES: usize = 10;
 
-/// The task, archive, item, level and reason.
+/// The task's index, the archive's id, the item, the level and the reason.
 type RejectionKey = (usize, i64, Option<String>, Level, Reason);
 
 #[derive(Default)]
 pub struct Rejections {
     entries: BTreeMap<RejectionKey, Vec<QuarantineRow>>,
-    /// Roughly what the entries take.
+    /// Roughly how much memory the entries take.
     pub bytes: usize,
 }
 
@@ -57,7 +58,8 @@ impl Rejections {
         }
         let Some(last) = entries.last_mut().filter(|_| left > 0) else { return };
         last.count += left;
-        // Threads take turns here, so a file's share is one of the last few.
+        // Threads take turns adding rejections, so if this file is listed already, it is among the
+        // last few.
         match last.file_ids.iter().rev().take(64).position(|&id| id == file.file_id) {
             Some(from_end) => last
                 .counts
@@ -73,7 +75,7 @@ impl Rejections {
         }
     }
 
-    /// Each with the task that it came from.
+    /// Each entry, with the index of the task that it came from.
     pub fn into_entries(self) -> impl Iterator<Item = (usize, QuarantineRow)> {
         self.entries
             .into_iter()

@@ -14,7 +14,7 @@ use ranlake_rules::Explain;
 use ranlake_spec::{Ignored, Schema};
 use serde::{Deserialize, Serialize};
 
-/// What a unit is loaded with. Each machine has its own.
+/// The resources that a load uses. They are not sent: each machine opens its own.
 pub struct LoadContext<'a> {
     pub spec: &'a CompiledSpec,
     pub lake: &'a Lake,
@@ -27,11 +27,11 @@ pub struct LoadContext<'a> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unit {
     pub tasks: Vec<LoadTask>,
-    /// If set, other items are passed over.
+    /// If set, only these items are loaded.
     pub only: Option<BTreeSet<String>>,
-    /// The item tables, whose names for groups and counters must be kept.
+    /// The schemas of the lake's item tables. A load must keep their names for groups and counters.
     pub stored: BTreeMap<String, Schema>,
-    /// No file may start later.
+    /// The latest start that a file may have: the run's start plus `source.max_ahead`.
     pub latest: i64,
     pub next_id_block: i64,
 }
@@ -43,8 +43,8 @@ pub struct LoadTask {
     pub archive_id: i64,
     /// Whether the ledger has this delivery already.
     pub again: bool,
-    /// If set, only these files are read, and they keep their ids. By their position in an
-    /// archive, or by their ids in `raw`.
+    /// If set, only these files are read, and they keep their ids. The key is the file's position
+    /// in an archive, or its id in `raw`.
     pub wanted: Option<BTreeMap<usize, FileRow>>,
 }
 
@@ -59,7 +59,7 @@ impl LoadTask {
         Self { origin: Origin::Inbox(delivery), archive_id, again, wanted: None }
     }
 
-    /// Its delivery, if all of that is read.
+    /// The task's delivery, if the task reads all of it and not just some `wanted` files.
     pub fn whole_delivery(&self) -> Option<&Delivery> {
         self.delivery().filter(|_| self.wanted.is_none())
     }
@@ -81,9 +81,11 @@ impl LoadTask {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Loaded {
-    /// By the task's place in the unit. A task that would make the step too large is absent.
+    /// Each task's result, by the task's index in the unit. A task that would have made the step
+    /// too large is absent.
     pub readings: BTreeMap<usize, TaskResult>,
-    /// By table. They hold rows of every file that was read, even from a damaged archive.
+    /// The new data files, by table. They hold rows of every file that was read, even from a
+    /// damaged archive.
     pub tables: BTreeMap<String, Written>,
     /// For each item and hour, the files that have rows in it.
     pub hours: BTreeMap<String, BTreeMap<i64, RangeSet>>,
@@ -93,7 +95,8 @@ pub struct Loaded {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct TaskResult {
     pub verdict: ArchiveVerdict,
-    /// Each is `loaded` or `rejected` so far.
+    /// Each file's status is `loaded` or `rejected`. The commit may yet find it superseded or
+    /// expired.
     pub files: Vec<(FileRow, Tally)>,
     pub entries: Vec<QuarantineRow>,
 }
@@ -108,10 +111,10 @@ pub enum ArchiveVerdict {
         reason: Reason,
         detail: String,
     },
-    /// It was overwritten or removed while it was read.
+    /// The delivery was overwritten or removed while it was read.
     #[default]
     Changed,
     Unreadable(String),
-    /// Its inbox could not be reached.
+    /// The delivery's inbox could not be reached.
     Unreachable(String),
 }

@@ -19,7 +19,7 @@ use ranlake_unpack::{Archive, ByteSums, Chunk, Content, Halt, Member, Unpacker};
 use super::decode::ChunkDecoder;
 use super::unit::{ArchiveVerdict, LoadContext, Loaded, Origin, Unit};
 
-/// The tasks that have a verdict in `known` are not read.
+/// Reads the unit's tasks on all threads, except those that already have a verdict in `known`.
 pub fn read(
     unit: &Unit,
     context: &LoadContext,
@@ -60,7 +60,8 @@ struct Workers<'a> {
     context: &'a LoadContext<'a>,
     decoder: ChunkDecoder<'a>,
     next_task: AtomicUsize,
-    /// How many more chunks may be handed to idle threads: one for each to decode, and one to wait.
+    /// How many more chunks may be handed to idle threads. Each such thread takes two: one that it
+    /// decodes, and one that waits for it.
     idle_turns: AtomicUsize,
     spare_chunks: Mutex<Vec<Chunk>>,
     verdicts: Mutex<BTreeMap<usize, ArchiveVerdict>>,
@@ -98,7 +99,7 @@ impl<'a> Workers<'a> {
         Ok(())
     }
 
-    /// Empties `chunk` if it is full.
+    /// If `chunk` is full, decodes it or hands it to an idle thread, and leaves it empty.
     fn pass_on<'s>(&'s self, chunk: &mut Chunk, scope: &rayon::Scope<'s>) -> Result<()> {
         runtime::stop_if_asked()?;
         if !chunk.is_full() && !chunk.is_oversize() {
@@ -107,7 +108,8 @@ impl<'a> Workers<'a> {
         if lock(&self.failure).is_some() {
             return Err(Error::interrupted());
         }
-        // Others may be waiting for an oversize chunk to be emptied, so it must not queue behind them.
+        // Other threads may be waiting for an oversize chunk to be emptied. It is decoded here,
+        // since in the queue it could wait for those same threads.
         if chunk.is_oversize()
             || self.idle_turns.fetch_update(SeqCst, SeqCst, |turns| turns.checked_sub(1)).is_err()
         {

@@ -1,4 +1,5 @@
-//! Drops whole days past their `keep`. Roll-ups stay, since no row of `changes` tells of it.
+//! Drops whole days that are older than their table's `keep`. Their roll-ups stay, since expiry
+//! writes no row to `changes`.
 
 use std::collections::BTreeMap;
 
@@ -34,7 +35,8 @@ pub fn expire(job: &Job) -> Result<Expired> {
     for batch in due_files(job, marked, end)? {
         expired.station_files += job.lake.write(|draft| mark_expired(draft, &batch.ids, end))?;
     }
-    // A file that starts before the day and ends in it is due next time. Few span a month.
+    // A file that starts before `end` and ends after it expires in a later run, whose search must
+    // reach back to its start. Few files span more than a month.
     let oldest_left = end.saturating_sub(31 * 24 * HOUR);
     job.lake.write(|draft| draft.state.set_note(MARKED, &Some(oldest_left)))?;
     Ok(expired)
@@ -51,7 +53,7 @@ pub fn dry_run(job: &Job, snapshot: &Snapshot) -> Result<Expired> {
     Ok(expired)
 }
 
-/// A day that has yet to reach the roll-ups stays.
+/// The first day that each table keeps. A day that is not yet rolled up is always kept.
 fn first_days(job: &Job, snapshot: &Snapshot) -> Result<FirstDays> {
     let (state, not_rolled_up) = (&snapshot.state, not_rolled_up(job.spec, snapshot)?);
     Ok(retention::first_days(job.spec, state, job.started, |item, day| {
@@ -61,7 +63,7 @@ fn first_days(job: &Job, snapshot: &Snapshot) -> Result<FirstDays> {
     }))
 }
 
-/// `files` keeps its rows, and only marks them.
+/// The tables that lose rows. The table `files` keeps its rows, and marks them as expired.
 fn tables_that_drop(days: &FirstDays) -> impl Iterator<Item = (&String, NaiveDate)> {
     days.iter().filter(|(table, _)| *table != FileRow::TABLE).map(|(table, &day)| (table, day))
 }
@@ -91,7 +93,7 @@ fn drop_days(job: &Job, draft: &mut Draft, days: &FirstDays) -> Result<()> {
     draft.edit(tables_that_drop(days).filter(advances).map(edit).collect()).map(drop)
 }
 
-/// Station files with no later row have expired.
+/// The time before which station files expire, if all their rows are earlier.
 fn end_of_files(job: &Job, days: &FirstDays) -> Option<i64> {
     days.get(FileRow::TABLE).map(|&day| job.spec.zone().first_instant(day.into()))
 }
@@ -106,7 +108,8 @@ fn due_files(job: &Job, marked: Option<i64>, end: i64) -> Result<Vec<FileBatch>>
     batches(job.lake, &Filter::AnyOf(&filters), |row| is_due(row, end))
 }
 
-/// Returns how many it marked.
+/// Marks the due files among `ids` as expired, and takes them out of quarantine. Returns how many
+/// it marked.
 fn mark_expired(draft: &mut Draft, ids: &RangeSet, end: i64) -> Result<u64> {
     let mut rows = draft.snapshot.rows(&Filter::Numbers(FileRow::KEY, ids), |row: &FileRow| {
         ids.contains(row.file_id) && is_due(row, end)

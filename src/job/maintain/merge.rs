@@ -1,4 +1,4 @@
-//! Chooses the small files that are merged, a bounded step at a time.
+//! Chooses which small data files to merge, and merges them in steps of bounded size.
 
 use std::sync::Arc;
 
@@ -11,9 +11,9 @@ use ranlake_ledger::{RawRow, TableRow};
 use crate::running::Job;
 
 pub struct MergePolicy {
-    /// Later days are left alone.
+    /// Only days before this one are merged.
     pub before: NaiveDate,
-    /// Files under this size are merged, if a day has at least `least` of them.
+    /// Files under this size are merged, if a day has at least `min_files` of them.
     pub small_bytes: u64,
     pub min_files: usize,
     pub file_size: usize,
@@ -25,7 +25,7 @@ pub struct Merged {
     pub into: u64,
 }
 
-/// A table and a day. They are merged in this order.
+/// A table and a day. Merging goes through them in ascending order.
 type TableDay = (String, Option<NaiveDate>);
 
 fn table_day(merge: &Merge) -> TableDay {
@@ -60,7 +60,7 @@ impl MergePolicy {
         Ok(merged)
     }
 
-    /// The days after `done` that make one step of about `most_bytes`.
+    /// The merges for one step: whole days after `done`, until they reach `most_bytes`.
     fn plan(
         &self,
         snapshot: &Snapshot,
@@ -85,7 +85,7 @@ impl MergePolicy {
 
     /// The merges of each day that has enough small files.
     fn days(&self, snapshot: &Snapshot, table: &str) -> Result<Vec<Vec<Merge>>> {
-        // Raw files are large as it is, and their order tells nothing.
+        // The files of `raw` are large already, and sorting their rows would help no query.
         if table == RawRow::TABLE {
             return Ok(Vec::new());
         }
@@ -106,8 +106,9 @@ impl MergePolicy {
         Ok(days.map(|(_, files)| self.bundles(files).into_iter().map(merge).collect()).collect())
     }
 
-    /// Files that follow each other in time, and together fill one. So a merged file of a large
-    /// table holds few hours, and a query or a correction of other hours leaves it alone.
+    /// Groups files that follow each other in time into bundles that each fill one merged file. A
+    /// merged file of a large table then holds only a few hours, so a query or a correction of
+    /// other hours does not touch it.
     fn bundles(&self, mut files: Vec<DataFile>) -> Vec<Vec<DataFile>> {
         files.sort_by_key(|file| file.stats.numbers("ts").map(|times| *times.start()));
         let (mut bundles, mut bytes) = (Vec::<Vec<_>>::new(), 0);

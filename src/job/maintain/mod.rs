@@ -1,4 +1,4 @@
-//! Upkeep: expires old days, merges small files, and sweeps away what history no longer needs.
+//! `maintain`: expires old days, merges small files, and deletes what history no longer needs.
 
 mod expire;
 mod merge;
@@ -60,8 +60,8 @@ impl Job<'_> {
         merge::MergePolicy { before, small_bytes: file_size as u64 / 2, min_files: 2, file_size }
     }
 
-    /// Merges the crumbs that frequent small runs leave, of any day, into files that are still
-    /// cheap to correct.
+    /// Merges the tiny files that frequent small runs leave, even those of today. The merged files
+    /// are no larger than a load's, so that a correction can still rewrite them cheaply.
     pub(super) fn merge_tiny_files(&self) -> Result<()> {
         let file_size = self.lake.options.memory.file_size();
         let policy = merge::MergePolicy {

@@ -16,7 +16,7 @@ use crate::batches::FileBatch;
 use crate::load::{LoadTask, Origin};
 use crate::pending;
 
-/// What the inboxes hold, by name. Only a topic has several under one.
+/// The deliveries in the inboxes, by name. Only a topic can have several with one name.
 #[derive(Default)]
 pub struct InboxContents(HashMap<String, Vec<Delivery>>);
 
@@ -25,14 +25,14 @@ impl InboxContents {
         self.0.entry(delivery.name.clone()).or_default().push(delivery);
     }
 
-    /// The one of that time, or else the newest.
+    /// The delivery with this name and time, or else the newest with this name.
     fn get(&self, name: &str, modified: Option<i64>) -> Option<&Delivery> {
         self.0.get(name)?.iter().max_by_key(|own| (Some(own.modified) == modified, own.modified))
     }
 }
 
-/// Each file is in its own archive or an identical copy's, or else in `raw`. Also returns the loaded
-/// files that are nowhere.
+/// Returns the tasks that read the batch's files again, and the loaded files that cannot be found.
+/// A file is read from its own archive, from the archive of an identical copy, or from `raw`.
 pub fn files(
     snapshot: &Snapshot,
     batch: &FileBatch,
@@ -51,7 +51,7 @@ pub fn files(
     let mut in_archives: HashMap<&Delivery, BTreeMap<usize, FileRow>> = HashMap::new();
     let mut in_raw: BTreeMap<usize, BTreeMap<usize, FileRow>> = BTreeMap::new();
     let mut lost = Vec::new();
-    // A member is read for one file only, so a superseded twin comes last.
+    // One member can be read for only one file, so superseded files choose last.
     let wanted = rows.iter().filter(|row| batch.ids.contains(row.file_id));
     for row in wanted.sorted_by_key(|row| row.status == LoadStatus::Superseded) {
         let twins = twins.get(&(&row.digest, &row.station, row.ts)).into_iter().flatten().copied();
@@ -63,7 +63,8 @@ pub fn files(
             .filter_map(|copy| Some((copy, contents.get(&copy.archive, Some(copy.modified))?)))
             .filter(is_free);
         let unchanged = copies.clone().find(|(copy, now)| copy.modified == now.modified);
-        // An archive with another time may have been restored. The file's digest will tell.
+        // An archive with another modification time may have been restored from a backup. The
+        // file's digest will show whether it is the same.
         let restored = copies.find(|(copy, _)| copy.digest.is_some());
         let kept_raw = raw.iter().position(|(_, ids)| ids.contains(row.file_id));
         match (unchanged, kept_raw, restored) {
@@ -109,8 +110,8 @@ fn raw_files(snapshot: &Snapshot, ids: &RangeSet) -> Result<Vec<(DataFile, Range
     snapshot.files(RawRow::TABLE, &filter)?.into_iter().map(with_ids).collect()
 }
 
-/// With `lake` to give it an id, one that the ledger lacks is a task too: the file of a notice that
-/// was refused.
+/// The tasks that read the archives in quarantine again. The file of a topic's notice that was
+/// refused is not in `archives`, and needs a new id. It gets a task only if `lake` is given.
 pub fn rejected_archives(
     snapshot: &Snapshot,
     contents: &InboxContents,

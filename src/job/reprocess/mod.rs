@@ -25,16 +25,16 @@ use super::running::Job;
 
 #[derive(Debug, Default)]
 pub struct ReprocessRequest {
-    /// Of the files' starts.
+    /// If set, only files that start in this range are read.
     pub range: Option<RangeInclusive<i64>>,
     pub items: Option<BTreeSet<String>>,
-    /// Only what has an entry in `quarantine`.
+    /// Read only the files and archives that have an entry in `quarantine`.
     pub quarantined: bool,
     pub retype: bool,
     pub dry_run: bool,
 }
 
-/// The lake's note of how far each unfinished request has got.
+/// The name of the lake note that says how far each unfinished request has got.
 const CHECKPOINTS: &str = "reprocess";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -106,7 +106,7 @@ impl Job<'_> {
     fn list_inboxes(&self, inboxes: &Inboxes, state: &State) -> Result<InboxContents> {
         let (mut contents, start) = (InboxContents::default(), Default::default());
         for inbox in inboxes.iter() {
-            // With raw files to read from, a folder may well be gone.
+            // A lake that keeps `raw` can be reprocessed even if its inbox folder is gone.
             let is_gone = inbox.url.scheme() == "file"
                 && inbox.url.to_file_path().is_ok_and(|path| !path.exists());
             if !(is_gone && state.tables.contains_key(RawRow::TABLE)) {
@@ -123,7 +123,7 @@ impl Job<'_> {
         Ok(contents)
     }
 
-    /// Stops at an inbox that is down, so that no batch counts as done without its files.
+    /// Fails if an inbox is down, so that no batch counts as done without its files.
     fn load_tasks(
         &mut self,
         inboxes: &Inboxes,
@@ -161,7 +161,8 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// A file may have lost to one that was read after it, and turned out to be no copy of it.
+    /// Reads the superseded files again if any file has moved. Such a file may have lost to one
+    /// that a later batch read again, and that then turned out not to be a copy of it.
     fn retry_superseded(
         &mut self,
         inboxes: &Inboxes,
@@ -175,7 +176,7 @@ impl Job<'_> {
         for batch in self.batches(request, |row| row.status == LoadStatus::Superseded)? {
             self.load_batch(inboxes, request, &batch, contents)?;
         }
-        // These files have been counted once.
+        // The first pass has counted these files already.
         self.summary =
             Summary { unreadable: std::mem::take(&mut self.summary.unreadable), ..counted };
         self.lake.write(|draft| draft.state.set_note(MOVED, &false))
@@ -207,7 +208,8 @@ impl Job<'_> {
         }
     }
 
-    /// Casts the tables whose types the spec changes. The rows that can be read again then are.
+    /// Casts the stored columns whose types the spec changes. Rows whose files can be read again
+    /// are replaced afterwards.
     fn retype(&self, draft: &mut Draft, request: &ReprocessRequest) -> Result<()> {
         self.check_request(&draft.state, request)?;
         let mut edits = Vec::new();
@@ -245,7 +247,7 @@ impl Job<'_> {
             LoadStatus::Loaded => true,
             _ if request.items.is_some() => false,
             LoadStatus::Rejected => true,
-            // Today's spec may find that it is no copy, or keep its day.
+            // Today's spec may find that a superseded file is not a copy, or keep an expired day.
             _ => {
                 !snapshot.state.has_expired(FileRow::TABLE, self.spec.zone().date(row.last_time()))
             }
@@ -264,7 +266,7 @@ fn quarantined(snapshot: &Snapshot, request: &ReprocessRequest) -> Result<RangeS
     let in_scope = |item: &String| request.items.as_ref().is_none_or(|items| items.contains(item));
     let mut ids = Vec::new();
     snapshot.visit_rows(&Filter::All, &mut |entry: QuarantineRow| {
-        // What an unknown record is may be just what the new spec knows.
+        // An entry without an item, such as an unknown record, may be of a requested item.
         if entry.item.as_ref().is_none_or(in_scope) {
             ids.extend(RangeSet::from_iter(entry.file_ids).ranges());
         }
