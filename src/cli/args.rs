@@ -21,7 +21,7 @@ pub struct Globals {
     /// The most resident memory to use; at least 512MiB
     #[arg(long, global = true, env = "RANLAKE_MEMORY", value_name = "SIZE", default_value = "2GiB", value_parser = memory)]
     pub memory: Memory,
-    /// Of what goes to stderr; RANLAKE_LOG=debug says more
+    /// The format of the logs on stderr; set RANLAKE_LOG=debug for more detail
     #[arg(
         long,
         global = true,
@@ -59,7 +59,8 @@ impl SpecArg {
 
 #[derive(Args)]
 pub struct InboxArg {
-    /// Where archives arrive: a path, or a file://, s3://, az://, sftp:// or kafka:// URL. Several need a name each
+    /// Where archives arrive: a path, or a file://, s3://, az://, sftp:// or kafka:// URL. If there
+    /// are several inboxes, give each a name
     #[arg(
         long,
         env = "RANLAKE_INBOX",
@@ -122,7 +123,7 @@ impl ReceiverArgs {
     }
 }
 
-/// From the start of `from` to the end of `to`.
+/// The times from the start of `from` to the end of `to`, each of which names a day or an hour.
 pub fn range(from: &str, to: &str, zone: Zone) -> Result<RangeInclusive<i64>> {
     time::between(("--from", Some(from)), ("--to", Some(to)), zone, now(), now())
         .map_err(Error::Usage)
@@ -148,7 +149,7 @@ pub struct ExecutorCommand {
     pub scheduler: String,
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:50051")]
     pub listen: SocketAddr,
-    /// The name by which others reach this machine, if not that of --listen
+    /// The name by which other machines reach this one; by default the address of --listen
     #[arg(long, value_name = "HOST")]
     pub advertise: Option<String>,
 }

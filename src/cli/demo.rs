@@ -22,15 +22,16 @@ use super::{generate, load, report};
 /// Simulate two small networks with a few faults, load them, and query them
 #[derive(Args)]
 pub struct Demo {
-    /// Gets the folders spec, inbox and lake, and the same three in xml
+    /// The folder to write to. It gets spec, inbox and lake for the binary logs, and the same three
+    /// below xml
     #[arg(default_value = "ranlake-demo")]
     dir: PathBuf,
 }
 
 const STATIONS: u32 = 6;
-/// Two days to show what is usual, and then the hours with faults.
+/// Two normal days, from which the alerts learn what is usual, and then six hours with faults.
 const HOURS: i64 = 54;
-/// Marks a folder whose inbox and lake hold nothing real.
+/// The file that marks a folder as a demo's, whose inbox and lake hold no real data.
 const MARK: &str = ".ranlake-demo";
 
 impl Demo {
@@ -163,7 +164,7 @@ impl DemoPaths {
     }
 }
 
-/// The reference spec, with the stations in two regions.
+/// Writes the built-in spec `reference`, with a site list that puts the stations in two regions.
 fn write_spec(path: &Path) -> Result<CompiledSpec> {
     let mut folder = SpecFolder::built_in("reference")?;
     let stations = (1..=STATIONS)

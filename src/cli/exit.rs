@@ -5,7 +5,7 @@ use ranlake_ledger::Outcome;
 
 pub const TRY_AGAIN: u8 = 75;
 
-/// As in `sysexits.h`.
+/// The codes above 2 are those of `sysexits.h`.
 pub fn exit_code(ended: &Result<Outcome>) -> u8 {
     match ended {
         Ok(Outcome::Done) => 0,

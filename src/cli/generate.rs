@@ -21,7 +21,7 @@ Examples:
 pub struct Generate {
     #[command(flatten)]
     spec: SpecArg,
-    /// Where to write them: a path, or a file://, s3:// or az:// URL
+    /// Where to write the archives: a path, or a file://, s3:// or az:// URL
     #[arg(long, env = "RANLAKE_INBOX", value_name = "URL")]
     inbox: String,
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -29,16 +29,17 @@ pub struct Generate {
     /// The first day or hour, such as 2026-03-02 or 2026-03-02T09, in the spec's time zone
     #[arg(long, value_name = "T")]
     from: String,
-    /// The last day or hour; by default the same
+    /// The last day or hour; by default the same as --from
     #[arg(long, value_name = "T")]
     to: Option<String>,
     /// Plant failing cells, silent stations and damaged files in the last six hours, and list them
     #[arg(long)]
     faults: bool,
-    /// How files that name their counters are written; by default numbered, or delimited for such a spec
+    /// The dialect of XML or text to write; by default numbered, or delimited if the spec reads
+    /// delimited text
     #[arg(long, conflicts_with = "faults")]
     dialect: Option<SimulatedDialect>,
-    /// Gzip each such file on its own, in place of a hundred stations in a .tar.gz
+    /// Gzip each XML or text file on its own, instead of packing a hundred stations in a .tar.gz
     #[arg(long, conflicts_with = "faults")]
     loose: bool,
     /// The same seed gives the same values

@@ -16,11 +16,12 @@ use super::process::now;
 #[derive(Args)]
 #[command(after_help = "Example:\n  ranlake init spec --inbox /data/pm --timezone Europe/Berlin")]
 pub struct Init {
-    /// Gets the spec
+    /// The folder to write the spec to
     dir: PathBuf,
     #[command(flatten)]
     inbox: InboxArg,
-    /// Whose days the lake has, such as Asia/Tokyo; by default one with the files' offset from UTC
+    /// The time zone of the lake's days, such as Asia/Tokyo; by default a zone with the files'
+    /// offset from UTC
     #[arg(long, value_name = "ZONE")]
     timezone: Option<Tz>,
 }

@@ -29,40 +29,42 @@ pub struct KpiCommand {
     spec: SpecArg,
     #[command(flatten)]
     lake: LakeArg,
-    /// The first day or hour in the spec's time zone: 2026-03-02, 2026-03-02T09, today, yesterday or -7d
+    /// The first day or hour in the spec's time zone: 2026-03-02, 2026-03-02T09, today, yesterday
+    /// or -7d
     #[arg(long, value_name = "T", allow_hyphen_values = true)]
     from: Option<String>,
-    /// The last day or hour. Either is by default the newest day with data
+    /// The last day or hour. Both --from and --to default to the newest day with data
     #[arg(long, value_name = "T", allow_hyphen_values = true)]
     to: Option<String>,
     /// Only this KPI
     #[arg(long, value_name = "NAME")]
     kpi: Vec<String>,
-    /// 15m, hour, day, week, month, busy_hour or all
+    /// The time that each row covers: 15m, hour, day, week, month, busy_hour or all
     #[arg(long, default_value = "hour")]
     every: Every,
-    /// network, site, cell, station, object, or a column of stations.csv or objects.csv; or several, with commas
+    /// What to group by: network, site, cell, station, object, or a column of stations.csv or
+    /// objects.csv; separate several with commas
     #[arg(long, default_value = "network")]
     by: String,
-    /// A condition in SQL over the same names
+    /// A condition in SQL, over the names that --by takes
     #[arg(long = "where", value_name = "SQL")]
     condition: Option<String>,
-    /// Only the cells of this list, which has site, cell and perhaps group
+    /// Only the cells listed in this file, whose columns are site, cell and optionally group
     #[arg(long, value_name = "FILE")]
     cells: Option<PathBuf>,
-    /// Add each KPI for the same range so much earlier, such as 7d, and its change
+    /// Also show each KPI for the range that is this much earlier, such as 7d, and the change since
     #[arg(long, value_name = "SPAN")]
     compare: Option<Shift>,
     /// Add the measures and fields behind the KPIs
     #[arg(long)]
     inputs: bool,
-    /// Keep the N worst for each KPI and time, among those with its min_volume
+    /// Keep the N worst rows for each KPI and time, among those that reach the KPI's min_volume
     #[arg(long, value_name = "N")]
     worst: Option<NonZeroU32>,
-    /// What makes an hour busy; by default the first KPI's volume
+    /// The traffic by which the busy hour is chosen; by default the first KPI's volume
     #[arg(long, value_name = "SQL")]
     traffic: Option<String>,
-    /// Whether samples that are flagged as suspect count; by default as quality.suspect says
+    /// What to do with samples that are flagged as suspect; by default what quality.suspect says
     #[arg(long, value_parser = suspect_parser())]
     suspect: Option<Suspect>,
     /// Print a query that gives these KPIs in `sql`, or over PostgreSQL's protocol

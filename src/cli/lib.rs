@@ -1,4 +1,22 @@
-//! Arguments in, output and an exit code out. This is the only stage that prints.
+//! The command line of ranlake.
+//!
+//! Arguments, environment variables and signals go in. Text on stdout, logs on stderr and an exit
+//! code come out. This is the only crate that prints results. It must not know how files are
+//! decoded or tables are written: a command opens what its arguments name, calls another crate,
+//! and shows the result.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `load`, `watch` | `run`, `reprocess`, `maintain`, `dismiss` and `watch`, which write a lake |
+//! | `query`, `kpi`, `serve` | `status`, `sql`, `kpi` and `serve`, which read one |
+//! | `init`, `spec` | `init`, `spec` and `inspect`, for the author of a spec |
+//! | `demo`, `generate` | The commands that simulate a network |
+//! | `cluster` | `scheduler` and `executor` |
+//! | `args` | Arguments that several commands share |
+//! | `output`, `report`, `exit` | Rows in each format, summaries as text, and exit codes |
+//! | `process` | The clock, signals and logs |
+//!
+//! The doc comments on the types that derive from `clap` are the text of `--help`.
 
 mod args;
 #[cfg(feature = "cluster")]

@@ -1,4 +1,4 @@
-//! The commands that write a lake and end: `run`, `reprocess`, `maintain` and `dismiss`.
+//! The commands that write to a lake and then exit: `run`, `reprocess`, `maintain` and `dismiss`.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -90,7 +90,7 @@ pub struct Maintain {
 pub struct Dismiss {
     #[command(flatten)]
     lake: LakeArg,
-    /// Its path below the inbox, as the table quarantine has it
+    /// The archive's path below the inbox, as the table quarantine shows it
     #[arg(value_name = "ARCHIVE", required = true)]
     archives: Vec<String>,
 }
@@ -212,12 +212,12 @@ impl LoadArgs {
             let worked = work(&mut job, &self.locations.inbox.open()?);
             job.progress.finish_and_clear();
             if worked.is_err() && job.summary.outcome == Outcome::Failed && job.summary.bytes > 0 {
-                // The inboxes that were up have loaded.
+                // One inbox was down, but the others have loaded, so show the summary too.
                 self.reporting.print_summary(&job.summary)?;
             }
             worked?;
             if let Some(explain) = &job.explain {
-                // JSON stays alone on stdout.
+                // With `--json`, stdout must hold nothing but the JSON.
                 if self.reporting.json { note(lock(explain)) } else { say(lock(explain)) }
             }
             self.reporting.print_summary(&job.summary).map(|()| job.summary.outcome)
@@ -245,7 +245,7 @@ impl ReportArgs {
         Ok(())
     }
 
-    /// Metrics that cannot be written are noticed by their age, and do not fail the run.
+    /// A failure to write the metrics does not fail the run. Monitoring notices that they are old.
     pub fn write_metrics(&self, lake: &LakeArg, globals: &Globals, ended: &Result<Outcome>) {
         let Some(path) = &self.metrics_file else { return };
         let lake =

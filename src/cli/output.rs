@@ -14,7 +14,8 @@ use ranlake_base::{Error, Result};
 use ranlake_query::export::{Batches, printable};
 use ranlake_query::{export, workbook};
 
-/// For commands that only print. Once their reader has had enough, as `head` has, they are done.
+/// Stdout for commands that only print. If the pipe closes, as it does under `| head`, the process
+/// exits with code 0.
 pub struct Stdout;
 
 impl Write for Stdout {
@@ -30,7 +31,7 @@ impl Write for Stdout {
     }
 }
 
-/// A line of a result. A reader that has gone away must not change the exit code.
+/// Prints a line on stdout. Errors are ignored, since a closed pipe must not change the exit code.
 pub fn say(text: impl Display) {
     _ = writeln!(io::stdout(), "{}", printable(&text.to_string()));
 }
@@ -39,7 +40,7 @@ pub fn note(text: impl Display) {
     _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }
 
-/// For a shell.
+/// Quotes `path` for a shell, if it needs quotes.
 pub fn quoted(path: &str) -> String {
     let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-:@=".contains(c));
     if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
@@ -51,7 +52,8 @@ pub fn say_json(value: &impl serde::Serialize) -> Result<()> {
 
 #[derive(Args, Default)]
 pub struct OutputArgs {
-    /// By default table, or what the name of --output ends with
+    /// The format of the rows; by default the one that the extension of --output names, or else
+    /// table
     #[arg(long)]
     format: Option<OutputFormat>,
     /// Write to this file instead of stdout
@@ -69,7 +71,7 @@ enum OutputFormat {
 }
 
 impl OutputArgs {
-    /// Returns how many rows it wrote. A file appears whole or not at all.
+    /// Writes the rows, and returns how many there were. A file appears whole or not at all.
     pub fn write(&self, schema: SchemaRef, batches: Batches) -> Result<usize> {
         let mut rows = 0;
         let batches =
@@ -126,7 +128,7 @@ impl OutputFormat {
     }
 }
 
-/// Writes beside `path` and then renames, so that no reader sees half a file.
+/// Writes a temporary file next to `path` and then renames it, so that no reader sees half a file.
 pub fn replace_file(
     path: &std::path::Path,
     write: impl FnOnce(&mut std::fs::File) -> Result<()>,

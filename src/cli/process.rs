@@ -1,4 +1,4 @@
-//! What the process gets from its surroundings: the clock, signals, pages, and a place for logs.
+//! The process's surroundings: the clock, signals, huge pages, logs and the progress bar.
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -11,11 +11,13 @@ use tracing_subscriber::EnvFilter;
 
 use super::args::{Globals, LogFormat};
 
+/// The time in microseconds since 1970.
 pub fn now() -> i64 {
     chrono::Utc::now().timestamp_micros()
 }
 
-/// In JSON, the span that it returns puts the run's id on each line.
+/// Sends logs to stderr. For JSON logs it returns a span, which puts the run's id on each line for
+/// as long as the caller holds it.
 pub fn start_logs(globals: &Globals) -> Option<EnteredSpan> {
     let is_json = globals.log_format == LogFormat::Json;
     let default = if is_json { "ranlake=info" } else { "ranlake=warn" };
@@ -42,8 +44,9 @@ pub fn log_error(globals: &Globals, error: &Error) {
     }
 }
 
-/// On SIGTERM or SIGINT, asks the work to stop. Any moment is safe to end at, so work that is stuck
-/// in a slow request is ended soon after, with `code`.
+/// On SIGTERM or SIGINT, asks the work to stop. Work that is stuck in a slow request may not
+/// notice, so the process exits with `code` a few seconds later. The lake survives an exit at any
+/// moment.
 pub fn stop_on_signal(code: u8) -> Result<()> {
     const GRACE: Duration = Duration::from_secs(5);
     let _runtime = runtime::tokio().enter();
@@ -61,7 +64,8 @@ pub fn stop_on_signal(code: u8) -> Result<()> {
     Ok(())
 }
 
-/// Huge pages make a short run up to a sixth faster, but each stays resident while any of it is in use.
+/// Turns huge pages off if memory is tight. They make a short run up to a sixth faster, but a whole
+/// huge page stays resident while any part of it is in use.
 pub fn choose_pages(memory: Memory) {
     if !memory.has_room_for_huge_pages() {
         #[cfg(target_os = "linux")]
@@ -69,7 +73,7 @@ pub fn choose_pages(memory: Memory) {
     }
 }
 
-/// It shows only at a terminal.
+/// A bar that is drawn only on a terminal, and only with text logs.
 pub fn progress_bar(globals: &Globals) -> ProgressBar {
     let style = ProgressStyle::with_template(
         "{wide_bar} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left",

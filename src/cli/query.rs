@@ -18,7 +18,7 @@ use super::report;
 pub struct StatusCommand {
     #[command(flatten)]
     lake: LakeArg,
-    /// Print it as one line of JSON, with times in microseconds since 1970
+    /// Print the status as one line of JSON, with times in microseconds since 1970
     #[arg(long)]
     json: bool,
 }
@@ -36,7 +36,7 @@ impl StatusCommand {
     }
 }
 
-/// Query the tables, which go by their bare names
+/// Query the lake's tables in SQL, by their names without a folder
 #[derive(Args)]
 #[command(after_help = "\
 `rollups/hour/x` and `rollups/day/x` are `x_hour` and `x_day`.

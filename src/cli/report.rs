@@ -1,4 +1,4 @@
-//! Summaries for a person.
+//! Prints summaries and the status as text for a person to read.
 
 use bytesize::ByteSize;
 use indicatif::HumanCount;
@@ -139,7 +139,7 @@ pub fn status(status: &LakeStatus) {
     );
 }
 
-/// The lines that are not empty, with `label` before the first.
+/// Prints the lines that are not empty, with `label` before the first.
 fn section(mut label: &str, lines: impl IntoIterator<Item = String>) {
     for line in lines.into_iter().filter(|line| !line.is_empty()) {
         say(format!("{:<14}{line}", std::mem::take(&mut label)));

@@ -29,7 +29,8 @@ pub enum SpecCommand {
         /// Also decode this file or archive; exits 65 if any of it would be set aside
         #[arg(long, value_name = "FILE")]
         sample: Vec<PathBuf>,
-        /// Also see whether the spec fits this lake's tables, and warn of what may be wrong there
+        /// Also check that the spec fits this lake's tables, and warn of formulas and site lists
+        /// that do not fit its data
         #[arg(long, value_name = "URL")]
         lake: Option<String>,
     },
@@ -40,7 +41,7 @@ pub enum SpecCommand {
         files: Vec<PathBuf>,
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
-        /// The spec whose spec.toml reads the files
+        /// The spec whose spec.toml says how to read the files
         #[arg(long, default_value = "3gpp")]
         spec: String,
     },
@@ -156,7 +157,7 @@ pub struct Inspect {
     /// Only the member with this path or base name
     #[arg(long, value_name = "NAME")]
     member: Option<String>,
-    /// Only this item, and all of its rows instead of the first few
+    /// Show only this item, with all of its rows instead of the first few
     #[arg(long, value_name = "NAME")]
     item: Option<String>,
 }

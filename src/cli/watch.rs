@@ -25,7 +25,7 @@ use super::process::stop_on_signal;
 pub struct Watch {
     #[command(flatten)]
     locations: LoadLocations,
-    /// Between looks at the inbox; an archive loads once two looks find it the same
+    /// The time between polls of the inbox; an archive loads once two polls find it unchanged
     #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = seconds)]
     poll: Duration,
     #[command(flatten)]
@@ -55,7 +55,7 @@ impl Watch {
                     None
                 }
                 Ok(None) => self.poll_once(&mut watcher, &spec, &lake, &inbox).transpose(),
-                // Someone may be in the middle of an edit.
+                // Someone may be in the middle of editing the spec, so try again.
                 Err(error) => Some(Err(error)),
             };
             ended.iter().for_each(|ended| {
@@ -67,7 +67,7 @@ impl Watch {
                     tracing::warn!("{error}");
                     (pause * 2).min(LONGEST_PAUSE).max(self.poll)
                 }
-                // What cannot be read is tried again at each look, so look less often.
+                // Each poll tries the unreadable files again, so poll less often.
                 Some(Ok(Outcome::Failed)) if inbox.iter().count() == 1 => {
                     LONGEST_PAUSE.max(self.poll)
                 }
@@ -78,19 +78,20 @@ impl Watch {
         Ok(())
     }
 
-    /// The spec, if its folder has changed since `current` was read.
+    /// Returns the new spec, if the spec's folder has changed since `current` was read.
     fn edited_spec(&self, current: &CompiledSpec) -> Result<Option<CompiledSpec>> {
         let folder = SpecFolder::open(&self.locations.spec.spec)?;
         (folder.hash() != current.hash).then(|| CompiledSpec::check(&folder)).transpose()
     }
 
-    /// Whether neither waiting nor an edit that is under way can mend it.
+    /// Whether `watch` must exit. It must for an error in the spec or the usage, which waiting
+    /// cannot mend, unless the spec is being edited.
     fn is_fatal(&self, error: &Error, spec: &CompiledSpec) -> bool {
         matches!(error, Error::Spec(_) | Error::Usage(_))
             && matches!(self.edited_spec(spec), Ok(None))
     }
 
-    /// `None` if there was nothing to do.
+    /// Returns `None` if there was nothing to do.
     fn poll_once(
         &self,
         watcher: &mut Watcher,
@@ -105,7 +106,8 @@ impl Watch {
             Ok(PollResult::Loaded) => {
                 self.reporting.print_summary(&job.summary).map(|()| Some(job.summary.outcome))
             }
-            // Starting again would not help while its folder still holds the older spec.
+            // Another writer has brought a newer spec. A restart would not help while this
+            // process's spec folder still holds the older one.
             Err(Error::TryAgain(message))
                 if lake.read_state().is_ok_and(|state| lake.has_newer_spec(&state)) =>
             {
