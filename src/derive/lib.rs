@@ -18,7 +18,7 @@
 //! | `alerts` | When an alert holds, its episodes, and their delivery |
 //! | [`inventory`] | The spec's lists of stations and objects, as tables |
 //! | [`warnings`] | Likely mistakes in a spec that only the lake's data reveals |
-//! | [`engine`], `reader`, `pool` | The lake's tables in DataFusion, and a query's memory |
+//! | [`engine`], `reader` | The lake's tables in DataFusion, and a query's memory |
 //! | [`times`], [`short_names`] | Helpers for sets of times, and for columns of names |
 
 mod alerts;
@@ -26,7 +26,6 @@ mod catch_up;
 pub mod engine;
 pub mod formulas;
 pub mod inventory;
-mod pool;
 mod reader;
 pub mod reporting;
 pub mod rollup;

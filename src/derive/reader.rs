@@ -1,7 +1,6 @@
 //! Reads one snapshot of the lake through DataFusion.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::prelude::{DataFrame, Expr, SessionContext, col, lit};
@@ -14,7 +13,7 @@ use ranlake_spec::{Column, Kind};
 use serde::de::DeserializeOwned;
 
 use super::times;
-use crate::engine::{DataFiles, batches, session};
+use crate::engine::{DataFiles, as_table, batches, session};
 
 /// A snapshot, and the session in which its queries run.
 pub struct LakeReader {
@@ -48,7 +47,7 @@ impl LakeReader {
         let files = self.snapshot.files(table, filter)?;
         let stored = columns.iter().filter(|column| column.name != "date");
         let provider = DataFiles::new(&self.snapshot.storage, table, stored, files);
-        Ok(self.session.read_table(Arc::new(provider))?)
+        Ok(self.session.read_table(as_table(Box::new(provider)))?)
     }
 
     /// Reads `columns` of the rows whose `ts` is in `times`.

@@ -4,17 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use datafusion::prelude::Expr;
-use ranlake_base::Result;
 use ranlake_spec::tables::declared_name;
-use ranlake_spec::{
-    Column, Kind, Mistakes, Spec, SpecFolder, Unknown, key_columns, safe_name, suggest,
-};
+use ranlake_spec::{Column, Kind, Spec, Unknown, key_columns, safe_name, suggest};
 
-use crate::{Analysis, Check, Formula, Measure, PAIRS, ResultType, tables};
+use crate::{Analysis, Check, Formula, Measure, PAIRS, ResultType};
 
 /// A [`Spec`] together with its rule tables that hold SQL. It serves wherever a `Spec` is wanted.
 pub struct CompiledSpec {
-    spec: Spec,
+    pub(super) spec: Spec,
     /// The checks, by the name of their item.
     pub checks: BTreeMap<String, Vec<Check>>,
     pub analysis: Analysis,
@@ -29,22 +26,6 @@ impl Deref for CompiledSpec {
 }
 
 impl CompiledSpec {
-    /// Opens a folder, or else a built-in spec of that name.
-    pub fn open(name: &str) -> Result<Self> {
-        Self::check(&SpecFolder::open(name)?)
-    }
-
-    /// Reads every file of `folder`, and fails with every mistake in them.
-    pub fn check(folder: &SpecFolder) -> Result<Self> {
-        Mistakes::gather(folder, |mistakes| {
-            let spec = Spec::read(folder, mistakes)?;
-            let mut compiled =
-                Self { spec, checks: BTreeMap::new(), analysis: Analysis::default() };
-            tables::read(&mut compiled, mistakes);
-            Some(compiled)
-        })
-    }
-
     pub fn checks_on(&self, item: &str) -> &[Check] {
         self.checks.get(item).map_or(&[], Vec::as_slice)
     }

@@ -33,3 +33,23 @@ pub use check::{Action, Check};
 pub use compiled::CompiledSpec;
 pub use expression::{Formula, FormulaInput, ResultType, compile, subexpressions};
 pub use measure::{ItemColumns, Measure, MeasureDefinition};
+use ranlake_base::Result;
+use ranlake_spec::{Mistakes, Spec, SpecFolder};
+
+impl CompiledSpec {
+    /// Opens a folder, or else a built-in spec of that name.
+    pub fn open(name: &str) -> Result<Self> {
+        Self::check(&SpecFolder::open(name)?)
+    }
+
+    /// Reads every file of `folder`, and fails with every mistake in them.
+    pub fn check(folder: &SpecFolder) -> Result<Self> {
+        Mistakes::gather(folder, |mistakes| {
+            let spec = Spec::read(folder, mistakes)?;
+            let mut compiled =
+                Self { spec, checks: Default::default(), analysis: Analysis::default() };
+            tables::read(&mut compiled, mistakes);
+            Some(compiled)
+        })
+    }
+}

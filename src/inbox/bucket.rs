@@ -8,9 +8,8 @@ use ranlake_base::Result;
 use ranlake_base::runtime::{block_on, stop_if_asked};
 use ranlake_storage::{Storage, odd_key_behind};
 
-use super::backend::{
-    Delivery, Handle, InboxBackend, InboxEntry, ListRequest, OpenOutcome, Portion,
-};
+use super::backend::{InboxBackend, InboxEntry, ListRequest, Portion};
+use super::delivery::{Delivery, Handle, OpenOutcome};
 use super::download::Download;
 
 const ODD_KEY: &str = "its key has `//`, a part of only dots, or a control character";

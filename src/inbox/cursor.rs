@@ -7,7 +7,7 @@ use rskafka::record::RecordAndOffset;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::backend::{Delivery, Handle};
+use super::delivery::{Delivery, Handle};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

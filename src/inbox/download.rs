@@ -6,7 +6,7 @@ use std::io::Write;
 use ranlake_base::{Error, Result};
 use ranlake_unpack::MappedFile;
 
-use super::backend::{DeliveryBytes, OpenOutcome};
+use super::delivery::{DeliveryBytes, OpenOutcome};
 
 /// A larger download goes to a nameless temporary file, so that its size costs no memory.
 pub const LARGEST_IN_MEMORY: u64 = 1 << 20;

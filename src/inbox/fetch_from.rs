@@ -7,7 +7,8 @@ use percent_encoding::percent_decode_str;
 use ranlake_base::Result;
 use url::Url;
 
-use super::backend::{Delivery, Handle, InboxBackend, OpenOutcome};
+use super::backend::InboxBackend;
+use super::delivery::{Delivery, Handle, OpenOutcome};
 
 #[derive(Default)]
 pub struct FetchFrom(pub Vec<(Url, Arc<dyn InboxBackend>)>);

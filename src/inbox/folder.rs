@@ -2,29 +2,14 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use ranlake_base::{Error, Result};
-use ranlake_spec::SECOND;
 use ranlake_storage::Storage;
 use ranlake_unpack::MappedFile;
 
-use super::backend::{
-    Delivery, DeliveryBytes, Handle, InboxBackend, InboxEntry, ListRequest, OpenOutcome, Portion,
-};
-
-/// A file in the inbox, and how it looked when it was opened.
-pub struct InboxFile(File, Metadata);
-
-impl InboxFile {
-    pub fn has_changed(&self) -> io::Result<bool> {
-        let look = |metadata: &Metadata| {
-            (metadata.len(), modified(metadata), metadata.ctime(), metadata.ctime_nsec())
-        };
-        Ok(look(&self.0.metadata()?) != look(&self.1))
-    }
-}
+use super::backend::{InboxBackend, InboxEntry, ListRequest, Portion};
+use super::delivery::{Delivery, DeliveryBytes, Handle, InboxFile, OpenOutcome, modified};
 
 pub struct LocalFolder(pub PathBuf);
 
@@ -101,8 +86,4 @@ impl InboxBackend for LocalFolder {
 /// and neither does a file that has just been purged.
 fn hides_files(error: &walkdir::Error) -> bool {
     error.io_error().is_some_and(|error| error.kind() != ErrorKind::NotFound)
-}
-
-fn modified(metadata: &Metadata) -> i64 {
-    metadata.mtime().saturating_mul(SECOND).saturating_add(metadata.mtime_nsec() / 1000)
 }

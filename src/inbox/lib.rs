@@ -10,6 +10,7 @@
 //! | Module | Does |
 //! |---|---|
 //! | `location` | Parses URLs, and picks a backend for each |
+//! | `delivery` | Has a listed delivery, and its bytes |
 //! | `backend` | Has the trait that every kind of inbox implements |
 //! | `folder`, `bucket` | Read a local folder, and S3 or Azure |
 //! | `sftp`, `ssh` | Read an SFTP server, over one shared connection |
@@ -20,6 +21,7 @@
 mod backend;
 mod bucket;
 mod cursor;
+mod delivery;
 mod download;
 mod fetch;
 mod fetch_from;
@@ -36,9 +38,11 @@ mod topic;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-pub use backend::{Delivery, DeliveryBytes, ListRequest, OpenOutcome, Portion};
-use backend::{Handle, InboxBackend, InboxEntry};
+use backend::{InboxBackend, InboxEntry};
+pub use backend::{ListRequest, Portion};
 pub use cursor::TopicCursor;
+use delivery::Handle;
+pub use delivery::{Delivery, DeliveryBytes, OpenOutcome};
 pub use location::Locations;
 use prefetch::Prefetcher;
 use ranlake_base::runtime::{block_on, lock, stop_if_asked};

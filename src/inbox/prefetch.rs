@@ -6,7 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use ranlake_base::Result;
 use tokio::task::JoinHandle;
 
-use super::backend::{Delivery, Handle, OpenOutcome};
+use super::delivery::{Delivery, Handle, OpenOutcome};
 use super::download::LARGEST_IN_MEMORY;
 
 /// How many files are fetched at once. They are held in memory, so this bounds the memory too.

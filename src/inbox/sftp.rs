@@ -12,9 +12,8 @@ use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
 
-use super::backend::{
-    Delivery, Handle, InboxBackend, InboxEntry, ListRequest, OpenOutcome, Portion,
-};
+use super::backend::{InboxBackend, InboxEntry, ListRequest, Portion};
+use super::delivery::{Delivery, Handle, OpenOutcome};
 use super::download::Download;
 use super::ssh::{Session, SshServer};
 

@@ -18,10 +18,9 @@ use ranlake_storage::REQUESTS;
 use rskafka::client::partition::{OffsetAt, PartitionClient};
 use rskafka::record::RecordAndOffset;
 
-use super::backend::{
-    Delivery, DeliveryBytes, Handle, InboxBackend, InboxEntry, ListRequest, OpenOutcome, Portion,
-};
+use super::backend::{InboxBackend, InboxEntry, ListRequest, Portion};
 use super::cursor::{AwaitedFile, RecordMark, TopicCursor};
+use super::delivery::{Delivery, DeliveryBytes, Handle, OpenOutcome};
 use super::fetch::{Fetched, Fetcher};
 use super::fetch_from::FetchFrom;
 use super::notice;

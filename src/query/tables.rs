@@ -6,15 +6,12 @@ use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use datafusion::catalog::{SchemaProvider, Session, TableProvider};
+use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::common;
 use datafusion::datasource::TableType;
-use datafusion::logical_expr::TableProviderFilterPushDown;
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::Expr;
 use ranlake_base::Error;
 use ranlake_base::runtime::lock;
-use ranlake_derive::engine::DataFiles;
+use ranlake_derive::engine::{DataFiles, PlanFuture, Scan, ScanRequest, as_table};
 use ranlake_lake::Snapshot;
 use ranlake_spec::Column;
 
@@ -78,7 +75,12 @@ impl SchemaProvider for SqlTables {
             let columns = snapshot.state.tables[path].schema.columns.clone();
             let schema =
                 DataFiles::new(&snapshot.storage, path, columns.iter(), Vec::new()).schema();
-            Arc::new(LazyTable { tables: self.clone(), path: path.clone(), columns, schema }) as _
+            as_table(Box::new(LazyTable {
+                tables: self.clone(),
+                path: path.clone(),
+                columns,
+                schema,
+            }))
         }))
     }
 
@@ -99,36 +101,18 @@ struct LazyTable {
     schema: SchemaRef,
 }
 
-#[async_trait]
-impl TableProvider for LazyTable {
+impl Scan for LazyTable {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
 
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    fn supports_filters_pushdown(
-        &self,
-        filters: &[&Expr],
-    ) -> common::Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
-    }
-
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> common::Result<Arc<dyn ExecutionPlan>> {
+    fn plan<'a>(&'a self, request: ScanRequest<'a>) -> PlanFuture<'a> {
         let (snapshot, path) = (lock(&self.tables.0).snapshot.clone(), self.path.clone());
         let storage = snapshot.storage.clone();
-        let listing = tokio::task::spawn_blocking(move || snapshot.listing(&path)).await;
-        let files = listing.map_err(Error::from).flatten().map_err(Error::boxed)?.to_vec();
-        DataFiles::new(&storage, &self.path, self.columns.iter(), files)
-            .scan(session, projection, filters, limit)
-            .await
+        Box::pin(async move {
+            let listing = tokio::task::spawn_blocking(move || snapshot.listing(&path)).await;
+            let files = listing.map_err(Error::from).flatten().map_err(Error::boxed)?.to_vec();
+            DataFiles::new(&storage, &self.path, self.columns.iter(), files).plan(request).await
+        })
     }
 }

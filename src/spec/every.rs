@@ -39,7 +39,7 @@ impl Every {
     /// The whole period that `time` is in.
     pub fn period_around(self, time: i64, zone: Zone) -> RangeInclusive<i64> {
         if self == Self::All {
-            return super::time::EVER;
+            return super::zone::EVER;
         }
         let start = self.start(time, time, zone);
         start..=self.start(start + self.longest(), time, zone) - 1

@@ -10,9 +10,9 @@
 //! | Modules | What they hold |
 //! |---|---|
 //! | `folder`, `mistakes` | The spec's files, and the mistakes found in them |
-//! | `settings`, `source`, `binary`, `names` | `spec.toml` and its sections |
+//! | `settings`, `source`, `binary`, `names`, `toml_text` | `spec.toml` and its sections |
 //! | [`tables`] | The readers of `items.csv`, `fields.csv` and the site lists |
-//! | `item`, `layout`, `types`, `inventory`, `spellings` | What those tables declare |
+//! | `item`, `field`, `layout`, `types`, `inventory`, `spellings` | What those tables declare |
 //! | `column` | The columns of a lake's tables, and their names |
 //! | `sheet`, `separated`, `workbook`, `number` | Tables and numbers as spreadsheets save them |
 //! | [`time`], `zone`, `every` | Times, the spec's time zone, and the periods of KPIs |
@@ -21,6 +21,7 @@
 mod binary;
 mod column;
 mod every;
+mod field;
 mod folder;
 mod ignored;
 mod inventory;
@@ -38,6 +39,7 @@ pub mod tables;
 #[cfg(test)]
 mod tests;
 pub mod time;
+mod toml_text;
 mod types;
 mod workbook;
 mod zone;
@@ -45,10 +47,11 @@ mod zone;
 pub use binary::{Algorithm, Binary, CALENDAR, Checksum, Covers, Part};
 pub use column::{Column, Kind, Schema, is_key_column, is_reserved_table, key_columns, safe_name};
 pub use every::Every;
+pub use field::{Extent, Field, Missing, RollUp};
 pub use folder::{SpecFolder, hash, packs};
 pub use ignored::Ignored;
 pub use inventory::{Inventory, InventoryRow, InventoryScope};
-pub use item::{Extent, Field, Item, Missing, RollUp, Shape};
+pub use item::{Item, Shape};
 pub use layout::{FieldPlace, Layout, Repeat, SPAN_BYTES};
 pub use mistakes::Mistakes;
 pub use names::Names;

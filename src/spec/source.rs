@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Versions;
-use super::settings::{Span, parsed};
+use super::toml_text::{Span, parsed};
 use super::types::Literal;
 
 /// Which files to read, and what they are.

@@ -6,10 +6,8 @@ use std::sync::LazyLock;
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
 use regex::Regex;
 
+pub use super::zone::EVER;
 use super::{Every, HOUR, SECOND, Zone};
-
-/// The times that every reader of the lake can show: the years 1900 to 9999, less the last day.
-pub const EVER: RangeInclusive<i64> = -2_208_988_800 * SECOND..=253_402_214_400 * SECOND - 1;
 
 static TIME: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?xi-u) ^ (?:

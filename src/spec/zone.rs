@@ -1,11 +1,16 @@
 //! Times are microseconds since 1970 in UTC. The spec's zone turns them into days and hours.
 
+use std::ops::RangeInclusive;
+
 use chrono::format::{Parsed, StrftimeItems};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::Tz;
 
 pub const SECOND: i64 = 1_000_000;
 pub const HOUR: i64 = 3600 * SECOND;
+
+/// The times that every reader of the lake can show: the years 1900 to 9999, less the last day.
+pub const EVER: RangeInclusive<i64> = -2_208_988_800 * SECOND..=253_402_214_400 * SECOND - 1;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Zone(pub Tz);

@@ -38,10 +38,6 @@ impl RollupCounter {
         [&self.over_time, &self.over_objects] == [&RollUp::Sum; 2]
     }
 
-    fn is_mean_over_time(&self) -> bool {
-        matches!(self.over_time, RollUp::Avg | RollUp::AvgBy(_) | RollUp::AvgDb)
-    }
-
     fn rule(&self, over: Over) -> &RollUp {
         if over == Over::Time { &self.over_time } else { &self.over_objects }
     }
@@ -66,7 +62,7 @@ impl RollupCounter {
     /// a last value.
     pub fn helper_columns(&self) -> impl Iterator<Item = Column> {
         let name = self.name();
-        let weight = self.is_mean_over_time().then(|| {
+        let weight = self.over_time.is_mean().then(|| {
             let about = format!("The weight behind the average {name}");
             let weight = Column::described(&self.weight_column(), Kind::Double, &about);
             Column { array: self.column.array, ..weight }
@@ -79,7 +75,7 @@ impl RollupCounter {
 
     /// The columns that [`Self::merge`] adds over time, in its order.
     pub fn names_merged_over_time(&self) -> impl Iterator<Item = String> {
-        let weight = self.is_mean_over_time().then(|| self.weight_column());
+        let weight = self.over_time.is_mean().then(|| self.weight_column());
         [self.time_column(), weight, Some(self.name().into())].into_iter().flatten()
     }
 

@@ -150,7 +150,9 @@ impl Rollup {
         let meaning = |Measure { column, definitions, over_time, over_objects }: &Measure| {
             let texts =
                 definitions.iter().map(|own| format!("{}: {}", own.items.glob(), own.formula.sql));
-            format!("{} {over_time:?} {over_objects:?} {}", column.name, texts.format(", "))
+            // Such a measure's weights are stored for each bin. Stored rows with one weight are stale.
+            let by_bin = if column.array && over_time.is_mean() { " by bin" } else { "" };
+            format!("{} {over_time:?}{by_bin} {over_objects:?} {}", column.name, texts.format(", "))
         };
         let definition = all.iter().map(meaning).join("; ") + &names.rules();
         Self {

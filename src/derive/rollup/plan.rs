@@ -5,9 +5,6 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::datasource::TableType;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown};
@@ -21,6 +18,7 @@ use ranlake_base::{Error, Result};
 
 use super::columns::Columns;
 use super::reducer::{Reducer, Reduction};
+use crate::engine::{PlanFuture, Scan, ScanRequest, as_table};
 use crate::reader::LakeReader;
 
 impl Reduction {
@@ -32,7 +30,7 @@ impl Reduction {
             schema,
             input: rows.into_unoptimized_plan(),
         };
-        Ok(reader.session.read_table(Arc::new(table))?)
+        Ok(reader.session.read_table(as_table(Box::new(table)))?)
     }
 }
 
@@ -50,57 +48,33 @@ impl std::fmt::Debug for Reduction {
     }
 }
 
-#[async_trait]
-impl TableProvider for ReductionNode<LogicalPlan> {
+impl Scan for ReductionNode<LogicalPlan> {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
 
-    fn table_type(&self) -> TableType {
-        TableType::View
-    }
-
-    /// Filters on the reduction's keys are applied to its input, so that a query for one station
-    /// does not merge the whole network.
-    fn supports_filters_pushdown(
-        &self,
-        filters: &[&Expr],
-    ) -> Result<Vec<TableProviderFilterPushDown>, DataFusionError> {
-        let support = |filter: &&Expr| match filter
-            .column_refs()
-            .iter()
-            .all(|column| self.reduction.keys.contains(&column.name))
-        {
+    /// A filter on the keys goes before the reduction, so that a query for one station does not
+    /// merge the whole network.
+    fn applies(&self, filter: &Expr) -> TableProviderFilterPushDown {
+        match filter.column_refs().iter().all(|column| self.reduction.keys.contains(&column.name)) {
             true => TableProviderFilterPushDown::Exact,
             false => TableProviderFilterPushDown::Unsupported,
-        };
-        Ok(filters.iter().map(support).collect())
+        }
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
-        let input = LogicalPlanBuilder::new(self.input.clone());
-        let input = filters.iter().cloned().try_fold(input, LogicalPlanBuilder::filter)?.build()?;
-        let input = session.create_physical_plan(&input).await?;
-        let reducing = Arc::new(ReductionNode {
-            reduction: self.reduction.clone(),
-            schema: self.schema(),
-            input,
-        });
-        let plan = StreamingTableExec::try_new(
-            self.schema(),
-            vec![reducing],
-            projection,
-            [],
-            false,
-            limit,
-        );
-        Ok(Arc::new(plan?))
+    fn plan<'a>(&'a self, request: ScanRequest<'a>) -> PlanFuture<'a> {
+        let ScanRequest { session, projection, filters, limit } = request;
+        Box::pin(async move {
+            let input = LogicalPlanBuilder::new(self.input.clone());
+            let input =
+                filters.iter().cloned().try_fold(input, LogicalPlanBuilder::filter)?.build()?;
+            let input = session.create_physical_plan(&input).await?;
+            let (reduction, schema) = (self.reduction.clone(), self.schema.clone());
+            let node = Arc::new(ReductionNode { reduction, schema: schema.clone(), input });
+            let plan =
+                StreamingTableExec::try_new(schema, vec![node], projection, [], false, limit)?;
+            Ok(Arc::new(plan) as _)
+        })
     }
 }
 

@@ -18,7 +18,7 @@ use super::counter::{Over, RollupCounter};
 use super::counters::RollupCounters;
 use super::reducer::{Reducer, Reduction};
 use super::rollup_columns;
-use crate::pool::QueryPool;
+use crate::engine::QueryPool;
 
 /// One hour's sample: its hour, its object and its value.
 type Sample = (i64, u32, f64);

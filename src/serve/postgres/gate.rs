@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::common::ParamValues;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
@@ -14,6 +13,7 @@ use datafusion_postgres::hooks::HookClient;
 use datafusion_postgres::pgwire::api::ClientInfo;
 use datafusion_postgres::pgwire::api::results::{Response, Tag};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
+use futures::future::BoxFuture;
 use ranlake_base::Result;
 use ranlake_query::SqlTables;
 use ranlake_query::sql::read_only;
@@ -24,6 +24,9 @@ pub struct Gate {
     pub server: Arc<ServerState>,
     pub tables: SqlTables,
 }
+
+/// `None` leaves the statement to the later hooks and the library.
+type HookAnswer<'a, T> = BoxFuture<'a, Option<PgWireResult<T>>>;
 
 enum StatementKind {
     Reading,
@@ -96,6 +99,47 @@ impl Gate {
             }
         }
     }
+
+    fn simple_query<'a>(
+        &'a self,
+        statement: &'a Statement,
+        session: &'a SessionContext,
+    ) -> HookAnswer<'a, Response> {
+        // The library plans a simple query again. To run the checked plan here would skip the
+        // later hooks, one of which refuses queries in a failed transaction.
+        Box::pin(async move {
+            self.check(statement, session)
+                .await
+                .err()
+                .map(Err)
+                .or_else(|| cleanup_response(statement))
+        })
+    }
+
+    fn prepare<'a>(
+        &'a self,
+        statement: &'a Statement,
+        session: &'a SessionContext,
+    ) -> HookAnswer<'a, LogicalPlan> {
+        let nothing = || cleanup_response(statement).map(|_| Ok(LogicalPlan::default()));
+        Box::pin(async move { self.check(statement, session).await.transpose().or_else(nothing) })
+    }
+
+    fn execute<'a>(
+        &'a self,
+        statement: &'a Statement,
+        plan: &'a LogicalPlan,
+    ) -> HookAnswer<'a, Response> {
+        Box::pin(async move {
+            match kind_of(statement) {
+                StatementKind::Reading if read_only().verify_plan(plan).is_ok() => {
+                    self.refresh().await.err().map(Err)
+                }
+                StatementKind::Reading | StatementKind::Other => Some(Err(refusal())),
+                StatementKind::Session | StatementKind::Cleanup => cleanup_response(statement),
+            }
+        })
+    }
 }
 
 fn cleanup_response(statement: &Statement) -> Option<PgWireResult<Response>> {
@@ -103,43 +147,34 @@ fn cleanup_response(statement: &Statement) -> Option<PgWireResult<Response>> {
         .then(|| Ok(Response::Execution(Tag::new("DEALLOCATE"))))
 }
 
-#[async_trait]
+// Without `#[async_trait]`, which would cost seconds to compile: see `ranlake_derive::engine::Scan`.
 impl QueryHook for Gate {
-    async fn handle_simple_query(
-        &self,
-        statement: &Statement,
-        session: &SessionContext,
-        _: &mut dyn HookClient,
-    ) -> Option<PgWireResult<Response>> {
-        // The library plans a simple query again. To run the checked plan here would skip the
-        // later hooks, one of which refuses queries in a failed transaction.
-        self.check(statement, session).await.err().map(Err).or_else(|| cleanup_response(statement))
+    fn handle_simple_query<'a: 'f, 'b: 'f, 'c: 'f, 'd: 'f, 'f>(
+        &'a self,
+        statement: &'b Statement,
+        session: &'c SessionContext,
+        _: &'d mut dyn HookClient,
+    ) -> HookAnswer<'f, Response> {
+        self.simple_query(statement, session)
     }
 
-    async fn handle_extended_parse_query(
-        &self,
-        statement: &Statement,
-        session: &SessionContext,
-        _: &(dyn ClientInfo + Send + Sync),
-    ) -> Option<PgWireResult<LogicalPlan>> {
-        let nothing = || cleanup_response(statement).map(|_| Ok(LogicalPlan::default()));
-        self.check(statement, session).await.transpose().or_else(nothing)
+    fn handle_extended_parse_query<'a: 'f, 'b: 'f, 'c: 'f, 'd: 'f, 'f>(
+        &'a self,
+        statement: &'b Statement,
+        session: &'c SessionContext,
+        _: &'d (dyn ClientInfo + Send + Sync),
+    ) -> HookAnswer<'f, LogicalPlan> {
+        self.prepare(statement, session)
     }
 
-    async fn handle_extended_query(
-        &self,
-        statement: &Statement,
-        plan: &LogicalPlan,
-        _: &ParamValues,
-        _: &SessionContext,
-        _: &mut dyn HookClient,
-    ) -> Option<PgWireResult<Response>> {
-        match kind_of(statement) {
-            StatementKind::Reading if read_only().verify_plan(plan).is_ok() => {
-                self.refresh().await.err().map(Err)
-            }
-            StatementKind::Reading | StatementKind::Other => Some(Err(refusal())),
-            StatementKind::Session | StatementKind::Cleanup => cleanup_response(statement),
-        }
+    fn handle_extended_query<'a: 'f, 'b: 'f, 'c: 'f, 'd: 'f, 'e: 'f, 'g: 'f, 'f>(
+        &'a self,
+        statement: &'b Statement,
+        plan: &'c LogicalPlan,
+        _: &'d ParamValues,
+        _: &'e SessionContext,
+        _: &'g mut dyn HookClient,
+    ) -> HookAnswer<'f, Response> {
+        self.execute(statement, plan)
     }
 }

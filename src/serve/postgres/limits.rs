@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::error::DataFusionError;
 use datafusion::execution::context::QueryPlanner;
@@ -17,6 +16,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use futures::{TryStreamExt, stream};
 use ranlake_base::Error;
+use ranlake_derive::engine::PlanFuture;
 
 use crate::state::ServerState;
 
@@ -29,17 +29,27 @@ impl fmt::Debug for ServerState {
     }
 }
 
-#[async_trait]
+// Without `#[async_trait]`, which would cost seconds to compile: see `ranlake_derive::engine::Scan`.
 impl QueryPlanner for LimitedPlanner {
-    async fn create_physical_plan(
-        &self,
-        plan: &LogicalPlan,
-        session: &dyn Session,
-    ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
-        let plan = DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await?;
-        let (schema, server) = (plan.schema(), self.0.clone());
-        let limited = Arc::new(LimitedQuery { server, schema: schema.clone(), plan });
-        Ok(Arc::new(StreamingTableExec::try_new(schema, vec![limited], None, [], false, None)?))
+    fn create_physical_plan<'a: 'f, 'b: 'f, 'c: 'f, 'f>(
+        &'a self,
+        plan: &'b LogicalPlan,
+        session: &'c dyn Session,
+    ) -> PlanFuture<'f> {
+        self.plan(plan, session)
+    }
+}
+
+impl LimitedPlanner {
+    fn plan<'a>(&'a self, plan: &'a LogicalPlan, session: &'a dyn Session) -> PlanFuture<'a> {
+        Box::pin(async move {
+            let plan =
+                DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await?;
+            let (schema, server) = (plan.schema(), self.0.clone());
+            let limited = Arc::new(LimitedQuery { server, schema: schema.clone(), plan });
+            let plan = StreamingTableExec::try_new(schema, vec![limited], None, [], false, None)?;
+            Ok(Arc::new(plan) as _)
+        })
     }
 }
 

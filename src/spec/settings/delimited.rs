@@ -4,7 +4,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::parsed;
+use crate::toml_text::parsed;
 
 /// Which columns of delimited text are not counters. Letter case and spacing do not matter.
 #[derive(Debug, Default, Deserialize, JsonSchema)]

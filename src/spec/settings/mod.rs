@@ -3,8 +3,6 @@
 mod delimited;
 mod document;
 
-use std::fmt::Display;
-use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -14,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::delimited::Delimited;
 use self::document::Document;
+use super::toml_text::Span;
 use super::{Binary, Format, Mistakes, Names, Source, SpecFolder, Unknown};
 
 const FORMAT_VERSION: u32 = 1;
@@ -234,32 +233,6 @@ impl Settings {
     pub fn json_schema() -> serde_json::Value {
         schemars::schema_for!(Self).to_value()
     }
-}
-
-/// A length of time, such as `7d`.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Span(pub Duration);
-
-impl Span {
-    pub fn micros(self) -> i64 {
-        self.0.as_micros().try_into().unwrap_or(i64::MAX)
-    }
-}
-
-impl TryFrom<String> for Span {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let advice = |_| format!("`{text}` is not a length of time; write one like 36h or 400d");
-        humantime::parse_duration(&text).map(Self).map_err(advice)
-    }
-}
-
-pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
-    from: D,
-) -> Result<Option<T>, D::Error> {
-    String::deserialize(from)?.parse().map(Some).map_err(serde::de::Error::custom)
 }
 
 fn time_zone<'de, D: Deserializer<'de>>(from: D) -> Result<Tz, D::Error> {

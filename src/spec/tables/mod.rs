@@ -13,8 +13,8 @@ pub use taken::TakenNames;
 
 pub use super::column::declared_name;
 use super::mistakes::SpecText;
-use super::settings::Span;
 pub use super::sheet::{Sheet, SheetRow};
+use super::toml_text::Span;
 use super::{
     Column, Format, Item, Layout, Mistakes, Part, RollUp, Settings, Shape, SpecFolder, number,
     suggest, workbook,

@@ -1,68 +1,29 @@
-//! DataFusion sessions, and the lake's tables inside them. Every query reads a table through
-//! [`DataFiles`].
+//! A table's Parquet files, as DataFusion reads them. Every query reads the lake through these.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, BooleanArray, Date32Array, Int64Array, RecordBatch, StringViewArray, UInt64Array,
-};
+use arrow::array::{ArrayRef, BooleanArray, Date32Array, Int64Array, StringViewArray, UInt64Array};
 use arrow::datatypes::{DataType, Date32Type, Field, Schema, SchemaRef};
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::{self, DFSchema, ScalarValue, Statistics};
-use datafusion::datasource::TableType;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::logical_expr::TableProviderFilterPushDown;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::{DataFrame, Expr, SessionConfig, SessionContext};
-use futures::TryStreamExt;
+use datafusion::prelude::Expr;
 use object_store::path::Path;
-use ranlake_base::Result;
-use ranlake_base::runtime::{block_on, stop_if_asked};
-use ranlake_formula::functions;
 use ranlake_lake::{Bound, DataFile};
 use ranlake_spec::{Column, Kind, hash};
 use ranlake_storage::Storage;
 
-use crate::pool::QueryPool;
-
-/// A session whose operators share `pool` bytes, and spill to disk or fail if they need more.
-pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
-    let config = SessionConfig::new()
-        .with_target_partitions(threads)
-        .with_information_schema(true)
-        // This check refuses a valid plan when the logical and the physical planner merely disagree
-        // on whether `x IS TRUE` can be NULL.
-        .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true);
-    let runtime =
-        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(QueryPool::new(pool))).build_arc()?;
-    let session = SessionContext::new_with_config_rt(config, runtime);
-    functions().into_iter().for_each(|function| session.register_udf(function));
-    Ok(session)
-}
-
-/// Runs `query`, and gives its batches to a caller that is not async.
-pub fn batches(query: DataFrame) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
-    Ok(pull(block_on(query.execute_stream())?))
-}
-
-/// Turns a stream into a blocking iterator, which fails once the process is asked to stop.
-pub fn pull(mut stream: SendableRecordBatchStream) -> impl Iterator<Item = Result<RecordBatch>> {
-    std::iter::from_fn(move || {
-        stop_if_asked().and_then(|()| Ok(block_on(stream.try_next())?)).transpose()
-    })
-}
+use super::scan::{PlanFuture, Scan, ScanRequest};
 
 /// Some of a table's Parquet files, as a DataFusion table. If the partition column `date` is among
 /// the columns, it must come first.
@@ -90,63 +51,8 @@ impl DataFiles {
         Self { lake: lake.clone(), table: table.into(), schema, files }
     }
 
-    /// The files that may have rows for `filters`, going by their day and their statistics.
-    fn prune(&self, session: &dyn Session, filters: &[Expr]) -> common::Result<Vec<&DataFile>> {
-        let Some(filter) = conjunction(filters.iter().cloned()) else {
-            return Ok(self.files.iter().collect());
-        };
-        let filter = session.create_physical_expr(filter, &DFSchema::try_from(self.schema())?)?;
-        let may_match = PruningPredicateBuilder::new()
-            .with_file_schema(self.schema())
-            .try_build(filter)?
-            .prune(self)?;
-        Ok(self.files.iter().zip(may_match).filter(|file| file.1).map(|file| file.0).collect())
-    }
-
-    fn bounds(&self, name: &str, side: fn(&(Bound, Bound)) -> &Bound) -> Option<ArrayRef> {
-        let data_type = self.schema.field_with_name(name).ok()?.data_type();
-        let bounds = self.files.iter().map(|file| file.stats.0.get(name)?.range.as_ref().map(side));
-        Some(match data_type {
-            _ if name == "date" => Arc::new(Date32Array::from_iter(self.files.iter().map(day))),
-            DataType::Utf8View => {
-                Arc::new(StringViewArray::from_iter(bounds.map(|bound| bound?.text())))
-            }
-            _ => {
-                let numbers = Int64Array::from_iter(bounds.map(|bound| bound?.number()));
-                arrow::compute::cast(&numbers, data_type).ok()?
-            }
-        })
-    }
-}
-
-fn day(file: &DataFile) -> Option<i32> {
-    file.date.map(Date32Type::from_naive_date)
-}
-
-#[async_trait]
-impl TableProvider for DataFiles {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    fn supports_filters_pushdown(
-        &self,
-        filters: &[&Expr],
-    ) -> common::Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
-    }
-
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        _: Option<usize>,
-    ) -> common::Result<Arc<dyn ExecutionPlan>> {
+    fn parquet_plan(&self, request: ScanRequest) -> common::Result<Arc<dyn ExecutionPlan>> {
+        let ScanRequest { session, projection, filters, .. } = request;
         let store =
             ObjectStoreUrl::parse(format!("lake://{}", hash(self.lake.url.as_str().as_bytes())))?;
         session.runtime_env().register_object_store(store.as_ref(), self.lake.store.clone());
@@ -184,6 +90,48 @@ impl TableProvider for DataFiles {
             .with_statistics(statistics)
             .with_projection_indices(Some(projection.collect()))?;
         Ok(DataSourceExec::from_data_source(config.build()))
+    }
+
+    /// The files that may have rows for `filters`, going by their day and their statistics.
+    fn prune(&self, session: &dyn Session, filters: &[Expr]) -> common::Result<Vec<&DataFile>> {
+        let Some(filter) = conjunction(filters.iter().cloned()) else {
+            return Ok(self.files.iter().collect());
+        };
+        let filter = session.create_physical_expr(filter, &DFSchema::try_from(self.schema())?)?;
+        let may_match = PruningPredicateBuilder::new()
+            .with_file_schema(self.schema())
+            .try_build(filter)?
+            .prune(self)?;
+        Ok(self.files.iter().zip(may_match).filter(|file| file.1).map(|file| file.0).collect())
+    }
+
+    fn bounds(&self, name: &str, side: fn(&(Bound, Bound)) -> &Bound) -> Option<ArrayRef> {
+        let data_type = self.schema.field_with_name(name).ok()?.data_type();
+        let bounds = self.files.iter().map(|file| file.stats.0.get(name)?.range.as_ref().map(side));
+        Some(match data_type {
+            _ if name == "date" => Arc::new(Date32Array::from_iter(self.files.iter().map(day))),
+            DataType::Utf8View => {
+                Arc::new(StringViewArray::from_iter(bounds.map(|bound| bound?.text())))
+            }
+            _ => {
+                let numbers = Int64Array::from_iter(bounds.map(|bound| bound?.number()));
+                arrow::compute::cast(&numbers, data_type).ok()?
+            }
+        })
+    }
+}
+
+fn day(file: &DataFile) -> Option<i32> {
+    file.date.map(Date32Type::from_naive_date)
+}
+
+impl Scan for DataFiles {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn plan<'a>(&'a self, request: ScanRequest<'a>) -> PlanFuture<'a> {
+        Box::pin(std::future::ready(self.parquet_plan(request)))
     }
 }
 
