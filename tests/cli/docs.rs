@@ -1,38 +1,52 @@
-//! The walk-through does what it says.
+//! The commands of the two walk-throughs print what their pages show.
 
 use std::path::Path;
 
-use crate::world::{RANLAKE, World, assert_has};
+use crate::world::{RANLAKE, World};
 
-/// Runs each `sh` block. A `text` block holds lines that the block before it prints.
 #[test]
-fn the_walk_through_runs() {
-    let mut world = World::new(&[]);
-    world.env = vec![(
-        "PATH",
-        format!(
-            "{}:{}",
-            Path::new(RANLAKE).parent().unwrap().display(),
-            std::env::var("PATH").unwrap()
-        ),
-    )];
-    let (mut printed, mut checked) = (String::new(), 0);
-    for block in include_str!("../../docs/walk-through.md").split("```").skip(1).step_by(2) {
-        match block.split_once('\n').unwrap() {
-            ("sh", script) => {
-                let output = world.command("bash").args(["-ec", script]).output().unwrap();
-                assert!(
-                    output.status.success(),
-                    "{script}\n{}",
-                    String::from_utf8_lossy(&output.stderr)
-                );
-                printed = String::from_utf8(output.stdout).unwrap();
-            }
-            (_, lines) => {
-                assert_has(&printed, &lines.lines().collect::<Vec<_>>());
-                checked += 1;
-            }
+fn the_guide_runs() {
+    let world = World::new(&[]);
+    world.copy(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/guide")), ".");
+    follow(include_str!("../../docs/guide.md"), world);
+}
+
+#[test]
+fn the_binary_walk_through_runs() {
+    follow(include_str!("../../docs/walk-through.md"), World::new(&[]));
+}
+
+/// Runs each `sh` block of `page`. The `text` block after it must hold all of its standard output.
+/// A `console` block is for the reader alone, such as one that starts a server.
+fn follow(page: &str, mut world: World) {
+    let binaries = Path::new(RANLAKE).parent().unwrap().display();
+    world.env = vec![("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap()))];
+    let blocks = page.split("```").skip(1).step_by(2);
+    let mut blocks = blocks.map(|block| block.split_once('\n').unwrap()).peekable();
+    assert!(blocks.peek().is_some(), "the page has no commands");
+    while let Some((language, script)) = blocks.next() {
+        if language == "console" {
+            continue;
         }
+        assert_eq!(language, "sh", "this is neither a command nor its output:\n{script}");
+        let shown = blocks.next_if(|block| block.0 == "text").map_or("", |block| block.1);
+        let output = world.command("bash").args(["-ec", script]).output().unwrap();
+        let [printed, errors] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert!(output.status.success(), "{script}\n{printed}{errors}");
+        assert!(
+            without_durations(&printed) == without_durations(shown),
+            "{script}\nprints:\n{printed}\nbut the page shows:\n{shown}"
+        );
     }
-    assert!(checked >= 4);
+}
+
+/// The lines of `text`, with `Read 7.0 KiB in 0.1 s.` cut down to `Read 7.0 KiB`.
+fn without_durations(text: &str) -> Vec<&str> {
+    text.lines()
+        .map(|line| match line.split_once(" in ") {
+            Some((size, _)) if line.starts_with("Read ") => size,
+            _ => line,
+        })
+        .collect()
 }
