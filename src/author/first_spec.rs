@@ -57,7 +57,8 @@ pub fn first_spec(
     }
     Err(Error::Usage(format!(
         "the inbox has no 3GPP XML, and no delimited text that names its columns as ranlake does. \
-         For other files, write a spec: `ranlake spec export reference DIR` gives an example{}",
+         For other files, write a spec: docs/guide.md has one for a CSV export, and \
+         `ranlake spec export reference DIR` gives one for binary files{}",
         failures.concat()
     )))
 }

@@ -8,8 +8,8 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::RecordBatch;
 use chrono::{DateTime, FixedOffset, NaiveDate};
 use indexmap::IndexMap;
-use ranlake_base::Result;
 use ranlake_base::verdict::{Fault, Level, Reason, Tally};
+use ranlake_base::{Result, counted};
 use ranlake_format::FramedFile;
 use ranlake_job::trial::{Observer, Trial};
 use ranlake_rules::{Rejection, Sink};
@@ -119,19 +119,16 @@ impl fmt::Display for SampleReport {
             0 => write!(f, "no file matches source.members")?,
             files => write!(
                 f,
-                "{files} files, with {} sound records and {} rows of {} items",
-                self.records,
-                self.rows,
-                self.schemas.len()
+                "{}, with {} and {} of {}",
+                counted(files, "file"),
+                counted(self.records, "sound record"),
+                counted(self.rows, "row"),
+                counted(self.schemas.len(), "item")
             )?,
         }
         for ((level, reason, item), (count, first)) in &self.faults {
             let item = item.as_ref().map(|item| format!(" of {item}")).unwrap_or_default();
-            write!(
-                f,
-                "\n  {reason}: {count} {level}{}{item}; {first}",
-                if *count == 1 { "" } else { "s" }
-            )?;
+            write!(f, "\n  {reason}: {}{item}; {first}", counted(count, level))?;
         }
         Ok(())
     }

@@ -10,10 +10,12 @@
 //! | `memory` | [`Memory`]: how `--memory` is divided |
 //! | [`runtime`] | The tokio runtime, thread pools, and the request to stop |
 //! | `range_set` | [`RangeSet`]: a set of ids or times |
+//! | `plural` | [`counted`]: `1 file`, `2 files` |
 //! | `server_url` | [`parse_server_url`], whose errors show no secret |
 
 mod error;
 mod memory;
+mod plural;
 mod range_set;
 pub mod runtime;
 mod server_url;
@@ -21,5 +23,6 @@ pub mod verdict;
 
 pub use error::{Error, Result};
 pub use memory::Memory;
+pub use plural::counted;
 pub use range_set::RangeSet;
 pub use server_url::parse_server_url;

@@ -13,7 +13,7 @@ use ranlake_lake::{Lake, LakeOptions};
 use ranlake_spec::{Zone, time};
 use ranlake_storage::Storage;
 
-use super::process::now;
+use super::clock::now;
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]

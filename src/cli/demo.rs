@@ -13,9 +13,10 @@ use ranlake_spec::{HOUR, SpecFolder};
 use ranlake_storage::Storage;
 
 use super::args::Globals;
+use super::clock::now;
 use super::kpi::KpiCommand;
 use super::output::{OutputArgs, quoted, say};
-use super::process::{now, progress_bar};
+use super::process::progress_bar;
 use super::query::Sql;
 use super::{generate, load, report};
 

@@ -9,8 +9,8 @@ use ranlake_author::FirstSpec;
 use ranlake_base::Result;
 
 use super::args::{Globals, InboxArg};
+use super::clock::now;
 use super::output::{quoted, say};
-use super::process::now;
 
 /// Look at some files, and write a spec with the packs and alerts that fit them
 #[derive(Args)]

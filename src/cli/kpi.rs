@@ -13,8 +13,8 @@ use ranlake_query::kpi::KpiQuery;
 use ranlake_spec::{Every, Suspect, time};
 
 use super::args::{Globals, LakeArg, SpecArg};
+use super::clock::now;
 use super::output::{OutputArgs, say};
-use super::process::now;
 
 /// Compute KPIs, from the spec's packs and its kpis.csv
 #[derive(Args)]

@@ -14,11 +14,12 @@
 //! | `cluster` | `scheduler` and `executor` |
 //! | `args` | Arguments that several commands share |
 //! | `output`, `report`, `exit` | Rows in each format, summaries as text, and exit codes |
-//! | `process` | The clock, signals and logs |
+//! | `clock`, `process` | The clock, signals and logs |
 //!
 //! The doc comments on the types that derive from `clap` are the text of `--help`.
 
 mod args;
+mod clock;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod demo;

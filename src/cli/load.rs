@@ -14,9 +14,10 @@ use ranlake_ledger::{Outcome, Summary};
 use ranlake_query::{LakeStatus, metrics};
 
 use super::args::{Globals, LakeArg, LoadLocations, ReceiverArgs, SpecArg};
+use super::clock::now;
 use super::exit::{TRY_AGAIN, exit_code};
 use super::output::{note, replace_file, say, say_json};
-use super::process::{now, progress_bar, stop_on_signal};
+use super::process::{progress_bar, stop_on_signal};
 use super::{args, cluster, report};
 
 const DRY_RUN: &str = "This is a dry run: nothing is written.";

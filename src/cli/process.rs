@@ -1,4 +1,4 @@
-//! The process's surroundings: the clock, signals, huge pages, logs and the progress bar.
+//! The process's surroundings: signals, huge pages, logs and the progress bar.
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -10,11 +10,6 @@ use tracing::span::EnteredSpan;
 use tracing_subscriber::EnvFilter;
 
 use super::args::{Globals, LogFormat};
-
-/// The time in microseconds since 1970.
-pub fn now() -> i64 {
-    chrono::Utc::now().timestamp_micros()
-}
 
 /// Sends logs to stderr. For JSON logs it returns a span, which puts the run's id on each line for
 /// as long as the caller holds it.

@@ -5,7 +5,7 @@ use std::time::Instant;
 use bytesize::ByteSize;
 use clap::Args;
 use indicatif::HumanCount;
-use ranlake_base::Result;
+use ranlake_base::{Result, counted};
 use ranlake_derive::LakeReader;
 use ranlake_query::sql;
 
@@ -60,10 +60,9 @@ impl Sql {
         let mut query = sql::plan(&self.lake, &self.query, globals.memory)?;
         let rows = self.rows.write(query.schema(), &mut query.batches()?)? as u64;
         let (seconds, scanned) = (started.elapsed().as_secs_f64(), query.bytes_scanned());
-        let plural = if rows == 1 { "" } else { "s" };
         note(format!(
-            "{} row{plural} in {seconds:.2} s; {scanned} bytes scanned ({})",
-            HumanCount(rows),
+            "{} in {seconds:.2} s; {scanned} bytes scanned ({})",
+            counted(HumanCount(rows), "row"),
             ByteSize(scanned)
         ));
         Ok(())

@@ -3,6 +3,7 @@
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 use itertools::Itertools;
+use ranlake_base::counted;
 use ranlake_derive::Completeness;
 use ranlake_job::MaintenanceSummary;
 use ranlake_ledger::Summary;
@@ -28,12 +29,15 @@ pub fn summary(summary: &Summary) {
         line(name, counts(&mut level.named().into_iter().map(|(name, count)| (name.into(), count))))
     });
     let notes = [
-        ("files replaced", summary.files_replaced),
-        ("rows warned", summary.rows_warned),
-        ("values nulled", summary.values_nulled),
+        (summary.files_replaced, "file", "replaced"),
+        (summary.rows_warned, "row", "warned"),
+        (summary.values_nulled, "value", "nulled"),
     ];
+    let notes = notes.into_iter().filter(|note| note.0 > 0);
+    let mut notes =
+        notes.map(|(count, noun, verb)| format!("{} {verb}", counted(HumanCount(count), noun)));
     let more = [
-        line("also", counts(&mut notes.into_iter().map(|(name, count)| (name.into(), count)))),
+        line("also", notes.join(", ")),
         line(
             "quarantine",
             counts(&mut summary.reasons.iter().map(|(reason, &count)| (reason.to_string(), count))),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use itertools::Itertools;
 use ranlake_author::{ChangeEffect, InspectFilter, diff};
-use ranlake_base::Result;
+use ranlake_base::{Result, counted};
 use ranlake_derive::{LakeReader, warnings};
 use ranlake_formula::CompiledSpec;
 use ranlake_job::trial::Trial;
@@ -13,8 +13,8 @@ use ranlake_ledger::Outcome;
 use ranlake_spec::{Settings, SpecFolder};
 
 use super::args::{Globals, LakeArg, SpecArg};
+use super::clock::now;
 use super::output::{Stdout, say};
-use super::process::now;
 
 #[derive(Subcommand)]
 pub enum SpecCommand {
@@ -139,10 +139,7 @@ fn describe_contents(spec: &CompiledSpec) -> String {
                 + spec.analysis.kpi_alerts.len(),
         ),
     ];
-    counts
-        .iter()
-        .map(|(name, count)| format!("{count} {name}{}", if *count == 1 { "" } else { "s" }))
-        .join(", ")
+    counts.iter().map(|(name, count)| counted(count, name)).join(", ")
 }
 
 /// Decode a file or archive without a lake

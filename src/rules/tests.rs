@@ -10,12 +10,12 @@ use ranlake_unpack::{ByteSums, Content, Member};
 use super::*;
 
 #[derive(Default)]
-struct Seen {
+struct RecordingSink {
     items: Vec<String>,
     reasons: Vec<Reason>,
 }
 
-impl Sink for Seen {
+impl Sink for RecordingSink {
     fn rows(&mut self, item: &str, _: &Arc<Schema>, _: NaiveDate, _: RecordBatch) -> Result<()> {
         self.items.push(item.into());
         Ok(())
@@ -62,7 +62,8 @@ fn apply(change: impl Fn(&mut RuleTables)) -> (Vec<String>, Vec<Reason>) {
         &[Member { archive: 0, position: 0, name, modified: 0, content }],
         i64::MAX,
     );
-    let (mut rules, mut seen) = (Rules::new(&spec, &BTreeMap::new()).unwrap(), Seen::default());
+    let (mut rules, mut seen) =
+        (Rules::new(&spec, &BTreeMap::new()).unwrap(), RecordingSink::default());
     change(Arc::get_mut(&mut rules.tables).unwrap());
     rules.apply(RulesInput { chunk: &bytes, framed: &framed, file_ids: &[0] }, &mut seen).unwrap();
     (seen.items, seen.reasons)

@@ -20,10 +20,10 @@ const TICK: Duration = Duration::from_secs(2);
 /// The newest version of the spec that had no mistake.
 pub struct LiveSpec {
     current: Mutex<Arc<CompiledSpec>>,
-    last_listing: Mutex<Listing>,
+    last_listing: Mutex<FolderMetadata>,
 }
 
-struct Listing {
+struct FolderMetadata {
     stamps: Stamps,
     first_seen: Instant,
     /// Whether the files were read a whole tick after `first_seen`, and had no mistake. From then
@@ -41,7 +41,10 @@ type FileStamp = (u64, u64, [i64; 4]);
 
 impl LiveSpec {
     pub fn new(spec: CompiledSpec) -> Self {
-        Self { current: Mutex::new(Arc::new(spec)), last_listing: Mutex::new(Listing::new(None)) }
+        Self {
+            current: Mutex::new(Arc::new(spec)),
+            last_listing: Mutex::new(FolderMetadata::new(None)),
+        }
     }
 
     pub fn get(&self) -> Arc<CompiledSpec> {
@@ -54,7 +57,7 @@ impl LiveSpec {
         let current = self.get();
         let stamps = stamps(&current.folder);
         if stamps != listing.stamps {
-            *listing = Listing::new(stamps);
+            *listing = FolderMetadata::new(stamps);
         }
         if listing.is_settled {
             return Ok(());
@@ -71,7 +74,7 @@ impl LiveSpec {
     }
 }
 
-impl Listing {
+impl FolderMetadata {
     fn new(stamps: Stamps) -> Self {
         Self { stamps, first_seen: Instant::now(), is_settled: false }
     }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use ranlake_base::{Error, Result};
+use ranlake_base::{Error, Result, counted};
 
 use crate::SpecFolder;
 
@@ -63,10 +63,9 @@ impl Mistakes {
     }
 
     pub fn render(&self) -> String {
-        let plural = if self.count() == 1 { "" } else { "s" };
         format!(
-            "the spec has {} mistake{plural}\n\n{}",
-            self.count(),
+            "the spec has {}\n\n{}",
+            counted(self.count(), "mistake"),
             self.rendered.borrow().join("\n\n")
         )
     }

@@ -48,8 +48,8 @@ pub struct TargetProgress {
     /// The days that had a period over an hour when they were rolled up.
     pub long_days: RangeSet,
     /// What the last day that was rolled up was merged from.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub basis: Option<DayCheckpoint>,
+    #[serde(skip_serializing_if = "Option::is_none", rename = "basis")]
+    pub checkpoint: Option<DayCheckpoint>,
 }
 
 impl TargetProgress {
@@ -123,7 +123,7 @@ impl Backlog {
         for (target, (affected, redefined)) in targets.iter().zip(found) {
             let progress = self.progress_mut(target);
             if !redefined.is_empty() {
-                (progress.failed, progress.basis) = (RangeSet::default(), None);
+                (progress.failed, progress.checkpoint) = (RangeSet::default(), None);
             }
             progress.add(&affected);
         }

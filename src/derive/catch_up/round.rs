@@ -107,8 +107,8 @@ impl RoundResults<'_, '_> {
         progress.add(&done.more);
         let mut changed = done.times;
         match done.output {
-            TargetOutput::Rollup { rows, long_days, basis } => {
-                progress.basis = basis;
+            TargetOutput::Rollup { rows, long_days, checkpoint } => {
+                progress.checkpoint = checkpoint;
                 progress.long_days = progress.long_days.difference(&changed).union(&long_days);
                 self.replacements.push(rows);
             }

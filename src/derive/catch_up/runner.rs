@@ -64,7 +64,7 @@ pub enum TargetOutput {
         rows: Replacement,
         /// The computed days that have a period longer than an hour.
         long_days: RangeSet,
-        basis: Option<DayCheckpoint>,
+        checkpoint: Option<DayCheckpoint>,
     },
     /// The table's new schema. A step edits a table only once, so a change of column types takes a
     /// step of its own.
@@ -153,12 +153,17 @@ impl TargetRunner<'_> {
         let times =
             times::with_whole_days(times, &long_days.union(&progress.long_days), self.spec.zone());
         let written = self.unexpired(target, &times);
-        let basis = (grain == Grain::Day)
+        let checkpoint = (grain == Grain::Day)
             .then(|| DayCheckpoint::for_last_day(rollup, self.snapshot, &written))
             .transpose()?;
-        let rows =
-            rollup.write(grain, written, &progress.basis.unwrap_or_default(), reader, self.lake)?;
-        Ok(TargetUpdate::new(times, TargetOutput::Rollup { rows, long_days, basis }))
+        let rows = rollup.write(
+            grain,
+            written,
+            &progress.checkpoint.unwrap_or_default(),
+            reader,
+            self.lake,
+        )?;
+        Ok(TargetUpdate::new(times, TargetOutput::Rollup { rows, long_days, checkpoint }))
     }
 
     fn reports(&self, reader: &LakeReader, times: &RangeSet) -> Result<TargetUpdate> {
