@@ -32,7 +32,8 @@
 //!
 //! Each folder of `src/` is a crate, and its `lib.rs` says what goes in, what comes out and what it
 //! must not know. A crate uses only crates of earlier rows, or of its own row to its left. An edit
-//! rebuilds only the crates that use the edited one, so the heavy libraries come as late as they can.
+//! rebuilds only the crates that use the edited one. The heavy libraries enter as late as possible,
+//! so that the early crates and their tests build in seconds.
 //!
 //! | Crates | What they do | Heavy libraries |
 //! |---|---|---|
@@ -57,7 +58,7 @@
 //! | member | An entry of an archive. A member that the spec wants is a *file*, and has a row in `files` |
 //! | chunk | Some megabytes of unpacked members, which one thread decodes together |
 //! | item | A kind of measurement, such as a group of counters. Each has a table |
-//! | record | What one file says of one item and object |
+//! | record | What one file says of one item, object and period |
 //! | sample | One item's values for a station, object, start and period: a row of its table |
 //! | site, cell | The short names of a station and an object |
 //! | measure | A quantity under one name for all vendors. A *pack* is a built-in set of them, with KPIs |

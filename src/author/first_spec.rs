@@ -124,7 +124,7 @@ fn zone_with_offset(time: DateTime<FixedOffset>) -> Tz {
 
 fn spec_folder(format: &str, zone: Tz, packs: &[&str]) -> SpecFolder {
     let settings = format!(
-        "format_version = 1\nname = \"pm\"\n# It gives the days of the lake, and cannot change once there is one.\n\
+        "format_version = 1\nname = \"pm\"\n# The time zone decides where days begin. It cannot change after the first run.\n\
          timezone = \"{zone}\"\npacks = {packs:?}\n\n[source]\nformat = \"{format}\"\n"
     );
     SpecFolder { name: "spec".into(), files: [("spec.toml".into(), settings.into())].into() }

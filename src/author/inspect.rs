@@ -118,7 +118,7 @@ impl Observer for Inspector<'_> {
                 .map(|batch| conform(batch, &schema.columns))
                 .collect::<Result<_>>()?;
             let rows = arrow::compute::concat_batches(batches[0].schema_ref(), &batches)?;
-            writeln!(self.out, "{item}: {} rows", rows.num_rows())?;
+            writeln!(self.out, "{item}: {}", ranlake_base::counted(rows.num_rows(), "row"))?;
             let shown = rows.slice(
                 0,
                 if self.item.is_some() { rows.num_rows() } else { rows.num_rows().min(FIRST_ROWS) },

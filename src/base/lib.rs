@@ -1,6 +1,6 @@
 //! What every stage shares: errors, verdicts on bad input, the memory budget and the threads.
 //!
-//! No data flows through this crate. It must not know of specs, file formats or tables, and must
+//! No data flows through this crate. It must not read a spec, a file or a table, and must
 //! not depend on Arrow, DataFusion or deltalake, because every other crate waits for it to compile.
 //!
 //! | Module | Holds |

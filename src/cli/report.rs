@@ -80,17 +80,19 @@ pub fn status(status: &LakeStatus) {
     let time =
         |time: Option<i64>| time.map_or("none".into(), |time| Zone(status.timezone).show(time));
     say(format!(
-        "spec          {} ({}), with {} item tables",
-        status.spec, status.timezone, status.items
+        "spec          {} ({}), with {}",
+        status.spec,
+        status.timezone,
+        counted(status.items, "item table")
     ));
     say(match &status.last_run {
         Some(run) => format!(
-            "last run      {}: {}, {}; {} files and {} rows loaded",
+            "last run      {}: {}, {}; {} and {} loaded",
             time(Some(run.ended)),
             run.command,
             run.outcome,
-            HumanCount(run.files_loaded),
-            HumanCount(run.rows_loaded)
+            counted(HumanCount(run.files_loaded), "file"),
+            counted(HumanCount(run.rows_loaded), "row")
         ),
         None => "last run      none has ended".into(),
     });

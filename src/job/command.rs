@@ -1,4 +1,4 @@
-//! The order in which each command does things. The command line and the proofs both call these.
+//! The order in which each command does things. The command line and `tests/proofs` call these.
 
 use std::time::Duration;
 

@@ -5,7 +5,7 @@
 //! no results, chooses no exit code, and is given its clock.
 //!
 //! Start at [`Job`], and at `command.rs`, which has the order in which each command does things.
-//! A load has three phases, which `steps` repeats until all is loaded:
+//! A load has three phases. `steps` repeats the last two until all that was planned is loaded:
 //!
 //! ```text
 //! plan      intake, pending, cursors    what is new in the inboxes, compared with the ledger

@@ -2,7 +2,7 @@
 //!
 //! Arrow batches, ledger rows and [`Edit`]s go in, and become data files and log entries. A
 //! [`Snapshot`] gives them back as of one step. This crate only carries out changes. It must not
-//! know why they are made: nothing of inboxes, file formats, which copy wins, or SQL.
+//! know why they are made: nothing of deliveries, file formats, which copy wins, or SQL.
 //!
 //! A reader starts from [`Lake::snapshot`]. A writer calls [`Lake::write`] with a function that
 //! reads a snapshot and describes its changes in a [`Draft`]. `commit/mod.rs` has the protocol.

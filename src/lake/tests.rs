@@ -1,4 +1,4 @@
-//! Steps on a lake in a temporary folder. The proofs add faults, kills and power cuts.
+//! Steps on a lake in a temporary folder. `tests/proofs` adds faults, kills and power cuts.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

@@ -1,6 +1,5 @@
 //! The routes: the page's files, its API and the metrics.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::Router;
@@ -21,7 +20,7 @@ use super::{api, guard};
 
 static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/page");
 
-type QueryString = Query<HashMap<String, String>>;
+type QueryString = Query<Vec<(String, String)>>;
 
 pub fn routes(server: Arc<ServerState>) -> Router {
     Router::new()
@@ -60,7 +59,8 @@ async fn answer(
 
 async fn status(State(server): State<Arc<ServerState>>, Query(values): QueryString) -> Response {
     answer(server, move |server, reader| {
-        Ok(axum::Json(api::status(server, reader, values.contains_key("brief"))?).into_response())
+        Ok(axum::Json(api::status(server, reader, values.iter().any(|(name, _)| name == "brief"))?)
+            .into_response())
     })
     .await
 }

@@ -113,7 +113,7 @@ fn unseen_measure(measure: &Measure, items: &[ItemColumns]) -> Option<String> {
     };
     (!measure.definitions.iter().any(is_given)).then(|| {
         format!(
-            "no file has had what gives `{}`: {}",
+            "no file has had the counters of `{}`: {}",
             measure.name(),
             measure.definitions.iter().map(describe).unique().format(", or ")
         )

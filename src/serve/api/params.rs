@@ -1,6 +1,6 @@
 //! A request's parameters. Each error names the parameter at fault.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::NonZeroU32;
 use std::str::FromStr;
@@ -19,19 +19,24 @@ pub fn bad_param(name: &str, problem: impl Display) -> Error {
 }
 
 impl Params {
-    /// Refuses a parameter that is not in `known`, so that no filter is silently ignored. An empty
-    /// value counts as not given.
-    pub fn new(values: HashMap<String, String>, known: &str) -> Result<Self> {
+    /// Refuses a parameter that is not in `known` or that comes twice, so that no filter is silently
+    /// ignored. An empty value counts as not given.
+    pub fn new(values: Vec<(String, String)>, known: &str) -> Result<Self> {
         let known = || known.split(' ').chain(["format"]);
         let is_known =
             |name: &str| known().any(|known| known == name || known == IN && name.starts_with(IN));
-        match values.keys().find(|name| !is_known(name)) {
-            Some(name) => Err(bad_param(
-                name,
-                format!("there is no such parameter; {}", suggest(name, known())),
-            )),
-            None => Ok(Self(values.into_iter().filter(|(_, value)| !value.is_empty()).collect())),
+        let mut given = BTreeMap::new();
+        for (name, value) in values {
+            if !is_known(&name) {
+                let shown = known().map(|name| if name == IN { "in.<attribute>" } else { name });
+                let advice = suggest(&name, shown);
+                return Err(bad_param(&name, format!("there is no such parameter; {advice}")));
+            }
+            if !value.is_empty() && given.insert(name.clone(), value).is_some() {
+                return Err(bad_param(&name, "it comes twice; give it one value"));
+            }
         }
+        Ok(Self(given))
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -107,6 +112,12 @@ mod tests {
         assert_eq!(taken.attributes().collect_vec(), [("region", "north")]);
         let error = params(&north, "limit").err().unwrap().to_string();
         assert!(error.contains("`in.region`: there is no such parameter"), "{error}");
+    }
+
+    #[test]
+    fn a_filter_with_two_values_is_refused() {
+        let error = params(&[("in.region", "north"), ("in.region", "south")], "in.").err().unwrap();
+        assert_eq!(error.to_string(), "`in.region`: it comes twice; give it one value");
     }
 
     #[test]

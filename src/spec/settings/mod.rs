@@ -26,7 +26,7 @@ pub struct Settings {
     format_version: u32,
     /// A lake belongs to one name.
     pub name: String,
-    /// Such as "Asia/Tokyo". It gives the days of the lake, and the meaning of local times.
+    /// Such as "Asia/Tokyo". It decides where days begin, and what local times mean.
     #[serde(deserialize_with = "time_zone")]
     #[schemars(with = "String")]
     pub timezone: Tz,
