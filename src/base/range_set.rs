@@ -20,15 +20,18 @@ impl RangeSet {
     }
 
     /// The range that contains `id` or, failing that, the first range after it.
+    #[inline]
     fn first_range_from(&self, id: i64) -> Option<(i64, i64)> {
         self.0.get(self.0.partition_point(|range| range.1 < id)).copied()
     }
 
+    #[inline]
     pub fn contains(&self, id: i64) -> bool {
         self.touches(id..=id)
     }
 
     /// Whether any of `ids` is in the set.
+    #[inline]
     pub fn touches(&self, ids: RangeInclusive<i64>) -> bool {
         self.first_range_from(*ids.start()).is_some_and(|(first, _)| first <= *ids.end())
     }

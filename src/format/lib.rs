@@ -109,12 +109,14 @@ impl NameTable {
         NameId(self.0.get_index_of(name).unwrap_or_else(|| self.0.insert_full(name.into()).0) as u32)
     }
 
+    #[inline]
     pub fn get(&self, name: NameId) -> &str {
         &self.0[name.0 as usize]
     }
 }
 
 impl Record {
+    #[inline]
     pub fn payload(&self) -> Range<usize> {
         self.payload.start as usize..self.payload.end as usize
     }

@@ -106,6 +106,7 @@ impl CounterSet {
         &self.0
     }
 
+    #[inline]
     pub fn has(&self, counter: usize) -> bool {
         self.0[counter / 64] >> (counter % 64) & 1 == 1
     }

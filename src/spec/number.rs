@@ -151,11 +151,13 @@ impl Scale {
     }
 
     /// Applies a scale whose `over` is 1. `None` if the result does not fit a long.
+    #[inline]
     pub fn long(self, raw: i128) -> Option<i64> {
         raw.checked_mul(self.times)?.checked_add(self.plus)?.try_into().ok()
     }
 
     /// A function that applies the scale to doubles. Its constants are converted only once.
+    #[inline]
     pub fn doubles(self) -> impl Fn(f64) -> f64 + Copy {
         let (times, plus, over) = (self.times as f64, self.plus as f64, self.over as f64);
         move |raw| (raw * times + plus) / over

@@ -132,15 +132,18 @@ pub struct Scalar {
 
 impl Scalar {
     /// The bytes that hold any bit of the value.
+    #[inline]
     pub fn bytes(self) -> std::ops::Range<usize> {
         self.bit / 8..(self.bit + self.bits).div_ceil(8)
     }
 
+    #[inline]
     pub fn offset_by(self, bits: usize) -> Self {
         Self { bit: self.bit + bits, ..self }
     }
 
     /// How far to shift [`Self::bytes`], read as one integer, to bring the value down to bit 0.
+    #[inline]
     pub fn shift(self) -> usize {
         match self.order {
             ByteOrder::Big => self.bytes().end * 8 - self.bit - self.bits,
@@ -148,6 +151,7 @@ impl Scalar {
         }
     }
 
+    #[inline]
     pub fn mask(self) -> u64 {
         u64::MAX >> 64usize.saturating_sub(self.bits).min(63)
     }

@@ -123,6 +123,7 @@ fn integer_prefix_by_bytes(bytes: &[u8]) -> Option<(i64, usize)> {
     (digits > 0).then_some((number, digits))
 }
 
+#[inline]
 pub fn is_blank(text: &str) -> bool {
     text.is_empty() || text.eq_ignore_ascii_case("NIL") || text.eq_ignore_ascii_case("NULL")
 }
