@@ -19,10 +19,14 @@ groups:
         keep_firing_for: 6h
         labels: { severity: warning }
         annotations: { summary: "A run rejected data; `ranlake status` says why." }
+      - alert: RanlakeFilesStale
+        expr: ranlake_stale_files > 0
+        labels: { severity: warning }
+        annotations: { summary: "Files could not be read again; `ranlake status` says what to do." }
       - alert: RanlakeDataStale
         expr: time() - ranlake_newest_data_timestamp_seconds > 4 * 3600
         labels: { severity: critical }
-        annotations: { summary: The newest file started over four hours ago. }
+        annotations: { summary: The newest period started over four hours ago. }
       - alert: RanlakeStationsMissing
         expr: ranlake_stations{state="missing"} / ignoring (state) ranlake_stations{state="expected"} > 0.05
         for: 2h

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use ranlake_formula::CompiledSpec;
-use ranlake_spec::{Field, Item};
+use ranlake_spec::{Field, Item, Layout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ChangeEffect {
@@ -35,12 +35,22 @@ pub fn diff(old: &CompiledSpec, new: &CompiledSpec) -> Changes {
         (
             old.framing_hash != new.framing_hash,
             ChangeEffect::Reprocess,
-            "the framing changes; the next run reads again only archives with a rejected file or none",
+            "the framing changes; the next run reads again only the archives from which it may get more files",
         ),
         (
             before.quality.out_of_range != after.quality.out_of_range,
             ChangeEffect::Reprocess,
             "quality.out_of_range changes",
+        ),
+        (
+            old.unknown() != new.unknown(),
+            ChangeEffect::Reprocess,
+            "groups and counters that the rule tables lack are treated differently",
+        ),
+        (
+            before.lake.keep.is_some_and(|old| after.lake.keep.is_none_or(|new| new.0 > old.0)),
+            ChangeEffect::Reprocess,
+            "lake.keep rises; days that have expired stay empty",
         ),
     ] {
         changes.extend(changed.then(|| (effect, message.into())));
@@ -48,7 +58,10 @@ pub fn diff(old: &CompiledSpec, new: &CompiledSpec) -> Changes {
     for item in &new.items {
         match old.item(&item.name) {
             Ok(before) => diff_item(before, item, &mut changes),
-            Err(_) => changes.push((ChangeEffect::Widens, format!("{}: a new table", item.name))),
+            Err(_) => changes.push((
+                ChangeEffect::Reprocess,
+                format!("{}: a new table, which lacks the files loaded so far", item.name),
+            )),
         }
         let checks = |spec: &CompiledSpec| {
             let checks = spec.checks_on(&item.name).iter();
@@ -89,6 +102,22 @@ fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
     if framing(old) != framing(new) {
         note(ChangeEffect::Reprocess, ": its id, shape or interval changes".into());
     }
+    if old.keep.is_some() && new.keep.is_none_or(|keep| Some(keep) > old.keep) {
+        note(
+            ChangeEffect::Reprocess,
+            ": its keep may rise; days that have expired stay empty".into(),
+        );
+    }
+    let is_new = |layout: &Layout| {
+        let is_known = |version| old.layouts.iter().any(|own| own.versions.contains(version));
+        !is_known(layout.versions.start()) || !is_known(layout.versions.end())
+    };
+    if new.layouts.iter().any(is_new) {
+        note(
+            ChangeEffect::Reprocess,
+            ": a new version, whose records so far are in quarantine".into(),
+        );
+    }
     let rules = |field: &Field| (field.over_time.clone(), field.over_objects.clone());
     if new.fields.iter().any(|field| {
         old.fields.iter().any(|before| before.name == field.name && rules(before) != rules(field))
@@ -102,6 +131,10 @@ fn diff_item(old: &Item, new: &Item, changes: &mut Changes) {
     for column in &after {
         let name = &column.name;
         match before.iter().find(|stored| stored.name == *name) {
+            None if reads_differently(old, new, name) => note(
+                ChangeEffect::Reprocess,
+                format!(".{name}: a new column, which lacks the files loaded so far"),
+            ),
             None => note(ChangeEffect::Widens, format!(".{name}: a new column")),
             Some(stored) if !stored.has_type_of(column) => note(
                 ChangeEffect::Refused,
@@ -141,7 +174,7 @@ fn reads_differently(old: &Item, new: &Item, name: &str) -> bool {
         over_objects: Default::default(),
         ..field.clone()
     };
-    let reading = |item: &Item, layout: &ranlake_spec::Layout| {
+    let reading = |item: &Item, layout: &Layout| {
         let place = layout.places.iter().find(|place| item.fields[place.field].name == name);
         place.map(|place| (place.scalar, place.repeat, meaning(&item.fields[place.field])))
     };

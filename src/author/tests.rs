@@ -40,13 +40,14 @@ fn a_sample_is_sound_unless_a_run_would_reject_some_of_it() {
 }
 
 #[test]
-fn a_further_counter_in_the_samples_widens_the_inferred_spec() {
+fn a_further_counter_in_the_samples_reaches_loaded_files_only_through_reprocess() {
     let (folder, spec) = (TempDir::new().unwrap(), spec_3gpp());
     let trial = Trial::new(&spec, MEMORY, NOW).unwrap();
     let inferred = |xml: &str| infer(&spec, &trial, &[write(&folder, xml)]).unwrap();
     let old = inferred(XML);
     let new = inferred(&XML.replace("att succ", "att succ fail").replace("10 9", "10 9 1"));
-    assert_eq!(diff(&old, &new), [(ChangeEffect::Widens, "cell.fail: a new column".to_string())]);
+    let change = "cell.fail: a new column, which lacks the files loaded so far";
+    assert_eq!(diff(&old, &new), [(ChangeEffect::Reprocess, change.to_string())]);
 }
 
 #[test]

@@ -83,8 +83,8 @@ impl Memory {
         (self.files_in_a_step() / 2).min(70_000)
     }
 
-    /// The most rows that one step loads from XML or delimited files. Where files overlap, the
-    /// commit holds the keys of their rows in memory.
+    /// The most rows that one step loads from XML or delimited files. Where files overlap,
+    /// settling holds the keys of their rows in memory.
     pub fn named_rows_in_a_step(self) -> usize {
         self.0 / 512
     }

@@ -42,6 +42,23 @@ impl RangeSet {
             .is_some_and(|(first, last)| first <= *ids.start() && *ids.end() <= last)
     }
 
+    /// Whether the two sets have an id in common.
+    pub fn intersects(&self, other: &Self) -> bool {
+        self.ranges().any(|ids| other.touches(ids))
+    }
+
+    /// How many ids the set has.
+    pub fn count(&self) -> u64 {
+        self.0.iter().map(|&(first, last)| last.abs_diff(first) + 1).sum()
+    }
+
+    pub fn insert(&mut self, id: i64) {
+        let first = self.0.partition_point(|range| range.1.saturating_add(1) < id);
+        let end = self.0.partition_point(|range| range.0.saturating_sub(1) <= id);
+        let joined = self.0[first..end].iter().fold((id, id), |a, b| (a.0.min(b.0), a.1.max(b.1)));
+        self.0.splice(first..end, [joined]);
+    }
+
     pub fn union(&self, other: &Self) -> Self {
         self.ranges().chain(other.ranges()).collect()
     }
@@ -108,6 +125,10 @@ mod tests {
             assert_eq!(set(a).union(&set(b)), set(a | b));
             assert_eq!(set(a).intersection(&set(b)), set(a & b));
             assert_eq!(set(a).difference(&set(b)), set(a & !b));
+            assert_eq!(set(a).intersects(&set(b)), a & b != 0);
+            let mut grown = set(a);
+            set(b).ranges().flatten().for_each(|id| grown.insert(id));
+            assert_eq!((grown.count(), grown), ((a | b).count_ones().into(), set(a | b)));
         }
     }
 

@@ -42,6 +42,7 @@ pub enum Reason {
     BadValue,
     BadNotice,
     LostRecords,
+    NoMatch,
 }
 
 impl fmt::Display for Level {
@@ -70,10 +71,11 @@ pub struct Fault {
 
 impl Reason {
     #[rustfmt::skip]
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 20] = [
         Self::GzipCrc, Self::Truncated, Self::BadArchive, Self::Limit, Self::Checksum, Self::BadHeader, Self::BadTime,
         Self::BadFraming, Self::BadSyntax, Self::Unsupported, Self::UnknownItem, Self::UnknownVersion, Self::BadLength,
         Self::DuplicateRecord, Self::OutOfRange, Self::CheckFailed, Self::BadValue, Self::BadNotice, Self::LostRecords,
+        Self::NoMatch,
     ];
 
     /// What an operator should do about input that was rejected for this reason.
@@ -84,6 +86,7 @@ impl Reason {
                 "if its file is wanted, give --fetch-from and `reprocess --quarantined`; else `dismiss` it"
             }
             Self::LostRecords => "have those files sent again, then `dismiss` this",
+            Self::NoMatch => "mend source.members and run again, or `dismiss` it",
             Self::Checksum => "have the file sent again, or mend [binary.checksum]",
             Self::BadHeader | Self::BadFraming | Self::BadSyntax => {
                 "`ranlake inspect` shows where; mend the spec, or have it sent again"
@@ -106,7 +109,14 @@ impl Reason {
         use Reason::*;
         !matches!(
             self,
-            GzipCrc | Truncated | BadArchive | LostRecords | Limit | Unsupported | DuplicateRecord
+            GzipCrc
+                | Truncated
+                | BadArchive
+                | LostRecords
+                | NoMatch
+                | Limit
+                | Unsupported
+                | DuplicateRecord
         )
     }
 

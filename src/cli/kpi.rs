@@ -84,8 +84,11 @@ impl KpiCommand {
 
         let Self { kpi: kpis, from, to, every, worst, traffic, compare, inputs, suspect, .. } =
             self;
-        let newest =
-            if from.is_some() && to.is_some() { None } else { reporting::newest_data(&reader)? };
+        let newest = if from.is_some() && to.is_some() {
+            None
+        } else {
+            reporting::newest_data(&reader.snapshot)?.map(|newest| newest.start)
+        };
         let (from, to) = (("--from", from.as_deref()), ("--to", to.as_deref()));
         let range = time::between(from, to, spec.zone(), now(), newest.unwrap_or(now()))
             .map_err(Error::Usage)?;

@@ -85,15 +85,18 @@ pub struct Maintain {
     reporting: ReportArgs,
 }
 
-/// Take damaged archives out of quarantine, when no sound copy will come under their paths
+/// Take archives out of quarantine, when no sound copy will come under their paths
 #[derive(Args)]
 #[command(after_help = "Example:\n  ranlake dismiss --lake /data/lake 2026-03-02/09.tar.gz")]
 pub struct Dismiss {
     #[command(flatten)]
     lake: LakeArg,
     /// The archive's path below the inbox, as the table quarantine shows it
-    #[arg(value_name = "ARCHIVE", required = true)]
+    #[arg(value_name = "ARCHIVE", required_unless_present = "stale")]
     archives: Vec<String>,
+    /// Accept the rows of the files that `reprocess` could not read again as they are
+    #[arg(long)]
+    stale: bool,
 }
 
 #[derive(Args)]
@@ -164,7 +167,10 @@ impl Reprocess {
 impl Dismiss {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let archives = self.archives.into_iter().collect();
-        ranlake_job::dismiss(&self.lake.open(None, globals)?, &archives)?;
+        ranlake_job::dismiss(&self.lake.open(None, globals)?, &archives, self.stale)?;
+        if self.stale {
+            say("dismissed  the stale files");
+        }
         archives.iter().for_each(|archive| say(format!("dismissed  {archive}")));
         Ok(())
     }

@@ -135,6 +135,10 @@ pub fn status(status: &LakeStatus) {
     let ignored = status.ignored_patterns.iter();
     let mut ignored = ignored.map(|(pattern, &count)| format!("{pattern} ({})", HumanCount(count)));
     section("ignored", Some(ignored.join(", ")));
+    section("stale", (status.stale_files > 0).then(|| {
+        let files = counted(HumanCount(status.stale_files), "file");
+        format!("{files} could not be read again; bring back the archives and `reprocess`, or `dismiss --stale`")
+    }));
     section("quarantine", status.quarantine.is_empty().then(|| "empty".into()));
     section(
         "quarantine",

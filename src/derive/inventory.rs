@@ -7,9 +7,14 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_formula::CompiledSpec;
-use ranlake_lake::{DataFile, Draft, Edit, Filter, Lake, Snapshot, from_batch};
+use ranlake_lake::{Draft, Edit, Filter, Snapshot, from_batch};
+use ranlake_ledger::TableRow;
 use ranlake_spec::time::EVER;
 use ranlake_spec::{Column, Inventory, InventoryRow, Kind, Schema};
+
+use crate::replacement::Replacement;
+use crate::reporting::Report;
+use crate::times;
 
 /// The name of each table, with the spec's list for it if there is one.
 pub fn tables(spec: &CompiledSpec) -> [(&'static str, Option<&Inventory>); 2] {
@@ -32,7 +37,7 @@ fn schema(table: &str, inventory: &Inventory) -> Schema {
         .chain(times)
         .chain(inventory.attributes.iter().map(|name| text(name)))
         .collect();
-    Schema { description: Some(format!("The rows of {table}.csv")), source: None, columns }
+    Schema::described(format!("The rows of {table}.csv"), columns)
 }
 
 pub fn batch(table: &str, inventory: &Inventory) -> Result<RecordBatch> {
@@ -56,37 +61,34 @@ pub fn batch(table: &str, inventory: &Inventory) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields)), arrays)?)
 }
 
-/// The new files of each table, not yet committed. If the spec has no list for a table, that table
-/// has no schema here, and is emptied.
-pub struct InventoryFiles(Vec<(&'static str, Option<Schema>, Vec<DataFile>)>);
-
-impl InventoryFiles {
-    pub fn write(spec: &CompiledSpec, lake: &Lake) -> Result<Self> {
-        let write = |(table, inventory): (&'static str, Option<&Inventory>)| {
-            let Some(inventory) = inventory else { return Ok((table, None, Vec::new())) };
-            let (schema, writer) = (schema(table, inventory), lake.file_writer());
-            if !inventory.rows.is_empty() {
-                writer.write(table, &Arc::new(schema.clone()), None, &batch(table, inventory)?)?;
-            }
-            let files = writer.into_files()?;
-            lake.track_new_files(table, &files);
-            Ok((table, Some(schema), files))
-        };
-        tables(spec).into_iter().map(write).collect::<Result<_>>().map(Self)
-    }
-
-    pub fn store(self, draft: &mut Draft) -> Result<()> {
-        for (table, schema, files) in self.0 {
-            draft.edit(vec![(table.into(), Edit::Clear)])?;
-            schema.iter().for_each(|schema| draft.declare(table, schema));
-            draft.append(table, files);
+/// Writes both tables anew. One for which the spec has no list any more is emptied.
+pub(crate) fn write(spec: &CompiledSpec, draft: &Draft) -> Result<Vec<Replacement>> {
+    let write = |(table, list): (&str, Option<&Inventory>)| {
+        let schema = list.map(|list| schema(table, list)).unwrap_or_default();
+        let writer = draft.lake.file_writer();
+        if let Some(list) = list.filter(|list| !list.rows.is_empty()) {
+            writer.write(table, &Arc::new(schema.clone()), None, &batch(table, list)?)?;
         }
-        Ok(())
-    }
+        Ok(Replacement {
+            table: table.into(),
+            schema,
+            edit: Edit::Clear,
+            files: writer.into_files()?,
+        })
+    };
+    let is_needed = |(table, list): &(&str, Option<_>)| {
+        list.is_some() || draft.state.tables.contains_key(*table)
+    };
+    tables(spec).into_iter().filter(is_needed).map(write).collect()
 }
 
-/// The times at which the list `stations` and the stored table disagree on which stations exist.
-pub fn times_with_other_stations(snapshot: &Snapshot, stations: &Inventory) -> Result<RangeSet> {
+/// The hours of reports in which the spec's list and the stored table disagree on which stations
+/// exist.
+pub(crate) fn reports_with_other_stations(
+    snapshot: &Snapshot,
+    spec: &CompiledSpec,
+) -> Result<RangeSet> {
+    let Some(stations) = &spec.analysis.stations else { return Ok(RangeSet::default()) };
     let (columns, mut stored) = (schema("stations", &Inventory::default()).columns, Vec::new());
     snapshot.scan("stations", &Filter::All, &columns, &mut |batch| {
         from_batch::<(String, Option<i64>, Option<i64>)>(&batch).map(|rows| stored.extend(rows))
@@ -103,5 +105,5 @@ pub fn times_with_other_stations(snapshot: &Snapshot, stations: &Inventory) -> R
         let [old, new] = times.map(RangeSet::from_iter);
         old.difference(&new).ranges().chain(new.difference(&old).ranges()).collect_vec()
     });
-    Ok(differences.collect())
+    Ok(RangeSet::from_iter(differences).intersection(&times::extent(snapshot, Report::TABLE)?))
 }

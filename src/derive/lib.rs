@@ -11,7 +11,8 @@
 //!
 //! | Module | Has |
 //! |---|---|
-//! | `catch_up` | The backlog of hours, and the steps that work it off. Start here |
+//! | `derived`, `reach` | Each derived table's inputs, reach and definition. Start here |
+//! | `catch_up`, `replacement` | What is stale, and the steps that compute it again |
 //! | [`rollup`] | The merging of samples over time and over objects |
 //! | [`formulas`] | KPIs and other formulas, evaluated on rolled-up rows |
 //! | [`reporting`] | Which stations reported in each hour, and `completeness` |
@@ -23,10 +24,13 @@
 
 mod alerts;
 mod catch_up;
+mod derived;
 pub mod engine;
 pub mod formulas;
 pub mod inventory;
+mod reach;
 mod reader;
+mod replacement;
 pub mod reporting;
 pub mod rollup;
 pub mod short_names;
@@ -35,8 +39,8 @@ pub mod warnings;
 
 pub use alerts::{Episode, Receiver};
 pub use catch_up::{
-    BacklogSummary, CatchUp, Remote, RemoteResults, RemoteTask, RoundContext, horizon,
-    not_rolled_up, stale_rollups, time_for_older_work,
+    Attempt, BacklogSummary, CatchUp, Task, Tasks, compute_tasks, not_rolled_up, note_expiry,
+    stale_rollups, time_for_older_work,
 };
 pub use reader::{LakeReader, collect};
 pub use reporting::{Completeness, Report};

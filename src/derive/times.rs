@@ -60,11 +60,20 @@ pub fn length(times: &RangeSet) -> i64 {
     times.ranges().map(|range| range.end() + 1 - range.start()).sum()
 }
 
+/// The hours after the earlier of two hours, up to and including the later. `None` is before all time.
+pub fn hours_between(a: Option<i64>, b: Option<i64>) -> RangeSet {
+    let after = |hour: Option<i64>| hour.map_or(*EVER.start(), |hour| hour + HOUR);
+    (after(a.min(b))..=after(a.max(b)) - 1).into()
+}
+
+/// The times from `first` on, or all times if it is `None`.
+pub fn since(first: Option<i64>) -> RangeSet {
+    (first.unwrap_or(i64::MIN)..=i64::MAX).into()
+}
+
 /// The times whose rows have not expired from `table`.
 pub fn unexpired(state: &State, table: &str) -> RangeSet {
-    let first_day = state.tables.get(table).and_then(|table| table.first_day);
-    (first_day.map_or(*EVER.start(), |day| state.zone().first_instant(day.into()))..=*EVER.end())
-        .into()
+    since(state.first_kept_time(table))
 }
 
 /// A range that holds the `ts` of all the file's rows, from its statistics or else from its day.
@@ -79,11 +88,11 @@ pub fn extent(snapshot: &Snapshot, table: &str) -> Result<RangeSet> {
     Ok(whole_hours(&files.iter().filter_map(|file| file_span(file, zone)).collect(), zone))
 }
 
-pub fn extent_of_all(
+pub fn extent_of_all<'a>(
     snapshot: &Snapshot,
-    mut tables: impl Iterator<Item = String>,
+    mut tables: impl Iterator<Item = &'a String>,
 ) -> Result<RangeSet> {
-    tables.try_fold(RangeSet::default(), |all, table| Ok(all.union(&extent(snapshot, &table)?)))
+    tables.try_fold(RangeSet::default(), |all, table| Ok(all.union(&extent(snapshot, table)?)))
 }
 
 /// Applies `map` to each time. A batch has few distinct times and time-zone look-ups are slow, so

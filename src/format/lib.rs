@@ -142,7 +142,7 @@ pub fn read(spec: &Spec, memory: Memory, chunk: &[u8], members: &[Member], lates
     for (number, member) in (0..).zip(members) {
         let (mut file, before) =
             (FramedFile::default(), (framed.records.len(), framed.rejects.len()));
-        framed.counters.start_file();
+        framed.counters.start_file(number);
         let read = member.content.as_ref().map_err(Fault::clone).and_then(|content| {
             file.at = content.range.start;
             let bytes = &chunk[content.range.clone()];
@@ -172,6 +172,7 @@ pub fn read(spec: &Spec, memory: Memory, chunk: &[u8], members: &[Member], lates
             break;
         }
     }
+    framed.counters.mark_case_sensitive(&framed.records);
     tracing::debug!(
         files = framed.files.len(),
         scanned_bytes = framed.files.iter().map(|file| file.scanned).sum::<usize>(),
@@ -192,6 +193,11 @@ fn check_time(time: i64, latest: i64, zone: Zone) -> Result<(), Fault> {
 }
 
 impl InputFile<'_> {
+    /// The object that the file's name gives, for records that name none themselves.
+    fn default_object(&self) -> &str {
+        self.spec.settings.source.name_part(&self.member.name, "object").unwrap_or_default()
+    }
+
     fn check_record_count(&self, count: usize) -> Result<(), Fault> {
         let limit = self.spec.settings.limits.records;
         if count > limit {

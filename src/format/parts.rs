@@ -68,10 +68,10 @@ impl<'a> FileParts<'a> {
         let source = &input.spec.settings.source;
         let mut parts =
             Self { input, values: Vec::new(), time_format: source.name_time.as_deref() };
-        let Some(pattern) = &source.name_pattern else { return Ok(parts) };
-        let own = input.member.own_name();
-        let names = [own, ranlake_spec::base_name(own), &input.member.name];
-        let found = (names.iter().find_map(|name| pattern.captures(name))).ok_or_else(|| {
+        if source.name_pattern.is_none() {
+            return Ok(parts);
+        }
+        let found = source.match_name(&input.member.name).ok_or_else(|| {
             Reason::BadHeader.because("its name does not match source.name_pattern")
         })?;
         for (name, text) in

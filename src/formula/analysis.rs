@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ranlake_spec::{Every, Inventory, suggest};
+use serde::Serialize;
 
 use crate::{Formula, FormulaInput, ItemColumns, Measure};
 
@@ -21,21 +22,26 @@ pub struct Analysis {
     pub objects: Option<Arc<Inventory>>,
 }
 
-#[derive(Clone, Debug)]
+/// It is serialised without the texts that only describe it, since those change no result.
+#[derive(Clone, Debug, Serialize)]
 pub struct Kpi {
     pub name: String,
     pub formula: Formula,
+    #[serde(skip)]
     pub unit: Option<String>,
     pub better: Option<Better>,
     /// The traffic behind the KPI, such as the attempts behind a success rate.
     pub volume: Option<Formula>,
     pub min_volume: Option<f64>,
+    #[serde(skip)]
     pub title: Option<String>,
+    #[serde(skip)]
     pub description: Option<String>,
+    #[serde(skip)]
     pub pack: Option<&'static str>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Better {
     High,
@@ -44,7 +50,7 @@ pub enum Better {
 
 /// A row of `alerts.csv`. The alert is raised while at least `count` of the item's rows within
 /// `window` seconds meet the condition.
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 pub struct Alert {
     pub name: String,
     pub item: String,
@@ -57,7 +63,7 @@ pub struct Alert {
 
 /// A row of `sleeping.csv`. The alert is raised for an hour in which an object is available, but
 /// carries under `share` of its usual traffic.
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 pub struct Sleeping {
     pub name: String,
     pub traffic: Formula,
@@ -74,7 +80,7 @@ pub struct Sleeping {
 
 /// A row of `kpi_alerts.csv`. The alert is raised once the KPI is bad in `periods` judged periods
 /// in a row, and dates from the first of them.
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 pub struct KpiAlert {
     pub name: String,
     pub kpi: Kpi,
@@ -88,7 +94,7 @@ pub struct KpiAlert {
     pub severity: String,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub enum Threshold {
     Above(f64),
     Below(f64),

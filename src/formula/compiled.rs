@@ -26,6 +26,12 @@ impl Deref for CompiledSpec {
 }
 
 impl CompiledSpec {
+    /// Changes whenever the lists of stations and objects may read differently.
+    pub fn lists_hash(&self) -> impl serde::Serialize + use<> {
+        let lists = ["stations", "objects"].map(|table| self.folder.table_hash(table));
+        (lists, self.settings.character_set().name())
+    }
+
     pub fn checks_on(&self, item: &str) -> &[Check] {
         self.checks.get(item).map_or(&[], Vec::as_slice)
     }

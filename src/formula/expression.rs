@@ -48,6 +48,14 @@ pub enum ResultType {
 
 type FindColumn<'a> = dyn Fn(Option<&str>, &str) -> Result<Column, String> + 'a;
 
+/// A formula is serialised by what it computes, so an edit of a KPI that it names changes it too.
+/// Each part is written out, since DataFusion prints `a / (b * c)` as it prints `a / b * c`.
+impl serde::Serialize for Formula {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(subexpressions(&self.expression).into_iter().map(Expr::to_string))
+    }
+}
+
 impl FormulaInput {
     pub fn name(&self) -> String {
         self.item

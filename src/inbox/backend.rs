@@ -1,9 +1,9 @@
 //! What every kind of inbox has in common. Nothing after this stage knows which kind it was.
 
 use ranlake_base::Result;
+use ranlake_ledger::TopicCursor;
 use ranlake_storage::Storage;
 
-use super::cursor::TopicCursor;
 use super::delivery::{Delivery, OpenOutcome};
 
 /// A folder, an object store, an SFTP server or a topic. It is only ever read.

@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use bytes::Bytes;
 use ranlake_base::verdict::Reason;
 use ranlake_base::{Error, Result};
+use ranlake_ledger::{AwaitedFile, TopicCursor};
 use ranlake_spec::SECOND;
 use ranlake_unpack::MappedFile;
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,20 @@ pub(super) enum Handle {
 }
 
 impl Delivery {
+    /// Makes the next listing from `cursor` show this delivery again. This is for one that the
+    /// cursor has passed, but that was neither loaded nor quarantined.
+    pub fn rewind(&self, cursor: &mut TopicCursor, now: i64) {
+        match &self.handle {
+            Handle::Announced { url, .. } => {
+                cursor.waiting.insert(url.clone(), AwaitedFile { since: now, size: None });
+            }
+            Handle::Record { partition, offset } => {
+                cursor.offsets.entry(*partition).and_modify(|next| *next = (*next).min(*offset));
+            }
+            _ => {}
+        }
+    }
+
     pub(super) fn new(name: String, size: u64, modified: i64, handle: Handle) -> Self {
         Self { name, size, modified, inbox: 0, handle }
     }

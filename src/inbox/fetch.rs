@@ -7,10 +7,9 @@ use std::time::{Duration, Instant};
 use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{Error, Result};
 use ranlake_kafka::TopicAddress;
+use ranlake_ledger::RecordMark;
 use rskafka::client::partition::PartitionClient;
 use rskafka::record::RecordAndOffset;
-
-use super::cursor::RecordMark;
 
 const USUAL_BYTES: i32 = 4 << 20;
 const MOST_BYTES: i32 = 64 << 20;
@@ -84,8 +83,7 @@ impl Fetcher {
     /// Whether the offset of `read` now holds another record, which means that the topic was made
     /// anew. A record that compaction has removed proves nothing, and gives `false`.
     pub fn is_replaced(&self, partition: &PartitionClient, read: RecordMark) -> Result<bool> {
-        let differs =
-            |now: &RecordAndOffset| now.offset == read.offset && RecordMark::new(now) != read;
+        let differs = |now: &RecordAndOffset| now.offset == read.offset && mark_of(now) != read;
         Ok(match self.fetch(USUAL_BYTES / 16, partition, read.offset)? {
             FetchAnswer::Records(records) => records.first().is_some_and(differs),
             FetchAnswer::Marker | FetchAnswer::Nothing => false,
@@ -132,4 +130,9 @@ impl Fetcher {
 fn is_about_a_marker(error: &Error) -> bool {
     let text = error.to_string();
     text.contains("Unknown control batch record") || text.contains("Expected 1 control record")
+}
+
+pub fn mark_of(RecordAndOffset { record, offset }: &RecordAndOffset) -> RecordMark {
+    let value = record.value.as_deref().unwrap_or_default();
+    RecordMark::new(*offset, record.timestamp.timestamp_millis(), value)
 }

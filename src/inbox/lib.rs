@@ -14,13 +14,12 @@
 //! | `backend` | Has the trait that every kind of inbox implements |
 //! | `folder`, `bucket` | Read a local folder, and S3 or Azure |
 //! | `sftp`, `ssh` | Read an SFTP server, over one shared connection |
-//! | `topic`, `fetch`, `cursor` | Read a topic a portion at a time, and track how far |
+//! | `topic`, `fetch` | Read a topic a portion at a time |
 //! | `notice`, `fetch_from` | Parse file-ready notices, and find the files that they name |
 //! | `download`, `prefetch` | Hold a remote file's bytes, and fetch small files early |
 
 mod backend;
 mod bucket;
-mod cursor;
 mod delivery;
 mod download;
 mod fetch;
@@ -40,13 +39,13 @@ use std::time::{Duration, Instant};
 
 use backend::{InboxBackend, InboxEntry};
 pub use backend::{ListRequest, Portion};
-pub use cursor::TopicCursor;
 use delivery::Handle;
 pub use delivery::{Delivery, DeliveryBytes, OpenOutcome};
 pub use location::Locations;
 use prefetch::Prefetcher;
 use ranlake_base::runtime::{block_on, lock, stop_if_asked};
 use ranlake_base::{Error, Result, runtime};
+use ranlake_ledger::TopicCursor;
 use ranlake_spec::{Ignored, Source};
 
 /// An inbox that is down is left alone for this many times as long as the failed request took, so

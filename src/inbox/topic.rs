@@ -13,15 +13,15 @@ use ranlake_base::Result;
 use ranlake_base::runtime::{lock, map_in_parallel};
 use ranlake_base::verdict::Reason;
 use ranlake_kafka::{Partitions, TopicAddress};
+use ranlake_ledger::{AwaitedFile, TopicCursor};
 use ranlake_spec::HOUR;
 use ranlake_storage::REQUESTS;
 use rskafka::client::partition::{OffsetAt, PartitionClient};
 use rskafka::record::RecordAndOffset;
 
 use super::backend::{InboxBackend, InboxEntry, ListRequest, Portion};
-use super::cursor::{AwaitedFile, RecordMark, TopicCursor};
 use super::delivery::{Delivery, DeliveryBytes, Handle, OpenOutcome};
-use super::fetch::{Fetched, Fetcher};
+use super::fetch::{Fetched, Fetcher, mark_of};
 use super::fetch_from::FetchFrom;
 use super::notice;
 
@@ -223,7 +223,7 @@ impl PortionReader<'_> {
             );
             self.report_loss(partition, missing.start, missing.end, &detail);
         }
-        self.cursor.marks.extend(records.last().map(|last| (partition, RecordMark::new(last))));
+        self.cursor.marks.extend(records.last().map(|last| (partition, mark_of(last))));
         self.cursor.offsets.insert(partition, next);
         records.into_iter().for_each(|record| self.take(partition, record));
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{Error, Result};
-use ranlake_derive::{CatchUp, LakeReader, Receiver, warnings};
+use ranlake_derive::{CatchUp, LakeReader, Receiver, Tasks, warnings};
 use ranlake_inbox::Inboxes;
-use ranlake_ledger::RunRow;
+use ranlake_lake::Draft;
 
 use super::intake::TopicExtent;
 use super::maintain::MaintenanceSummary;
@@ -89,17 +89,15 @@ impl Job<'_> {
     }
 
     fn spec_differs_from_last_run(&self) -> Result<bool> {
-        let last_run: Option<RunRow> = self.lake.head()?.note(RunRow::LAST)?;
-        Ok(last_run.is_none_or(|run| run.spec_hash != self.spec.hash))
+        Ok(self.lake.head()?.notes.last_run.is_none_or(|run| run.spec_hash != self.spec.hash))
     }
 
     /// Brings the roll-ups and alerts up to date, spending about `time` on older hours. The loaded
     /// rows stay if this fails, so a failure is only a warning.
     pub(super) fn catch_up(&self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
-        let (spec, lake, remote) = (self.spec, self.lake, self.executor.remote());
-        if let Err(error) =
-            (CatchUp { spec, lake, remote, now: (self.clock)() }).run(receivers, time)
-        {
+        let execute = &|draft: &mut Draft, tasks: Tasks| self.executor.derive(draft, tasks);
+        let catch_up = CatchUp { spec: self.spec, lake: self.lake, execute, now: (self.clock)() };
+        if let Err(error) = catch_up.run(receivers, time) {
             stop_if_asked()?;
             tracing::warn!("the analysis is behind: {error}");
         }

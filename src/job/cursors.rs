@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use ranlake_base::Result;
-use ranlake_inbox::{Inbox, Inboxes, TopicCursor};
+use ranlake_inbox::{Inbox, Inboxes};
 use ranlake_lake::Draft;
-use ranlake_ledger::State;
+use ranlake_ledger::{State, TopicCursor};
 
 use super::load::LoadTask;
-
-const NOTE: &str = "topics";
 
 /// The key is the inbox's name and the topic, without the broker. So a cursor survives a move to
 /// another broker, and is not used if the inbox's name is given to another topic.
@@ -27,8 +24,8 @@ fn key(inbox: &Inbox) -> String {
 }
 
 impl Cursors {
-    pub fn read(state: &State) -> Result<Self> {
-        Ok(Self { before: state.note(NOTE)?, after: ByTopic::new() })
+    pub fn read(state: &State) -> Self {
+        Self { before: state.notes.topics.clone(), after: ByTopic::new() }
     }
 
     pub fn for_inbox(&self, inbox: &Inbox) -> TopicCursor {
@@ -45,17 +42,8 @@ impl Cursors {
 
     /// Stores the cursors, in the step that loads the last task of the portions. The deliveries of
     /// the tasks in `left` were not loaded, so the cursor will bring them again.
-    pub fn store(
-        &self,
-        draft: &mut Draft,
-        inboxes: &Inboxes,
-        left: &[&LoadTask],
-        now: i64,
-    ) -> Result<()> {
-        if self.after.is_empty() {
-            return Ok(());
-        }
-        let mut stored: ByTopic = draft.snapshot.note(NOTE)?;
+    pub fn store(&self, draft: &mut Draft, inboxes: &Inboxes, left: &[&LoadTask], now: i64) {
+        let stored = &mut draft.state.notes.topics;
         for (own, cursor) in &self.after {
             let mut cursor = cursor.clone();
             stored
@@ -64,9 +52,8 @@ impl Cursors {
                 .inspect(|theirs| cursor.merge(theirs));
             let left = left.iter().filter_map(|task| task.delivery());
             left.filter(|delivery| key(inboxes.for_delivery(delivery)) == *own)
-                .for_each(|delivery| cursor.redeliver(delivery, now));
+                .for_each(|delivery| delivery.rewind(&mut cursor, now));
             stored.insert(own.clone(), cursor);
         }
-        draft.state.set_note(NOTE, &stored)
     }
 }

@@ -1,5 +1,5 @@
-//! Removes the entries of damaged archives from `quarantine`, for when no sound copy will come
-//! under their paths. The table `archives` still lists them as rejected.
+//! Clears faults that will not be mended from `status`: archives in `quarantine`, which the table
+//! `archives` still lists, and files that could not be read again, which keep their rows.
 
 use std::collections::BTreeSet;
 
@@ -9,9 +9,12 @@ use ranlake_lake::{Edit, Filter, Lake};
 use ranlake_ledger::{QuarantineRow, TableRow};
 
 /// Dismisses all of `archives`, or none if one of them is not in quarantine.
-pub fn dismiss(lake: &Lake, archives: &BTreeSet<String>) -> Result<()> {
+pub fn dismiss(lake: &Lake, archives: &BTreeSet<String>, stale_files: bool) -> Result<()> {
     lake.existing_state()?;
     lake.write(|draft| {
+        if stale_files {
+            draft.state.notes.stale_files = Default::default();
+        }
         let entries = draft.snapshot.rows(&Filter::Texts("archive", archives), |entry: &QuarantineRow| {
             entry.level == Level::Archive && archives.contains(&entry.archive)
         })?;

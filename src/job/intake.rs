@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{Error, Result};
-use ranlake_inbox::{Delivery, Inbox, Inboxes, ListRequest, PassedOver, TopicCursor};
+use ranlake_inbox::{Delivery, Inbox, Inboxes, PassedOver};
 use ranlake_lake::Health;
 
 use super::cursors::Cursors;
@@ -50,26 +50,6 @@ impl Job<'_> {
         Ok(any)
     }
 
-    pub(super) fn list_request<'r>(
-        &'r self,
-        inboxes: &Inboxes,
-        cursor: &'r TopicCursor,
-    ) -> ListRequest<'r> {
-        let (memory, topics) = (
-            self.lake.options.memory,
-            inboxes.iter().filter(|own| own.url.scheme() == "kafka").count(),
-        );
-        let (most_bytes, most_files) =
-            (memory.for_topic_records(topics), memory.stored_files_in_a_step());
-        ListRequest {
-            lake: Some(&self.lake.storage),
-            cursor,
-            most_bytes,
-            most_files,
-            now: (self.clock)(),
-        }
-    }
-
     /// Loads what is new in the `listed` inboxes, taking one portion of each topic. Returns whether
     /// there was anything, and how many records each topic has left, by inbox name.
     fn load_portion(
@@ -78,10 +58,9 @@ impl Job<'_> {
         listed: &[&Inbox],
         is_ready: IsReady,
     ) -> Result<(bool, BTreeMap<String, u64>)> {
-        let (mut pending, mut cursors) = (
-            PendingDeliveries::new(self.lake, self.framing_hash())?,
-            Cursors::read(&self.lake.head()?)?,
-        );
+        let state = self.lake.head()?;
+        let (mut pending, mut cursors) =
+            (PendingDeliveries::new(self, &state)?, Cursors::read(&state));
         let (mut passed_over, mut lags) = (PassedOver::default(), BTreeMap::new());
         for &inbox in listed {
             let cursor = cursors.for_inbox(inbox);
@@ -124,7 +103,7 @@ impl Job<'_> {
 
         let snapshot = self.lake.latest()?;
         snapshot.state.check_fit(self.spec)?;
-        let tasks = pending.take_tasks(self.lake, &snapshot)?;
+        let tasks = pending.take_tasks(self, &snapshot)?;
         let any = !tasks.is_empty();
         if any {
             // Check the tables first, so that no load is wasted on one that cannot be written.
@@ -135,8 +114,7 @@ impl Job<'_> {
             // Store the cursors and the spec although nothing loads. Roll-ups and alerts are about
             // to follow this spec, and writers with an older spec must notice that.
             self.lake.write(|draft| {
-                self.adopt_spec(draft)
-                    .and_then(|()| cursors.store(draft, inboxes, &[], self.started))
+                self.adopt_spec(draft).map(|()| cursors.store(draft, inboxes, &[], self.started))
             })?;
         }
         let left = self.load_all(inboxes, &snapshot.state, tasks, None, &cursors)?;
@@ -146,7 +124,10 @@ impl Job<'_> {
                 .or_default()
                 .lag += 1;
         }
-        pending.store_cache(self.lake, &left).map(|()| (any, lags))
+        pending.store_cache(self.lake, &left)?;
+        let may_read_again =
+            (any || !snapshot.state.notes.files_to_read.is_empty()) && self.outages.is_empty();
+        Ok(((may_read_again && self.load_reinstated(inboxes)?) || any, lags))
     }
 
     /// Stores each inbox's lag, last success and error, for `status` to show.

@@ -11,8 +11,9 @@
 //! plan      intake, pending, cursors    what is new in the inboxes, compared with the ledger
 //!           reprocess, batches          or else which stored files to read again
 //! execute   load                        archives to data files that are in no table yet
+//!           rows                        takes out the rows that give way to newer files
 //!           executor, cluster           in this process, or on a Ballista cluster
-//! commit    commit                      which new rows count, and which stored rows give way
+//! commit    commit                      which files count, going by the ledger
 //! ```
 //!
 //! | Other module | Does |
@@ -20,7 +21,7 @@
 //! | `running` | Holds the state of a run, and records it in the table `runs` |
 //! | `watch` | Polls the inboxes, and waits for uploads to finish |
 //! | `maintain`, `retention` | Expire old days and merge small files |
-//! | `dismiss` | Takes damaged archives out of quarantine |
+//! | `dismiss` | Clears the faults that will not be mended |
 //! | [`trial`] | Decodes a file as a run would, but without a lake |
 //!
 //! Each module below imports only those before it.
@@ -28,6 +29,7 @@
 pub mod trial;
 
 mod load;
+mod rows;
 
 mod executor;
 
@@ -46,16 +48,16 @@ mod commit;
 mod steps;
 
 mod dismiss;
-mod intake;
 mod maintain;
 mod reprocess;
+
+mod intake;
 
 mod command;
 mod watch;
 
 pub use dismiss::dismiss;
 pub use executor::{Executor, LocalExecutor};
-pub use load::{LoadContext, Loaded, Unit};
 pub use maintain::MaintenanceSummary;
 pub use reprocess::ReprocessRequest;
 pub use running::Job;

@@ -10,9 +10,11 @@ use ranlake_base::Result;
 use ranlake_base::verdict::Reason;
 use ranlake_inbox::Delivery;
 use ranlake_lake::{Filter, Lake, Snapshot};
-use ranlake_ledger::{ArchiveRow, LoadStatus};
+use ranlake_ledger::{ArchiveRow, LoadStatus, State};
+use ranlake_spec::Spec;
 
 use super::load::LoadTask;
+use super::running::Job;
 
 const SEEN: &str = "_steps/seen";
 
@@ -61,20 +63,36 @@ pub fn recorded(snapshot: &Snapshot, deliveries: &[&Delivery]) -> Result<Recorde
     ))
 }
 
-/// Whether another spec or higher limits could get more files out of the archive.
-fn is_worth_rereading(row: &ArchiveRow) -> bool {
-    match row.status {
-        LoadStatus::Rejected => matches!(row.reason, Some(Reason::Limit | Reason::BadArchive)),
-        _ => row.files == 0 || row.files_rejected > 0,
-    }
-}
-
 impl PendingDeliveries {
-    pub fn new(lake: &Lake, framing_hash: String) -> Result<Self> {
-        let is_written = lake.head()?.step > 0;
-        let cached = lake.storage.get(SEEN)?.filter(|_| is_written).unwrap_or_default();
+    pub fn new(job: &Job, state: &State) -> Result<Self> {
+        let cached = job.lake.storage.get(SEEN)?.filter(|_| state.step > 0).unwrap_or_default();
         let cached = cached.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-        Ok(Self { framing_hash, cached, fingerprints: BTreeSet::new(), maybe_new: Vec::new() })
+        Ok(Self {
+            framing_hash: job.framing_hash(),
+            cached,
+            fingerprints: BTreeSet::new(),
+            maybe_new: Vec::new(),
+        })
+    }
+
+    /// Whether today's spec or limits could get more files out of an archive that was read.
+    fn is_worth_rereading(&self, row: &ArchiveRow, spec: &Spec) -> bool {
+        let wants_other_members = match &row.members_hash {
+            Some(hash) => *hash != spec.settings.source.members_hash(),
+            // Format 2 has only the hash of all the framing.
+            None => !row.framing_hash.starts_with(&spec.framing_hash),
+        };
+        row.framing_hash != self.framing_hash
+            && match row.status {
+                LoadStatus::Rejected => {
+                    matches!(row.reason, Some(Reason::Limit | Reason::BadArchive))
+                }
+                _ => {
+                    row.files == 0
+                        || row.files_rejected > 0
+                        || row.members_ignored > 0 && wants_other_members
+                }
+            }
     }
 
     pub fn add(&mut self, delivery: Delivery) {
@@ -89,7 +107,7 @@ impl PendingDeliveries {
     }
 
     /// The tasks for the deliveries that are new or worth reading again, oldest first.
-    pub fn take_tasks(&mut self, lake: &Lake, snapshot: &Snapshot) -> Result<Vec<LoadTask>> {
+    pub fn take_tasks(&mut self, job: &Job, snapshot: &Snapshot) -> Result<Vec<LoadTask>> {
         let mut maybe_new = std::mem::take(&mut self.maybe_new);
         maybe_new.sort_by(|a, b| (a.modified, &a.name).cmp(&(b.modified, &b.name)));
         maybe_new.dedup_by(|a, b| (a.modified, a.size, &a.name) == (b.modified, b.size, &b.name));
@@ -97,8 +115,8 @@ impl PendingDeliveries {
         let mut tasks = Vec::new();
         for delivery in maybe_new {
             match recorded.get(&delivery) {
-                None => tasks.push(LoadTask::whole(delivery, lake.ids.take(1)?.start, false)),
-                Some(row) if row.framing_hash != self.framing_hash && is_worth_rereading(row) => {
+                None => tasks.push(LoadTask::whole(delivery, job.lake.ids.take(1)?.start, false)),
+                Some(row) if self.is_worth_rereading(row, job.spec) => {
                     tasks.push(LoadTask::whole(delivery, row.archive_id, true));
                 }
                 Some(_) => {}

@@ -4,13 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::NaiveDate;
-use ranlake_base::Result;
 use ranlake_formula::CompiledSpec;
 use ranlake_ledger::{FileRow, RawRow, State, TableRow, hidden_table, item_table};
-
-/// The name of a lake note. It holds the time before which `files` has no row left to mark as
-/// expired.
-pub const MARKED: &str = "expired_files_before";
 
 /// The day that it was `age` before `now`. Every earlier day ended more than `age` ago.
 pub fn day_ago(spec: &CompiledSpec, now: i64, age: Duration) -> NaiveDate {
@@ -41,13 +36,12 @@ pub fn first_days(
 }
 
 /// Lets expired days take rows again, if `spec` keeps them for longer than the last spec did.
-pub fn reopen_kept_days(spec: &CompiledSpec, state: &mut State, now: i64) -> Result<()> {
-    let (days, mut any) = (first_days(spec, state, now, |_, day| day), false);
+pub fn reopen_kept_days(spec: &CompiledSpec, state: &mut State, now: i64) {
+    let days = first_days(spec, state, now, |_, day| day);
     for (name, table) in &mut state.tables {
         let day = days.get(name).copied();
         if day < table.first_day {
-            (table.first_day, any) = (day, true);
+            (table.first_day, state.notes.expired_files_before) = (day, None);
         }
     }
-    if any { state.set_note(MARKED, &None::<i64>) } else { Ok(()) }
 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 use ranlake_base::{Error, RangeSet, Result};
 use ranlake_formula::CompiledSpec;
-use ranlake_inbox::Delivery;
+use ranlake_inbox::{Delivery, Inboxes, ListRequest};
 use ranlake_lake::{Draft, Health, Lake};
 use ranlake_ledger::{
     ArchiveRow, ChangeRow, FileRow, Outcome, Owner, QuarantineRow, RawRow, RunRow, Summary,
-    TableRow, item_table,
+    TableRow, TopicCursor, item_table,
 };
 use ranlake_rules::Explain;
 
@@ -80,11 +80,31 @@ impl<'a> Job<'a> {
         format!("{}-{size:x}-{count:x}", self.spec.framing_hash)
     }
 
+    pub(super) fn list_request<'r>(
+        &'r self,
+        inboxes: &Inboxes,
+        cursor: &'r TopicCursor,
+    ) -> ListRequest<'r> {
+        let (memory, topics) = (
+            self.lake.options.memory,
+            inboxes.iter().filter(|own| own.url.scheme() == "kafka").count(),
+        );
+        let (most_bytes, most_files) =
+            (memory.for_topic_records(topics), memory.stored_files_in_a_step());
+        ListRequest {
+            lake: Some(&self.lake.storage),
+            cursor,
+            most_bytes,
+            most_files,
+            now: (self.clock)(),
+        }
+    }
+
     /// Claims the lake for the spec, and creates or widens the tables that the spec declares.
     pub(super) fn adopt_spec(&self, draft: &mut Draft) -> Result<()> {
         draft.state.check_fit(self.spec)?;
         if !draft.state.spec.is(self.spec) {
-            retention::reopen_kept_days(self.spec, &mut draft.state, self.started)?;
+            retention::reopen_kept_days(self.spec, &mut draft.state, self.started);
         }
         draft.state.owner = Some(Owner::from_spec(self.spec));
         draft.state.spec.set(self.spec);
@@ -136,11 +156,12 @@ impl<'a> Job<'a> {
                 versions: serde_json::to_string(&versions)?,
                 step: draft.state.step,
             };
-            draft.state.set_note(RunRow::LAST, &Some(&run))?;
-            if summary.outcome != Outcome::Failed {
-                draft.state.set_note(RunRow::LAST_SUCCESS, &Some(ended))?;
-            }
-            draft.insert(&[run])
+            draft.insert([&run])?;
+            let notes = &mut draft.state.notes;
+            notes.last_success =
+                (summary.outcome != Outcome::Failed).then_some(ended).or(notes.last_success);
+            notes.last_run = Some(run);
+            Ok(())
         })
     }
 }

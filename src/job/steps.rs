@@ -42,7 +42,7 @@ impl Job<'_> {
                         inboxes,
                         &Vec::from_iter(left.iter().chain(step.left_for_later())),
                         self.started,
-                    )?;
+                    );
                 }
                 Ok((step, draft.state.clone()))
             })?;
@@ -83,7 +83,6 @@ impl Job<'_> {
             only: only.cloned(),
             stored: stored.map(|(item, table)| (item.into(), table.schema.clone())).collect(),
             latest: self.started.saturating_add(max_ahead),
-            next_id_block: state.next_id_block,
         }
     }
 

@@ -127,18 +127,21 @@ impl Table {
     /// The live files that may hold rows for `filter`.
     pub fn files(&self, schema: &Schema, filter: &Filter) -> Result<Vec<DataFile>> {
         let columns: Vec<_> = schema.columns.iter().filter(|column| has_stats(column)).collect();
-        let files = self.snapshot()?.log_data().into_iter().filter_map(|file| {
-            let (rows, stats) = Stats::from_json(&file.stats().unwrap_or_default(), &columns);
-            filter.may_match(&stats).then(|| {
-                let date = file
-                    .partition_values_map()
-                    .remove("date")
-                    .flatten()
-                    .and_then(|date| date.parse().ok());
-                DataFile { path: file.path().into(), date, size: file.size() as u64, rows, stats }
-            })
-        });
-        Ok(files.collect())
+        let mut files = Vec::new();
+        for logged in self.snapshot()?.log_data() {
+            let (rows, stats) = Stats::from_json(&logged.stats().unwrap_or_default(), &columns);
+            let date = logged.partition_values_map().remove("date").flatten();
+            let (date, size) = (date.and_then(|date| date.parse().ok()), logged.size() as u64);
+            let mut file = DataFile { path: logged.path().into(), date, size, rows, stats };
+            // Another engine need not log statistics, and then the file's own footer has them.
+            if file.stats.0.is_empty() && !columns.is_empty() {
+                let groups = ParquetReader::open(&self.folder, &file)?.groups();
+                file.stats = groups.into_iter().reduce(Stats::merge).unwrap_or_default();
+                file.stats.0.retain(|name, _| columns.iter().any(|column| column.name == *name));
+            }
+            files.extend(filter.may_match(&file.stats).then_some(file));
+        }
+        Ok(files)
     }
 }
 

@@ -3,9 +3,10 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use itertools::Itertools;
 use ranlake_base::{Error, Memory, Result};
-use ranlake_ledger::{SpecInUse, State};
-use ranlake_spec::{Encoding, Spec};
+use ranlake_ledger::{SpecInUse, State, TableRow};
+use ranlake_spec::{Encoding, Spec, Zone};
 use ranlake_storage::Storage;
 
 use super::data_file::DataFile;
@@ -48,7 +49,7 @@ impl LakeOptions {
 impl Lake {
     pub fn new(storage: Storage, options: LakeOptions) -> Self {
         Self {
-            ids: Ids::new(&storage, 0),
+            ids: Ids::new(&storage),
             storage,
             options,
             scratch: Scratch::default(),
@@ -61,6 +62,26 @@ impl Lake {
     pub fn file_writer(&self) -> DataFileWriter {
         let file_size = self.options.memory.file_size();
         DataFileWriter::new(&self.storage, self.options.encoding, file_size, 2 * file_size)
+    }
+
+    /// Writes `rows` to new data files of their table, which are not yet part of it.
+    pub fn write_rows<'r, T: TableRow + 'r>(
+        &self,
+        rows: impl IntoIterator<Item = &'r T>,
+        zone: Zone,
+    ) -> Result<Vec<DataFile>> {
+        const GROUP_ROWS: usize = 16_384;
+        let (schema, writer) = (Arc::new(T::schema()), self.file_writer());
+        let fields =
+            schema.stored_columns().iter().map(|column| column.field().into()).collect_vec();
+        let days = rows.into_iter().into_group_map_by(|row| row.time().map(|time| zone.date(time)));
+        for (date, rows) in days {
+            for rows in rows.chunks(GROUP_ROWS) {
+                let batch = serde_arrow::to_record_batch(&fields, &rows)?;
+                writer.write(T::TABLE, &schema, date, &batch)?;
+            }
+        }
+        writer.into_files().inspect(|files| self.track_new_files(T::TABLE, files))
     }
 
     /// Call this before writing files for the next step. The commit fails if the step then takes so

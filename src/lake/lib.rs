@@ -54,7 +54,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
-pub use commit::Draft;
+pub use commit::{Draft, DraftBase, DraftPart};
 pub use data_file::DataFile;
 pub use delta::{Table, scan};
 pub use handle::{Lake, LakeOptions};
@@ -62,7 +62,7 @@ pub use health::Health;
 pub use merge::Merge;
 pub use parquet::{ParquetReader, conform};
 pub use rewrite::{Edit, StationsByFile};
-pub use snapshot::{Reads, Snapshot, from_batch};
+pub use snapshot::{Snapshot, from_batch};
 pub use stats::{Bound, Filter, Stats};
 pub use sweep::Swept;
 pub use writer::{DataFileWriter, Written};

@@ -174,9 +174,17 @@ impl<'a> Editor<'a> {
 
     fn drops_all(&self, stats: &Stats) -> bool {
         match self.edit {
-            Edit::Retract { column, ids, .. } => stats.within(column, ids),
+            Edit::Retract { column, ids, .. } => {
+                stats.within(column, ids) && self.tells_times(stats)
+            }
             other => *other == Edit::Clear,
         }
+    }
+
+    /// Whether rows can be dropped unread, and their times still be known. Spark's timestamps have
+    /// no statistics in Parquet.
+    fn tells_times(&self, stats: &Stats) -> bool {
+        stats.0.contains_key("ts") || self.schema.column("ts").is_none()
     }
 
     /// Decides from the statistics if it can, and otherwise decodes only the key columns.
@@ -198,7 +206,7 @@ impl<'a> Editor<'a> {
         }
         Ok(match by_id + by_station {
             0 => Treatment::Keep,
-            _ if by_id == reader.rows(group) => Treatment::Drop,
+            _ if by_id == reader.rows(group) && self.tells_times(stats) => Treatment::Drop,
             _ => Treatment::Decode,
         })
     }

@@ -24,8 +24,8 @@ use super::stats::{Filter, OwnedFilter};
 /// no harm, because the commit compares everything that was read with the lake as it is then.
 #[derive(Clone)]
 pub struct Snapshot {
-    /// The definitions of all tables always count as read. A note counts as read only if it is read
-    /// through [`Self::note`].
+    /// The definitions of all tables always count as read. The notes do not: a draft conflicts
+    /// with another only over a note that both change.
     pub state: Arc<State>,
     pub storage: Storage,
     /// The listings that all snapshots of one handle share.
@@ -55,7 +55,6 @@ struct ReadLog {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reads {
     selections: BTreeMap<String, Vec<Arc<FileSelection>>>,
-    notes: BTreeSet<String>,
 }
 
 /// Some of a table's data files, which were read.
@@ -104,14 +103,13 @@ impl Snapshot {
         self.add(table, FileSelection { version, filter: None, paths });
     }
 
-    pub fn reads(&self) -> Reads {
+    pub(super) fn reads(&self) -> Reads {
         lock(&self.read_log).reads.clone()
     }
 
     /// Counts as read what another snapshot of the same step has read.
-    pub fn rely_on_reads(&self, other: Reads) {
+    pub(super) fn rely_on_reads(&self, other: Reads) {
         let reads = &mut lock(&self.read_log).reads;
-        reads.notes.extend(other.notes);
         for (table, selections) in other.selections {
             reads.selections.entry(table).or_default().extend(selections);
         }
@@ -166,23 +164,13 @@ impl Snapshot {
         Ok(rows)
     }
 
-    pub fn note<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
-        self.rely_on_note(name);
-        self.state.note(name)
-    }
-
-    pub(super) fn rely_on_note(&self, name: &str) {
-        lock(&self.read_log).reads.notes.insert(name.into());
-    }
-
     /// Whether everything that was read from this snapshot is the same in `later`. A draft may
     /// commit only if it is.
     pub(super) fn is_unchanged_in(&self, later: &State) -> Result<bool> {
-        let Reads { selections: mut moved, notes } = self.reads();
-        let is_same_note = |name| self.state.notes.get(name) == later.notes.get(name);
-        if !self.state.has_same_definitions(later) || !notes.iter().all(is_same_note) {
+        if !self.state.has_same_definitions(later) {
             return Ok(false);
         }
+        let mut moved = self.reads().selections;
         moved.retain(|table, selections| {
             let version = later.tables.get(table).map(|table| table.version);
             selections.retain(|selection| version > Some(selection.version));

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 /// Statistics cost a pass over the values, so only columns that queries prune by have them.
 pub fn has_stats(column: &Column) -> bool {
-    let pruned_by = "ts last_ts period station file_id archive archive_id entry_id level modified step started ended";
+    let pruned_by = "ts last_ts end_ts period station file_id archive archive_id entry_id level modified step started ended";
     pruned_by.split(' ').any(|name| name == column.name)
         && matches!(
             (column.kind, column.array),
@@ -62,6 +62,18 @@ impl Stats {
     pub fn numbers(&self, column: &str) -> Option<RangeInclusive<i64>> {
         let (least, greatest) = self.0.get(column)?.range.as_ref()?;
         Some(least.number()?..=greatest.number()?)
+    }
+
+    /// For rows of `files`: a range that holds all the times that they cover.
+    pub fn span(&self) -> Option<RangeInclusive<i64>> {
+        const DAY: i64 = 24 * HOUR;
+        let (starts, greatest) = (self.numbers("ts")?, |name| Some(*self.numbers(name)?.end()));
+        // An end is not itself covered, and the log's greatest times have a millisecond of slack.
+        let known = greatest("end_ts").map(|end| end - 1000);
+        // Format 2 has no `end_ts`, and format 1 no statistics of `last_ts`. Each adds a day.
+        let lacks_ends = self.0.get("end_ts").is_none_or(|ends| ends.nulls > self.0["ts"].nulls);
+        let assumed = lacks_ends.then(|| greatest("last_ts").unwrap_or(starts.end() + DAY) + DAY);
+        Some(*starts.start()..=known.max(assumed).max(Some(*starts.end()))?)
     }
 
     /// Whether every row surely has one of `ids` in `column`.
@@ -124,7 +136,7 @@ pub enum Filter<'a> {
     All,
     Numbers(&'a str, &'a RangeSet),
     Texts(&'a str, &'a BTreeSet<String>),
-    /// Rows whose stretch from `ts` to `last_ts` includes one of these times.
+    /// Rows of `files` that cover one of these times.
     Spans(&'a RangeSet),
     Null(&'a str),
     AnyOf(&'a [Filter<'a>]),
@@ -148,15 +160,8 @@ impl Filter<'_> {
                 }
                 other => other != Some(&None) && !texts.is_empty(),
             },
-            Self::Spans(times) => match stats.numbers("ts") {
-                Some(starts) => {
-                    // Format 1 kept no statistics of `last_ts`. Its files are taken to span a day
-                    // at most.
-                    let last = stats
-                        .numbers("last_ts")
-                        .map_or(starts.end() + 24 * HOUR, |last| *last.end());
-                    times.touches(*starts.start()..=last)
-                }
+            Self::Spans(times) => match stats.span() {
+                Some(span) => times.touches(span),
                 None => Self::Numbers("ts", times).may_match(stats),
             },
             Self::Null(column) => stats.0.get(column).is_none_or(|bounds| bounds.nulls > 0),

@@ -14,9 +14,13 @@ use object_store::ObjectMeta;
 use ranlake_base::Result;
 use ranlake_base::runtime::{block_on, map_in_parallel, stop_if_asked};
 use ranlake_ledger::State;
+use ranlake_spec::base_name;
+use uuid::Uuid;
 
+use super::commit::STEPS;
 use super::delta::Table;
 use super::handle::Lake;
+use super::ids::CLAIMS;
 use super::scratch::ORPHAN_AGE;
 use super::stats::Filter;
 
@@ -36,7 +40,8 @@ impl Lake {
             |table| self.sweep_table(table, dry_run),
         )?;
         if !dry_run {
-            self.empty_old_steps(state.step)?;
+            self.delete_old_numbered(STEPS)?;
+            self.delete_old_numbered(CLAIMS)?;
             self.sweep_staged();
         }
         let add = |a: Swept, b: Swept| Swept {
@@ -76,13 +81,12 @@ impl Lake {
                     .is_some_and(|when| is_older(when, history)),
                 // Either the file was removed over `history` ago and a checkpoint has forgotten
                 // that, or it is an orphan that no commit ever named.
-                None => is_older(object.last_modified, history.max(ORPHAN_AGE)),
+                None => {
+                    is_own_data_file(path)
+                        && is_older(object.last_modified, history.max(ORPHAN_AGE))
+                }
             };
-            if is_old
-                && path.ends_with(".parquet")
-                && !path.starts_with(['_', '.'])
-                && !live.contains(path)
-            {
+            if is_old && !live.contains(path) {
                 (swept.files, swept.bytes) = (swept.files + 1, swept.bytes + object.size);
                 if !dry_run {
                     table.folder.delete(path)?;
@@ -117,37 +121,40 @@ impl Lake {
         Ok(block_on(cleanup_expired_logs_for(oldest_needed, log.as_ref(), now, None))? as u64)
     }
 
-    /// Empties the files of old steps. If they were deleted, a stalled writer could commit under an
-    /// old step's number.
-    fn empty_old_steps(&self, last: u64) -> Result<()> {
-        let steps = self.storage.child("_steps")?;
-        for object in steps
-            .list()?
-            .iter()
-            .filter(|object| object.size > 0 && is_older(object.last_modified, ORPHAN_AGE))
-        {
-            if object.location.as_ref().parse().is_ok_and(|step: u64| step < last) {
-                steps.put(object.location.as_ref(), Default::default())?;
-            }
-        }
-        Ok(())
+    /// Deletes the old steps or claims of ids in `folder`, except the last. They go oldest first,
+    /// which lets a writer that has stalled see that its number is out of date.
+    fn delete_old_numbered(&self, folder: &str) -> Result<()> {
+        let folder = self.storage.child(folder)?;
+        let mut files = folder.list_numbered()?;
+        files.pop_last();
+        let mut old = files.values().take_while(|file| is_older(file.last_modified, ORPHAN_AGE));
+        old.try_for_each(|file| {
+            stop_if_asked().and_then(|()| folder.delete(file.location.as_ref()))
+        })
     }
 
     /// Deletes old staged files, such as `name#123`. A writer that is killed leaves them on a disk,
     /// and no listing shows them.
     fn sweep_staged(&self) {
-        for entry in self.storage.local_path().into_iter().flat_map(walkdir::WalkDir::new).flatten()
-        {
-            let name = entry.file_name().to_string_lossy();
-            let is_staged =
-                name.rsplit_once('#').is_some_and(|(_, number)| number.parse::<u64>().is_ok());
-            let modified = || entry.metadata().ok()?.modified().ok();
-            if is_staged && modified().is_some_and(|modified| is_older(modified.into(), ORPHAN_AGE))
-            {
+        let Some(root) = self.storage.local_path() else { return };
+        for entry in walkdir::WalkDir::new(&root).into_iter().flatten() {
+            let path = entry.path().strip_prefix(&root).unwrap_or(entry.path()).to_string_lossy();
+            let Some((target, number)) = path.rsplit_once('#') else { continue };
+            let is_own = is_own_data_file(target)
+                || target.split('/').any(|folder| [STEPS, "_delta_log"].contains(&folder));
+            let modified = entry.metadata().ok().and_then(|file| file.modified().ok());
+            let is_old = modified.is_some_and(|time| is_older(time.into(), ORPHAN_AGE));
+            if is_own && is_old && number.parse::<u64>().is_ok() {
                 std::fs::remove_file(entry.path()).ok();
             }
         }
     }
+}
+
+/// Whether `path` is named as ranlake names its data files, unlike a user's own export.
+fn is_own_data_file(path: &str) -> bool {
+    let stem = base_name(path).strip_suffix(".parquet");
+    stem.and_then(|stem| Uuid::try_parse(stem).ok()).is_some_and(|id| id.get_version_num() == 7)
 }
 
 fn is_older(time: DateTime<Utc>, age: Duration) -> bool {

@@ -10,14 +10,22 @@
 //! |---|---|
 //! | `row` | [`TableRow`], and [`table!`], which declares a struct and its table together |
 //! | `tables` | The rows of `archives`, `files`, `quarantine`, `runs`, `changes` and `raw` |
+//! | `cursor`, `backlog` | How far a topic has been read, and what the derived tables have yet to do |
+//! | `notes` | [`Notes`]: those, and the other small values that commit with a step |
 //! | `state` | [`State`]: the lake's owner, tables and notes, as of one step |
 //! | `summary` | [`Summary`]: a run's counts and its [`Outcome`] |
 
+mod backlog;
+mod cursor;
+mod notes;
 mod row;
 mod state;
 mod summary;
 mod tables;
 
+pub use backlog::{Backlog, DayCheckpoint, Horizon, Progress};
+pub use cursor::{AwaitedFile, RecordMark, TopicCursor};
+pub use notes::{Notes, ReprocessProgress};
 pub use row::TableRow;
 pub use state::{FORMAT_VERSION, Owner, SpecInUse, State, TableState, hidden_table, item_table};
 pub use summary::{Counts, Outcome, Summary, must_equal};

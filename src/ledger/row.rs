@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// A row of one of the lake's own tables. Its fields are the table's columns, except for the
-/// partition column `date`.
+/// partition column `date`. A field whose column was not read has its default.
 pub trait TableRow: Serialize + DeserializeOwned {
     const TABLE: &str;
     /// The column, a long or a timestamp, by which rows are replaced.
@@ -31,6 +31,7 @@ macro_rules! table {
     ) => {
         #[doc = $about]
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(default)]
         pub struct $name {
             $($(#[doc = $comment])? pub $field: $type,)*
         }
@@ -49,7 +50,7 @@ macro_rules! table {
                         ..Column::new(stringify!($field), Kind::$kind)
                     },)*
                 ];
-                ranlake_spec::Schema { description: Some($about.trim().into()), source: None, columns }
+                ranlake_spec::Schema::described($about.trim().into(), columns)
             }
 
             $(fn time(&self) -> Option<i64> {

@@ -6,15 +6,16 @@ use std::collections::BTreeMap;
 use chrono::NaiveDate;
 use ranlake_base::{Error, Result};
 use ranlake_spec::{Schema, Spec, Zone};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::Notes;
 
 /// The version of everything that is stored in a lake. It rises when an older release would misread
 /// or damage the lake.
 ///
-/// Format 2 only adds things: hidden tables, more columns of `files`, and edits by station. So a
-/// lake of format 1 is read as it is, and its next step turns it into format 2.
-pub const FORMAT_VERSION: u32 = 2;
+/// Each format so far only adds tables, columns and notes. So an older lake is read as it is, and
+/// its next step turns it into this format.
+pub const FORMAT_VERSION: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,10 +26,7 @@ pub struct State {
     pub spec: SpecInUse,
     /// The tables by their paths, such as `items/lte_paging`.
     pub tables: BTreeMap<String, TableState>,
-    /// The blocks of ids below this one are known to be taken.
-    pub next_id_block: i64,
-    /// Small named values that commit with a step, such as how far a job has got.
-    pub notes: BTreeMap<String, serde_json::Value>,
+    pub notes: Notes,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -123,17 +121,13 @@ impl State {
         self.tables.iter().filter_map(|(path, table)| Some((path.strip_prefix("items/")?, table)))
     }
 
+    /// The start of the first day that `table` keeps. `None` if it keeps all days.
+    pub fn first_kept_time(&self, table: &str) -> Option<i64> {
+        Some(self.zone().first_instant(self.tables.get(table)?.first_day?.into()))
+    }
+
     pub fn has_expired(&self, table: &str, date: NaiveDate) -> bool {
         self.tables.get(table).and_then(|table| table.first_day).is_some_and(|first| date < first)
-    }
-
-    pub fn note<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
-        Ok(self.notes.get(name).map(T::deserialize).transpose()?.unwrap_or_default())
-    }
-
-    pub fn set_note(&mut self, name: &str, note: &impl Serialize) -> Result<()> {
-        self.notes.insert(name.into(), serde_json::to_value(note)?);
-        Ok(())
     }
 
     pub fn check_owner(&self, spec: &Spec) -> Result<()> {

@@ -32,6 +32,9 @@ pub struct Summary {
     pub files_kept: u64,
     /// The first few of `files_kept`, each with the cause.
     pub kept: Vec<String>,
+    /// The ids of a step's `files_kept`.
+    #[serde(skip)]
+    pub kept_ids: Vec<i64>,
     /// The archives and folders of the inbox that could not be read, each with the cause.
     pub unreadable: Vec<String>,
     /// How many names of each pattern the spec passed over, in the inbox and in archives.
@@ -90,7 +93,7 @@ impl Counts {
         ]
     }
 
-    fn not_ignored(&self) -> u64 {
+    pub fn not_ignored(&self) -> u64 {
         self.loaded + self.superseded + self.expired + self.rejected
     }
 
@@ -121,9 +124,16 @@ impl Summary {
 
     pub fn add_kept_file(&mut self, file: &FileRow, cause: &str) {
         self.files_kept += 1;
+        self.kept_ids.push(file.file_id);
         if self.kept.len() < Self::NAMED_FILES {
             self.kept.push(format!("{} in {}: {cause}", file.member, file.archive));
         }
+    }
+
+    pub fn add_lost_files(&mut self, files: &[FileRow]) {
+        files
+            .iter()
+            .for_each(|file| self.add_kept_file(file, "its archive is no longer in the inbox"));
     }
 
     pub fn add(&mut self, step: Self) {

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use ranlake_base::RangeSet;
 use ranlake_base::verdict::{Level, Reason};
 use ranlake_spec::{base_name, uncompressed_name};
 use serde::{Deserialize, Serialize};
@@ -45,6 +46,8 @@ table! {
         digest: Option<String> as String,
         /// Of the settings that found and verified its files
         framing_hash: String as String,
+        /// Of the settings that chose its files among its members
+        members_hash: Option<String> as String,
     }
 }
 
@@ -93,6 +96,10 @@ table! {
         silent_stations: Option<Vec<String>> as String [array],
         /// Those whose rows a newer copy has replaced, while the file is loaded for others
         replaced_stations: Option<Vec<String>> as String [array],
+        /// The end of what it covers
+        end_ts: Option<i64> as Timestamp,
+        /// Once a copy has replaced rows of it: numbers for the counters that it had, as JSON
+        counters: Option<String> as String,
     }
 }
 
@@ -222,6 +229,12 @@ impl FileRow {
         self.last_ts.max(last_covered).unwrap_or(self.modified)
     }
 
+    /// Whether the file starts at one of `times`, or has a station's stretch that touches one.
+    pub fn covers_any(&self, times: &RangeSet) -> bool {
+        self.ts.is_some_and(|start| times.contains(start))
+            || self.stretches().any(|own| times.touches(own.times()))
+    }
+
     pub fn base_name(&self) -> &str {
         uncompressed_name(base_name(&self.member))
     }
@@ -233,23 +246,19 @@ impl FileRow {
         self.station.iter().chain(&self.stations).chain(silent).map(String::as_str)
     }
 
+    /// The stretches that count as a station's report: those of a sound file with rows, which no
+    /// newer copy has replaced. Expiry does not undo a report.
+    pub fn reported(&self) -> impl Iterator<Item = StationStretch<'_>> {
+        let counts =
+            matches!(self.status, LoadStatus::Loaded | LoadStatus::Expired) && self.rows > 0;
+        self.stretches().filter(move |stretch| counts && !self.is_replaced(stretch.station))
+    }
+
     /// Whether a newer copy has replaced this file's rows for `station`.
     pub fn is_replaced(&self, station: &str) -> bool {
         let sorted = self.replaced_stations.as_deref().unwrap_or_default();
         sorted.binary_search_by(|other| other.as_str().cmp(station)).is_ok()
     }
-}
-
-impl RunRow {
-    /// The name of the note that holds the last run's row.
-    pub const LAST: &str = "last_run";
-    /// The name of the note that holds the end time of the last run that did not fail.
-    pub const LAST_SUCCESS: &str = "last_success";
-}
-
-impl ChangeRow {
-    /// The name of the note that holds the last step that added a row to `changes`.
-    pub const LAST_STEP: &str = "last_change";
 }
 
 impl QuarantineRow {

@@ -96,13 +96,18 @@ pub fn render(status: &LakeStatus, now: i64) -> String {
         ),
         gauge("quarantine_things", "What waits in quarantine", by_reason(&waiting)),
         unlabelled_gauge(
+            "stale_files",
+            "Files that could not be read again",
+            status.stale_files as f64,
+        ),
+        unlabelled_gauge(
             "newest_data_timestamp_seconds",
-            "The start of the newest file",
+            "The start of the newest period",
             seconds(status.newest_data),
         ),
         unlabelled_gauge(
             "data_age_seconds",
-            "How long ago the newest file started, when this was written",
+            "How long ago the newest period started, when this was written",
             seconds(status.newest_data.map(|newest| now - newest)),
         ),
         gauge(

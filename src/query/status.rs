@@ -21,9 +21,11 @@ pub struct LakeStatus {
     pub last_run: Option<RunRow>,
     /// The end of the last run that did not fail.
     pub last_success: Option<i64>,
-    /// The start of the newest file. A single station whose clock runs ahead does not count.
+    /// The start of the newest period. A single station whose clock runs ahead does not count.
     pub newest_data: Option<i64>,
     pub quarantine: Vec<QuarantineTotal>,
+    /// How many files should have been read again, and could not be.
+    pub stale_files: u64,
     /// A row for each of the 24 hours up to the newest data, oldest first.
     pub completeness: Vec<Completeness>,
     /// The first few stations that are missing in the last of those hours.
@@ -48,7 +50,8 @@ pub struct QuarantineTotal {
 impl LakeStatus {
     pub fn read(reader: &LakeReader) -> Result<Self> {
         const NAMED_STATIONS: usize = 20;
-        let (state, newest_data) = (reader.state(), reporting::newest_data(reader)?);
+        let (state, newest_data) =
+            (reader.state(), reporting::newest_data(&reader.snapshot)?.map(|newest| newest.start));
         let recent: RangeSet =
             newest_data.iter().map(|newest| newest - DAY + 1..=i64::MAX).collect();
         let mut completeness =
@@ -68,7 +71,7 @@ impl LakeStatus {
         let entries =
             reader.table(QuarantineRow::TABLE, &QuarantineRow::schema().columns, &Filter::All)?;
         let totals = "select level, reason, sum(count) as count from entries group by 1, 2 order by 3 desc, 1, 2";
-        let last_run: Option<RunRow> = state.note(RunRow::LAST)?;
+        let last_run = state.notes.last_run.clone();
         Ok(Self {
             analysis_behind: BacklogSummary::read(&reader.snapshot)?,
             ignored_patterns: last_run.as_ref().map(ignored_patterns).unwrap_or_default(),
@@ -77,7 +80,8 @@ impl LakeStatus {
             format_version: FORMAT_VERSION,
             items: state.items().count(),
             last_run,
-            last_success: state.note(RunRow::LAST_SUCCESS)?,
+            last_success: state.notes.last_success,
+            stale_files: state.notes.stale_files.count(),
             newest_data,
             quarantine: collect(reader.sql(totals, [("entries", entries)])?)?,
             completeness,

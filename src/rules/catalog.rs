@@ -2,10 +2,14 @@
 //!
 //! The first to ask gets the plain name: `RRC.Att` becomes `rrc_att`. If `rrc-att` comes later, it
 //! gets a suffix hashed from its own spelling, so the suffix is the same in every lake.
+//!
+//! `RRC.ATT` is the same counter as `RRC.Att`, and goes by the spelling that the lake met first. Two
+//! such spellings are told apart only once one file has had both.
 
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use ranlake_format::Form;
 use ranlake_spec::{Column, Kind, Schema, Spec, is_key_column, is_reserved_table, safe_name};
 
@@ -20,10 +24,19 @@ pub struct Catalog {
 #[derive(Default)]
 struct Namespace {
     by_source: HashMap<String, String>,
+    /// The first spelling of each vendor's name, by that name in lower case.
+    spellings: HashMap<String, String>,
+    case_sensitive: HashSet<String>,
     taken: HashSet<String>,
     declared: usize,
     /// The units that the lake has, by the vendor's name for the counter.
     units: HashMap<String, String>,
+}
+
+/// A vendor's name for a group or counter, as the lake spells it.
+pub struct VendorName {
+    pub spelling: String,
+    pub is_case_sensitive: bool,
 }
 
 /// The ending of the name of the column that holds a counter's values of one form.
@@ -43,19 +56,35 @@ impl Catalog {
             Self { tables, columns, most_tables: limits.tables, most_columns: limits.columns };
         for item in &spec.items {
             catalog.tables.declare(&item.name);
-            let columns = catalog.columns.entry(item.name.clone()).or_default();
+            let columns = catalog.columns(&item.name);
             item.fields.iter().for_each(|field| columns.declare(&field.name));
         }
         for (name, schema) in stored.iter().filter(|_| spec.is_named()) {
-            if catalog.tables.taken.insert(name.clone()) {
-                catalog
-                    .tables
-                    .by_source
-                    .extend(schema.source.clone().map(|source| (source, name.clone())));
+            if catalog.tables.taken.insert(name.clone())
+                && let Some(source) = &schema.source
+            {
+                catalog.tables.adopt(source, name, schema);
             }
-            catalog.columns.entry(name.clone()).or_default().adopt_stored(&schema.columns);
+            catalog.columns(name).adopt_columns(schema);
         }
         catalog
+    }
+
+    fn columns(&mut self, table: &str) -> &mut Namespace {
+        self.columns.entry(table.into()).or_default()
+    }
+
+    pub fn group_name(&mut self, group: &str, is_case_sensitive: bool) -> VendorName {
+        self.tables.vendor_name(group, is_case_sensitive)
+    }
+
+    pub fn counter_name(
+        &mut self,
+        table: &str,
+        counter: &str,
+        is_case_sensitive: bool,
+    ) -> VendorName {
+        self.columns(table).vendor_name(counter, is_case_sensitive)
     }
 
     /// The name of a group's table. `None` if a new table would exceed `limits.tables`.
@@ -65,16 +94,8 @@ impl Catalog {
 
     /// The name of a counter's column for numbers. `None` if it would exceed `limits.columns`.
     pub fn column(&mut self, table: &str, counter: &str) -> Option<String> {
-        if !self.columns.contains_key(table) {
-            self.columns.insert(table.into(), Namespace::default());
-        }
-        self.columns.get_mut(table)?.name(
-            counter,
-            "counter",
-            &Form::ALL.map(suffix),
-            is_key_column,
-            self.most_columns,
-        )
+        let (suffixes, limit) = (Form::ALL.map(suffix), self.most_columns);
+        self.columns(table).name(counter, "counter", &suffixes, is_key_column, limit)
     }
 
     /// The unit that the lake has for a counter, which a file without units must not erase.
@@ -88,13 +109,28 @@ impl Namespace {
         self.declared += usize::from(self.taken.insert(name.into()));
     }
 
+    fn vendor_name(&mut self, source: &str, is_case_sensitive: bool) -> VendorName {
+        self.case_sensitive.extend(is_case_sensitive.then(|| source.into()));
+        let first = self.spellings.entry(source.to_lowercase()).or_insert_with(|| source.into());
+        let is_case_sensitive = self.case_sensitive.contains(source);
+        let spelling = if is_case_sensitive { source.into() } else { first.clone() };
+        VendorName { spelling, is_case_sensitive }
+    }
+
+    /// Notes that the lake has `source` under `name`, in the table of `schema`.
+    fn adopt(&mut self, source: &str, name: &str, schema: &Schema) {
+        self.vendor_name(source, schema.case_sensitive.contains(source));
+        self.by_source.insert(source.into(), name.into());
+    }
+
     /// Gives counters the columns that the lake already has for them. A column whose type no form
     /// gives, such as a long that `fields.csv` once declared, only keeps its name reserved.
-    fn adopt_stored(&mut self, columns: &[Column]) {
-        let declared = self.taken.clone();
+    fn adopt_columns(&mut self, schema: &Schema) {
+        let (declared, columns) = (self.taken.clone(), &schema.columns);
         let types: HashMap<_, _> =
             columns.iter().map(|column| (column.name.as_str(), column)).collect();
-        for column in columns {
+        // A plain name sorts before those with a suffix, so its spelling counts as the first.
+        for column in columns.iter().sorted_by_key(|column| &column.name) {
             self.taken.insert(column.name.clone());
             let (Some(source), Some(base)) = (&column.source, base_of(column)) else { continue };
             let names = Form::ALL.map(|form| format!("{base}{}", suffix(form)));
@@ -104,7 +140,7 @@ impl Namespace {
                 })
             };
             if names.iter().all(|name| !declared.contains(name) && is_own(name)) {
-                self.by_source.insert(source.clone(), base.into());
+                self.adopt(source, base, schema);
                 self.taken.extend(names);
                 self.units.extend(column.unit.clone().map(|unit| (source.clone(), unit)));
             }

@@ -44,8 +44,9 @@ pub struct CounterSlots {
 }
 
 pub enum CounterSlot {
-    /// The column of an undeclared counter, which takes only its values of one form.
-    Found { counter: usize, form: Form },
+    /// The column of an undeclared counter, which takes only its values of one form. There are
+    /// several counters if files spell its name in different letter cases.
+    Found { counters: Vec<usize>, form: Form },
     /// The column of a declared field, which takes values of any form. Several counters may match
     /// the field's name.
     Declared { counters: Vec<usize>, field: Box<Field> },

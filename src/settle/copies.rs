@@ -6,33 +6,93 @@
 //! *Twins* are files with equal content. They count as one file, and only one of them stays loaded.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
+use ranlake_base::RangeSet;
 use ranlake_ledger::{FileRow, LoadStatus};
+use ranlake_spec::Spec;
 
-use super::order::{CandidateFile, CopyRule, ranks};
+use super::order::{CandidateFile, ranks};
+use super::parts::{CopyKey, CopyPart};
+
+/// A hash of what all copies of a part have in common: its identity, or else its station and start.
+#[derive(PartialEq, Eq, Hash)]
+pub struct SearchKey(u64);
+
+impl SearchKey {
+    fn new(name: &str, start: Option<i64>) -> Self {
+        Self(foldhash::quality::FixedState::default().hash_one((name, start)))
+    }
+
+    /// The keys under which the copies of a file are found.
+    pub fn all(row: &FileRow) -> impl Iterator<Item = Self> {
+        let stations = row.named_stations().filter(|_| row.identity.is_none());
+        let identity = row.identity.as_deref().map(|identity| Self::new(identity, None));
+        stations.map(|station| Self::new(station, row.ts)).chain(identity)
+    }
+}
+
+/// The indexes of the loaded candidates whose `counters` the election needs and lacks: those that
+/// may replace a file of other content, or be replaced by one.
+pub fn lacking_counters(candidates: &[CandidateFile], spec: &Spec) -> Vec<usize> {
+    let sound = candidates.iter().enumerate().filter(|(_, file)| file.row.digest.is_some());
+    let parts = sound.flat_map(|(place, CandidateFile { row, .. })| {
+        let parts = CopyPart::all(row, None, spec).into_iter();
+        parts.filter_map(move |part| Some((part.key(row, spec)?, (place, part))))
+    });
+    let mut by_key = parts.into_group_map();
+    by_key.retain(|_, parts| parts.len() > 1);
+    if by_key.is_empty() {
+        return Vec::new();
+    }
+    let (ranks, mut contested) = (ranks(candidates, spec), HashSet::default());
+    for parts in by_key.values() {
+        for (place, part) in parts.iter().filter(|(_, part)| part.has_rows()) {
+            if parts.iter().any(|(at, other)| ranks[*at] != ranks[*place] && other.replaces(part)) {
+                contested.insert(ranks[*place]);
+            }
+        }
+    }
+    let lacks = |(file, rank): (&CandidateFile, &usize)| {
+        contested.contains(rank) && file.row.status == LoadStatus::Loaded && file.counters.is_none()
+    };
+    candidates.iter().zip(&ranks).positions(lacks).collect()
+}
 
 /// Marks the files that lose as `superseded`, and sets `replaced_stations` of those that lose only
-/// some stations. `candidates` must include every copy and twin of each candidate.
-pub fn elect(candidates: &mut [CandidateFile], rule: CopyRule) {
-    let ranks = ranks(candidates, rule);
+/// some stations. `candidates` must include every file that has one of the `searched` keys.
+///
+/// Returns the ids of the files that had lost, and no longer do. That happens when a file that had
+/// replaced them turns out to be a restored old one, or to be no copy under a mended spec.
+pub fn elect(
+    candidates: &mut [CandidateFile],
+    searched: &HashSet<SearchKey>,
+    spec: &Spec,
+) -> RangeSet {
+    let ranks = ranks(candidates, spec);
     let newest_first = (0..ranks.len()).sorted_by_key(|&place| Reverse(ranks[place])).collect_vec();
-    let mut election = Election { rule, candidates, newer: HashMap::default(), losses: Vec::new() };
+    let (newer, losses, to_read) = Default::default();
+    let mut election = Election { spec, candidates, searched, newer, losses, to_read };
     for twins in newest_first.chunk_by(|&a, &b| ranks[a] == ranks[b]) {
         match election.candidates[twins[0]].row.digest {
             Some(_) => election.judge_sound(twins),
             None => election.judge_damaged(twins[0]),
         }
     }
-    for (place, loss) in election.losses {
-        let row = &mut candidates[place].row;
+    let Election { losses, to_read, .. } = election;
+    for (place, loss) in losses {
+        // The rows are about to go, and a later election may need to know what they had.
+        let CandidateFile { row, counters, .. } = &mut candidates[place];
+        row.counters = counters.as_ref().map(|counters| serde_json::json!(counters).to_string());
         match loss {
             Loss::All => (row.status, row.replaced_stations) = (LoadStatus::Superseded, None),
             Loss::Stations(stations) => row.replaced_stations = Some(stations),
         }
     }
+    to_read.into_iter().collect()
 }
 
 enum Loss {
@@ -40,37 +100,15 @@ enum Loss {
     Stations(Vec<String>),
 }
 
-/// The rows that are replaced together: a file's rows for one station or, if `station` is `None`,
-/// all its rows.
-#[derive(Clone)]
-struct CopyPart<'a> {
-    station: Option<&'a str>,
-    items: PartItems<'a>,
-    archive_id: i64,
-}
-
-#[derive(Clone, Copy)]
-enum PartItems<'a> {
-    NoRows,
-    /// The names of the items, with spaces between.
-    Items(&'a str),
-    AnyItem,
-}
-
-/// Parts can replace each other only if they have the same key.
-#[derive(PartialEq, Eq, Hash)]
-enum CopyKey<'a> {
-    Identity(&'a str),
-    Start { station: &'a str, start: i64, name: Option<&'a str> },
-}
-
 struct Election<'a> {
-    rule: CopyRule,
+    spec: &'a Spec,
     candidates: &'a [CandidateFile],
+    searched: &'a HashSet<SearchKey>,
     /// The parts of the files judged so far. Files are judged newest first, so these are newer than
     /// any file that is still to come.
     newer: HashMap<CopyKey<'a>, Vec<CopyPart<'a>>>,
     losses: Vec<(usize, Loss)>,
+    to_read: Vec<i64>,
 }
 
 impl<'a> Election<'a> {
@@ -78,16 +116,28 @@ impl<'a> Election<'a> {
         &self.candidates[place].row
     }
 
+    /// The parts of one content, by the twin that was read last.
+    fn parts(&self, twins: &[usize]) -> Vec<CopyPart<'a>> {
+        let last_read_first = twins
+            .iter()
+            .map(|&place| &self.candidates[place])
+            .sorted_by_key(|file| Reverse((file.row.status == LoadStatus::Loaded, file.is_fresh)));
+        let counters = last_read_first.clone().find_map(|file| file.counters.as_ref());
+        last_read_first
+            .take(1)
+            .flat_map(|file| CopyPart::all(&file.row, counters, self.spec))
+            .collect()
+    }
+
     /// Judges one undamaged file. `twins` are the indices of all candidates with its content.
     fn judge_sound(&mut self, twins: &[usize]) {
         let is_loaded = |place: &usize| self.row(*place).status == LoadStatus::Loaded;
         let loaded = twins.iter().copied().filter(is_loaded).collect_vec();
-        let last_read = loaded.iter().max_by_key(|&&place| self.candidates[place].is_fresh);
-        let parts = self.parts(self.row(*last_read.unwrap_or(&twins[0])));
-        let (replaced, standing): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| {
-            let mut keys = twins.iter().filter_map(|&twin| self.copy_key(self.row(twin), part));
-            keys.any(|key| self.newer_in(&key).iter().any(|newer| newer.replaces(part)))
-        });
+        let (replaced, standing): (Vec<_>, Vec<_>) =
+            self.parts(twins).into_iter().partition(|part| {
+                let mut keys = twins.iter().filter_map(|&twin| part.key(self.row(twin), self.spec));
+                keys.any(|key| self.newer_in(&key).iter().any(|newer| newer.replaces(part)))
+            });
         let lacks = |place: usize, part: &CopyPart| {
             part.station.is_some_and(|station| self.row(place).is_replaced(station))
         };
@@ -95,18 +145,21 @@ impl<'a> Election<'a> {
         // One twin stays loaded. Choosing one whose rows are already stored spares a rewrite,
         // provided that it still has every part that should stand.
         let holder = loaded.iter().copied().min_by_key(|&place| {
-            let CandidateFile { row, is_fresh } = &self.candidates[place];
+            let CandidateFile { row, is_fresh, .. } = &self.candidates[place];
             let is_short = standing.iter().any(|part| lacks(place, part));
             (is_short, *is_fresh, row.modified, &row.archive, row.position)
         });
         let holder = holder.filter(|_| !standing.is_empty() || replaced.is_empty());
 
-        // A wrong spec or an older release may have dropped rows that should stand. Until those
-        // rows are read again they replace nothing, or neither copy would show.
+        // Until rows that should stand are read again they replace nothing, or neither copy would
+        // show.
         let has_expired = twins.iter().any(|&twin| self.row(twin).status == LoadStatus::Expired);
-        let is_there =
-            |part: &CopyPart| has_expired || holder.is_some_and(|place| !lacks(place, part));
-        let standing = standing.into_iter().filter(is_there).collect_vec();
+        let (standing, absent): (Vec<_>, Vec<_>) = standing
+            .into_iter()
+            .partition(|part| has_expired || holder.is_some_and(|place| !lacks(place, part)));
+        if absent.iter().any(|part| self.was_searched(self.row(twins[0]), part)) {
+            self.to_read.extend(twins.iter().map(|&twin| self.row(twin).file_id).min());
+        }
 
         let losers = loaded.into_iter().filter(|&place| Some(place) != holder);
         self.losses.extend(losers.map(|place| (place, Loss::All)));
@@ -117,21 +170,29 @@ impl<'a> Election<'a> {
             self.losses.push((place, Loss::Stations(stations.into_iter().map_into().collect())));
         }
         for (part, &twin) in replaced.iter().chain(&standing).cartesian_product(twins) {
-            let row = self.row(twin);
-            if let Some(key) = self.copy_key(row, part) {
-                let part = CopyPart { archive_id: row.archive_id, ..part.clone() };
+            let (row, mut part) = (self.row(twin), part.clone());
+            part.archive_id = row.archive_id;
+            if let Some(key) = part.key(row, self.spec) {
                 self.newer.entry(key).or_default().push(part);
             }
         }
+    }
+
+    /// Whether all copies of `part` are among the candidates. If not, an absent one may replace it.
+    fn was_searched(&self, row: &'a FileRow, part: &CopyPart<'a>) -> bool {
+        part.key(row, self.spec).is_some_and(|key| {
+            self.searched.contains(&match key {
+                CopyKey::Identity(identity) => SearchKey::new(identity, None),
+                CopyKey::Start { station, start, .. } => SearchKey::new(station, Some(start)),
+            })
+        })
     }
 
     /// A rejected file is superseded by a newer copy from another archive. Its content is unknown,
     /// so a file with the same key in its own archive counts as a different file.
     fn judge_damaged(&mut self, place: usize) {
         let row = self.row(place);
-        let station = row.station.as_deref().filter(|_| self.rule != CopyRule::Whole);
-        let part = CopyPart { station, items: PartItems::AnyItem, archive_id: row.archive_id };
-        let Some(key) = self.copy_key(row, &part) else { return };
+        let Some(key) = CopyPart::damaged(row, self.spec).key(row, self.spec) else { return };
         let is_resent = self.newer_in(&key).iter().any(|newer| newer.archive_id != row.archive_id);
         if is_resent && row.status == LoadStatus::Rejected {
             self.losses.push((place, Loss::All));
@@ -141,140 +202,126 @@ impl<'a> Election<'a> {
     fn newer_in(&self, key: &CopyKey<'a>) -> &[CopyPart<'a>] {
         self.newer.get(key).map_or(&[], Vec::as_slice)
     }
-
-    fn parts(&self, row: &'a FileRow) -> Vec<CopyPart<'a>> {
-        let part = |station, items| CopyPart { station, items, archive_id: row.archive_id };
-        if self.rule == CopyRule::Whole {
-            return vec![part(None, PartItems::AnyItem)];
-        }
-        let named = row.station.iter().chain(row.silent_stations.iter().flatten());
-        let mut stations: BTreeMap<_, _> =
-            named.map(|station| (station.as_str(), PartItems::NoRows)).collect();
-        for stretch in row.stretches() {
-            stations.insert(
-                stretch.station,
-                stretch.items.map_or(PartItems::AnyItem, PartItems::Items),
-            );
-        }
-        stations.into_iter().map(|(station, items)| part(Some(station), items)).collect()
-    }
-
-    fn copy_key(&self, row: &'a FileRow, part: &CopyPart<'a>) -> Option<CopyKey<'a>> {
-        if let Some(identity) = &row.identity {
-            return Some(CopyKey::Identity(identity));
-        }
-        let name = (self.rule != CopyRule::Whole).then(|| row.base_name());
-        Some(CopyKey::Start {
-            station: part.station.or(row.station.as_deref())?,
-            start: row.ts?,
-            name,
-        })
-    }
-}
-
-impl CopyPart<'_> {
-    fn replaces(&self, older: &Self) -> bool {
-        match (self.items, older.items) {
-            (PartItems::Items(new), PartItems::Items(old)) => {
-                new == old || new.split(' ').any(|item| old.split(' ').contains(&item))
-            }
-            _ => true,
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use ranlake_spec::SpecFolder;
+
     use super::*;
 
-    const BY_STATION: CopyRule = CopyRule::ByStation { names_give_items: false };
-
-    /// `content` lists stations and their items, as in `A:rrc ho,B:rrc`. The archive's name ends in
-    /// its time.
+    /// `content` lists stations and their counters, as in `A:1 2,B:1`. The archive's name ends in
+    /// its time, which is also the file's id.
     fn file(archive: &str, member: &str, content: &str) -> CandidateFile {
+        let numbers = |text: &str| text.split(' ').map(|n| n.parse::<i64>().unwrap()).collect();
         let parts = content.split(',').map(|part| part.split_once(':').unwrap());
-        let (stations, items): (Vec<String>, Vec<String>) =
-            parts.map(|(station, items)| (station.into(), items.into())).unzip();
+        let counters: crate::FileCounters =
+            parts.map(|(station, counters)| (station.into(), numbers(counters))).collect();
+        let (time, stations) =
+            (archive[1..].parse().unwrap(), Vec::from_iter(counters.keys().cloned()));
         let row = FileRow {
+            file_id: time,
             archive: archive.into(),
             archive_digest: archive.into(),
-            modified: archive[1..].parse().unwrap(),
+            modified: time,
             member: member.into(),
             station: Some(stations[0].clone()),
             ts: Some(0),
             digest: Some(content.into()),
             starts: vec![0; stations.len()],
             ends: vec![900; stations.len()],
+            items: Some(vec!["cell".into(); stations.len()]),
             stations,
-            items: Some(items),
             ..FileRow::default()
         };
-        CandidateFile { row, is_fresh: true }
+        CandidateFile { row, is_fresh: true, counters: Some(counters) }
     }
 
     fn stored(candidate: CandidateFile) -> CandidateFile {
         CandidateFile { is_fresh: false, ..candidate }
     }
 
-    /// The archives whose files stay loaded, each with the stations that it loses: `a1-B b2`.
-    fn left(rule: CopyRule, mut candidates: Vec<CandidateFile>) -> String {
-        elect(&mut candidates, rule);
+    fn spec() -> Spec {
+        Spec::check(&SpecFolder::built_in("3gpp").unwrap()).unwrap()
+    }
+
+    /// The archives whose files stay loaded, each with the stations that it loses, and then the
+    /// files to read again: `a1-B b2 +3`. All copies of station A's parts are among `candidates`.
+    fn left(mut candidates: Vec<CandidateFile>) -> String {
+        let to_read =
+            elect(&mut candidates, &HashSet::from_iter([SearchKey::new("A", Some(0))]), &spec());
         let loaded = candidates.into_iter().map(|candidate| candidate.row);
         let describe = |row: FileRow| {
             [row.archive].into_iter().chain(row.replaced_stations.into_iter().flatten()).join("-")
         };
-        loaded.filter(|row| row.status == LoadStatus::Loaded).map(describe).join(" ")
+        let loaded = loaded.filter(|row| row.status == LoadStatus::Loaded).map(describe);
+        loaded.chain(to_read.ranges().flatten().map(|id| format!("+{id}"))).join(" ")
     }
 
     #[test]
     fn the_newest_wins_and_a_tie_goes_to_the_greater_path() {
-        let files = vec![file("b2", "x", "A:1"), file("c1", "y", "A:2"), file("a2", "z", "A:3")];
-        assert_eq!(left(CopyRule::Whole, files), "b2");
+        let files =
+            vec![file("b2", "x", "A:1"), file("c1", "x", "A:1 2"), file("a2", "x", "A:1 3")];
+        assert_eq!(left(files), "b2");
     }
 
     #[test]
-    fn a_restored_archive_keeps_its_first_time() {
-        let mut restored = file("r3", "x", "A:old");
-        restored.row.archive_digest = "a1".into();
-        let files = vec![file("a1", "x", "A:old"), file("b2", "x", "A:new"), restored];
-        assert_eq!(left(CopyRule::Whole, files), "b2");
+    fn a_restored_archive_has_its_first_time_even_if_it_arrives_first() {
+        let restored = || {
+            let mut restored = stored(file("r3", "x", "A:1"));
+            restored.row.archive_digest = "a1".into();
+            restored
+        };
+        let [original, correction] = [file("a1", "x", "A:1"), file("b2", "x", "A:1 2")];
+        assert_eq!(left(vec![original, correction, restored()]), "b2");
+
+        let mut dropped = stored(file("b2", "x", "A:1 2"));
+        dropped.row.status = LoadStatus::Superseded;
+        assert_eq!(left(vec![file("a1", "x", "A:1"), dropped, restored()]), "r3 +2");
     }
 
     #[test]
     fn an_identical_resend_leaves_the_stored_copy_but_still_outranks_an_older_one() {
         let files =
-            vec![stored(file("a1", "x", "A:1")), file("c3", "x", "A:1"), file("b2", "x", "A:2")];
-        assert_eq!(left(CopyRule::Whole, files), "a1");
+            vec![stored(file("a1", "x", "A:1")), file("c3", "x", "A:1"), file("b2", "x", "A:1 2")];
+        assert_eq!(left(files), "a1");
     }
 
     #[test]
-    fn a_namesake_replaces_only_the_stations_with_which_it_shares_an_item() {
-        let files =
-            vec![file("a1", "x", "A:rrc,B:rrc,C:rrc"), file("b2", "in/x.gz", "B:ho rrc,C:ho")];
-        assert_eq!(left(BY_STATION, files), "a1-B b2");
+    fn a_namesake_replaces_only_the_stations_with_which_it_shares_a_counter() {
+        let files = vec![file("a1", "x", "A:1,B:1,C:1"), file("b2", "in/x.gz", "B:2 1,C:2")];
+        assert_eq!(left(files), "a1-B b2");
     }
 
     #[test]
     fn a_replaced_file_still_replaces_and_twins_share_their_names() {
-        let chain = vec![file("a1", "x", "A:p"), file("b2", "x", "A:p q"), file("c3", "x", "A:q")];
-        assert_eq!(left(BY_STATION, chain), "c3");
+        let chain = vec![file("a1", "x", "A:1"), file("b2", "x", "A:1 2"), file("c3", "x", "A:2")];
+        assert_eq!(left(chain), "c3");
         let twins =
-            vec![file("a1", "x", "A:p"), file("b2", "y", "A:p q"), file("c0", "x", "A:p q")];
-        assert_eq!(left(BY_STATION, twins), "c0");
+            vec![file("a1", "x", "A:1"), file("b2", "y", "A:1 2"), file("c0", "x", "A:1 2")];
+        assert_eq!(left(twins), "c0");
     }
 
     #[test]
-    fn a_twin_brings_back_a_station_that_the_stored_copy_had_lost() {
-        let mut short = stored(file("a1", "x", "A:p,B:p"));
-        short.row.replaced_stations = Some(vec!["B".into()]);
-        let files = vec![short, stored(file("b2", "x", "B:p")), file("c3", "x", "A:p,B:p")];
-        assert_eq!(left(BY_STATION, files), "c3");
+    fn a_station_that_the_stored_copy_had_lost_comes_back_with_a_twin_or_is_read_again() {
+        let short = |station: &str| {
+            let mut short = stored(file("a1", "x", "A:1,B:1"));
+            short.row.replaced_stations = Some(vec![station.into()]);
+            short
+        };
+        assert_eq!(
+            left(vec![short("B"), stored(file("b2", "x", "B:1")), file("c3", "x", "A:1,B:1")]),
+            "c3"
+        );
+        assert_eq!(left(vec![short("A")]), "a1-A +1");
+        assert_eq!(left(vec![short("B")]), "a1-B", "what replaced B was not searched for");
     }
 
     #[test]
-    fn a_file_whose_rows_were_wrongly_dropped_replaces_nothing() {
-        let mut dropped = stored(file("b2", "x", "A:2"));
-        dropped.row.status = LoadStatus::Superseded;
-        assert_eq!(left(CopyRule::Whole, vec![file("a1", "x", "A:1"), dropped]), "a1");
+    fn only_namesakes_of_other_content_need_their_counters() {
+        let files = [("x", "A:1"), ("x", "A:2"), ("y", "A:3"), ("y", "A:3"), ("z", "A:2")];
+        let files = files
+            .map(|(name, content)| CandidateFile { counters: None, ..file("a1", name, content) });
+        assert_eq!(lacking_counters(&files, &spec()), [0, 1, 4]);
     }
 }

@@ -8,6 +8,7 @@
 //! | Module | Answers |
 //! |---|---|
 //! | `order` | Which of two files is newer? Files of equal content rank as one |
+//! | `parts` | What is replaced as a whole, and when does one such part replace another? |
 //! | [`copies`] | Which files does a newer copy replace, whole or station by station? |
 //! | [`damaged`] | Which new file was sent to replace a damaged one in quarantine? |
 //! | [`overlaps`] | Where may the remaining files give a value twice, going by the ledger alone? |
@@ -15,6 +16,7 @@
 //! | [`names`] | Have two loads given one name to different counters? |
 
 mod order;
+mod parts;
 
 pub mod copies;
 pub mod damaged;
@@ -22,4 +24,4 @@ pub mod names;
 pub mod overlaps;
 pub mod values;
 
-pub use order::{CandidateFile, CopyRule, ranks};
+pub use order::{CandidateFile, FileCounters, ranks};

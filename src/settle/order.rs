@@ -1,9 +1,16 @@
-//! Which of two files is the newer.
+//! Which of two files is the newer. A file's rank follows from the ledger's rows for its content
+//! alone, so the order in which files arrive cannot matter.
 
-use foldhash::HashMap;
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
+use ranlake_base::RangeSet;
 use ranlake_ledger::FileRow;
 use ranlake_spec::Spec;
+
+/// Numbers for the counters that have a value in a file, by station. For a binary file they stand
+/// for its items, under the station `""`.
+pub type FileCounters = BTreeMap<String, RangeSet>;
 
 /// A row of `files`, or one that is about to be.
 pub struct CandidateFile {
@@ -11,63 +18,50 @@ pub struct CandidateFile {
     /// Whether the file was just read, so that its rows are in the step's new data files and not
     /// yet in the tables.
     pub is_fresh: bool,
+    /// Known only where they may decide between copies.
+    pub counters: Option<FileCounters>,
 }
 
-/// What makes two files copies of each other.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum CopyRule {
-    /// Two files are copies if they have the same identity, which by default is their station and
-    /// start.
-    Whole,
-    /// Two files are copies for one station if they have the same base name and start, and share an
-    /// item of that station.
-    ByStation { names_give_items: bool },
-}
-
-impl CopyRule {
-    pub fn from_spec(spec: &Spec) -> Self {
-        let source = &spec.settings.source;
-        if !spec.is_named() || source.identity.is_some() {
-            return Self::Whole;
-        }
-        Self::ByStation { names_give_items: source.name_groups().any(|group| group == "item") }
-    }
-
-    /// A key that is equal for files of equal content. Equal bytes are not enough, since a file's
-    /// name may give its station, start or item. `None` if the file is damaged, or has neither an
-    /// identity nor a station and start.
-    fn content(self, row: &FileRow) -> Option<impl Eq + std::hash::Hash> {
-        let is_placed = row.identity.is_some() || row.station.is_some() && row.ts.is_some();
-        let items = (self == Self::ByStation { names_give_items: true }).then_some(&row.items);
-        Some((
-            row.digest.as_ref().filter(|_| is_placed)?,
-            &row.identity,
-            &row.station,
-            row.ts,
-            items,
-        ))
+impl CandidateFile {
+    pub fn new(row: FileRow, is_fresh: bool) -> Self {
+        let counters = row.counters.as_deref().and_then(|json| serde_json::from_str(json).ok());
+        Self { row, is_fresh, counters }
     }
 }
 
-/// A rank for each candidate, which is greater for a newer file. Files of equal content all get the
-/// rank of the newest of them.
-pub fn ranks(candidates: &[CandidateFile], rule: CopyRule) -> Vec<usize> {
-    let rows = || candidates.iter().map(|candidate| &candidate.row);
-    // An archive whose bytes were delivered before keeps the time and path that it had then.
-    let mut originals: HashMap<&str, &FileRow> = HashMap::default();
-    for row in rows().sorted_by_key(|row| (row.step, row.modified, &row.archive)) {
-        originals.entry(&row.archive_digest).or_insert(row);
-    }
-    let newest_first = rows().enumerate().sorted_by_cached_key(|(_, row)| {
-        let original = originals[row.archive_digest.as_str()];
-        let place = ranlake_unpack::order(row.position as usize);
-        std::cmp::Reverse((original.modified, &original.archive, original.step, place))
+/// A key that is equal for files of equal content. Equal bytes are not enough, since a file's name
+/// may give its station, start, item or object. `None` if the file is damaged, or has neither an
+/// identity nor a station and start.
+fn content<'a>(row: &'a FileRow, spec: &Spec) -> Option<impl Eq + std::hash::Hash + use<'a>> {
+    let is_placed = row.identity.is_some() || row.station.is_some() && row.ts.is_some();
+    let digest = row.digest.as_ref().filter(|_| is_placed)?;
+    let parts = ["item", "object"].map(|part| spec.settings.source.name_part(&row.member, part));
+    Some((digest, &row.identity, &row.station, row.ts, parts))
+}
+
+/// A rank for each candidate, which is greater for a newer file. Files of equal content share one
+/// rank, so `candidates` must have all the files of each content.
+pub fn ranks(candidates: &[CandidateFile], spec: &Spec) -> Vec<usize> {
+    let key = |&place: &usize| content(&candidates[place].row, spec).ok_or(place);
+    let contents = (0..candidates.len()).into_group_map_by(key).into_values();
+    let oldest_first = contents.sorted_by_cached_key(|twins| {
+        newest_delivery(twins.iter().map(|&place| &candidates[place].row).collect())
     });
-
-    let (mut ranks, mut by_content) = (vec![0; candidates.len()], HashMap::default());
-    for ((place, row), rank) in newest_first.zip((0..candidates.len()).rev()) {
-        let content = rule.content(row);
-        ranks[place] = content.map_or(rank, |content| *by_content.entry(content).or_insert(rank));
+    let mut ranks = vec![0; candidates.len()];
+    for (rank, twins) in oldest_first.enumerate() {
+        twins.into_iter().for_each(|place| ranks[place] = rank);
     }
     ranks
+}
+
+/// When a content was last delivered. Archives with equal bytes are one delivery, at the earliest
+/// of their times, so that restoring an old archive undoes no correction.
+fn newest_delivery<'a>(twins: Vec<&'a FileRow>) -> Option<impl Ord> {
+    let deliveries = twins.into_iter().into_group_map_by(|row| &row.archive_digest).into_values();
+    let time = |rows: Vec<&'a FileRow>| {
+        // The step only tells apart two deliveries with the same path and the same time.
+        let first = rows.iter().map(|row| (row.modified, &row.archive, row.step)).min();
+        (first, rows.iter().map(|row| ranlake_unpack::order(row.position as usize)).max())
+    };
+    deliveries.map(time).max()
 }

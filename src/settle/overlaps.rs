@@ -9,7 +9,7 @@ use ranlake_base::RangeSet;
 use ranlake_ledger::{FileRow, StationStretch};
 
 /// The samples of one item whose values must be settled, and all files that may have rows for them.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Overlap {
     pub times_by_station: BTreeMap<String, RangeSet>,
     pub files: RangeSet,

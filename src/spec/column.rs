@@ -1,5 +1,6 @@
 //! The columns of a table, and the names that they may have.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, TimeUnit};
@@ -148,9 +149,17 @@ pub struct Schema {
     /// The vendor's own name for the group of counters.
     pub source: Option<String>,
     pub columns: Vec<Column>,
+    /// The vendor's names that one file has had beside another that differs only in letter case,
+    /// as `MW` beside `mW`. Any other name is the same in any letter case.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub case_sensitive: BTreeSet<String>,
 }
 
 impl Schema {
+    pub fn described(description: String, columns: Vec<Column>) -> Self {
+        Self { description: Some(description), columns, ..Self::default() }
+    }
+
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)
     }
@@ -174,6 +183,7 @@ impl Schema {
             }
         }
         self.description = other.description.clone().or(self.description.take());
+        self.case_sensitive.extend(other.case_sensitive.iter().cloned());
         self.source = other.source.clone().or(self.source.take());
     }
 }

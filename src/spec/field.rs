@@ -49,7 +49,7 @@ pub struct Field {
 }
 
 /// The rule that combines many values of a field into one. Every rule skips NULLs.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub enum RollUp {
     #[default]
     Sum,

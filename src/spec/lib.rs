@@ -60,7 +60,9 @@ use ranlake_base::{Error, Result};
 pub use separated::{RowReader, column_of, filled_width, find_header, heading};
 pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings, Suspect};
 pub use sheet::escape_cell;
-pub use source::{Format, Packaging, Source, Unknown, base_name, uncompressed_name};
+pub use source::{
+    Format, INNER_SEPARATOR, Packaging, Source, Unknown, base_name, uncompressed_name,
+};
 pub use spellings::{DeclaredValues, Spelling, Spellings};
 use tables::ItemSheets;
 pub use types::{ByteOrder, Scalar, Type, Versions};
@@ -132,7 +134,8 @@ impl Spec {
     /// The schema of a declared item's table.
     pub fn schema(&self, item: &Item) -> Schema {
         let columns = [key_columns(self.is_named()), item.columns()].concat();
-        Schema { description: item.description.clone(), source: item.source.clone(), columns }
+        let (description, source) = (item.description.clone(), item.source.clone());
+        Schema { description, source, columns, ..Schema::default() }
     }
 
     pub fn item(&self, name: &str) -> Result<&Item> {

@@ -4,13 +4,16 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use regex::Regex;
+use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Versions;
 use super::toml_text::{Span, parsed};
 use super::types::Literal;
+
+/// Stands between the name of an inner archive and that of its member: `site.zip!/pm/a.xml`.
+pub const INNER_SEPARATOR: &str = "!/";
 
 /// Which files to read, and what they are.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -120,8 +123,26 @@ impl Source {
         self.members.as_ref().map_or(&[], |globs| &globs.patterns)
     }
 
+    /// Changes whenever other members of an archive may be wanted.
+    pub fn members_hash(&self) -> String {
+        crate::hash(format!("{:?} {:?}", self.format, self.member_patterns()).as_bytes())
+    }
+
     pub fn name_groups(&self) -> impl Iterator<Item = &str> {
         self.name_pattern.iter().flat_map(|pattern| pattern.capture_names().flatten())
+    }
+
+    /// What `name_pattern` finds in a member's name. It tries the path in the innermost archive,
+    /// then the base name, and then the whole path.
+    pub fn match_name<'n>(&self, member: &'n str) -> Option<Captures<'n>> {
+        let (pattern, own) = (self.name_pattern.as_ref()?, own_name(member));
+        [own, base_name(own), member].into_iter().find_map(|name| pattern.captures(name))
+    }
+
+    /// The text that the group `part` of `name_pattern` finds in a member's name.
+    pub fn name_part<'n>(&self, member: &'n str, part: &str) -> Option<&'n str> {
+        self.name_groups().find(|&group| group == part)?;
+        Some(self.match_name(member)?.name(part)?.as_str())
     }
 
     /// Whether all copies of a file have the same start, so that a search for copies need look only
@@ -129,6 +150,11 @@ impl Source {
     pub fn copies_share_time(&self) -> bool {
         self.identity.as_ref().is_none_or(|parts| parts.iter().any(|part| part == "time"))
     }
+}
+
+/// A member's name without the inner archives: `pm/a.xml` for `site.zip!/pm/a.xml`.
+fn own_name(member: &str) -> &str {
+    member.rsplit_once(INNER_SEPARATOR).map_or(member, |(_, own)| own)
 }
 
 pub fn base_name(path: &str) -> &str {

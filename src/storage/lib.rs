@@ -15,6 +15,7 @@ mod cloud;
 mod durable;
 mod odd_keys;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -116,6 +117,12 @@ impl Storage {
 
     pub fn list(&self) -> Result<Vec<ObjectMeta>> {
         Ok(block_on(self.store.list(None).try_collect())?)
+    }
+
+    /// The files directly in this folder whose names are numbers, by their numbers.
+    pub fn list_numbered(&self) -> Result<BTreeMap<u64, ObjectMeta>> {
+        let numbered = |file: ObjectMeta| Some((file.location.as_ref().parse().ok()?, file));
+        Ok(self.list()?.into_iter().filter_map(numbered).collect())
     }
 
     pub fn put(&self, path: &str, bytes: Bytes) -> Result<()> {

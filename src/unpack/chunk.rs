@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ranlake_base::verdict::{Fault, Reason};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{ByteSums, INNER_SEPARATOR};
+use super::ByteSums;
 
 /// A file found in an archive.
 #[derive(Debug)]
@@ -23,13 +23,6 @@ pub struct Member {
     /// Unix seconds.
     pub modified: i64,
     pub content: Result<Content, Fault>,
-}
-
-impl Member {
-    /// The member's name without the inner archives: `pm/a.xml` for `site.zip!/pm/a.xml`.
-    pub fn own_name(&self) -> &str {
-        self.name.rsplit_once(INNER_SEPARATOR).map_or(&self.name, |(_, own)| own)
-    }
 }
 
 #[derive(Clone, Debug)]

@@ -50,9 +50,6 @@ use walk::ArchiveWalker;
 /// around one file.
 const MAX_DEPTH: usize = 5;
 
-/// Joins the name of an inner archive to those of its members.
-const INNER_SEPARATOR: &str = "!/";
-
 /// One archive, to be read into a chunk.
 pub struct Archive<'a> {
     /// Given to each [`Member`].

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::{Ignored, Packaging, base_name};
+use ranlake_spec::{INNER_SEPARATOR, Ignored, Packaging, base_name};
 
 use super::chunk::too_large;
 use super::compressor::Compressor;
@@ -13,8 +13,8 @@ use super::stream::{Stream, fault_in};
 use super::tar::starts_like_tar;
 use super::zip::{ends_like_zip, starts_like_zip};
 use super::{
-    Archive, Chunk, Content, Halt, INNER_SEPARATOR, MAX_DEPTH, Member, OnProgress, Unpacker,
-    as_file_fault, position, too_deep,
+    Archive, Chunk, Content, Halt, MAX_DEPTH, Member, OnProgress, Unpacker, as_file_fault,
+    position, too_deep,
 };
 
 pub struct ArchiveWalker<'a, E> {

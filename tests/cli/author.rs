@@ -124,10 +124,14 @@ fn diff_says_what_a_change_means() {
     world.append("new/fields.csv", "extra,a,u8,,,,,\n");
     world.edit("new/fields.csv", "0.1", "0.2");
     world.edit("new/fields.csv", "drops,u16,,", "drops,u16,,0.5");
+    world.append("new/kpis.csv", "lost,calls.drops,,,,\n");
     let said = world.ok("spec diff spec new").stdout;
-    for (effect, subject) in
-        [("widens", "extra"), ("needs reprocess", "power"), ("refused", "drops")]
-    {
+    for (effect, subject) in [
+        ("widens", "kpis.csv"),
+        ("needs reprocess", "extra"),
+        ("needs reprocess", "power"),
+        ("refused", "drops"),
+    ] {
         assert!(
             said.lines().any(|line| line.starts_with(effect) && line.contains(subject)),
             "{said}"

@@ -145,20 +145,6 @@ fn a_long_file_counts_in_each_of_its_hours_until_it_is_replaced() {
 }
 
 #[test]
-fn a_lake_of_format_1_is_not_computed_again() {
-    let world = World::new(&[]);
-    world.copy(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/format-1")), ".");
-    // Whatever read these again would fail.
-    std::fs::remove_dir_all(world.path("lake/items/calls/date=2026-03-02")).unwrap();
-    std::fs::remove_dir_all(world.path("lake/rollups/reporting/date=2026-03-02")).unwrap();
-    assert_eq!(world.ok("run").stderr, "");
-    assert_eq!(
-        [written(&world, "rollups/hour/calls"), written(&world, "rollups/day/calls")],
-        [1, 1]
-    );
-}
-
-#[test]
 fn an_edit_of_one_threshold_or_the_lateness_leaves_the_rest_alone() {
     let world = World::tiny();
     world.append("spec/alerts.csv", "hot,power,watts > 100,,,\n");

@@ -10,6 +10,8 @@ mod cases;
 mod catch_up;
 mod delimited;
 mod docs;
+mod expiry;
+mod histories;
 mod kpi;
 mod measures;
 mod named;

@@ -10,7 +10,7 @@ use super::store::{Faulty, Mishap};
 use super::{contents, execute, is_thorough, reader_of, scenario};
 
 /// A failure of the analysis fails no command, and shows in `status`.
-fn says_it_is_behind(storage: &Storage) -> bool {
+pub fn says_it_is_behind(storage: &Storage) -> bool {
     let behind = BacklogSummary::read(&reader_of(storage).snapshot().unwrap()).unwrap();
     behind.hours > 0 || !behind.failures.is_empty()
 }

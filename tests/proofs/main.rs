@@ -3,6 +3,7 @@
 //! Each proof tries a seeded sample of its cases. With `RANLAKE_THOROUGH` set, it tries all, or many more.
 
 mod faults;
+mod fresh;
 mod model;
 mod mutations;
 #[path = "../cli/pm.rs"]

@@ -7,10 +7,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use itertools::Itertools;
 use object_store::memory::InMemory;
 use ranlake_base::Result;
-use ranlake_derive::Remote;
 use ranlake_formula::CompiledSpec;
-use ranlake_job::{Executor, LoadContext, Loaded, LocalExecutor, Unit};
-use ranlake_lake::{DataFile, Lake, Merge};
+use ranlake_job::Executor;
+use ranlake_lake::{Draft, Merge};
 use ranlake_ledger::State;
 
 use super::pm::{Sample, sample};
@@ -108,34 +107,13 @@ fn any_two_writers_at_any_call() {
 pub struct StaleSchemas(pub State);
 
 impl Executor for StaleSchemas {
-    fn merge(
-        &self,
-        spec: &CompiledSpec,
-        lake: &Lake,
-        merges: &[&Merge],
-    ) -> Result<Vec<Vec<DataFile>>> {
-        let stale = |merge: &&Merge| {
+    fn merge(&self, _: &CompiledSpec, draft: &mut Draft, merges: &[Merge]) -> Result<usize> {
+        let stale = |merge: &Merge| {
             let table = self.0.tables.get(&merge.table);
             let schema = table.map_or(merge.schema.clone(), |table| table.schema.clone().into());
-            Merge { schema, table: merge.table.clone(), files: merge.files.clone(), ..**merge }
+            Merge { schema, ..merge.clone() }
         };
-        LocalExecutor.merge(
-            spec,
-            lake,
-            &merges.iter().map(stale).collect_vec().iter().collect_vec(),
-        )
-    }
-
-    fn load(&self, unit: &Unit, context: &LoadContext) -> Result<Vec<Loaded>> {
-        LocalExecutor.load(unit, context)
-    }
-
-    fn bytes_to_merge(&self) -> u64 {
-        LocalExecutor.bytes_to_merge()
-    }
-
-    fn remote(&self) -> Option<&dyn Remote> {
-        None
+        draft.merge(&merges.iter().map(stale).collect_vec())
     }
 }
 

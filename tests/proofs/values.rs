@@ -46,16 +46,17 @@ fn random_file(random: &mut Rng) -> Vec<Sample> {
 
 fn expected(files: &Files, first_quarter: i64) -> Vec<Shown> {
     let start = |file: &[Sample]| file.iter().map(|sample| sample.quarter).min();
-    let groups = |file: &[Sample], station| -> BTreeSet<_> {
-        file.iter().filter(|sample| sample.station == station).map(|sample| sample.group).collect()
+    let counters = |file: &[Sample], station| -> BTreeSet<_> {
+        let own = file.iter().filter(|sample| sample.station == station);
+        own.flat_map(|own| own.values.keys().map(|counter| (own.group, counter.clone()))).collect()
     };
     let is_replaced = |file: &[Sample], (order, names): &(u64, BTreeSet<_>), station| {
         files.iter().any(|(other, (its_order, its_names))| {
-            let its_groups = groups(other, station);
+            let is_silent = other.iter().any(|own| own.station == station && own.group.is_empty());
             its_order > order
                 && !its_names.is_disjoint(names)
                 && start(other) == start(file)
-                && (its_groups.contains("") || !its_groups.is_disjoint(&groups(file, station)))
+                && (is_silent || !counters(other, station).is_disjoint(&counters(file, station)))
         })
     };
     let (mut given, mut shown) = (BTreeSet::new(), Vec::new());

@@ -11,8 +11,7 @@ use datafusion::prelude::{DataFrame, col, lit, try_cast};
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_formula::{Alert, CompiledSpec, SILENT_STATION};
-use ranlake_lake::Snapshot;
-use ranlake_ledger::{TableRow, item_table};
+use ranlake_ledger::{State, TableRow, item_table};
 use ranlake_spec::time::EVER;
 use ranlake_spec::{Column, SECOND, Suspect, key_columns};
 
@@ -20,18 +19,17 @@ use super::period_alert::PeriodAlert;
 use super::sliding::{SampleVisitor, SlidingCount, Subject, in_a_row};
 use crate::reader::{LakeReader, collect};
 use crate::reporting::{Completeness, Report};
-use crate::rollup::{Grain, samples};
+use crate::rollup::samples;
 use crate::times;
 
 /// An alert of any kind: a rule on an item's samples, silent stations, or a [`PeriodAlert`].
-#[derive(Clone, Copy)]
 pub enum Detector<'a> {
     Rule(&'a CompiledSpec, &'a Alert),
     /// `overdue` is the last hour in which a missing station counts as silent.
     Silent {
         overdue: Option<i64>,
     },
-    Period(&'a PeriodAlert<'a>),
+    Period(PeriodAlert<'a>),
 }
 
 impl Detector<'_> {
@@ -51,16 +49,9 @@ impl Detector<'_> {
         }
     }
 
-    /// The times at which the alert may have samples.
-    pub fn extent(&self, snapshot: &Snapshot) -> Result<RangeSet> {
-        match self {
-            Self::Rule(_, alert) => times::extent(snapshot, &item_table(&alert.item)),
-            Self::Silent { .. } => times::extent(snapshot, Report::TABLE),
-            Self::Period(rule) => {
-                let tables = rule.rollups.iter().map(|rollup| rollup.table(Grain::Hour));
-                Ok(rule.whole_periods(&times::extent_of_all(snapshot, tables)?))
-            }
-        }
+    /// The times at which the alert can be evaluated, whatever is kept of expired days.
+    pub(super) fn readable(&self, state: &State) -> RangeSet {
+        if let Self::Period(rule) = self { rule.readable(state) } else { times::since(None) }
     }
 
     /// Visits each subject's first sample in `range`, and then each sample at which the alert
@@ -74,7 +65,7 @@ impl Detector<'_> {
         visit: SampleVisitor,
     ) -> Result<()> {
         let (first, last) = range.clone().into_inner();
-        match *self {
+        match self {
             Self::Rule(spec, alert) => {
                 let window = i64::from(alert.window) * SECOND;
                 let rows = rule_matches(
@@ -89,15 +80,15 @@ impl Detector<'_> {
                 })
             }
             Self::Silent { overdue } => in_a_row(
-                silence_matches(overdue, reader, &range.clone().into())?,
+                silence_matches(*overdue, reader, &range.clone().into())?,
                 1,
                 0,
                 range,
                 visit,
             ),
             Self::Period(rule) => {
-                let rows = rule.verdicts(reader, first..=last + rule.reach())?;
-                in_a_row(rows, rule.periods as usize, rule.reach(), range, visit)
+                let rows = rule.verdicts(reader, first..=last + rule.reach.earlier)?;
+                in_a_row(rows, rule.periods as usize, rule.reach.earlier, range, visit)
             }
         }
     }

@@ -95,11 +95,18 @@ impl Episode {
 
 impl EpisodeChanges {
     /// The changes that bring the alert's episodes in line with its samples at the `changed` times.
-    pub fn compute(detector: &Detector, reader: &LakeReader, changed: &RangeSet) -> Result<Self> {
+    /// `extent` is all the times at which it may have samples.
+    pub fn compute(
+        detector: &Detector,
+        reader: &LakeReader,
+        changed: &RangeSet,
+        extent: &RangeSet,
+    ) -> Result<Self> {
+        let changed = &changed.intersection(&detector.readable(reader.state()));
         let Some(bounds) = times::bounds(changed) else { return Ok(Self::default()) };
         let is_own = |episode: &Episode| episode.alert == detector.name();
         let stored = Episode::since(&reader.snapshot, *bounds.start(), is_own)?;
-        let mut walker = EpisodeWalker { detector, reader, spans: BTreeMap::new() };
+        let mut walker = EpisodeWalker { detector, reader, extent, spans: BTreeMap::new() };
         for Episode { station, object, started, ended, .. } in stored.iter().cloned() {
             walker.add((station, object), EpisodeSpan { started, ended });
         }
@@ -145,6 +152,7 @@ impl EpisodeChanges {
 struct EpisodeWalker<'a> {
     detector: &'a Detector<'a>,
     reader: &'a LakeReader,
+    extent: &'a RangeSet,
     spans: BTreeMap<Subject, Vec<EpisodeSpan>>,
 }
 
@@ -229,11 +237,8 @@ impl EpisodeWalker<'_> {
         mut subjects: HashSet<Subject>,
     ) -> Result<BTreeMap<Subject, i64>> {
         let mut next = BTreeMap::new();
-        if subjects.is_empty() {
-            return Ok(next);
-        }
-        let extent = self.detector.extent(&self.reader.snapshot)?;
-        let (mut later, mut reach) = (extent.intersection(&(time + 1..=i64::MAX).into()), HOUR);
+        let (mut later, mut reach) =
+            (self.extent.intersection(&(time + 1..=i64::MAX).into()), HOUR);
         while !subjects.is_empty()
             && let Some(bounds) = times::bounds(&later)
         {

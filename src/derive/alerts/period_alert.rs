@@ -7,17 +7,19 @@ use datafusion::common::ScalarValue;
 use datafusion::prelude::{DataFrame, Expr, cast, coalesce, col, concat_ws, ident, lit};
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
-use ranlake_formula::{Better, CompiledSpec, Formula, KpiAlert, Sleeping, Threshold};
-use ranlake_ledger::State;
+use ranlake_formula::{Better, CompiledSpec, KpiAlert, Sleeping, Threshold};
+use ranlake_ledger::{State, item_table};
 use ranlake_spec::{Every, HOUR, Kind, Zone};
+use serde_json::{Value, json};
 
 use crate::formulas::{Evaluator, Scope, Shift, covered_seconds};
+use crate::reach::Reach;
 use crate::reader::LakeReader;
 use crate::rollup::{Grain, Rollup};
 use crate::times;
 use crate::times::DAY;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize)]
 enum PeriodRule<'a> {
     Sleeping(&'a Sleeping),
     Kpi(&'a KpiAlert),
@@ -31,145 +33,79 @@ pub struct PeriodAlert<'a> {
     /// How many bad periods in a row start an episode.
     pub periods: u32,
     every: Every,
-    /// How many earlier days make up the baseline.
-    days: u32,
+    pub reach: Reach,
     /// The roll-ups that its formulas read.
     pub rollups: Vec<Rollup>,
 }
 
 impl<'a> PeriodAlert<'a> {
     pub fn all(spec: &'a CompiledSpec, state: &State) -> Vec<Self> {
-        let rules = spec.analysis.sleeping.iter().map(PeriodRule::Sleeping);
-        let alert = |rule| {
-            let (name, severity, periods, every, days, formulas): (_, _, _, _, _, Vec<_>) =
-                match rule {
-                    PeriodRule::Sleeping(own) => (
-                        &own.name,
-                        &own.severity,
-                        own.periods,
-                        Every::Hour,
-                        own.days,
-                        own.formulas().collect(),
-                    ),
-                    PeriodRule::Kpi(own) => {
-                        let days = if matches!(own.bad, Threshold::WorseBy(_)) { 7 } else { 0 };
-                        (
-                            &own.name,
-                            &own.severity,
-                            own.periods,
-                            own.every,
-                            days,
-                            own.kpi.formulas().collect(),
-                        )
-                    }
-                };
-            let rollups =
-                Rollup::for_inputs(spec, state, formulas.iter().flat_map(|own| &own.inputs));
-            Self { spec, rule, name, severity, periods, every, days, rollups }
-        };
-        rules.chain(spec.analysis.kpi_alerts.iter().map(PeriodRule::Kpi)).map(alert).collect()
+        let sleeping = spec.analysis.sleeping.iter().map(PeriodRule::Sleeping);
+        let rules = sleeping.chain(spec.analysis.kpi_alerts.iter().map(PeriodRule::Kpi));
+        rules.map(|rule| Self::new(spec, state, rule)).collect()
     }
 
-    /// A text that changes whenever the alert's episodes must be computed again. Lakes store its
-    /// hash, so the wording must stay as it is.
-    pub fn definition(&self, state: &State) -> String {
-        let (spec, severity) = (self.spec, self.severity);
-        let of_rollup = |item: Option<&str>| {
-            let rollup = item.map_or_else(
-                || Rollup::for_measures(spec, state),
-                |item| Rollup::for_item(spec, state, item),
-            );
-            rollup.definition(state, Grain::Hour)
-        };
-        let read = |formulas: &[&Formula]| {
-            let items = formulas
-                .iter()
-                .flat_map(|formula| &formula.inputs)
-                .map(|input| input.item.as_deref());
-            items.unique().map(of_rollup).join(" ")
-        };
-        // A formula may name a KPI, whose definition can change while the formula's text stays.
-        let meaning = |formula: &&Formula| match formula
-            .inputs
-            .iter()
-            .all(|input| formula.sql.to_lowercase().contains(&input.column.name))
-        {
-            true => formula.sql.clone(),
-            false => formula.expression.to_string(),
-        };
-        let periods =
-            if self.periods > 1 { format!(" for {}", self.periods) } else { String::new() };
-        match self.rule {
-            PeriodRule::Sleeping(rule @ Sleeping { share, days, min_traffic, .. }) => {
-                let formulas = rule.formulas().collect_vec();
-                let texts = formulas.iter().map(meaning).join(" ");
-                format!(
-                    "{texts} {share} {days} {min_traffic} {severity} {}{periods}",
-                    read(&formulas)
-                )
+    fn new(spec: &'a CompiledSpec, state: &State, rule: PeriodRule<'a>) -> Self {
+        let (name, severity, periods) = match rule {
+            PeriodRule::Sleeping(Sleeping { name, severity, periods, .. })
+            | PeriodRule::Kpi(KpiAlert { name, severity, periods, .. }) => {
+                (name, severity, *periods)
             }
-            PeriodRule::Kpi(KpiAlert { kpi, by, every, bad, min_volume, .. }) => {
-                let formulas = kpi.formulas().collect_vec();
-                let uses_lists = spec
-                    .analysis
-                    .attributes()
-                    .any(|name| by.split(',').any(|own| own.trim() == name));
-                let lists = ["stations", "objects"]
-                    .map(|table| spec.folder.table_hash(table).filter(|_| uses_lists));
-                format!(
-                    "{} {:?} {by} {every:?} {bad:?} {min_volume:?} {severity} {lists:?} {}{}{periods}",
-                    formulas.iter().map(|formula| &formula.expression).format(" "),
-                    kpi.better,
-                    read(&formulas),
-                    spec.settings.names.rules()
-                )
-            }
-        }
+        };
+        let (every, days, formulas): (_, _, Vec<_>) = match rule {
+            PeriodRule::Sleeping(own) => (Every::Hour, own.days, own.formulas().collect()),
+            PeriodRule::Kpi(KpiAlert { every, bad, kpi, .. }) => (
+                *every,
+                if matches!(bad, Threshold::WorseBy(_)) { 7 } else { 0 },
+                kpi.formulas().collect(),
+            ),
+        };
+        // The bad periods that start an episode may have a night without a verdict between them.
+        let longest = every.row_period().longest();
+        let earlier =
+            if periods > 1 { i64::from(periods - 1) * longest + longest.max(12 * HOUR) } else { 0 };
+        let reach = Reach { days, earlier, ..Reach::within(every.row_period()) };
+        let rollups = Rollup::for_inputs(spec, state, formulas.iter().flat_map(|own| &own.inputs));
+        Self { spec, rule, name, severity, periods, every, reach, rollups }
     }
 
-    /// The longest time from the first to the last of the bad periods that start an episode. It
-    /// allows for a night of periods without a verdict between them.
-    pub fn reach(&self) -> i64 {
-        let period = self.every.row_period().longest();
-        if self.periods > 1 {
-            i64::from(self.periods - 1) * period + period.max(12 * HOUR)
-        } else {
-            0
-        }
+    /// The rule, and all else in the spec that decides which objects make up each of its groups.
+    pub fn definition(&self) -> Value {
+        let scope = self.scope().ok();
+        let uses_lists =
+            |scope: &&Scope| scope.keys().iter().any(|key| scope.list_of(key).is_some());
+        let lists = scope.as_ref().filter(uses_lists).map(|_| self.spec.lists_hash());
+        json!([self.rule, scope.as_ref().map(Scope::keys), lists, self.spec.settings.names.rules()])
     }
 
-    /// How many times each hour is read: once for itself, and once for each day of the baseline.
-    pub fn reads_per_hour(&self) -> u64 {
-        u64::from(self.days) + 1
+    fn reads_measures(&self) -> bool {
+        self.rollups.iter().any(|rollup| rollup.item().is_none())
     }
 
-    pub fn whole_periods(&self, times: &RangeSet) -> RangeSet {
-        let around = |time: &i64| self.every.row_period().period_around(*time, self.spec.zone());
-        times
-            .ranges()
-            .map(|range| *around(range.start()).start()..=*around(range.end()).end())
-            .collect()
+    fn scope(&self) -> Result<Scope> {
+        Scope::new(self.spec).grouped(match self.rule {
+            PeriodRule::Sleeping(_) if self.reads_measures() => "cell",
+            PeriodRule::Sleeping(_) => "object",
+            PeriodRule::Kpi(rule) => &rule.by,
+        })
     }
 
-    /// The periods whose verdict may change when `hours` change: their own, later ones whose
-    /// baseline they are in, and earlier ones whose run of bad periods they may complete. `extent`
-    /// is the times for which the alert has input.
-    pub fn affected(&self, hours: &RangeSet, extent: &RangeSet) -> RangeSet {
-        let zone = self.spec.zone();
-        let later =
-            times::whole_hours(&times::on_other_days(hours, 1..=self.days.into(), zone), zone);
-        let periods = self.whole_periods(&hours.union(&later.intersection(extent)));
-        let earlier: RangeSet =
-            periods.ranges().map(|range| range.start() - self.reach()..=*range.end()).collect();
-        periods.union(&self.whole_periods(&earlier.intersection(&self.whole_periods(extent))))
+    /// The times at which it can be evaluated. Quarters, and measures by object, are in no roll-up,
+    /// so those need the items' own rows.
+    pub fn readable(&self, state: &State) -> RangeSet {
+        let by_object = || self.scope().is_ok_and(|scope| scope.needs_whole_objects());
+        let needs_rows = self.every == Every::Quarter || self.reads_measures() && by_object();
+        let items = self.rollups.iter().flat_map(Rollup::items).filter(|_| needs_rows);
+        times::since(items.filter_map(|item| state.first_kept_time(&item_table(item))).max())
     }
 
     /// A row for each subject and each period in `range` that has a verdict, with the columns
     /// `station`, `object`, `ts` and `matches`.
     pub fn verdicts(&self, reader: &LakeReader, range: RangeInclusive<i64>) -> Result<DataFrame> {
-        let (zone, times) = (self.spec.zone(), self.whole_periods(&range.into()));
+        let (zone, times) =
+            (self.spec.zone(), self.reach.whole_periods(&range.into(), self.spec.zone()));
         let earlier = times::whole_hours(
-            &times::on_other_days(&times, -i64::from(self.days)..=-1, zone),
+            &times::on_other_days(&times, -i64::from(self.reach.days)..=-1, zone),
             zone,
         );
         let (now, earlier) = (self.values(reader, &times)?, || self.values(reader, &earlier));
@@ -201,27 +137,27 @@ impl<'a> PeriodAlert<'a> {
     fn values(&self, reader: &LakeReader, times: &RangeSet) -> Result<DataFrame> {
         /// An hour with fewer seconds of samples says too little about its traffic.
         const LEAST_SECONDS: u32 = 1800;
-        let (spec, every) = (self.spec, self.every);
+        let (spec, every, times) =
+            (self.spec, self.every, &times.intersection(&self.readable(reader.state())));
         let seconds;
-        let (by, formulas) = match self.rule {
+        let formulas = match self.rule {
             PeriodRule::Sleeping(Sleeping { traffic, available, .. }) => {
                 seconds =
                     covered_seconds(traffic.inputs.first().and_then(|input| input.item.as_deref()));
-                let reads_measures = self.rollups.iter().any(|own| own.item().is_none());
                 let mut formulas = vec![("value".into(), traffic), ("seconds".into(), &seconds)];
                 formulas.extend(available.iter().map(|formula| ("available".into(), formula)));
-                (if reads_measures { "cell" } else { "object" }, formulas)
+                formulas
             }
-            PeriodRule::Kpi(KpiAlert { by, kpi, .. }) => {
+            PeriodRule::Kpi(KpiAlert { kpi, .. }) => {
                 let mut formulas = vec![("value".into(), &kpi.formula)];
                 formulas.extend(kpi.volume.iter().map(|formula| ("volume".into(), formula)));
-                (by.as_str(), formulas)
+                formulas
             }
         };
         // The alert becomes due only once the hours that it reads are rolled up, so none is stale.
         let stale: BTreeMap<_, _> =
             self.rollups.iter().map(|own| (own.table(Grain::Hour), RangeSet::default())).collect();
-        let (scope, suspect) = (&Scope::new(spec).grouped(by)?, spec.settings.quality.suspect);
+        let (scope, suspect) = (&self.scope()?, spec.settings.quality.suspect);
         let evaluator = Evaluator {
             spec,
             reader,
@@ -275,7 +211,7 @@ impl<'a> PeriodAlert<'a> {
             local => local.and_utc().timestamp_micros(),
         };
         reader.session.register_udf(times::udf("clock", Kind::Long, on_the_clock));
-        let reach = i64::from(self.days) * DAY;
+        let reach = i64::from(self.reach.days) * DAY;
         let query = format!(
             "select n.station, n.object, n.ts, n.value, n.available, median(e.value) as usual, count(e.value) as days
              from now n left join earlier e

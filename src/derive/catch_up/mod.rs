@@ -1,93 +1,81 @@
-//! Keeps roll-ups, completeness and alerts in line with the item tables, by following `changes`.
+//! Keeps the derived tables in line with the item tables and the spec.
 //!
-//! Each roll-up table and each alert is a [`Target`](target::Target). The hours that the targets
-//! have yet to compute are the backlog, a note in the lake. It is committed in the same step as the
-//! computed rows, so a killed process loses nothing, and any later command carries on.
+//! The hours that each [`Derived`](crate::derived::Derived) table has yet to compute are the
+//! backlog, a note in the lake. It is committed in the same step as the computed rows, so a killed
+//! process loses nothing, and any later command carries on.
 //!
-//! A [`Round`] is one step. It computes the newest pending part of each target of one [`Stage`]. A
-//! pass gives each stage one round, so that one target's long history keeps no other waiting.
+//! A [`Round`] is one step. It adds what is `stale` to the backlog, and has `compute` work off the
+//! newest part for each table of one [`Stage`]. A pass gives each stage one round, so that one
+//! table's long history keeps no other waiting.
 
-mod backlog;
-mod remote;
+mod compute;
+mod expiry;
 mod round;
-mod runner;
-mod target;
+mod stale;
 
 use std::time::{Duration, Instant};
 
-use backlog::Failures;
-pub use backlog::{BacklogSummary, horizon, not_rolled_up, stale_rollups};
+pub use compute::{Attempt, Task, Tasks, compute_tasks};
+pub use expiry::note_expiry;
 use itertools::Itertools;
 use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{Error, Result};
 use ranlake_formula::CompiledSpec;
-use ranlake_lake::Lake;
-pub use remote::{Remote, RemoteResults, RemoteTask, RoundContext};
-use round::Round;
-use target::Stage;
+use ranlake_lake::{Draft, Lake};
+use round::{Failures, Round};
+pub use stale::{BacklogSummary, not_rolled_up, stale_rollups};
 
-use super::alerts::Receiver;
+use crate::alerts::Receiver;
+use crate::derived::Stage;
 
 /// How long a command may spend on older hours: the setting `lake.catch_up`, or five minutes.
 pub fn time_for_older_work(spec: &CompiledSpec) -> Duration {
     spec.settings.lake.catch_up.map_or(Duration::from_secs(300), |span| span.0)
 }
 
+/// Computes the tasks of a round, in this process or elsewhere.
+type Execute<'a> = &'a dyn Fn(&mut Draft, Tasks) -> Result<Vec<Attempt>>;
+
 /// Works off the backlog of one lake.
-#[derive(Clone, Copy)]
 pub struct CatchUp<'a> {
     pub spec: &'a CompiledSpec,
     pub lake: &'a Lake,
-    pub remote: Option<&'a dyn Remote>,
+    pub execute: Execute<'a>,
     pub now: i64,
 }
 
 impl CatchUp<'_> {
     /// Computes the newest hours, and then starts passes over older ones until `time` is up.
     ///
-    /// A target that fails holds back only the targets that read it. It is named in the error,
-    /// which is returned once all other work is done.
-    pub fn run(self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
-        let mut passes = Passes { catch_up: self, failures: Failures::new() };
-        let worked = passes.newest_then_older(receivers, time);
-        stop_if_asked()?;
-        // Alertmanager must be reminded of what is firing, even if nothing could be computed.
-        worked.and(passes.announce(receivers))?;
-        if passes.failures.is_empty() {
-            return Ok(());
-        }
-        let mut failures =
-            passes.failures.iter().map(|(name, error)| format!("{name} fails: {error}"));
-        Err(Error::Failed(failures.join("; ")))
-    }
-}
-
-struct Passes<'a> {
-    catch_up: CatchUp<'a>,
-    failures: Failures,
-}
-
-impl Passes<'_> {
-    fn newest_then_older(&mut self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
-        let mut has_worked = self.pass(receivers)?;
-        let started = Instant::now();
-        while has_worked && started.elapsed() < time {
+    /// A table that fails holds back only the tables that read it. It is named in the error, which
+    /// is returned once all other work is done.
+    pub fn run(&self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
+        let mut failures = Failures::new();
+        let worked = self.pass(receivers, &mut failures).and_then(|mut has_worked| {
+            let started = Instant::now();
             // Each older pass may move the start of an episode again, so receivers are told only at
             // the end.
-            has_worked = self.pass(&mut [])?;
-        }
-        Ok(())
+            while has_worked && started.elapsed() < time {
+                has_worked = self.pass(&mut [], &mut failures)?;
+            }
+            Ok(())
+        });
+        stop_if_asked()?;
+        // Alertmanager must be reminded of what is firing, even if nothing could be computed.
+        worked.and(self.announce(receivers))?;
+        let message =
+            failures.iter().map(|(name, error)| format!("{name} fails: {error}")).join("; ");
+        if failures.is_empty() { Ok(()) } else { Err(Error::Failed(message)) }
     }
 
     /// Runs one round for each stage that has work due, and returns whether any had.
-    fn pass(&mut self, receivers: &mut [Receiver]) -> Result<bool> {
+    fn pass(&self, receivers: &mut [Receiver], failures: &mut Failures) -> Result<bool> {
         let mut after = None;
-        while after < Some(Stage::LAST) {
-            let CatchUp { spec, lake, remote, now } = self.catch_up;
-            let round = Round { spec, remote, now, after, failures: &self.failures };
-            let outcome = lake.write(|draft| round.run(draft))?;
-            self.failures.extend(outcome.failures);
-            if outcome.changed_alerts {
+        while after < Some(Stage::FromHours) {
+            let outcome =
+                self.lake.write(|draft| Round { catch_up: self, after, failures }.run(draft))?;
+            failures.extend(outcome.failures);
+            if outcome.has_news {
                 self.announce(receivers)?;
             }
             let Some(stage) = outcome.stage else { break };
@@ -100,9 +88,7 @@ impl Passes<'_> {
         if receivers.is_empty() {
             return Ok(());
         }
-        let snapshot = self.catch_up.lake.latest()?;
-        receivers
-            .iter_mut()
-            .try_for_each(|receiver| receiver.announce(&snapshot, self.catch_up.now))
+        let snapshot = self.lake.latest()?;
+        receivers.iter_mut().try_for_each(|receiver| receiver.announce(&snapshot, self.now))
     }
 }

@@ -1,26 +1,26 @@
-//! One step of catching up, which computes a bounded part of each target of one stage.
+//! One step of catching up, which computes a bounded part of each derived table of one stage.
 
-use ranlake_base::Result;
-use ranlake_formula::CompiledSpec;
-use ranlake_lake::{Draft, Edit, Snapshot};
-use ranlake_ledger::TableRow;
+use std::collections::BTreeMap;
 
-use super::backlog::{Backlog, Failures};
-use super::remote::Remote;
-use super::runner::{Attempt, TargetOutput, TargetRunner, TargetTask, TargetUpdate};
-use super::target::{ALERT, Stage, Target};
+use ranlake_base::{RangeSet, Result};
+use ranlake_lake::{Draft, Snapshot};
+use ranlake_ledger::{Backlog, Progress, TableRow};
+
+use super::compute::{Attempt, Task, Tasks};
+use super::{CatchUp, stale};
 use crate::alerts::{Episode, EpisodeChanges};
+use crate::derived::{ALERT, Derived, Stage};
+use crate::replacement;
 use crate::reporting::Completeness;
-use crate::rollup::stored;
-use crate::rollup::stored::Replacement;
+
+/// The error of each failing table, by the table's name.
+pub type Failures = BTreeMap<String, String>;
 
 pub struct Round<'a> {
-    pub spec: &'a CompiledSpec,
-    pub remote: Option<&'a dyn Remote>,
-    pub now: i64,
+    pub catch_up: &'a CatchUp<'a>,
     /// The round runs the first stage after this one that has work due.
     pub after: Option<Stage>,
-    /// The targets that have failed earlier in this command. They are not tried again.
+    /// The tables that have failed earlier in this command. They are not tried again.
     pub failures: &'a Failures,
 }
 
@@ -28,128 +28,115 @@ pub struct Round<'a> {
 pub struct RoundOutcome {
     /// The stage that ran, or `None` if nothing was due.
     pub stage: Option<Stage>,
-    pub changed_alerts: bool,
+    pub has_news: bool,
     pub failures: Failures,
 }
 
 impl Round<'_> {
     pub fn run(&self, draft: &mut Draft) -> Result<RoundOutcome> {
-        let (spec, lake, snapshot) = (self.spec, draft.lake, draft.snapshot.clone());
+        let (spec, snapshot) = (self.catch_up.spec, &draft.snapshot.clone());
+        let mut outcome = RoundOutcome::default();
         if snapshot.state.owner.is_none() {
-            return Ok(RoundOutcome::default());
+            return Ok(outcome);
         }
         snapshot.state.check_fit(spec)?;
-        let targets = Target::all(spec, &snapshot.state);
-        let mut backlog = Backlog::read(&snapshot)?;
-        let episodes = withdraw_dropped_alerts(&snapshot, &backlog.drop_all_but(&targets))?;
-        backlog.take_changes(spec, &snapshot, &targets)?;
-
-        let tasks = self.plan(&snapshot, &backlog, &targets)?;
-        let stage = tasks.first().map(|(target, _)| target.stage());
-
-        let runner =
-            TargetRunner { spec, lake, snapshot: &snapshot, backlog: &backlog, now: self.now };
-        let attempts = match self.remote {
-            Some(remote) => runner.attempt_with(remote, tasks)?,
-            None => runner.attempt_all(tasks)?,
+        let tables = &Derived::all(spec, &snapshot.state);
+        let (mut backlog, mut episodes) =
+            (stale::backlog(snapshot, tables)?, withdrawals(snapshot, tables)?);
+        let (stage, list) = match episodes.is_empty() {
+            true => self.plan(snapshot, &backlog, tables)?,
+            false => (Some(Stage::Withdrawals), Vec::new()),
         };
+        outcome.stage = stage;
 
-        let mut step = RoundResults { draft, backlog, episodes, replacements: Vec::new() };
-        let mut failures = Failures::new();
-        for Attempt { target: name, times, done } in attempts {
-            let Some(target) = targets.iter().find(|target| target.name() == name) else {
-                continue;
-            };
-            match done {
-                Ok(done) => step.add(target, done, &targets)?,
-                Err(error) => {
-                    failures.insert(name, step.backlog.progress_mut(target).fail(&times, &error));
-                }
+        let mut replacements = Vec::new();
+        for Attempt { table, progress, update } in
+            (self.catch_up.execute)(draft, Tasks { spec, tables, list })?
+        {
+            outcome
+                .failures
+                .extend(update.is_none().then(|| (table.clone(), progress.error.clone())));
+            let update = update.unwrap_or_default();
+            for reader in tables.iter().filter(|other| other.reads(&table)) {
+                let affected = reader.affected(snapshot, &update.changed)?;
+                backlog.tables.entry(reader.name.clone()).or_default().add(&affected);
             }
+            backlog.tables.insert(table, progress);
+            backlog.horizon = update.horizon.unwrap_or(backlog.horizon);
+            outcome.has_news |= !update.episodes.is_empty();
+            episodes.extend(update.episodes);
+            replacements.extend(update.replacements);
         }
-        let changed_alerts = !step.episodes.is_empty();
-        step.store(spec, &targets)?;
-        Ok(RoundOutcome { stage, changed_alerts, failures })
+        // A step may edit each table only once, and all alerts share one table.
+        episodes.store(draft)?;
+        replacement::apply(replacements, draft)?;
+        draft.declare(Completeness::TABLE, &Completeness::schema());
+        draft.state.notes.backlog = backlog;
+        Ok(outcome)
     }
 
-    fn plan<'a>(
+    /// The first stage that has work due, and its tasks.
+    fn plan(
         &self,
         snapshot: &Snapshot,
         backlog: &Backlog,
-        targets: &'a [Target<'a>],
-    ) -> Result<Vec<TargetTask<'a>>> {
-        let mut tasks = Vec::new();
-        for target in targets {
-            if Some(target.stage()) > self.after && !self.failures.contains_key(&target.name()) {
-                tasks.push((target, backlog.due(snapshot, target, targets)?));
+        tables: &[Derived],
+    ) -> Result<(Option<Stage>, Vec<Task>)> {
+        let mut due_tables = Vec::new();
+        for table in tables {
+            if Some(table.stage) > self.after && !self.failures.contains_key(&table.name) {
+                due_tables.push((table, due(snapshot, backlog, table)?));
             }
         }
-        tasks.retain(|(_, due)| !due.is_empty());
-        let first = tasks.iter().map(|(target, _)| target.stage()).min();
-        tasks.retain(|(target, _)| Some(target.stage()) == first);
-        Ok(tasks)
+        due_tables.retain(|(_, due)| !due.is_empty());
+        let stage = due_tables.iter().map(|(table, _)| table.stage).min();
+        let task = |(table, due): (&Derived, _)| Task {
+            table: table.name.clone(),
+            due,
+            progress: backlog.tables[&table.name].clone(),
+            now: self.catch_up.now,
+            is_large: !table.items.is_empty(),
+        };
+        let tasks =
+            due_tables.into_iter().filter(|(table, _)| Some(table.stage) == stage).map(task);
+        Ok((stage, tasks.collect()))
     }
 }
 
-/// Collects the results of a round for its step. A step may edit each table only once, and all
-/// alerts share one table, so their changes are stored together.
-struct RoundResults<'a, 'lake> {
-    draft: &'a mut Draft<'lake>,
-    backlog: Backlog,
-    episodes: EpisodeChanges,
-    replacements: Vec<Replacement>,
+/// The pending times that `table` computes next. Their input must be up to date. Times that have
+/// failed before are tried only when nothing else is ready, so that one bad hour does not hold back
+/// the others.
+fn due(snapshot: &Snapshot, backlog: &Backlog, table: &Derived) -> Result<RangeSet> {
+    let Progress { pending, failed, .. } = &backlog.tables[&table.name];
+    let mut ready = pending.clone();
+    for input in table.inputs.iter().filter_map(|(input, _)| backlog.tables.get(input)) {
+        if !ready.is_empty() {
+            ready = ready.difference(&table.affected(snapshot, &input.pending)?);
+        }
+    }
+    let untried = ready.difference(failed);
+    Ok(if untried.is_empty() { ready } else { untried })
 }
 
-impl RoundResults<'_, '_> {
-    fn add(&mut self, target: &Target, done: TargetUpdate, targets: &[Target]) -> Result<()> {
-        let progress = self.backlog.progress_mut(target);
-        progress.finish(&done.times);
-        progress.add(&done.more);
-        let mut changed = done.times;
-        match done.output {
-            TargetOutput::Rollup { rows, long_days, checkpoint } => {
-                progress.checkpoint = checkpoint;
-                progress.long_days = progress.long_days.difference(&changed).union(&long_days);
-                self.replacements.push(rows);
-            }
-            TargetOutput::Retype(schema) => {
-                self.draft.define(&target.name(), schema);
-                self.draft.edit(vec![(target.name(), Edit::Recast)])?;
-            }
-            TargetOutput::Reports(reports) => {
-                (changed, self.backlog.reporting) = reports.store(self.draft)?;
-            }
-            TargetOutput::Inventory(tables) => tables.store(self.draft)?,
-            TargetOutput::Episodes(episodes) => self.episodes.extend(episodes),
-            TargetOutput::Silences { episodes, overdue } => {
-                self.episodes.extend(episodes);
-                self.backlog.overdue = overdue;
-            }
+/// Removes the episodes that nothing would ever end or correct: the open ones of an alert that the
+/// spec no longer has, and those of an edited alert that run on from an expired day.
+fn withdrawals(snapshot: &Snapshot, tables: &[Derived]) -> Result<EpisodeChanges> {
+    let known = &snapshot.state.notes.backlog.tables;
+    let dropped = known.keys().filter(|name| tables.iter().all(|table| table.name != **name));
+    let is_edited = |table: &&Derived| {
+        let differs = |hash: &String| *hash != table.definition;
+        known.get(&table.name).is_none_or(|own| own.definition_hash.as_ref().is_some_and(differs))
+    };
+    let edited = tables.iter().filter(is_edited);
+    let edited =
+        edited.filter_map(|table| Some((&table.name, table.first_kept_time(&snapshot.state)?)));
+    let mut removed = Vec::new();
+    for (name, time) in dropped.map(|name| (name, i64::MAX)).chain(edited) {
+        if let Some(alert) = name.strip_prefix(ALERT) {
+            removed.extend(Episode::since(snapshot, time, |own| {
+                own.alert == alert && own.started < time
+            })?);
         }
-        for reader in targets.iter().filter(|other| other.reads(target)) {
-            let affected = reader.affected(&self.draft.snapshot, &changed)?;
-            self.backlog.progress_mut(reader).add(&affected);
-        }
-        Ok(())
     }
-
-    fn store(self, spec: &CompiledSpec, targets: &[Target]) -> Result<()> {
-        stored::replace(self.replacements, self.draft)?;
-        self.episodes.store(self.draft)?;
-        self.draft.declare(Completeness::TABLE, &Completeness::schema());
-        self.backlog.write(spec, targets, &mut self.draft.state)
-    }
-}
-
-/// Removes the open episodes of alerts that the spec no longer has, since nothing would end them.
-fn withdraw_dropped_alerts(snapshot: &Snapshot, dropped: &[String]) -> Result<EpisodeChanges> {
-    let alerts: Vec<_> = dropped.iter().filter_map(|name| name.strip_prefix(ALERT)).collect();
-    if alerts.is_empty() {
-        return Ok(EpisodeChanges::default());
-    }
-    let is_dropped = |episode: &Episode| alerts.contains(&episode.alert.as_str());
-    Ok(EpisodeChanges {
-        removed: Episode::since(snapshot, i64::MAX, is_dropped)?,
-        added: Vec::new(),
-    })
+    Ok(EpisodeChanges { removed, added: Vec::new() })
 }

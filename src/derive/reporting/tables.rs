@@ -2,9 +2,7 @@
 
 use datafusion::prelude::{DataFrame, col, lit};
 use ranlake_base::{RangeSet, Result};
-use ranlake_lake::{Filter, Snapshot};
 use ranlake_ledger::{TableRow, table};
-use ranlake_spec::HOUR;
 
 use crate::reader::LakeReader;
 use crate::times;
@@ -68,26 +66,5 @@ impl Completeness {
             unexpected: count(|report| !report.expected && report.seconds > 0),
             recent: count(|report| report.last_seen.is_some()),
         })
-    }
-
-    /// The last hour in which over a third of the recently seen stations have reported. The search
-    /// goes back a week from `newest`.
-    pub fn watermark(snapshot: &Snapshot, newest: Option<i64>) -> Result<Option<i64>> {
-        let Some(newest) = newest else { return Ok(None) };
-        for back in [2 * HOUR, WEEK + HOUR] {
-            let times = RangeSet::from(newest - back..=i64::MAX);
-            let is_reached = |hour: &Self| {
-                times.contains(hour.ts) && 3 * (hour.received + hour.unexpected) > hour.recent
-            };
-            if let Some(hour) = snapshot
-                .rows(&Filter::Numbers("ts", &times), is_reached)?
-                .iter()
-                .map(|hour| hour.ts)
-                .max()
-            {
-                return Ok(Some(hour));
-            }
-        }
-        Ok(None)
     }
 }

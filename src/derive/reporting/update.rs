@@ -6,142 +6,142 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_formula::CompiledSpec;
-use ranlake_lake::{Draft, Filter};
-use ranlake_ledger::TableRow;
+use ranlake_lake::{Edit, Filter, Lake, Snapshot};
+use ranlake_ledger::{Horizon, TableRow};
 use ranlake_spec::HOUR;
 
-use super::horizon::{Horizon, newest_data_given, newest_file};
 use super::hour::reports;
-use super::tables::{Completeness, Report};
-use crate::reader::LakeReader;
+use super::ledger::{newest_data, read_coverage};
+use super::tables::{Completeness, Report, WEEK};
+use crate::replacement::Replacement;
 use crate::times;
 
 /// The reports of some hours, which are not stored yet.
-pub struct NewReports {
+pub struct NewReports<'a> {
+    snapshot: &'a Snapshot,
+    spec: &'a CompiledSpec,
     /// The hours that were computed. `pending` has the hours that must be computed as a result.
     pub done: RangeSet,
     pub pending: RangeSet,
     changed: BTreeMap<i64, Vec<Report>>,
-    horizon: Horizon,
-    /// Whether a file starts after the hour of the newest data.
-    is_one_ahead: bool,
+    /// The last hour that has a row in `completeness`.
+    last_hour: Option<i64>,
 }
 
-impl NewReports {
+impl<'a> NewReports<'a> {
     /// Computes the newest of `hours` first. Then it computes the rest, and the later hours that
     /// they affect, until about `most_rows` rows are done. Those go oldest first, since each hour
     /// needs the one before.
     pub fn compute(
-        reader: &LakeReader,
-        spec: &CompiledSpec,
-        horizon: &Horizon,
+        snapshot: &'a Snapshot,
+        spec: &'a CompiledSpec,
         hours: &RangeSet,
         most_rows: usize,
         now: i64,
     ) -> Result<Self> {
-        let (done, pending, changed) = Default::default();
-        let mut new =
-            Self { done, pending, changed, horizon: horizon.clone(), is_one_ahead: false };
-        new.move_horizon(reader)?;
+        let before = snapshot.state.notes.backlog.horizon.last_hour;
+        let last_hour = newest_data(snapshot)?.map(|newest| newest.last_hour);
+        // Of the hours that the horizon passes, the others follow from the first and the stored.
+        let first = before.map(|hour| times::hour(hour + HOUR)).into_iter().collect();
+        let stored = times::extent(snapshot, Report::TABLE)?;
+        let pending = times::hours_between(before, last_hour).intersection(&stored.union(&first));
+        let (done, changed) = Default::default();
+        let mut new = Self { snapshot, spec, done, pending, changed, last_hour };
 
         // A station's clock may be ahead of `now`.
-        let last = reader.state().zone().hour(new.horizon.newest.unwrap_or(now).min(now));
+        let last = spec.zone().hour(last_hour.unwrap_or(now).min(now));
         let newest = hours.intersection(&(last - 2 * HOUR..=i64::MAX).into());
         while let Some(range) = first_hours(&newest.difference(&new.done)) {
-            new.recompute(reader, spec, range)?;
+            new.recompute(range)?;
         }
         let mut rows = 0;
         while rows < most_rows
             && let Some(range) = first_hours(&hours.difference(&new.done).union(&new.pending))
         {
-            rows += new.recompute(reader, spec, range)?;
+            rows += new.recompute(range)?;
         }
         Ok(new)
     }
 
-    /// Moves the horizon to the newest data. Reports are kept up to that hour, so the hours that it
-    /// gains or loses become pending.
-    fn move_horizon(&mut self, reader: &LakeReader) -> Result<()> {
-        let (horizon, zone) = (&mut self.horizon, reader.state().zone());
-        let last = newest_file(reader)?;
-        let newest = last
-            .map(|last| newest_data_given(reader, last))
-            .transpose()?
-            .map(|newest| zone.hour(newest));
-        self.is_one_ahead = last.map(|last| zone.hour(last)) > newest;
-        let Some(before) = std::mem::replace(&mut horizon.newest, newest) else { return Ok(()) };
-        let reach = std::mem::take(&mut horizon.reach);
-        horizon.add_long_files(i64::MIN..=before + HOUR - 1, reach);
-        if Some(before) < newest {
-            self.pending = times::hour(before + HOUR).into();
-        } else if Some(before) > newest {
-            let beyond = newest.map_or(i64::MIN, |newest| newest + HOUR)..=i64::MAX;
-            self.pending =
-                times::extent(&reader.snapshot, Report::TABLE)?.intersection(&beyond.into());
-        }
-        Ok(())
-    }
-
     /// Computes the hours of `range` again, and returns the cost in rows.
-    fn recompute(
-        &mut self,
-        reader: &LakeReader,
-        spec: &CompiledSpec,
-        range: RangeInclusive<i64>,
-    ) -> Result<usize> {
+    fn recompute(&mut self, range: RangeInclusive<i64>) -> Result<usize> {
         const COST_OF_AN_HOUR: usize = 100;
-        let mut coverage = self.horizon.read_coverage(reader, &range)?;
+        let mut coverage = read_coverage(self.snapshot, &range)?;
         let around = RangeSet::from(range.start() - HOUR..=*range.end());
         let is_around = |report: &Report| around.contains(report.ts);
-        let stored = reader.snapshot.rows(&Filter::Numbers("ts", &around), is_around)?.into_iter();
+        let stored = self.snapshot.rows(&Filter::Numbers("ts", &around), is_around)?.into_iter();
         let stored = stored
             .sorted_by(|a, b| a.station.cmp(&b.station))
             .into_group_map_by(|report| report.ts);
-        let is_around = |totals: &Completeness| around.contains(totals.ts);
-        let totalled = reader.snapshot.rows(&Filter::Numbers("ts", &around), is_around)?;
-        let (mut pending, mut cost) = (self.horizon.later_hours_covered(&range), 0);
+        let (totals, mut cost) = (self.totals_during(&range.clone().into())?, 0);
         for hour in range.clone().step_by(HOUR as usize) {
             let known =
                 |hour| self.changed.get(&hour).or(stored.get(&hour)).map_or(&[][..], Vec::as_slice);
-            let coverage = coverage.remove(&hour).unwrap_or_default();
-            let reports = if coverage.is_empty() && Some(hour) > self.horizon.newest {
-                Vec::new()
-            } else {
-                reports(hour, known(hour - HOUR), &coverage, spec)
+            let reports = match coverage.remove(&hour) {
+                None if Some(hour) > self.last_hour => Vec::new(),
+                covered => {
+                    reports(hour, known(hour - HOUR), &covered.unwrap_or_default(), self.spec)
+                }
             };
             cost += reports.len() + COST_OF_AN_HOUR;
-            let had_totals = totalled.iter().any(|totals| totals.ts == hour);
-            let is_retotalled =
-                self.totals(&reports).is_some() != had_totals && !self.changed.contains_key(&hour);
-            if reports != known(hour) || is_retotalled {
+            let has_other_totals = self.totals(&reports).as_ref() != totals.get(&hour);
+            if reports != known(hour) || has_other_totals {
                 self.changed.insert(hour, reports);
-                pending = pending.union(&times::hour(hour + HOUR).into());
+                self.pending = self.pending.union(&times::hour(hour + HOUR).into());
             }
         }
-        let (range, pending) = (range.into(), times::whole_hours(&pending, reader.state().zone()));
-        (self.done, self.pending) =
-            (self.done.union(&range), self.pending.union(&pending).difference(&range));
+        let range = range.into();
+        (self.done, self.pending) = (self.done.union(&range), self.pending.difference(&range));
         Ok(cost)
     }
 
-    /// The row of `completeness` for one hour's reports. An hour after the newest data has none if
-    /// only one station, whose clock may be fast, has reported it.
+    /// The row of `completeness` for one hour's reports.
     fn totals(&self, reports: &[Report]) -> Option<Completeness> {
-        let is_ahead = |totals: &Completeness| {
-            Some(totals.ts) > self.horizon.newest
-                && totals.received + totals.unexpected == 1
-                && self.is_one_ahead
-        };
-        Completeness::from_reports(reports).filter(|totals| !is_ahead(totals))
+        Completeness::from_reports(reports).filter(|totals| Some(totals.ts) <= self.last_hour)
     }
 
-    /// Returns the hours whose rows changed, and the horizon to keep in the backlog.
-    pub fn store(self, draft: &mut Draft) -> Result<(RangeSet, Horizon)> {
-        let hours: RangeSet = self.changed.keys().map(|&hour| times::hour(hour)).collect();
-        let totals = self.changed.values().filter_map(|reports| self.totals(reports));
-        draft.replace(hours.clone(), &totals.collect_vec())?;
-        draft.replace(hours.clone(), &self.changed.into_values().flatten().collect_vec())?;
-        Ok((hours, self.horizon))
+    /// The rows of `completeness` at `times`, as they will be once these reports are stored.
+    fn totals_during(&self, times: &RangeSet) -> Result<BTreeMap<i64, Completeness>> {
+        let stays =
+            |own: &Completeness| times.contains(own.ts) && !self.changed.contains_key(&own.ts);
+        let stored = self.snapshot.rows(&Filter::Numbers("ts", times), stays)?;
+        let changed = self.changed.iter().filter(|(hour, _)| times.contains(**hour));
+        let changed = changed.filter_map(|(_, reports)| self.totals(reports));
+        Ok(stored.into_iter().chain(changed).map(|totals| (totals.ts, totals)).collect())
+    }
+
+    /// The watermark is searched for in the week before the last hour.
+    pub fn horizon(&self) -> Result<Horizon> {
+        let mut horizon = Horizon { last_hour: self.last_hour, watermark: None };
+        for back in [2 * HOUR, WEEK + HOUR] {
+            let Some(last) = self.last_hour.filter(|_| horizon.watermark.is_none()) else { break };
+            let mut hours = self.totals_during(&(last - back..=last).into())?.into_values();
+            let reached = hours.rfind(|hour| 3 * (hour.received + hour.unexpected) > hour.recent);
+            horizon.watermark = reached.map(|hour| hour.ts);
+        }
+        Ok(horizon)
+    }
+
+    pub fn changed_hours(&self) -> RangeSet {
+        self.changed.keys().map(|&hour| times::hour(hour)).collect()
+    }
+
+    pub fn write(&self, lake: &Lake) -> Result<Vec<Replacement>> {
+        let totals = self.changed.values().filter_map(|reports| self.totals(reports)).collect_vec();
+        Ok(vec![
+            self.replacement(lake, &totals)?,
+            self.replacement(lake, self.changed.values().flatten())?,
+        ])
+    }
+
+    fn replacement<'r, T: TableRow + 'r>(
+        &self,
+        lake: &Lake,
+        rows: impl IntoIterator<Item = &'r T>,
+    ) -> Result<Replacement> {
+        let (edit, files) =
+            (Edit::retract(T::KEY, self.changed_hours()), lake.write_rows(rows, self.spec.zone())?);
+        Ok(Replacement { table: T::TABLE.into(), schema: T::schema(), edit, files })
     }
 }
 

@@ -4,47 +4,48 @@
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_lake::{DataFile, Filter, Snapshot};
+use ranlake_ledger::DayCheckpoint;
 use ranlake_spec::hash;
-use serde::{Deserialize, Serialize};
 
 use super::{Grain, Rollup};
 use crate::times;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct DayCheckpoint {
-    hours: RangeSet,
-    /// A hash of the paths of the hours' files. Any change to an hour's rows changes its files.
-    files: String,
-}
-
-impl DayCheckpoint {
+impl Rollup {
     /// The checkpoint for the last of `days`, once that day is merged from its present hours.
-    pub fn for_last_day(rollup: &Rollup, snapshot: &Snapshot, days: &RangeSet) -> Result<Self> {
-        let Some(end) = times::bounds(days).map(|days| *days.end()) else {
-            return Ok(Self::default());
-        };
+    pub fn checkpoint(
+        &self,
+        snapshot: &Snapshot,
+        days: &RangeSet,
+    ) -> Result<Option<DayCheckpoint>> {
+        let Some(end) = times::bounds(days).map(|days| *days.end()) else { return Ok(None) };
         let files =
-            hour_files(rollup, snapshot, &times::whole_days(&(end..=end).into(), rollup.zone))?;
-        let spans = files.iter().filter_map(|file| times::file_span(file, rollup.zone)).collect();
-        Ok(Self { hours: times::whole_hours(&spans, rollup.zone), files: hash_paths(&files) })
+            self.hour_files(snapshot, &times::whole_days(&(end..=end).into(), self.zone))?;
+        let spans = files.iter().filter_map(|file| times::file_span(file, self.zone)).collect();
+        Ok(Some(DayCheckpoint {
+            hours: times::whole_hours(&spans, self.zone),
+            files: hash_paths(&files),
+        }))
     }
 
     /// The hours that need not be read again, because the day's stored rows already include them.
     /// It is empty if their files have changed, or if the day is not among `days`.
-    pub fn merged_hours(
+    pub(super) fn merged_hours(
         &self,
-        rollup: &Rollup,
+        checkpoint: Option<&DayCheckpoint>,
         snapshot: &Snapshot,
         days: &RangeSet,
     ) -> Result<RangeSet> {
-        let stands = self.hours.difference(days).is_empty()
-            && hash_paths(&hour_files(rollup, snapshot, &self.hours)?) == self.files;
-        Ok(if stands { self.hours.clone() } else { RangeSet::default() })
+        Ok(match checkpoint.filter(|own| own.hours.difference(days).is_empty()) {
+            Some(own) if hash_paths(&self.hour_files(snapshot, &own.hours)?) == own.files => {
+                own.hours.clone()
+            }
+            _ => RangeSet::default(),
+        })
     }
-}
 
-fn hour_files(rollup: &Rollup, snapshot: &Snapshot, times: &RangeSet) -> Result<Vec<DataFile>> {
-    snapshot.files(&rollup.table(Grain::Hour), &Filter::Numbers("ts", times))
+    fn hour_files(&self, snapshot: &Snapshot, times: &RangeSet) -> Result<Vec<DataFile>> {
+        snapshot.files(&self.table(Grain::Hour), &Filter::Numbers("ts", times))
+    }
 }
 
 fn hash_paths(files: &[DataFile]) -> String {

@@ -25,6 +25,14 @@ pub enum Over {
     Objects,
 }
 
+/// The counter that a column of a roll-up belongs to: itself, or the one that it is a helper of.
+pub fn owner_of(column: &str) -> &str {
+    let helper = column.strip_prefix('_');
+    helper
+        .and_then(|name| name.strip_suffix("_weight").or(name.strip_suffix("_at")))
+        .unwrap_or(column)
+}
+
 impl RollupCounter {
     pub fn new(column: &Column, over_time: RollUp, over_objects: RollUp) -> Self {
         Self { column: Column { kind: Kind::Double, ..column.clone() }, over_time, over_objects }

@@ -20,19 +20,20 @@ mod columns;
 mod counter;
 mod counters;
 mod fold;
+mod kept;
 mod measures;
 mod periods;
 mod plan;
 mod reducer;
 mod sampler;
 pub(crate) mod samples;
-pub(crate) mod stored;
+mod stored;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use checkpoint::DayCheckpoint;
 use counter::RollupCounter;
 pub use counters::{RollupCounters, TimeBucket};
 use datafusion::common::ScalarValue;
@@ -44,9 +45,10 @@ use ranlake_base::{RangeSet, Result};
 use ranlake_formula::{CompiledSpec, FormulaInput, Measure};
 use ranlake_lake::Snapshot;
 use ranlake_ledger::{State, item_table};
-use ranlake_spec::{Column, Kind, Names, Schema, Suspect, Zone, key_columns};
+use ranlake_spec::{Column, Kind, Names, RollUp, Schema, Suspect, Zone, key_columns};
 use reducer::Reduction;
-use sampler::{RowsOfSample, Sampler, item_columns};
+use sampler::{Sampler, item_columns};
+use serde_json::{Value, json};
 
 use crate::reader::LakeReader;
 use crate::short_names::shorten_column;
@@ -74,7 +76,6 @@ enum RollupSource {
         names: Names,
         /// All the spec's measures. Each has a stored column, even if no item gives it.
         declared: RollupCounters,
-        definition: String,
     },
 }
 
@@ -147,16 +148,8 @@ impl Rollup {
             Some(sampler)
         };
         let samplers = state.items().filter_map(sampler).collect();
-        let meaning = |Measure { column, definitions, over_time, over_objects }: &Measure| {
-            let texts =
-                definitions.iter().map(|own| format!("{}: {}", own.items.glob(), own.formula.sql));
-            // Such a measure's weights are stored for each bin. Stored rows with one weight are stale.
-            let by_bin = if column.array && over_time.is_mean() { " by bin" } else { "" };
-            format!("{} {over_time:?}{by_bin} {over_objects:?} {}", column.name, texts.format(", "))
-        };
-        let definition = all.iter().map(meaning).join("; ") + &names.rules();
         Self {
-            source: RollupSource::Measures { names, declared, definition },
+            source: RollupSource::Measures { names, declared },
             zone: spec.zone(),
             samplers,
             counters,
@@ -202,12 +195,12 @@ impl Rollup {
     }
 
     /// The table of each item that the roll-up reads, and the number of counters taken from it.
-    pub fn widths(&self) -> impl Iterator<Item = (String, usize)> {
-        self.samplers.iter().map(|own| (item_table(&own.item), own.counters.all().len()))
+    pub fn widths(&self) -> impl Iterator<Item = (String, u64)> {
+        self.samplers.iter().map(|own| (item_table(&own.item), own.counters.all().len() as u64))
     }
 
-    pub fn width(&self) -> usize {
-        self.counters.all().len()
+    pub fn width(&self) -> u64 {
+        self.counters.all().len() as u64
     }
 
     /// Whether objects have samples all the time, so that `period` tells how much was reported.
@@ -215,25 +208,38 @@ impl Rollup {
         self.samplers.iter().all(|sampler| sampler.is_gapless)
     }
 
-    /// A text that changes whenever the stored rows must be computed again. A field that the stored
-    /// table lacks is left out: a new field arrives with new rows, whose hours are computed anyway.
-    pub fn definition(&self, state: &State, grain: Grain) -> String {
-        let excludes = self.samplers.iter().any(|sampler| sampler.suspect == Suspect::Exclude);
-        let suspect = if excludes { " without suspects" } else { "" };
-        if let RollupSource::Measures { definition, .. } = &self.source {
-            return format!("{definition}{suspect}");
-        }
-        let stored = state.tables.get(&self.table(grain)).into_iter();
-        let stored: HashSet<_> =
-            stored.flat_map(|table| &table.schema.columns).map(|column| &column.name).collect();
-        let special = self.counters.measured().iter().filter(|counter| {
-            stored.contains(&counter.column.name) && (counter.column.array || !counter.is_sum())
+    /// All that `spec` says about how the rows are computed. A field that is simply summed is left
+    /// out: a new one arrives with new rows, whose hours are computed anyway.
+    pub fn definition(&self, spec: &CompiledSpec) -> Value {
+        let Some(item) = self.item() else {
+            let measure = |Measure { column, definitions, over_time, over_objects }: &Measure| {
+                let texts =
+                    definitions.iter().map(|own| (own.items.glob().glob(), &own.formula.sql));
+                json!([column.name, column.array, over_time, over_objects, texts.collect_vec()])
+            };
+            return json!([
+                spec.analysis.measures.iter().map(measure).collect_vec(),
+                spec.settings.names.rules()
+            ]);
+        };
+        let fields = spec.item(item).into_iter().flat_map(|item| &item.fields);
+        let rules = fields.map(|own| (&own.name, own.key, [&own.over_time, &own.over_objects]));
+        let special = rules.filter(|(_, is_key, rules)| *is_key || *rules != [&RollUp::Sum; 2]);
+        json!([self.samplers[0].rows, special.collect_vec()])
+    }
+
+    /// For each measure, the latest `time_of` the item tables that give it, if any has one.
+    pub fn latest_by_measure(
+        &self,
+        time_of: impl Fn(&str) -> Option<i64>,
+    ) -> BTreeMap<String, i64> {
+        let samplers = self.samplers.iter().filter(|_| self.item().is_none());
+        let timed = samplers.filter_map(|own| Some((own, time_of(&item_table(&own.item))?)));
+        let oldest_first = timed.sorted_by_key(|(_, time)| *time);
+        let of_item = oldest_first.flat_map(|(sampler, time)| {
+            sampler.counters.measured().iter().map(move |measure| (measure.name().into(), time))
         });
-        let rules = special.map(|RollupCounter { column, over_time, over_objects }| {
-            format!("{} {} {over_time:?} {over_objects:?}", column.name, column.type_name())
-        });
-        let merges_rows = self.samplers.iter().any(|sampler| sampler.rows != RowsOfSample::One);
-        format!("{merges_rows} {}{suspect}", rules.format(", "))
+        of_item.collect()
     }
 
     pub fn table(&self, grain: Grain) -> String {
@@ -260,7 +266,7 @@ impl Rollup {
             let (period, station) = (columns[2].clone(), columns[3].clone());
             columns.splice(2..5, [site, cell, station, period]);
         }
-        Schema { description: Some(format!("{what}, rolled up over time")), source: None, columns }
+        Schema::described(format!("{what}, rolled up over time"), columns)
     }
 
     /// The columns that rows have while they are merged. `period` is a double like any counter.

@@ -1,25 +1,27 @@
-//! Chooses between periods, so that a counter that comes both by the quarter and by the hour counts
-//! once.
+//! Chooses between samples of different periods that overlap, so that a counter that comes both by
+//! the quarter and by the hour counts once. Samples that do not overlap all count.
 //!
-//! For each counter, object and hour, only the period whose samples cover the most seconds is used.
-//! In a tie the shorter period wins. For example, four quarters beat one hourly sample, but three
-//! quarters lose to it.
+//! For each counter and object, the periods are taken from the shortest up. Where a period's samples
+//! overlap those chosen so far, the side that covers more seconds wins, and a tie goes to the shorter
+//! periods. So four quarters beat one hourly sample, and three lose to it. A daily sample loses to
+//! 24 hourly samples, and beats 23.
 //!
-//! A period longer than an hour is compared over the whole day, with the winners of all the day's
-//! hours together. So a daily sample loses to 24 hourly samples, and beats 23.
+//! A sample competes within the hour in which it starts or, if it is longer than an hour, within
+//! that day.
 
-use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array};
+use arrow::array::{Array, BooleanArray, Float64Array};
 use arrow::compute::nullif;
+use foldhash::HashSet;
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
-use ranlake_spec::{HOUR, SECOND, Zone};
+use ranlake_spec::{Every, HOUR, SECOND, Zone};
 
-use super::columns::{Columns, Groups};
+use super::columns::Columns;
 use crate::times;
+use crate::times::DAY;
 
 /// The periods that are over an hour, in seconds.
 pub const LONG: RangeInclusive<i64> = HOUR / SECOND + 1..=i64::MAX;
@@ -30,135 +32,160 @@ pub const LONG: RangeInclusive<i64> = HOUR / SECOND + 1..=i64::MAX;
 /// `samples` must have one row for each sample. It must have all the samples of an object's hour,
 /// or of its day if any period is longer than an hour.
 pub fn choose(mut samples: Columns, counters: &[&str], zone: Zone) -> Result<Columns> {
-    let periods = samples.doubles("period")?.values().iter().map(|&time| time as i64).collect_vec();
-    if periods.iter().all_equal() {
+    let mut seconds = samples.doubles("period")?.values().to_vec();
+    if seconds.iter().all_equal() {
         return Ok(samples);
     }
-    let contest = PeriodContest::new(&samples, periods, zone)?;
-    let rows = contest.periods.len();
-    let (mut has_lost, mut has_won) = (vec![false; rows], vec![false; rows]);
+    let mut contests = contests(&samples, &seconds, zone)?;
+    let (mut has_lost, mut has_won) = (vec![false; seconds.len()], vec![false; seconds.len()]);
     for counter in counters {
-        let values = samples.get(counter)?;
-        let losers = contest.losers(values);
-        for row in (0..rows).filter(|&row| values.is_valid(row)) {
-            (if losers.value(row) { &mut has_lost } else { &mut has_won })[row] = true;
+        let (values, mut is_lost) = (samples.get(counter)?, vec![false; seconds.len()]);
+        for contest in &mut contests {
+            contest.losers(values).iter().for_each(|&row| is_lost[row] = true);
         }
-        let used = nullif(values, &losers)?;
+        for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
+            (if is_lost[row] { &mut has_lost } else { &mut has_won })[row] = true;
+        }
+        let used = nullif(values, &BooleanArray::from(is_lost))?;
         samples.set(counter, used);
     }
     let is_used = has_won.iter().zip(has_lost).map(|(&won, lost)| won || !lost).collect_vec();
-    let seconds = contest.own_seconds(samples.times()?, &is_used);
-    samples.set("period", Arc::new(seconds));
+    contests.iter().for_each(|contest| contest.set_own_seconds(&is_used, &mut seconds));
+    samples.set("period", Arc::new(Float64Array::from(seconds)));
     samples.filter(&is_used.into())
 }
 
-struct PeriodContest {
-    /// The period of each sample, in seconds.
-    periods: Vec<i64>,
-    /// The samples grouped by object and hour. `days` groups them by object and day.
-    hours: Groups,
-    days: Groups,
-    candidate_of_row: Vec<u32>,
-    candidates: Vec<PeriodCandidate>,
-}
-
-/// An object's samples of one period in one hour or, if the period is long, in one day.
-struct PeriodCandidate {
+/// A sample, with its times in microseconds.
+#[derive(Clone, Copy)]
+struct Span {
+    row: usize,
     period: i64,
-    hour: usize,
-    day: usize,
-    /// The length of that hour or day in seconds, which is the most that the samples can cover.
-    capacity: i64,
+    start: i64,
+    /// The last moment at which it competes.
+    last: i64,
 }
 
-impl PeriodContest {
-    fn new(samples: &Columns, periods: Vec<i64>, zone: Zone) -> Result<Self> {
-        let (starts, objects) = (samples.times()?, samples.group_by(&["station", "object"])?);
-        let objects = objects.group_of_row.iter().map(|&object| i64::from(object)).collect_vec();
-        let hours = times::map_cached(starts, |time| zone.hour(time));
-        let days = times::map_cached(starts, |time| zone.day(time));
-        let contested = itertools::izip!(&periods, &hours, &days)
-            .map(|(period, &hour, &day)| if LONG.contains(period) { day } else { hour })
-            .collect_vec();
-        let group_by = |keys: &[&Vec<i64>]| {
-            let array = |key: &&Vec<i64>| Arc::new(Int64Array::from(key.to_vec())) as ArrayRef;
-            Groups::from_keys(&keys.iter().map(array).collect_vec())
-        };
-        let candidates = group_by(&[&objects, &contested, &periods])?;
-        let (hours, days) = (group_by(&[&objects, &hours])?, group_by(&[&objects, &days])?);
-        let candidate = |&row: &u32| {
-            let (row, period) = (row as usize, periods[row as usize]);
-            let whole_day = || times::whole_days(&(starts[row]..=starts[row]).into(), zone);
-            let room = if LONG.contains(&period) { times::length(&whole_day()) } else { HOUR };
-            let (hour, day) = (hours.group_of_row[row] as usize, days.group_of_row[row] as usize);
-            PeriodCandidate { period, hour, day, capacity: room / SECOND }
-        };
-        let (candidate_of_row, candidates) = (
-            candidates.group_of_row,
-            candidates.representatives.values().iter().map(candidate).collect(),
-        );
-        Ok(Self { periods, hours, days, candidate_of_row, candidates })
+impl Span {
+    /// Stations' clocks jitter, so times that differ by this little count as equal.
+    fn slack(&self) -> i64 {
+        (self.period / 100).min(30 * SECOND)
     }
+}
 
+/// The samples of one object in one hour or day, which have several periods. The shortest come first.
+struct Contest {
+    spans: Vec<Span>,
+    /// The rows that had a value of the last counter, and those of them that lost. Most counters
+    /// have values in the same rows as the one before.
+    last: (Vec<usize>, Vec<usize>),
+}
+
+fn contests(samples: &Columns, seconds: &[f64], zone: Zone) -> Result<Vec<Contest>> {
+    let (starts, objects) =
+        (samples.times()?, samples.group_by(&["station", "object"])?.group_of_row);
+    let around = |every: Every| {
+        times::map_cached(starts, |time| every.period_around(time, zone).into_inner())
+    };
+    let (hours, days) = (around(Every::Hour), around(Every::Day));
+    let is_long = |row: usize| LONG.contains(&(seconds[row] as i64));
+    let long_days: HashSet<_> = (0..starts.len())
+        .filter(|&row| is_long(row))
+        .map(|row| (objects[row], days[row]))
+        .collect();
+    let span = |row: usize| {
+        let (start, period) = (starts[row], seconds[row] as i64 * SECOND);
+        let (first, last) = if is_long(row) { days[row] } else { hours[row] };
+        // A daily sample covers its whole day, even one of 25 hours.
+        let last =
+            if (start, period) == (first, DAY) { last } else { last.min(start + period - 1) };
+        let scope =
+            if long_days.contains(&(objects[row], days[row])) { days[row] } else { hours[row] };
+        ((objects[row], scope), Span { row, period, start, last })
+    };
+    let groups = (0..starts.len()).map(span).into_group_map().into_values();
+    let mixed = groups.filter(|spans| !spans.iter().map(|span| span.period).all_equal());
+    let contest = |mut spans: Vec<Span>| {
+        spans.sort_by_key(|span| span.period);
+        Contest { spans, last: Default::default() }
+    };
+    Ok(mixed.map(contest).collect())
+}
+
+impl Contest {
     /// The rows in which one counter's `values` are not used.
-    fn losers(&self, values: &ArrayRef) -> BooleanArray {
-        let mut covered = vec![0; self.candidates.len()];
-        for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
-            covered[self.candidate_of_row[row] as usize] += self.periods[row];
+    fn losers(&mut self, values: &dyn Array) -> &[usize] {
+        let present = || self.spans.iter().filter(|span| values.is_valid(span.row));
+        if !present().map(|span| &span.row).eq(&self.last.0) {
+            let spans = present().copied().collect_vec();
+            self.last = (spans.iter().map(|span| span.row).collect(), losers(&spans));
         }
-        let score = |(candidate, covered): (&PeriodCandidate, i64)| {
-            (covered.min(candidate.capacity), Reverse(candidate.period))
-        };
-        let scores = self.candidates.iter().zip(covered).map(score).collect_vec();
-        let scored = || self.candidates.iter().zip(scores.iter().copied());
-
-        let mut best_of_hour = vec![(0, Reverse(i64::MAX)); self.hours.count()];
-        for (candidate, score) in
-            scored().filter(|(candidate, _)| !LONG.contains(&candidate.period))
-        {
-            best_of_hour[candidate.hour] = score.max(best_of_hour[candidate.hour]);
-        }
-        // The winners of a day's hours compete together, and win a tie like the shortest period.
-        const HOURS: Reverse<i64> = Reverse(0);
-        let mut best_of_day = vec![(0, HOURS); self.days.count()];
-        for (&row, best) in self.hours.representatives.values().iter().zip(&best_of_hour) {
-            best_of_day[self.days.group_of_row[row as usize] as usize].0 += best.0;
-        }
-        for (candidate, score) in scored().filter(|(candidate, _)| LONG.contains(&candidate.period))
-        {
-            best_of_day[candidate.day] = score.max(best_of_day[candidate.day]);
-        }
-        let wins = |(candidate, score): (&PeriodCandidate, _)| match LONG
-            .contains(&candidate.period)
-        {
-            true => score == best_of_day[candidate.day],
-            false => score == best_of_hour[candidate.hour] && best_of_day[candidate.day].1 == HOURS,
-        };
-        let winners = scored().map(wins).collect_vec();
-        self.candidate_of_row
-            .iter()
-            .map(|&candidate| !winners[candidate as usize])
-            .collect_vec()
-            .into()
+        &self.last.1
     }
 
-    /// For each sample, the seconds that no shorter sample in use covers.
-    fn own_seconds(&self, starts: &[i64], is_used: &[bool]) -> Float64Array {
-        let span = |row: usize| starts[row]..=starts[row] + self.periods[row] * SECOND - 1;
-        let used_in = |groups: &Groups| {
-            let used = (0..starts.len()).filter(|&row| is_used[row]);
-            used.into_group_map_by(|&row| groups.group_of_row[row])
+    /// Sets the `seconds` of each sample in use to those that no shorter sample in use covers.
+    fn set_own_seconds(&self, is_used: &[bool], seconds: &mut [f64]) {
+        let (mut covered, whole) =
+            (RangeSet::default(), |own: &Span| own.start..=own.start + own.period - 1);
+        for spans in self.spans.chunk_by(|a, b| a.period == b.period) {
+            let used = || spans.iter().filter(|span| is_used[span.row]);
+            for span in used() {
+                let own = RangeSet::from(whole(span)).difference(&covered);
+                seconds[span.row] = (times::length(&own) / SECOND) as f64;
+            }
+            covered = covered.union(&used().map(whole).collect());
+        }
+    }
+}
+
+/// The rows of the samples that lose. `spans` must be sorted by period.
+fn losers(spans: &[Span]) -> Vec<usize> {
+    let covered =
+        |spans: &[Span]| times::length(&spans.iter().map(|own| own.start..=own.last).collect());
+    let (mut chosen, mut lost) = (Vec::new(), Vec::new());
+    for longer in spans.chunk_by(|a, b| a.period == b.period) {
+        let all = chosen.drain(..).chain(longer.iter().copied());
+        let (all, mut reach) =
+            (all.sorted_by_key(|own: &Span| own.start + own.slack()).collect_vec(), i64::MIN);
+        let overlapping = all.chunk_by(|before, next| {
+            reach = reach.max(before.last - before.slack());
+            next.start + next.slack() <= reach
+        });
+        for rivals in overlapping {
+            let (long, short): (Vec<_>, Vec<_>) =
+                rivals.iter().partition(|own| own.period == longer[0].period);
+            let short_wins =
+                !short.is_empty() && covered(&short) + longer[0].slack() >= covered(&long);
+            let (winners, losers) = if short_wins { (short, long) } else { (long, short) };
+            chosen.extend(winners);
+            lost.extend(losers.iter().map(|span| span.row));
+        }
+    }
+    lost
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each sample is its period and its start, in seconds. Returns the indexes of those that lose.
+    fn lost(samples: &[(i64, i64)]) -> Vec<usize> {
+        let span = |(row, &(period, start)): (usize, &(i64, i64))| {
+            let [period, start] = [period, start].map(|seconds| seconds * SECOND);
+            Span { row, period, start, last: start + period - 1 }
         };
-        let (in_hour, in_day) = (used_in(&self.hours), used_in(&self.days));
-        let own = |(row, period): (usize, &i64)| {
-            let rivals = match LONG.contains(period) {
-                true => in_day.get(&self.days.group_of_row[row]),
-                false => in_hour.get(&self.hours.group_of_row[row]),
-            };
-            let shorter = rivals.into_iter().flatten().filter(|&&row| self.periods[row] < *period);
-            let covered = shorter.map(|&row| span(row)).collect();
-            (times::length(&RangeSet::from(span(row)).difference(&covered)) / SECOND) as f64
-        };
-        self.periods.iter().enumerate().map(own).collect_vec().into()
+        losers(&samples.iter().enumerate().map(span).collect_vec()).into_iter().sorted().collect()
+    }
+
+    #[test]
+    fn only_samples_that_overlap_compete() {
+        assert!(lost(&[(300, 1800), (300, 2100), (900, 0), (900, 902)]).is_empty());
+        assert_eq!(lost(&[(300, 900), (300, 1800), (900, 0), (900, 900)]), [0]);
+    }
+
+    #[test]
+    fn shorter_periods_win_together_if_they_cover_as_much() {
+        assert_eq!(lost(&[(900, 0), (900, 900), (1800, 1800), (3600, 0)]), [3]);
+        assert_eq!(lost(&[(900, 0), (1800, 1800), (3600, 0)]), [0, 1]);
+        assert_eq!(lost(&[(600, 0), (600, 600), (600, 1200), (900, 0), (900, 900)]), [3, 4]);
     }
 }

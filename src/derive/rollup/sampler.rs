@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray};
 use arrow::compute::cast;
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use foldhash::HashSet;
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
@@ -41,7 +41,7 @@ pub struct Sampler {
 }
 
 /// How many rows one object may have at one time.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
 pub enum RowsOfSample {
     One,
     /// The entries of a list, which are merged by the `over_objects` rules.
@@ -110,15 +110,15 @@ impl Sampler {
             return Ok(RangeSet::default());
         }
         let filters = [Filter::Numbers("ts", &days), Filter::Numbers("period", &long)];
-        let columns = [Column::new("ts", Kind::Long), Column::new("period", Kind::Long)];
+        let columns = [Column::new("ts", Kind::Timestamp), Column::new("period", Kind::Long)];
         let mut starts = BTreeSet::new();
         snapshot.scan(
             &item_table(&self.item),
             &Filter::AllOf(&filters),
             &columns,
             &mut |batch| {
-                let [times, periods] =
-                    [0, 1].map(|at| batch.column(at).as_primitive::<Int64Type>());
+                let times = batch["ts"].as_primitive::<TimestampMicrosecondType>();
+                let periods = batch["period"].as_primitive::<Int64Type>();
                 let samples = times.values().iter().zip(periods.values());
                 starts.extend(
                     samples.filter(|(_, period)| long.contains(**period)).map(|(ts, _)| *ts),

@@ -7,45 +7,40 @@ use arrow::compute::{SortColumn, lexsort_to_indices, take_record_batch};
 use itertools::Itertools;
 use ranlake_base::runtime::lock;
 use ranlake_base::{RangeSet, Result};
-use ranlake_lake::{DataFile, Draft, Edit, Filter, Lake, conform};
-use ranlake_ledger::{State, item_table};
+use ranlake_lake::{Edit, Filter, Lake, conform};
+use ranlake_ledger::{DayCheckpoint, Progress, State, item_table};
 use ranlake_spec::{Column, Schema};
-use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
 use super::counters::during;
 use super::reducer::{MergedBatches, Reducer, Reduction};
 use super::sampler::Sampler;
-use super::{DayCheckpoint, Grain, Rollup, RollupSource};
+use super::{Grain, Rollup, RollupSource, kept};
 use crate::reader::LakeReader;
+use crate::replacement::Replacement;
 use crate::{short_names, times};
-
-/// New files that replace all of a table's rows at `times`.
-#[derive(Serialize, Deserialize)]
-pub struct Replacement {
-    pub table: String,
-    schema: Arc<Schema>,
-    times: RangeSet,
-    pub files: Vec<DataFile>,
-}
 
 impl Rollup {
     /// Computes the rows at `times`, and writes them to new files. `times` must be whole hours or
     /// days, and must include the whole of each of their [`Self::long_days`].
-    pub fn write(
+    pub(crate) fn write(
         &self,
         grain: Grain,
-        times: RangeSet,
-        checkpoint: &DayCheckpoint,
+        times: &RangeSet,
+        progress: &Progress,
         reader: &LakeReader,
         lake: &Lake,
     ) -> Result<Replacement> {
-        let (table, schema) = (self.table(grain), Arc::new(self.schema()));
-        let (writer, columns) = (lake.file_writer(), schema.stored_columns());
+        let (table, mut schema) = (self.table(grain), self.schema());
         let parts = match grain {
-            Grain::Hour => self.hours(reader, &times)?,
-            Grain::Day => self.days(reader, &times, checkpoint)?,
+            Grain::Day => self.days(reader, times, progress.checkpoint.as_ref())?,
+            Grain::Hour if times.difference(&times::since(progress.expired_before)).is_empty() => {
+                self.hours(reader, times)?
+            }
+            Grain::Hour => self.hours_keeping_expired(reader, times, progress, &mut schema)?,
         };
+        let (writer, columns, shared) =
+            (lake.file_writer(), schema.stored_columns(), Arc::new(schema.clone()));
         // Queries for one cell read the measures, so their row groups are small and hold few
         // stations.
         let group_rows = if self.item().is_some() { 65_536 } else { 8192 };
@@ -57,13 +52,13 @@ impl Rollup {
                         &rows.slice(first, group_rows.min(rows.num_rows() - first)),
                         &columns,
                     )?;
-                    writer.write(&table, &schema, Some(self.zone.date(day)), &group)?;
+                    writer.write(&table, &shared, Some(self.zone.date(day)), &group)?;
                 }
             }
         }
         let files = writer.into_files()?;
         lake.track_new_files(&table, &files);
-        Ok(Replacement { table, schema, times, files })
+        Ok(Replacement { table, schema, edit: Edit::retract("ts", times.clone()), files })
     }
 
     fn hours(&self, reader: &LakeReader, times: &RangeSet) -> Result<MergedBatches> {
@@ -86,15 +81,52 @@ impl Rollup {
         cells.finish()
     }
 
+    /// As [`Self::hours`], for times at which rows have expired. The stored table's other columns
+    /// are kept too, and added to `schema`.
+    fn hours_keeping_expired(
+        &self,
+        reader: &LakeReader,
+        times: &RangeSet,
+        progress: &Progress,
+        schema: &mut Schema,
+    ) -> Result<MergedBatches> {
+        let (table, mut stored) = (self.table(Grain::Hour), self.stored_columns());
+        let mut columns = self.columns();
+        let all = reader.state().tables.get(&table).into_iter().flat_map(|own| &own.schema.columns);
+        for column in
+            all.filter(|column| column.name != "date" && self.stored_name("object") != column.name)
+        {
+            let is_site = column.name == "site" && self.item().is_none();
+            if !is_site && columns.iter().all(|own| own.name != column.name) {
+                schema
+                    .columns
+                    .extend(schema.column(&column.name).is_none().then(|| column.clone()));
+                stored.push(column.clone());
+                columns.push(column.clone());
+            }
+        }
+        let reduction = self.keeping_expired(&columns, reader.state(), progress);
+        let mut reducer =
+            Reducer::new(Arc::new(reduction), &reader.session.runtime_env().memory_pool);
+        for part in self.hours(reader, times)? {
+            reducer.push(kept::marked(Columns::from_batch(&conform(&part?, &columns)?), false)?)?;
+        }
+        reader.snapshot.scan(&table, &Filter::Numbers("ts", times), &stored, &mut |batch| {
+            let rows = Columns::with_names(&batch, columns.iter().map(|own| own.name.clone()));
+            reducer.push(kept::marked(during(rows, times)?, true)?)
+        })?;
+        reducer.finish()
+    }
+
     fn days(
         &self,
         reader: &LakeReader,
         times: &RangeSet,
-        checkpoint: &DayCheckpoint,
+        checkpoint: Option<&DayCheckpoint>,
     ) -> Result<MergedBatches> {
         let zone = self.zone;
         let reduction = self.counters.over_time(move |time| zone.day(time), &[]);
-        let merged = checkpoint.merged_hours(self, &reader.snapshot, times)?;
+        let merged = self.merged_hours(checkpoint, &reader.snapshot, times)?;
         let sources = [
             (self.table(Grain::Day), times::whole_days(&merged, zone)),
             (self.table(Grain::Hour), times.difference(&merged)),
@@ -127,9 +159,9 @@ impl Rollup {
         days.iter().dedup().unique().map(of_day).collect()
     }
 
-    /// The schema that the table must be changed to before any rows are written, if a field has
+    /// The change of types that the table needs before any rows are written, if a field has
     /// become an array or has stopped being one.
-    pub fn retyped(&self, state: &State, grain: Grain) -> Option<Schema> {
+    pub(crate) fn recast(&self, state: &State, grain: Grain) -> Option<Replacement> {
         let mut schema = state.tables.get(&self.table(grain))?.schema.clone();
         let wanted = self.schema().columns.into_iter().map(|column| (column.name.clone(), column));
         let (mut wanted, mut differs) = (wanted.collect::<foldhash::HashMap<_, _>>(), false);
@@ -138,7 +170,12 @@ impl Rollup {
                 (*column, differs) = (new, true);
             }
         }
-        differs.then_some(schema)
+        differs.then(|| Replacement {
+            table: self.table(grain),
+            schema,
+            edit: Edit::Recast,
+            files: Vec::new(),
+        })
     }
 }
 
@@ -161,15 +198,4 @@ fn reduce(
         })?;
     }
     reducer.into_inner().unwrap_or_else(PoisonError::into_inner).finish()
-}
-
-/// Adds all the replacements to `draft` at once, so that the files that lose rows are rewritten in
-/// parallel.
-pub fn replace(replacements: Vec<Replacement>, draft: &mut Draft) -> Result<()> {
-    replacements.iter().for_each(|new| draft.declare(&new.table, &new.schema));
-    let retraction =
-        |new: &Replacement| (new.table.clone(), Edit::retract("ts", new.times.clone()));
-    draft.edit(replacements.iter().map(retraction).collect())?;
-    replacements.into_iter().for_each(|new| draft.append(&new.table, new.files));
-    Ok(())
 }

@@ -120,6 +120,7 @@ struct RecordHeaderReader<'a> {
     input: &'a InputFile<'a>,
     numbers: [Option<&'a Part>; 4],
     object: Option<&'a Part>,
+    default_object: &'a str,
     time: Option<&'a Part>,
     /// The objects' names by their stored bits, so that each number is formatted only once.
     objects: HashMap<u64, NameId>,
@@ -129,7 +130,8 @@ impl<'a> RecordHeaderReader<'a> {
     fn new(input: &'a InputFile<'a>) -> Self {
         let role = |name| Part::find(&input.spec.settings.binary.record, name);
         let numbers = ["item", "sub_item", "version", "period"].map(role);
-        Self { input, numbers, object: role("object"), time: role("time"), objects: HashMap::new() }
+        let (object, default_object) = (role("object"), input.default_object());
+        Self { input, numbers, object, default_object, time: role("time"), objects: HashMap::new() }
     }
 
     fn read(
@@ -160,14 +162,8 @@ impl<'a> RecordHeaderReader<'a> {
         record.object = match stored.and_then(|stored| self.objects.get(&stored)) {
             Some(&known) => known,
             None => {
-                let name = names.add(
-                    &self
-                        .object
-                        .map(value)
-                        .transpose()?
-                        .map(|value| value.to_string())
-                        .unwrap_or_default(),
-                );
+                let own = self.object.map(value).transpose()?.map(|value| value.to_string());
+                let name = names.add(own.as_deref().unwrap_or(self.default_object));
                 self.objects.extend(stored.map(|stored| (stored, name)));
                 name
             }

@@ -17,6 +17,8 @@ pub struct ParsedCounters {
     pub groups: IndexMap<String, ParsedGroup, Hasher>,
     /// Roughly the memory that the values and their names take.
     pub bytes: usize,
+    /// The number of the current file.
+    file: u32,
     /// How many groups there were before the current file.
     groups_before: usize,
     /// The size that each group of the current file had before that file, so that a faulty file can
@@ -29,6 +31,8 @@ pub struct ParsedGroup {
     /// How many rows the group has. A record's `payload` is one of these rows.
     pub rows: u32,
     pub counters: IndexMap<String, CounterColumn, Hasher>,
+    /// Whether a file has it beside a group whose name differs only in letter case.
+    pub is_case_sensitive: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +41,8 @@ pub(super) struct GroupSize {
     counters: usize,
 }
 
-/// One counter's values. A row has its value in at most one of `numbers`, `lists` and `texts`.
+/// One counter's values. A row has its value in one of `numbers`, `lists` and `texts`. An integer
+/// that a double cannot hold exactly is in `texts` too, with all its digits.
 #[derive(Default)]
 pub struct CounterColumn {
     /// The row after the last one that has a value.
@@ -50,11 +55,15 @@ pub struct CounterColumn {
     /// is declared as text needs it.
     pub spellings: Ragged<u8>,
     pub unit: Option<String>,
+    /// Whether a file has it beside a counter whose name differs only in letter case.
+    pub is_case_sensitive: bool,
+    /// The file that named it first, perhaps without giving it a value.
+    pub(super) first_file: u32,
 }
 
 impl ParsedCounters {
-    pub fn start_file(&mut self) {
-        self.groups_before = self.groups.len();
+    pub fn start_file(&mut self, number: u32) {
+        (self.file, self.groups_before) = (number, self.groups.len());
         self.sizes_before.clear();
     }
 
@@ -64,7 +73,7 @@ impl ParsedCounters {
             self.bytes += size_of::<(String, ParsedGroup, GroupSize)>() + name.len();
             self.groups.insert_full(name.into(), ParsedGroup::default()).0
         });
-        let ParsedGroup { rows, counters } = &self.groups[place];
+        let ParsedGroup { rows, counters, .. } = &self.groups[place];
         self.sizes_before
             .entry(place as u32)
             .or_insert(GroupSize { rows: *rows, counters: counters.len() });
@@ -76,7 +85,8 @@ impl ParsedCounters {
         let counters = &mut self.groups[group as usize].counters;
         let place = counters.get_index_of(name).unwrap_or_else(|| {
             self.bytes += 2 * size_of::<(String, CounterColumn)>() + name.len();
-            counters.insert_full(name.into(), CounterColumn::default()).0
+            let column = CounterColumn { first_file: self.file, ..CounterColumn::default() };
+            counters.insert_full(name.into(), column).0
         });
         place as u32
     }
@@ -84,7 +94,7 @@ impl ParsedCounters {
     /// Forgets all that came since [`Self::start_file`].
     pub fn drop_file(&mut self) {
         for (group, before) in self.sizes_before.drain(..) {
-            let ParsedGroup { rows, counters } = &mut self.groups[group as usize];
+            let ParsedGroup { rows, counters, .. } = &mut self.groups[group as usize];
             *rows = before.rows;
             counters.truncate(before.counters);
             counters.values_mut().for_each(|counter| counter.truncate(before.rows));
@@ -139,9 +149,10 @@ impl CounterColumn {
     fn push_spelled(&mut self, row: u32, text: &str) -> usize {
         let parsed = (value::number(text).map(|number| self.numbers.push(row, number)))
             .or_else(|| value::list(text).map(|list| self.lists.push(row, &list)));
-        match parsed {
-            Some(bytes) => bytes + self.spellings.push(row, text.as_bytes()),
-            None => self.texts.push(row, text.as_bytes()),
+        let spelled = parsed.map(|bytes| bytes + self.spellings.push(row, text.as_bytes()));
+        match spelled {
+            Some(bytes) if !value::loses_digits(text) => bytes,
+            _ => spelled.unwrap_or(0) + self.texts.push(row, text.as_bytes()),
         }
     }
 

@@ -90,7 +90,8 @@ impl LateValues {
 }
 
 fn differ(a: &str, b: &str) -> bool {
-    a != b && value::number(a).is_none_or(|number| value::number(b) != Some(number))
+    let exact = |text| value::number(text).filter(|_| !value::loses_digits(text));
+    a != b && exact(a).is_none_or(|number| exact(b) != Some(number))
 }
 
 /// Writes the column again from its first gap on.

@@ -4,6 +4,7 @@
 mod counters;
 mod delimited;
 mod late;
+mod letter_case;
 mod rows;
 mod sparse;
 mod value;

@@ -32,6 +32,7 @@ pub struct CounterId(u32);
 pub struct RowBuilder<'a> {
     pub input: &'a InputFile<'a>,
     framed: &'a mut Framed,
+    default_object: &'a str,
     /// The station and start in the file's header or name. They are used if the file has no rows.
     pub header: (Option<String>, Option<i64>),
     /// The stations that the file declares, whether or not they have rows.
@@ -52,6 +53,7 @@ impl<'a> RowBuilder<'a> {
     pub fn new(input: &'a InputFile<'a>, framed: &'a mut Framed) -> Self {
         Self {
             input,
+            default_object: input.default_object(),
             header: (None, None),
             stations: IndexSet::default(),
             records: IndexMap::default(),
@@ -80,7 +82,8 @@ impl<'a> RowBuilder<'a> {
     /// Starts a row, or returns to the row that has this key. The values that follow belong to it.
     pub fn row(&mut self, key: &RecordKey, suspect: bool, offset: usize) -> Result<(), Fault> {
         let Framed { names, counters, .. } = self.framed;
-        let (station, object) = (names.add(key.station), names.add(key.object));
+        let object = if key.object.is_empty() { self.default_object } else { key.object };
+        let (station, object) = (names.add(key.station), names.add(object));
         let entry = self.records.entry((station, key.group, object, key.time, key.period));
         let record = entry.or_insert_with(|| {
             counters.bytes += RECORD_BYTES + key.object.len();

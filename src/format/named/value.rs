@@ -128,13 +128,20 @@ pub fn is_blank(text: &str) -> bool {
     text.is_empty() || text.eq_ignore_ascii_case("NIL") || text.eq_ignore_ascii_case("NULL")
 }
 
-/// Parses a number that a double can hold. A fraction may be rounded, but an integer must be exact.
+/// Parses a number to the nearest double.
 pub fn number(text: &str) -> Option<f64> {
-    let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
-    let is_exact = text.len() <= EXACT_DIGITS
-        || text.contains(['.', 'e', 'E'])
-        || text.parse::<i128>().is_ok_and(|integer| integer == number as i128);
-    is_exact.then_some(number)
+    text.parse::<f64>().ok().filter(|number| number.is_finite())
+}
+
+/// Whether a number, or a list of them, has an integer that a double cannot hold exactly.
+pub fn loses_digits(text: &str) -> bool {
+    let is_inexact = |text: &str| {
+        let is_exact = |integer: i128| integer == integer as f64 as i128;
+        text.len() > EXACT_DIGITS
+            && !text.contains(['.', 'e', 'E'])
+            && !text.parse().is_ok_and(is_exact)
+    };
+    text.split(',').map(str::trim).any(is_inexact)
 }
 
 /// Parses a list such as `1,,2.5`. A blank element becomes NaN, which [`number`] never returns.

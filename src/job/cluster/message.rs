@@ -5,13 +5,14 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{AsArray, BinaryArray, RecordBatch, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use ranlake_base::{Error, Result};
-use ranlake_derive::RoundContext;
 use ranlake_inbox::Locations;
+use ranlake_lake::DraftBase;
 use ranlake_spec::SpecFolder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::load::Unit;
+use crate::rows::FileFates;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -25,14 +26,16 @@ pub struct WorkOrder {
 }
 
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum ClusterWork {
     /// `unit` has no tasks here: they travel in the parts.
     Load {
         inboxes: Locations,
         unit: Unit,
     },
-    Merge,
-    Derive(RoundContext),
+    Settle(DraftBase, FileFates),
+    Derive(DraftBase),
+    Merge(DraftBase),
 }
 
 /// The result of a part, or the message of its error.

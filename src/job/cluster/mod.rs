@@ -1,4 +1,4 @@
-//! Runs loads, merges and roll-ups on a Ballista cluster. The work is split into parts, each of
+//! Runs loading, settling, roll-ups and merges on a Ballista cluster. The work is split into parts, each of
 //! which is one input row of a single plan node, `WorkExec`.
 //!
 //! Ballista may run a part twice. Each attempt writes its own files, and only the files that a
@@ -12,8 +12,6 @@ mod processes;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 use ballista_core::execution_plans::execute_physical_plan;
@@ -23,31 +21,31 @@ use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use message::{ClusterWork, MISMATCH, Reply, SCHEMA, WorkOrder, pack, row, rows, unpack};
 use node::{Codec, WorkExec};
-use perform::{LoadPart, LoadReply};
+use perform::LoadPart;
 pub use processes::{execute, schedule};
 use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Result};
 use ranlake_derive::engine::pull;
-use ranlake_derive::{Remote, RemoteResults, RemoteTask, RoundContext};
+use ranlake_derive::{Attempt, Tasks};
 use ranlake_formula::CompiledSpec;
-use ranlake_lake::{DataFile, Lake, Merge};
+use ranlake_lake::{Draft, DraftBase, DraftPart, Lake, Merge};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::executor::Executor;
 use super::load::{LoadContext, LoadTask, Loaded, Unit};
+use super::rows::{FileFates, Settled, TableWork, settle};
 
 /// The most bytes in one plan: half of the largest message that Ballista takes.
 const PLAN_BYTES: usize = 8 << 20;
 /// Enough tasks of the analysis to keep an executor's threads busy.
-const TARGETS_IN_A_PART: usize = 8;
+const TASKS_IN_A_PART: usize = 8;
 /// Each part of a load writes a file for each item, so smaller parts would leave many tiny files.
 const PART_BYTES: u64 = 96 << 20;
 
 pub struct Cluster {
     host: String,
     port: u16,
-    next_id_block: AtomicI64,
 }
 
 impl Cluster {
@@ -56,7 +54,7 @@ impl Cluster {
         let address = parsed.host_str().map(String::from).zip(parsed.port());
         let (host, port) = address
             .ok_or_else(|| Error::Usage(format!("{url} is no scheduler; write df://HOST:PORT")))?;
-        Ok(Self { host, port, next_id_block: AtomicI64::new(0) })
+        Ok(Self { host, port })
     }
 
     /// Classifies an error from Ballista, which reports errors only as text. A mismatch of versions
@@ -101,6 +99,21 @@ impl Cluster {
         replies.values().map(|reply| unpack::<Reply<R>>(reply)?.map_err(failure)).collect()
     }
 
+    /// As [`Self::run`], for work whose replies also hold parts of `draft`.
+    fn run_on_draft<R: DeserializeOwned>(
+        &self,
+        spec: &CompiledSpec,
+        draft: &mut Draft,
+        work: impl FnOnce(DraftBase) -> ClusterWork,
+        parts: &[impl Serialize],
+    ) -> Result<Vec<R>> {
+        if parts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let replies: Vec<(R, DraftPart)> = self.run(spec, draft.lake, work(draft.base()), parts)?;
+        replies.into_iter().map(|(result, part)| draft.add_part(part).map(|()| result)).collect()
+    }
+
     fn run_plan(
         &self,
         order: &Arc<[u8]>,
@@ -129,54 +142,51 @@ impl Cluster {
 
 impl Executor for Cluster {
     fn load(&self, unit: &Unit, context: &LoadContext) -> Result<Vec<Loaded>> {
-        let next_id_block = unit.next_id_block.max(self.next_id_block.load(Relaxed));
-        let shared = Unit { tasks: Vec::new(), next_id_block, ..unit.clone() };
+        let shared = Unit { tasks: Vec::new(), ..unit.clone() };
         let work = ClusterWork::Load { inboxes: context.inboxes.locations.clone(), unit: shared };
-        let part = |tasks: &[LoadTask], first| (first, tasks.to_vec());
-        let parts: Vec<LoadPart> = split(&unit.tasks, weight, part);
-        let mut all_loaded = Vec::new();
-        for reply in self.run(context.spec, context.lake, work, &parts)? {
-            let (loaded, next_id_block): LoadReply = reply;
-            self.next_id_block.fetch_max(next_id_block, Relaxed);
-            context.progress.inc(loaded.readings.keys().map(|&task| unit.tasks[task].size()).sum());
-            all_loaded.push(loaded);
-        }
-        Ok(all_loaded)
+        let parts: Vec<LoadPart> =
+            split(&unit.tasks, weight, |tasks, first| (first, tasks.to_vec()));
+        let loaded: Vec<Loaded> = self.run(context.spec, context.lake, work, &parts)?;
+        let read = loaded.iter().flat_map(|loaded| loaded.readings.keys());
+        context.progress.inc(read.map(|&task| unit.tasks[task].size()).sum());
+        Ok(loaded)
     }
 
-    fn merge(
+    fn settle(
         &self,
         spec: &CompiledSpec,
-        lake: &Lake,
-        merges: &[&Merge],
-    ) -> Result<Vec<Vec<DataFile>>> {
-        let parts = split(merges, |merge| merge.size(), |merges, _| merges);
-        Ok(self
-            .run::<Vec<_>>(spec, lake, ClusterWork::Merge, &parts)?
-            .into_iter()
-            .flatten()
-            .collect())
+        draft: &mut Draft,
+        fates: &FileFates,
+        tables: &[TableWork],
+    ) -> Result<Settled> {
+        let replaces_rows = !fates.retracted.is_empty() || !fates.stations_replaced.is_empty();
+        // Only adding the new files to their tables is not worth a journey.
+        if !replaces_rows && tables.iter().all(|work| work.overlap.is_none()) {
+            return settle(draft, fates, tables);
+        }
+        let size = |work: &TableWork| work.fresh.iter().map(|file| file.size).sum::<u64>().max(1);
+        let (work, mut all) = (|base| ClusterWork::Settle(base, fates.clone()), Settled::default());
+        let replies =
+            self.run_on_draft(spec, draft, work, &split(tables, size, |tables, _| tables))?;
+        replies.into_iter().for_each(|settled| all.add(settled));
+        Ok(all)
+    }
+
+    fn derive(&self, draft: &mut Draft, mut tasks: Tasks) -> Result<Vec<Attempt>> {
+        let large = Vec::from_iter(tasks.list.extract_if(.., |task| task.is_large));
+        let parts = Vec::from_iter(large.chunks(TASKS_IN_A_PART));
+        let replies: Vec<Vec<_>> =
+            self.run_on_draft(tasks.spec, draft, ClusterWork::Derive, &parts)?;
+        Ok(replies.into_iter().flatten().chain(tasks.compute(draft)?).collect())
+    }
+
+    fn merge(&self, spec: &CompiledSpec, draft: &mut Draft, merges: &[Merge]) -> Result<usize> {
+        let parts = split(merges, Merge::size, |merges, _| merges);
+        Ok(self.run_on_draft::<usize>(spec, draft, ClusterWork::Merge, &parts)?.into_iter().sum())
     }
 
     fn bytes_to_merge(&self) -> u64 {
         256 * PART_BYTES
-    }
-
-    fn remote(&self) -> Option<&dyn Remote> {
-        Some(self)
-    }
-}
-
-impl Remote for Cluster {
-    fn compute(
-        &self,
-        spec: &CompiledSpec,
-        lake: &Lake,
-        round: RoundContext,
-        tasks: Vec<RemoteTask>,
-    ) -> Result<Vec<RemoteResults>> {
-        let parts = Vec::from_iter(tasks.chunks(TARGETS_IN_A_PART));
-        self.run(spec, lake, ClusterWork::Derive(round), &parts)
     }
 }
 

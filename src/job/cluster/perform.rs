@@ -2,18 +2,18 @@
 
 use itertools::Itertools;
 use ranlake_base::{Error, Memory, Result};
+use ranlake_derive::compute_tasks;
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::Inboxes;
-use ranlake_lake::{Lake, LakeOptions, Merge};
+use ranlake_lake::{Draft, DraftBase, Lake, LakeOptions};
 use ranlake_storage::Storage;
 
 use super::message::{ClusterWork, Reply, WorkOrder, pack, unpack};
-use crate::load::{LoadContext, LoadTask, Loaded, Unit, load};
+use crate::load::{LoadContext, LoadTask, Unit, load};
+use crate::rows::settle;
 
 /// The index in the unit of the part's first task, and the part's tasks.
 pub type LoadPart = (usize, Vec<LoadTask>);
-/// What was loaded, and the next block of ids that the executor knows to be free.
-pub type LoadReply = (Loaded, i64);
 
 /// Does one part of `order`, and returns the packed reply.
 pub fn perform(order: WorkOrder, part: &[u8], memory: Memory) -> Result<Vec<u8>> {
@@ -38,18 +38,27 @@ pub fn perform(order: WorkOrder, part: &[u8], memory: Memory) -> Result<Vec<u8>>
             let mut loaded = load(&Unit { tasks, ..unit }, &context)?;
             loaded.readings =
                 loaded.readings.into_iter().map(|(place, read)| (first + place, read)).collect();
-            success::<LoadReply>((loaded, lake.ids.next_block()))
+            success(loaded)
         }
-        ClusterWork::Merge => {
-            check_shared(&lake.storage.url)?;
-            let merges: Vec<Merge> = unpack(part)?;
-            success(lake.write_merged(&Vec::from_iter(&merges))?)
+        ClusterWork::Settle(base, fates) => {
+            on_draft(&lake, base, |draft| settle(draft, &fates, &unpack::<Vec<_>>(part)?))
         }
-        ClusterWork::Derive(round) => {
-            check_shared(&lake.storage.url)?;
-            success(round.run_tasks(&spec, &lake, unpack(part)?)?)
+        ClusterWork::Derive(base) => {
+            on_draft(&lake, base, |draft| compute_tasks(&spec, draft, unpack(part)?))
+        }
+        ClusterWork::Merge(base) => {
+            on_draft(&lake, base, |draft| draft.merge(&unpack::<Vec<_>>(part)?))
         }
     }
+}
+
+fn on_draft<T: serde::Serialize>(
+    lake: &Lake,
+    base: DraftBase,
+    work: impl FnOnce(&mut Draft) -> Result<T>,
+) -> Result<Vec<u8>> {
+    check_shared(&lake.storage.url)?;
+    success(base.extend(lake, work)?)
 }
 
 fn success<T: serde::Serialize>(value: T) -> Result<Vec<u8>> {

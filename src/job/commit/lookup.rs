@@ -12,20 +12,22 @@ use ranlake_base::{RangeSet, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::{Filter, Snapshot};
 use ranlake_ledger::{FileRow, LoadStatus, QuarantineRow, TableRow, item_table};
+use ranlake_settle::copies::SearchKey;
 use ranlake_spec::{Column, HOUR, Kind, base_name, uncompressed_name};
 
 use crate::load::ItemsFound;
 
 /// The stored files that could be copies of `files`, or have one of `ids`, or came in `archives`.
+/// Also returns the keys for which all copies were found.
 pub fn copies(
     spec: &CompiledSpec,
     snapshot: &Snapshot,
     files: &[&FileRow],
     ids: &RangeSet,
     archives: &BTreeSet<String>,
-) -> Result<Vec<FileRow>> {
+) -> Result<(Vec<FileRow>, HashSet<SearchKey>)> {
     let starts: RangeSet = files.iter().filter_map(|row| row.ts).collect();
-    let keys: HashSet<_> = files.iter().flat_map(|row| copy_keys(row)).collect();
+    let keys: HashSet<_> = files.iter().flat_map(|row| SearchKey::all(row)).collect();
     let at_any_time = !spec.settings.source.copies_share_time() && !files.is_empty();
     let filters = [
         if at_any_time { Filter::All } else { Filter::Numbers("ts", &starts) },
@@ -35,17 +37,9 @@ pub fn copies(
     let rows = snapshot.rows(&Filter::AnyOf(&filters), |row: &FileRow| {
         ids.contains(row.file_id)
             || archives.contains(&row.archive)
-            || copy_keys(row).any(|key| keys.contains(&key))
+            || SearchKey::all(row).any(|key| keys.contains(&key))
     })?;
-    with_items(spec, snapshot, rows)
-}
-
-/// Two files can be copies only if they share one of these keys: the file's identity if it has one,
-/// or else each of its stations with its start.
-fn copy_keys(row: &FileRow) -> impl Iterator<Item = (&str, Option<i64>)> {
-    let stations = row.named_stations().filter(|_| row.identity.is_none());
-    let identity = row.identity.as_deref().map(|identity| (identity, None));
-    stations.map(|station| (station, row.ts)).chain(identity)
+    Ok((with_items(spec, snapshot, rows)?, keys))
 }
 
 /// The sound stored files that overlap one of `files` in time for the same station, except those
@@ -74,6 +68,13 @@ pub fn neighbours(
             })
     })?;
     with_items(spec, snapshot, rows)
+}
+
+/// The items in `files`. `None` if the ledger does not say for one of them.
+pub fn items_of<'a>(files: impl Iterator<Item = &'a FileRow>) -> Option<BTreeSet<String>> {
+    let lists: Vec<_> = files.map(|row| row.items.as_ref()).collect::<Option<_>>()?;
+    let items = lists.into_iter().flatten().dedup().flat_map(|items| items.split_whitespace());
+    Some(items.unique().map_into().collect())
 }
 
 /// Fills in the items of rows that lack them. Version 1 of the lake's format did not record a

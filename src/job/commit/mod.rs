@@ -1,34 +1,36 @@
 //! Turns what was loaded into a draft of one step. It reads the ledger, lets `settle` choose
-//! between copies and values, and drafts the changes to each table. If another writer changes
-//! anything that it read, the step is drafted again.
+//! between copies, and drafts the ledger's tables. The rows are left to the executor. If another
+//! writer changes anything that was read, the step is drafted again.
 //!
 //! A *fresh* file or row is one that this step has read. A *stored* one is in the lake already.
 //! The modules below come in groups, and none imports from a later group.
 
+mod lookup;
 mod triage;
 
-mod files;
-mod lookup;
+mod counters;
 
-mod mover;
-mod rows;
-mod samples;
+mod election;
+
+mod files;
 
 pub mod changes;
 mod quarantine;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use files::FileChanges;
-pub use files::MOVED;
-use ranlake_base::{RangeSet, Result};
+use election::FileChanges;
+use ranlake_base::Result;
 use ranlake_lake::Draft;
-use ranlake_ledger::{ArchiveRow, FileRow, LoadStatus, Summary};
+use ranlake_ledger::{
+    ArchiveRow, FileRow, LoadStatus, RawRow, Summary, TableRow, item_table, must_equal,
+};
 use ranlake_settle::names;
 use triage::FinishedTask;
 pub use triage::StepReport;
 
 use super::load::{ArchiveVerdict, Loaded, Unit};
+use super::rows::TableWork;
 use super::running::Job;
 
 pub fn draft_load(
@@ -49,23 +51,61 @@ pub fn draft_load(
     let (finished, mut step) = triage::triage(job, &draft.snapshot, unit, &readings)?;
     let (summary, only) = (&mut step.summary, unit.only.as_ref());
 
-    let files = FileChanges::for_load(job, draft, only, &finished, summary)?;
-    let edited = rows::draft(job, draft, only, &accepted, &files, summary)?;
-    changes::record(job, draft, &accepted, &files.loaded, &edited)?;
+    let mut files = files::draft_load(job, draft, only, &accepted, &finished, summary)?;
+    let read = readings.values().flat_map(|result| &result.files);
+    files.fates.read = read.map(|(file, _)| file.file_id).collect();
+    draft_rows(job, draft, only, &accepted, &mut files, summary)?;
     quarantine::draft(job, draft, only, &finished, &files, summary)?;
     record_archives(job, draft, &finished, summary)?;
     Ok(step)
 }
 
-/// Chooses again between the copies and values of stored files, without reading the files. An older
-/// release may have left two rows for one sample.
-pub fn draft_review(job: &Job, draft: &mut Draft, rows: &[FileRow]) -> Result<Summary> {
+/// Records that the files of `rows` cannot be read again. It also chooses again between their
+/// copies and values, since an older release may have left two rows for one sample.
+pub fn draft_lost(job: &Job, draft: &mut Draft, rows: &[FileRow]) -> Result<Summary> {
     let mut summary = Summary::default();
-    let files = FileChanges::for_review(job, draft, rows, &mut summary)?;
-    let edited = rows::draft(job, draft, None, &[], &files, &mut summary)?;
-    changes::record(job, draft, &[], &RangeSet::default(), &edited)?;
+    summary.add_lost_files(rows);
+    let mut files = files::draft_review(job, draft, rows, &mut summary)?;
+    draft_rows(job, draft, None, &[], &mut files, &mut summary)?;
     quarantine::draft(job, draft, None, &[], &files, &mut summary)?;
     Ok(summary)
+}
+
+/// Has the executor settle the rows of the item tables and `raw`, and records what that changed.
+fn draft_rows(
+    job: &Job,
+    draft: &mut Draft,
+    only: Option<&BTreeSet<String>>,
+    loaded: &[&Loaded],
+    files: &mut FileChanges,
+    summary: &mut Summary,
+) -> Result<()> {
+    let work = |table: String, loses_rows, overlap| {
+        let fresh = loaded.iter().filter_map(|loaded| loaded.tables.get(&table));
+        let fresh = fresh.flat_map(|written| written.files.clone()).collect();
+        TableWork { table, fresh, loses_rows, overlap }
+    };
+    let items = draft.state.items().map(|(item, _)| item);
+    let items = items.filter(|item| only.is_none_or(|only| only.contains(*item))).map(|item| {
+        let loses_rows = files.retracted_items.as_ref().is_none_or(|items| items.contains(item));
+        work(item_table(item), loses_rows, files.overlaps.remove(item))
+    });
+    let keeps_raw = job.spec.settings.lake.keep_raw.is_some() && only.is_none();
+    let tables =
+        Vec::from_iter(items.chain(keeps_raw.then(|| work(RawRow::TABLE.into(), true, None))));
+    let settled = job.executor.settle(job.spec, draft, &files.fates, &tables)?;
+
+    let rows = &mut summary.rows;
+    must_equal(
+        "rows in new files",
+        settled.shown + settled.expired + settled.superseded,
+        rows.loaded,
+    )?;
+    rows.loaded = settled.shown;
+    rows.expired += settled.expired;
+    rows.superseded += settled.superseded + settled.emptied;
+    let touched = changes::loaded_hours(draft, loaded, &files.fates.loaded);
+    changes::record(job, draft, touched, &settled.times, &files.reports)
 }
 
 fn record_archives(
@@ -86,6 +126,7 @@ fn record_archives(
             modified: delivery.modified,
             run_id: job.summary.run_id.clone(),
             framing_hash: framing_hash.clone(),
+            members_hash: Some(job.spec.settings.source.members_hash()),
             ..ArchiveRow::default()
         };
         if let ArchiveVerdict::Sound { digest, ignored } = &result.verdict {

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use ranlake_base::Result;
-use ranlake_base::verdict::Level;
+use ranlake_base::verdict::{Level, Reason};
 use ranlake_lake::{Draft, Filter};
 use ranlake_ledger::{QuarantineRow, Summary, must_equal};
 
-use super::files::FileChanges;
+use super::election::FileChanges;
 use super::triage::FinishedTask;
 use crate::load::ArchiveVerdict;
 use crate::running::Job;
@@ -25,7 +25,7 @@ pub fn draft(
     let in_scope = |entry: &QuarantineRow| {
         only.is_none_or(|only| entry.item.as_ref().is_some_and(|item| only.contains(item)))
     };
-    let mut fresh = fresh_entries(finished, files);
+    let mut fresh = fresh_entries(job, finished, files);
     let total =
         |level| fresh.iter().filter(|entry| entry.level == level).map(|entry| entry.count).sum();
     must_equal("records in quarantine", total(Level::Record), summary.records.rejected)?;
@@ -61,35 +61,45 @@ pub fn draft(
     draft.replace(old_ids, &remaining.chain(fresh).collect::<Vec<_>>())
 }
 
-fn fresh_entries(finished: &[FinishedTask], files: &FileChanges) -> Vec<QuarantineRow> {
+fn fresh_entries(job: &Job, finished: &[FinishedTask], files: &FileChanges) -> Vec<QuarantineRow> {
     // A topic may deliver one name twice. Only the later delivery gets an entry if it is damaged.
     let deliveries = finished.iter().filter_map(|(task, _)| task.whole_delivery());
     let newest =
         deliveries.map(|delivery| (&delivery.name, delivery.modified)).into_grouping_map().max();
+    // Beside others that have files, an archive without any is no fault.
+    let is_any_file = job.summary.files.not_ignored() > 0
+        || finished.iter().any(|(_, own)| !own.files.is_empty());
     let mut fresh = Vec::new();
     for (task, result) in finished {
-        match (
-            &result.verdict,
-            task.whole_delivery().filter(|own| newest[&own.name] == own.modified),
-        ) {
-            (ArchiveVerdict::Sound { .. }, _) => {
+        let (reason, detail) = match &result.verdict {
+            ArchiveVerdict::Sound { .. } if is_any_file => {
                 let entries = result.entries.iter().cloned();
                 fresh.extend(entries.filter_map(|entry| {
                     entry.without(|id| !files.loaded_or_rejected.contains(id))
                 }));
+                continue;
             }
-            (ArchiveVerdict::Damaged { reason, detail }, Some(delivery)) => {
-                fresh.push(QuarantineRow {
-                    level: Level::Archive,
-                    reason: *reason,
-                    count: 1,
-                    detail: detail.clone(),
-                    archive: delivery.name.clone(),
-                    archive_id: task.archive_id,
-                    ..QuarantineRow::default()
-                })
-            }
-            _ => {}
+            ArchiveVerdict::Sound { ignored, .. } => (
+                Reason::NoMatch,
+                format!("source.members matches none of: {}", ignored.0.keys().format(", ")),
+            ),
+            ArchiveVerdict::Damaged { reason, detail } => (*reason, detail.clone()),
+            _ => continue,
+        };
+        if let Some(delivery) =
+            task.whole_delivery().filter(|own| newest[&own.name] == own.modified)
+        {
+            let (level, archive, archive_id) =
+                (Level::Archive, delivery.name.clone(), task.archive_id);
+            fresh.push(QuarantineRow {
+                level,
+                reason,
+                count: 1,
+                detail,
+                archive,
+                archive_id,
+                ..QuarantineRow::default()
+            });
         }
     }
     fresh

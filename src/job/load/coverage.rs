@@ -25,6 +25,7 @@ pub fn note_stretches(file: &mut FileRow, records: &[Record], framed: &Framed) {
     });
     (file.stations, file.starts, file.ends) =
         stretches.map(|(station, start, end)| (station.to_string(), start, end)).multiunzip();
+    file.end_ts = file.ends.iter().copied().max();
 }
 
 /// The items found in each file, by file id.

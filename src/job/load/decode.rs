@@ -180,6 +180,7 @@ impl<'a> ChunkDecoder<'a> {
             station: file.station.clone(),
             ts: file.start,
             last_ts: file.start,
+            end_ts: file.start,
             status: if reason.is_some() { LoadStatus::Rejected } else { LoadStatus::Loaded },
             reason,
             checksum: file
@@ -197,6 +198,7 @@ impl<'a> ChunkDecoder<'a> {
             silent_stations: Some(file.silent_stations.clone())
                 .filter(|stations| !stations.is_empty()),
             replaced_stations: None,
+            counters: None,
             ..place
         }
     }
@@ -208,9 +210,11 @@ impl<'a> ChunkDecoder<'a> {
         files: &[FileRow],
         schema: &Arc<Schema>,
     ) -> Result<()> {
+        // A file of several days is kept as long as its last day is.
+        let time = |file: &FileRow| file.last_ts.unwrap_or(file.modified);
         let sound = members.iter().zip(files).filter(|(_, file)| file.status == LoadStatus::Loaded);
         for (date, files) in
-            sound.into_group_map_by(|(_, file)| self.context.spec.zone().date(file.first_time()))
+            sound.into_group_map_by(|(_, file)| self.context.spec.zone().date(time(file)))
         {
             let times = |times: Vec<i64>| {
                 Arc::new(TimestampMicrosecondArray::from(times).with_timezone("UTC")) as ArrayRef
@@ -226,7 +230,7 @@ impl<'a> ChunkDecoder<'a> {
                         files.iter().map(|(_, file)| file.file_id),
                     )) as ArrayRef,
                 ),
-                ("ts", times(files.iter().map(|(_, file)| file.first_time()).collect())),
+                ("ts", times(files.iter().map(|(_, file)| time(file)).collect())),
                 (
                     "member",
                     Arc::new(StringArray::from_iter_values(

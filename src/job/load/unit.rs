@@ -33,7 +33,6 @@ pub struct Unit {
     pub stored: BTreeMap<String, Schema>,
     /// The latest start that a file may have: the run's start plus `source.max_ahead`.
     pub latest: i64,
-    pub next_id_block: i64,
 }
 
 /// An archive to read, or a data file of `raw`.

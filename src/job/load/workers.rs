@@ -27,7 +27,6 @@ pub fn read(
 ) -> Result<Loaded> {
     let memory = context.lake.options.memory;
     let threads = memory.threads();
-    context.lake.ids.skip_to(unit.next_id_block);
     let unread = unit.tasks.iter().enumerate().filter(|(number, _)| !known.contains_key(number));
     context.inboxes.prefetch(unread.filter_map(|(_, task)| task.delivery()));
     let workers = Workers {

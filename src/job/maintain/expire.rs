@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use ranlake_base::{RangeSet, Result};
-use ranlake_derive::not_rolled_up;
+use ranlake_derive::{not_rolled_up, note_expiry};
 use ranlake_lake::{Draft, Edit, Filter, Snapshot};
 use ranlake_ledger::{FileRow, LoadStatus, QuarantineRow, TableRow, item_table};
-use ranlake_spec::HOUR;
 
 use crate::batches::{FileBatch, batches};
 use crate::retention;
-use crate::retention::MARKED;
 use crate::running::Job;
 
 #[derive(Default)]
@@ -29,16 +27,16 @@ pub fn expire(job: &Job) -> Result<Expired> {
         let days = first_days(job, &draft.snapshot)?;
         let expired = count(&draft.snapshot, &days)?;
         drop_days(job, draft, &days)?;
-        Ok((expired, days, draft.state.note(MARKED)?))
+        Ok((expired, days, draft.state.notes.expired_files_before))
     })?;
     let Some(end) = end_of_files(job, &days) else { return Ok(expired) };
     for batch in due_files(job, marked, end)? {
         expired.station_files += job.lake.write(|draft| mark_expired(draft, &batch.ids, end))?;
     }
-    // A file that starts before `end` and ends after it expires in a later run, whose search must
-    // reach back to its start. Few files span more than a month.
-    let oldest_left = end.saturating_sub(31 * 24 * HOUR);
-    job.lake.write(|draft| draft.state.set_note(MARKED, &Some(oldest_left)))?;
+    job.lake.write(|draft| {
+        draft.state.notes.expired_files_before = Some(end);
+        Ok(())
+    })?;
     Ok(expired)
 }
 
@@ -47,7 +45,7 @@ pub fn dry_run(job: &Job, snapshot: &Snapshot) -> Result<Expired> {
     let days = first_days(job, snapshot)?;
     let mut expired = count(snapshot, &days)?;
     if let Some(end) = end_of_files(job, &days) {
-        let due = due_files(job, snapshot.state.note(MARKED)?, end)?;
+        let due = due_files(job, snapshot.state.notes.expired_files_before, end)?;
         expired.station_files = due.iter().map(|batch| batch.files as u64).sum();
     }
     Ok(expired)
@@ -84,6 +82,9 @@ fn drop_days(job: &Job, draft: &mut Draft, days: &FirstDays) -> Result<()> {
         let table = draft.state.tables.entry(table.clone()).or_default();
         table.first_day = table.first_day.max(Some(day));
     }
+    if !draft.state.has_same_definitions(draft.before()) {
+        note_expiry(job.spec, &mut draft.state);
+    }
     let advances =
         |(table, day): &(&String, _)| draft.before().tables[*table].first_day < Some(*day);
     let edit = |(table, day): (&String, NaiveDate)| {
@@ -104,7 +105,7 @@ fn is_due(row: &FileRow, end: i64) -> bool {
 
 fn due_files(job: &Job, marked: Option<i64>, end: i64) -> Result<Vec<FileBatch>> {
     let times = RangeSet::from(marked.unwrap_or(i64::MIN)..=end - 1);
-    let filters = [Filter::Numbers("ts", &times), Filter::Null("ts")];
+    let filters = [Filter::Spans(&times), Filter::Null("ts")];
     batches(job.lake, &Filter::AnyOf(&filters), |row| is_due(row, end))
 }
 
@@ -124,5 +125,6 @@ fn mark_expired(draft: &mut Draft, ids: &RangeSet, end: i64) -> Result<u64> {
     let entry_ids = entries.iter().map(|entry| entry.entry_id).collect();
     let remaining = entries.into_iter().filter_map(|entry| entry.without(|id| ids.contains(id)));
     draft.replace(entry_ids, &remaining.collect::<Vec<_>>())?;
+    draft.state.notes.stale_files = draft.state.notes.stale_files.difference(&ids);
     draft.replace(ids, &rows).map(|()| rows.len() as u64)
 }

@@ -38,8 +38,7 @@ impl MergePolicy {
         loop {
             let (merges, written) = job.lake.write(|draft| {
                 let merges = self.plan(&draft.snapshot, &done, job.executor.bytes_to_merge())?;
-                let write = |merges: &[&Merge]| job.executor.merge(job.spec, job.lake, merges);
-                draft.merge(&merges, write).map(|written| (merges, written))
+                job.executor.merge(job.spec, draft, &merges).map(|written| (merges, written))
             })?;
             let Some(last) = merges.last() else { return Ok(merged) };
             done = Some(table_day(last));

@@ -31,7 +31,7 @@ impl InboxContents {
     }
 }
 
-/// Returns the tasks that read the batch's files again, and the loaded files that cannot be found.
+/// Returns the tasks that read the batch's files again, and the needed files that cannot be found.
 /// A file is read from its own archive, from the archive of an identical copy, or from `raw`.
 pub fn files(
     snapshot: &Snapshot,
@@ -76,7 +76,7 @@ pub fn files(
                 in_raw.entry(file).or_default().insert(row.file_id as usize, row.clone());
             }
             (None, None, None) => {
-                lost.extend((row.status == LoadStatus::Loaded).then(|| row.clone()))
+                lost.extend(snapshot.state.notes.needs_rows_of(row).then(|| row.clone()))
             }
         }
     }

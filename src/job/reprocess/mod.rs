@@ -11,38 +11,27 @@ use ranlake_base::{Error, RangeSet, Result};
 use ranlake_inbox::Inboxes;
 use ranlake_lake::{Draft, Edit, Filter, Snapshot};
 use ranlake_ledger::{
-    FileRow, LoadStatus, QuarantineRow, RawRow, State, Summary, TableRow, hidden_table, item_table,
+    FileRow, LoadStatus, QuarantineRow, RawRow, ReprocessProgress, State, Summary, TableRow,
+    hidden_table, item_table,
 };
 use ranlake_spec::suggest;
-use serde::{Deserialize, Serialize};
 
 use super::batches::{FileBatch, batches};
 use super::commit;
-use super::commit::{MOVED, changes};
+use super::commit::changes;
 use super::cursors::Cursors;
 use super::load::LoadTask;
 use super::running::Job;
 
 #[derive(Debug, Default)]
 pub struct ReprocessRequest {
-    /// If set, only files that start in this range are read.
+    /// If set, only files that cover any of this range are read.
     pub range: Option<RangeInclusive<i64>>,
     pub items: Option<BTreeSet<String>>,
     /// Read only the files and archives that have an entry in `quarantine`.
     pub quarantined: bool,
     pub retype: bool,
     pub dry_run: bool,
-}
-
-/// The name of the lake note that says how far each unfinished request has got.
-const CHECKPOINTS: &str = "reprocess";
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Checkpoint {
-    /// Files up to this time are done.
-    done: Option<i64>,
-    files_kept: u64,
-    kept: Vec<String>,
 }
 
 impl Job<'_> {
@@ -62,22 +51,23 @@ impl Job<'_> {
         }
         let ReprocessRequest { range, items, quarantined, .. } = request;
         let key = format!("{} {range:?} {items:?} {quarantined}", self.spec.hash);
-        let Checkpoint { done, files_kept, kept } = state
-            .note::<BTreeMap<String, Checkpoint>>(CHECKPOINTS)?
-            .remove(&key)
-            .unwrap_or_default();
+        let ReprocessProgress { done, files_kept, kept } =
+            state.notes.reprocess.get(&key).cloned().unwrap_or_default();
         self.summary.add(Summary { files_kept, kept, ..Summary::default() });
 
-        let batches = self.batches(request, |row| Some(row.first_time()) > done)?;
+        let batches = self.batches(request, done)?;
         for (number, batch) in batches.iter().enumerate() {
             self.later_batches =
                 batches[number + 1..].iter().map(|later| later.first_time).collect();
             self.load_batch(inboxes, request, batch, &contents)?;
             if !request.dry_run && number + 1 < batches.len() {
                 let (files_kept, kept) = (self.summary.files_kept, &self.summary.kept);
-                let checkpoint =
-                    Checkpoint { done: Some(batch.last_time), files_kept, kept: kept.clone() };
-                self.lake.write(|draft| set_checkpoint(draft, &key, Some(checkpoint.clone())))?;
+                let progress = ReprocessProgress {
+                    done: Some(batch.last_time),
+                    files_kept,
+                    kept: kept.clone(),
+                };
+                self.store_progress(&key, Some(&progress))?;
             }
         }
         if *quarantined && range.is_none() && items.is_none() {
@@ -95,8 +85,36 @@ impl Job<'_> {
         if request.dry_run {
             return Ok(());
         }
-        self.retry_superseded(inboxes, request, &contents)?;
-        self.lake.write(|draft| set_checkpoint(draft, &key, None))
+        self.load_reinstated(inboxes)?;
+        self.store_progress(&key, None)
+    }
+
+    /// Progress under any other spec is dropped, since no command can go on from there.
+    fn store_progress(&self, key: &str, progress: Option<&ReprocessProgress>) -> Result<()> {
+        self.lake.write(|draft| {
+            let all = &mut draft.state.notes.reprocess;
+            all.retain(|other, _| other != key && other.starts_with(&self.spec.hash));
+            all.extend(progress.map(|progress| (key.into(), progress.clone())));
+            Ok(())
+        })
+    }
+
+    /// Reads the files that had lost to a copy, and no longer do. Returns whether there were any.
+    pub(super) fn load_reinstated(&mut self, inboxes: &Inboxes) -> Result<bool> {
+        let mut tried = RangeSet::default();
+        loop {
+            let state = self.lake.head()?;
+            let ids = state.notes.files_to_read.difference(&tried);
+            if ids.is_empty() {
+                return Ok(!tried.is_empty());
+            }
+            let (contents, filter) =
+                (self.list_inboxes(inboxes, &state)?, Filter::Numbers(FileRow::KEY, &ids));
+            for batch in batches(self.lake, &filter, |row| ids.contains(row.file_id))? {
+                self.load_batch(inboxes, &ReprocessRequest::default(), &batch, &contents)?;
+            }
+            tried = tried.union(&ids);
+        }
     }
 
     fn snapshot_for(&self, request: &ReprocessRequest) -> Result<Snapshot> {
@@ -144,42 +162,19 @@ impl Job<'_> {
     ) -> Result<()> {
         let snapshot = self.snapshot_for(request)?;
         let (tasks, lost) = locate::files(&snapshot, batch, contents)?;
-        lost.iter().for_each(|row| {
-            self.summary.add_kept_file(row, "its archive is no longer in the inbox")
-        });
         if request.dry_run {
+            self.summary.add_lost_files(&lost);
             let files = tasks.iter().flat_map(|task| &task.wanted).map(BTreeMap::len);
             self.summary.files.loaded += files.sum::<usize>() as u64;
             self.summary.bytes += tasks.iter().map(LoadTask::size).sum::<u64>();
             return Ok(());
         }
         self.load_tasks(inboxes, &snapshot.state, tasks, request.items.as_ref())?;
-        if self.spec.is_named() && !lost.is_empty() {
-            let reviewed = self.lake.write(|draft| commit::draft_review(self, draft, &lost))?;
+        if !lost.is_empty() {
+            let reviewed = self.lake.write(|draft| commit::draft_lost(self, draft, &lost))?;
             self.summary.add(reviewed);
         }
         Ok(())
-    }
-
-    /// Reads the superseded files again if any file has moved. Such a file may have lost to one
-    /// that a later batch read again, and that then turned out not to be a copy of it.
-    fn retry_superseded(
-        &mut self,
-        inboxes: &Inboxes,
-        request: &ReprocessRequest,
-        contents: &InboxContents,
-    ) -> Result<()> {
-        if request.items.is_some() || !self.lake.head()?.note::<bool>(MOVED)? {
-            return Ok(());
-        }
-        let counted = self.summary.clone();
-        for batch in self.batches(request, |row| row.status == LoadStatus::Superseded)? {
-            self.load_batch(inboxes, request, &batch, contents)?;
-        }
-        // The first pass has counted these files already.
-        self.summary =
-            Summary { unreadable: std::mem::take(&mut self.summary.unreadable), ..counted };
-        self.lake.write(|draft| draft.state.set_note(MOVED, &false))
     }
 
     fn check_request(&self, state: &State, request: &ReprocessRequest) -> Result<()> {
@@ -227,21 +222,17 @@ impl Job<'_> {
             }
         }
         let recast = draft.edit(edits)?;
-        changes::record(self, draft, &[], &RangeSet::default(), &recast)
+        changes::record(self, draft, BTreeSet::new(), &recast, &RangeSet::default())
     }
 
-    /// The files that `request` asks for, and that are `wanted`.
-    fn batches(
-        &self,
-        request: &ReprocessRequest,
-        wanted: impl Fn(&FileRow) -> bool,
-    ) -> Result<Vec<FileBatch>> {
+    /// The files that `request` asks for, and that start after the time that is `done`.
+    fn batches(&self, request: &ReprocessRequest, done: Option<i64>) -> Result<Vec<FileBatch>> {
         let snapshot = self.lake.snapshot()?;
         let ids = request.quarantined.then(|| quarantined(&snapshot, request)).transpose()?;
         let times = request.range.clone().map(RangeSet::from);
         let filters = [
             ids.as_ref().map_or(Filter::All, |ids| Filter::Numbers(FileRow::KEY, ids)),
-            times.as_ref().map_or(Filter::All, |times| Filter::Numbers("ts", times)),
+            times.as_ref().map_or(Filter::All, Filter::Spans),
         ];
         let may_load = |row: &FileRow| match row.status {
             LoadStatus::Loaded => true,
@@ -254,9 +245,9 @@ impl Job<'_> {
         };
         batches(self.lake, &Filter::AllOf(&filters), |row| {
             may_load(row)
-                && times.as_ref().is_none_or(|times| row.ts.is_some_and(|ts| times.contains(ts)))
+                && times.as_ref().is_none_or(|times| row.covers_any(times))
                 && ids.as_ref().is_none_or(|ids| ids.contains(row.file_id))
-                && wanted(row)
+                && Some(row.first_time()) > done
         })
     }
 }
@@ -272,13 +263,4 @@ fn quarantined(snapshot: &Snapshot, request: &ReprocessRequest) -> Result<RangeS
         }
     })?;
     Ok(ids.into_iter().collect())
-}
-
-fn set_checkpoint(draft: &mut Draft, key: &str, checkpoint: Option<Checkpoint>) -> Result<()> {
-    let mut checkpoints: BTreeMap<String, Checkpoint> = draft.state.note(CHECKPOINTS)?;
-    if checkpoints.remove(key).is_some() || checkpoint.is_some() {
-        checkpoints.extend(checkpoint.map(|checkpoint| (key.into(), checkpoint)));
-        draft.state.set_note(CHECKPOINTS, &checkpoints)?;
-    }
-    Ok(())
 }

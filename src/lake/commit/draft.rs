@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use itertools::Itertools;
 use ranlake_base::runtime::{map_in_parallel, map_in_pool};
@@ -104,20 +103,8 @@ impl<'a> Draft<'a> {
         &mut self,
         rows: impl IntoIterator<Item = &'r T>,
     ) -> Result<()> {
-        const GROUP_ROWS: usize = 16_384;
-        let (schema, zone) = (Arc::new(T::schema()), self.state.zone());
-        self.declare(T::TABLE, &schema);
-        let fields =
-            schema.stored_columns().iter().map(|column| column.field().into()).collect_vec();
-        let days = rows.into_iter().into_group_map_by(|row| row.time().map(|time| zone.date(time)));
-        let writer = self.lake.file_writer();
-        for (date, rows) in days {
-            for rows in rows.chunks(GROUP_ROWS) {
-                let batch = serde_arrow::to_record_batch(&fields, &rows)?;
-                writer.write(T::TABLE, &schema, date, &batch)?;
-            }
-        }
-        self.append(T::TABLE, writer.into_files()?);
+        self.declare(T::TABLE, &T::schema());
+        self.append(T::TABLE, self.lake.write_rows(rows, self.state.zone())?);
         Ok(())
     }
 
@@ -188,14 +175,8 @@ impl<'a> Draft<'a> {
     }
 
     /// Replaces the files of each merge with merged ones, and returns how many new files there are.
-    ///
-    /// `write` is given only the merges that no earlier plan of this step has done. It returns the
-    /// new files of each.
-    pub fn merge(
-        &mut self,
-        merges: &[Merge],
-        write: impl FnOnce(&[&Merge]) -> Result<Vec<Vec<DataFile>>>,
-    ) -> Result<usize> {
+    /// A merge that an earlier plan of this step has done is not done again.
+    pub fn merge(&mut self, merges: &[Merge]) -> Result<usize> {
         let scratch = &self.lake.scratch;
         let task =
             |merge: &Merge| RewriteKey::new(&merge.table, &merge.schema, &merge.files, Edit::Merge);
@@ -204,7 +185,7 @@ impl<'a> Draft<'a> {
             merges.iter().filter(|merge| scratch.recall(&task(merge)).is_none()).collect_vec();
         if !undone.is_empty() {
             scratch.start_clock();
-            for (merge, files) in undone.iter().zip(write(&undone)?) {
+            for (merge, files) in undone.iter().zip(self.lake.write_merged(&undone)?) {
                 scratch.remember(task(merge), Some(Rewritten { files, ..Rewritten::default() }));
             }
         }
@@ -259,7 +240,7 @@ impl<'a> Draft<'a> {
         Ok(rewrites)
     }
 
-    fn add_rewrite(&mut self, table: &str, rewrite: Rewrite) -> Result<()> {
+    pub(super) fn add_rewrite(&mut self, table: &str, rewrite: Rewrite) -> Result<()> {
         match &mut self.change(table).rewrite {
             Some(earlier) if earlier.edit == Edit::Merge && rewrite.edit == Edit::Merge => {
                 earlier.removes.extend(rewrite.removes);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ranlake_base::{Error, Result};
 use ranlake_ledger::State;
 
-use super::step::{HEAD, Step, step_path};
+use super::step::{HEAD, STEPS, Step, step_path};
 use crate::delta::entry_path;
 use crate::handle::Lake;
 use crate::snapshot::Snapshot;
@@ -14,16 +14,27 @@ impl Lake {
     /// The newest step, and whether it is known to be finished, which means that every table has
     /// it.
     fn last_step(&self) -> Result<(Step, bool)> {
-        let hint = Step::read(&self.storage, HEAD)?
-            .unwrap_or_else(|| Step::new(State::default(), BTreeMap::new()));
+        let hint = self.hint()?;
         let mut last = hint.state.step;
         while self.has_step_after(last)? {
             last += 1;
+        }
+        // `maintain` deletes old steps, oldest first. So no later one is missing while this exists.
+        if last == hint.state.step && !self.storage.exists(&step_path(last))? {
+            last = self.storage.child(STEPS)?.list_numbered()?.into_keys().fold(last, u64::max);
         }
         if last == hint.state.step {
             return Ok((hint, true));
         }
         Ok(Step::read(&self.storage, &step_path(last))?.map_or((hint, true), |step| (step, false)))
+    }
+
+    /// The step in [`HEAD`]. If that file is absent or torn, it is the step before the first.
+    fn hint(&self) -> Result<Step> {
+        match self.storage.get(HEAD)?.map(|bytes| Step::parse(&self.storage, HEAD, &bytes)) {
+            None | Some(Err(Error::Failed(_))) => Ok(Step::new(State::default(), BTreeMap::new())),
+            Some(step) => step,
+        }
     }
 
     pub(super) fn has_step_after(&self, step: u64) -> Result<bool> {
@@ -36,8 +47,7 @@ impl Lake {
         let (Step { mut state, changes, .. }, is_finished) = self.last_step()?;
         if !is_finished {
             // The notes must not claim work that the tables do not show yet.
-            let finished = Step::read(&self.storage, HEAD)?;
-            state.notes = finished.map(|finished| finished.state.notes).unwrap_or_default();
+            state.notes = self.hint()?.state.notes;
         }
         for (table, _) in changes.iter().filter(|(_, change)| change.base.is_none()) {
             if !self.storage.exists(&entry_path(table, 0))? {
@@ -59,7 +69,6 @@ impl Lake {
     pub fn head(&self) -> Result<State> {
         let (step, is_finished) = self.last_step()?;
         self.check_spec(&step.state)?;
-        self.ids.skip_to(step.state.next_id_block);
         if is_finished {
             return Ok(step.state);
         }

@@ -25,6 +25,9 @@ mod verify;
 
 mod draft;
 
+mod share;
 mod write;
 
 pub use draft::Draft;
+pub use share::{DraftBase, DraftPart};
+pub(super) use step::STEPS;

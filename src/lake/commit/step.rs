@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use crate::data_file::DataFile;
 use crate::rewrite::Edit;
 
+/// The folder that has a file for each recent step, named by its number.
+pub const STEPS: &str = "_steps";
+
 /// The file that holds the state after the last finished step. It is only a hint, and may be
 /// behind.
 pub const HEAD: &str = "_steps/head";
@@ -47,7 +50,7 @@ pub struct Rewrite {
 }
 
 pub fn step_path(number: u64) -> String {
-    format!("_steps/{number}")
+    format!("{STEPS}/{number}")
 }
 
 impl Step {

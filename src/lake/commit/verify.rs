@@ -61,8 +61,8 @@ impl Lake {
     }
 
     /// Commits `step` to `table` again, because an engine that assumes it is the only writer has
-    /// overwritten ranlake's log entry. `None` if the step no longer has the change, as after
-    /// `maintain` has emptied it.
+    /// overwritten ranlake's log entry. `None` if `maintain` has deleted the step, or emptied
+    /// it as it did up to format 2.
     fn restore(&self, table: &str, step: u64) -> Result<Option<u64>> {
         let path = step_path(step);
         let Some(bytes) = self.storage.get(&path)?.filter(|bytes| !bytes.is_empty()) else {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ranlake_base::runtime::{map_in_parallel, stop_if_asked};
 use ranlake_base::{Error, Result};
-use ranlake_ledger::{State, TableState};
+use ranlake_ledger::{Notes, State, TableState};
 use ranlake_storage::REQUESTS;
 
 use super::draft::Draft;
@@ -42,25 +42,17 @@ impl Lake {
     /// Returns `false` if the draft is stale.
     fn commit(&self, draft: &Draft) -> Result<bool> {
         let snapshot = &draft.snapshot;
-        let notes = || draft.state.notes.iter();
-        let set_notes: Vec<_> =
-            notes().filter(|&(name, note)| snapshot.state.notes.get(name) != Some(note)).collect();
-        set_notes.iter().for_each(|(name, _)| snapshot.rely_on_note(name));
-
         for attempt in 0..ATTEMPTS {
             stop_if_asked()?;
-            let mut state = match self.has_step_after(snapshot.state.step)? {
-                true => self.head()?,
-                false => State::clone(&snapshot.state),
-            };
+            let mut state = self.head()?;
             self.verify(&mut state, draft.changes.keys().cloned().collect())?;
-            if !snapshot.is_unchanged_in(&state)? {
-                return Ok(false);
+            match Notes::merge(&snapshot.state.notes, &draft.state.notes, &state.notes) {
+                Some(notes) if snapshot.is_unchanged_in(&state)? => state.notes = notes,
+                _ => return Ok(false),
             }
             if draft.is_empty() {
                 return self.discard(self.scratch.take(), &BTreeMap::new()).map(|()| true);
             }
-            state.notes.extend(set_notes.iter().map(|&(name, note)| (name.clone(), note.clone())));
             if self.put(self.step_after(state, draft))? {
                 return Ok(true);
             }
@@ -74,7 +66,6 @@ impl Lake {
     fn step_after(&self, mut state: State, draft: &Draft) -> Step {
         let mut changes = draft.changes.clone();
         state.step += 1;
-        state.next_id_block = state.next_id_block.max(self.ids.next_block());
         (state.owner, state.spec) = (draft.state.owner.clone(), draft.state.spec.clone());
         for (name, drafted) in &draft.state.tables {
             let stored = state.tables.get(name);

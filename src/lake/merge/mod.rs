@@ -38,7 +38,7 @@ pub struct Merge {
 
 impl Lake {
     /// Writes the merged files, and returns those of each merge.
-    pub fn write_merged(&self, merges: &[&Merge]) -> Result<Vec<Vec<DataFile>>> {
+    pub(super) fn write_merged(&self, merges: &[&Merge]) -> Result<Vec<Vec<DataFile>>> {
         let largest = merges.iter().map(|merge| merge.size()).max().unwrap_or(0);
         let (memory, mut written) = (self.options.memory, Vec::new());
         let at_once = memory.mergers(largest as usize);

@@ -1,6 +1,7 @@
 //! A row group that has been encoded, and is only bytes.
 
 use bytes::{Buf, Bytes};
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
@@ -39,10 +40,10 @@ pub fn stats_of(chunks: &[ColumnChunkMetaData]) -> Stats {
         };
         let text = |bytes: Option<&[u8]>| Some(Bound::Text(str::from_utf8(bytes?).ok()?.into()));
         let range = match statistics {
-            Statistics::Int64(values) => values
-                .min_opt()
-                .zip(values.max_opt())
-                .map(|(a, b)| (Bound::Number(*a), Bound::Number(*b))),
+            Statistics::Int64(values) => {
+                let number = |value: Option<&i64>| Some(Bound::Number(in_micros(*value?, chunk)));
+                number(values.min_opt()).zip(number(values.max_opt()))
+            }
             Statistics::ByteArray(values) => {
                 text(values.min_bytes_opt()).zip(text(values.max_bytes_opt()))
             }
@@ -53,6 +54,18 @@ pub fn stats_of(chunks: &[ColumnChunkMetaData]) -> Stats {
             .then(|| (name.clone(), Bounds { range, nulls }))
     };
     Stats(chunks.iter().filter_map(bounds).collect())
+}
+
+/// Another engine may store times in another unit. Any other number stays as it is.
+fn in_micros(value: i64, chunk: &ColumnChunkMetaData) -> i64 {
+    let column = chunk.column_descr();
+    match column.logical_type_ref() {
+        Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS => value / 1000,
+        _ if column.converted_type() == ConvertedType::TIMESTAMP_MILLIS => {
+            value.saturating_mul(1000)
+        }
+        _ => value,
+    }
 }
 
 /// Some bytes of a file, addressed by their offsets in the whole.

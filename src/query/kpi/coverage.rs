@@ -12,7 +12,7 @@ use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_derive::formulas::{Evaluator, ObjectNaming, Scope, quoted_columns};
 use ranlake_derive::rollup::Rollup;
-use ranlake_derive::{Report, horizon, inventory, times};
+use ranlake_derive::{Report, inventory, reporting, times};
 use ranlake_ledger::TableRow;
 use ranlake_spec::{Every, HOUR, Kind, SECOND};
 
@@ -111,7 +111,6 @@ impl<'a> Coverage<'a> {
     fn quarters(&self, hours: &RangeSet) -> Result<(DataFrame, i64)> {
         let mut last = i64::MIN;
         let (reader, mut quarters) = (self.evaluator.reader, BTreeMap::new());
-        let mut horizon = horizon(&reader.snapshot)?;
         let stored = hours.intersection(&times::extent(&reader.snapshot, Report::TABLE)?);
         for range in stored.ranges().flat_map(|range| {
             range
@@ -119,7 +118,7 @@ impl<'a> Coverage<'a> {
                 .step_by(6 * HOUR as usize)
                 .map(move |first| first..=(first + 6 * HOUR - 1).min(*range.end()))
         }) {
-            for (hour, heard) in horizon.read_coverage(reader, &range)? {
+            for (hour, heard) in reporting::read_coverage(&reader.snapshot, &range)? {
                 last = heard.values().flatten().map(|span| *span.end()).fold(last, i64::max);
                 let covered =
                     heard.into_iter().map(|(station, spans)| (station, RangeSet::from_iter(spans)));

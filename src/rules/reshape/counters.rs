@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder, Float64Array, ListArray, StringArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::compute::is_not_null;
+use arrow::compute::kernels::zip::zip;
 use ranlake_base::Result;
 use ranlake_base::verdict::Reason;
 use ranlake_format::{CounterColumn, Form, ParsedGroup, Record, Sparse};
@@ -29,16 +31,22 @@ pub fn next_samples<'a>(
     reject_unplaced(pass, program, slots, group, records);
 
     let column = |slot: &CounterSlot| match slot {
-        CounterSlot::Found { counter, form } => {
-            form_column(&group.counters[*counter], *form, rows.clone())
+        CounterSlot::Found { counters, form } => {
+            let values = |place: &usize| form_column(&group.counters[*place], *form, rows.clone());
+            // No file has two spellings of the counter, so no row has two values.
+            counters[1..]
+                .iter()
+                .map(values)
+                .try_fold(values(&counters[0]), |all, more| zip(&is_not_null(&more)?, &more, &all))
         }
         CounterSlot::Declared { counters, field } => {
             let counters: Vec<_> = counters.iter().map(|&place| &group.counters[place]).collect();
-            field_column(&counters, field, rows.clone())
+            Ok(field_column(&counters, field, rows.clone()))
         }
     };
     let names = program.outputs.iter().map(|output| output.name.as_str());
-    let batch = batch_of(names.zip(slots.slots.iter().map(column)).collect(), records.len())?;
+    let columns = slots.slots.iter().map(column).collect::<Result<Vec<_>, _>>()?;
+    let batch = batch_of(names.zip(columns).collect(), records.len())?;
     Ok(Samples { records: records.iter().map(|&record| (record, 1)).collect(), batch })
 }
 

@@ -118,7 +118,7 @@ fn read_all(spec: &Spec, files: &[String], walk: fn(&str) -> XmlWalker<'_>) -> (
         let member =
             &Member { archive: 0, position: 0, name, modified: 0, content: Ok(content.clone()) };
         let input = InputFile { spec, memory, member, content, bytes, number };
-        framed.counters.start_file();
+        framed.counters.start_file(number);
         let mut rows = RowBuilder::new(&input, &mut framed);
         let read =
             read_with(walk, text, &FileParts::from_name(&input).unwrap(), &mut lists, &mut rows);
