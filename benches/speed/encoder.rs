@@ -106,7 +106,7 @@ fn ours(batch: &RecordBatch) -> Cost {
     let schema = FileSchema::new(&Schema { columns, ..Schema::default() }).unwrap();
     let start = Instant::now();
     let group = schema.encode(&batch, Default::default()).unwrap();
-    let bytes = schema.assemble(vec![group]).unwrap().0.iter().map(|piece| piece.len()).sum();
+    let bytes = schema.assemble(vec![group]).unwrap().pieces.iter().map(|piece| piece.len()).sum();
     (start.elapsed().as_secs_f64(), bytes)
 }
 

@@ -8,10 +8,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Any library's error converts to this one with `?`, though this crate depends on few of those
 /// libraries. The price is that this type cannot implement [`std::error::Error`] itself: see
 /// [`Self::boxed`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Error {
     /// An unexpected failure. No data is lost.
     Failed(String),
+    /// A file of the lake is missing, or is not as it was written. The text names it.
+    Damaged(String),
     /// The command line or the environment is wrong.
     Usage(String),
     /// The job was interrupted, lost every race with other writers, or could not reach storage.
@@ -24,6 +26,14 @@ pub enum Error {
 impl Error {
     pub fn interrupted() -> Self {
         Self::TryAgain("interrupted; run it again to go on".into())
+    }
+
+    pub fn damaged(file: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::Damaged(format!("{file} is damaged: {cause}"))
+    }
+
+    pub fn missing(file: impl fmt::Display) -> Self {
+        Self::Damaged(format!("{file} is missing"))
     }
 
     /// For `map_err`: adds `path` to the message, since [`std::io::Error`] does not name its file.
@@ -64,9 +74,12 @@ impl<E: StdError + 'static> From<E> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Failed(text) | Self::Usage(text) | Self::TryAgain(text) | Self::Spec(text)) =
-            self;
-        f.write_str(text)
+        match self {
+            Self::Damaged(text) => write!(f, "{text}; run `ranlake repair`"),
+            Self::Failed(text) | Self::Usage(text) | Self::TryAgain(text) | Self::Spec(text) => {
+                f.write_str(text)
+            }
+        }
     }
 }
 

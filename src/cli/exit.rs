@@ -9,7 +9,7 @@ pub const TRY_AGAIN: u8 = 75;
 pub fn exit_code(ended: &Result<Outcome>) -> u8 {
     match ended {
         Ok(Outcome::Done) => 0,
-        Ok(Outcome::Failed) | Err(Error::Failed(_)) => 1,
+        Ok(Outcome::Failed) | Err(Error::Failed(_) | Error::Damaged(_)) => 1,
         Err(Error::Usage(_)) => 2,
         Ok(Outcome::RejectedData) => 65,
         Err(Error::TryAgain(_)) => TRY_AGAIN,

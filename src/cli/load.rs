@@ -1,4 +1,4 @@
-//! The commands that write to a lake and then exit: `run`, `reprocess`, `maintain` and `dismiss`.
+//! The commands that write to a lake and then exit: `run`, `reprocess`, `maintain`, `repair` and `dismiss`.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -85,6 +85,19 @@ pub struct Maintain {
     reporting: ReportArgs,
 }
 
+/// Make a damaged lake usable again, and read again what it has lost
+#[derive(Args)]
+#[command(after_help = "\
+It keeps all that is sound, and then loads what is new, as `run` does. It exits with 65 if something
+cannot be brought back.
+
+Example:
+  ranlake repair --spec vendor/ --inbox /data/inbox --lake /data/lake")]
+pub struct Repair {
+    #[command(flatten)]
+    run: Run,
+}
+
 /// Take archives out of quarantine, when no sound copy will come under their paths
 #[derive(Args)]
 #[command(after_help = "Example:\n  ranlake dismiss --lake /data/lake 2026-03-02/09.tar.gz")]
@@ -139,6 +152,15 @@ impl Run {
     pub fn execute(self, globals: &Globals) -> Result<Outcome> {
         let mut receivers = self.receivers.open()?;
         self.loading.execute("run", globals, |job, inboxes| job.run(inboxes, &mut receivers))
+    }
+}
+
+impl Repair {
+    pub fn execute(self, globals: &Globals) -> Result<Outcome> {
+        let mut receivers = self.run.receivers.open()?;
+        self.run
+            .loading
+            .execute("repair", globals, |job, inboxes| job.repair(inboxes, &mut receivers))
     }
 }
 

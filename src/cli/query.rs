@@ -1,4 +1,4 @@
-//! `status` and `sql`.
+//! `status`, `verify` and `sql`.
 
 use std::time::Instant;
 
@@ -7,6 +7,7 @@ use clap::Args;
 use indicatif::HumanCount;
 use ranlake_base::{Result, counted};
 use ranlake_derive::LakeReader;
+use ranlake_ledger::Outcome;
 use ranlake_query::sql;
 
 use super::args::{Globals, LakeArg};
@@ -33,6 +34,29 @@ impl StatusCommand {
             report::status(&status)
         }
         Ok(())
+    }
+}
+
+/// Read the whole lake, and name each file that is missing or damaged
+#[derive(Args)]
+#[command(after_help = "It writes nothing, and exits with 1 if it finds a fault.")]
+pub struct Verify {
+    #[command(flatten)]
+    lake: LakeArg,
+    /// Print the findings as one line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Verify {
+    pub fn execute(self, globals: &Globals) -> Result<Outcome> {
+        let findings = self.lake.open(None, globals)?.verify_all()?;
+        if self.json {
+            say_json(&findings)?
+        } else {
+            report::findings(&findings)
+        }
+        Ok(if findings.faults.is_empty() { Outcome::Done } else { Outcome::Failed })
     }
 }
 

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use ranlake_base::counted;
 use ranlake_derive::Completeness;
 use ranlake_job::MaintenanceSummary;
+use ranlake_lake::Findings;
 use ranlake_ledger::Summary;
 use ranlake_query::LakeStatus;
 use ranlake_spec::Zone;
@@ -37,6 +38,14 @@ pub fn summary(summary: &Summary) {
     let mut notes =
         notes.map(|(count, noun, verb)| format!("{} {verb}", counted(HumanCount(count), noun)));
     let more = [
+        line(
+            "repaired",
+            if summary.damage.is_empty() {
+                String::new()
+            } else {
+                counted(summary.damage.len(), "fault")
+            },
+        ),
         line("also", notes.join(", ")),
         line(
             "quarantine",
@@ -52,6 +61,25 @@ pub fn summary(summary: &Summary) {
     if !summary.reasons.is_empty() {
         say("`ranlake status` and the table `quarantine` show what was set aside.");
     }
+}
+
+pub fn findings(findings: &Findings) {
+    findings.faults.iter().for_each(say);
+    say(format!(
+        "sound      {}, {}",
+        counted(HumanCount(findings.files), "file"),
+        ByteSize(findings.bytes)
+    ));
+    if findings.without_checksums > 0 {
+        let files = counted(HumanCount(findings.without_checksums), "file");
+        say(format!(
+            "unproven   {files} without checksums, from an earlier release or another engine"
+        ));
+    }
+    say(match findings.faults.len() {
+        0 => "The lake is sound.".into(),
+        faults => format!("Found {}; run `ranlake repair`.", counted(faults, "fault")),
+    });
 }
 
 pub fn maintenance(summary: &MaintenanceSummary) {

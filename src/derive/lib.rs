@@ -40,7 +40,7 @@ pub mod warnings;
 pub use alerts::{Episode, Receiver};
 pub use catch_up::{
     Attempt, BacklogSummary, CatchUp, Task, Tasks, compute_tasks, not_rolled_up, note_expiry,
-    stale_rollups, time_for_older_work,
+    note_losses, stale_rollups, time_for_older_work,
 };
 pub use reader::{LakeReader, collect};
 pub use reporting::{Completeness, Report};

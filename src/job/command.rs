@@ -6,7 +6,7 @@ use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{Error, Result};
 use ranlake_derive::{CatchUp, LakeReader, Receiver, Tasks, warnings};
 use ranlake_inbox::Inboxes;
-use ranlake_lake::Draft;
+use ranlake_lake::{Draft, Sweep};
 
 use super::intake::TopicExtent;
 use super::maintain::MaintenanceSummary;
@@ -29,15 +29,27 @@ impl Job<'_> {
         self.finish_run(loaded, &mut [])
     }
 
+    pub fn repair(&mut self, inboxes: &Inboxes, receivers: &mut [Receiver]) -> Result<()> {
+        if let Ok(state) = self.lake.read_state() {
+            state.check_fit(self.spec)?;
+        }
+        self.summary.damage = self.lake.salvage()?;
+        self.summary.damage.iter().for_each(|fault| tracing::warn!("{fault}"));
+        self.make_up_for_losses(inboxes)?;
+        self.run(inboxes, receivers)
+    }
+
     pub fn maintain(&mut self, dry_run: bool) -> Result<MaintenanceSummary> {
         self.lake.existing_state()?.check_fit(self.spec)?;
         if dry_run {
             return self.dry_run_maintenance();
         }
+        // Deleting comes before any write, so that it can make room on a full disk.
+        let swept = self.lake.sweep(&self.lake.head()?, Sweep::DataFiles)?;
         self.lake.write(|draft| draft.verify_tables().and_then(|()| self.adopt_spec(draft)))?;
         // A day expires only once it is rolled up, so bring the roll-ups up to date first.
         self.catch_up(&mut [], Duration::MAX)?;
-        let summary = self.run_maintenance()?;
+        let summary = self.run_maintenance(swept)?;
         self.record_run(false).map(|()| summary)
     }
 
@@ -48,9 +60,8 @@ impl Job<'_> {
         receivers: &mut [Receiver],
     ) -> Result<()> {
         self.progress.finish_and_clear();
-        match loaded {
+        match loaded.and_then(|()| self.catch_up(receivers, self.time_for_older_work)) {
             Ok(()) => {
-                self.catch_up(receivers, self.time_for_older_work)?;
                 // Warnings are only advice, so a failure to work them out does not fail the run.
                 let warnings = self
                     .warnings()
@@ -59,7 +70,7 @@ impl Job<'_> {
                 self.summary.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
                 self.record_run(false).and_then(|()| self.store_inbox_health())
             }
-            Err(error @ Error::Failed(_)) => {
+            Err(error @ (Error::Failed(_) | Error::Damaged(_))) => {
                 // The cause of the load's error may fail this too. Report the first error.
                 _ = self.record_run(true);
                 Err(error)
@@ -93,14 +104,16 @@ impl Job<'_> {
     }
 
     /// Brings the roll-ups and alerts up to date, spending about `time` on older hours. The loaded
-    /// rows stay if this fails, so a failure is only a warning.
+    /// rows stay if this fails, so a failure is only a warning, unless the lake is damaged.
     pub(super) fn catch_up(&self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
         let execute = &|draft: &mut Draft, tasks: Tasks| self.executor.derive(draft, tasks);
         let catch_up = CatchUp { spec: self.spec, lake: self.lake, execute, now: (self.clock)() };
-        if let Err(error) = catch_up.run(receivers, time) {
-            stop_if_asked()?;
-            tracing::warn!("the analysis is behind: {error}");
+        match catch_up.run(receivers, time) {
+            Ok(()) => Ok(()),
+            Err(damage @ Error::Damaged(_)) => Err(damage),
+            Err(error) => {
+                stop_if_asked().map(|()| tracing::warn!("the analysis is behind: {error}"))
+            }
         }
-        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The commands that write to a lake: `run`, `watch`, `reprocess`, `maintain` and `dismiss`.
+//! The commands that write to a lake: `run`, `watch`, `reprocess`, `maintain`, `repair` and `dismiss`.
 //!
 //! A spec, a lake and its inboxes go in. Committed steps come out, and a summary of what the run
 //! did. This crate calls the other stages in order. It must not know the command line: it prints
@@ -21,6 +21,7 @@
 //! | `running` | Holds the state of a run, and records it in the table `runs` |
 //! | `watch` | Polls the inboxes, and waits for uploads to finish |
 //! | `maintain`, `retention` | Expire old days and merge small files |
+//! | `repair` | Reads again what a damaged lake has lost |
 //! | `dismiss` | Clears the faults that will not be mended |
 //! | [`trial`] | Decodes a file as a run would, but without a lake |
 //!
@@ -52,6 +53,8 @@ mod maintain;
 mod reprocess;
 
 mod intake;
+
+mod repair;
 
 mod command;
 mod watch;

@@ -2,7 +2,8 @@
 //!
 //! `_steps/seen` holds a fingerprint of each delivery that the last run was done with, so that a
 //! run with nothing new opens no table. It is only a cache: a delivery that it lacks is looked up
-//! in `archives`.
+//! in `archives`. It starts with a hash of the last run that loaded anything, so that it is ignored
+//! in a restored lake whose ledger is of another time.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -16,7 +17,12 @@ use ranlake_spec::Spec;
 use super::load::LoadTask;
 use super::running::Job;
 
-const SEEN: &str = "_steps/seen";
+pub const SEEN: &str = "_steps/seen";
+
+fn ledger_mark(state: &State) -> [u8; 8] {
+    let run = state.notes.last_loading_run.as_deref().unwrap_or_default();
+    twox_hash::XxHash3_64::oneshot(run.as_bytes()).to_le_bytes()
+}
 
 /// Receives the inbox's listing as a stream. It keeps the deliveries that may be new, and only a
 /// fingerprint of the others.
@@ -66,6 +72,7 @@ pub fn recorded(snapshot: &Snapshot, deliveries: &[&Delivery]) -> Result<Recorde
 impl PendingDeliveries {
     pub fn new(job: &Job, state: &State) -> Result<Self> {
         let cached = job.lake.storage.get(SEEN)?.filter(|_| state.step > 0).unwrap_or_default();
+        let cached = cached.strip_prefix(&ledger_mark(state)).unwrap_or_default();
         let cached = cached.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         Ok(Self {
             framing_hash: job.framing_hash(),
@@ -133,6 +140,7 @@ impl PendingDeliveries {
         if self.fingerprints.is_subset(&self.cached) {
             return Ok(());
         }
-        lake.storage.put(SEEN, self.fingerprints.into_iter().flat_map(u64::to_le_bytes).collect())
+        let fingerprints = self.fingerprints.into_iter().flat_map(u64::to_le_bytes);
+        lake.storage.put(SEEN, ledger_mark(&lake.head()?).into_iter().chain(fingerprints).collect())
     }
 }

@@ -23,6 +23,8 @@ pub struct Lake {
     listings: Arc<Listings>,
     /// The generation of the lake's spec when this handle first checked it.
     first_generation: OnceLock<u64>,
+    /// Set for the one handle that may use a lake while it is being repaired.
+    pub(super) is_repairing: OnceLock<()>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +57,7 @@ impl Lake {
             scratch: Scratch::default(),
             listings: Arc::default(),
             first_generation: OnceLock::new(),
+            is_repairing: OnceLock::new(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use ranlake_base::Result;
 use ranlake_base::runtime::lock;
@@ -16,11 +17,21 @@ const BLOCK: i64 = 1 << 24;
 pub struct Ids {
     storage: Storage,
     free: Mutex<Range<i64>>,
+    /// The greatest id that is known to be taken. It keeps a lost claim from being made again.
+    greatest: AtomicI64,
 }
 
 impl Ids {
     pub fn new(storage: &Storage) -> Self {
-        Self { storage: storage.clone(), free: Mutex::default() }
+        Self { storage: storage.clone(), free: Mutex::default(), greatest: AtomicI64::default() }
+    }
+
+    pub fn stay_above(&self, taken: i64) {
+        self.greatest.fetch_max(taken, Ordering::Relaxed);
+    }
+
+    pub(super) fn greatest(&self) -> i64 {
+        self.greatest.load(Ordering::Relaxed)
     }
 
     /// Takes `count` consecutive ids. `count` must not exceed the size of a block.
@@ -29,11 +40,14 @@ impl Ids {
         while free.end - free.start < count as i64 {
             let claims = self.storage.child(CLAIMS)?;
             let block = claims.list_numbered()?.last_key_value().map_or(0, |last| last.0 + 1);
+            let block =
+                block.max(if self.greatest() > 0 { self.greatest() / BLOCK + 1 } else { 0 } as u64);
             if claims.create(&block.to_string(), uuid::Uuid::new_v4().to_string().into())? {
                 *free = (block as i64 * BLOCK).max(1)..(block as i64 + 1) * BLOCK;
             }
         }
         free.start += count as i64;
+        self.stay_above(free.start - 1);
         Ok(free.start - count as i64..free.start)
     }
 }

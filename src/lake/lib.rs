@@ -13,9 +13,10 @@
 //! |---|---|
 //! | `health` | How each inbox was when a run last looked at it |
 //! | `ids` | Ids that are never given out twice |
+//! | `seal` | The checksum in a log entry or a step |
 //! | `stats` | The bounds of a file's columns, and the [`Filter`]s that skip files by them |
 //! | `data_file` | [`DataFile`]: what a table's log records of one file |
-//! | [`parquet`] | The encoder and reader of row groups |
+//! | [`parquet`] | The encoder and reader of row groups, and their checksums |
 //! | `writer` | [`DataFileWriter`], which gathers row groups and uploads them as files |
 //! | `delta` | [`Table`]: one Delta table and its live files |
 //! | `scratch` | The files that have been written for the next step |
@@ -25,10 +26,13 @@
 //! | `pieces` | Splits the rows of a rewritten file by time |
 //! | `rewrite` | Applies an [`Edit`] to a data file |
 //! | `commit` | [`Draft`], the commit point, and finishing a step in each table |
+//! | `file_list` | A table's files as of one step, and their copy in `_steps` |
+//! | `damage` | Verifies every file, and makes a damaged lake readable again |
 //! | `sweep` | Deletes what no reader can still need |
 
 mod health;
 mod ids;
+mod seal;
 
 mod stats;
 
@@ -49,12 +53,17 @@ mod pieces;
 mod rewrite;
 
 mod commit;
+
+mod file_list;
+
+mod damage;
 mod sweep;
 
 #[cfg(test)]
 mod tests;
 
 pub use commit::{Draft, DraftBase, DraftPart};
+pub use damage::Findings;
 pub use data_file::DataFile;
 pub use delta::{Table, scan};
 pub use handle::{Lake, LakeOptions};
@@ -64,5 +73,5 @@ pub use parquet::{ParquetReader, conform};
 pub use rewrite::{Edit, StationsByFile};
 pub use snapshot::{Snapshot, from_batch};
 pub use stats::{Bound, Filter, Stats};
-pub use sweep::Swept;
+pub use sweep::{Sweep, Swept};
 pub use writer::{DataFileWriter, Written};

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::data_file::DataFile;
-use super::delta::{Table, entry_path, scan};
+use super::delta::{LogFile, Table, scan};
 use super::parquet::ParquetReader;
 use super::stats::{Filter, OwnedFilter};
 
@@ -178,7 +178,7 @@ impl Snapshot {
         });
         let unchanged =
             map_in_parallel(cores(), moved.into_iter().collect(), |(name, selections)| {
-                let table = Table::open(&self.storage, &name)?;
+                let table = Table::open(&self.storage, &name, later.tables[&name].version)?;
                 let files = table.files(&later.tables[&name].schema, &Filter::All)?;
                 Ok(selections.iter().all(|selection| selection.paths_in(&files) == selection.paths))
             })?;
@@ -214,11 +214,11 @@ impl Snapshot {
         if let Some(listing) = cached
             && listing.step == stored.step
             && listing.version >= stored.version
-            && !self.storage.exists(&entry_path(table, listing.version + 1))?
+            && !self.storage.exists(&LogFile::Entry(listing.version + 1).path(table))?
         {
             return Ok(listing);
         }
-        let opened = Table::open(&self.storage, table)?;
+        let opened = Table::open(&self.storage, table, stored.version)?;
         let files = opened.files(&stored.schema, &Filter::All)?.into();
         Ok(Listing { step: stored.step, version: opened.version()?, files })
     }

@@ -5,6 +5,7 @@
 //! load. It also adds two versions to a table each time, and cannot see the staged files on a disk.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Add;
 use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, Utc};
@@ -13,16 +14,15 @@ use futures::TryStreamExt;
 use object_store::ObjectMeta;
 use ranlake_base::Result;
 use ranlake_base::runtime::{block_on, map_in_parallel, stop_if_asked};
-use ranlake_ledger::State;
-use ranlake_spec::base_name;
-use uuid::Uuid;
+use ranlake_ledger::{State, TableState};
 
 use super::commit::STEPS;
-use super::delta::Table;
+use super::delta::{LOG, Table};
+use super::file_list::FileList;
 use super::handle::Lake;
 use super::ids::CLAIMS;
+use super::parquet::is_own_name;
 use super::scratch::ORPHAN_AGE;
-use super::stats::Filter;
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 pub struct Swept {
@@ -31,36 +31,53 @@ pub struct Swept {
     pub log_entries: u64,
 }
 
+impl Add for Swept {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let (files, bytes) = (self.files + other.files, self.bytes + other.bytes);
+        Self { files, bytes, log_entries: self.log_entries + other.log_entries }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sweep {
+    DryRun,
+    /// Deletes only data files, which takes no write, and so works on a full disk.
+    DataFiles,
+    /// Also writes a checkpoint and a list of the files of each table, and deletes the log entries
+    /// and steps that these make needless.
+    Everything,
+}
+
 impl Lake {
-    /// `state` must be that of a finished step, or the step's files would look like orphans.
-    pub fn sweep(&self, state: &State, dry_run: bool) -> Result<Swept> {
-        let each = map_in_parallel(
-            self.options.memory.threads(),
-            state.tables.keys().collect(),
-            |table| self.sweep_table(table, dry_run),
-        )?;
-        if !dry_run {
-            self.delete_old_numbered(STEPS)?;
-            self.delete_old_numbered(CLAIMS)?;
-            self.sweep_staged();
+    /// The files of a step that `state` does not have yet are safe, since they are young. Those of an
+    /// unfinished step may not be, so `state` must be that of [`Lake::head`] unless it is a dry run.
+    pub fn sweep(&self, state: &State, sweep: Sweep) -> Result<Swept> {
+        let tables = state.tables.iter().collect();
+        let each = map_in_parallel(self.options.memory.threads(), tables, |(name, table)| {
+            self.sweep_table(name, table, sweep)
+        })?;
+        match sweep {
+            Sweep::DryRun => {}
+            Sweep::DataFiles => self.sweep_staged(),
+            Sweep::Everything => {
+                [STEPS, CLAIMS].into_iter().try_for_each(|own| self.delete_old_numbered(own))?
+            }
         }
-        let add = |a: Swept, b: Swept| Swept {
-            files: a.files + b.files,
-            bytes: a.bytes + b.bytes,
-            log_entries: a.log_entries + b.log_entries,
-        };
-        Ok(each.into_iter().fold(Swept::default(), add))
+        Ok(each.into_iter().fold(Swept::default(), Swept::add))
     }
 
-    fn sweep_table(&self, name: &str, dry_run: bool) -> Result<Swept> {
+    fn sweep_table(&self, name: &str, recorded: &TableState, sweep: Sweep) -> Result<Swept> {
         stop_if_asked()?;
-        let table = Table::open(&self.storage, name)?;
+        let table = Table::open(&self.storage, name, recorded.version)?;
         table.check_writable(&Default::default())?;
-        let live: HashSet<_> = table
-            .files(&Default::default(), &Filter::All)?
-            .into_iter()
-            .map(|file| file.path)
-            .collect();
+        let list = FileList::from_log(&table, &recorded.schema)?;
+        if list.step < recorded.step {
+            // The log lacks a step, whose files would look like orphans.
+            return Ok(Swept::default());
+        }
+        let live: HashSet<_> = list.files.iter().map(|file| file.path.as_str()).collect();
         let snapshot = table.snapshot()?;
         // Even making the stream needs the runtime.
         let removed: HashMap<String, _> = block_on(async {
@@ -82,18 +99,18 @@ impl Lake {
                 // Either the file was removed over `history` ago and a checkpoint has forgotten
                 // that, or it is an orphan that no commit ever named.
                 None => {
-                    is_own_data_file(path)
-                        && is_older(object.last_modified, history.max(ORPHAN_AGE))
+                    is_own_name(path) && is_older(object.last_modified, history.max(ORPHAN_AGE))
                 }
             };
             if is_old && !live.contains(path) {
                 (swept.files, swept.bytes) = (swept.files + 1, swept.bytes + object.size);
-                if !dry_run {
+                if sweep != Sweep::DryRun {
                     table.folder.delete(path)?;
                 }
             }
         }
-        if !dry_run {
+        if sweep == Sweep::Everything {
+            list.store(&self.storage, name)?;
             block_on(create_checkpoint(&table.delta, None))?;
             swept.log_entries = self.trim_log(&table, &objects)?;
         }
@@ -140,8 +157,8 @@ impl Lake {
         for entry in walkdir::WalkDir::new(&root).into_iter().flatten() {
             let path = entry.path().strip_prefix(&root).unwrap_or(entry.path()).to_string_lossy();
             let Some((target, number)) = path.rsplit_once('#') else { continue };
-            let is_own = is_own_data_file(target)
-                || target.split('/').any(|folder| [STEPS, "_delta_log"].contains(&folder));
+            let is_own = is_own_name(target)
+                || target.split('/').any(|folder| [STEPS, LOG].contains(&folder));
             let modified = entry.metadata().ok().and_then(|file| file.modified().ok());
             let is_old = modified.is_some_and(|time| is_older(time.into(), ORPHAN_AGE));
             if is_own && is_old && number.parse::<u64>().is_ok() {
@@ -149,12 +166,6 @@ impl Lake {
             }
         }
     }
-}
-
-/// Whether `path` is named as ranlake names its data files, unlike a user's own export.
-fn is_own_data_file(path: &str) -> bool {
-    let stem = base_name(path).strip_suffix(".parquet");
-    stem.and_then(|stem| Uuid::try_parse(stem).ok()).is_some_and(|id| id.get_version_num() == 7)
 }
 
 fn is_older(time: DateTime<Utc>, age: Duration) -> bool {

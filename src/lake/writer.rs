@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use super::data_file::DataFile;
-use super::parquet::{FileSchema, RowGroup};
+use super::parquet::{AssembledFile, FileSchema, RowGroup};
 
 /// New files, and the columns that they need.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -133,12 +133,8 @@ impl DataFileWriter {
         let kibibytes = (groups.iter().map(RowGroup::memory).sum::<usize>() / 1024)
             .clamp(self.memory_limit >> 16, self.memory_limit / 2048);
         let permits = block_on(self.in_flight.clone().acquire_many_owned(kibibytes as u32));
-        let (pieces, stats) = FileSchema::new(&schema)?.assemble(groups)?;
-        let path = format!(
-            "{}{}.parquet",
-            date.map(|date| format!("date={date}/")).unwrap_or_default(),
-            uuid::Uuid::now_v7()
-        );
+        let AssembledFile { name, pieces, stats } = FileSchema::new(&schema)?.assemble(groups)?;
+        let path = date.map(|date| format!("date={date}/")).unwrap_or_default() + &name;
         let (location, store) =
             (object_store::path::Path::parse(format!("{table}/{path}"))?, self.lake.store.clone());
         let bytes = PutPayload::from_iter(pieces);

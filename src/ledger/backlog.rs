@@ -29,6 +29,8 @@ pub struct Progress {
     /// The pending times that could not be computed. `error` is the last reason.
     pub failed: RangeSet,
     pub error: String,
+    /// The pending times whose stored rows were lost. They are computed even if items have expired.
+    pub lost: RangeSet,
     /// Before this time, rows of some input have expired. It stays when `keep` is raised.
     pub expired_before: Option<i64>,
     /// The same for each measure that was ever stored, since items may expire at different ages.
@@ -66,6 +68,7 @@ impl Progress {
     pub fn finish(&mut self, times: &RangeSet) {
         self.pending = self.pending.difference(times);
         self.failed = self.failed.difference(times);
+        self.lost = self.lost.difference(times);
     }
 
     pub fn fail(&mut self, times: &RangeSet, error: &str) {

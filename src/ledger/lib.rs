@@ -17,6 +17,7 @@
 
 mod backlog;
 mod cursor;
+mod loss;
 mod notes;
 mod row;
 mod state;
@@ -25,6 +26,7 @@ mod tables;
 
 pub use backlog::{Backlog, DayCheckpoint, Horizon, Progress};
 pub use cursor::{AwaitedFile, RecordMark, TopicCursor};
+pub use loss::Loss;
 pub use notes::{Notes, ReprocessProgress};
 pub use row::TableRow;
 pub use state::{FORMAT_VERSION, Owner, SpecInUse, State, TableState, hidden_table, item_table};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ranlake_base::RangeSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backlog, FileRow, LoadStatus, RunRow, TopicCursor};
+use crate::{Backlog, FileRow, LoadStatus, Loss, RunRow, TopicCursor};
 
 /// Declares [`Notes`], and the merge that goes through each of its fields.
 macro_rules! notes {
@@ -48,6 +48,10 @@ notes! {
     stale_files: RangeSet,
     /// The time before which `files` has no row left to mark as expired.
     expired_files_before: Option<i64>,
+    /// The id of the last run that added to `archives`.
+    last_loading_run: Option<String>,
+    /// What `repair` has yet to bring back. Until it has, no other command uses the lake.
+    losses: Vec<Loss>,
 }
 
 impl Notes {

@@ -27,6 +27,8 @@ pub struct State {
     /// The tables by their paths, such as `items/lte_paging`.
     pub tables: BTreeMap<String, TableState>,
     pub notes: Notes,
+    /// No id in any table is greater than this.
+    pub greatest_id: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

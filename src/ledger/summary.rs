@@ -39,6 +39,9 @@ pub struct Summary {
     pub unreadable: Vec<String>,
     /// How many names of each pattern the spec passed over, in the inbox and in archives.
     pub ignored_patterns: Ignored,
+    /// What `repair` found, and what of it no file can bring back.
+    pub damage: Vec<String>,
+    pub lost: Vec<String>,
     /// Why the outcome is not `done`.
     pub problems: Vec<String>,
     /// Conditions that may make KPIs or alerts wrong. They do not change the outcome.
@@ -177,12 +180,16 @@ impl Summary {
                 self.archives.loaded > 0 && self.files.not_ignored() + self.files_kept == 0,
                 "no member of any archive matches source.members",
             ),
-            (self.files_kept > 0, "some files could not be read again, and keep their old rows"),
+            (
+                self.files_kept > 0,
+                "some files could not be read again, so their rows stay as they are",
+            ),
             (!self.unreadable.is_empty(), "some of the inbox could not be read"),
         ];
         self.problems.extend(
             problems.into_iter().filter(|problem| problem.0).map(|problem| problem.1.into()),
         );
+        self.problems.extend(self.lost.iter().cloned());
         self.outcome = match self.problems.is_empty() {
             _ if failed || !self.unreadable.is_empty() => Outcome::Failed,
             true => Outcome::Done,

@@ -137,7 +137,7 @@ table! {
     /// A row for each run that came to its end.
     RunRow in "runs" by step {
         run_id: String as String,
-        /// run, reprocess, watch or maintain
+        /// run, reprocess, watch, maintain or repair
         command: String as String,
         started: i64 as Timestamp,
         ended: i64 as Timestamp,

@@ -51,7 +51,9 @@ async fn answer(
         let code = match error {
             Error::Usage(_) => StatusCode::BAD_REQUEST,
             Error::TryAgain(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Error::Failed(_) | Error::Spec(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Error::Failed(_) | Error::Damaged(_) | Error::Spec(_) => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
         };
         error_response(code, &error.to_string())
     })

@@ -145,8 +145,8 @@ impl<'a> Election<'a> {
         // One twin stays loaded. Choosing one whose rows are already stored spares a rewrite,
         // provided that it still has every part that should stand.
         let holder = loaded.iter().copied().min_by_key(|&place| {
-            let CandidateFile { row, is_fresh, .. } = &self.candidates[place];
-            let is_short = standing.iter().any(|part| lacks(place, part));
+            let CandidateFile { row, is_fresh, is_stale, .. } = &self.candidates[place];
+            let is_short = *is_stale || standing.iter().any(|part| lacks(place, part));
             (is_short, *is_fresh, row.modified, &row.archive, row.position)
         });
         let holder = holder.filter(|_| !standing.is_empty() || replaced.is_empty());
@@ -234,7 +234,7 @@ mod tests {
             stations,
             ..FileRow::default()
         };
-        CandidateFile { row, is_fresh: true, counters: Some(counters) }
+        CandidateFile { row, is_fresh: true, is_stale: false, counters: Some(counters) }
     }
 
     fn stored(candidate: CandidateFile) -> CandidateFile {

@@ -75,14 +75,14 @@ mod tests {
             digest: Some(digest.into()),
             ..FileRow::default()
         };
-        CandidateFile { row, is_fresh: true, counters: None }
+        CandidateFile { row, is_fresh: true, is_stale: false, counters: None }
     }
 
     /// The copy of a file of the same name, which step 1 rejected in the archive `a`.
     fn resend_among(mut candidates: Vec<CandidateFile>) -> Option<(usize, bool)> {
         let (status, like) = (LoadStatus::Rejected, sound("a", "").row);
         let row = FileRow { status, archive_id: 1, step: 1, digest: None, ..like };
-        candidates.push(CandidateFile { row, is_fresh: false, counters: None });
+        candidates.push(CandidateFile { row, is_fresh: false, is_stale: false, counters: None });
         resends(&candidates).pop().map(|resend| (resend.copy, resend.is_certain))
     }
 

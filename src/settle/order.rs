@@ -18,6 +18,8 @@ pub struct CandidateFile {
     /// Whether the file was just read, so that its rows are in the step's new data files and not
     /// yet in the tables.
     pub is_fresh: bool,
+    /// Whether its stored rows are lost or out of date, so that any twin should take its place.
+    pub is_stale: bool,
     /// Known only where they may decide between copies.
     pub counters: Option<FileCounters>,
 }
@@ -25,7 +27,7 @@ pub struct CandidateFile {
 impl CandidateFile {
     pub fn new(row: FileRow, is_fresh: bool) -> Self {
         let counters = row.counters.as_deref().and_then(|json| serde_json::from_str(json).ok());
-        Self { row, is_fresh, counters }
+        Self { row, is_fresh, is_stale: false, counters }
     }
 }
 

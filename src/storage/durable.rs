@@ -5,11 +5,11 @@
 //! to its final name, and syncs the folder.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::{fmt, mem};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -17,10 +17,11 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
-    ObjectStore, ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
-    Result, UploadPart,
+    ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 use ranlake_base::runtime::lock;
+
+use crate::GatheredUpload;
 
 /// Syncs an open file or folder. Tests supply their own function, to learn what a power cut would
 /// drop.
@@ -114,7 +115,7 @@ impl ObjectStore for DurableDisk {
         location: &Path,
         _: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        Ok(Box::new(Upload { disk: self.clone(), location: location.clone(), parts: Vec::new() }))
+        Ok(GatheredUpload::start(Arc::new(self.clone()), location))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
@@ -146,32 +147,6 @@ impl ObjectStore for DurableDisk {
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
         self.local.copy_opts(from, to, options).await
-    }
-}
-
-/// Gathers the parts of an upload in memory. Only checkpoints come in parts, and they are small.
-#[derive(Debug)]
-struct Upload {
-    disk: DurableDisk,
-    location: Path,
-    parts: Vec<PutPayload>,
-}
-
-#[async_trait]
-impl MultipartUpload for Upload {
-    fn put_part(&mut self, part: PutPayload) -> UploadPart {
-        self.parts.push(part);
-        Box::pin(std::future::ready(Ok(())))
-    }
-
-    async fn complete(&mut self) -> Result<PutResult> {
-        self.disk
-            .put(&self.location, mem::take(&mut self.parts).into_iter().flatten().collect())
-            .await
-    }
-
-    async fn abort(&mut self) -> Result<()> {
-        Ok(())
     }
 }
 

@@ -10,13 +10,14 @@
 //! | `cloud` | Clients for S3 and Azure, set up from environment variables |
 //! | `durable` | [`DurableDisk`]: the local disk, with writes that outlast a power cut |
 //! | `odd_keys` | Listings that survive a key such as `a//b`, which object_store rejects |
+//! | `upload` | [`GatheredUpload`], which turns an upload in parts into one put |
 
 mod cloud;
 mod durable;
 mod odd_keys;
+mod upload;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 pub use odd_keys::odd_key_behind;
 use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Result};
+pub use upload::GatheredUpload;
 use url::Url;
 
 /// How many requests to storage are worth running at once.
@@ -107,10 +109,6 @@ impl Storage {
         absent_as_none(block_on(async { self.store.get(&path).await?.bytes().await }))
     }
 
-    pub fn get_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
-        Ok(block_on(self.store.get_range(&Path::parse(path)?, range))?)
-    }
-
     pub fn exists(&self, path: &str) -> Result<bool> {
         Ok(absent_as_none(block_on(self.store.head(&Path::parse(path)?)))?.is_some())
     }
@@ -171,7 +169,7 @@ impl std::fmt::Display for Storage {
 }
 
 /// Turns a missing object into `None`. A missing bucket or container stays an error.
-fn absent_as_none<T>(result: object_store::Result<T>) -> Result<Option<T>> {
+pub fn absent_as_none<T>(result: object_store::Result<T>) -> Result<Option<T>> {
     let is_of_bucket = |cause: String| {
         ["<Code>NoSuchBucket<", "<Code>ContainerNotFound<"].iter().any(|code| cause.contains(code))
     };
@@ -209,7 +207,7 @@ mod tests {
         let (_folder, storage) = on_disk();
         storage.put("head", "old".into()).unwrap();
         storage.put("head", "newer".into()).unwrap();
-        assert_eq!(storage.get_range("head", 1..5).unwrap(), "ewer");
+        assert_eq!(storage.get("head").unwrap().unwrap(), "newer");
         storage.delete("head").unwrap();
         storage.delete("head").unwrap();
         assert_eq!(storage.get("head").unwrap(), None);

@@ -1,4 +1,4 @@
-//! The commands of the two walk-throughs print what their pages show.
+//! The commands of the manual print what their pages show.
 
 use std::path::Path;
 
@@ -14,6 +14,15 @@ fn the_guide_runs() {
 #[test]
 fn the_binary_walk_through_runs() {
     follow(include_str!("../../docs/walk-through.md"), World::new(&[]));
+}
+
+#[test]
+fn a_backup_is_made_restored_verified_and_repaired_as_the_manual_says() {
+    let page = include_str!("../../docs/operations.md");
+    let section = page.split("\n## ").find(|section| section.starts_with("Backups")).unwrap();
+    let world = World::pm();
+    world.load_xml("a.xml", &[crate::pm::sample("A", "cell", "att=1")]);
+    follow(section, world);
 }
 
 /// Runs each `sh` block of `page`. The `text` block after it must hold all of its standard output.

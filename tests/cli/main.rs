@@ -8,6 +8,7 @@ mod author;
 mod binary;
 mod cases;
 mod catch_up;
+mod damage;
 mod delimited;
 mod docs;
 mod expiry;

@@ -2,6 +2,7 @@
 //!
 //! Each proof tries a seeded sample of its cases. With `RANLAKE_THOROUGH` set, it tries all, or many more.
 
+mod damage;
 mod faults;
 mod fresh;
 mod model;
@@ -42,6 +43,7 @@ enum JobCommand {
     Run,
     Reprocess,
     Maintain,
+    Repair,
     /// `maintain` with a planted fault, which the races must find.
     MaintainWithStaleSchemas,
 }
@@ -93,6 +95,7 @@ fn execute(
             &inbox,
             &ReprocessRequest { range: Some(EVER), ..ReprocessRequest::default() },
         ),
+        JobCommand::Repair => job.repair(&inbox, &mut []),
         JobCommand::Maintain => job.maintain(false).map(drop),
         JobCommand::MaintainWithStaleSchemas => {
             let faulty = races::StaleSchemas(lake.head()?);
@@ -150,7 +153,7 @@ fn cells(storage: &Storage) -> BTreeMap<String, Vec<NamedValues>> {
     for (name, stored) in state.tables {
         let mut columns = stored.schema.columns.clone();
         columns.retain(|column| !varies.contains(&column.name.as_str()));
-        let (table, mut rows) = (Table::open(storage, &name).unwrap(), Vec::new());
+        let (table, mut rows) = (Table::open(storage, &name, stored.version).unwrap(), Vec::new());
         let mut visit = |batch: arrow::array::RecordBatch| {
             let options = FormatOptions::default();
             let texts =

@@ -66,7 +66,12 @@ impl Receiver {
         let save =
             |outbox: &Outbox| snapshot.storage.put(&path, serde_json::to_vec(outbox)?.into());
         let mut outbox = match snapshot.storage.get(&path)? {
-            Some(bytes) => serde_json::from_slice(&bytes)?,
+            Some(bytes) => serde_json::from_slice(&bytes).unwrap_or_else(|_| {
+                tracing::warn!(
+                    "{path} is damaged, so the receiver is told of all recent episodes again"
+                );
+                Outbox::default()
+            }),
             None => Outbox::default(),
         };
         if outbox.update(snapshot, now)? {

@@ -42,8 +42,7 @@ pub struct Tasks<'a> {
 pub struct Attempt {
     pub(super) table: String,
     pub(super) progress: Progress,
-    /// `None` if the task failed, and then `progress` has the error.
-    pub(super) update: Option<Update>,
+    pub(super) update: Result<Update>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -86,12 +85,12 @@ impl Computation<'_> {
         let update = part.and_then(|times| self.compute(times, &mut advanced));
         stop_if_asked()?;
         match update {
-            Ok(update) => Ok(Attempt { table, progress: advanced, update: Some(update) }),
+            Ok(update) => Ok(Attempt { table, progress: advanced, update: Ok(update) }),
             // An outage ends the round, and is not recorded as this table's failure.
             Err(outage @ Error::TryAgain(_)) => Err(outage),
             Err(error) => {
                 progress.fail(&times, &error.to_string());
-                Ok(Attempt { table, progress, update: None })
+                Ok(Attempt { table, progress, update: Err(error) })
             }
         }
     }

@@ -61,7 +61,8 @@ pub fn computable(
     progress: &Progress,
     times: &RangeSet,
 ) -> Result<RangeSet> {
-    let expired = times.difference(&times::since(progress.expired_before));
+    let expired =
+        times.difference(&times::since(progress.expired_before)).difference(&progress.lost);
     if expired.is_empty() {
         return Ok(times.clone());
     }

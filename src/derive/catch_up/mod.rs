@@ -10,6 +10,7 @@
 
 mod compute;
 mod expiry;
+mod lost;
 mod round;
 mod stale;
 
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 pub use compute::{Attempt, Task, Tasks, compute_tasks};
 pub use expiry::note_expiry;
 use itertools::Itertools;
+pub use lost::note_losses;
 use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{Error, Result};
 use ranlake_formula::CompiledSpec;
@@ -63,6 +65,9 @@ impl CatchUp<'_> {
         stop_if_asked()?;
         // Alertmanager must be reminded of what is firing, even if nothing could be computed.
         worked.and(self.announce(receivers))?;
+        if let Some(damage) = failures.values().find(|error| matches!(error, Error::Damaged(_))) {
+            return Err(damage.clone());
+        }
         let message =
             failures.iter().map(|(name, error)| format!("{name} fails: {error}")).join("; ");
         if failures.is_empty() { Ok(()) } else { Err(Error::Failed(message)) }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ranlake_base::{RangeSet, Result};
+use ranlake_base::{Error, RangeSet, Result};
 use ranlake_lake::{Draft, Snapshot};
 use ranlake_ledger::{Backlog, Progress, TableRow};
 
@@ -14,7 +14,7 @@ use crate::replacement;
 use crate::reporting::Completeness;
 
 /// The error of each failing table, by the table's name.
-pub type Failures = BTreeMap<String, String>;
+pub type Failures = BTreeMap<String, Error>;
 
 pub struct Round<'a> {
     pub catch_up: &'a CatchUp<'a>,
@@ -55,7 +55,7 @@ impl Round<'_> {
         {
             outcome
                 .failures
-                .extend(update.is_none().then(|| (table.clone(), progress.error.clone())));
+                .extend(update.as_ref().err().map(|error| (table.clone(), error.clone())));
             let update = update.unwrap_or_default();
             for reader in tables.iter().filter(|other| other.reads(&table)) {
                 let affected = reader.affected(snapshot, &update.changed)?;

@@ -24,6 +24,7 @@ use ranlake_spec::{Column, Kind, hash};
 use ranlake_storage::Storage;
 
 use super::scan::{PlanFuture, Scan, ScanRequest};
+use super::verified::VerifiedFiles;
 
 /// Some of a table's Parquet files, as a DataFusion table. If the partition column `date` is among
 /// the columns, it must come first.
@@ -85,7 +86,9 @@ impl DataFiles {
             true => vec![FileGroup::default()],
             false => FileGroup::new(files).split_files(session.config().target_partitions()),
         };
-        let config = FileScanConfigBuilder::new(store, Arc::new(ParquetSource::new(schema)))
+        let readers = Arc::new(VerifiedFiles(self.lake.clone()));
+        let source = ParquetSource::new(schema).with_parquet_file_reader_factory(readers);
+        let config = FileScanConfigBuilder::new(store, Arc::new(source))
             .with_file_groups(groups)
             .with_statistics(statistics)
             .with_projection_indices(Some(projection.collect()))?;

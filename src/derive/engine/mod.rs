@@ -3,6 +3,7 @@
 mod data_files;
 mod pool;
 mod scan;
+mod verified;
 
 use std::sync::Arc;
 

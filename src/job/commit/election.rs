@@ -86,6 +86,9 @@ impl<'a> CompetingFiles<'a> {
         loaded: &[&Loaded],
         searched: &HashSet<SearchKey>,
     ) -> Result<()> {
+        for file in self.candidates.iter_mut().filter(|file| !file.is_fresh) {
+            file.is_stale = draft.state.notes.stale_files.contains(file.row.file_id);
+        }
         counters::read(job.spec, draft, loaded, &mut self.candidates)?;
         self.to_read = copies::elect(&mut self.candidates, searched, job.spec);
         let resends = damaged::resends(&self.candidates);

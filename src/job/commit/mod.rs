@@ -54,6 +54,8 @@ pub fn draft_load(
     let mut files = files::draft_load(job, draft, only, &accepted, &finished, summary)?;
     let read = readings.values().flat_map(|result| &result.files);
     files.fates.read = read.map(|(file, _)| file.file_id).collect();
+    // The executors of a cluster take their ids themselves.
+    draft.lake.ids.stay_above(files.fates.read.ranges().last().map_or(0, |ids| *ids.end()));
     draft_rows(job, draft, only, &accepted, &mut files, summary)?;
     quarantine::draft(job, draft, only, &finished, &files, summary)?;
     record_archives(job, draft, &finished, summary)?;
@@ -146,6 +148,9 @@ fn record_archives(
             rows.push(ArchiveRow { status: LoadStatus::Rejected, reason: Some(reason), ..row });
             summary.archives.rejected += 1;
         }
+    }
+    if !rows.is_empty() {
+        draft.state.notes.last_loading_run = Some(job.summary.run_id.clone());
     }
     draft.replace(read_again.into_iter().collect(), &rows)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use chrono::NaiveDate;
 use ranlake_base::Result;
-use ranlake_lake::Swept;
+use ranlake_lake::{Sweep, Swept};
 use serde::Serialize;
 
 use super::retention::day_ago;
@@ -39,17 +39,26 @@ impl MaintenanceSummary {
 }
 
 impl Job<'_> {
-    pub(super) fn run_maintenance(&self) -> Result<MaintenanceSummary> {
+    /// `swept` is what was deleted beforehand.
+    pub(super) fn run_maintenance(&self, swept: Swept) -> Result<MaintenanceSummary> {
         let expired = expire::expire(self)?;
         let merged = self.merge_policy().merge(self)?;
-        Ok(MaintenanceSummary::new(expired, merged, self.lake.sweep(&self.lake.head()?, false)?))
+        Ok(MaintenanceSummary::new(
+            expired,
+            merged,
+            swept + self.lake.sweep(&self.lake.head()?, Sweep::Everything)?,
+        ))
     }
 
     pub(super) fn dry_run_maintenance(&self) -> Result<MaintenanceSummary> {
         let snapshot = self.lake.snapshot()?;
         let expired = expire::dry_run(self, &snapshot)?;
         let merged = self.merge_policy().dry_run(&snapshot)?;
-        Ok(MaintenanceSummary::new(expired, merged, self.lake.sweep(&snapshot.state, true)?))
+        Ok(MaintenanceSummary::new(
+            expired,
+            merged,
+            self.lake.sweep(&snapshot.state, Sweep::DryRun)?,
+        ))
     }
 
     fn merge_policy(&self) -> merge::MergePolicy {

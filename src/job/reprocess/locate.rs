@@ -26,7 +26,7 @@ impl InboxContents {
     }
 
     /// The delivery with this name and time, or else the newest with this name.
-    fn get(&self, name: &str, modified: Option<i64>) -> Option<&Delivery> {
+    pub fn get(&self, name: &str, modified: Option<i64>) -> Option<&Delivery> {
         self.0.get(name)?.iter().max_by_key(|own| (Some(own.modified) == modified, own.modified))
     }
 }

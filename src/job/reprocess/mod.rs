@@ -1,6 +1,6 @@
 //! Applies today's spec to files that were read before, a batch at a time.
 
-mod locate;
+pub mod locate;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -121,7 +121,7 @@ impl Job<'_> {
         if request.dry_run { self.lake.snapshot() } else { self.lake.latest() }
     }
 
-    fn list_inboxes(&self, inboxes: &Inboxes, state: &State) -> Result<InboxContents> {
+    pub(super) fn list_inboxes(&self, inboxes: &Inboxes, state: &State) -> Result<InboxContents> {
         let (mut contents, start) = (InboxContents::default(), Default::default());
         for inbox in inboxes.iter() {
             // A lake that keeps `raw` can be reprocessed even if its inbox folder is gone.
@@ -142,7 +142,7 @@ impl Job<'_> {
     }
 
     /// Fails if an inbox is down, so that no batch counts as done without its files.
-    fn load_tasks(
+    pub(super) fn load_tasks(
         &mut self,
         inboxes: &Inboxes,
         state: &State,

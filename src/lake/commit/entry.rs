@@ -6,13 +6,13 @@ use bytes::Bytes;
 use deltalake::kernel::transaction::CommitData;
 use deltalake::kernel::{Action, Add, Metadata, Remove, StructType, Transaction};
 use deltalake::protocol::{DeltaOperation, SaveMode};
-use ranlake_base::{Error, Result};
+use ranlake_base::Result;
 use ranlake_ledger::TableState;
 use serde_json::json;
 
 use super::step::Change;
 use crate::data_file::DataFile;
-use crate::delta::{MARKER, field};
+use crate::delta::{LogFile, MARKER, field};
 use crate::rewrite::Edit;
 use crate::stats::has_stats;
 
@@ -75,9 +75,8 @@ pub fn bytes(state: &TableState, change: &Change, stored: Option<&Metadata>) -> 
     }
     let marker =
         Transaction { app_id: MARKER.into(), version: state.step as i64, last_updated: Some(now) };
-    CommitData::new(actions, operation, HashMap::new(), vec![marker])
-        .get_bytes()
-        .map_err(|error| Error::Failed(error.to_string()))
+    let bytes = CommitData::new(actions, operation, HashMap::new(), vec![marker]).get_bytes()?;
+    Ok(LogFile::Entry(state.version).sealed(&bytes))
 }
 
 /// The table's new metadata. It keeps the table's id, and any properties and columns that another

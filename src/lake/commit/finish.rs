@@ -9,7 +9,7 @@ use ranlake_storage::REQUESTS;
 
 use super::entry;
 use super::step::{Change, HEAD, Rewrite, Step};
-use crate::delta::{Table, entry_path, last_checkpoint_path};
+use crate::delta::{LogFile, Table};
 use crate::handle::Lake;
 use crate::rewrite::{Edit, Editor};
 use crate::stats::Filter;
@@ -68,7 +68,7 @@ impl Lake {
     }
 
     fn checkpoint(&self, table: &str) -> Result<()> {
-        let table = Table::open(&self.storage, table)?;
+        let table = Table::open(&self.storage, table, 0)?;
         Ok(block_on(deltalake::checkpoints::create_checkpoint(&table.delta, None))?)
     }
 
@@ -84,20 +84,24 @@ impl Lake {
         const ATTEMPTS: usize = 20;
         let is_blind = change.base.is_none() || is_fresh && !change.redefines;
         let is_new =
-            || Ok::<_, Error>(is_fresh || !self.storage.exists(&last_checkpoint_path(name))?);
+            || Ok::<_, Error>(is_fresh || !self.storage.exists(&LogFile::Hint.path(name))?);
         if is_blind
             && is_new()?
-            && self
-                .storage
-                .create(&entry_path(name, state.version), entry::bytes(state, &change, None)?)?
+            && self.storage.create(
+                &LogFile::Entry(state.version).path(name),
+                entry::bytes(state, &change, None)?,
+            )?
         {
             return Ok(state.version);
         }
         for _ in 0..ATTEMPTS {
-            let table = Table::open(&self.storage, name)?;
+            let table = Table::open(&self.storage, name, change.base.unwrap_or(0))?;
             let version = table.version()?;
             if table.marker()?.is_some_and(|marker| marker >= state.step) {
-                return self.storage.sync_folder_of(&entry_path(name, version)).map(|()| version);
+                return self
+                    .storage
+                    .sync_folder_of(&LogFile::Entry(version).path(name))
+                    .map(|()| version);
             }
             if change.base != Some(version) {
                 table.check_writable(&Default::default())?;
@@ -109,7 +113,7 @@ impl Lake {
                 change.base = Some(version);
             }
             let bytes = entry::bytes(state, &change, Some(table.snapshot()?.metadata()))?;
-            if self.storage.create(&entry_path(name, version + 1), bytes)? {
+            if self.storage.create(&LogFile::Entry(version + 1).path(name), bytes)? {
                 return Ok(version + 1);
             }
         }

@@ -6,7 +6,7 @@ use ranlake_base::{Error, Result};
 use ranlake_ledger::State;
 
 use super::step::{HEAD, STEPS, Step, step_path};
-use crate::delta::entry_path;
+use crate::delta::LogFile;
 use crate::handle::Lake;
 use crate::snapshot::Snapshot;
 
@@ -14,6 +14,15 @@ impl Lake {
     /// The newest step, and whether it is known to be finished, which means that every table has
     /// it.
     fn last_step(&self) -> Result<(Step, bool)> {
+        let found = self.find_last_step()?;
+        self.ids.stay_above(found.0.state.greatest_id);
+        if found.0.state.notes.losses.is_empty() || self.is_repairing.get().is_some() {
+            return Ok(found);
+        }
+        Err(Error::Damaged(format!("the repair of {} has not ended", self.storage)))
+    }
+
+    fn find_last_step(&self) -> Result<(Step, bool)> {
         let hint = self.hint()?;
         let mut last = hint.state.step;
         while self.has_step_after(last)? {
@@ -32,12 +41,12 @@ impl Lake {
     /// The step in [`HEAD`]. If that file is absent or torn, it is the step before the first.
     fn hint(&self) -> Result<Step> {
         match self.storage.get(HEAD)?.map(|bytes| Step::parse(&self.storage, HEAD, &bytes)) {
-            None | Some(Err(Error::Failed(_))) => Ok(Step::new(State::default(), BTreeMap::new())),
+            None | Some(Err(Error::Damaged(_))) => Ok(Step::new(State::default(), BTreeMap::new())),
             Some(step) => step,
         }
     }
 
-    pub(super) fn has_step_after(&self, step: u64) -> Result<bool> {
+    pub(crate) fn has_step_after(&self, step: u64) -> Result<bool> {
         self.storage.exists(&step_path(step + 1))
     }
 
@@ -49,9 +58,11 @@ impl Lake {
             // The notes must not claim work that the tables do not show yet.
             state.notes = self.hint()?.state.notes;
         }
-        for (table, _) in changes.iter().filter(|(_, change)| change.base.is_none()) {
-            if !self.storage.exists(&entry_path(table, 0))? {
-                state.tables.remove(table);
+        for (table, change) in changes {
+            match change.base {
+                Some(base) => state.tables.entry(table).or_default().version = base,
+                None if self.storage.exists(&LogFile::Entry(0).path(&table))? => {}
+                None => _ = state.tables.remove(&table),
             }
         }
         Ok(state)

@@ -30,4 +30,4 @@ mod write;
 
 pub use draft::Draft;
 pub use share::{DraftBase, DraftPart};
-pub(super) use step::STEPS;
+pub(crate) use step::{Change, HEAD, Rewrite, STEPS, Step, step_path};

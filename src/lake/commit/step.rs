@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data_file::DataFile;
 use crate::rewrite::Edit;
+use crate::seal::{Seal, SealState};
 
 /// The folder that has a file for each recent step, named by its number.
 pub const STEPS: &str = "_steps";
@@ -59,7 +60,7 @@ impl Step {
     }
 
     pub fn to_bytes(&self) -> Result<Bytes> {
-        Ok(zstd::encode_all(&serde_json::to_vec(self)?[..], 1)?.into())
+        Ok(Seal::ZSTD.insert(&zstd::encode_all(&serde_json::to_vec(self)?[..], 1)?, 0).into())
     }
 
     pub fn read(lake: &Storage, path: &str) -> Result<Option<Self>> {
@@ -71,9 +72,11 @@ impl Step {
         struct Versioned {
             format_version: u32,
         }
-        let damaged = |error: &dyn std::fmt::Display| {
-            Error::Failed(format!("{lake}/{path} is damaged: {error}"))
-        };
+        let damaged =
+            |cause: &dyn std::fmt::Display| Error::damaged(format!("{lake}/{path}"), cause);
+        if Seal::ZSTD.check(bytes, 0) == SealState::Broken {
+            return Err(damaged(&"it fails its checksum"));
+        }
         let json = zstd::decode_all(bytes).map_err(|error| damaged(&error))?;
         let step = serde_json::from_slice::<Self>(&json);
         let version = match &step {

@@ -6,8 +6,8 @@ use ranlake_base::{Error, Result};
 use ranlake_ledger::{State, TableState};
 use ranlake_storage::REQUESTS;
 
-use super::step::{Step, step_path};
-use crate::delta::{Table, entry_path, last_checkpoint_path, step_in_entry};
+use super::step::{HEAD, Step, step_path};
+use crate::delta::{LOG, LogFile, Table, step_in_entry};
 use crate::handle::Lake;
 
 impl Lake {
@@ -29,35 +29,40 @@ impl Lake {
 
     fn is_as_recorded(&self, table: &str, recorded: Option<&TableState>) -> Result<bool> {
         let Some(TableState { version, step, .. }) = recorded else {
-            return Ok(!self.storage.exists(&entry_path(table, 0))?
-                && !self.storage.exists(&last_checkpoint_path(table))?);
+            return Ok(!self.storage.exists(&LogFile::Entry(0).path(table))?
+                && !self.storage.exists(&LogFile::Hint.path(table))?);
         };
-        let last = self.storage.get(&entry_path(table, *version))?;
+        let last = self.storage.get(&LogFile::Entry(*version).path(table))?;
         Ok(last.is_some_and(|entry| step_in_entry(&entry) == Some(*step))
-            && !self.storage.exists(&entry_path(table, version + 1))?)
+            && !self.storage.exists(&LogFile::Entry(version + 1).path(table))?)
     }
 
     /// The table's real version. `None` if it was a later step of ranlake that changed the table,
     /// and not another engine.
     fn true_version(&self, state: &State, name: &str) -> Result<Option<u64>> {
-        let table = Table::open(&self.storage, name)?;
+        let recorded = state.tables.get(name);
+        let table = Table::open(&self.storage, name, recorded.map_or(0, |own| own.version))?;
         let (marker, version) = (table.marker()?, table.version()?);
-        let restored = match state.tables.get(name) {
+        let restored = match recorded {
             _ if marker > Some(state.step) && self.has_step_after(state.step)? => return Ok(None),
             Some(recorded) if marker == Some(recorded.step) => {
                 return table.check_writable(&recorded.schema).map(|()| Some(version));
             }
-            Some(recorded) if marker < Some(recorded.step) && version >= recorded.version => {
-                self.restore(name, recorded.step)?
+            Some(recorded) if marker < Some(recorded.step) => self.restore(name, recorded.step)?,
+            None if marker.is_none() => {
+                return Err(Error::Spec(format!(
+                    "{} is another engine's table; use another lake",
+                    table.folder
+                )));
             }
             _ => None,
         };
-        restored.map(Some).ok_or_else(|| {
-            Error::Spec(format!(
-                "the table {} is not as the lake's _steps folder records it; restore the two together, or use another lake",
-                table.folder
-            ))
-        })
+        restored.map(Some).ok_or_else(|| self.out_of_step(name))
+    }
+
+    pub(crate) fn out_of_step(&self, table: &str) -> Error {
+        let lake = &self.storage;
+        Error::Damaged(format!("{lake}/{table}/{LOG} and {lake}/{HEAD} are of different times"))
     }
 
     /// Commits `step` to `table` again, because an engine that assumes it is the only writer has

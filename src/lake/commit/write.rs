@@ -66,6 +66,7 @@ impl Lake {
     fn step_after(&self, mut state: State, draft: &Draft) -> Step {
         let mut changes = draft.changes.clone();
         state.step += 1;
+        state.greatest_id = state.greatest_id.max(self.ids.greatest());
         (state.owner, state.spec) = (draft.state.owner.clone(), draft.state.spec.clone());
         for (name, drafted) in &draft.state.tables {
             let stored = state.tables.get(name);
@@ -83,7 +84,7 @@ impl Lake {
     }
 
     /// Returns `false` if another writer got the step's number first.
-    fn put(&self, step: Step) -> Result<bool> {
+    pub(crate) fn put(&self, step: Step) -> Result<bool> {
         self.scratch.check_age()?;
         // If `create` fails, the step may still have committed. Taking its files out of the scratch
         // first makes sure that nothing deletes them.
@@ -110,7 +111,7 @@ impl Lake {
         map_in_parallel(REQUESTS, scratch.files.into_iter().collect(), delete).map(drop)
     }
 
-    fn busy(&self) -> Error {
+    pub(crate) fn busy(&self) -> Error {
         Error::TryAgain(format!("other writers kept the lake {} busy; run it again", self.storage))
     }
 }

@@ -14,8 +14,8 @@ use rayon::prelude::*;
 use crate::parquet::{CHUNK_METADATA, ParquetReader};
 
 #[derive(Default)]
-pub struct MergePart<'a> {
-    pub groups: Vec<(Arc<ParquetReader<'a>>, usize)>,
+pub struct MergePart {
+    pub groups: Vec<(Arc<ParquetReader>, usize)>,
     pub rows: usize,
     /// The bytes of each column, once it is decoded.
     sizes: HashMap<String, usize>,
@@ -23,10 +23,10 @@ pub struct MergePart<'a> {
     chunks: usize,
 }
 
-impl<'a> MergePart<'a> {
+impl MergePart {
     /// Adds a row group. The columns `keys` do not count towards the memory, since they are never
     /// decoded whole.
-    pub fn add(&mut self, reader: Arc<ParquetReader<'a>>, group: usize, keys: &[&str]) {
+    pub fn add(&mut self, reader: Arc<ParquetReader>, group: usize, keys: &[&str]) {
         for (name, bytes) in reader.decoded_sizes(group).filter(|(name, _)| !keys.contains(name)) {
             let size = self.sizes.entry(name.into()).or_default();
             *size += bytes;

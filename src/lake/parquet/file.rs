@@ -12,11 +12,20 @@ use parquet::file::reader::ChunkReader;
 use parquet::schema::types::SchemaDescPtr;
 use ranlake_base::Result;
 
+use super::checksums;
 use super::group::{FileSlice, stats_of};
 use crate::stats::Stats;
 
 /// One column of a row group, and where its pages are.
 pub type ColumnChunk<'a> = (&'a FileSlice, &'a ColumnChunkMetaData);
+
+pub struct AssembledFile {
+    /// The name that the file must have, since it holds a checksum.
+    pub name: String,
+    /// To be written one after another.
+    pub pieces: Vec<Bytes>,
+    pub stats: Stats,
+}
 
 pub struct FilePieces {
     schema: SchemaDescPtr,
@@ -25,6 +34,7 @@ pub struct FilePieces {
     small_pieces: Vec<u8>,
     length: i64,
     groups: Vec<RowGroupMetaData>,
+    crcs: Vec<u32>,
 }
 
 impl FilePieces {
@@ -36,6 +46,7 @@ impl FilePieces {
             length: magic.len() as i64,
             small_pieces: magic,
             groups: Vec::new(),
+            crcs: Vec::new(),
         }
     }
 
@@ -50,6 +61,7 @@ impl FilePieces {
         let mut runs: Vec<(&FileSlice, Range<u64>)> = Vec::new();
         for (slice, chunk) in chunks {
             let (from, length) = chunk.byte_range();
+            self.crcs.push(crc32fast::hash(&slice.get_bytes(from, length as usize)?));
             match runs.last_mut() {
                 Some((last, run)) if std::ptr::eq(*last, slice) && run.end == from => {
                     run.end += length
@@ -80,18 +92,26 @@ impl FilePieces {
         self.pieces.extend([gathered, piece].into_iter().filter(|piece| !piece.is_empty()));
     }
 
-    pub fn finish(mut self) -> Result<(Vec<Bytes>, Stats)> {
+    pub fn finish(mut self) -> Result<AssembledFile> {
         let stats = self.groups.iter().map(|group| stats_of(group.columns())).reduce(Stats::merge);
         let rows = self.groups.iter().map(RowGroupMetaData::num_rows).sum();
-        let file =
-            FileMetaData::new(1, rows, Some(DEFAULT_CREATED_BY.into()), None, self.schema, None);
+        let (crcs, footer_start) = (vec![checksums::to_entry(&self.crcs)], self.small_pieces.len());
+        let file = FileMetaData::new(
+            1,
+            rows,
+            Some(DEFAULT_CREATED_BY.into()),
+            Some(crcs),
+            self.schema,
+            None,
+        );
         ParquetMetaDataWriter::new(
             &mut self.small_pieces,
             &ParquetMetaData::new(file, self.groups),
         )
         .finish()?;
+        let name = checksums::new_name(&self.small_pieces[footer_start..]);
         self.pieces.push(self.small_pieces.into());
-        Ok((self.pieces, stats.unwrap_or_default()))
+        Ok(AssembledFile { name, pieces: self.pieces, stats: stats.unwrap_or_default() })
     }
 }
 

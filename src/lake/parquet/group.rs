@@ -1,5 +1,7 @@
 //! A row group that has been encoded, and is only bytes.
 
+use std::ops::Range;
+
 use bytes::{Buf, Bytes};
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::errors::ParquetError;
@@ -73,6 +75,19 @@ fn in_micros(value: i64, chunk: &ColumnChunkMetaData) -> i64 {
 pub struct FileSlice {
     pub start: u64,
     pub bytes: Bytes,
+}
+
+impl FileSlice {
+    /// `None` if `range` is not within the slice.
+    pub fn part(&self, range: Range<u64>) -> Option<Bytes> {
+        self.get_bytes(range.start, range.end.checked_sub(range.start)? as usize).ok()
+    }
+}
+
+/// Where a column chunk lies in its file.
+pub fn range_of(chunk: &ColumnChunkMetaData) -> Range<u64> {
+    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
+    start..start.saturating_add(chunk.compressed_size() as u64)
 }
 
 impl Length for FileSlice {

@@ -6,16 +6,21 @@
 //! them.
 
 mod bits;
+mod checksums;
 mod column;
 mod dictionary;
 mod file;
 mod group;
 mod read;
 mod schema;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod values;
 
+pub(crate) use checksums::is_own_name;
+pub use file::AssembledFile;
 pub use group::{CHUNK_METADATA, RowGroup};
 pub use read::{ParquetReader, conform, text_dictionary};
 pub use schema::FileSchema;
+pub use stored::{FileAddress, StoredFile};

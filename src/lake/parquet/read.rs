@@ -1,5 +1,6 @@
 //! Reads a stored file a row group at a time, whichever engine wrote it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
@@ -8,63 +9,67 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-    ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
 use parquet::basic::Type;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::ColumnChunkMetaData;
 use ranlake_base::Result;
-use ranlake_base::runtime::stop_if_asked;
+use ranlake_base::runtime::{block_on, stop_if_asked};
 use ranlake_spec::Column;
 use ranlake_storage::Storage;
 
-use super::group::{FileSlice, RowGroup, stats_of};
+use super::group::{FileSlice, RowGroup, range_of, stats_of};
 use super::schema::FileSchema;
+use super::stored::{FileAddress, StoredFile};
 use crate::data_file::DataFile;
 use crate::stats::{Filter, Stats};
 
-pub struct ParquetReader<'a> {
-    folder: &'a Storage,
-    file: &'a DataFile,
+pub struct ParquetReader {
+    file: Arc<StoredFile>,
     metadata: ArrowReaderMetadata,
-    /// The last bytes of the file, which were fetched with the footer. For a small file they are
-    /// all of it.
-    tail: FileSlice,
     /// The type that text is decoded as.
     text: DataType,
 }
 
-impl<'a> ParquetReader<'a> {
-    pub fn open(folder: &'a Storage, file: &'a DataFile) -> Result<Self> {
+impl ParquetReader {
+    pub fn open(folder: &Storage, file: &DataFile) -> Result<Self> {
         Self::with_tail(folder, file, 256 << 10)
     }
 
     /// Fetches the whole file at once, for a caller that reads each row group many times.
-    pub fn in_memory(folder: &'a Storage, file: &'a DataFile) -> Result<Self> {
+    pub fn in_memory(folder: &Storage, file: &DataFile) -> Result<Self> {
         Self::with_tail(folder, file, file.size)
     }
 
-    fn with_tail(folder: &'a Storage, file: &'a DataFile, mut wanted: u64) -> Result<Self> {
-        loop {
-            let start = file.size.saturating_sub(wanted);
-            let bytes = folder.get_range(&file.path, start..file.size)?;
-            let mut footer = ParquetMetaDataReader::new();
-            match footer.try_parse_sized(&bytes, file.size) {
-                Err(ParquetError::NeedMoreData(more)) if more as u64 > wanted => {
-                    wanted = more as u64
-                }
-                parsed => {
-                    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-                    let metadata = ArrowReaderMetadata::try_new(
-                        Arc::new(parsed.and_then(|()| footer.finish())?),
-                        options,
-                    )?;
-                    let tail = FileSlice { start, bytes };
-                    return Ok(Self { folder, file, metadata, tail, text: DataType::Utf8 });
-                }
+    fn with_tail(folder: &Storage, file: &DataFile, prefetch: u64) -> Result<Self> {
+        let address =
+            FileAddress { folder: folder.clone(), path: file.path.clone(), size: file.size };
+        let file = Arc::new(block_on(address.open(prefetch))?);
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let metadata = ArrowReaderMetadata::try_new(file.footer.clone(), options);
+        Ok(Self {
+            metadata: metadata.map_err(|error| file.damaged(error))?,
+            file,
+            text: DataType::Utf8,
+        })
+    }
+
+    /// Reads every byte, and returns whether the file has checksums. One without any is decoded,
+    /// which finds only some damage.
+    pub(crate) fn verify(&self, columns: &[Column]) -> Result<bool> {
+        if block_on(self.file.around(0..4))?.part(0..4).is_none_or(|magic| magic != "PAR1") {
+            return Err(self.file.damaged("it does not start as a Parquet file does"));
+        }
+        for group in 0..self.file.footer.num_row_groups() {
+            if self.file.has_checksums() {
+                self.fetch(self.chunks(group).iter())?;
+            } else {
+                // The `parquet` crate panics on some damaged pages.
+                let decode = AssertUnwindSafe(|| self.visit_group(group, columns, |_| Ok(())));
+                catch_unwind(decode).map_err(|_| self.file.damaged("it cannot be decoded"))??;
             }
         }
+        Ok(self.file.has_checksums())
     }
 
     /// The row groups that `filter` cannot rule out.
@@ -128,19 +133,21 @@ impl<'a> ParquetReader<'a> {
         self.metadata.metadata().row_group(group).columns()
     }
 
+    /// Bytes that include `chunks`, which are verified.
     fn fetch<'c>(
         &self,
         chunks: impl Iterator<Item = &'c ColumnChunkMetaData>,
     ) -> Result<FileSlice> {
-        let ranges = chunks
-            .map(ColumnChunkMetaData::byte_range)
-            .map(|(start, length)| (start, start + length));
-        match ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) {
-            Some((start, end)) if start < self.tail.start => {
-                Ok(FileSlice { start, bytes: self.folder.get_range(&self.file.path, start..end)? })
-            }
-            _ => Ok(self.tail.clone()),
+        let ranges = chunks.map(range_of).collect_vec();
+        let whole = ranges.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        let slice = block_on(self.file.around(whole.unwrap_or_default()))?;
+        for range in ranges {
+            let bytes = slice
+                .part(range.clone())
+                .ok_or_else(|| self.file.damaged("a column lies outside it"))?;
+            self.file.verify(range.start, &bytes)?;
         }
+        Ok(slice)
     }
 
     /// The row group's bytes, without decoding them. `None` if any of its columns is stored
@@ -185,7 +192,11 @@ impl<'a> ParquetReader<'a> {
     }
 
     /// Decodes those of `columns` that the file has, in the types in which they are stored.
-    pub fn as_stored(&self, group: usize, columns: &[Column]) -> Result<ParquetRecordBatchReader> {
+    pub fn as_stored(
+        &self,
+        group: usize,
+        columns: &[Column],
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         const BATCH_VALUES: i64 = 4 << 20;
         let names: foldhash::HashSet<_> = columns.iter().map(|column| &column.name).collect();
         let wanted: Vec<_> = self
@@ -205,7 +216,11 @@ impl<'a> ParquetReader<'a> {
         let builder =
             ParquetRecordBatchReaderBuilder::new_with_metadata(slice, self.metadata.clone());
         let builder = builder.with_row_groups(vec![group]).with_projection(mask);
-        Ok(builder.with_batch_size((rows / batches + 1) as usize).build()?)
+        let (batches, file) =
+            (builder.with_batch_size((rows / batches + 1) as usize).build(), self.file.clone());
+        Ok(batches
+            .map_err(|error| file.damaged(error))?
+            .map(move |batch| batch.map_err(|error| file.damaged(error))))
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
-use bytes::Bytes;
 use foldhash::HashMap;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::file::writer::TrackedWrite;
@@ -12,9 +11,8 @@ use ranlake_base::Result;
 use ranlake_spec::{Column, Encoding, Schema};
 
 use super::column;
-use super::file::{ColumnChunk, FilePieces};
+use super::file::{AssembledFile, ColumnChunk, FilePieces};
 use super::group::{FileSlice, RowGroup};
-use crate::stats::Stats;
 
 pub struct FileSchema {
     columns: Vec<Column>,
@@ -60,9 +58,8 @@ impl FileSchema {
         Ok(RowGroup { rows, bands: vec![(FileSlice { start: 0, bytes: bytes.into() }, chunks)] })
     }
 
-    /// Returns a whole file, as pieces to be written one after another, and its statistics. Columns
-    /// that a row group lacks are filled with NULL.
-    pub fn assemble(&self, groups: Vec<RowGroup>) -> Result<(Vec<Bytes>, Stats)> {
+    /// Columns that a row group lacks are filled with NULL.
+    pub fn assemble(&self, groups: Vec<RowGroup>) -> Result<AssembledFile> {
         let mut file = FilePieces::new(self.descriptor.clone());
         for group in groups {
             let mut chunks = vec![None; self.columns.len()];

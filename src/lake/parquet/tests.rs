@@ -102,7 +102,7 @@ fn every_kind_of_column_reads_back_in_both_encodings() {
         let batch = RecordBatch::try_from_iter(arrays.collect::<Vec<_>>()).unwrap();
         let groups = [Encoding::Tuned, Encoding::Compatible]
             .map(|encoding| file_schema.encode(&batch, encoding).unwrap());
-        let (file, _) = file_schema.assemble(groups.into()).unwrap();
+        let file = file_schema.assemble(groups.into()).unwrap().pieces;
         let read: Vec<_> =
             ParquetRecordBatchReader::try_new(bytes::Bytes::from(file.concat()), rows)
                 .unwrap()

@@ -1,38 +1,22 @@
 //! One Delta table, as of its newest version.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use deltalake::DeltaTable;
-use deltalake::kernel::{ArrayType, DataType, StructField};
 use deltalake::logstore::{StorageConfig, default_logstore};
 use deltalake::table::state::DeltaTableState;
 use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Result};
-use ranlake_spec::{Column, Kind, Schema};
+use ranlake_spec::{Column, Schema};
 use ranlake_storage::Storage;
 
-use super::data_file::DataFile;
-use super::parquet::ParquetReader;
-use super::stats::{Filter, Stats, has_stats};
-
-/// The application id of the `txn` action in which each log entry records its step. That step
-/// number is the table's *marker*.
-pub(super) const MARKER: &str = "ranlake";
-
-pub(super) fn entry_path(table: &str, version: u64) -> String {
-    format!("{table}/_delta_log/{version:020}.json")
-}
-
-pub(super) fn last_checkpoint_path(table: &str) -> String {
-    format!("{table}/_delta_log/_last_checkpoint")
-}
-
-/// The step that wrote this log entry, if ranlake did.
-pub(super) fn step_in_entry(entry: &[u8]) -> Option<u64> {
-    let lines = entry.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"{\"txn\""));
-    let mut actions =
-        lines.filter_map(|line| serde_json::from_slice::<serde_json::Value>(line).ok());
-    actions.find(|action| action["txn"]["appId"] == MARKER)?["txn"]["version"].as_u64()
-}
+use super::columns::{column, field};
+use super::log::{MARKER, missing_from_log};
+use super::store::VerifiedLog;
+use crate::data_file::DataFile;
+use crate::parquet::ParquetReader;
+use crate::stats::{Filter, Stats, has_stats};
 
 pub struct Table {
     pub folder: Storage,
@@ -40,22 +24,28 @@ pub struct Table {
 }
 
 impl Table {
-    /// Fails if the table needs a Delta reader version above 1, since ranlake reads only a table's
-    /// list of files.
-    pub fn open(lake: &Storage, name: &str) -> Result<Self> {
+    /// Fails if the log is damaged or ends before the version `least`. Also fails if the table needs
+    /// a Delta reader version above 1, since ranlake reads only a table's list of files.
+    pub fn open(lake: &Storage, name: &str, least: u64) -> Result<Self> {
         let folder = lake.child(name)?;
-        let mut delta = DeltaTable::new(default_logstore(
-            folder.store.clone(),
-            folder.root.clone(),
-            &folder.url,
-            &StorageConfig::default(),
-        ));
-        block_on(delta.load()).map_err(|error| match Error::from(error) {
-            Error::Failed(message) => {
-                Error::Failed(format!("cannot open the table {folder}: {message}"))
-            }
-            other => other,
-        })?;
+        // The folder is the root of its own store, since deltalake mistakes a `%` in a path.
+        let (store, root) = (Arc::new(VerifiedLog::new(&folder)), "memory:///".parse()?);
+        let log = default_logstore(store.clone(), store.clone(), &root, &StorageConfig::default());
+        let mut delta = DeltaTable::new(log);
+        let fault = match block_on(delta.load()).map_err(Error::from) {
+            Ok(()) if delta.version() >= Some(least) => None,
+            Ok(()) => Some("its log ends early".into()),
+            Err(Error::Failed(message)) => Some(message),
+            Err(other) => return Err(store.damage().unwrap_or(other)),
+        };
+        if let Some(fault) = fault {
+            let damage = store
+                .damage()
+                .map_or_else(|| missing_from_log(&folder, least), |found| Ok(Some(found)))?;
+            return Err(
+                damage.unwrap_or(Error::Failed(format!("cannot open the table {folder}: {fault}")))
+            );
+        }
         let table = Self { folder, delta };
         if table.snapshot()?.protocol().min_reader_version() > 1 {
             return Err(table.refusal("read", &table.raised_protocol()?));
@@ -71,8 +61,19 @@ impl Table {
         Ok(self.snapshot()?.version())
     }
 
+    /// The columns and the description that the log gives.
+    pub(crate) fn schema(&self) -> Result<Schema> {
+        let (metadata, fields) = (self.snapshot()?.metadata(), self.snapshot()?.schema());
+        Ok(Schema {
+            columns: fields.fields().filter_map(column).collect(),
+            description: metadata.description().map(Into::into),
+            source: metadata.configuration().get("ranlake.source").cloned(),
+            ..Schema::default()
+        })
+    }
+
     /// The last step that committed to this table.
-    pub(super) fn marker(&self) -> Result<Option<u64>> {
+    pub(crate) fn marker(&self) -> Result<Option<u64>> {
         let marker = block_on(
             self.snapshot()?.transaction_version(self.delta.log_store().as_ref(), MARKER),
         )?;
@@ -80,7 +81,7 @@ impl Table {
     }
 
     /// Fails if another engine has made the table into one that ranlake would damage.
-    pub(super) fn check_writable(&self, schema: &Schema) -> Result<()> {
+    pub(crate) fn check_writable(&self, schema: &Schema) -> Result<()> {
         let snapshot = self.snapshot()?;
         let (protocol, metadata, stored) =
             (snapshot.protocol(), snapshot.metadata(), snapshot.schema());
@@ -156,22 +157,4 @@ pub fn scan(
     let reader = ParquetReader::open(folder, file)?;
     let mut groups = reader.groups_for(filter).into_iter();
     groups.try_for_each(|group| reader.visit_group(group, columns, &mut *visit))
-}
-
-/// A column, as a table's log describes it.
-pub(super) fn field(column: &Column) -> StructField {
-    let element = match column.kind {
-        Kind::Long => DataType::LONG,
-        Kind::Double => DataType::DOUBLE,
-        Kind::String => DataType::STRING,
-        Kind::Boolean => DataType::BOOLEAN,
-        Kind::Binary => DataType::BINARY,
-        Kind::Date => DataType::DATE,
-        Kind::Timestamp => DataType::TIMESTAMP,
-    };
-    let data_type = if column.array { ArrayType::new(element, true).into() } else { element };
-    let metadata =
-        [("comment", &column.comment), ("unit", &column.unit), ("source", &column.source)];
-    StructField::nullable(&column.name, data_type)
-        .with_metadata(metadata.into_iter().filter_map(|(key, value)| Some((key, value.clone()?))))
 }
