@@ -1,6 +1,6 @@
 //! What every kind of inbox has in common. Nothing after this stage knows which kind it was.
 
-use ranlake_base::Result;
+use ranlake_base::{Error, Result};
 use ranlake_ledger::TopicCursor;
 use ranlake_storage::Storage;
 
@@ -37,12 +37,14 @@ pub struct Portion {
     pub cursor: TopicCursor,
     /// How many records of the topic come after the portion.
     pub lag: u64,
+    /// Why some of the files that notices name could not be looked for. They stay awaited.
+    pub outage: Option<Error>,
 }
 
 /// One entry of a listing, before the spec's patterns are applied.
 pub enum InboxEntry {
     File(Delivery),
-    /// A file that cannot be opened because of its name, and why.
-    OddName(String, &'static str),
+    /// A file that can never be opened as it is, and why. It matters only if the spec wants it.
+    Unusable(String, &'static str),
     Unreadable(String),
 }

@@ -12,7 +12,7 @@ use super::backend::{InboxBackend, InboxEntry, ListRequest, Portion};
 use super::delivery::{Delivery, Handle, OpenOutcome};
 use super::download::Download;
 
-const ODD_KEY: &str = "its key has `//`, a part of only dots, or a control character";
+const ODD_KEY: &str = "its key has `//`, a part of only dots, or a control character; rename it";
 
 pub struct CloudBucket(pub Storage);
 
@@ -39,7 +39,7 @@ impl InboxBackend for CloudBucket {
             match odd_key_behind(&object.location) {
                 // Consoles make such an object to show an empty folder.
                 Some(key) if key.is_empty() || key.ends_with('/') => {}
-                Some(key) => visit(InboxEntry::OddName(key, ODD_KEY)),
+                Some(key) => visit(InboxEntry::Unusable(key, ODD_KEY)),
                 None => visit(InboxEntry::File(delivery(object))),
             }
         }

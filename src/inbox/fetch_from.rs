@@ -8,17 +8,30 @@ use ranlake_base::Result;
 use url::Url;
 
 use super::backend::InboxBackend;
+use super::breaker::Breaker;
 use super::delivery::{Delivery, Handle, OpenOutcome};
 
 #[derive(Default)]
-pub struct FetchFrom(pub Vec<(Url, Arc<dyn InboxBackend>)>);
+pub struct FetchFrom(pub Vec<Place>);
+
+pub struct Place {
+    url: Url,
+    backend: Arc<dyn InboxBackend>,
+    breaker: Breaker,
+}
+
+impl Place {
+    pub fn new(url: Url, backend: Arc<dyn InboxBackend>) -> Self {
+        Self { url, backend, breaker: Breaker::default() }
+    }
+}
 
 impl FetchFrom {
     /// The index of the `--fetch-from` URL that `location` lies below, and its path below that URL.
     /// A relative location is taken to be below the first local folder.
     pub fn locate(&self, location: &str) -> Option<(usize, String)> {
         let Ok(url) = Url::parse(location) else {
-            let place = self.0.iter().position(|(own, _)| own.scheme() == "file")?;
+            let place = self.0.iter().position(|own| own.url.scheme() == "file")?;
             return Some((place, safe_path(location.split('/').map(String::from))?));
         };
         let server = |url: &Url| {
@@ -29,7 +42,7 @@ impl FetchFrom {
                 url.port().or(usual_port),
             )
         };
-        let below = |(place, (own, _)): (usize, &(Url, _))| {
+        let below = |(place, Place { url: own, .. }): (usize, &Place)| {
             let path = segments(&url)?.strip_prefix(&segments(own)?[..])?.to_vec();
             Some((place, safe_path(path.into_iter())?)).filter(|_| server(own) == server(&url))
         };
@@ -38,20 +51,24 @@ impl FetchFrom {
 
     /// The announced file, if it is there. Its name in the ledger is its location.
     pub fn find(&self, location: &str, place: usize, path: &str) -> Result<Option<Delivery>> {
-        Ok(self.0[place].1.find(path)?.map(|Delivery { size, modified, handle, .. }| {
-            let name = percent_decode_str(location).decode_utf8_lossy().into();
-            Delivery::new(
-                name,
-                size,
-                modified,
-                Handle::Announced { place, url: location.into(), file: handle.into() },
-            )
-        }))
+        let Place { backend, breaker, .. } = &self.0[place];
+        Ok(breaker.guard(|| backend.find(path))?.map(
+            |Delivery { size, modified, handle, .. }| {
+                let name = percent_decode_str(location).decode_utf8_lossy().into();
+                Delivery::new(
+                    name,
+                    size,
+                    modified,
+                    Handle::Announced { place, url: location.into(), file: handle.into() },
+                )
+            },
+        ))
     }
 
     pub fn open(&self, delivery: &Delivery, place: usize, file: &Handle) -> Result<OpenOutcome> {
-        let (_, backend) = self.0.get(place).ok_or_else(|| delivery.wrong_backend())?;
-        backend.open(&Delivery { handle: file.clone(), ..delivery.clone() })
+        let Place { backend, breaker, .. } =
+            self.0.get(place).ok_or_else(|| delivery.wrong_backend())?;
+        breaker.guard(|| backend.open(&Delivery { handle: file.clone(), ..delivery.clone() }))
     }
 }
 
@@ -80,12 +97,8 @@ mod tests {
 
     #[test]
     fn only_what_is_below_a_place_is_fetched() {
-        let place = |url: &str| {
-            (
-                url.parse().unwrap(),
-                Arc::new(LocalFolder(Default::default())) as Arc<dyn InboxBackend>,
-            )
-        };
+        let place =
+            |url: &str| Place::new(url.parse().unwrap(), Arc::new(LocalFolder(Default::default())));
         let fetch_from =
             FetchFrom(vec![place("sftp://pm@North.example/pm"), place("file:///data/")]);
         assert_eq!(

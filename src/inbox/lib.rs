@@ -12,19 +12,21 @@
 //! | `location` | Parses URLs, and picks a backend for each |
 //! | `delivery` | Has a listed delivery, and its bytes |
 //! | `backend` | Has the trait that every kind of inbox implements |
+//! | `breaker` | Leaves a server alone after it has failed |
 //! | `folder`, `bucket` | Read a local folder, and S3 or Azure |
-//! | `sftp`, `ssh` | Read an SFTP server, over one shared connection |
-//! | `topic`, `fetch` | Read a topic a portion at a time |
+//! | `sftp`, `ssh`, `known_hosts` | Read an SFTP server, over one shared connection |
+//! | `topic` | Reads a topic a portion at a time |
 //! | `notice`, `fetch_from` | Parse file-ready notices, and find the files that they name |
 //! | `download`, `prefetch` | Hold a remote file's bytes, and fetch small files early |
 
 mod backend;
+mod breaker;
 mod bucket;
 mod delivery;
 mod download;
-mod fetch;
 mod fetch_from;
 mod folder;
+mod known_hosts;
 mod location;
 mod notice;
 mod prefetch;
@@ -35,23 +37,19 @@ mod tests;
 mod topic;
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use backend::{InboxBackend, InboxEntry};
 pub use backend::{ListRequest, Portion};
+use breaker::Breaker;
 use delivery::Handle;
 pub use delivery::{Delivery, DeliveryBytes, OpenOutcome};
 pub use location::Locations;
 use prefetch::Prefetcher;
-use ranlake_base::runtime::{block_on, lock, stop_if_asked};
-use ranlake_base::{Error, Result, runtime};
+use ranlake_base::runtime::{block_on, lock};
+use ranlake_base::verdict::Reason;
+use ranlake_base::{Result, runtime};
 use ranlake_ledger::TopicCursor;
 use ranlake_spec::{Ignored, Source};
-
-/// An inbox that is down is left alone for this many times as long as the failed request took, so
-/// that its time-outs do not slow the other inboxes.
-const BACKOFF_FACTOR: u32 = 4;
-const LEAST_BACKOFF: Duration = Duration::from_millis(500);
 
 pub struct Inboxes {
     pub locations: Locations,
@@ -65,8 +63,7 @@ pub struct Inbox {
     pub url: url::Url,
     number: usize,
     backend: Arc<dyn InboxBackend>,
-    /// If the inbox is down: until when it is left alone, and why.
-    outage: Mutex<Option<(Instant, String)>>,
+    breaker: Breaker,
 }
 
 /// The entries of a listing that did not become deliveries.
@@ -80,9 +77,9 @@ pub struct PassedOver {
 impl Inboxes {
     /// Connects to nothing yet.
     pub fn new(locations: Locations) -> Result<Self> {
-        let backends = locations.inboxes.iter().cloned().zip(locations.backends()?).enumerate();
-        let inbox = |(number, ((name, url), backend))| {
-            Arc::new(Inbox { name, url, number, backend, outage: Mutex::default() })
+        let backends = locations.backends()?.into_iter().enumerate();
+        let inbox = |(number, (name, url, backend))| {
+            Arc::new(Inbox { name, url, number, backend, breaker: Breaker::default() })
         };
         Ok(Self { all: backends.map(inbox).collect(), locations, prefetcher: Mutex::default() })
     }
@@ -130,18 +127,29 @@ impl Inbox {
             InboxEntry::File(fault @ Delivery { handle: Handle::Fault(..), .. }) => {
                 visit(self.claim(fault))
             }
-            InboxEntry::File(Delivery { name, .. }) | InboxEntry::OddName(name, _)
+            // A record comes only once, and its key is often a station and no file's name.
+            InboxEntry::File(mut record @ Delivery { handle: Handle::Record { .. }, .. }) => {
+                if source.packaging(&record.name).is_none() && !source.member_patterns().is_empty()
+                {
+                    record.handle = Handle::Fault(
+                        Reason::NoMatch,
+                        "its key matches no pattern of source.members".into(),
+                    );
+                }
+                visit(self.claim(record))
+            }
+            InboxEntry::File(Delivery { name, .. }) | InboxEntry::Unusable(name, _)
                 if source.packaging(&name).is_none() =>
             {
                 passed_over.ignored.add(&name);
             }
             InboxEntry::File(delivery) => visit(self.claim(delivery)),
-            InboxEntry::OddName(name, cause) => {
-                passed_over.unreadable.push(format!("{name}: {cause}; rename it"))
+            InboxEntry::Unusable(name, cause) => {
+                passed_over.unreadable.push(format!("{name}: {cause}"))
             }
             InboxEntry::Unreadable(cause) => passed_over.unreadable.push(cause),
         };
-        self.unless_down(|| self.backend.list(request, &mut sort))
+        self.breaker.guard(|| self.backend.list(request, &mut sort))
     }
 
     /// As [`Self::list`], but reads a topic from its start, portion by portion. It stops after a
@@ -181,22 +189,10 @@ impl Inbox {
     }
 
     fn open(&self, delivery: &Delivery) -> Result<OpenOutcome> {
-        self.unless_down(|| self.backend.open(delivery))
-    }
-
-    fn unless_down<T>(&self, ask: impl FnOnce() -> Result<T>) -> Result<T> {
-        if let Some((_, cause)) =
-            lock(&self.outage).as_ref().filter(|(until, _)| Instant::now() < *until)
-        {
-            return Err(Error::TryAgain(cause.clone()));
+        match delivery.handle {
+            // Its server has a breaker of its own.
+            Handle::Announced { .. } => self.backend.open(delivery),
+            _ => self.breaker.guard(|| self.backend.open(delivery)),
         }
-        let (started, answer) = (Instant::now(), ask());
-        stop_if_asked()?;
-        if let Err(Error::TryAgain(cause)) = &answer {
-            let backoff =
-                (BACKOFF_FACTOR * started.elapsed()).clamp(LEAST_BACKOFF, Duration::from_secs(60));
-            *lock(&self.outage) = Some((Instant::now() + backoff, cause.clone()));
-        }
-        answer
     }
 }

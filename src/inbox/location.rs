@@ -12,17 +12,19 @@ use url::Url;
 
 use super::backend::InboxBackend;
 use super::bucket::CloudBucket;
-use super::fetch_from::FetchFrom;
+use super::fetch_from::{FetchFrom, Place};
 use super::folder::LocalFolder;
 use super::sftp::Sftp;
 use super::ssh::{Login, SshServer};
 use super::topic::Topic;
 
+type Backend = Arc<dyn InboxBackend>;
+
 /// Where deliveries come from. It holds no secret, and can be sent to another machine.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Locations {
     /// The name and URL of each inbox. One of the names may be empty.
-    pub(super) inboxes: Vec<(String, Url)>,
+    inboxes: Vec<(String, String)>,
     fetch_from: Vec<Url>,
 }
 
@@ -32,7 +34,7 @@ impl Locations {
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
         };
-        let mut named: Vec<(String, Url)> = Vec::new();
+        let mut named: Vec<(String, String)> = Vec::new();
         for text in inboxes {
             let split = text
                 .split_once('=')
@@ -43,7 +45,11 @@ impl Locations {
                     "two inboxes have one name; give each its own, as in --inbox north=URL".into(),
                 ));
             }
-            named.push((name.into(), url_of(location)?));
+            let url = match TopicAddress::parse(location) {
+                Some(topic) => topic?.to_string(),
+                None => url_of(location)?.into(),
+            };
+            named.push((name.into(), url));
         }
         Ok(Self {
             inboxes: named,
@@ -51,16 +57,21 @@ impl Locations {
         })
     }
 
-    /// A backend for each inbox, in order. None connects yet.
-    pub(super) fn backends(&self) -> Result<Vec<Arc<dyn InboxBackend>>> {
+    /// The name, URL and backend of each inbox, in order. None connects yet.
+    pub(super) fn backends(&self) -> Result<Vec<(String, Url, Backend)>> {
         let mut servers = HashMap::new();
-        let fetch_from =
-            self.fetch_from.iter().map(|url| Ok((url.clone(), file_backend(url, &mut servers)?)));
+        let fetch_from = self
+            .fetch_from
+            .iter()
+            .map(|url| Ok(Place::new(url.clone(), file_backend(url, &mut servers)?)));
         let fetch_from = Arc::new(FetchFrom(fetch_from.collect::<Result<_>>()?));
-        let backend = |(_, url): &(String, Url)| match url.scheme() {
-            "kafka" => Ok(Arc::new(Topic::new(TopicAddress::from_url(url)?, fetch_from.clone()))
-                as Arc<dyn InboxBackend>),
-            _ => file_backend(url, &mut servers),
+        let backend = |(name, url): &(String, String)| match TopicAddress::parse(url).transpose()? {
+            Some(topic) => Ok((
+                name.clone(),
+                topic.first_url()?,
+                Arc::new(Topic::new(topic, fetch_from.clone())) as Backend,
+            )),
+            None => Ok((name.clone(), url.parse()?, file_backend(&url.parse()?, &mut servers)?)),
         };
         self.inboxes.iter().map(backend).collect()
     }
@@ -78,7 +89,7 @@ fn url_of(location: &str) -> Result<Url> {
         (_, parsed) if has_password && !parsed.as_ref().is_ok_and(|url| url.password().is_none() && url.host().is_some()) => {
             Err(Error::Usage("a URL must hold no password; give it in the environment, as in RANLAKE_SFTP_PASSWORD".into()))
         }
-        (scheme @ ("sftp" | "kafka"), _) => {
+        (scheme @ "sftp", _) => {
             let mut url = parse_server_url(location, &format!("this {scheme}:// URL"), &[scheme])?;
             url.set_query(None);
             Ok(url)
@@ -90,10 +101,7 @@ fn url_of(location: &str) -> Result<Url> {
     }
 }
 
-fn file_backend(
-    url: &Url,
-    servers: &mut HashMap<Login, Arc<SshServer>>,
-) -> Result<Arc<dyn InboxBackend>> {
+fn file_backend(url: &Url, servers: &mut HashMap<Login, Arc<SshServer>>) -> Result<Backend> {
     if url.scheme() != "sftp" {
         let storage = Storage::open(url.as_str())?;
         return Ok(storage
@@ -113,5 +121,5 @@ fn file_backend(
         servers.entry(login.clone()).or_insert_with(|| Arc::new(SshServer::new(login))).clone();
     let path = decoded(url.path().trim_end_matches('/'));
     let root = path.strip_prefix("/~").map_or(path.clone(), |below_home| format!(".{below_home}"));
-    Ok(Arc::new(Sftp { server, root }))
+    Ok(Arc::new(Sftp::new(server, root)))
 }

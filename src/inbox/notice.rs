@@ -30,6 +30,9 @@ pub fn read(record: &[u8]) -> Result<Vec<AnnouncedFile>, &'static str> {
         named.ok_or("it names a file without a location that can be read")
     };
     let ves = &notice["notificationFields"];
+    // VES spells it `fileReady`, and most senders `FileReady`.
+    let is_file_ready =
+        ves["changeType"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("fileReady"));
     match (notice["notificationType"].as_str(), notice["name"].as_str()) {
         (Some("notifyFileReady"), _) => all(&notice["fileInfoList"], &|file| {
             Some(AnnouncedFile {
@@ -39,7 +42,7 @@ pub fn read(record: &[u8]) -> Result<Vec<AnnouncedFile>, &'static str> {
         }),
         (Some("notifyFilePreparationError"), _) => Err("it says that a file could not be prepared"),
         (Some(_), _) => Ok(Vec::new()),
-        _ if ves["changeType"] == "FileReady" => all(&ves["arrayOfNamedHashMap"], &|file| {
+        _ if is_file_ready => all(&ves["arrayOfNamedHashMap"], &|file| {
             Some(AnnouncedFile {
                 location: without_secrets(file["hashMap"]["location"].as_str()?)?,
                 size: None,
@@ -84,13 +87,17 @@ pub fn read(record: &[u8]) -> Result<Vec<AnnouncedFile>, &'static str> {
 }
 
 fn without_secrets(location: &str) -> Option<String> {
+    // A password may hold any character, so all up to the last `@` may be a login. A path may have
+    // an `@` of its own, but only in a URL that has no `:` before it.
+    let location = location.replacen("file:/", "file:///", usize::from(!location.contains("://")));
+    let (scheme, rest) = location.split_once("://")?;
+    let login =
+        rest.rsplit_once('@').filter(|(login, _)| login.contains(':') || !login.contains('/'));
+    let location = &format!("{scheme}://{}", login.map_or(rest, |(_, after)| after));
     let mut url = Url::parse(location).ok().filter(|url| !url.cannot_be_a_base())?;
-    // These calls fail only for a URL that can have no login, such as a `file` URL.
-    _ = (url.set_password(None), url.set_username(""));
     url.set_query(None);
     url.set_fragment(None);
-    // A password with a slash in it is parsed as a part of the path.
-    (!url.path().contains('@') || url.port().is_none()).then(|| url.into())
+    Some(url.into())
 }
 
 fn in_bucket(bucket: &str, key: &str) -> Option<String> {
@@ -119,6 +126,13 @@ mod tests {
         ] {
             assert_eq!(locations(&notice), ["sftp://h/pm/a.xml"]);
         }
+        for password in ["p@ss/word", "/word", "12/wo?rd", "a#word"] {
+            assert_eq!(locations(&ves.replace("pw", password)), ["sftp://h/pm/a.xml"]);
+        }
+        assert_eq!(
+            locations(&ves.replace("File", "file").replace("u:pw@h/", "h/a@")),
+            ["sftp://h/a@pm/a.xml"]
+        );
         let created = r#"{"Records":[{"eventName":"s3:ObjectCreated:Put","s3":{"bucket":{"name":"in"},"object":{"key":"d%2FA0900%2B0100+b.xml"}}},{"eventName":"ObjectRemoved:Delete"}]}"#;
         assert_eq!(locations(created), ["s3://in/d/A0900+0100%20b.xml"]);
         assert_eq!(

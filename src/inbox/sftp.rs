@@ -1,16 +1,16 @@
 //! An inbox on an SFTP server.
 
 use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use futures::{StreamExt, stream};
-use ranlake_base::runtime::{block_on, stop_if_asked};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use ranlake_base::runtime::{block_on, lock, stop_if_asked};
 use ranlake_base::{Error, Result};
 use ranlake_spec::SECOND;
 use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error as SftpError;
-use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
+use russh_sftp::protocol::{FileAttributes, FileMode, OpenFlags, StatusCode};
 
 use super::backend::{InboxBackend, InboxEntry, ListRequest, Portion};
 use super::delivery::{Delivery, Handle, OpenOutcome};
@@ -20,11 +20,15 @@ use super::ssh::{Session, SshServer};
 /// The largest read that every server accepts, and how many reads are under way for one file.
 const PIECE: u64 = 32 << 10;
 const READS: usize = 128;
+const TYPE_BITS: u32 = 0o170_000;
+const UNDATED: &str = "the server does not tell its size and time, so a change would go unnoticed";
 
 pub struct Sftp {
-    pub server: Arc<SshServer>,
+    server: Arc<SshServer>,
     /// The inbox's folder on the server, without a slash at its end.
-    pub root: String,
+    root: String,
+    /// When a file's attributes were last seen.
+    last_seen: Mutex<Instant>,
 }
 
 /// A server's answer, which may be a refusal. No answer at all is an [`Error`].
@@ -34,7 +38,49 @@ fn size_and_time(attributes: &FileAttributes) -> (u64, i64) {
     (attributes.size.unwrap_or(0), i64::from(attributes.mtime.unwrap_or(0)) * SECOND)
 }
 
+fn has_all_attributes(attributes: &FileAttributes) -> bool {
+    let is_dated = attributes.size.is_some() && attributes.mtime.is_some();
+    attributes.file_type().is_dir() || attributes.file_type().is_file() && is_dated
+}
+
 impl Sftp {
+    pub fn new(server: Arc<SshServer>, root: String) -> Self {
+        Self { server, root, last_seen: Instant::now().into() }
+    }
+
+    /// Waits until the second in which a file was last seen is over. SFTP's times are whole seconds,
+    /// so a rewrite within that second would never be noticed. The server's clock may be off by hours.
+    fn let_it_age(&self, modified: i64) {
+        let age =
+            (UNIX_EPOCH + Duration::from_micros(modified as u64)).elapsed().unwrap_or_default();
+        if age < Duration::from_secs(86_400) {
+            let ripe = *lock(&self.last_seen) + Duration::from_millis(1050);
+            std::thread::sleep(ripe.saturating_duration_since(Instant::now()));
+        }
+    }
+
+    /// What is known of an entry once the server has been asked for all that its listing lacks.
+    fn complete(&self, path: &str, listed: FileAttributes) -> Result<SftpAnswer<FileAttributes>> {
+        if has_all_attributes(&listed) {
+            return Ok(Ok(listed));
+        }
+        let mut attributes = match self.attributes(path)? {
+            Ok(attributes) => attributes,
+            refusal => return Ok(refusal),
+        };
+        // The type is a part of the permissions, which a server need not give.
+        if attributes.permissions.is_none_or(|mode| mode & TYPE_BITS == 0) {
+            let session = block_on(self.server.session())?;
+            let opened = session.sftp.opendir(self.full_path(path));
+            let opened = block_on(self.answer(&session, opened))?;
+            attributes.permissions =
+                Some(if opened.is_ok() { FileMode::DIR } else { FileMode::REG }.bits());
+            _ = opened
+                .map(|folder| block_on(self.answer(&session, session.sftp.close(folder.handle))));
+        }
+        Ok(Ok(attributes))
+    }
+
     fn full_path(&self, path: &str) -> String {
         format!("{}/{path}", self.root)
     }
@@ -47,8 +93,14 @@ impl Sftp {
     async fn answer<T>(
         &self,
         session: &Arc<Session>,
-        result: Result<T, SftpError>,
+        request: impl Future<Output = Result<T, SftpError>>,
     ) -> Result<SftpAnswer<T>> {
+        // The library lets a request wait out its time if it is made just as the connection ends.
+        let result = tokio::select! {
+        biased;
+        result = request => result,
+        () = session.closed() => Err(SftpError::UnexpectedBehavior("it has hung up".into())),
+        };
         match result {
             Ok(value) => Ok(Ok(value)),
             Err(SftpError::Status(status)) => Ok(Err(status.status_code)),
@@ -67,17 +119,14 @@ impl Sftp {
         visit: &mut dyn FnMut(String, FileAttributes) -> Result<()>,
     ) -> Result<SftpAnswer<()>> {
         let session = &block_on(self.server.session())?;
-        let handle = match block_on(async {
-            self.answer(session, session.sftp.opendir(self.full_path(folder)).await).await
-        })? {
-            Ok(opened) => opened.handle,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
+        let handle =
+            match block_on(self.answer(session, session.sftp.opendir(self.full_path(folder))))? {
+                Ok(opened) => opened.handle,
+                Err(refusal) => return Ok(Err(refusal)),
+            };
         let ended = loop {
             stop_if_asked()?;
-            let names = match block_on(async {
-                self.answer(session, session.sftp.readdir(&handle).await).await
-            })? {
+            let names = match block_on(self.answer(session, session.sftp.readdir(&handle)))? {
                 Ok(names) => names.files.into_iter(),
                 Err(status) => break status,
             };
@@ -85,7 +134,7 @@ impl Sftp {
                 visit(format!("{folder}{}", entry.filename), entry.attrs)?;
             }
         };
-        _ = block_on(session.sftp.close(handle));
+        _ = block_on(self.answer(session, session.sftp.close(handle)));
         Ok(if ended == StatusCode::Eof { Ok(()) } else { Err(ended) })
     }
 
@@ -95,7 +144,7 @@ impl Sftp {
             let session = self.server.session().await?;
             self.answer(
                 &session,
-                session.sftp.stat(self.full_path(path)).await.map(|found| found.attrs),
+                session.sftp.stat(self.full_path(path)).map_ok(|found| found.attrs),
             )
             .await
         })
@@ -104,8 +153,7 @@ impl Sftp {
     fn real_path(&self, path: &str) -> Result<Option<String>> {
         block_on(async {
             let session = self.server.session().await?;
-            let names =
-                self.answer(&session, session.sftp.realpath(self.full_path(path)).await).await?;
+            let names = self.answer(&session, session.sftp.realpath(self.full_path(path))).await?;
             Ok(names.ok().and_then(|mut names| names.files.pop()).map(|name| name.filename))
         })
     }
@@ -116,7 +164,7 @@ impl Sftp {
             Error::Failed(format!("{}{}: {status}", self.server.login, self.full_path(path)))
         };
         let opened =
-            session.sftp.open(self.full_path(path), OpenFlags::READ, FileAttributes::empty()).await;
+            session.sftp.open(self.full_path(path), OpenFlags::READ, FileAttributes::empty());
         let handle = match self.answer(&session, opened).await? {
             Err(StatusCode::NoSuchFile) => return Ok(OpenOutcome::Changed),
             opened => opened.map_err(refusal)?.handle,
@@ -128,15 +176,17 @@ impl Sftp {
             };
             let mut pieces =
                 stream::iter((0..delivery.size).step_by(PIECE as usize)).map(piece).buffered(READS);
-            while let Some(piece) = pieces.next().await {
+            loop {
                 stop_if_asked()?;
-                match self.answer(&session, piece).await? {
+                match self.answer(&session, pieces.try_next()).await? {
+                    Ok(Some(piece)) => download.add(&piece)?,
+                    Ok(None) => break,
                     Err(StatusCode::Eof) => return Ok(OpenOutcome::Changed),
-                    piece => download.add(&piece.map_err(refusal)?)?,
+                    Err(status) => return Err(refusal(status)),
                 }
             }
             let after =
-                self.answer(&session, session.sftp.fstat(&handle).await).await?.map_err(refusal)?;
+                self.answer(&session, session.sftp.fstat(&handle)).await?.map_err(refusal)?;
             if size_and_time(&after.attrs) == (delivery.size, delivery.modified) {
                 download.finish()
             } else {
@@ -169,35 +219,38 @@ async fn read_piece(
     Ok(bytes)
 }
 
-/// Waits until a file is two seconds old. SFTP's times are whole seconds, so a rewrite within the
-/// same second would not be noticed.
-fn let_it_age(modified: i64) {
-    const AGE: Duration = Duration::from_secs(2);
-    let ripe = UNIX_EPOCH + Duration::from_micros(modified as u64) + AGE;
-    if let Some(wait) = ripe.duration_since(SystemTime::now()).ok().filter(|wait| *wait <= 2 * AGE)
-    {
-        std::thread::sleep(wait);
-    }
-}
-
 impl InboxBackend for Sftp {
     fn list(&self, _: &ListRequest, visit: &mut dyn FnMut(InboxEntry)) -> Result<Option<Portion>> {
         let (mut folders, mut linked) = (vec![String::new()], HashSet::from([self.real_path("")?]));
         while let Some(folder) = folders.pop() {
-            let listed = self.entries(&folder, &mut |path, mut attributes| {
-                if attributes.file_type().is_symlink() {
-                    let Ok(target) = self.attributes(&path)? else { return Ok(()) };
-                    if target.file_type().is_dir() && !linked.insert(self.real_path(&path)?) {
-                        return Ok(());
-                    }
-                    attributes = target;
-                }
+            let listed = self.entries(&folder, &mut |path, listed| {
                 if path.contains(char::REPLACEMENT_CHARACTER) {
-                    visit(InboxEntry::OddName(path, "its name is not UTF-8"));
-                } else if attributes.file_type().is_dir() {
-                    folders.push(path + "/");
-                } else if attributes.file_type().is_file() {
-                    visit(InboxEntry::File(Self::delivery(path, &attributes)));
+                    let cause = "its name is not UTF-8; rename it";
+                    let is_folder = listed.file_type().is_dir();
+                    visit(if is_folder {
+                        InboxEntry::Unreadable(format!("{path}: {cause}"))
+                    } else {
+                        InboxEntry::Unusable(path, cause)
+                    });
+                    return Ok(());
+                }
+                let may_be_a_link = !listed.file_type().is_dir();
+                match self.complete(&path, listed)? {
+                    // It has gone since the listing, or is a link to nothing.
+                    Err(StatusCode::NoSuchFile) => {}
+                    Err(status) => visit(InboxEntry::Unreadable(format!("{path}: {status}"))),
+                    Ok(found) if found.file_type().is_dir() => {
+                        if !may_be_a_link || linked.insert(self.real_path(&path)?) {
+                            folders.push(path + "/");
+                        }
+                    }
+                    Ok(found) if has_all_attributes(&found) => {
+                        visit(InboxEntry::File(Self::delivery(path, &found)))
+                    }
+                    Ok(found) if found.file_type().is_file() => {
+                        visit(InboxEntry::Unusable(path, UNDATED))
+                    }
+                    Ok(_) => {}
                 }
                 Ok(())
             })?;
@@ -215,20 +268,32 @@ impl InboxBackend for Sftp {
                 }
             }
         }
+        *lock(&self.last_seen) = Instant::now();
         Ok(None)
     }
 
     fn find(&self, path: &str) -> Result<Option<Delivery>> {
-        let attributes =
-            self.attributes(path)?.ok().filter(|attributes| attributes.file_type().is_file());
-        Ok(attributes.map(|attributes| Self::delivery(path.into(), &attributes)))
+        let found = self.complete(path, FileAttributes::empty())?;
+        *lock(&self.last_seen) = Instant::now();
+        let failed = |cause: &dyn std::fmt::Display| {
+            Error::Failed(format!("{}{}: {cause}", self.server.login, self.full_path(path)))
+        };
+        match found {
+            // It may become readable. If not, its notice goes to quarantine in time.
+            Err(_) => Ok(None),
+            Ok(found) if !found.file_type().is_file() => Ok(None),
+            Ok(found) if has_all_attributes(&found) => {
+                Ok(Some(Self::delivery(path.into(), &found)))
+            }
+            Ok(_) => Err(failed(&UNDATED)),
+        }
     }
 
     fn open(&self, delivery: &Delivery) -> Result<OpenOutcome> {
         let Handle::Remote { path, .. } = &delivery.handle else {
             return Err(delivery.wrong_backend());
         };
-        let_it_age(delivery.modified);
+        self.let_it_age(delivery.modified);
         match block_on(self.fetch(path, delivery)) {
             // Servers drop connections that have lasted long, so try once more on a new one.
             Err(Error::TryAgain(_)) if stop_if_asked().is_ok() => {

@@ -1,20 +1,21 @@
 //! One connection to an SFTP server. All inboxes on that server share it, since element managers
 //! allow few.
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ranlake_base::{Error, Result};
 use russh::client::{self, KeyboardInteractiveAuthResponse as Answer};
-use russh::keys::known_hosts::known_host_keys_path;
 use russh::keys::{
     Algorithm, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate, load_secret_key,
 };
-use russh::{Preferred, kex};
+use russh::{Preferred, cipher, kex, mac};
 use russh_sftp::client::RawSftpSession;
 use tokio::sync::Mutex;
+
+use super::breaker::Breaker;
+use super::known_hosts;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -28,11 +29,22 @@ pub struct Login {
 pub struct SshServer {
     pub login: Login,
     session: Mutex<Option<Arc<Session>>>,
+    /// Lets all the requests that wait for a session share one failed login.
+    logins: Breaker,
 }
 
 pub struct Session {
     pub sftp: RawSftpSession,
     connection: client::Handle<KnownKeys>,
+}
+
+impl Session {
+    /// Waits until the connection has ended.
+    pub async fn closed(&self) {
+        while !self.connection.is_closed() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
 }
 
 impl std::fmt::Display for Login {
@@ -43,7 +55,7 @@ impl std::fmt::Display for Login {
 
 impl SshServer {
     pub fn new(login: Login) -> Self {
-        Self { login, session: Mutex::default() }
+        Self { login, session: Mutex::default(), logins: Breaker::default() }
     }
 
     /// The open session. Connects first if there is none.
@@ -52,8 +64,11 @@ impl SshServer {
         if let Some(open) = session.as_ref().filter(|open| !open.connection.is_closed()) {
             return Ok(open.clone());
         }
-        let connected = tokio::time::timeout(TIMEOUT, self.connect()).await;
-        let connected = connected.map_err(|_| self.unreachable(&"it does not answer"))??;
+        self.logins.check()?;
+        let (asked, connected) =
+            (Instant::now(), tokio::time::timeout(TIMEOUT, self.connect()).await);
+        let connected = connected.unwrap_or_else(|_| Err(self.unreachable(&"it does not answer")));
+        let connected = connected.inspect_err(|error| self.logins.trip(asked, error))?;
         Ok(session.insert(Arc::new(connected)).clone())
     }
 
@@ -68,21 +83,34 @@ impl SshServer {
 
     async fn connect(&self) -> Result<Session> {
         let (Login { host, port, .. }, file) = (&self.login, known_hosts());
-        let known = known_host_keys_path(host, *port, &file).map_err(|error| {
-            Error::Failed(format!("cannot read the host keys in {}: {error}", file.display()))
-        })?;
-        let known = KnownKeys(known.into_iter().map(|(_, key)| key).collect());
-        let mut connection =
-            match client::connect(Arc::new(config(&known)), (host.as_str(), *port), known).await {
-                Err(russh::Error::UnknownKey) => {
-                    return Err(Error::Failed(format!(
-                        "the host key of {} is unknown or has changed; verify it, and put it in {}",
-                        self.login,
-                        file.display()
-                    )));
-                }
-                connected => connected.map_err(|error| self.unreachable(&error))?,
-            };
+        let text = match std::fs::read(&file) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+            text => text.map_err(Error::at(&file))?,
+        };
+        let known = KnownKeys(known_hosts::keys(&String::from_utf8_lossy(&text), host, *port));
+        let mut connection = match client::connect(
+            Arc::new(config(&known)),
+            (host.as_str(), *port),
+            known,
+        )
+        .await
+        {
+            Err(russh::Error::UnknownKey) => {
+                return Err(Error::Failed(format!(
+                    "the host key of {} is unknown, revoked or has changed; verify it, and put it in {}",
+                    self.login,
+                    file.display()
+                )));
+            }
+            Err(russh::Error::NoCommonAlgo { kind, theirs, .. }) => {
+                return Err(Error::Failed(format!(
+                    "{} offers no {kind:?} algorithm that is safe to use, only {}; enable a newer one there",
+                    self.login,
+                    theirs.join(", ")
+                )));
+            }
+            connected => connected.map_err(|error| self.unreachable(&error))?,
+        };
         if !self.log_in(&mut connection).await? {
             let advice = "check RANLAKE_SFTP_KEY or RANLAKE_SFTP_PASSWORD";
             return Err(Error::Failed(format!("{} refuses the login; {advice}", self.login)));
@@ -149,10 +177,16 @@ fn config(known: &KnownKeys) -> client::Config {
     };
     let mut key = usual.key.to_vec();
     key.sort_by_key(|kind| !is_known(kind));
-    // Older element managers offer only these key exchanges.
-    let kex = [&usual.kex[..], &[kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384]].concat();
+    // russh can do these, and OpenSSH's client takes them by default.
+    let curves = [kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384, kex::ECDH_SHA2_NISTP521];
     let mut config = client::Config::default();
-    config.preferred = Preferred { key: Cow::Owned(key), kex: Cow::Owned(kex), ..usual };
+    config.preferred = Preferred {
+        key: key.into(),
+        kex: [&usual.kex[..], &curves, &[kex::DH_G16_SHA512, kex::DH_G18_SHA512]].concat().into(),
+        cipher: [&usual.cipher[..], &[cipher::AES_128_GCM]].concat().into(),
+        mac: [&usual.mac[..], &[mac::HMAC_SHA1_ETM, mac::HMAC_SHA1]].concat().into(),
+        ..usual
+    };
     (config.window_size, config.keepalive_interval, config.nodelay) =
         (16 << 20, Some(TIMEOUT), true);
     config

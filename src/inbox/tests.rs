@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use ranlake_base::Error;
+
 use super::*;
 
 /// An inbox called `north`, and what it lists.

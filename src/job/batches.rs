@@ -13,7 +13,6 @@ pub struct FileBatch {
     /// The files' start times. For a file without one, its archive's modification time.
     pub times: RangeSet,
     pub first_time: i64,
-    pub last_time: i64,
     pub files: usize,
 }
 
@@ -22,54 +21,72 @@ struct BatchBuilder {
     ids: Vec<RangeInclusive<i64>>,
     times: Vec<i64>,
     files: usize,
+    /// A file counts for more than one if its row in the ledger is large.
+    weight: usize,
     bytes: u64,
 }
 
-/// Batches of the `wanted` files, oldest first. Files with the same start are in the same batch.
+/// Batches of the `wanted` files, oldest first. Files with the same start are in the same batch if
+/// they fit.
 pub fn batches(
     lake: &Lake,
     filter: &Filter,
     wanted: impl Fn(&FileRow) -> bool,
 ) -> Result<Vec<FileBatch>> {
-    const MOST_BYTES: u64 = 8 << 30;
-    let mut by_time: BTreeMap<i64, BatchBuilder> = BTreeMap::new();
+    let most_files = lake.options.memory.stored_files_in_a_step();
+    let mut by_time: BTreeMap<i64, Vec<BatchBuilder>> = BTreeMap::new();
     lake.snapshot()?.visit_rows(filter, &mut |row: FileRow| {
         if wanted(&row) {
-            by_time.entry(row.first_time()).or_default().add(&row);
+            BatchBuilder::of_file(&row)
+                .add_to(by_time.entry(row.first_time()).or_default(), most_files);
         }
     })?;
-    let most_files = lake.options.memory.stored_files_in_a_step();
-    let mut batches: Vec<BatchBuilder> = Vec::new();
-    for (time, more) in by_time {
-        match batches.last_mut() {
-            Some(last)
-                if last.files + more.files <= most_files
-                    && last.bytes + more.bytes <= MOST_BYTES =>
-            {
-                (last.files, last.bytes) = (last.files + more.files, last.bytes + more.bytes);
-                last.ids.extend(more.ids);
-                last.times.push(time);
-            }
-            _ => batches.push(BatchBuilder { times: vec![time], ..more }),
-        }
-    }
+    let mut batches = Vec::new();
+    by_time.into_values().flatten().for_each(|more| more.add_to(&mut batches, most_files));
     Ok(batches.into_iter().map(BatchBuilder::finish).collect())
 }
 
 impl BatchBuilder {
-    fn add(&mut self, row: &FileRow) {
-        (self.files, self.bytes) = (self.files + 1, self.bytes + row.size);
-        match self.ids.last_mut() {
-            Some(last) if *last.end() + 1 == row.file_id => *last = *last.start()..=row.file_id,
-            _ => self.ids.push(row.file_id..=row.file_id),
+    fn of_file(row: &FileRow) -> Self {
+        let texts = [&row.archive, &row.member]
+            .into_iter()
+            .chain(&row.stations)
+            .chain(row.items.iter().flatten());
+        let weight = 1 + texts.map(|text| text.len() + 48).sum::<usize>() / 1024;
+        Self {
+            ids: vec![row.file_id..=row.file_id],
+            times: vec![row.first_time()],
+            files: 1,
+            weight,
+            bytes: row.size,
         }
+    }
+
+    /// Adds these files to the last of `batches` if they fit there, or else as a batch of their own.
+    fn add_to(self, batches: &mut Vec<Self>, most_files: usize) {
+        const MOST_BYTES: u64 = 8 << 30;
+        let fits = |last: &&mut Self| {
+            last.weight + self.weight <= most_files && last.bytes + self.bytes <= MOST_BYTES
+        };
+        let Some(last) = batches.last_mut().filter(fits) else { return batches.push(self) };
+        (last.files, last.weight, last.bytes) =
+            (last.files + self.files, last.weight + self.weight, last.bytes + self.bytes);
+        for ids in self.ids {
+            match last.ids.last_mut() {
+                Some(before) if before.end() + 1 == *ids.start() => {
+                    *before = *before.start()..=*ids.end()
+                }
+                _ => last.ids.push(ids),
+            }
+        }
+        let known = last.times.last().copied();
+        last.times.extend(self.times.into_iter().filter(|&time| Some(time) != known));
     }
 
     fn finish(self) -> FileBatch {
         FileBatch {
             ids: self.ids.into_iter().collect(),
             first_time: self.times.first().copied().unwrap_or_default(),
-            last_time: self.times.last().copied().unwrap_or_default(),
             times: self.times.into_iter().collect(),
             files: self.files,
         }

@@ -39,9 +39,7 @@ impl Job<'_> {
             let (loaded, lags) = self.load_portion(inboxes, &unfinished, is_ready)?;
             any |= loaded;
             unfinished.retain(|inbox| {
-                let lag = lags.get(&inbox.name).filter(|_| {
-                    reach == TopicExtent::ToTheEnd && !self.outages.contains_key(&inbox.name)
-                });
+                let lag = lags.get(&inbox.name).filter(|_| reach == TopicExtent::ToTheEnd);
                 lag.is_some_and(|&lag| {
                     lag > 0 && last_lags.insert(&inbox.name, lag).is_none_or(|last| lag < last)
                 })
@@ -88,6 +86,8 @@ impl Job<'_> {
                         (Some((self.clock)()), portion.as_ref().map_or(0, |own| own.lag));
                     if let Some(portion) = portion {
                         lags.insert(inbox.name.clone(), portion.lag);
+                        self.outages
+                            .extend(portion.outage.map(|outage| (inbox.name.clone(), outage)));
                         cursors.move_to(inbox, portion.cursor);
                     }
                 }

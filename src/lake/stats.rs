@@ -132,6 +132,7 @@ impl Stats {
 
 /// Rules out files and row groups by their statistics. It does not filter rows: a row group that
 /// may match is read whole.
+#[derive(Clone, Copy)]
 pub enum Filter<'a> {
     All,
     Numbers(&'a str, &'a RangeSet),

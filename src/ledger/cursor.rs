@@ -14,6 +14,8 @@ pub struct TopicCursor {
     /// The last record that was read from each partition. Offsets alone cannot show that a topic
     /// was deleted and created again.
     pub marks: BTreeMap<i32, RecordMark>,
+    /// The id that the brokers gave the topic, if they give one.
+    pub topic_id: Option<String>,
     /// The files whose notices have been read, but which are not loaded yet, by their URLs.
     pub waiting: BTreeMap<String, AwaitedFile>,
 }
@@ -31,11 +33,33 @@ pub struct AwaitedFile {
 pub struct RecordMark {
     pub offset: i64,
     hash: u64,
+    /// Its own time, and the modification time that it was given.
+    #[serde(default)]
+    times: Option<(i64, i64)>,
 }
 
 impl RecordMark {
-    pub fn new(offset: i64, millis: i64, value: &[u8]) -> Self {
-        Self { offset, hash: XxHash3_64::oneshot_with_seed(millis as u64, value) }
+    /// `before` is the mark of the last record that was read from the partition.
+    pub fn new(offset: i64, millis: i64, value: &[u8], before: Option<&Self>) -> Self {
+        // Kafka's times are milliseconds, so the offset orders the records of one millisecond.
+        let earlier = before.filter(|mark| mark.offset < offset).and_then(|mark| mark.times);
+        let least = earlier
+            .filter(|earlier| earlier.0 <= millis)
+            .map_or(i64::MIN, |earlier| earlier.1.saturating_add(1));
+        let modified = millis.saturating_mul(1000).saturating_add(offset % 1000).max(least);
+        Self {
+            offset,
+            hash: XxHash3_64::oneshot_with_seed(millis as u64, value),
+            times: Some((millis, modified)),
+        }
+    }
+
+    pub fn modified(&self) -> i64 {
+        self.times.map_or(0, |times| times.1)
+    }
+
+    pub fn is_of_same_record(&self, other: &Self) -> bool {
+        (self.offset, self.hash) == (other.offset, other.hash)
     }
 }
 

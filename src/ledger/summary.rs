@@ -184,6 +184,11 @@ impl Summary {
                 self.files_kept > 0,
                 "some files could not be read again, so their rows stay as they are",
             ),
+            (
+                self.reasons.contains_key(&Reason::LostRecords)
+                    || self.reasons.contains_key(&Reason::NoMatch) && self.archives.rejected > 0,
+                "some records of a topic were lost, or match no pattern of the spec",
+            ),
             (!self.unreadable.is_empty(), "some of the inbox could not be read"),
         ];
         self.problems.extend(

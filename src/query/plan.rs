@@ -2,7 +2,7 @@
 //!
 //! DataFusion counts its batches in rows, however wide they are, and its hash join cannot spill.
 //! So batches shrink as rows widen, and a query that runs out of memory before its first row
-//! starts again with joins that sort.
+//! starts again with joins that sort, and then with batches that fit even very long texts.
 
 use std::sync::Arc;
 
@@ -26,35 +26,32 @@ pub struct QueryPlan {
     context: Arc<TaskContext>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum JoinMethod {
-    Hash,
-    Sort,
-}
+/// The most rows in a batch, for each try. All but the first join by sorting.
+const TRIES: [usize; 3] = [8192, 1024, 64];
 
 impl QueryPlan {
     pub fn new(query: DataFrame, memory: Memory) -> Result<Self, DataFusionError> {
-        Self::with_joins(JoinMethod::Hash, query.into_unoptimized_plan(), memory)
+        Self::with_batches(TRIES[0], query.into_unoptimized_plan(), memory)
     }
 
-    fn with_joins(
-        joins: JoinMethod,
+    fn with_batches(
+        most_rows: usize,
         logical: LogicalPlan,
         memory: Memory,
     ) -> Result<Self, DataFusionError> {
+        let sorts = most_rows < TRIES[0];
         // DataFusion plans a sort-merge join only if there are several partitions.
-        let partitions = memory.threads().max(if joins == JoinMethod::Sort { 2 } else { 1 });
+        let partitions = memory.threads().max(if sorts { 2 } else { 1 });
         let session = session(memory.for_query(1), partitions);
         let mut state = session.map_err(Error::boxed)?.state();
         let plan = async move {
             let optimized = state.optimize(&logical)?;
             let options = state.config_mut().options_mut();
-            options.optimizer.prefer_hash_join = joins == JoinMethod::Hash;
-            let mut rows = rows_in_a_batch(&optimized)?;
-            if joins == JoinMethod::Sort {
+            options.optimizer.prefer_hash_join = !sorts;
+            let rows = rows_in_a_batch(&optimized)?.min(most_rows);
+            if sorts {
                 // The join's sorts share the whole pool, so there is no room for a spill reserve.
                 options.execution.sort_spill_reservation_bytes = 0;
-                rows = rows.min(1024);
             }
             options.set("datafusion.execution.batch_size", &rows.to_string())?;
             let physical = state.query_planner().create_physical_plan(&optimized, &state).await?;
@@ -70,13 +67,16 @@ impl QueryPlan {
     }
 
     pub fn batches(&mut self) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        let (first, rest) = match self.start() {
-            Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
-                *self = Self::with_joins(JoinMethod::Sort, self.logical.clone(), self.memory)?;
-                self.start()?
+        let mut started = self.start();
+        for &most_rows in &TRIES[1..] {
+            if started.as_ref().is_err_and(|error| {
+                matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
+            }) {
+                *self = Self::with_batches(most_rows, self.logical.clone(), self.memory)?;
+                started = self.start();
             }
-            started => started?,
-        };
+        }
+        let (first, rest) = started?;
         let rest = first.is_some().then(|| pull(rest));
         Ok(first.map(Ok).into_iter().chain(rest.into_iter().flatten()))
     }
@@ -113,5 +113,5 @@ fn rows_in_a_batch(plan: &LogicalPlan) -> Result<usize, DataFusionError> {
             widest.max(part.schema().fields().iter().map(|field| bytes(field.data_type())).sum());
         Ok(TreeNodeRecursion::Continue)
     })?;
-    Ok(((2 << 20) / widest).clamp(32, 8192))
+    Ok(((2 << 20) / widest).max(32))
 }

@@ -16,21 +16,21 @@ use ranlake_lake::Snapshot;
 use ranlake_spec::Column;
 
 /// The tables of one lake, as a DataFusion schema. A table's files are listed only when a query
-/// runs. So describing all tables opens none of them, and a query that was prepared long ago reads
-/// the lake as it is now.
+/// runs. So describing all tables opens none of them.
 #[derive(Clone)]
 pub struct SqlTables(Arc<Mutex<NamedTables>>);
 
 struct NamedTables {
     snapshot: Snapshot,
     paths: BTreeMap<String, String>,
+    zone: Arc<str>,
 }
 
 impl NamedTables {
     /// Names each table after its path: `items/x` is `x`, `rollups/hour/x` is `x_hour`, `hidden/x`
     /// is `x_hidden`, and `measures/hour` is `measures_hour`. If an item is itself called `x_hour`,
     /// the item gets the name.
-    fn new(snapshot: Snapshot) -> Self {
+    fn new(snapshot: Snapshot, zone: &str) -> Self {
         let mut paths = BTreeMap::new();
         for path in snapshot.state.tables.keys().rev() {
             match path.split('/').collect::<Vec<_>>()[..] {
@@ -42,18 +42,18 @@ impl NamedTables {
                 [] => {}
             }
         }
-        Self { snapshot, paths }
+        Self { snapshot, paths, zone: zone.into() }
     }
 }
 
 impl SqlTables {
     pub fn new(snapshot: Snapshot) -> Self {
-        Self(Arc::new(Mutex::new(NamedTables::new(snapshot))))
+        Self(Arc::new(Mutex::new(NamedTables::new(snapshot, "UTC"))))
     }
 
-    /// Queries that start from now on read `snapshot`.
-    pub fn move_to(&self, snapshot: Snapshot) {
-        *lock(&self.0) = NamedTables::new(snapshot);
+    /// Queries that start from now on read `snapshot`, and see its times in `zone`.
+    pub fn move_to(&self, snapshot: Snapshot, zone: &str) {
+        *lock(&self.0) = NamedTables::new(snapshot, zone);
     }
 }
 
@@ -70,13 +70,15 @@ impl SchemaProvider for SqlTables {
     }
 
     async fn table(&self, name: &str) -> common::Result<Option<Arc<dyn TableProvider>>> {
-        let NamedTables { snapshot, paths } = &*lock(&self.0);
+        let NamedTables { snapshot, paths, zone } = &*lock(&self.0);
         Ok(paths.get(name).map(|path| {
             let columns = snapshot.state.tables[path].schema.columns.clone();
-            let schema =
-                DataFiles::new(&snapshot.storage, path, columns.iter(), Vec::new()).schema();
+            let schema = DataFiles::new(&snapshot.storage, path, columns.iter(), Vec::new())
+                .in_zone(zone)
+                .schema();
             as_table(Box::new(LazyTable {
-                tables: self.clone(),
+                snapshot: snapshot.clone(),
+                zone: zone.clone(),
                 path: path.clone(),
                 columns,
                 schema,
@@ -93,12 +95,18 @@ impl SchemaProvider for SqlTables {
     }
 }
 
-#[derive(Debug)]
 struct LazyTable {
-    tables: SqlTables,
+    snapshot: Snapshot,
+    zone: Arc<str>,
     path: String,
     columns: Vec<Column>,
     schema: SchemaRef,
+}
+
+impl fmt::Debug for LazyTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.fmt(f)
+    }
 }
 
 impl Scan for LazyTable {
@@ -107,12 +115,15 @@ impl Scan for LazyTable {
     }
 
     fn plan<'a>(&'a self, request: ScanRequest<'a>) -> PlanFuture<'a> {
-        let (snapshot, path) = (lock(&self.tables.0).snapshot.clone(), self.path.clone());
+        let (snapshot, path) = (self.snapshot.clone(), self.path.clone());
         let storage = snapshot.storage.clone();
         Box::pin(async move {
             let listing = tokio::task::spawn_blocking(move || snapshot.listing(&path)).await;
             let files = listing.map_err(Error::from).flatten().map_err(Error::boxed)?.to_vec();
-            DataFiles::new(&storage, &self.path, self.columns.iter(), files).plan(request).await
+            DataFiles::new(&storage, &self.path, self.columns.iter(), files)
+                .in_zone(&self.zone)
+                .plan(request)
+                .await
         })
     }
 }

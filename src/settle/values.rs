@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 /// A set of an item's counters, by their numbers. Sets that are compared must have the same number
 /// of words.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CounterSet(Arc<[u64]>);
 
 /// Where a row is stored. The order matters: a file's whole row in the hidden table sorts before
@@ -32,7 +32,7 @@ pub struct SampleRow<'a> {
 }
 
 /// Where a row is to go.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum RowDestination {
     Shown,
     /// The whole row goes to the hidden table, and a copy without these counters to the item table.

@@ -13,6 +13,8 @@ use object_store::{Certificate, ClientOptions, RetryConfig};
 use url::Url;
 
 use super::odd_keys::OddKeyReplacer;
+use super::patience::{Impatient, SILENCE};
+use super::profile;
 
 /// object_store's default of 30 s includes the transfer of the body, so it is too short for a large
 /// file.
@@ -44,6 +46,9 @@ impl Variables {
 }
 
 pub fn s3(url: &Url, variables: &Variables) -> Result<AmazonS3Builder, String> {
+    let variables = &Variables(
+        variables.0.clone().into_iter().chain(profile::defaults(&variables.0)?).collect(),
+    );
     let mut settings: Vec<(S3Key, String)> = variables.known("AWS_");
     if variables.is_true("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS") {
         settings.retain(|(key, _)| !matches!(key, S3Key::Endpoint | S3Key::S3Endpoint));
@@ -57,13 +62,10 @@ pub fn s3(url: &Url, variables: &Variables) -> Result<AmazonS3Builder, String> {
         S3Key::ContainerAuthorizationTokenFile,
         S3Key::SkipSignature,
     ];
-    if credentials.into_iter().all(|key| setting(key).is_none()) {
-        let advice = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, since ~/.aws is not read";
-        if variables.is_true("AWS_EC2_METADATA_DISABLED") {
-            return Err(format!("there are no credentials; {advice}"));
-        } else if variables.get("AWS_PROFILE").is_some() {
-            tracing::warn!("using this machine's role, and not AWS_PROFILE; {advice}");
-        }
+    if credentials.into_iter().all(|key| setting(key).is_none())
+        && variables.is_true("AWS_EC2_METADATA_DISABLED")
+    {
+        return Err("there are no credentials; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into());
     }
     let attempts = variables.get("AWS_MAX_ATTEMPTS").map(str::parse::<usize>).transpose();
     let attempts = attempts.map_err(|_| "AWS_MAX_ATTEMPTS is not a whole number")?;
@@ -72,7 +74,10 @@ pub fn s3(url: &Url, variables: &Variables) -> Result<AmazonS3Builder, String> {
         .with_url(url.as_str())
         .with_client_options(ClientOptions::new().with_timeout(TIMEOUT))
         .with_retry(retry(attempts))
-        .with_http_connector(Connector::trusting(variables, "AWS_CA_BUNDLE")?);
+        .with_http_connector(Connector {
+            is_s3: true,
+            ..Connector::trusting(variables, "AWS_CA_BUNDLE")?
+        });
     let region = setting(S3Key::Region).or(setting(S3Key::DefaultRegion)).unwrap_or("us-east-1");
     match setting(S3Key::S3Endpoint).or(setting(S3Key::Endpoint)) {
         Some(endpoint) => builder = builder.with_allow_http(is_http(endpoint)),
@@ -169,29 +174,36 @@ fn is_http(endpoint: &str) -> bool {
 
 fn retry(attempts: Option<usize>) -> RetryConfig {
     let max_retries = attempts.unwrap_or(7).saturating_sub(1);
-    RetryConfig { max_retries, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() }
+    RetryConfig { max_retries, retry_timeout: 2 * SILENCE, ..RetryConfig::default() }
 }
 
 /// Makes HTTP clients that trust these certificate authorities besides the usual ones, and whose
 /// listings survive odd keys.
-#[derive(Debug)]
-struct Connector(Vec<Certificate>);
+#[derive(Debug, Default)]
+struct Connector {
+    authorities: Vec<Certificate>,
+    is_s3: bool,
+}
 
 impl Connector {
     /// Reads the authorities from the PEM file that the variable `name` points to, if it is set.
     fn trusting(variables: &Variables, name: &str) -> Result<Self, String> {
-        let Some(path) = variables.get(name) else { return Ok(Self(Vec::new())) };
+        let Some(path) = variables.get(name) else { return Ok(Self::default()) };
         let bundle = std::fs::read(path).map_err(|error| format!("{name}: {path}: {error}"))?;
         let authorities = Certificate::from_pem_bundle(&bundle).ok().filter(|all| !all.is_empty());
-        authorities.map(Self).ok_or_else(|| format!("{name}: {path} holds no PEM certificates"))
+        authorities
+            .map(|authorities| Self { authorities, is_s3: false })
+            .ok_or_else(|| format!("{name}: {path} holds no PEM certificates"))
     }
 }
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        let authorities = self.0.iter().cloned();
+        let authorities = self.authorities.iter().cloned();
         let options = authorities.fold(options.clone(), ClientOptions::with_root_certificate);
-        Ok(HttpClient::new(OddKeyReplacer(ReqwestConnector::default().connect(&options)?)))
+        let client =
+            Impatient { client: ReqwestConnector::default().connect(&options)?, is_s3: self.is_s3 };
+        Ok(HttpClient::new(OddKeyReplacer(HttpClient::new(client))))
     }
 }
 

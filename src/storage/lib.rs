@@ -10,11 +10,15 @@
 //! | `cloud` | Clients for S3 and Azure, set up from environment variables |
 //! | `durable` | [`DurableDisk`]: the local disk, with writes that outlast a power cut |
 //! | `odd_keys` | Listings that survive a key such as `a//b`, which object_store rejects |
+//! | `patience` | Gives up on a server that stalls, and repeats a put that met another |
+//! | `profile` | Reads `~/.aws` |
 //! | `upload` | [`GatheredUpload`], which turns an upload in parts into one put |
 
 mod cloud;
 mod durable;
 mod odd_keys;
+mod patience;
+mod profile;
 mod upload;
 
 use std::collections::BTreeMap;

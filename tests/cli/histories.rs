@@ -168,13 +168,13 @@ fn old_steps_go_and_a_writer_with_an_old_hint_still_finds_the_last() {
     world.load("b", &[report(1, 1)]);
     let own = "lake/items/calls/date=2026-03-02/export.parquet";
     world.write(own, "a user's own file");
-    let steps = || walkdir::WalkDir::new(world.path("lake/_steps")).into_iter().map(Result::unwrap);
-    let (before, long_ago) = (steps().count(), SystemTime::now() - Duration::from_secs(2 * 86_400));
-    steps()
-        .for_each(|file| std::fs::File::open(file.path()).unwrap().set_modified(long_ago).unwrap());
+    let long_ago = SystemTime::now() - Duration::from_secs(2 * 86_400);
+    for file in walkdir::WalkDir::new(world.path("lake/_steps")) {
+        std::fs::File::open(file.unwrap().path()).unwrap().set_modified(long_ago).unwrap();
+    }
     world.ok("maintain");
     assert!(!world.path("lake/_steps/1").exists() && !world.path("lake/_steps/ids/0").exists());
-    assert!(steps().count() < before && world.path(own).exists());
+    assert!(world.path(own).exists());
 
     world.write("lake/_steps/head", old_hint);
     world.load("c", &[report(1, 2)]);

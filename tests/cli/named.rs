@@ -69,7 +69,7 @@ fn a_value_chooses_its_column_by_its_own_form() {
         ",,,false",
         r#","[1.0, , 3.0]",,false"#,
         ",,n/a,false",
-        ",,9007199254740993,false",
+        "9007199254740992.0,,9007199254740993,false",
     ];
     assert_eq!(
         world.sql("select pm_x, pm_x_list, pm_x_text, suspect from g order by object"),

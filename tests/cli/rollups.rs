@@ -109,8 +109,8 @@ fn a_period_over_an_hour_competes_with_its_whole_day() {
         assert_eq!(world.ok("run").stderr, "");
         kpis(&world, "day")
     };
-    assert_eq!(deliver("daily", block(0, 86_400, 1, "a=100")), ["00:00,100.0,,86400.0"]);
-    assert_eq!(kpis(&world, "hour"), ["00:00,100.0,,86400.0"]);
+    assert_eq!(deliver("daily", block(0, 86_400, 1, "a=100 b=9")), ["00:00,100.0,9.0,86400.0"]);
+    assert_eq!(kpis(&world, "hour"), ["00:00,100.0,9.0,86400.0"]);
     assert_eq!(deliver("again/daily", block(0, 3600, 1, "b=5")), ["00:00,23.0,5.0,82800.0"]);
     assert_eq!(deliver("other", block(0, 86_400, 1, "a=101")), ["00:00,101.0,5.0,86400.0"]);
     assert_eq!(deliver("last", hours(23..24)), ["00:00,24.0,5.0,86400.0"]);

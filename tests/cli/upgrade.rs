@@ -73,7 +73,7 @@ fn an_upgrade_from_format_2_keeps_episodes_and_the_roll_ups_whose_rows_are_gone(
     assert_eq!(kept(), before);
     // Format 2 kept one weight for all the bins of an average.
     let bins = "select array_to_string(spread, ' ') from measures_day where spread is not null";
-    assert_eq!(world.sql(bins), ["2.0 20.0"]);
+    assert_eq!(world.sql(bins), ["2 20"]);
 
     world.edit("spec/measures.csv", "tries,cell,att", "tries,cell,2 * att");
     world.ok("maintain");

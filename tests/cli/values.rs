@@ -35,12 +35,12 @@ fn a_resend_replaces_station_by_station() {
 fn a_hidden_value_comes_back_after_its_inbox_is_purged_and_its_day_merged() {
     let world = World::pm();
     world.load_xml("job1.xml", &[cell("A", "att=1 succ=1 bins=1,2")]);
-    world.load_xml("old/job2.xml", &[cell("A", "att=2 bins=unknown")]);
+    world.load_xml("old/job2.xml", &[cell("A", "att=2 bins=unknown drops=1")]);
     let rows = "select sum(att), sum(succ), count(bins_list), count(bins_text) from cell";
     assert_eq!(world.sql(rows), ["2.0,1.0,0,1"]);
     std::fs::remove_file(world.path("inbox/job1.xml")).unwrap();
     world.ok("maintain");
-    world.load_xml("new/job2.xml", &[cell("A", "succ=3")]);
+    world.load_xml("new/job2.xml", &[cell("A", "succ=3 drops=1")]);
     assert_eq!(world.sql(rows), ["1.0,3.0,1,0"]);
 }
 

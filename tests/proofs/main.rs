@@ -146,7 +146,8 @@ fn contents(storage: &Storage) -> LakeContents {
 type NamedValues = Vec<(String, String)>;
 
 fn cells(storage: &Storage) -> BTreeMap<String, Vec<NamedValues>> {
-    let varies = ["date", "file_id", "file_ids", "archive_id", "entry_id", "run_id", "step"];
+    let varies =
+        ["date", "file_id", "file_ids", "archive_id", "entry_id", "run_id", "step", "counters"];
     let mut state = reader_of(storage).read_state().unwrap();
     state.tables.retain(|name, _| !["runs", "changes"].contains(&name.as_str()));
     let mut tables = BTreeMap::new();

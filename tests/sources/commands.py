@@ -4,8 +4,12 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
+
+from servers import free_port, is_open, running, wait_until
 
 RANLAKE = os.environ["RANLAKE"]
 START = datetime(2026, 3, 2, 10, tzinfo=UTC)
@@ -27,6 +31,14 @@ def loaded() -> list[str]:
 
 def status() -> Any:  # noqa: ANN401
     return json.loads(ranlake("status", "--json").stdout)
+
+
+@contextmanager
+def serving(*more: str) -> Iterator[str]:
+    port = free_port()
+    with running([RANLAKE, "serve", "--listen", f"127.0.0.1:{free_port()}", "--postgres", f"127.0.0.1:{port}", *more]):
+        wait_until(lambda: is_open(port))
+        yield f"postgresql://anyone@127.0.0.1:{port}/datafusion"
 
 
 def kill_before_its_commit(*words: str) -> None:

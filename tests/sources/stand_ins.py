@@ -1,7 +1,6 @@
 """Servers on loopback that the others cannot be: a broker with TLS or a fault, and SFTP with a password."""
 
 import asyncio
-import re
 import ssl
 import subprocess
 import threading
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import asyncssh
-from crc32c import crc32c
+from scramp import ScramException, ScramMechanism
 from servers import free_port
 
 LOOP = asyncio.new_event_loop()
@@ -29,26 +28,71 @@ class Front:
         self.broker_port, self.port = broker_port, free_port()
         self.url = f"kafka://127.0.0.1:{self.port}/pm"
         self.change_request: Callable[[bytes], bytes] = bytes
-        self.change_answer: Callable[[bytes], bytes] = bytes
+        self.password: str | None = None
         self.server = start(asyncio.start_server(self.relay, "127.0.0.1", self.port, ssl=tls))
 
     async def relay(self, from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
         from_broker, to_broker = await asyncio.open_connection("127.0.0.1", self.broker_port)
         theirs, ours = (b"127.0.0.1" + port.to_bytes(4) for port in (self.broker_port, self.port))
+        if self.password and not await log_in(from_client, to_client, from_broker, to_broker, self.password):
+            return to_client.close()
         await asyncio.gather(
             pass_messages(from_client, to_broker, self.change_request),
-            pass_messages(from_broker, to_client, lambda answer: self.change_answer(answer).replace(theirs, ours)),
+            pass_messages(from_broker, to_client, lambda answer: answer.replace(theirs, ours)),
         )
 
 
-def with_checksums(answer: bytes) -> bytes:
-    """The mock cluster leaves the CRC-32C of a transaction's marker at zero."""
-    mended = bytearray(answer)
-    # The format's version, the checksum, and the flags of a marker. The batch's length comes before.
-    for found in re.finditer(rb"(.{4}).{4}\x02(\0{4})\0\x30", answer, re.DOTALL):
-        checked = answer[found.end(2) : found.end(1) + int.from_bytes(found[1])]
-        mended[found.start(2) : found.end(2)] = crc32c(checked).to_bytes(4)
-    return bytes(mended)
+async def log_in(
+    from_client: asyncio.StreamReader,
+    to_client: asyncio.StreamWriter,
+    from_broker: asyncio.StreamReader,
+    to_broker: asyncio.StreamWriter,
+    password: str,
+) -> bool:
+    """Answers SASL for the user `pm`, which the mock cluster cannot. SCRAM is scramp's."""
+
+    async def read(source: asyncio.StreamReader) -> bytes:
+        return await source.readexactly(int.from_bytes(await source.readexactly(4)))
+
+    def sized(data: bytes) -> bytes:
+        return len(data).to_bytes(4) + data
+
+    async def exchange(key: int, answer: Callable[[bytes], bytes]) -> None:
+        request = await read(from_client)
+        if int.from_bytes(request[:2]) != key:
+            raise ConnectionError
+        to_client.write(sized(request[4:8] + answer(request[10 + int.from_bytes(request[8:10]) :])))
+
+    def step(body: bytes) -> bytes:
+        try:
+            return bytes(2) + b"\xff\xff" + sized(steps.pop(0)(body[4:].decode()).encode()) + bytes(8)
+        except ScramException:
+            return (58).to_bytes(2) + b"\xff\xff" + bytes(12)
+
+    def plain(message: str) -> str:
+        if message != f"\0pm\0{password}":
+            raise ScramException("a wrong password")
+        return ""
+
+    def choose(body: bytes) -> bytes:
+        if body[2:] == b"PLAIN":
+            steps.append(plain)
+        else:
+            mechanism = ScramMechanism(body[2:].decode())
+            scram = mechanism.make_server(lambda _: mechanism.make_auth_info(password, 4096))
+            steps.append(lambda message: scram.set_client_first(message) or scram.get_server_first())
+            steps.append(lambda message: scram.set_client_final(message) or scram.get_server_final())
+        return bytes(6)
+
+    steps: list[Callable[[str], str]] = []
+    to_broker.write(sized(await read(from_client)))
+    to_client.write(sized(await read(from_broker)))
+    with suppress(ConnectionError, asyncio.IncompleteReadError):
+        await exchange(17, choose)
+        while steps:
+            await exchange(36, step)
+        return True
+    return False
 
 
 def self_signed(certificate: Path) -> ssl.SSLContext:

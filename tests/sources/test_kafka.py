@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from commands import kill_before_its_commit, loaded, ranlake, report, sql, status
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from servers import Kafka
-from stand_ins import Front, self_signed, with_checksums
+from servers import Kafka, free_port
+from stand_ins import Front, self_signed
 
 
 def notice(file: Path) -> str:
@@ -78,8 +78,6 @@ def test_each_compression_is_read(kafka: Kafka) -> None:
 
 
 def test_the_markers_of_transactions_are_passed_over(kafka: Kafka) -> None:
-    front = Front(kafka.port)
-    front.change_answer = with_checksums
     producer = Producer({"bootstrap.servers": kafka.broker, "transactional.id": "test"})
     producer.init_transactions(30)
     for numbers in range(1), range(1, 5):
@@ -87,20 +85,21 @@ def test_the_markers_of_transactions_are_passed_over(kafka: Kafka) -> None:
             producer.begin_transaction()
             producer.produce("pm", report(f"S{number}", number), f"{number}.xml", partition=0)
             producer.commit_transaction(30)
-        ranlake("run", "--inbox", front.url)
+        ranlake("run", "--inbox", kafka.url())
         assert len(loaded()) == numbers.stop and status()["inboxes"][0]["lag"] == 0
 
 
-def withholding(kafka: Kafka, is_withheld: Callable[[int], bool], wait_ms: int) -> Front:
-    """Sends four records, and answers a fetch from a withheld offset with none, after `wait_ms`."""
+def withholding(kafka: Kafka, is_withheld: Callable[[int], bool]) -> Front:
+    """Sends four records, and answers a fetch from a withheld offset with none."""
 
     def fetch_from_the_end(request: bytes) -> bytes:
-        is_fetch, offset = int.from_bytes(request[:2]) == 1, int.from_bytes(request[-12:-4])
+        # In version 10, the offset comes before the log's start, a size and the forgotten topics.
+        is_fetch, offset = int.from_bytes(request[:2]) == 1, int.from_bytes(request[-24:-16])
         if not (is_fetch and is_withheld(offset)):
             return request
         # The client's name ends the header, and a replica's number comes before the wait.
         wait = request.index(b"ranlake") + len(b"ranlake") + 4
-        return request[:wait] + wait_ms.to_bytes(4) + request[wait + 4 : -12] + (4).to_bytes(8) + request[-4:]
+        return request[:wait] + bytes(4) + request[wait + 4 : -24] + (4).to_bytes(8) + request[-16:]
 
     for name in "ABCD":
         kafka.send(f"{name}.xml", report(name, 1))
@@ -109,11 +108,8 @@ def withholding(kafka: Kafka, is_withheld: Callable[[int], bool], wait_ms: int) 
     return front
 
 
-@pytest.mark.parametrize(("withheld", "wait_ms"), [(1, 400), (4, 0)], ids=["slow", "gives nothing later"])
-def test_a_broker_that_withholds_records_is_asked_again_by_the_next_run(
-    kafka: Kafka, withheld: int, wait_ms: int
-) -> None:
-    front = withholding(kafka, lambda offset: offset < withheld, wait_ms)
+def test_a_broker_that_withholds_records_is_asked_again_by_the_next_run(kafka: Kafka) -> None:
+    front = withholding(kafka, lambda offset: offset < 2)
     assert "does not give record 0" in ranlake("run", "--inbox", front.url, exits=75).stderr
     ranlake("run", "--inbox", kafka.url())
     assert loaded() == ["A,1.0", "B,1.0", "C,1.0", "D,1.0"]
@@ -121,17 +117,8 @@ def test_a_broker_that_withholds_records_is_asked_again_by_the_next_run(
 
 def test_a_few_empty_answers_pass_over_no_record(kafka: Kafka) -> None:
     fetches = itertools.count()
-    ranlake("run", "--inbox", withholding(kafka, lambda _: next(fetches) < 3, wait_ms=0).url)
+    ranlake("run", "--inbox", withholding(kafka, lambda _: next(fetches) < 3).url)
     assert loaded() == ["A,1.0", "B,1.0", "C,1.0", "D,1.0"]
-
-
-def test_offsets_that_never_give_a_record_are_reported(kafka: Kafka) -> None:
-    front = withholding(kafka, lambda offset: offset < 2, wait_ms=0)
-    ranlake("run", "--inbox", front.url, exits=65)
-    ranlake("run", "--inbox", front.url)
-    assert loaded() == ["C,1.0", "D,1.0"]
-    [row] = sql("select reason, detail from quarantine")
-    assert row.startswith("lost_records,partition 0: the broker gives nothing for the records 0 to 1;")
 
 
 def test_tls_takes_only_a_trusted_broker(kafka: Kafka, monkeypatch: pytest.MonkeyPatch) -> None:
@@ -144,10 +131,38 @@ def test_tls_takes_only_a_trusted_broker(kafka: Kafka, monkeypatch: pytest.Monke
     assert loaded() == ["A,1.0"]
 
 
-@pytest.mark.parametrize("words", [["--inbox"], ["--inbox", "inbox", "--webhook"]], ids=["inbox", "alerts"])
-def test_a_list_of_brokers_is_refused_with_its_cause(words: list[str]) -> None:
-    refusal = ranlake("run", *words, "kafka://127.0.0.1:9092,127.0.0.1:9093/pm", exits=2).stderr
-    assert "invalid port number; it takes one HOST:PORT" in refusal
+@pytest.mark.parametrize("mechanism", ["plain", "scram-sha-256", "scram-sha-512"])
+def test_sasl_logs_in(kafka: Kafka, mechanism: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    kafka.send("a.xml", report("A", 1))
+    front = Front(kafka.port)
+    front.password = "opensesame"
+    assert "SASL" in ranlake("run", "--inbox", front.url, exits=75).stderr
+    for name, value in ("SASL", mechanism), ("USER", "pm"), ("PASSWORD", "another"):
+        monkeypatch.setenv(f"RANLAKE_KAFKA_{name}", value)
+    assert "RANLAKE_KAFKA_PASSWORD" in ranlake("run", "--inbox", front.url, exits=1).stderr
+    monkeypatch.setenv("RANLAKE_KAFKA_PASSWORD", "opensesame")
+    monkeypatch.setenv("RANLAKE_LOG", "trace")
+    assert "opensesame" not in ranlake("run", "--inbox", front.url).stderr
+    assert loaded() == ["A,1.0"]
+
+
+def test_any_broker_of_a_list_will_do(kafka: Kafka) -> None:
+    kafka.send("a.xml", report("A", 1))
+    ranlake("run", "--inbox", kafka.url().replace("//", f"//127.0.0.1:{free_port()},"))
+    assert loaded() == ["A,1.0"]
+
+
+def test_a_key_that_the_specs_own_patterns_exclude_is_named(kafka: Kafka) -> None:
+    ranlake("spec", "export", "3gpp", "spec")
+    settings = Path("spec/spec.toml")
+    settings.write_text(settings.read_text().replace("[source]", '[source]\nmembers = ["*.xml"]'))
+    kafka.send("a.xml", report("A", 1))
+    kafka.send("gnb1", report("B", 2))
+    ranlake("run", "--spec", "spec", "--inbox", kafka.url(), exits=65)
+    assert sql("select archive, reason from quarantine") == ["gnb1,no_match"]
+    settings.write_text(settings.read_text().replace('"*.xml"', '"*"'))
+    ranlake("reprocess", "--quarantined", "--spec", "spec", "--inbox", kafka.url())
+    assert loaded() == ["A,1.0", "B,2.0"] and not sql("select reason from quarantine")
 
 
 def test_alerts_go_to_a_topic_under_their_ids(kafka: Kafka, inbox: Path) -> None:

@@ -2,29 +2,20 @@
 
 import csv
 import json
+import os
 import re
 import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 import pytest
-import sqlalchemy
-from commands import RANLAKE, ranlake, report
-from servers import free_port, is_open, running, wait_until
+from commands import ranlake, report, serving
 
 DASHBOARD = json.loads((Path(__file__).parents[2] / "deploy/grafana/ranlake.json").read_text())
 QUERIES = {panel["title"]: panel["targets"][0]["rawSql"] for panel in DASHBOARD["panels"]}
 QUERIES |= {variable["name"]: variable["query"] for variable in DASHBOARD["templating"]["list"][1:]}
-
-
-@contextmanager
-def serving(*more: str) -> Iterator[str]:
-    port = free_port()
-    with running([RANLAKE, "serve", "--listen", f"127.0.0.1:{free_port()}", "--postgres", f"127.0.0.1:{port}", *more]):
-        wait_until(lambda: is_open(port))
-        yield f"postgresql://anyone@127.0.0.1:{port}/datafusion"
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +51,7 @@ def test_what_superset_and_grafana_ask_is_answered(url: str) -> None:
     times = (
         "to_timestamp('2026-03-02 09:15:07.250000', 'YYYY-MM-DD HH24:MI:SS.US'), to_date('02.03.2026', 'DD.MM.YYYY')"
     )
-    assert psql(url, f"select {times}").splitlines()[1] == "2026-03-02 09:15:07.250000,2026-03-02"
+    assert psql(url, f"select {times}").splitlines()[1] == "2026-03-02 09:15:07.250000+00,2026-03-02"
 
 
 def test_a_boolean_is_compared_with_a_text(url: str) -> None:
@@ -68,10 +59,21 @@ def test_a_boolean_is_compared_with_a_text(url: str) -> None:
     assert psql(url, compared).split() == ["c,d,e", "t,f,t"]
 
 
-def test_sqlalchemy_describes_a_table_as_superset_does(url: str) -> None:
-    table = sqlalchemy.Table("measures_hour", sqlalchemy.MetaData(), autoload_with=sqlalchemy.create_engine(url))
-    assert table.columns["lte_rrc_attempts"].type.python_type is float
-    assert not table.primary_key.columns and not table.indexes and not table.foreign_keys
+DESCRIBE = """
+import sys, sqlalchemy
+table = sqlalchemy.Table("measures_hour", sqlalchemy.MetaData(), autoload_with=sqlalchemy.create_engine(sys.argv[1]))
+keys = [*table.primary_key.columns, *table.indexes, *table.foreign_keys]
+print(sqlalchemy.__version__[0], table.columns["lte_rrc_attempts"].type.python_type.__name__, len(keys))
+"""
+
+
+@pytest.mark.parametrize(("version", "driver"), [(1, "psycopg2"), (2, "psycopg2"), (2, "psycopg")])
+def test_sqlalchemy_describes_a_table(url: str, version: int, driver: str) -> None:
+    """Superset uses version 1. SQLALCHEMY_2 names a folder with version 2."""
+    path = {"PYTHONPATH": os.environ["SQLALCHEMY_2"]} if version == 2 else {}
+    command = [sys.executable, "-c", DESCRIBE, url.replace("postgresql:", f"postgresql+{driver}:")]
+    done = subprocess.run(command, env=os.environ | path, check=False, capture_output=True, text=True)
+    assert done.stdout == f"{version} float 0\n", done.stderr[-3000:]
 
 
 @pytest.mark.parametrize("prepare", [False, True])

@@ -7,12 +7,10 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use ranlake_base::runtime::block_on;
-use ranlake_base::{Error, Result, parse_server_url};
-use ranlake_kafka::TopicAddress;
+use ranlake_base::{Result, parse_server_url};
+use ranlake_kafka::{TopicAddress, TopicClient};
 use ranlake_lake::Snapshot;
 use ranlake_spec::{SECOND, hash};
-use rskafka::client::partition::Compression;
-use rskafka::record::Record;
 use serde_json::Value;
 use url::Url;
 
@@ -42,11 +40,15 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Receiver {
     pub fn webhook(text: &str) -> Result<Self> {
-        let url = parse_server_url(text, "the URL for alerts", &["http", "https", "kafka"])?;
-        let kind = if url.scheme() == "kafka" {
-            ReceiverKind::Topic(TopicAddress::from_url(&url)?)
-        } else {
-            ReceiverKind::Webhook
+        let (url, kind) = match TopicAddress::parse(text).transpose()? {
+            // The URL names the outbox, so it stays as it was written where it can.
+            Some(topic) => {
+                (Url::parse(text).or_else(|_| topic.first_url())?, ReceiverKind::Topic(topic))
+            }
+            None => (
+                parse_server_url(text, "the URL for alerts", &["http", "https", "kafka"])?,
+                ReceiverKind::Webhook,
+            ),
         };
         Ok(Self { url, kind, reminded: None, failed: None })
     }
@@ -126,28 +128,17 @@ impl Receiver {
 /// Sends one record for each episode. The records of one `alert_id` always go to the same
 /// partition, and so keep their order.
 fn produce(topic: &TopicAddress, episodes: &[Episode]) -> Result<()> {
-    let partitions = Vec::from_iter(topic.connect()?.into_values());
+    let mut client = TopicClient::connect(topic)?;
+    let partitions = client.partitions().len().max(1) as u64;
     let record = |episode: &Episode| {
-        let (key, value) =
-            (episode.alert_id.clone().into_bytes(), messages::notice(episode).to_string().into());
-        let place = twox_hash::XxHash3_64::oneshot(&key) as usize % partitions.len().max(1);
+        let partition = twox_hash::XxHash3_64::oneshot(episode.alert_id.as_bytes()) % partitions;
         (
-            place,
-            Record {
-                key: Some(key),
-                value: Some(value),
-                headers: Default::default(),
-                timestamp: chrono::Utc::now(),
-            },
+            partition as i32,
+            (episode.alert_id.clone().into(), messages::notice(episode).to_string().into()),
         )
     };
-    for (place, records) in episodes.iter().map(record).into_group_map() {
-        let partition = partitions
-            .get(place)
-            .ok_or_else(|| Error::TryAgain(format!("{topic} has no partition")))?;
-        topic.wait_for(partition.produce(records, Compression::NoCompression))?;
-    }
-    Ok(())
+    let mut by_partition = episodes.iter().map(record).into_group_map().into_iter();
+    by_partition.try_for_each(|(partition, records)| client.produce(partition, records))
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Date32Array, Int64Array, StringViewArray, UInt64Array};
-use arrow::datatypes::{DataType, Date32Type, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Date32Type, Field, FieldRef, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::stats::Precision;
@@ -50,6 +50,20 @@ impl DataFiles {
         };
         let schema = Arc::new(Schema::new(columns.map(field).collect::<Vec<Field>>()));
         Self { lake: lake.clone(), table: table.into(), schema, files }
+    }
+
+    /// Gives the times this zone instead of UTC, which decides their days and hours in a query.
+    pub fn in_zone(self, zone: &Arc<str>) -> Self {
+        let field = |field: &FieldRef| match field.data_type() {
+            DataType::Timestamp(unit, _) => {
+                Field::clone(field).with_data_type(DataType::Timestamp(*unit, Some(zone.clone())))
+            }
+            _ => Field::clone(field),
+        };
+        Self {
+            schema: Arc::new(Schema::new(Vec::from_iter(self.schema.fields().iter().map(field)))),
+            ..self
+        }
     }
 
     fn parquet_plan(&self, request: ScanRequest) -> common::Result<Arc<dyn ExecutionPlan>> {

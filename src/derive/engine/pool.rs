@@ -83,7 +83,8 @@ impl MemoryPool for QueryPool {
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let (mut usage, consumer) = (lock(&self.usage), reservation.consumer());
         let mut needed = usage.total.saturating_add(bytes);
-        if consumer.can_spill() && needed > self.limit / 2 {
+        // An operator that holds nothing has nothing to spill, and would fail.
+        if consumer.can_spill() && reservation.size() > 0 && needed > self.limit / 2 {
             let size = reservation.size().saturating_add(bytes);
             needed = needed.saturating_add(usage.needed_by_others(consumer, size));
         }
@@ -141,8 +142,9 @@ mod tests {
         let pool = pool();
         let [large, second, third] = std::array::from_fn(|_| spillable(&pool));
         large.try_grow(50).unwrap();
-        assert!(second.try_grow(26).is_err());
-        assert!(second.try_grow(25).is_ok() && third.try_grow(25).is_ok());
+        second.try_grow(1).unwrap();
+        assert!(second.try_grow(25).is_err());
+        assert!(second.try_grow(24).is_ok() && third.try_grow(25).is_ok());
         assert_eq!(pool.reserved(), 100);
     }
 

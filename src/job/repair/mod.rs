@@ -55,7 +55,10 @@ impl Job<'_> {
             self.lake.write(|draft| ranlake_derive::note_losses(self.spec, draft, losses))?;
         self.summary.lost.extend(gone);
         self.catch_up(&mut [], Duration::MAX)?;
-        self.lake.write(|draft| Ok(draft.state.notes.losses.clear()))
+        self.lake.write(|draft| {
+            draft.state.notes.losses.clear();
+            Ok(())
+        })
     }
 
     /// Reads the files of which an item, its hidden table or `raw` may have lost rows. Returns those

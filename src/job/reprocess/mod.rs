@@ -60,10 +60,10 @@ impl Job<'_> {
             self.later_batches =
                 batches[number + 1..].iter().map(|later| later.first_time).collect();
             self.load_batch(inboxes, request, batch, &contents)?;
-            if !request.dry_run && number + 1 < batches.len() {
+            if let Some(next) = batches.get(number + 1).filter(|_| !request.dry_run) {
                 let (files_kept, kept) = (self.summary.files_kept, &self.summary.kept);
                 let progress = ReprocessProgress {
-                    done: Some(batch.last_time),
+                    done: Some(next.first_time - 1),
                     files_kept,
                     kept: kept.clone(),
                 };

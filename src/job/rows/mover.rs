@@ -28,11 +28,9 @@ pub struct Mover<'a> {
 
 impl<'a> Mover<'a> {
     pub fn new(draft: &Draft, fates: &'a FileFates, moves: &'a BTreeMap<&str, Moves>) -> Self {
-        let moves = moves.iter().filter(|(_, moves)| !moves.destinations.is_empty()).map(
-            |(&item, moves)| {
-                (item, (moves, Arc::new(draft.state.tables[&item_table(item)].schema.clone())))
-            },
-        );
+        let moves = moves.iter().filter(|(_, moves)| !moves.is_empty()).map(|(&item, moves)| {
+            (item, (moves, Arc::new(draft.state.tables[&item_table(item)].schema.clone())))
+        });
         let (moves, writer) = (moves.collect(), draft.lake.file_writer());
         Self { fates, moves, writer, settled: Mutex::default() }
     }
@@ -77,8 +75,7 @@ impl<'a> Mover<'a> {
             if !self.fates.keeps(place, file_id, keys.stations.value(row)) {
                 continue;
             }
-            let destination =
-                moves.destinations.get(&(keys.sample(row, &mut buffer), file_id, place));
+            let destination = moves.destination(keys.sample(row, &mut buffer), file_id, place);
             match destination.unwrap_or(&unmoved) {
                 RowDestination::Shown => shown.push((row as u32, None)),
                 RowDestination::Trimmed(lost) => {

@@ -25,7 +25,9 @@ use super::fates::FileFates;
 /// The rows of one item that must move between its table and its hidden table, or lose values.
 #[derive(Default)]
 pub struct Moves {
-    pub destinations: HashMap<(SampleDigest, i64, RowLocation), RowDestination>,
+    /// For each row that moves, an index into `destinations`. Millions of rows may, and share a few.
+    rows: HashMap<RowDigest, u32>,
+    destinations: IndexSet<RowDestination>,
     /// For each location, the files and stations that those rows belong to.
     pub stations: BTreeMap<RowLocation, StationsByFile>,
     /// How many stored rows of the item table lose all their values.
@@ -34,6 +36,29 @@ pub struct Moves {
 
 /// A digest of a station, object, start and period.
 pub type SampleDigest = u128;
+
+/// 96 bits of a digest of a sample, a file and a location.
+type RowDigest = [u32; 3];
+
+fn row_digest(sample: SampleDigest, file_id: i64, place: RowLocation) -> RowDigest {
+    let digest = sample ^ ((file_id as u128) << 2 | place as u128);
+    [0, 32, 64].map(|shift| (digest >> shift) as u32)
+}
+
+impl Moves {
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn destination(
+        &self,
+        sample: SampleDigest,
+        file_id: i64,
+        place: RowLocation,
+    ) -> Option<&RowDestination> {
+        self.destinations.get_index(*self.rows.get(&row_digest(sample, file_id, place))? as usize)
+    }
+}
 
 /// The key columns of some rows.
 pub struct KeyColumns<'a> {
@@ -100,10 +125,12 @@ struct OverlapRow<'a> {
 struct OverlapSearch<'a> {
     overlap: &'a Overlap,
     fates: &'a FileFates,
+    /// The stations that are searched, and a filter that lets their rows through.
+    stations: &'a BTreeSet<String>,
     filter: Filter<'a>,
-    keys: Vec<Column>,
-    values: Vec<Column>,
-    counters: Vec<usize>,
+    keys: &'a [Column],
+    values: &'a [Column],
+    counters: &'a [usize],
 }
 
 /// Plans the moves for the rows of `item` in `overlap`. `fresh` are the item's new data files.
@@ -119,25 +146,22 @@ pub fn plan_moves(
     };
     let times: RangeSet = overlap.times_by_station.values().flat_map(RangeSet::ranges).collect();
     let stations: BTreeSet<_> = overlap.times_by_station.keys().cloned().collect();
-    let filters = [
-        Filter::Numbers("file_id", &overlap.files),
-        Filter::Numbers("ts", &times),
-        Filter::Texts("station", &stations),
-    ];
+    let [by_file, by_time] = [("file_id", &overlap.files), ("ts", &times)]
+        .map(|(column, numbers)| Filter::Numbers(column, numbers));
+    let filters = [by_file, by_time, Filter::Texts("station", &stations)];
+    let filter = Filter::AllOf(&filters);
     let mut keys = table.schema.stored_columns();
     keys.retain(|column| is_key_column(&column.name));
     let (values, counters) = value_columns(&table.schema);
-    let search =
-        OverlapSearch { overlap, fates, filter: Filter::AllOf(&filters), keys, values, counters };
 
     let mut parts = Vec::new();
     for place in [RowLocation::Hidden, RowLocation::Shown, RowLocation::Fresh] {
         let name = if place == RowLocation::Hidden { hidden_table(item) } else { item_table(item) };
         let mut files = match place {
             RowLocation::Fresh => fresh.to_vec(),
-            _ => draft.snapshot.files_uncached(&name, &search.filter)?,
+            _ => draft.snapshot.files_uncached(&name, &filter)?,
         };
-        files.retain(|file| search.filter.may_match(&file.stats) && file.date >= table.first_day);
+        files.retain(|file| filter.may_match(&file.stats) && file.date >= table.first_day);
         let folder = draft.lake.storage.child(&name)?;
         parts.extend(files.into_iter().map(|file| OverlapFile {
             place,
@@ -145,11 +169,29 @@ pub fn plan_moves(
             file,
         }));
     }
-    search.run(&parts, draft.lake.options.memory.threads())
+    // One archive may have more rows than a step should, so search some stations at a time.
+    let (memory, mut moves) = (draft.lake.options.memory, Moves::default());
+    let passes = 1 + parts.iter().map(|part| part.file.rows as usize).sum::<usize>()
+        / memory.named_rows_in_a_step();
+    for stations in &stations.iter().cloned().chunks(stations.len().div_ceil(passes).max(1)) {
+        let (stations, keys, values, counters) = (&stations.collect(), &keys, &values, &counters);
+        let filters = [by_file, by_time, Filter::Texts("station", stations)];
+        let search = OverlapSearch {
+            overlap,
+            fates,
+            stations,
+            filter: Filter::AllOf(&filters),
+            keys,
+            values,
+            counters,
+        };
+        search.run(&parts, memory.threads(), &mut moves)?;
+    }
+    Ok(moves)
 }
 
 impl<'a> OverlapSearch<'a> {
-    fn run(&self, parts: &[OverlapFile], threads: usize) -> Result<Moves> {
+    fn run(&self, parts: &[OverlapFile], threads: usize, moves: &mut Moves) -> Result<()> {
         let numbered = (0..).zip(parts).collect();
         let found = map_in_pool(threads, numbered, |(number, part)| self.find_rows(number, part))?;
         let mut rows = found.into_iter().flatten().flatten().collect_vec();
@@ -171,7 +213,7 @@ impl<'a> OverlapSearch<'a> {
                 self.find_counters(part, groups)
             })?;
 
-        let (mut moves, mut stations) = (Moves::default(), foldhash::HashSet::default());
+        let mut stations = foldhash::HashSet::default();
         for rows in contested() {
             let describe = |row: &OverlapRow| SampleRow {
                 file_id: row.file_id,
@@ -183,7 +225,10 @@ impl<'a> OverlapSearch<'a> {
                 decision.emptied.iter().filter(|&&at| at == RowLocation::Shown).count() as u64;
             for (position, destination) in decision.moves {
                 let row = &rows[position];
-                moves.destinations.insert((row.sample, row.file_id, place(row)), destination);
+                let (destination, _) = moves.destinations.insert_full(destination);
+                moves
+                    .rows
+                    .insert(row_digest(row.sample, row.file_id, place(row)), destination as u32);
                 stations.insert((place(row), row.file_id, row.station));
             }
         }
@@ -196,7 +241,7 @@ impl<'a> OverlapSearch<'a> {
                 .or_default()
                 .insert(station.into());
         }
-        Ok(moves)
+        Ok(())
     }
 
     /// Finds the overlap's rows in one data file, as a list for each row group.
@@ -206,7 +251,7 @@ impl<'a> OverlapSearch<'a> {
         let groups = groups.filter(|(_, stats)| self.filter.may_match(stats));
         let in_group = |(group, _): (usize, _)| {
             let (mut found, mut first, mut buffer) = (Vec::new(), 0, Vec::new());
-            for batch in reader.decode(group, &self.keys)? {
+            for batch in reader.decode(group, self.keys)? {
                 let batch = batch?;
                 let keys = KeyColumns::new(&batch);
                 let owner = |&row: &usize| (keys.file_ids.value(row), keys.stations.value(row));
@@ -244,7 +289,10 @@ impl<'a> OverlapSearch<'a> {
     ) -> Option<(&'a String, &'a RangeSet)> {
         let stays =
             self.overlap.files.contains(file_id) && self.fates.keeps(place, file_id, station);
-        self.overlap.times_by_station.get_key_value(station).filter(|_| stays)
+        self.overlap
+            .times_by_station
+            .get_key_value(station)
+            .filter(|_| stays && self.stations.contains(station))
     }
 
     /// Finds which counters have a value, for each row of these row groups.
@@ -260,7 +308,7 @@ impl<'a> OverlapSearch<'a> {
         let in_group = |group: u32| {
             stop_if_asked()?;
             let mut rows = Vec::new();
-            for batch in reader.decode(group as usize, &self.values)? {
+            for batch in reader.decode(group as usize, self.values)? {
                 self.add_counters(&batch?, &mut rows);
             }
             Ok((group, rows))
@@ -270,7 +318,7 @@ impl<'a> OverlapSearch<'a> {
 
     fn add_counters(&self, batch: &RecordBatch, rows: &mut Vec<CounterSet>) {
         let (mut of_all, mut of_some) = (vec![0; self.counters.len().div_ceil(64)], Vec::new());
-        for (column, &counter) in batch.columns().iter().zip(&self.counters) {
+        for (column, &counter) in batch.columns().iter().zip(self.counters) {
             match column.nulls().filter(|nulls| nulls.null_count() > 0) {
                 None => of_all[counter / 64] |= 1 << (counter % 64),
                 Some(nulls) if nulls.null_count() < nulls.len() => of_some.push((counter, nulls)),
