@@ -174,6 +174,12 @@ impl<'a> Derived<'a> {
     pub fn input_times(&self, snapshot: &Snapshot) -> Result<RangeSet> {
         match self.method {
             Method::Inventory => Ok(EVER.into()),
+            // A row of `files` covers more than the hour of its `ts`.
+            Method::Reporting => {
+                let files = snapshot.listing(FileRow::TABLE)?;
+                let spans = files.iter().filter_map(|file| file.stats.span()).collect();
+                Ok(times::whole_hours(&spans, snapshot.state.zone()))
+            }
             _ => times::extent_of_all(snapshot, self.inputs.iter().map(|(table, _)| table)),
         }
     }

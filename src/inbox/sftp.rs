@@ -124,6 +124,7 @@ impl Sftp {
                 Ok(opened) => opened.handle,
                 Err(refusal) => return Ok(Err(refusal)),
             };
+        let mut is_empty = true;
         let ended = loop {
             stop_if_asked()?;
             let names = match block_on(self.answer(session, session.sftp.readdir(&handle)))? {
@@ -131,10 +132,17 @@ impl Sftp {
                 Err(status) => break status,
             };
             for entry in names.filter(|entry| !["", ".", ".."].contains(&entry.filename.as_str())) {
+                is_empty = false;
                 visit(format!("{folder}{}", entry.filename), entry.attrs)?;
             }
         };
         _ = block_on(self.answer(session, session.sftp.close(handle)));
+        // OpenSSH lists a folder that may be read, but not entered, as empty.
+        if is_empty
+            && self.attributes(&format!("{folder}."))?.err() == Some(StatusCode::PermissionDenied)
+        {
+            return Ok(Err(StatusCode::PermissionDenied));
+        }
         Ok(if ended == StatusCode::Eof { Ok(()) } else { Err(ended) })
     }
 

@@ -131,7 +131,7 @@ impl SshServer {
             let key = load_secret_key(&path, None)
                 .or_else(|_| load_secret_key(&path, password.as_deref()));
             let key = key.map_err(|error| {
-                Error::Failed(format!("cannot use the key in RANLAKE_SFTP_KEY: {error}"))
+                Error::Failed(format!("cannot use the key in RANLAKE_SFTP_KEY ({error}); give its passphrase in RANLAKE_SFTP_PASSWORD, or have `ssh-keygen -p` save it in OpenSSH's format"))
             })?;
             let hash = connection.best_supported_rsa_hash().await.map_err(lost)?.flatten();
             let key = PrivateKeyWithHashAlg::new(Arc::new(key), hash);

@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::commit::{out_of_step, step_path};
 use super::data_file::DataFile;
 use super::delta::{LogFile, Table, scan};
 use super::parquet::ParquetReader;
@@ -219,6 +220,14 @@ impl Snapshot {
             return Ok(listing);
         }
         let opened = Table::open(&self.storage, table, stored.version)?;
+        // A table may be ahead of the snapshot, but never of the lake's last step.
+        if opened.version()? > stored.version
+            && opened.marker()? > Some(self.state.step)
+            && !self.storage.exists(&step_path(self.state.step + 1))?
+            && !self.storage.exists(&step_path(opened.marker()?.unwrap_or(0)))?
+        {
+            return Err(out_of_step(&self.storage, table));
+        }
         let files = opened.files(&stored.schema, &Filter::All)?.into();
         Ok(Listing { step: stored.step, version: opened.version()?, files })
     }

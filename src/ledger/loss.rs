@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use ranlake_spec::time::EVER;
 use serde::{Deserialize, Serialize};
 
 use crate::FileRow;
@@ -18,6 +19,11 @@ pub struct Loss {
 }
 
 impl Loss {
+    pub fn everything_in(table: &str) -> Self {
+        let (file_ids, archive_ids) = (0..=i64::MAX, 0..=i64::MAX);
+        Self { table: table.into(), after_step: 0, file_ids, archive_ids, times: EVER }
+    }
+
     /// Whether the lost rows may include some that came from `file`.
     pub fn may_touch(&self, file: &FileRow) -> bool {
         file.step > self.after_step

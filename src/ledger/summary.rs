@@ -182,7 +182,7 @@ impl Summary {
             ),
             (
                 self.files_kept > 0,
-                "some files could not be read again, so their rows stay as they are",
+                "some files could not be read again, so only what the lake has of them stays",
             ),
             (
                 self.reasons.contains_key(&Reason::LostRecords)

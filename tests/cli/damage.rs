@@ -114,3 +114,35 @@ fn a_stale_list_of_seen_files_and_a_lost_claim_of_ids_do_no_harm() {
     world.ok("run");
     assert_eq!(world.sql("select sum(att), count(distinct file_id) from cell"), ["10.0,3"]);
 }
+
+#[test]
+fn a_correction_that_has_left_the_inbox_still_wins_when_the_ledger_is_lost() {
+    let world = loaded();
+    world.load_xml("fix.xml", &[sample("A", "cell", "att=11")]);
+    std::fs::remove_file(world.path("inbox/fix.xml")).unwrap();
+    std::fs::remove_dir_all(world.path("lake/files")).unwrap();
+    assert!(world.exits(65, "repair").stdout.contains("fix.xml"));
+    assert_eq!(world.sql(TOTAL), ["16.0"]);
+}
+
+#[test]
+fn an_item_comes_back_when_both_its_log_and_the_steps_are_lost() {
+    let world = loaded();
+    for folder in ["lake/_steps", "lake/items/cell/_delta_log"] {
+        std::fs::remove_dir_all(world.path(folder)).unwrap();
+    }
+    world.ok("repair");
+    assert_eq!(world.sql(TOTAL), ["6.0"]);
+}
+
+#[test]
+fn reports_come_back_for_every_day_of_a_long_file() {
+    let world = World::pm();
+    let at = |quarter| Sample { quarter, ..sample("A", "cell", "att=1") };
+    world.load_xml("long.xml", &[at(0), at(9 * 96)]);
+    let reports = || world.sql("select count(*), max(ts) from reporting");
+    let before = reports();
+    std::fs::remove_dir_all(world.path("lake/rollups/reporting")).unwrap();
+    world.ok("repair");
+    assert_eq!(reports(), before);
+}

@@ -17,7 +17,7 @@ use ranlake_storage::Storage;
 
 use super::pm::{self, Sample};
 use super::store::{Faulty, Mishap};
-use super::{JobCommand, LakeContents, contents, execute, is_thorough, reader_of, tiny};
+use super::{JobCommand, LakeContents, cells, execute, is_thorough, reader_of, tiny};
 
 type Files = BTreeMap<String, Bytes>;
 
@@ -85,6 +85,16 @@ fn queried(lake: &Storage) -> Result<BTreeMap<String, Vec<String>>> {
     reader.snapshot.state.tables.iter().map(query).collect()
 }
 
+/// Each row's values by name, since the order of a table's columns depends on its history.
+fn values(lake: &Storage) -> LakeContents {
+    let line = |row: Vec<(String, String)>| {
+        let filled = row.into_iter().filter(|(_, value)| !value.is_empty());
+        filled.map(|(name, value)| format!("{name}={value}")).sorted().join(" ")
+    };
+    let lines = |rows: Vec<_>| rows.into_iter().map(line).sorted().collect();
+    cells(lake).into_iter().map(|(table, rows)| (table, lines(rows))).collect()
+}
+
 struct Case {
     spec: CompiledSpec,
     inbox: tempfile::TempDir,
@@ -111,7 +121,7 @@ impl Case {
             (files_of(&lake), queried(&lake).unwrap(), store_with(&Files::new()).storage());
         deliver(inbox.path(), 4);
         [&lake, &fresh].into_iter().for_each(|lake| act(JobCommand::Run, lake));
-        Self { later: files_of(&lake), fresh: contents(&fresh), spec, inbox, sound, answers }
+        Self { later: files_of(&lake), fresh: values(&fresh), spec, inbox, sound, answers }
     }
 
     fn act(&self, command: JobCommand, lake: &Storage) -> Result<()> {
@@ -121,7 +131,7 @@ impl Case {
     fn assert_repaired(&self, lake: &Storage, case: &str) {
         self.act(JobCommand::Repair, lake).unwrap_or_else(|error| panic!("{case}: {error}"));
         assert_eq!(Vec::from_iter(reader_of(lake).verify_all().unwrap().faults), [""; 0], "{case}");
-        for ((table, rows), fresh) in contents(lake).into_iter().zip_eq(self.fresh.values()) {
+        for ((table, rows), fresh) in values(lake).into_iter().zip_eq(self.fresh.values()) {
             assert_eq!(&rows, fresh, "{case}: {table}");
         }
         assert!(reader_of(lake).read_state().unwrap().notes.stale_files.is_empty(), "{case}");

@@ -55,6 +55,16 @@ select regexp_replace(station, '[A-Z]', '_'), regexp_replace(station, '(\w)=', '
 select string_agg(distinct station, '; ' order by station), array_agg(att order by ts) from cell
 select upper(station), initcap(object), lpad(period::text, 5, '0'), trim(both 'S' from station), replace(station, '1', '') from cell order by ts
 
+-- Intervals, and the types of operands
+select count(*) filter (where timestamptz '2026-03-30 10:00Z' - ts > interval '1 day'), interval '1 day' > interval '25 hours' from cell
+select count(*) from cell where timestamptz '2026-03-30 10:00Z' - ts between interval '20 hours' and interval '1 day'
+select extract(hour from timestamptz '2026-04-05 10:00Z' - ts) as h, extract(minute from timestamptz '2026-04-05 10:00Z' - ts) as m, extract(epoch from timestamptz '2026-04-05 10:00Z' - ts) as s from cell order by ts
+select count(*) filter (where ts >= date + interval '9 hours'), min(date + interval '9 hours') from cell
+select sum(period) / 86400, 100 * sum(case when att > 4 then 1 else 0 end) / count(*), count(*) / 4 from cell
+select date_bin('1 day', ts, '2026-01-01') from cell order by ts
+select '2026-03-02 23:00:00-05'::date as day, '2026-03-02 23:00-05'::timestamp as time, -2 ^ 2 as square
+select extract(second from timestamp '2026-03-02 08:00:01.5'), max(period * 2 - 1) from cell
+
 -- Subqueries, joins and windows
 select (select sum(b.att) from cell b where b.station = a.station) from cell a order by a.ts
 select (select max(cell.att) from cell) as most
@@ -79,3 +89,12 @@ select to_char(ts, 'Month') from cell
 select ts at time zone 'CET' from cell
 select att >= all(select att from cell) from cell
 select json_agg(att) from cell
+select count(*) from cell where object similar to '%1'
+select station from cell except all select station from cell where att > 3
+select count(*) from cell tablesample bernoulli(0)
+select station::varchar(5) from cell
+select generate_series(1, 3)
+select to_char(max(ts) - min(ts), 'HH24:MI') from cell
+select regexp_replace(station, 'A', '$1') from cell
+select count(*) from cell a where exists (select count(*) from cell b where b.station = a.station)
+select 300::smallint * 300::smallint

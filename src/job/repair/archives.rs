@@ -15,6 +15,8 @@ pub struct IncompleteArchives {
     pub tasks: Vec<LoadTask>,
     /// The names of the first few others that `files` lacks rows of.
     pub absent: Vec<String>,
+    /// The modification time of the newest of all those others, or 0.
+    pub newest_absent: i64,
 }
 
 pub fn incomplete(
@@ -32,7 +34,7 @@ pub fn incomplete(
     let entries_until =
         losses_of(QuarantineRow::TABLE).map(|loss| loss.after_step).filter(|&step| step > 0).min();
 
-    let (mut tasks, mut absent) = (BTreeMap::new(), Vec::new());
+    let (mut tasks, mut absent, mut newest_absent) = (BTreeMap::new(), Vec::new(), 0);
     let mut read_again = |id, name: &str, modified| {
         let delivery = contents.get(name, Some(modified)).filter(|own| own.modified == modified);
         delivery.map(|delivery| {
@@ -65,9 +67,10 @@ pub fn incomplete(
             || entries_until.is_some() && archive.status == LoadStatus::Rejected;
         let is_absent = (lacks_files || lacks_entries)
             && read_again(id, &archive.archive, archive.modified).is_none();
-        if is_absent && lacks_files && absent.len() < NAMED {
-            absent.push(archive.archive);
+        if is_absent && lacks_files {
+            newest_absent = archive.modified.max(newest_absent);
+            absent.extend((absent.len() < NAMED).then_some(archive.archive));
         }
     })?;
-    Ok(IncompleteArchives { tasks: tasks.into_values().collect(), absent })
+    Ok(IncompleteArchives { tasks: tasks.into_values().collect(), absent, newest_absent })
 }

@@ -3,6 +3,7 @@
 
 mod archives;
 mod stand_ins;
+mod steps;
 
 use std::time::Duration;
 
@@ -19,17 +20,20 @@ use super::running::Job;
 
 impl Job<'_> {
     pub(super) fn make_up_for_losses(&mut self, inboxes: &Inboxes) -> Result<()> {
-        let state = self.lake.head()?;
-        let losses = &state.notes.losses;
-        if losses.is_empty() {
+        if self.lake.head()?.notes.losses.is_empty() {
             return Ok(());
         }
         self.lake.storage.delete(SEEN)?;
-        self.lake.write(|draft| self.adopt_spec(draft))?;
-        self.lake.write(|draft| stand_ins::add(self.spec, draft))?;
+        self.lake.write(|draft| {
+            let has_lost_steps = draft.state.owner.is_none();
+            self.adopt_spec(draft)?;
+            if has_lost_steps { steps::infer_notes(self, draft) } else { Ok(()) }
+        })?;
 
-        let contents = self.list_inboxes(inboxes, &state)?;
+        let state = self.lake.head()?;
+        let (losses, contents) = (&state.notes.losses, self.list_inboxes(inboxes, &state)?);
         let incomplete = archives::incomplete(&self.lake.latest()?, losses, &contents)?;
+        self.lake.write(|draft| stand_ins::add(self.spec, draft, incomplete.newest_absent))?;
         self.load_tasks(inboxes, &self.lake.head()?, incomplete.tasks, None)?;
         let lost = self.read_files_again(inboxes, losses, &contents)?;
         self.load_new(inboxes, TopicExtent::ToTheEnd, &mut |_| true)?;
@@ -86,7 +90,9 @@ impl Job<'_> {
             let (tasks, mut absent) = locate::files(&snapshot, &batch, contents)?;
             self.load_tasks(inboxes, &snapshot.state, tasks, None)?;
             absent.retain(|file| lacks_rows(file, "items/"));
-            self.summary.add_lost_files(&absent);
+            for file in &absent {
+                self.summary.add_kept_file(file, "it has left the inbox, and rows of it are lost");
+            }
             lost = lost.union(&absent.iter().map(|file| file.file_id).collect());
         }
         Ok(lost)

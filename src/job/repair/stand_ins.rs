@@ -1,6 +1,9 @@
 //! Keeps the rows of items whose files the ledger has lost. Each such file gets a *stand-in*: a row
-//! of `files` that is made up from its rows, and is older than any real file. So a file that is read
-//! again, or a later correction, replaces those rows and does not double them.
+//! of `files` that is made up from its rows. A file that is read again, or a later correction, then
+//! replaces those rows and does not double them.
+//!
+//! A stand-in may be a correction whose archive has left the inbox. So one whose values all count
+//! is dated like the newest such archive, and the file that it corrected does not win again.
 
 use std::collections::BTreeMap;
 
@@ -27,6 +30,7 @@ pub fn is_stand_in(file: &FileRow) -> bool {
 #[derive(Default)]
 struct Traces {
     rows: u64,
+    is_partly_hidden: bool,
     last_start: Option<i64>,
     times_by_station: BTreeMap<String, RangeSet>,
 }
@@ -71,7 +75,7 @@ fn retractions(draft: &Draft, ids: &RangeSet) -> Vec<(String, Edit)> {
 
 /// Makes the rows and the ledger agree. Rows without a file get a stand-in. Rows of a file that does
 /// not count are removed, and so are the entries in `quarantine` of files that the ledger lacks.
-pub fn add(spec: &CompiledSpec, draft: &mut Draft) -> Result<()> {
+pub fn add(spec: &CompiledSpec, draft: &mut Draft, newest_absent: i64) -> Result<()> {
     let (snapshot, mut known, mut void) =
         (draft.snapshot.clone(), RangeSet::default(), RangeSet::default());
     snapshot.visit_rows(&Filter::All, &mut |file: FileRow| {
@@ -83,19 +87,21 @@ pub fn add(spec: &CompiledSpec, draft: &mut Draft) -> Result<()> {
     let unknown = RangeSet::from(0..=i64::MAX).difference(&known);
     let (mut found, mut items) = (BTreeMap::<i64, Traces>::new(), ItemsFound::default());
     for (item, _) in snapshot.state.items() {
-        for table in [item_table(item), hidden_table(item)] {
+        for (table, is_hidden) in [(item_table(item), false), (hidden_table(item), true)] {
             visit(&snapshot, &table, &unknown, |id, station, start, last| {
                 let file = found.entry(id).or_default();
                 (file.rows, file.last_start) = (file.rows + 1, file.last_start.max(Some(start)));
+                file.is_partly_hidden |= is_hidden;
                 let times = file.times_by_station.entry(station.into()).or_default();
                 *times = times.union(&(start..=last).into());
                 items.add(id, station, item);
             })?;
         }
     }
-    let stand_in = |(id, traces)| {
+    let stand_in = |(id, traces): (_, Traces)| {
         let file = stand_in(id, &traces, draft.state.step);
-        FileRow { items: spec.is_named().then(|| items.per_stretch(&file)), ..file }
+        let modified = if traces.is_partly_hidden { 0 } else { newest_absent };
+        FileRow { items: spec.is_named().then(|| items.per_stretch(&file)), modified, ..file }
     };
     let stand_ins = found.into_iter().map(stand_in).collect_vec();
     draft.insert(&stand_ins)?;

@@ -31,3 +31,4 @@ mod write;
 pub use draft::Draft;
 pub use share::{DraftBase, DraftPart};
 pub(crate) use step::{Change, HEAD, Rewrite, STEPS, Step, step_path};
+pub(crate) use verify::out_of_step;

@@ -4,7 +4,7 @@
 use ranlake_base::runtime::map_in_parallel;
 use ranlake_base::{Error, Result};
 use ranlake_ledger::{State, TableState};
-use ranlake_storage::REQUESTS;
+use ranlake_storage::{REQUESTS, Storage};
 
 use super::step::{HEAD, Step, step_path};
 use crate::delta::{LOG, LogFile, Table, step_in_entry};
@@ -57,12 +57,7 @@ impl Lake {
             }
             _ => None,
         };
-        restored.map(Some).ok_or_else(|| self.out_of_step(name))
-    }
-
-    pub(crate) fn out_of_step(&self, table: &str) -> Error {
-        let lake = &self.storage;
-        Error::Damaged(format!("{lake}/{table}/{LOG} and {lake}/{HEAD} are of different times"))
+        restored.map(Some).ok_or_else(|| out_of_step(&self.storage, name))
     }
 
     /// Commits `step` to `table` again, because an engine that assumes it is the only writer has
@@ -81,4 +76,10 @@ impl Lake {
         );
         Ok(Some(version))
     }
+}
+
+pub fn out_of_step(lake: &Storage, table: &str) -> Error {
+    Error::Damaged(format!(
+        "{lake}/{HEAD} is missing, or of another time than {lake}/{table}/{LOG}"
+    ))
 }

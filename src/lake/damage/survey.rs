@@ -11,7 +11,7 @@ use ranlake_spec::Schema;
 use ranlake_storage::Storage;
 use serde::Serialize;
 
-use crate::commit::{HEAD, STEPS, Step, step_path};
+use crate::commit::{HEAD, STEPS, Step, out_of_step, step_path};
 use crate::data_file::DataFile;
 use crate::delta::{LOG, LogFile, Table, missing_from_log};
 use crate::file_list::FileList;
@@ -159,7 +159,7 @@ impl<'a> Surveyor<'a> {
             _ => self.log(&storage.child(name)?, version.saturating_sub((!is_due).into()))?,
         };
         if has_sound_log && (marker > step || marker < step && is_due) {
-            self.sound::<()>(Err(self.lake.out_of_step(name)))?;
+            self.sound::<()>(Err(out_of_step(storage, name)))?;
         }
         if let Some((list, schema)) = &logged {
             self.unsound_files(name, schema, &list.files)?;

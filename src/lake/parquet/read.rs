@@ -207,8 +207,13 @@ impl ParquetReader {
             .collect();
         let slice = self.fetch(wanted.iter().map(|(_, chunk)| *chunk))?;
         let rows = self.metadata.metadata().row_group(group).num_rows().max(1);
-        let batches =
-            1 + wanted.iter().map(|(_, chunk)| chunk.num_values()).sum::<i64>() / BATCH_VALUES;
+        // A text such as a path decodes to far more bytes than a number does.
+        let weight = |chunk: &ColumnChunkMetaData| {
+            let is_key = ranlake_spec::is_key_column(&chunk.column_path().parts()[0]);
+            let is_text = chunk.column_type() == parquet::basic::Type::BYTE_ARRAY;
+            chunk.num_values() * if is_text && !is_key { 128 } else { 1 }
+        };
+        let batches = 1 + wanted.iter().map(|(_, chunk)| weight(chunk)).sum::<i64>() / BATCH_VALUES;
         let mask = ProjectionMask::leaves(
             self.metadata.parquet_schema(),
             wanted.iter().map(|(leaf, _)| *leaf),

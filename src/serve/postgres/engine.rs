@@ -82,7 +82,8 @@ impl Engine {
             let mut state = self.session.state();
             dialect::apply_settings(&mut state, settings).map_err(cannot_plan)?;
 
-            let refusal = || failure(READ_ONLY, "ranlake only reads, and has no cursors");
+            let refusal =
+                || failure(READ_ONLY, "ranlake only reads, and has no cursors and no PREPARE");
             let only = |parsed: Result<Vec<Statement>, _>| {
                 parsed.map_err(|error| failure(SYNTAX, error))?.pop().ok_or_else(refusal)
             };
@@ -96,7 +97,10 @@ impl Engine {
                 Statement::Query(_)
                 | Statement::Explain { .. }
                 | Statement::ShowTables { .. }
-                | Statement::ShowColumns { .. } => plan(&state, statement).await,
+                | Statement::ShowColumns { .. } => {
+                    dialect::check_statement(&statement).map_err(cannot_plan)?;
+                    plan(&state, statement).await
+                }
                 _ => return Err(refusal()),
             };
             // The syntax alone does not tell: `select … into` creates a table.

@@ -72,9 +72,12 @@ impl QueryText {
             .map(|side| side.iter().filter_map(|piece| piece.word.as_deref()).collect())
     }
 
-    /// The type that the query casts a parameter to.
+    /// The type that the query casts a parameter to, or that its place demands.
     pub fn stated_type(&self, parameter: usize) -> Option<Type> {
         let [before, after] = self.around(parameter);
+        if matches!(before[..], [.., "limit" | "offset"]) && after.first() != Some(&"::") {
+            return Some(Type::INT8);
+        }
         let is_cast = after.first() == Some(&"::") || before.ends_with(&["cast", "("]);
         let name = if after.get(2) == Some(&"with") { "timestamptz" } else { after.get(1)? };
         let (one, array, _) = TYPES.iter().find(|own| is_cast && own.2.contains(&name))?;

@@ -1,20 +1,19 @@
 //! Casts, rounding and division as PostgreSQL does them.
 
 use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions::datetime::to_timestamp;
 use datafusion::functions::math::expr_fn::round;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
 use datafusion::optimizer::AnalyzerRule;
-use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::kernels::{Kernel, timestamp};
+use super::refusals::check_expression;
 
 /// Runs after DataFusion has put in its own casts, and changes no expression's type.
 #[derive(Debug)]
@@ -31,7 +30,9 @@ impl AnalyzerRule for Coercions {
             node.map_expressions(|expr| {
                 let name = names.save(&expr);
                 Ok(expr
-                    .transform_up(|part| Ok(mend(part, &schema)))?
+                    .transform_up(|part| {
+                        check_expression(&part, &schema).map(|()| mend(part, &schema))
+                    })?
                     .update_data(|expr| name.restore(expr)))
             })
         })?;
@@ -40,16 +41,20 @@ impl AnalyzerRule for Coercions {
 }
 
 fn mend(mut expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
-    use DataType::{Date32, Float64, Timestamp};
+    use DataType::{Date32, Duration, Float64, Interval, Timestamp, Utf8};
+    use Operator::{Eq, Gt, GtEq, Lt, LtEq, Minus, Multiply, NotEq, Plus};
     let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
     // A literal such as 2.5 is a decimal in PostgreSQL, and those round away from zero.
     let is_double = |expr: &Expr| type_of(expr) == Float64 && !matches!(expr, Expr::Literal(..));
+    let is_interval = |expr: &Expr| matches!(type_of(expr), Interval(_));
+    let in_days = |expr: &mut Expr| *expr = Kernel::InDays.call(expr.clone());
     match &mut expr {
         Expr::Cast(own) => {
             let value = Expr::clone(&own.expr);
             *own.expr = match (type_of(&value), own.field.data_type()) {
                 (Timestamp(_, Some(_)), Timestamp(_, None)) => Kernel::WallClock.call(value),
-                (DataType::Utf8, Timestamp(..)) => with_seconds(value),
+                (Utf8, Timestamp(_, Some(_))) => with_seconds(value),
+                (Utf8, Timestamp(_, None) | Date32) => with_seconds(without_offset(value)),
                 (Date32, Timestamp(_, Some(_))) => cast(value, timestamp(None)),
                 (Float64 | Timestamp(..), to) if to.is_string() => Kernel::Text.call(value),
                 (_, to) if to.is_integer() && is_double(&value) => {
@@ -63,6 +68,40 @@ fn mend(mut expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
         }
         Expr::BinaryExpr(own) if own.op == Operator::Divide && type_of(&own.right) == Float64 => {
             *own.right = Kernel::Divisor.call(Expr::clone(&own.right));
+        }
+        Expr::BinaryExpr(own)
+            if matches!(own.op, Plus | Minus | Multiply)
+                && type_of(&own.left).is_integer()
+                && type_of(&own.left) == type_of(&own.right) =>
+        {
+            expr = Kernel::Checked(own.op)
+                .function()
+                .call(vec![*own.left.clone(), *own.right.clone()]);
+        }
+        Expr::BinaryExpr(own)
+            if matches!(own.op, Eq | NotEq | Lt | LtEq | Gt | GtEq) && is_interval(&own.left) =>
+        {
+            [&mut *own.left, &mut own.right].into_iter().for_each(in_days);
+        }
+        Expr::Between(own) if is_interval(&own.expr) => {
+            [&mut *own.expr, &mut own.low, &mut own.high].into_iter().for_each(in_days);
+        }
+        // The hours of a difference of times are those beyond its days.
+        Expr::ScalarFunction(call)
+            if call.name() == "date_part"
+                && matches!(&call.args[..], [_, value] if matches!(type_of(value), Duration(_))) =>
+        {
+            in_days(&mut call.args[1]);
+        }
+        // DataFusion would read the origin in UTC.
+        Expr::ScalarFunction(call) if call.name() == "date_bin" && call.args.len() == 3 => {
+            let origin = call.args[2].clone().transform_up(|part| {
+                Ok(match part.as_literal().and_then(|value| value.try_as_str()) {
+                    Some(_) => Transformed::yes(cast(with_seconds(part), type_of(&call.args[1]))),
+                    None => Transformed::no(part),
+                })
+            });
+            origin.into_iter().for_each(|origin| call.args[2] = origin.data);
         }
         Expr::ScalarFunction(call)
             if call.name() == "round" && matches!(&call.args[..], [value] if is_double(value)) =>
@@ -82,6 +121,16 @@ fn mend(mut expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
     Transformed::yes(expr)
 }
 
+/// A date, or a time without a zone, is read as it stands, whatever offset follows it.
+fn without_offset(time: Expr) -> Expr {
+    match time.as_literal().and_then(|value| value.try_as_str()??.split_at_checked(16)) {
+        Some((minute, rest)) if minute.as_bytes()[13] == b':' => {
+            lit(minute.to_string() + rest.split(['+', '-', 'Z', ' ']).next().unwrap_or_default())
+        }
+        _ => time,
+    }
+}
+
 /// Arrow cannot read a time such as `2026-03-02 10:00`.
 fn with_seconds(time: Expr) -> Expr {
     match time.as_literal().and_then(|value| value.try_as_str()??.split_at_checked(16)) {
@@ -89,33 +138,5 @@ fn with_seconds(time: Expr) -> Expr {
             lit(format!("{minute}:00{rest}"))
         }
         _ => time,
-    }
-}
-
-/// Lets a boolean be compared with a text such as `'t'` or `'false'`.
-#[derive(Debug)]
-pub struct QuotedBooleans;
-
-impl ExprPlanner for QuotedBooleans {
-    fn plan_binary_op(
-        &self,
-        raw: RawBinaryExpr,
-        schema: &DFSchema,
-    ) -> Result<PlannerResult<RawBinaryExpr>> {
-        let compare = match raw.op {
-            BinaryOperator::Eq => Expr::eq,
-            BinaryOperator::NotEq => Expr::not_eq,
-            _ => return Ok(PlannerResult::Original(raw)),
-        };
-        match (&raw.left, &raw.right) {
-            (Expr::Literal(text @ ScalarValue::Utf8(_), _), other)
-            | (other, Expr::Literal(text @ ScalarValue::Utf8(_), _))
-                if other.get_type(schema).is_ok_and(|kind| kind == DataType::Boolean) =>
-            {
-                let meant = lit(text.cast_to(&DataType::Boolean)?);
-                Ok(PlannerResult::Planned(compare(other.clone(), meant)))
-            }
-            _ => Ok(PlannerResult::Original(raw)),
-        }
     }
 }

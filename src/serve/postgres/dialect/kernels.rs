@@ -4,16 +4,23 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray, StringArray, TimestampMicrosecondArray};
+use arrow::compute::kernels::numeric;
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Float64Type, TimeUnit, TimestampMicrosecondType};
+use arrow::datatypes::{
+    DataType, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
+    TimestampMicrosecondType,
+};
 use chrono::{DateTime, Offset};
 use datafusion::common::{ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
 };
 
 use crate::postgres::settings;
+
+const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
@@ -26,6 +33,11 @@ pub enum Kernel {
     RoundHalfToEven,
     /// Its argument, unless that is zero.
     Divisor,
+    /// An interval as whole days and a rest, where a month is 30 days. Arrow compares intervals
+    /// part by part, and so takes `1 day` for more than `25 hours`.
+    InDays,
+    /// A sum, difference or product of integers, which fails where Arrow's would wrap.
+    Checked(Operator),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -33,7 +45,7 @@ struct Function(Kernel, Signature);
 
 impl Kernel {
     pub fn function(self) -> ScalarUDF {
-        let arguments = if matches!(self, Self::AtTimeZone(_)) { 2 } else { 1 };
+        let arguments = if matches!(self, Self::AtTimeZone(_) | Self::Checked(_)) { 2 } else { 1 };
         Function(self, Signature::any(arguments, Volatility::Immutable)).into()
     }
 
@@ -70,6 +82,15 @@ fn wall_clock(times: &ArrayRef, zone: &str) -> Result<ArrayRef> {
     )))
 }
 
+fn in_days(
+    IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano,
+) -> IntervalMonthDayNano {
+    const DAY: i128 = 86_400_000_000_000;
+    let all = (30 * i128::from(months) + i128::from(days)) * DAY + i128::from(nanoseconds);
+    let days = (all / DAY).clamp(i32::MIN.into(), i32::MAX.into());
+    IntervalMonthDayNano::new(0, days as i32, (all % DAY) as i64)
+}
+
 fn time_as_text(time: DateTime<Tz>, has_zone: bool) -> String {
     let clock = time.format("%F %T%.6f").to_string();
     let offset = if has_zone { time.offset().fix().to_string() } else { String::new() };
@@ -100,6 +121,10 @@ impl ScalarUDFImpl for Function {
             Kernel::Text => "as_text",
             Kernel::RoundHalfToEven => "round_half_to_even",
             Kernel::Divisor => "divisor",
+            Kernel::InDays => "in_days",
+            Kernel::Checked(Operator::Plus) => "checked_sum",
+            Kernel::Checked(Operator::Minus) => "checked_difference",
+            Kernel::Checked(_) => "checked_product",
         }
     }
 
@@ -118,6 +143,8 @@ impl ScalarUDFImpl for Function {
             (Kernel::AtTimeZone(_), _) => return exec_err!("AT TIME ZONE needs a timestamp"),
             (Kernel::Text, _) => DataType::Utf8,
             (Kernel::RoundHalfToEven | Kernel::Divisor, _) => DataType::Float64,
+            (Kernel::InDays, _) => INTERVAL,
+            (Kernel::Checked(_), _) => arguments[0].clone(),
         })
     }
 
@@ -160,6 +187,14 @@ impl ScalarUDFImpl for Function {
                     .as_primitive::<Float64Type>()
                     .unary::<_, Float64Type>(f64::round_ties_even),
             ),
+            Kernel::InDays => Arc::new(
+                cast(values, &INTERVAL)?
+                    .as_primitive::<IntervalMonthDayNanoType>()
+                    .unary::<_, IntervalMonthDayNanoType>(in_days),
+            ),
+            Kernel::Checked(Operator::Plus) => numeric::add(&arrays[0], values)?,
+            Kernel::Checked(Operator::Minus) => numeric::sub(&arrays[0], values)?,
+            Kernel::Checked(_) => numeric::mul(&arrays[0], values)?,
             Kernel::Divisor => match doubles()? {
                 divisors
                     if divisors

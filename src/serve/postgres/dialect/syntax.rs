@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    ArrayElemTypeDef, BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgumentList,
-    FunctionArguments, Ident, ObjectName, SelectItem, SetExpr, Statement, Value,
-    visit_expressions_mut,
+    ArrayElemTypeDef, BinaryOperator, DataType, DateTimeField, Expr, Function, FunctionArg,
+    FunctionArgumentList, FunctionArguments, Ident, ObjectName, SelectItem, SetExpr, Statement,
+    UnaryOperator, Value, visit_expressions_mut,
 };
 use datafusion_pg_catalog::sql::rules::{
     CurrentUserVariableToSessionUserFunctionCall, FixVersionColumnName,
@@ -68,6 +68,30 @@ fn respelled(expr: &Expr) -> Option<Expr> {
         Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right } => is_in(left, right, true),
         // DataFusion takes this for a cast that keeps the instant.
         Expr::AtTimeZone { timestamp, time_zone } => Some(call("timezone", [time_zone, timestamp])),
+        // DataFusion drops the fraction of a second.
+        Expr::Extract { field: DateTimeField::Second, syntax, expr } => {
+            let micros = Expr::Extract {
+                field: DateTimeField::Microsecond,
+                syntax: syntax.clone(),
+                expr: expr.clone(),
+            };
+            let million = Expr::value(Value::Number("1e6".into(), false));
+            Some(Expr::Nested(
+                Expr::BinaryOp {
+                    left: micros.into(),
+                    op: BinaryOperator::Divide,
+                    right: million.into(),
+                }
+                .into(),
+            ))
+        }
+        // The sign binds more tightly than the power.
+        Expr::UnaryOp { op, expr } if *op != UnaryOperator::Not => {
+            let Expr::BinaryOp { left, op: BinaryOperator::PGExp, right } = &**expr else {
+                return None;
+            };
+            Some(call("power", [&Expr::UnaryOp { op: *op, expr: left.clone() }, right]))
+        }
         _ => None,
     }
 }
