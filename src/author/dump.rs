@@ -9,7 +9,7 @@ use ranlake_format::binary;
 use ranlake_format::binary::{RecordFrame, frames};
 use ranlake_formula::CompiledSpec;
 use ranlake_query::export::printable;
-use ranlake_spec::{Field, FieldPlace, Item, Layout, Part, Repeat, SPAN_BYTES, Scalar, Type};
+use ranlake_spec::{Field, FieldPlace, Layout, Part, Repeat, Scalar, Type};
 
 pub struct Dump<'a> {
     pub spec: &'a CompiledSpec,
@@ -29,13 +29,12 @@ impl<'a> Dump<'a> {
         let Some(end) = self.bytes.len().checked_sub(trailer).filter(|&end| end >= header) else {
             return Ok(());
         };
-        let version = self.number(&binary.header, 0, "version").or(self.number(
-            &binary.trailer,
-            end,
-            "version",
-        ));
+        let number =
+            |name| self.number(&binary.header, 0, name).or(self.number(&binary.trailer, end, name));
+        let version = number("version").unwrap_or(0);
+        let period = number("period").map(|own| own as u32).or(self.spec.settings.source.period);
         let mut shown = Vec::new();
-        for frame in frames(&self.spec.settings, self.bytes, header..end) {
+        for frame in frames(self.spec, self.bytes, header..end, version, period.unwrap_or(0)) {
             match frame {
                 Ok(frame) => self.write_record(&frame, version, &mut shown)?,
                 Err(fault) => {
@@ -90,16 +89,15 @@ impl<'a> Dump<'a> {
     fn write_record(
         &mut self,
         frame: &RecordFrame,
-        version: Option<u64>,
+        version: u64,
         shown: &mut Vec<&'a str>,
     ) -> io::Result<()> {
         let (spec, at) = (self.spec, frame.whole.start);
         let parts = &spec.settings.binary.record;
         let [id, sub_id, own_version] =
             ["item", "sub_item", "version"].map(|name| self.number(parts, at, name));
-        let matches =
-            |item: &&Item| Some(item.id) == id && item.sub_id.is_none_or(|own| Some(own) == sub_id);
-        let item = spec.items.iter().find(matches);
+        let item =
+            spec.items.iter().find(|item| item.has_ids(id.unwrap_or(0), sub_id.unwrap_or(0)));
         if self.item.is_some_and(|chosen| item.is_none_or(|item| item.name != chosen)) {
             return Ok(());
         }
@@ -112,10 +110,8 @@ impl<'a> Dump<'a> {
             at..frame.payload.start,
             format!("record of {}: {values}", item.map_or("an unknown item", |item| &item.name)),
         )?;
-        let version = own_version.or(version).unwrap_or(0);
-        let Some((item, layout)) = item.and_then(|item| {
-            Some((item, item.layouts.iter().find(|layout| layout.versions.contains(&version))?))
-        }) else {
+        let layout = item.and_then(|item| item.layout(own_version.unwrap_or(version)));
+        let Some((item, layout)) = item.zip(layout) else {
             return self.write_line(frame.payload.clone(), "  no layout is known for it");
         };
         if self.item.is_none() && shown.contains(&item.name.as_str()) {
@@ -149,9 +145,12 @@ impl<'a> Dump<'a> {
     /// the dump shows what else the rules do to it.
     fn describe_value(&self, field: &Field, scalar: Scalar) -> String {
         let stored = match scalar.ty {
-            Type::Text | Type::Skip => {
-                let text =
-                    binary::text(&self.bytes[scalar.bytes()], self.spec.settings.character_set());
+            Type::Text | Type::Utf16 | Type::Skip => {
+                let text = binary::text(
+                    &self.bytes[scalar.bytes()],
+                    scalar,
+                    self.spec.settings.character_set(),
+                );
                 return text.map_or("(not text)".into(), |text| format!("{text:?}"));
             }
             Type::F32 => f32::from_bits(scalar.raw(self.bytes) as u32).to_string(),
@@ -177,49 +176,23 @@ fn locate<'a>(
     bytes: &[u8],
     start: usize,
 ) -> Option<(Vec<LocatedValue<'a>>, usize)> {
-    // A stretch is a list or text whose length the sample itself gives. The layout reserves
-    // `SPAN_BYTES` for it, so all later offsets must be shifted by its real length. Each tuple has
-    // a stretch's offset in the layout, its range in `bytes`, and its number of elements.
-    let mut stretches: Vec<(usize, Range<usize>, usize)> = Vec::new();
-    let in_bytes = |stretches: &[(usize, Range<usize>, usize)], byte: usize| match stretches
-        .iter()
-        .rfind(|stretch| stretch.0 < byte)
-    {
-        Some((at, range, _)) => range.end + byte - at - SPAN_BYTES,
-        None => start + byte,
-    };
-    let moved = |stretches: &[_], scalar: Scalar| Scalar {
-        bit: 8 * in_bytes(stretches, scalar.bit / 8) + scalar.bit % 8,
-        ..scalar
-    };
-    for stretch in &layout.variable_parts {
-        let counter = Some(moved(&stretches, stretch.count))
-            .filter(|counter| counter.bytes().end <= bytes.len())?;
-        let count = usize::try_from(counter.integer(counter.raw(bytes))?)
-            .ok()
-            .filter(|&count| count <= bytes.len())?;
-        let first = in_bytes(&stretches, stretch.at);
-        stretches.push((stretch.at, first..first + count * stretch.element_bytes, count));
-    }
-    let end = Some(in_bytes(&stretches, layout.width)).filter(|&end| end <= bytes.len())?;
-    let mut values = Vec::new();
+    let (extent, mut values) = (layout.extent(&bytes[start..])?, Vec::new());
+    let variable = |at| extent.variable_parts.iter().find(|part| part.0 == at).map(|part| &part.1);
     for place in layout.stored() {
-        let stretch = |at| stretches.iter().find(|stretch| stretch.0 == at);
         let (first, count) = match place.repeat {
-            Repeat::Once => (moved(&stretches, place.scalar), None),
-            Repeat::Times(count) => (moved(&stretches, place.scalar), Some(count)),
-            Repeat::Span(at) => stretch(at)
-                .map(|(_, range, count)| (place.scalar.offset_by(8 * range.start), Some(*count)))?,
-            Repeat::Text(at) => stretch(at).map(|(_, range, _)| {
+            Repeat::Once => (extent.locate(place.scalar), None),
+            Repeat::Times(count) => (extent.locate(place.scalar), Some(count)),
+            Repeat::Span(at) => variable(at).map(|range| {
+                (place.scalar.offset_by(8 * range.start), Some(8 * range.len() / place.stride))
+            })?,
+            Repeat::Text(at) => variable(at).map(|range| {
                 (Scalar { bit: 8 * range.start, bits: 8 * range.len(), ..place.scalar }, None)
             })?,
         };
-        values.extend(
-            (0..count.unwrap_or(1)).map(|index| {
-                (place, count.and(Some(index)), first.offset_by(index * place.stride))
-            }),
-        );
+        values.extend((0..count.unwrap_or(1)).map(|index| {
+            (place, count.and(Some(index)), first.offset_by(8 * start + index * place.stride))
+        }));
     }
     values.sort_by_key(|value| value.2.bit);
-    Some((values, end))
+    Some((values, start + extent.length))
 }

@@ -72,7 +72,7 @@ fn counters(schema: &Schema) -> IndexMap<Option<&str>, &Column> {
     counters
 }
 
-fn csv(header: &str, rows: impl Iterator<Item = Vec<String>>) -> Result<Vec<u8>> {
+pub fn csv(header: &str, rows: impl Iterator<Item = Vec<String>>) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(format!("{header}\n").into_bytes());
     for row in rows {
         writer.write_record(row).map_err(std::io::Error::from)?;

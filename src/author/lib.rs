@@ -6,7 +6,7 @@
 //!
 //! | Function | Command | Does |
 //! |---|---|---|
-//! | [`first_spec()`] | `init` | Proposes a spec for the files in an inbox |
+//! | [`InitRequest::first_spec`] | `init` | Proposes a spec for the files in an inbox |
 //! | [`infer()`] | `spec infer` | Writes rule tables for the counters in sample files |
 //! | [`try_sample`] | `spec check --sample` | Counts what a run would load and reject |
 //! | [`inspect()`] | `inspect` | Shows a file's rows; `dump` adds the bytes of a binary file |
@@ -14,14 +14,14 @@
 
 mod diff;
 mod dump;
-mod first_spec;
 mod infer;
+mod init;
 mod inspect;
 mod sample;
 
 pub use diff::{ChangeEffect, diff};
-pub use first_spec::{FirstSpec, first_spec};
 pub use infer::infer;
+pub use init::{ColumnFlags, FirstSpec, InitRequest};
 pub use inspect::{InspectFilter, inspect};
 pub use sample::try_sample;
 

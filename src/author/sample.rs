@@ -9,11 +9,12 @@ use arrow::array::RecordBatch;
 use chrono::{DateTime, FixedOffset, NaiveDate};
 use indexmap::IndexMap;
 use ranlake_base::verdict::{Fault, Level, Reason, Tally};
-use ranlake_base::{Result, counted};
+use ranlake_base::{Memory, Result, counted};
 use ranlake_format::FramedFile;
+use ranlake_formula::{CompiledSpec, ItemColumns, Measure};
 use ranlake_job::trial::{Observer, Trial};
 use ranlake_rules::{Rejection, Sink};
-use ranlake_spec::Schema;
+use ranlake_spec::{Ignored, Schema, uncompressed_name};
 use ranlake_unpack::Member;
 use regex::bytes::Regex;
 
@@ -22,8 +23,13 @@ pub struct SampleReport {
     pub files: u64,
     /// The schema of each item that had rows.
     pub schemas: IndexMap<String, Schema>,
-    /// The first timestamp found in the files that has an offset from UTC.
-    pub zoned_time: Option<DateTime<FixedOffset>>,
+    /// Of each file, the first time that has an offset from UTC.
+    pub zoned_times: Vec<DateTime<FixedOffset>>,
+    /// The patterns of the files' names.
+    pub names: Ignored,
+    /// Some rows of each item, and the bytes that further ones may take.
+    pub batches: IndexMap<String, Vec<RecordBatch>>,
+    room: usize,
     records: u64,
     rows: u64,
     /// For each level, reason and item: how many faults there were, and a description of the first.
@@ -40,6 +46,27 @@ pub fn try_sample(trial: &Trial, path: &Path) -> Result<SampleReport> {
 }
 
 impl SampleReport {
+    pub fn keeping_rows(memory: Memory) -> Self {
+        Self { room: memory.for_parsed_values(), ..Self::default() }
+    }
+
+    /// What looks wrong with the measures that read the sample's items.
+    pub fn measure_warnings(&self, spec: &CompiledSpec) -> Vec<String> {
+        let items =
+            self.schemas.iter().map(|(item, schema)| ItemColumns::new(item, &schema.columns));
+        let items = Vec::from_iter(items);
+        let reads_them = |measure: &&Measure| {
+            let mut own = measure.definitions.iter().filter(|own| own.pack.is_none());
+            own.any(|own| items.iter().any(|fields| own.items.is_match(fields.item)))
+        };
+        spec.analysis
+            .measures
+            .iter()
+            .filter(reads_them)
+            .flat_map(|own| own.warnings(&items))
+            .collect()
+    }
+
     pub fn is_sound(&self) -> bool {
         self.faults.is_empty() && self.files > 0
     }
@@ -71,7 +98,8 @@ impl SampleReport {
 
 impl Observer for SampleReport {
     fn file(&mut self, member: &Member, file: &FramedFile, bytes: &[u8]) -> Result<()> {
-        self.zoned_time = self.zoned_time.or_else(|| zoned_time(bytes));
+        self.zoned_times.extend(zoned_time(bytes));
+        self.names.add(uncompressed_name(&member.name));
         self.files += 1;
         self.member.clone_from(&member.name);
         if let Some(fault) = &file.fault {
@@ -89,10 +117,11 @@ impl Observer for SampleReport {
 
 fn zoned_time(bytes: &[u8]) -> Option<DateTime<FixedOffset>> {
     static TIME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
+        Regex::new(r"(?-u)(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d):\d\d(?:\.\d+)? ?(Z|[-+]\d\d:?\d\d)")
             .expect("the pattern is a constant")
     });
-    DateTime::parse_from_rfc3339(str::from_utf8(TIME.find(bytes)?.as_bytes()).ok()?).ok()
+    let (_, parts) = TIME.captures(bytes)?.extract::<3>();
+    DateTime::parse_from_str(str::from_utf8(&parts.join(&b' ')).ok()?, "%F %R %#z").ok()
 }
 
 impl Sink for SampleReport {
@@ -101,8 +130,17 @@ impl Sink for SampleReport {
         item: &str,
         schema: &Arc<Schema>,
         _: NaiveDate,
-        _: RecordBatch,
+        rows: RecordBatch,
     ) -> Result<()> {
+        // Each kind of file has its own columns, and a few of each kind are enough.
+        let kept = self.batches.entry(item.into()).or_default();
+        let alike = kept.iter().filter(|own| own.schema_ref() == rows.schema_ref()).count();
+        if let Some(left) =
+            self.room.checked_sub(rows.get_array_memory_size()).filter(|_| alike < 10)
+        {
+            self.room = left;
+            kept.push(rows);
+        }
         self.schemas.entry(item.into()).or_default().widen(schema);
         Ok(())
     }

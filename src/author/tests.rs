@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use ranlake_base::Memory;
 use ranlake_formula::CompiledSpec;
-use ranlake_inbox::Inboxes;
 use ranlake_job::trial::Trial;
 use ranlake_spec::{SECOND, SpecFolder};
 use tempfile::TempDir;
 
-use crate::{ChangeEffect, diff, first_spec, infer, try_sample};
+use crate::{ChangeEffect, diff, infer, try_sample};
 
 const MEMORY: Memory = Memory(1 << 30);
 /// 2026-03-03 00:00 UTC.
@@ -48,14 +47,4 @@ fn a_further_counter_in_the_samples_reaches_loaded_files_only_through_reprocess(
     let new = inferred(&XML.replace("att succ", "att succ fail").replace("10 9", "10 9 1"));
     let change = "cell.fail: a new column, which lacks the files loaded so far";
     assert_eq!(diff(&old, &new), [(ChangeEffect::Reprocess, change.to_string())]);
-}
-
-#[test]
-fn a_first_spec_takes_its_time_zone_from_the_files() {
-    let folder = TempDir::new().unwrap();
-    write(&folder, XML);
-    let inboxes = Inboxes::at(folder.path().to_str().unwrap()).unwrap();
-    let first = first_spec(&inboxes, None, MEMORY, NOW).unwrap();
-    // The names under `Etc` give the offset with the opposite sign.
-    assert_eq!(first.spec.settings.timezone.name(), "Etc/GMT-9");
 }

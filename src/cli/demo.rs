@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, FromArgMatches};
+use ranlake_author::InitRequest;
 use ranlake_base::{Error, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::Inboxes;
@@ -86,11 +87,16 @@ impl Demo {
         ));
         vendors::generate(end, &Storage::open(&paths.inbox)?)?;
         vendors::FAULTS.iter().for_each(|fault| say(format!("  {fault}")));
-        let mut folder =
-            ranlake_author::first_spec(&Inboxes::at(&paths.inbox)?, None, globals.memory, now())?
-                .spec
-                .folder
-                .clone();
+        let request = InitRequest {
+            inboxes: &Inboxes::at(&paths.inbox)?,
+            zone: None,
+            machine_zone: None,
+            encoding: None,
+            flags: Default::default(),
+            memory: globals.memory,
+            now: now(),
+        };
+        let mut folder = request.first_spec()?.folder;
         folder.files.insert("stations.csv".into(), vendors::site_list().into());
         folder.write(Path::new(&paths.spec))?;
         paths.load(&CompiledSpec::check(&folder)?, globals)?;

@@ -2,12 +2,13 @@
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ranlake_base::{Error, Result};
 use ranlake_derive::formulas::{Scope, Shift};
-use ranlake_derive::{LakeReader, reporting};
+use ranlake_derive::{LakeReader, reporting, warnings};
 use ranlake_query::QueryPlan;
 use ranlake_query::kpi::KpiQuery;
 use ranlake_spec::{Every, Suspect, time};
@@ -78,7 +79,8 @@ impl KpiCommand {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let spec = self.spec.open()?;
         let cells = self.cells.as_ref().map(|path| spec.read_cells(path)).transpose()?;
-        let scope = cells.into_iter().fold(Scope::new(&spec), Scope::within_cells);
+        let cells = cells.map(Arc::new);
+        let scope = cells.iter().cloned().fold(Scope::new(&spec), Scope::within_cells);
         let scope = scope.grouped(&self.by)?.filtered(self.condition.as_deref())?;
         let reader = LakeReader::new(&self.lake.open(Some(&spec), globals)?)?;
 
@@ -92,8 +94,23 @@ impl KpiCommand {
         let (from, to) = (("--from", from.as_deref()), ("--to", to.as_deref()));
         let range = time::between(from, to, spec.zone(), now(), newest.unwrap_or(now()))
             .map_err(Error::Usage)?;
-        let question =
-            KpiQuery { range, kpis, every, scope, worst, traffic, compare, inputs, suspect };
+        if let Some(cells) = &cells {
+            let unmatched =
+                warnings::unmatched_cells(&spec, &reader, cells, &range.clone().into())?;
+            unmatched.into_iter().for_each(|warning| tracing::warn!("--cells: {warning}"));
+        }
+        let question = KpiQuery {
+            range,
+            kpis,
+            every,
+            scope,
+            worst,
+            traffic,
+            compare,
+            inputs,
+            suspect,
+            cautions: true,
+        };
         if self.print_sql {
             return question.to_sql(&spec, &reader).map(say);
         }

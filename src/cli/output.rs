@@ -77,16 +77,16 @@ impl OutputArgs {
         let batches =
             &mut batches.inspect(|batch| rows += batch.as_ref().map_or(0, RecordBatch::num_rows));
         let ending =
-            self.output.as_ref().and_then(|path| path.extension()?.to_str()).map(str::to_lowercase);
-        if let (None, Some(ending @ ("xls" | "ods" | "xlsm" | "xlsb"))) =
-            (self.format, ending.as_deref())
-        {
-            return Err(Error::Usage(format!(
-                "ranlake writes no .{ending}; name the file .xlsx, or give --format"
-            )));
-        }
-        let by_ending = || OutputFormat::from_str(&ending?, true).ok();
-        match (self.format.or_else(by_ending).unwrap_or(OutputFormat::Table), &self.output) {
+            self.output.as_ref().and_then(|path| path.extension()).map(|own| own.to_string_lossy());
+        let format = match (self.format, ending) {
+            (None, Some(ending)) => OutputFormat::from_str(&ending, true).map_err(|_| {
+                Error::Usage(format!(
+                    "ranlake writes no .{ending}; name the file .xlsx, .csv, .json or .parquet, or give --format"
+                ))
+            })?,
+            (format, _) => format.unwrap_or(OutputFormat::Table),
+        };
+        match (format, &self.output) {
             (OutputFormat::Parquet | OutputFormat::Xlsx, None)
                 if io::IsTerminal::is_terminal(&io::stdout()) =>
             {

@@ -97,6 +97,8 @@ fn check(
     globals: &Globals,
 ) -> Result<Outcome> {
     say(format!("The spec `{}` is sound: {}.", spec.settings.name, describe_contents(spec)));
+    let warn = |warning: &String| say(format!("warning: {warning}"));
+    spec.idle_settings().iter().for_each(warn);
     if let Some(lake) = lake {
         let lake = LakeArg { lake }.open(Some(spec), globals)?;
         let state = lake.read_state()?;
@@ -112,13 +114,14 @@ fn check(
                 warnings::formula_warnings(spec, &reader)?,
                 warnings::inventory_warnings(spec, &reader)?,
             ];
-            found.iter().flatten().for_each(|warning| say(format!("warning: {warning}")));
+            found.iter().flatten().for_each(warn);
         }
     }
     let (trial, mut outcome) = (Trial::new(spec, globals.memory, now())?, Outcome::Done);
     for path in samples {
         let report = ranlake_author::try_sample(&trial, path)?;
         say(format!("{}: {report}", path.display()));
+        report.measure_warnings(spec).iter().for_each(warn);
         if !report.is_sound() {
             outcome = Outcome::RejectedData;
         }

@@ -27,7 +27,9 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 use named::KnownLists;
-pub use named::{CounterColumn, Form, ParsedCounters, ParsedGroup, Sparse, is_blank};
+pub use named::{
+    CounterColumn, Form, ParsedCounters, ParsedGroup, Sparse, has_own_headings, is_blank, texts_of,
+};
 use parts::FileParts;
 use ranlake_base::Memory;
 use ranlake_base::verdict::{Fault, Reason};
@@ -131,6 +133,8 @@ struct InputFile<'a> {
     bytes: &'a [u8],
     /// The file's index in [`Framed::files`].
     number: u32,
+    /// No time may be after this.
+    latest: i64,
 }
 
 /// Reads `members` in order until enough records or values have gathered, and at least one. The
@@ -148,7 +152,7 @@ pub fn read(spec: &Spec, memory: Memory, chunk: &[u8], members: &[Member], lates
             let bytes = &chunk[content.range.clone()];
             // This comes first, since it brings the file into the cache faster than a reader would.
             file.digest = twox_hash::XxHash3_64::oneshot(bytes);
-            let input = InputFile { spec, memory, member, content, bytes, number };
+            let input = InputFile { spec, memory, member, content, bytes, number, latest };
             match spec.settings.source.format {
                 Format::Binary => binary::read(&input, &mut file, &mut framed)?,
                 _ => named::read(&input, &mut lists, &mut file, &mut framed)?,

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::{CALENDAR, SECOND, parse_time, time};
+use ranlake_spec::{CALENDAR, SECOND, Timestamp, time};
 
 use super::InputFile;
 
@@ -39,7 +39,8 @@ impl PartValue {
         let time = match (format, self) {
             (Some("unix_seconds"), _) | (None, Self::Number(_)) => since_1970(SECOND),
             (Some("unix_millis"), _) => since_1970(SECOND / 1000),
-            (Some(pattern), _) => parse_time(&self.to_string(), pattern, zone, latest),
+            (Some(pattern), _) => Timestamp::with_format(&self.to_string(), pattern)
+                .and_then(|time| time.instant(zone, latest)),
             (None, Self::Text(text)) => time::parse(text, zone, latest),
         };
         time.map_err(|detail| Reason::BadTime.because(detail))
@@ -127,14 +128,7 @@ impl<'a> FileParts<'a> {
         }
         let numbers = CALENDAR
             .map(|name| self.get(name).map_or(0, |value| value.number().unwrap_or(u32::MAX)));
-        let [year, month, day, hour, minute, second] = numbers;
-        let local = time::calendar(
-            [if year < 100 { 2000 + year } else { year }, month, day],
-            [hour, minute, second],
-        );
-        let local = local
-            .ok_or_else(|| format!("{year}-{month}-{day} {hour}:{minute}:{second} is not a time"));
-        let time = local.and_then(|local| {
+        let time = time::from_parts(numbers).and_then(|local| {
             self.input.spec.zone().resolve(local, self.input.latest_start(period))
         });
         time.map(Some).map_err(|detail| Reason::BadTime.because(detail))

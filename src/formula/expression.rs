@@ -8,7 +8,7 @@ use datafusion::common::{DFSchema, SchemaError, TableReference};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{BinaryExpr, ExprSchemable, Operator, binary_expr, cast};
+use datafusion::logical_expr::{BinaryExpr, ExprSchemable, Operator, ScalarUDF, binary_expr, cast};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::prelude::{Expr, SessionContext, ident, lit, nullif};
@@ -19,9 +19,14 @@ use crate::bins::{self, bins_type};
 
 static SESSION: LazyLock<SessionState> = LazyLock::new(|| {
     let session = SessionContext::new();
-    bins::functions().into_iter().for_each(|function| session.register_udf(function));
+    functions().for_each(|function| session.register_udf(function));
     session.state()
 });
+
+/// The SQL functions that ranlake adds to DataFusion's.
+pub fn functions() -> impl Iterator<Item = ScalarUDF> {
+    bins::functions().into_iter().chain(crate::partial::functions())
+}
 
 #[derive(Clone, Debug)]
 pub struct Formula {

@@ -13,7 +13,8 @@
 //! | `tables` | The readers of `checks.csv`, `measures.csv`, `kpis.csv` and the alert tables |
 //! | `check`, `measure`, `analysis` | What those tables declare |
 //! | `expression` | [`Formula`]: one planned expression, with the columns that it reads |
-//! | `bins` | The SQL functions over histograms |
+//! | `oran` | Tells O-RAN's units from 3GPP's |
+//! | `bins`, `partial` | The SQL functions over histograms, and over counters that may be absent |
 
 mod analysis;
 mod bins;
@@ -21,6 +22,8 @@ mod check;
 mod compiled;
 mod expression;
 mod measure;
+mod oran;
+mod partial;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -28,11 +31,12 @@ mod tests;
 pub use analysis::{
     Alert, Analysis, Better, Kpi, KpiAlert, SILENT_STATION, Sleeping, Threshold, parse_groupings,
 };
-pub use bins::{PAIRS, expand_pairs, functions};
+pub use bins::{PAIRS, expand_pairs};
 pub use check::{Action, Check};
 pub use compiled::CompiledSpec;
-pub use expression::{Formula, FormulaInput, ResultType, compile, subexpressions};
+pub use expression::{Formula, FormulaInput, ResultType, compile, functions, subexpressions};
 pub use measure::{ItemColumns, Measure, MeasureDefinition};
+pub use oran::{NR_VOLUME, exceeds_any_cell};
 use ranlake_base::Result;
 use ranlake_spec::{Mistakes, Spec, SpecFolder};
 

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::DataFusionError;
 use datafusion::prelude::{Expr, cast, coalesce, ident, lit, make_array, when};
 use globset::GlobMatcher;
-use ranlake_spec::{Column, Kind, RollUp};
+use itertools::Itertools;
+use ranlake_spec::{Column, Kind, RollUp, suggest};
 
-use crate::Formula;
+use crate::partial::{is_possible, sum};
+use crate::{Formula, compile};
 
 #[derive(Clone, Debug)]
 pub struct Measure {
@@ -50,9 +53,10 @@ impl MeasureDefinition {
             && (!self.needs_fields || self.fields().any(|field| columns.has(field)))
     }
 
-    /// Whether the item matches `items`, and has every field that the formula reads.
-    pub fn is_complete_in(&self, columns: &ItemColumns) -> bool {
-        self.items.is_match(columns.item) && self.fields().all(|field| columns.has(field))
+    /// Whether the item matches `items`, and has the fields without which the formula is NULL.
+    pub fn is_possible_in(&self, columns: &ItemColumns) -> bool {
+        let has = |name: &str| self.fields().all(|own| own.name != name || columns.has(own));
+        self.applies_to(columns) && is_possible(&self.formula.expression, &has)
     }
 
     fn expression(&self, columns: &ItemColumns) -> Result<Expr, DataFusionError> {
@@ -84,7 +88,85 @@ impl Measure {
     pub fn can_come_from(&self, items: &[ItemColumns]) -> bool {
         self.definitions
             .iter()
-            .any(|definition| items.iter().any(|item| definition.is_complete_in(item)))
+            .any(|definition| items.iter().any(|item| definition.is_possible_in(item)))
+    }
+
+    /// The item's counters that the measure reads.
+    pub fn columns_in<'a>(&self, item: &ItemColumns<'a>) -> Vec<&'a Column> {
+        let fields = self
+            .definitions
+            .iter()
+            .filter(|own| own.applies_to(item))
+            .flat_map(MeasureDefinition::fields);
+        fields.flat_map(|field| item.sources(field)).flatten().unique_by(|own| &own.name).collect()
+    }
+
+    /// The measure for some `rows` of the item, whose values `column` gives. It is compiled anew each
+    /// time, so this is for a look at a few rows.
+    pub fn evaluate(
+        &self,
+        item: &ItemColumns,
+        column: &dyn Fn(&str) -> Option<ArrayRef>,
+        rows: usize,
+    ) -> Result<ArrayRef, DataFusionError> {
+        let keys = ["period", "object"].iter().filter_map(|key| item.columns.get(key).copied());
+        let columns = keys.chain(self.columns_in(item)).cloned().collect_vec();
+        let mut arrays = Vec::new();
+        for field in columns.iter().map(Column::field) {
+            let array =
+                column(field.name()).unwrap_or_else(|| new_null_array(field.data_type(), rows));
+            arrays.push((
+                field.name().clone(),
+                arrow::compute::cast(&array, field.data_type())?,
+                true,
+            ));
+        }
+        let batch = RecordBatch::try_from_iter_with_nullable(arrays)?;
+        let expression = self.expression(item)?.unwrap_or(lit(ScalarValue::Float64(None)));
+        compile(expression, &columns)?.evaluate(&batch)?.into_array(rows)
+    }
+
+    /// Says which counters are lacking, if none of `items` gives the measure.
+    pub fn unseen_in(&self, items: &[ItemColumns]) -> Option<String> {
+        let is_given = |definition: &MeasureDefinition| match definition.pack {
+            Some(_) => items.iter().any(|fields| definition.is_possible_in(fields)),
+            None => items.iter().any(|fields| definition.applies_to(fields)),
+        };
+        let describe = |definition: &MeasureDefinition| {
+            let fields = definition.fields().map(|field| &field.name).format(" and ");
+            format!("{fields} in {}", definition.items.glob())
+        };
+        (!self.definitions.iter().any(is_given)).then(|| {
+            let counters = self.definitions.iter().map(describe).unique().format(", or ");
+            format!("no file has had the counters of `{}`: {counters}", self.name())
+        })
+    }
+
+    /// Names each counter that a row of the spec's own reads, and that its items lack although they
+    /// have others of the row. Such a name is probably misspelt.
+    fn unknown_counters(&self, items: &[ItemColumns]) -> Vec<String> {
+        let mut unknown = Vec::new();
+        for definition in self.definitions.iter().filter(|own| own.pack.is_none()) {
+            let own = items.iter().filter(|item| definition.applies_to(item)).collect_vec();
+            let is_unknown =
+                |field: &&Column| !own.is_empty() && own.iter().all(|item| !item.has(field));
+            unknown.extend(definition.fields().filter(is_unknown).map(
+                |Column { name, .. }| {
+                    let advice =
+                        suggest(name, own.iter().flat_map(|item| item.columns.keys().copied()));
+                    format!("no file has had `{name}`; {advice}")
+                },
+            ));
+        }
+        unknown
+    }
+
+    /// What looks wrong with the spec's own rows for this measure, given the items that files had.
+    pub fn warnings(&self, items: &[ItemColumns]) -> Vec<String> {
+        let has_own_rows = self.definitions.iter().any(|own| own.pack.is_none());
+        let unseen = self.unseen_in(items).filter(|_| has_own_rows);
+        let all = unseen.into_iter().chain(self.unknown_counters(items));
+        all.map(|warning| format!("the measure `{}`: {warning}", self.name())).collect()
     }
 }
 
@@ -138,7 +220,8 @@ impl<'a> ItemColumns<'a> {
             when(value.is_not_null(), cast(list, data_type.clone())).end()
         };
         let choice = |columns: Vec<&Column>| {
-            sum_of_present(columns.into_iter().map(read).collect::<Result<_, _>>()?)
+            let mut parts: Vec<_> = columns.into_iter().map(read).try_collect()?;
+            Ok::<_, DataFusionError>(if parts.len() == 1 { parts.remove(0) } else { sum(parts) })
         };
         let choices = self.sources(wanted).into_iter().map(choice).collect::<Result<_, _>>()?;
         first_not_null(choices).map_or_else(|| ScalarValue::try_from(&data_type).map(lit), Ok)
@@ -147,19 +230,4 @@ impl<'a> ItemColumns<'a> {
 
 fn first_not_null(mut values: Vec<Expr>) -> Option<Expr> {
     if values.len() > 1 { Some(coalesce(values)) } else { values.pop() }
-}
-
-/// The sum of those `values` that are not NULL, or NULL if all are. Adding them by halves keeps the
-/// expression tree shallow.
-fn sum_of_present(mut values: Vec<Expr>) -> Result<Expr, DataFusionError> {
-    fn sum(values: &[Expr]) -> Expr {
-        match values {
-            [one] => coalesce(vec![one.clone(), lit(0.0)]),
-            _ => sum(&values[..values.len() / 2]) + sum(&values[values.len() / 2..]),
-        }
-    }
-    match values.len() {
-        1 => Ok(values.swap_remove(0)),
-        _ => when(coalesce(values.clone()).is_not_null(), sum(&values)).end(),
-    }
 }

@@ -79,7 +79,7 @@ impl Job<'_> {
         }
     }
 
-    /// Looks for site lists that do not match the files, and for counters that have stopped coming.
+    /// Looks for site lists that do not match the files, and for counters that are lacking.
     /// Both take queries, which a run skips if it has neither new rows nor a new spec.
     fn warnings(&self) -> Result<Vec<String>> {
         let (analysis, has_loaded) = (&self.spec.analysis, !self.hours_loaded.is_empty());
@@ -94,6 +94,7 @@ impl Job<'_> {
             }
             if checks_counters {
                 found.extend(warnings::stopped_counters(self.spec, &reader, &self.hours_loaded)?);
+                found.extend(warnings::sample_warnings(self.spec, &reader, &self.hours_loaded)?);
             }
         }
         Ok(found)

@@ -10,7 +10,7 @@ use datafusion::physical_expr::expressions::{self, BinaryExpr, lit};
 use ranlake_base::Result;
 use ranlake_format::Form;
 use ranlake_formula::{Check, CompiledSpec};
-use ranlake_spec::{Column, Field, Item, Kind, Layout, Schema, Shape};
+use ranlake_spec::{Column, Field, Item, Kind, Layout, Schema, Shape, Type};
 
 use super::extract::{Extract, FieldLocation};
 
@@ -98,10 +98,16 @@ impl Program {
 impl OutputColumn {
     pub fn new(spec: &CompiledSpec, field: &Field, kind: Kind, location: FieldLocation) -> Self {
         let extract = Extract::new(field, kind, location, spec.settings.character_set());
+        let is_f32 = field.ty == Type::F32 && matches!(location, FieldLocation::Bytes(_));
         let beyond = |bound: Option<f64>, operator, round: fn(f64) -> f64| {
-            let bound = bound.map(|bound| {
-                if kind == Kind::Long { lit(round(bound) as i64) } else { lit(bound) }
-            })?;
+            let bound = match bound? {
+                bound if kind == Kind::Long => lit(round(bound) as i64),
+                // The f32 that stands for 99.9 is a little above it.
+                bound if is_f32 => {
+                    lit(field.scale.doubles()((field.scale.undo(bound) as f32).into()))
+                }
+                bound => lit(bound),
+            };
             Some(Arc::new(BinaryExpr::new(
                 Arc::new(expressions::Column::new("value", 0)),
                 operator,

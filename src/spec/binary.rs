@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::types::Literal;
 use super::{ByteOrder, Scalar, Source, Type};
 
-/// The names of the parts that together give a file's time, if it has no part named `time`.
+/// The names of the parts that together give a time, where no part is named `time`.
 pub const CALENDAR: [&str; 6] = ["year", "month", "day", "hour", "minute", "second"];
 
 /// How a binary file is framed: a header, records, and a trailer.
@@ -25,6 +25,8 @@ pub struct Binary {
     pub length_includes_header: bool,
     /// Each record is padded, outside its length, to a multiple of this.
     pub align: Option<std::num::NonZeroU16>,
+    /// A byte that is passed over wherever a record would start.
+    pub filler: Option<u8>,
     pub checksum: Option<Checksum>,
     pub record_checksum: Option<Checksum>,
 }
@@ -35,11 +37,11 @@ pub struct Binary {
 #[schemars(extend("required" = ["type"]))]
 pub struct Part {
     pub name: String,
-    /// `u1` to `u64`, `i1` to `i64`, `bcd`, `text` or `skip`.
+    /// `u1` to `u64`, `i1` to `i64`, `bcd`, `text`, `utf16` or `skip`.
     #[serde(rename = "type")]
     #[schemars(with = "String")]
     pub ty: Type,
-    /// In bytes, for `bcd`, `text` and `skip`.
+    /// In bytes, for `bcd`, `text`, `utf16` and `skip`.
     size: Option<usize>,
     byte_order: Option<ByteOrder>,
     /// The only value that a sound file has here.
@@ -115,7 +117,7 @@ impl Part {
             _ if self.name == "checksum" && !self.ty.is_integer() => {
                 "a checksum is a number; use a type such as u16"
             }
-            None if self.name == "time" && matches!(self.ty, Type::Text | Type::Bcd) => {
+            None if self.name == "time" && (self.ty.is_text() || self.ty == Type::Bcd) => {
                 "this time has no format; add one, such as time = \"%Y%m%d%H%M\""
             }
             None | Some("unix_seconds" | "unix_millis") => return Ok(()),
@@ -162,30 +164,28 @@ impl Binary {
     }
 
     fn check_roles(&self, source: &Source, wrong: &dyn Fn(&str, &str)) {
-        let in_file = |name| {
+        let in_file = |name: &str| {
             self.file_part(name).is_some() || source.name_groups().any(|group| group == name)
         };
-        for role in
-            ["item", "length"].into_iter().filter(|role| Part::find(&self.record, role).is_none())
-        {
-            wrong("binary.record", &format!("records have no `{role}`; give a part that name"));
-        }
         if !in_file("station") {
             wrong(
                 "binary.header",
                 "files have no `station`; give a part, or a group of source.name_pattern, that name",
             );
         }
-        if !in_file("time") && !CALENDAR[..3].iter().all(|name| in_file(name)) {
+        let in_record = |name: &str| Part::find(&self.record, name).is_some();
+        let has_time =
+            |has: &dyn Fn(&str) -> bool| has("time") || CALENDAR[..3].iter().copied().all(has);
+        if !has_time(&in_file) && !has_time(&in_record) {
             wrong(
                 "binary.header",
-                "files have no `time`; give a part that name, or add `year`, `month` and `day`",
+                "neither files nor records have a `time`; give a part that name, or add `year`, `month` and `day`",
             );
         }
         if source.period.is_none() && !in_file("period") {
             wrong("source", "files have no period; give `period`, the seconds that a file covers");
         }
-        let has_version = in_file("version") || Part::find(&self.record, "version").is_some();
+        let has_version = in_file("version") || in_record("version");
         if source.versions != Default::default() && !has_version {
             wrong("source.versions", "files have no `version`; give a part that name");
         }

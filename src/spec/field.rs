@@ -8,7 +8,7 @@ use super::{ByteOrder, Column, Kind, Scale, Type, Versions};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Extent {
     Fixed(usize),
-    /// The value of an earlier field.
+    /// The value of an earlier field. If no field has the name `rest`, that is the rest of the record.
     Field(String),
 }
 

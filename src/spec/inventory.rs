@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
 
-use super::Names;
 use super::time::EVER;
+use super::{Names, ascii_digits};
 
 /// The rows of `stations.csv`, of `objects.csv`, or of a list that `kpi --cells` reads.
 #[derive(Debug, Default)]
@@ -67,7 +67,7 @@ impl Inventory {
         names: &Names,
     ) -> impl Iterator<Item = usize> + use<'a> {
         let of_site = Some(names.site(station)).filter(|site| *site != station);
-        let rows = [Some(station), of_site].map(|name| self.by_station.get(name?));
+        let rows = [Some(station), of_site].map(|name| self.by_station.get(&*ascii_digits(name?)));
         rows.into_iter().flatten().flatten().copied()
     }
 
@@ -80,29 +80,34 @@ impl Inventory {
         time: i64,
         names: &Names,
     ) -> Option<usize> {
+        let fitting = self.fitting_rows(station, scope, names);
+        let valid = fitting.filter(|&(index, _)| self.rows[index].times.contains(&time));
+        valid.min_by_key(|&(_, distance)| distance).map(|(index, _)| index)
+    }
+
+    /// The index of each row that fits, whatever its times, with a number that is lower the more
+    /// closely it does.
+    pub fn fitting_rows<'a>(
+        &'a self,
+        station: &str,
+        scope: InventoryScope<'a>,
+        names: &'a Names,
+    ) -> impl Iterator<Item = (usize, usize)> + use<'a> {
         use InventoryScope::{Cell, Object, Station};
-        let cell = match scope {
+        let cell = ascii_digits(match scope {
             Object(object) => names.cell(object),
             Cell(cell) => cell,
             Station => "",
+        });
+        let distance = move |index: usize| match (self.rows[index].object.as_deref(), scope) {
+            (None, _) => Some(usize::MAX),
+            (Some(listed), Object(object)) if listed == ascii_digits(object) => Some(0),
+            (Some(listed), Object(_) | Cell(_)) if listed == cell => Some(1),
+            // Among the objects of one cell, the cell itself has the shortest full name.
+            (Some(listed), Cell(_)) if names.cell(listed) == cell => Some(listed.len()),
+            _ => None,
         };
-        let distance = |index: usize| {
-            let InventoryRow { object: listed, times, .. } = &self.rows[index];
-            let distance = match (listed.as_deref(), scope) {
-                _ if !times.contains(&time) => return None,
-                (None, _) => usize::MAX,
-                (Some(listed), Object(object)) if listed == object => 0,
-                (Some(listed), Object(_) | Cell(_)) if listed == cell => 1,
-                // Among the objects of one cell, the cell itself has the shortest full name.
-                (Some(listed), Cell(_)) if names.cell(listed) == cell => listed.len(),
-                _ => return None,
-            };
-            Some((distance, index))
-        };
-        self.rows_of(station, names)
-            .filter_map(distance)
-            .min_by_key(|found| found.0)
-            .map(|found| found.1)
+        self.rows_of(station, names).filter_map(move |index| Some((index, distance(index)?)))
     }
 
     /// The times at which some row starts or stops applying.

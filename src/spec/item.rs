@@ -34,6 +34,15 @@ pub enum Shape {
 }
 
 impl Item {
+    /// Whether a binary record with these numbers belongs to the item.
+    pub fn has_ids(&self, id: u64, sub_id: u64) -> bool {
+        self.id == id && self.sub_id.is_none_or(|own| own == sub_id)
+    }
+
+    pub fn layout(&self, version: u64) -> Option<&Layout> {
+        self.layouts.iter().find(|layout| layout.versions.contains(&version))
+    }
+
     /// One column for each field name. A field that is a long in one version and a double in
     /// another gets a column of doubles.
     pub fn columns(&self) -> Vec<Column> {

@@ -1,10 +1,10 @@
 //! Where each field of one version of a binary item lies.
 //!
-//! A *variable part* is an array or text whose length is the value of an earlier field. When
-//! records are reshaped, it is replaced by a *span* of eight bytes, which says where its data
+//! A *variable part* is an array or text whose length is the value of an earlier field, or the
+//! rest of the record. When records are reshaped, it is replaced by a *span* of eight bytes, which says where its data
 //! starts and how many elements it has. So all samples of a layout have one width.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use itertools::Itertools;
 
@@ -25,8 +25,41 @@ pub struct Layout {
 pub struct VariablePart {
     /// The byte offset of its span in the sample.
     pub at: usize,
-    pub count: Scalar,
+    /// The field that counts its elements. `None` if it takes the rest of the record.
+    pub count: Option<Scalar>,
     pub element_bytes: usize,
+}
+
+/// How one sample lies in a file, where its variable parts have their real lengths.
+pub struct SampleExtent {
+    pub length: usize,
+    /// For each variable part, the offset of its span in the layout, and its bytes in the sample.
+    pub variable_parts: Vec<(usize, Range<usize>)>,
+}
+
+impl SampleExtent {
+    /// Moves a value from its place in the layout to its place in this sample.
+    pub fn locate(&self, scalar: Scalar) -> Scalar {
+        Scalar { bit: 8 * self.offset_of(scalar.bit / 8) + scalar.bit % 8, ..scalar }
+    }
+
+    fn offset_of(&self, byte: usize) -> usize {
+        let before = self.variable_parts.iter().rfind(|(at, _)| *at < byte);
+        before.map_or(byte, |(at, bytes)| bytes.end + byte - at - SPAN_BYTES)
+    }
+}
+
+impl VariablePart {
+    /// How many elements the part has. `count` reads its field, and `rest` is the bytes left of the
+    /// record. `None` if the elements do not fit those.
+    #[inline]
+    pub fn elements(&self, count: impl Fn(Scalar) -> u64, rest: usize) -> Option<usize> {
+        let Some(field) = self.count else {
+            return rest.is_multiple_of(self.element_bytes).then_some(rest / self.element_bytes);
+        };
+        let count = usize::try_from(field.integer(count(field))?).ok()?;
+        (count.checked_mul(self.element_bytes)? <= rest).then_some(count)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,6 +121,10 @@ impl Layout {
             fields[a].group.is_some() && fields[a].group == fields[b].group
         };
         for group in present.chunk_by(together) {
+            if layout.takes_the_rest() {
+                let advice = "an earlier field takes the `rest` of the record; put that one last";
+                return Err((group[0], "field", advice.into()));
+            }
             bit = layout.add(fields, group, bit, order)?;
             if bit > WIDEST_BITS {
                 return Err((group[0], "count", "a sample is too large; stay under 16 MiB".into()));
@@ -171,8 +208,10 @@ impl Layout {
             ));
         }
         if let Some((name, column)) = counter {
-            let count =
-                self.single_integer(fields, name).map_err(|message| (group[0], column, message))?;
+            let count = match self.single_integer(fields, name) {
+                Err(_) if name == "rest" => None,
+                count => Some(count.map_err(|message| (group[0], column, message))?),
+            };
             self.variable_parts.push(VariablePart {
                 at: start / 8,
                 count,
@@ -227,6 +266,23 @@ impl Layout {
                 self.versions.start()
             )
         })
+    }
+
+    pub fn takes_the_rest(&self) -> bool {
+        self.variable_parts.last().is_some_and(|part| part.count.is_none())
+    }
+
+    /// Measures the sample that `bytes` start with. `None` if they end before it does.
+    pub fn extent(&self, bytes: &[u8]) -> Option<SampleExtent> {
+        let mut extent = SampleExtent { length: 0, variable_parts: Vec::new() };
+        for part in &self.variable_parts {
+            let start = extent.offset_of(part.at);
+            let (before, rest) = bytes.split_at_checked(start)?;
+            let elements = part.elements(|field| extent.locate(field).raw(before), rest.len())?;
+            extent.variable_parts.push((part.at, start..start + elements * part.element_bytes));
+        }
+        extent.length = extent.offset_of(self.width);
+        (extent.length <= bytes.len()).then_some(extent)
     }
 
     /// The places of the fields that become columns.

@@ -9,13 +9,13 @@
 //!
 //! | Modules | What they hold |
 //! |---|---|
-//! | `folder`, `mistakes` | The spec's files, and the mistakes found in them |
+//! | `folder`, `mistakes`, `idle` | The spec's files, and the mistakes found in them |
 //! | `settings`, `source`, `binary`, `names`, `toml_text` | `spec.toml` and its sections |
 //! | [`tables`] | The readers of `items.csv`, `fields.csv` and the site lists |
 //! | `item`, `field`, `layout`, `types`, `inventory`, `spellings` | What those tables declare |
 //! | `column` | The columns of a lake's tables, and their names |
 //! | `sheet`, `separated`, `workbook`, `number` | Tables and numbers as spreadsheets save them |
-//! | [`time`], `zone`, `every` | Times, the spec's time zone, and the periods of KPIs |
+//! | [`time`], `timestamp`, `zone`, `every` | Times, the spec's time zone, and the periods of KPIs |
 //! | `ignored` | Counts of the files that the spec does not want |
 
 mod binary;
@@ -23,6 +23,7 @@ mod column;
 mod every;
 mod field;
 mod folder;
+mod idle;
 mod ignored;
 mod inventory;
 mod item;
@@ -39,6 +40,7 @@ pub mod tables;
 #[cfg(test)]
 mod tests;
 pub mod time;
+mod timestamp;
 mod toml_text;
 mod types;
 mod workbook;
@@ -52,21 +54,26 @@ pub use folder::{SpecFolder, hash, packs};
 pub use ignored::Ignored;
 pub use inventory::{Inventory, InventoryRow, InventoryScope};
 pub use item::{Item, Shape};
-pub use layout::{FieldPlace, Layout, Repeat, SPAN_BYTES};
+pub use layout::{FieldPlace, Layout, Repeat, SPAN_BYTES, SampleExtent};
 pub use mistakes::Mistakes;
 pub use names::Names;
-pub use number::{Scale, ascii_number, is_ambiguous, plain_number};
+pub use number::{
+    Scale, ascii_digits, ascii_number, has_decimal_comma, is_ambiguous, plain_number,
+    without_percent,
+};
 use ranlake_base::{Error, Result};
-pub use separated::{RowReader, column_of, filled_width, find_header, heading};
-pub use settings::{Delimited, Encoding, Limits, OutOfRange, Settings, Suspect};
+pub use separated::{RowReader, column_of, filled_width, find_header, heading, is_total};
+pub use settings::{Delimited, Encoding, Limits, OutOfRange, Period, Settings, Suspect, TimeMarks};
 pub use sheet::escape_cell;
 pub use source::{
     Format, INNER_SEPARATOR, Packaging, Source, Unknown, base_name, uncompressed_name,
 };
 pub use spellings::{DeclaredValues, Spelling, Spellings};
 use tables::ItemSheets;
+pub use timestamp::{DateOrder, Timestamp};
 pub use types::{ByteOrder, Scalar, Type, Versions};
-pub use zone::{HOUR, SECOND, Zone, parse_time};
+pub use workbook::{WorkbookFault, sheets_as_text};
+pub use zone::{HOUR, SECOND, Zone};
 
 pub struct Spec {
     pub folder: SpecFolder,

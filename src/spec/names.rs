@@ -18,9 +18,10 @@ pub struct Names {
     cell: Vec<Regex>,
 }
 
-const CELL_CLASSES: [&str; 13] = [
+const CELL_CLASSES: [&str; 18] = [
     "EUtranCellFDD",
     "EUtranCellTDD",
+    "EUtranCellNB",
     "EUtranCell",
     "NRCellCU",
     "NRCellDU",
@@ -31,7 +32,11 @@ const CELL_CLASSES: [&str; 13] = [
     "LNCEL",
     "WCEL",
     "Cell",
+    "CellID",
     "Cell Name",
+    "NR Cell Name",
+    "NR DU Cell Name",
+    "小区名称",
 ];
 
 impl Names {
@@ -45,8 +50,11 @@ impl Names {
     }
 
     pub fn cell<'a>(&self, object: &'a str) -> &'a str {
+        // Measurement reports number a cell, and then its carrier and subframe: `49:1825:0`.
+        let is_numbered = || object.bytes().all(|byte| byte.is_ascii_digit() || byte == b':');
         first_group(&self.cell, object)
             .or_else(|| value_of(object, &CELL_CLASSES))
+            .or_else(|| object.split(':').next().filter(|_| is_numbered()))
             .unwrap_or(object)
     }
 
@@ -79,7 +87,7 @@ fn value_of<'a>(name: &'a str, classes: &[&str]) -> Option<&'a str> {
         name.split(',').find_map(|part| value(part.split_once('=')?))
     } else {
         // The first part is skipped, since a lone `Cell-1` is a plain name and not a path.
-        name.split('/').skip(1).find_map(|part| value(part.split_once('-')?))
+        name.split(['/', ',']).skip(1).find_map(|part| value(part.split_once('-')?))
     }
 }
 
@@ -107,6 +115,10 @@ mod tests {
             ("ManagedElement=X,EUtranCellFDD=X-3,EUtranFreqRelation=1,EUtranCellRelation=7", "X-3"),
             ("PLMN=PLMN,MRBTS=1900,NRBTS=1,NRCELL=2,dimension=26201", "2"),
             ("PLMN-PLMN/LNBTS-1/LNCEL-3", "3"),
+            ("PLMN-PLMN/LNBTS-1/LNCEL-3,PLMN-PLMN/MCC-724/MNC-18", "3"),
+            ("X/NRDUCELL:gNodeB Function Name=X, NR DU Cell Name=X-3, Cell ID=3", "X-3"),
+            ("SBNID=1,ENODEBID=7,CellID=0", "0"),
+            ("49:1825:0", "49"),
             ("X/Cell:eNodeB Function Name=X, Local Cell ID=3, Cell Name=X-3", "X-3"),
             ("ManagedElement=X,ExternalUtranCellFDD=9", "ManagedElement=X,ExternalUtranCellFDD=9"),
             ("Cell-1", "Cell-1"),

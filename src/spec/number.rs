@@ -74,6 +74,25 @@ pub fn ascii_number(text: &str) -> Option<String> {
     .then_some(ascii)
 }
 
+/// `text` with each full-width digit, such as `３`, as its ASCII one.
+pub fn ascii_digits(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let digit = |c: char| char::from_digit((c as u32).wrapping_sub('０' as u32), 10).unwrap_or(c);
+    text.chars().map(digit).collect()
+}
+
+/// `95` for `95 %`. Text that is not a number before a percent sign stays as it is.
+pub fn without_percent(text: &str) -> &str {
+    let number = text.strip_suffix(['%', '％']).map(str::trim_end);
+    number
+        .filter(|number| {
+            !number.contains(char::is_alphabetic) && number.ends_with(char::is_numeric)
+        })
+        .unwrap_or(text)
+}
+
 /// Parses a whole number, in decimal or in hexadecimal after `0x`.
 pub fn integer(text: &str) -> Result<i128, String> {
     let parsed = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
@@ -154,6 +173,11 @@ impl Scale {
     #[inline]
     pub fn long(self, raw: i128) -> Option<i64> {
         raw.checked_mul(self.times)?.checked_add(self.plus)?.try_into().ok()
+    }
+
+    /// The raw value that the scale turns into `value`.
+    pub fn undo(self, value: f64) -> f64 {
+        (value * self.over as f64 - self.plus as f64) / self.times as f64
     }
 
     /// A function that applies the scale to doubles. Its constants are converted only once.

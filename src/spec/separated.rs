@@ -1,8 +1,10 @@
 //! Reads rows of cells from text that is separated by commas, semicolons, tabs or bars.
 
 use std::cmp::Reverse;
+use std::sync::LazyLock;
 
 use csv::StringRecord;
+use regex::Regex;
 
 /// A column's name in one letter case and spacing: `Cell Name` and `cell-name` give `cell_name`.
 pub fn heading(text: &str) -> String {
@@ -37,6 +39,19 @@ pub fn column_of(name: &str, cells: &StringRecord) -> Option<usize> {
 /// How many cells there are, up to the last that is not blank.
 pub fn filled_width(cells: &StringRecord) -> usize {
     (0..cells.len()).rfind(|&index| !cells[index].trim().is_empty()).map_or(0, |last| last + 1)
+}
+
+/// Whether a cell labels a row of sums, as `Total`, `Subtotal:` and `Total 12 records` do. A site
+/// may well be called `Total Garage`.
+pub fn is_total(cell: &str) -> bool {
+    static TOTAL: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?xi) ^ ( (grand\ |sub[-\ ]?)?totals? | sum | (zwischen)?summe | gesamt(ergebnis)? | [合总小総][計计] )
+            ( \W* \d* \ (sites|stations|cells|records|rows) )? \s* (:.*)? $";
+        Regex::new(pattern).expect("the pattern is a constant")
+    });
+    // Nearly all cells are ruled out by their first letter.
+    cell.starts_with(['T', 't', 'S', 's', 'G', 'g', 'Z', 'z', '合', '总', '小', '総'])
+        && TOTAL.is_match(cell)
 }
 
 /// Finds the first row that has all of `required` under some separator, and returns it with a

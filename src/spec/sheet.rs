@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::mistakes::SpecText;
-use super::number::{has_decimal_comma, plain_number};
+use super::number::{has_decimal_comma, plain_number, without_percent};
 use super::separated::{find_header, heading};
 
 pub struct Sheet<'a> {
@@ -73,8 +73,8 @@ impl<'a> Sheet<'a> {
             numeric.split(' ').any(|own| own == name)
         };
         let mut cells = rows.iter().flat_map(|row| headings.iter().zip(row));
-        let decimal_commas =
-            cells.any(|(name, cell)| is_numeric(name) && has_decimal_comma(&cell.text));
+        let decimal_commas = cells
+            .any(|(name, cell)| is_numeric(name) && has_decimal_comma(without_percent(&cell.text)));
         Some(Self { text, headings, header, rows, decimal_commas })
     }
 
@@ -157,7 +157,11 @@ impl<'a> SheetRow<'a> {
         column: &str,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<T> {
-        self.parse(column, |text| parse(&plain_number(text, self.sheet.decimal_commas)?))
+        self.parse(column, |text| {
+            let number = without_percent(text);
+            let sign = if number == text { "" } else { "%" };
+            parse(&(plain_number(number, self.sheet.decimal_commas)? + sign))
+        })
     }
 
     pub fn choice<T: Copy>(self, column: &str, choices: &[(&str, T)]) -> Option<T> {

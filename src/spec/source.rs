@@ -114,7 +114,9 @@ impl Source {
             (Some(members), _) => members.matches(path) || members.matches(bare),
             (None, Format::Binary) => true,
             (None, Format::Xml) => ends_with(bare, ".xml") || is_bare_3gpp_name(base_name(bare)),
-            (None, Format::Delimited) => ends_with(bare, ".csv") || ends_with(bare, ".tsv"),
+            (None, Format::Delimited) => {
+                [".csv", ".tsv", ".xlsx"].iter().any(|ending| ends_with(bare, ending))
+            }
         };
         is_wanted && !is_unfinished(path)
     }
@@ -195,8 +197,10 @@ fn ends_with(path: &str, ending: &str) -> bool {
     path.as_bytes()[start..].eq_ignore_ascii_case(ending.as_bytes())
 }
 
+/// A file that starts with `~$` is Excel's note that a workbook is open.
 fn is_unfinished(path: &str) -> bool {
     base_name(path).starts_with('.')
+        || base_name(path).starts_with("~$")
         || [".tmp", ".part", ".filepart"].iter().any(|ending| ends_with(path, ending))
 }
 

@@ -26,7 +26,7 @@ impl Spellings {
     pub(super) fn new(items: &[Item]) -> Self {
         let entry = |source: &Option<String>, name: &String, values| {
             let name = source.as_ref().unwrap_or(name).clone();
-            (heading(&name), Spelling { name, values })
+            (key(&heading(&name)), Spelling { name, values })
         };
         let groups =
             items.iter().map(|item| entry(&item.source, &item.name, DeclaredValues::Anything));
@@ -46,10 +46,15 @@ impl Spellings {
     /// The spec's spelling for `heading`. An undeclared name is spelled as the heading itself.
     pub fn get(&self, heading: String) -> Spelling {
         self.0
-            .get(&heading)
+            .get(&key(&heading))
             .cloned()
             .unwrap_or(Spelling { name: heading, values: DeclaredValues::Anything })
     }
+}
+
+/// `Rate (%)` is `Rate(%)`.
+fn key(heading: &str) -> String {
+    heading.replace("_(", "(")
 }
 
 impl Spelling {

@@ -18,6 +18,7 @@ pub enum Type {
     /// Two decimal digits in each byte.
     Bcd,
     Text,
+    Utf16,
     #[default]
     Skip,
 }
@@ -29,7 +30,7 @@ impl Type {
             Self::Unsigned(bits) | Self::Signed(bits) => Some(bits.into()),
             Self::F32 => Some(32),
             Self::F64 => Some(64),
-            Self::Bcd | Self::Text | Self::Skip => None,
+            Self::Bcd | Self::Text | Self::Utf16 | Self::Skip => None,
         }
     }
 
@@ -48,7 +49,11 @@ impl Type {
     }
 
     pub fn is_number(self) -> bool {
-        !matches!(self, Self::Text | Self::Skip)
+        !self.is_text() && self != Self::Skip
+    }
+
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Text | Self::Utf16)
     }
 
     /// The width in bits, given the `size` in bytes that only some types take.
@@ -82,9 +87,10 @@ impl FromStr for Type {
             ("f64", ..) => Self::F64,
             ("bcd", ..) => Self::Bcd,
             ("text", ..) => Self::Text,
+            ("utf16", ..) => Self::Utf16,
             ("skip", ..) => Self::Skip,
             _ => {
-                let usual = "u8 u16 u24 u32 u64 i8 i16 i24 i32 i64 f32 f64 bcd text skip";
+                let usual = "u8 u16 u24 u32 u64 i8 i16 i24 i32 i64 f32 f64 bcd text utf16 skip";
                 return Err(format!(
                     "unknown type `{text}`; {}",
                     super::suggest(text, usual.split(' '))

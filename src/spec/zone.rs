@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use chrono::format::{Parsed, StrftimeItems};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::Tz;
 
@@ -64,25 +63,5 @@ impl Zone {
 
     pub fn show(self, time: i64) -> String {
         self.local(time).format("%Y-%m-%d %H:%M:%S %Z").to_string()
-    }
-}
-
-/// Parses `text` by a strftime pattern. An hour, minute or second that the pattern lacks is zero.
-pub fn parse_time(text: &str, pattern: &str, zone: Zone, latest: i64) -> Result<i64, String> {
-    let unlike = |error| format!("`{text}` is not a time like {pattern}: {error}");
-    let mut parsed = Parsed::new();
-    chrono::format::parse(&mut parsed, text, StrftimeItems::new(pattern)).map_err(unlike)?;
-    if let Some(seconds) = parsed.timestamp() {
-        return Ok(seconds.saturating_mul(SECOND));
-    }
-    if parsed.hour_mod_12().is_none() {
-        parsed.set_hour(0).map_err(unlike)?;
-    }
-    if parsed.minute().is_none() {
-        parsed.set_minute(0).map_err(unlike)?;
-    }
-    match parsed.offset() {
-        Some(_) => Ok(parsed.to_datetime().map_err(unlike)?.timestamp_micros()),
-        None => zone.resolve(parsed.to_naive_datetime_with_offset(0).map_err(unlike)?, latest),
     }
 }

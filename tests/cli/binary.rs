@@ -1,6 +1,6 @@
 //! Binary layouts as vendors make them. The bytes are written out by hand, and `generate` must fit each spec too.
 
-use crate::world::World;
+use crate::world::{World, assert_has};
 
 const PLAIN: &str = r#"
     period = 3600
@@ -44,6 +44,26 @@ fn record(fields: &str, payload: &str) -> World {
         ("f", &format!("{HEADER} 01 {:02x} {payload}", hex(payload).len())),
         0,
     )
+}
+
+#[test]
+fn a_time_of_day_after_midnight_is_on_the_day_after_the_file_started() {
+    let spec = r#"format_version = 1
+        name = "calls"
+        timezone = "UTC"
+        source = { format = "binary", period = 1800, name_pattern = '(?<station>.)_(?<time>.*)' }
+        binary.record = [{ name = "hour", type = "u8" }, { name = "minute", type = "u8" }, { name = "station", type = "u8" }]"#;
+    let fields = "item,field,type,size\ncall,length,u8,\ncall,number,text,length\n";
+    let world = World::new(&[
+        ("spec.toml", spec),
+        ("items.csv", "item,shape\ncall,list\n"),
+        ("fields.csv", fields),
+    ]);
+    assert_has(&world.ok("spec check").stdout, &["`station` has no effect in binary.record"]);
+    world.write("inbox/A_20260302T2350", b"\x17\x37\0\x03112\0\x05\0\x0242");
+    world.ok("run");
+    let expected = ["2026-03-02T23:55:00Z,112", "2026-03-03T00:05:00Z,42"];
+    assert_eq!(world.sql("select ts, number from call order by 1"), expected);
 }
 
 #[test]

@@ -8,10 +8,8 @@ use crate::world::{World, assert_has};
 fn kpi(world: &World, more: &str) -> Vec<String> {
     let range = if more.contains("--from") { "" } else { "--from 2026-03-02 --to 2026-03-02 " };
     world
-        .ok(&format!("kpi --format csv {range}{more}"))
-        .stdout
-        .lines()
-        .skip(1)
+        .kpi(&format!("{range}{more}"))
+        .iter()
         .map(|line| line.replace("2026-03-", "").replace(":00+01:00", ""))
         .collect()
 }

@@ -12,6 +12,7 @@ mod damage;
 mod delimited;
 mod docs;
 mod expiry;
+mod exports;
 mod histories;
 mod kpi;
 mod measures;

@@ -82,6 +82,5 @@ pub fn load(world: &World, name: &str, rows: &[Row]) -> String {
 /// The rows as CSV, with times cut down to their day and clock.
 #[track_caller]
 pub fn kpi(world: &World, more: &str) -> Vec<String> {
-    let rows = world.ok(format!("kpi --format csv {more}").trim_end()).stdout;
-    rows.lines().skip(1).map(|line| line.replace("2026-03-", "").replace(":00Z", "")).collect()
+    world.kpi(more).iter().map(|line| line.replace("2026-03-", "").replace(":00Z", "")).collect()
 }

@@ -63,7 +63,7 @@ fn standard_lte() {
 fn standard_nr() {
     let values = "RRC.ConnEstabSucc.a=90 RRC.ConnEstabSucc.b=90 RRC.ConnEstabAtt.a=100 RRC.ConnEstabAtt.b=100 QF.EstabSuccNbr.sum=35 QF.EstabAttNbr.sum=50
         QF.RelActNbr.sum=3 QF.SessionTimeUE=1800 MM.HoExeIntraSucc=10 MM.HoExeInterSucc=7 MM.HoExeIntraReq=11 MM.HoExeInterReq=9 DRB.UEThpDl=250000
-        DRB.PdcpSduVolumeDL=24000 DRB.PdcpSduVolumeUL=4000 RRU.PrbUsedDl=91 RRU.PrbAvailDl=260 RRC.ConnMean=7";
+        DRB.PdcpSduVolumeDL=24000 DRB.PdcpSduVolumeUL=4000 RRU.PrbUsedDl=91 RRU.PrbAvailDl=260 RRC.ConnMean=7 RRU.CellUnavailableTime=90";
     let groups = [("Any", "NRCellCU=1", values), ("Any", "EUtranCellFDD=1", "RRC.ConnMean=1000")];
     assert_close(
         &kpis_of("3gpp-nr", &groups),
@@ -78,6 +78,7 @@ fn standard_nr() {
             ("ul_volume", 0.5),
             ("dl_prb_use", 35.0),
             ("mean_users", 7.0),
+            ("availability", 90.0),
         ],
     );
 }

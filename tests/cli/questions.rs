@@ -102,6 +102,21 @@ fn coverage_is_of_each_row_s_own_time() {
 }
 
 #[test]
+fn silent_sites_and_suspect_samples_show_only_beside_rows_that_have_some() {
+    let world = with_tables(&[MEASURES, KPIS, ("stations.csv", "station\nA\nB\nC\n")]);
+    load(
+        &world,
+        "a",
+        &[hour("A", 1, 0, "att=100 succ=50"), hour("B", 1, 0, "att=100 succ=90 suspect=1")],
+    );
+    let ask = |more| world.ok(&format!("kpi --format csv --every all {more}")).stdout;
+    assert_has(&ask("--by network"), &["coverage,silent_sites,suspect_samples\n", ",1,1\n"]);
+    assert_has(&ask("--by cell --worst 2"), &["coverage,suspect_samples\n"]);
+    assert_has(&ask("--by cell --worst 1"), &["coverage\n"]);
+    assert_has(&ask("--where site='A'"), &["coverage\n"]);
+}
+
+#[test]
 fn a_workbook_has_true_numbers_and_times_and_no_formula() {
     let world = two_weeks();
     world.call(0, &["sql", "-o", "r.XLSX", "select '=1+1' as a, 1.5 as b, min(ts) as c, 9007199254740993 as d, null as e from cell"]);

@@ -41,9 +41,9 @@ fn loaded(jobs: &[String]) -> World {
 #[track_caller]
 fn kpis(world: &World, every: &str) -> Vec<String> {
     let ask = || {
-        let line = format!("kpi --format csv --from 2026-03-02 --to 2026-03-02 --every {every}");
-        let cut = |line: &str| line[11..16].to_string() + &line[20..line.rfind(',').unwrap()];
-        world.ok(&line).stdout.lines().skip(1).map(cut).collect_vec()
+        let line = format!("--from 2026-03-02 --to 2026-03-02 --every {every}");
+        let cut = |line: &String| line[11..16].to_string() + &line[20..line.rfind(',').unwrap()];
+        world.kpi(&line).iter().map(cut).collect_vec()
     };
     world.write("spec/kpis.csv", "kpi,expression\na,cell.a\nb,cell.b\nseconds,cell.period\n");
     let before = ask();

@@ -99,6 +99,15 @@ impl World {
         assert_eq!(self.ok("run").stderr, "");
     }
 
+    /// The rows of `kpi` as CSV, without the columns that may follow `coverage`.
+    #[track_caller]
+    pub fn kpi(&self, options: &str) -> Vec<String> {
+        let text = self.ok(format!("kpi --format csv {options}").trim_end()).stdout;
+        let (header, rows) = text.split_once('\n').unwrap();
+        let further = header.rsplit(',').position(|name| name == "coverage").unwrap();
+        rows.lines().map(|row| row.rsplitn(further + 1, ',').last().unwrap().into()).collect()
+    }
+
     /// It sees none of the settings of whoever runs the tests.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);

@@ -4,6 +4,7 @@ use ranlake_base::{RangeSet, Result};
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::Draft;
 use ranlake_ledger::{ChangeRow, Loss, TableRow};
+use ranlake_spec::HOUR;
 
 use super::stale;
 use crate::alerts::Episode;
@@ -33,8 +34,9 @@ pub fn note_losses(spec: &CompiledSpec, draft: &mut Draft, losses: &[Loss]) -> R
             let (times, mut inputs) =
                 (RangeSet::from(loss.times.clone()), table.input_times(snapshot)?);
             if matches!(table.method, Method::Reporting) {
-                // An hour in which no station reported has rows too.
-                inputs = inputs.union(&table.stored_times(snapshot)?);
+                // An hour in which no station reported has rows too. They follow from the hour before.
+                let known = inputs.union(&table.stored_times(snapshot)?);
+                inputs = known.ranges().map(|hours| *hours.start()..=hours.end() + HOUR).collect();
             }
             let redone = table.affected(
                 snapshot,

@@ -30,7 +30,7 @@ pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
     let runtime =
         RuntimeEnvBuilder::new().with_memory_pool(Arc::new(QueryPool::new(pool))).build_arc()?;
     let session = SessionContext::new_with_config_rt(config, runtime);
-    functions().into_iter().for_each(|function| session.register_udf(function));
+    functions().for_each(|function| session.register_udf(function));
     Ok(session)
 }
 

@@ -64,8 +64,7 @@ impl Scope {
     }
 
     /// Keeps only the cells of a list. The list's `group` becomes one more attribute.
-    pub fn within_cells(mut self, cells: Inventory) -> Self {
-        let cells = Arc::new(cells);
+    pub fn within_cells(mut self, cells: Arc<Inventory>) -> Self {
         self.known.extend(cells.attributes.iter().cloned());
         self.add_attributes(&cells);
         self.attributes.push((LISTED.into(), cells, None));
@@ -180,12 +179,15 @@ impl Scope {
         Ok(conditions.into_iter().try_fold(rows.select(columns)?, DataFrame::filter)?)
     }
 
+    /// The short name of a row's station.
+    pub fn site(&self) -> Expr {
+        short_names::udf("site", &self.names, Names::site).call(vec![col("station")])
+    }
+
     fn value(&self, name: &str, objects: ObjectNaming) -> Expr {
         match self.attributes.iter().find(|(own, ..)| own == name) {
             Some((_, list, place)) => self.look_up(name, list.clone(), *place, objects),
-            None if name == "@site" => {
-                short_names::udf("site", &self.names, Names::site).call(vec![col("station")])
-            }
+            None if name == "@site" => self.site(),
             None if objects == ObjectNaming::ShortNames => col("object"),
             None => short_names::udf("cell", &self.names, Names::cell).call(vec![col("object")]),
         }

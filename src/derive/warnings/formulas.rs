@@ -7,8 +7,7 @@ use datafusion::prelude::Expr;
 use itertools::Itertools;
 use ranlake_base::Result;
 use ranlake_formula::{
-    CompiledSpec, Formula, FormulaInput, ItemColumns, Measure, MeasureDefinition, PAIRS,
-    expand_pairs, subexpressions,
+    CompiledSpec, Formula, FormulaInput, ItemColumns, PAIRS, expand_pairs, subexpressions,
 };
 use ranlake_lake::ParquetReader;
 use ranlake_ledger::item_table;
@@ -48,11 +47,9 @@ pub fn formula_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Vec<
         warnings.extend(own.map(|warning| format!("the alert `{}`: {warning}", alert.name)));
     }
     for measure in &analysis.measures {
-        let definitions =
-            measure.definitions.iter().filter(|definition| definition.pack.is_none()).collect_vec();
-        let mut own =
-            Vec::from_iter(unseen_measure(measure, &items).filter(|_| !definitions.is_empty()));
-        for definition in definitions {
+        warnings.extend(measure.warnings(&items));
+        let mut own = Vec::new();
+        for definition in measure.definitions.iter().filter(|own| own.pack.is_none()) {
             let matching =
                 items.iter().map(|own| own.item).filter(|item| definition.items.is_match(item));
             own.extend(missing_pairs(reader, &definition.formula, &matching.collect_vec())?);
@@ -74,7 +71,7 @@ pub fn unseen_input(
 ) -> Option<String> {
     formula.inputs.iter().find_map(|FormulaInput { item, column }| match item {
         Some(item) => unseen_field(spec, reader, item, column),
-        None => unseen_measure(spec.analysis.measure(&column.name)?, items),
+        None => spec.analysis.measure(&column.name)?.unseen_in(items),
     })
 }
 
@@ -97,27 +94,6 @@ fn unseen_field(
         .column(name)
         .is_none()
         .then(|| format!("no file has had `{item}.{name}`; {}", advice()))
-}
-
-fn unseen_measure(measure: &Measure, items: &[ItemColumns]) -> Option<String> {
-    let is_given = |definition: &MeasureDefinition| match definition.pack {
-        Some(_) => items.iter().any(|fields| definition.is_complete_in(fields)),
-        None => items.iter().any(|fields| definition.applies_to(fields)),
-    };
-    let describe = |definition: &MeasureDefinition| {
-        format!(
-            "{} in {}",
-            definition.fields().map(|field| &field.name).format(" and "),
-            definition.items.glob()
-        )
-    };
-    (!measure.definitions.iter().any(is_given)).then(|| {
-        format!(
-            "no file has had the counters of `{}`: {}",
-            measure.name(),
-            measure.definitions.iter().map(describe).unique().format(", or ")
-        )
-    })
 }
 
 /// Warns of a formula such as `cell.downtime / cell.period`. Over objects, the counter is summed

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ranlake_base::{RangeSet, Result};
+use itertools::Itertools;
+use ranlake_base::{RangeSet, Result, counted};
 use ranlake_formula::CompiledSpec;
 use ranlake_ledger::TableRow;
 use ranlake_spec::{Inventory, InventoryRow, InventoryScope};
@@ -20,8 +21,11 @@ pub fn inventory_warnings(spec: &CompiledSpec, reader: &LakeReader) -> Result<Ve
     let (hour, mut warnings) = (spec.zone().hour(*hours.end()), Vec::new());
     for (table, list) in inventory::tables(spec) {
         let Some((list, (file, _))) = list.zip(spec.folder.table(table)) else { continue };
-        let reported =
-            if list.has_objects { objects(spec, reader, hour)? } else { stations(reader, hour)? };
+        let reported = if list.has_objects {
+            objects(spec, reader, &(hour - times::DAY..=hour).into())?
+        } else {
+            stations(reader, hour)?
+        };
         warnings.extend(
             mismatch(spec, list, &reported, hour).map(|warning| format!("{file}: {warning}")),
         );
@@ -38,9 +42,13 @@ fn stations(reader: &LakeReader, hour: i64) -> Result<Vec<ReportedName>> {
     collect(reader.sql(query, [("reports", Report::during(reader, &times::hour(hour).into())?)])?)
 }
 
-/// The objects that have rows on the day of `hour`, in the roll-ups that the spec's formulas read.
-fn objects(spec: &CompiledSpec, reader: &LakeReader, hour: i64) -> Result<Vec<ReportedName>> {
-    let day = times::whole_days(&RangeSet::from(hour..=hour), spec.zone());
+/// The objects that have rows on the days of `times`, in the roll-ups that the spec's formulas read.
+fn objects(
+    spec: &CompiledSpec,
+    reader: &LakeReader,
+    times: &RangeSet,
+) -> Result<Vec<ReportedName>> {
+    let day = times::whole_days(times, spec.zone());
     let inputs = spec.analysis.formulas().flat_map(|formula| &formula.inputs);
     let mut reported = Vec::new();
     for rollup in Rollup::for_inputs(spec, reader.state(), inputs) {
@@ -60,12 +68,8 @@ fn mismatch(
     hour: i64,
 ) -> Option<String> {
     let (names, mut matched, mut unlisted) = (&spec.settings.names, BTreeSet::new(), None);
-    for one @ (station, object, is_short) in reported {
-        let of = object.as_deref().map_or(
-            InventoryScope::Station,
-            if *is_short { InventoryScope::Cell } else { InventoryScope::Object },
-        );
-        match list.find(station, of, hour, names) {
+    for one in reported {
+        match list.find(&one.0, scope_of(one), hour, names) {
             Some(row) => _ = matched.insert(row),
             None => unlisted = unlisted.or(Some(one)),
         }
@@ -73,11 +77,8 @@ fn mismatch(
     let rows = || list.rows.iter().enumerate().filter(|(_, row)| row.times.contains(&hour));
     let (all, (_, InventoryRow { station, object, .. })) =
         (rows().count(), rows().find(|(row, _)| !matched.contains(row))?);
-    let (own_station, own_object, _) =
-        unlisted.or(reported.first()).filter(|_| 2 * matched.len() < all)?;
-    let shown = |station: &str, object: Option<&str>| {
-        [Some(station), object].into_iter().flatten().collect::<Vec<_>>().join(" / ")
-    };
+    // If all that has reported is listed, the other rows are right too, and merely silent.
+    let (own_station, own_object, _) = unlisted.filter(|_| 2 * matched.len() < all)?;
     Some(format!(
         "{} of its {all} rows match nothing that has reported. It has `{}`, and the files have `{}`, or `{}` for short; mend the list, or set [names] in spec.toml",
         all - matched.len(),
@@ -85,4 +86,38 @@ fn mismatch(
         shown(own_station, own_object.as_deref()),
         shown(names.site(own_station), own_object.as_deref().map(|object| names.cell(object))),
     ))
+}
+
+fn scope_of((_, object, is_short): &ReportedName) -> InventoryScope<'_> {
+    let scope = if *is_short { InventoryScope::Cell } else { InventoryScope::Object };
+    object.as_deref().map_or(InventoryScope::Station, scope)
+}
+
+fn shown(station: &str, object: Option<&str>) -> String {
+    [Some(station), object].into_iter().flatten().join(" / ")
+}
+
+/// Names the rows of a list for `kpi --cells` that match nothing on the days of `times`.
+pub fn unmatched_cells(
+    spec: &CompiledSpec,
+    reader: &LakeReader,
+    list: &Inventory,
+    times: &RangeSet,
+) -> Result<Option<String>> {
+    const NAMED: usize = 20;
+    let reported = objects(spec, reader, times)?;
+    let fitting = reported
+        .iter()
+        .flat_map(|one| list.fitting_rows(&one.0, scope_of(one), &spec.settings.names));
+    let matched: BTreeSet<_> = fitting.map(|(row, _)| row).collect();
+    let others = list.rows.iter().enumerate().filter(|(row, _)| !matched.contains(row));
+    let others = others.map(|(_, row)| shown(&row.station, row.object.as_deref())).collect_vec();
+    Ok((!others.is_empty() && !reported.is_empty()).then(|| {
+        let more = if others.len() > NAMED { ", …" } else { "" };
+        format!(
+            "nothing that reported on these days matches {} of the list: {}{more}",
+            counted(others.len(), "row"),
+            others.iter().take(NAMED).format(", ")
+        )
+    }))
 }

@@ -3,8 +3,10 @@
 
 mod formulas;
 mod lists;
+mod samples;
 mod stopped;
 
 pub use formulas::{formula_warnings, unseen_input};
-pub use lists::inventory_warnings;
+pub use lists::{inventory_warnings, unmatched_cells};
+pub use samples::sample_warnings;
 pub use stopped::stopped_counters;

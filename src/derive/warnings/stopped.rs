@@ -110,9 +110,10 @@ fn source_counters(spec: &CompiledSpec, reader: &LakeReader, input: &FormulaInpu
     let definitions = measure
         .definitions
         .iter()
-        .filter(|definition| items.iter().any(|fields| definition.is_complete_in(fields)));
+        .filter(|definition| items.iter().any(|fields| definition.is_possible_in(fields)));
     let mut fields = definitions
         .flat_map(|definition| definition.fields())
+        .filter(|field| items.iter().any(|fields| fields.has(field)))
         .map(|field| &field.name)
         .unique()
         .peekable();

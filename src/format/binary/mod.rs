@@ -1,14 +1,15 @@
 //! Binary files, framed as `[binary]` says.
 
 pub mod checksum;
+mod frames;
 mod records;
 
 use std::borrow::Cow;
 
 use encoding_rs::Encoding;
+pub use frames::{RecordFrame, frames};
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::{Part, Type};
-pub use records::{RecordFrame, frames};
+use ranlake_spec::{ByteOrder, Part, Scalar, Settings, Type};
 
 pub use super::parts::PartValue;
 use super::{FileParts, Framed, FramedFile, InputFile};
@@ -63,7 +64,9 @@ pub(super) fn read(
         verdict?;
     }
     let (period, start) = (period?, start?);
-    let Some((station, start)) = file.station.as_ref().zip(start).filter(|_| period > 0) else {
+    let has_time = start.is_some()
+        || ["time", "year"].iter().any(|name| Part::find(&binary.record, name).is_some());
+    let Some(station) = file.station.as_ref().filter(|_| has_time && period > 0) else {
         return Err(
             Reason::BadHeader.because("its name does not give a station, a time and a period")
         );
@@ -75,11 +78,16 @@ pub(super) fn read(
         file: input.number,
         station: framed.names.add(station),
         version: version.unwrap_or(0),
-        time: start,
+        time: start.unwrap_or(0),
         period,
         ..Default::default()
     };
+    let before = framed.records.len();
     let count = records::read(input, body, &common, framed)?;
+    if start.is_none() {
+        file.start = framed.records[before..].iter().map(|record| record.time).min();
+        file.identity = parts.identity(file);
+    }
     match parts.number::<usize>("record_count")? {
         Some(promised) if promised != count => Err(Reason::BadFraming
             .because(format!("it says it has {promised} records, and has {count}"))),
@@ -92,14 +100,23 @@ pub fn value(part: &Part, bytes: &[u8], encoding: &'static Encoding) -> Result<P
     let stored = &bytes[part.scalar.bytes()];
     let unreadable = || format!("its {} is not {}: {stored:02x?}", part.name, part.ty);
     match part.ty {
-        Type::Text | Type::Skip => {
-            text(stored, encoding).map(|text| PartValue::Text(text.into())).ok_or_else(unreadable)
-        }
+        Type::Text | Type::Utf16 | Type::Skip => text(stored, part.scalar, encoding)
+            .map(|text| PartValue::Text(text.into()))
+            .ok_or_else(unreadable),
         // A strftime pattern needs the leading zeros.
         Type::Bcd if part.time.as_ref().is_some_and(|time| time.contains('%')) => {
             Ok(PartValue::Text(format!("{:01$x}", part.scalar.raw(bytes), 2 * stored.len())))
         }
         _ => number(part, bytes).map(PartValue::Number).ok_or_else(unreadable),
+    }
+}
+
+#[inline]
+fn integer(part: &Part, bytes: &[u8], settings: &Settings) -> Option<u64> {
+    match part.ty {
+        Type::Unsigned(_) if part.scale.is_none() && part.add == 0 => Some(part.scalar.raw(bytes)),
+        ty if ty.is_number() => number(part, bytes)?.try_into().ok(),
+        _ => value(part, bytes, settings.character_set()).ok()?.number(),
     }
 }
 
@@ -127,7 +144,22 @@ fn expected_value(
 }
 
 /// Text without its padding. What follows a NUL is whatever the station had in memory.
-pub fn text<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> Option<Cow<'a, str>> {
+pub fn text<'a>(
+    bytes: &'a [u8],
+    scalar: Scalar,
+    encoding: &'static Encoding,
+) -> Option<Cow<'a, str>> {
+    if scalar.ty == Type::Utf16 {
+        let encoding = if scalar.order == ByteOrder::Big {
+            encoding_rs::UTF_16BE
+        } else {
+            encoding_rs::UTF_16LE
+        };
+        let end =
+            bytes.chunks(2).position(|unit| unit == [0, 0]).map_or(bytes.len(), |end| 2 * end);
+        let (text, _, is_damaged) = encoding.decode(&bytes[..end]);
+        return (!is_damaged).then(|| text.trim_ascii().to_string().into());
+    }
     let end = memchr::memchr(0, bytes).unwrap_or(bytes.len());
     encoding.decode_without_bom_handling_and_without_replacement(bytes[..end].trim_ascii())
 }

@@ -2,76 +2,14 @@
 
 use std::ops::Range;
 
+use chrono::{Datelike, TimeDelta, Timelike};
 use foldhash::{HashMap, HashMapExt};
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::{Part, Settings, Type};
+use ranlake_spec::{CALENDAR, Part, SECOND, time};
 
-use super::{checksum, expected_value, number, value};
+use super::frames::{RecordFrame, frames};
+use super::{checksum, integer, value};
 use crate::{Framed, InputFile, NameId, NameTable, Record, Reject};
-
-/// Where one record lies in its file.
-pub struct RecordFrame {
-    pub whole: Range<usize>,
-    pub payload: Range<usize>,
-}
-
-/// Follows the records' lengths through `body`. A fault is the last item.
-pub fn frames<'a>(
-    settings: &'a Settings,
-    bytes: &'a [u8],
-    body: Range<usize>,
-) -> impl Iterator<Item = Result<RecordFrame, Fault>> + 'a {
-    let binary = &settings.binary;
-    let (header, trailer) = (Part::width(&binary.record), Part::width(&binary.record_trailer));
-    let length = Part::find(&binary.record, "length");
-    let marks =
-        |parts: &'a [Part]| parts.iter().filter(|part| part.equals.is_some()).collect::<Vec<_>>();
-    let (header_marks, trailer_marks) = (marks(&binary.record), marks(&binary.record_trailer));
-    let frame = move |at: usize| -> Result<RecordFrame, String> {
-        let rest = &bytes[at..body.end];
-        let room = rest
-            .len()
-            .checked_sub(header + trailer)
-            .ok_or("the file ends inside a record's header")?;
-        let check = |marks: &[&Part], bytes| {
-            marks.iter().try_for_each(|part| {
-                expected_value(part, bytes, settings.character_set()).map(drop)
-            })
-        };
-        check(&header_marks, rest)?;
-        let stated = length
-            .and_then(|part| integer(part, rest, settings))
-            .ok_or("a record's length is not a number")?;
-        let own = if binary.length_includes_header { header } else { 0 };
-        let length = (stated as usize).checked_sub(own).filter(|&length| length <= room);
-        let length = length.ok_or_else(|| {
-            format!("a record's length is {stated}, with {} bytes left", room + own)
-        })?;
-        check(&trailer_marks, &rest[header + length..])?;
-        Ok(RecordFrame {
-            whole: at..at + header + length + trailer,
-            payload: at + header..at + header + length,
-        })
-    };
-    let (mut at, align) = (body.start, binary.align.map_or(1, |align| align.get().into()));
-    std::iter::from_fn(move || {
-        let evidence = || &bytes[at..body.end.min(at + header + 32)];
-        let next = (at < body.end).then(|| frame(at))?;
-        let next = next
-            .map_err(|detail| Reason::BadFraming.because(detail).at(at).with_evidence(evidence()));
-        at = next.as_ref().map_or(body.end, |frame| at + frame.whole.len().next_multiple_of(align));
-        Some(next)
-    })
-}
-
-#[inline]
-fn integer(part: &Part, bytes: &[u8], settings: &Settings) -> Option<u64> {
-    match part.ty {
-        Type::Unsigned(_) if part.scale.is_none() && part.add == 0 => Some(part.scalar.raw(bytes)),
-        Type::Text => value(part, bytes, settings.character_set()).ok()?.number(),
-        _ => number(part, bytes)?.try_into().ok(),
-    }
-}
 
 /// Adds the records in `body` to `framed`, and returns their count. `common` has the values that a
 /// record's own header does not give.
@@ -84,7 +22,7 @@ pub fn read(
     let settings = &input.spec.settings;
     let mut roles = RecordHeaderReader::new(input);
     let mut count = 0;
-    for frame in frames(settings, input.bytes, body) {
+    for frame in frames(input.spec, input.bytes, body, common.version, common.period) {
         let RecordFrame { whole, payload } = frame?;
         count += 1;
         input.check_record_count(count)?;
@@ -122,6 +60,7 @@ struct RecordHeaderReader<'a> {
     object: Option<&'a Part>,
     default_object: &'a str,
     time: Option<&'a Part>,
+    calendar: [Option<&'a Part>; CALENDAR.len()],
     /// The objects' names by their stored bits, so that each number is formatted only once.
     objects: HashMap<u64, NameId>,
 }
@@ -131,7 +70,8 @@ impl<'a> RecordHeaderReader<'a> {
         let role = |name| Part::find(&input.spec.settings.binary.record, name);
         let numbers = ["item", "sub_item", "version", "period"].map(role);
         let (object, default_object) = (role("object"), input.default_object());
-        Self { input, numbers, object, default_object, time: role("time"), objects: HashMap::new() }
+        let (time, calendar) = (role("time"), CALENDAR.map(role));
+        Self { input, numbers, object, default_object, time, calendar, objects: HashMap::new() }
     }
 
     fn read(
@@ -156,6 +96,9 @@ impl<'a> RecordHeaderReader<'a> {
             .ok_or_else(|| bad(format!("its period is {period}")))?;
         if let Some(part) = self.time {
             record.time = value(part)?.time(part.time.as_deref(), self.input, record.period)?;
+        } else if let Some(largest) = self.calendar.iter().position(Option::is_some) {
+            let time = self.calendar_time(bytes, largest, record);
+            record.time = time.map_err(|detail| Reason::BadTime.because(detail))?;
         }
         let stored =
             self.object.filter(|part| part.ty.is_number()).map(|part| part.scalar.raw(bytes));
@@ -169,5 +112,27 @@ impl<'a> RecordHeaderReader<'a> {
             }
         };
         Ok(())
+    }
+
+    /// The time of a record whose header has the parts of [`CALENDAR`] from `largest` on. The
+    /// larger ones are those of `file`, which holds the file's start and period.
+    fn calendar_time(&self, bytes: &[u8], largest: usize, file: &Record) -> Result<i64, String> {
+        let (spec, start) = (self.input.spec, self.input.spec.zone().local(file.time));
+        let mut numbers =
+            [start.year() as u32, start.month(), start.day(), start.hour(), start.minute(), 0];
+        for (number, part) in numbers.iter_mut().zip(self.calendar).skip(largest) {
+            let own = part.map_or(Some(0), |part| integer(part, bytes, &spec.settings));
+            *number = own.and_then(|own| own.try_into().ok()).unwrap_or(u32::MAX);
+        }
+        let local = time::from_parts(numbers)?;
+        // In a file that starts at 23:50, 00:05 is on the next day.
+        let cycle = TimeDelta::seconds([0, 0, 0, 86_400, 3600, 60][largest]);
+        let candidates =
+            [TimeDelta::zero(), cycle, -cycle].map(|shift| local.checked_add_signed(shift));
+        let period = TimeDelta::microseconds(i64::from(file.period) * SECOND - 1);
+        let (first, last) = (start.naive_local(), start.naive_local() + period);
+        let distance = |own: &chrono::NaiveDateTime| (*own - (*own).clamp(first, last)).abs();
+        let nearest = candidates.into_iter().flatten().min_by_key(distance).unwrap_or(local);
+        spec.zone().resolve(nearest, self.input.latest_start(0))
     }
 }

@@ -13,8 +13,10 @@ mod xml;
 use std::borrow::Cow;
 
 pub use counters::{CounterColumn, ParsedCounters, ParsedGroup};
+pub use delimited::has_own_headings;
+use ranlake_base::Memory;
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::Format;
+use ranlake_spec::{Format, Spec, WorkbookFault, sheets_as_text};
 use rows::RowBuilder;
 pub use sparse::Sparse;
 pub use value::{Form, is_blank};
@@ -28,30 +30,54 @@ pub(super) fn read(
     file: &mut FramedFile,
     framed: &mut Framed,
 ) -> Result<(), Fault> {
-    let text = decode(input)?;
+    let texts = texts_of(input.bytes, input.spec, input.memory)?;
     let parts = FileParts::from_name(input)?;
     let mut rows = RowBuilder::new(input, framed);
-    let is_xml =
-        text.trim_start().starts_with('<') || input.spec.settings.source.format == Format::Xml;
-    let read = if is_xml {
-        xml::read(&text, &parts, lists, &mut rows).map(|scanned| file.scanned = scanned)
-    } else {
-        delimited::read(&text, &parts, &mut rows)
+    let read = match &texts[..] {
+        [text] if is_xml(text, input) => xml::read(text, &parts, lists, &mut rows)
+            .map(|scanned| file.scanned = scanned)
+            .map_err(|fault| with_line_number(fault, text)),
+        tables => delimited::read(tables, &parts, &mut rows),
     };
     (file.station, file.start) = rows.station_and_start();
     file.silent_stations = rows.silent_stations();
     file.identity = parts.identity(file);
-    read.and_then(|()| rows.finish()).map_err(|fault| with_line_number(fault, &text))
+    read?;
+    rows.finish().map_err(|fault| with_line_number(fault, texts.first().map_or("", |text| text)))
 }
 
-fn decode<'a>(input: &InputFile<'a>) -> Result<Cow<'a, str>, Fault> {
+fn is_xml(text: &str, input: &InputFile) -> bool {
+    text.trim_start().starts_with('<')
+        || input.spec.settings.source.format == Format::Xml && !has_own_headings(text)
+}
+
+fn is_workbook(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"PK\x03\x04")
+}
+
+/// A file's text or, for a workbook, each sheet as CSV.
+pub fn texts_of<'a>(
+    bytes: &'a [u8],
+    spec: &Spec,
+    memory: Memory,
+) -> Result<Vec<Cow<'a, str>>, Fault> {
+    if !is_workbook(bytes) {
+        return Ok(vec![decode(bytes, spec)?]);
+    }
+    match sheets_as_text(bytes, memory.member_size(spec.settings.limits.member_size.0)) {
+        Ok(sheets) => Ok(sheets.into_iter().map(Cow::Owned).collect()),
+        Err(fault @ WorkbookFault::TooLarge) => Err(Reason::Limit.because(fault)),
+        Err(fault) => Err(Reason::BadSyntax.because(fault)),
+    }
+}
+
+fn decode<'a>(bytes: &'a [u8], spec: &Spec) -> Result<Cow<'a, str>, Fault> {
     // The tags that ASN.1 files of TS 32.436 start with: a sequence, and in it a header.
-    if input.bytes.first() == Some(&0x30) && input.bytes.iter().take(7).any(|&byte| byte == 0xA0) {
+    if bytes.first() == Some(&0x30) && bytes.iter().take(7).any(|&byte| byte == 0xA0) {
         return Err(Reason::Unsupported.because("it is ASN.1 BER, which ranlake does not read"));
     }
-    let declared = xml::declared_encoding(input.bytes);
-    let (text, encoding, damaged) =
-        declared.unwrap_or(input.spec.settings.character_set()).decode(input.bytes);
+    let declared = xml::declared_encoding(bytes);
+    let (text, encoding, damaged) = declared.unwrap_or(spec.settings.character_set()).decode(bytes);
     if text.bytes().take(8).any(|byte| byte == 0) {
         return Err(Reason::BadSyntax.because(
             "it starts with NUL bytes, as UTF-16 without a byte order mark does; \

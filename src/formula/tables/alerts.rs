@@ -96,7 +96,13 @@ fn no_volume(kpi: &Kpi) -> String {
 }
 
 fn threshold(row: SheetRow, kpi: &Kpi, every: Every) -> Option<Threshold> {
-    let problem = match ["above", "below", "worse_by"].map(|column| row.text(column).is_some()) {
+    let cells = ["above", "below", "worse_by"].map(|column| row.text(column));
+    let is_percent =
+        kpi.unit.as_deref().is_some_and(|unit| unit.contains('%') || unit == "percent");
+    let problem = match cells.map(|cell| cell.is_some()) {
+        _ if !is_percent && cells.iter().flatten().any(|cell| cell.ends_with('%')) => {
+            "95% could be 95 or 0.95; write a plain number, or give the KPI the unit % in kpis.csv"
+        }
         [true, false, false] => return row.number("above", finite_number).map(Threshold::Above),
         [false, true, false] => return row.number("below", finite_number).map(Threshold::Below),
         [false, false, true] if kpi.better.is_none() => {

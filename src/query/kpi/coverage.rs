@@ -78,6 +78,16 @@ impl<'a> Coverage<'a> {
         )
     }
 
+    /// The `ts` and `station` of each hour or quarter in which an expected station sent nothing.
+    pub fn silent_reports(&self) -> Result<DataFrame> {
+        let Evaluator { reader, times, every, .. } = self.evaluator;
+        let silent = match every {
+            Every::Quarter => self.reports()?.filter(col("seconds").eq(lit(0)))?,
+            _ => Report::missing(reader, times)?,
+        };
+        Ok(silent.select_columns(&["ts", "station"])?)
+    }
+
     /// A row of `ts`, `station` and `seconds` for each hour or quarter of an hour in which a
     /// station reported, or should have.
     fn reports(&self) -> Result<DataFrame> {
@@ -143,7 +153,7 @@ impl<'a> Coverage<'a> {
 
     /// Applies the scope to rows of stations. If the scope tells objects apart, a station's row is
     /// first repeated for each of its objects.
-    fn in_scope(&self, stations: DataFrame) -> Result<DataFrame> {
+    pub fn in_scope(&self, stations: DataFrame) -> Result<DataFrame> {
         let Evaluator { reader, scope, .. } = self.evaluator;
         if !scope.tells_objects_apart() {
             return scope.apply(stations, ObjectNaming::Whole);

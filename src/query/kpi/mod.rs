@@ -1,6 +1,7 @@
 //! KPIs for any range and grouping. Each row has its coverage: the share of the expected data that
 //! the row rests on.
 
+mod cautions;
 mod coverage;
 mod joins;
 mod print_sql;
@@ -35,6 +36,8 @@ pub struct KpiQuery {
     pub inputs: bool,
     /// Overrides the spec's `quality.suspect`.
     pub suspect: Option<Suspect>,
+    /// Whether `silent_sites` and `suspect_samples` are shown, where there are any.
+    pub cautions: bool,
 }
 
 const TRAFFIC: &str = "_traffic";
@@ -107,6 +110,10 @@ impl KpiQuery {
                 [("a", rows), ("b", groups)],
             )?;
         }
+        let (rows, cautions) = match self.cautions {
+            true => cautions::add(evaluator, &rollups, rows, self.worst.is_some())?,
+            false => (rows, Vec::new()),
+        };
         let order = match self.worst {
             Some(_) if kpis.len() == 1 => format!("{}, {}", self.period(), worst::RANK),
             _ => "ts".into(),
@@ -117,7 +124,8 @@ impl KpiQuery {
         )?;
         let local = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.0.name().into()));
         let groups = keys.iter().map(|&key| ident(key).alias(key.trim_start_matches('@')));
-        let values = values.iter().map(ident).chain([ident("coverage")]);
+        let values =
+            values.iter().map(ident).chain(["coverage"].into_iter().chain(cautions).map(ident));
         Ok(sorted.select(
             [cast(ident("ts"), local).alias("ts")].into_iter().chain(groups).chain(values),
         )?)

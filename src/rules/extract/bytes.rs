@@ -62,7 +62,7 @@ pub fn read(batch: &RecordBatch, place: FieldPlace, encoding: &'static Encoding)
                 } else {
                     &bytes[place.scalar.offset_by(index * place.stride).bytes()]
                 };
-                let read = is_valid(sample).then(|| text(stored, encoding));
+                let read = is_valid(sample).then(|| text(stored, place.scalar, encoding));
                 unfit.extend(matches!(read, Some(None)).then_some(count));
                 texts.append_option(read.flatten());
                 count += 1;

@@ -79,18 +79,24 @@ fn are_longs(bits: &[u64], field: &Field) -> bool {
     bits.iter().all(|&raw| raw as i64 >= 0 || field.missing == Some(Missing::Bits(raw)))
 }
 
+/// Which values are neither the missing value nor NaN. `None` if all are.
 fn present(bits: &[u64], field: &Field) -> Option<NullBuffer> {
-    let unless = |is_missing: &dyn Fn(u64) -> bool| {
-        BooleanBuffer::collect_bool(bits.len(), |index| !is_missing(bits[index]))
+    let unless_missing = |value: fn(u64) -> f64, rounded: fn(f64) -> f64| {
+        let missing = match field.missing {
+            Some(Missing::Bits(missing)) => value(missing),
+            Some(Missing::Number(missing)) => rounded(missing),
+            _ => f64::NAN,
+        };
+        let is_present = |value: f64| !value.is_nan() && value != missing;
+        BooleanBuffer::collect_bool(bits.len(), |index| is_present(value(bits[index])))
     };
-    let same = |a: f64, b: f64| a == b || a.is_nan() && b.is_nan();
-    let present = match *field.missing.as_ref()? {
-        Missing::Bits(missing) => other_than(missing, bits),
-        Missing::Number(missing) if field.ty == Type::F32 => {
-            unless(&|raw| same(f32::from_bits(raw as u32).into(), (missing as f32).into()))
+    let present = match (field.ty, &field.missing) {
+        (Type::F32, _) => {
+            unless_missing(|raw| f32::from_bits(raw as u32).into(), |own| (own as f32).into())
         }
-        Missing::Number(missing) => unless(&|raw| same(f64::from_bits(raw), missing)),
-        Missing::Text(_) => return None,
+        (Type::F64, _) => unless_missing(f64::from_bits, |own| own),
+        (_, Some(Missing::Bits(missing))) => other_than(*missing, bits),
+        _ => return None,
     };
     Some(NullBuffer::new(present)).filter(|nulls| nulls.null_count() > 0)
 }

@@ -57,7 +57,7 @@ impl Extract {
     pub fn unfit(&self) -> Option<Self> {
         let possible = match self.location {
             FieldLocation::Column(_) => self.field.ty.is_number(),
-            FieldLocation::Bytes(_) => matches!(self.field.ty, Type::Bcd | Type::Text),
+            FieldLocation::Bytes(_) => self.field.ty == Type::Bcd || self.field.ty.is_text(),
         };
         (possible || self.kind == Kind::Long && !convert::always_fits(&self.field))
             .then(|| Self { finds_unfit: true, ..self.clone() })

@@ -121,10 +121,8 @@ impl Buffers {
         let start = self.bytes.len();
         for part in &layout.variable_parts {
             self.bytes.extend_from_slice(payload.split_off(..start + part.at - self.bytes.len())?);
-            let count = part.count.integer(part.count.raw(&self.bytes[start..]))?;
-            let count = usize::try_from(count).ok()?;
-            let span = self
-                .push_to_heap(payload.split_off(..count.checked_mul(part.element_bytes)?)?, count);
+            let count = part.elements(|field| field.raw(&self.bytes[start..]), payload.len())?;
+            let span = self.push_to_heap(payload.split_off(..count * part.element_bytes)?, count);
             self.bytes.extend_from_slice(&span);
         }
         self.bytes.extend_from_slice(payload.split_off(..start + layout.width - self.bytes.len())?);

@@ -23,6 +23,7 @@ pub fn kpi(request: &ApiRequest) -> Result<DataFrame> {
         scope = scope.having("station", &site.stations.iter().map(String::as_str).collect_vec())?;
     }
     let query = KpiQuery {
+        cautions: false,
         range: request.range()?,
         kpis: params.text("kpi").map(String::from).into_iter().collect(),
         every: params.parsed("every")?.unwrap_or(Every::Hour),

@@ -49,12 +49,20 @@ impl<'a> SimulatedFile<'a> {
                 continue;
             };
             for object in 0..network.objects {
-                records.push(self.record(
-                    model.item.id,
-                    model.item.sub_id,
-                    object,
-                    &self.payload(model, layout, object),
-                )?);
+                let mut samples = self.samples(model, layout, object);
+                // Without a length, or with `rest`, a record holds one row of a list.
+                let has_length = Part::find(&binary.record, "length").is_some();
+                if model.item.shape != Shape::List || has_length && !layout.takes_the_rest() {
+                    samples = vec![samples.concat()];
+                }
+                for payload in samples {
+                    records.push(self.record(
+                        model.item.id,
+                        model.item.sub_id,
+                        object,
+                        &payload,
+                    )?);
+                }
             }
         }
         if self.has_fault(&FaultEffect::UnknownRecord) {
@@ -132,9 +140,10 @@ impl<'a> SimulatedFile<'a> {
                     part.name
                 ))
             };
-            if part.ty == Type::Text {
+            if part.ty.is_text() {
+                let text = encoded(&text, part.scalar);
                 let room = bytes[part.scalar.bytes()].get_mut(..text.len()).ok_or_else(unfit)?;
-                room.copy_from_slice(text.as_bytes());
+                room.copy_from_slice(&text);
                 continue;
             }
             let (number, scale) = (
@@ -178,7 +187,7 @@ impl<'a> SimulatedFile<'a> {
         })
     }
 
-    fn payload(&self, model: &TrafficModel, layout: &Layout, object: u32) -> Vec<u8> {
+    fn samples(&self, model: &TrafficModel, layout: &Layout, object: u32) -> Vec<Vec<u8>> {
         let (item, period) = (model.item, self.network.period);
         let is_list = item.shape == Shape::List;
         let seconds = item.interval.filter(|_| !is_list).unwrap_or(period);
@@ -188,7 +197,7 @@ impl<'a> SimulatedFile<'a> {
             (period / seconds) as usize
         };
         let mut random = self.network.random((self.station, object, self.start, &item.name));
-        let (usual, mut payload) =
+        let (usual, mut samples) =
             (self.network.load(self.station, object, self.start), Vec::new());
         for row in 0..rows {
             let time =
@@ -214,16 +223,18 @@ impl<'a> SimulatedFile<'a> {
                         .map_or(*value, |planted| planted.1);
                 }
             }
-            payload.extend(sample(&item.fields, layout, &values));
+            samples.push(sample(&item.fields, layout, &values));
         }
-        payload
+        samples
     }
 }
 
 fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
     let mut fixed = vec![0; layout.width];
-    let count =
-        |scalar: Scalar| ELEMENTS.min(scalar.ty.range().map_or(0, |range| *range.end()) as usize);
+    let count = |field: Option<Scalar>| {
+        let most = field.and_then(|field| field.ty.range()).map(|range| *range.end() as usize);
+        most.unwrap_or(ELEMENTS).min(ELEMENTS)
+    };
     let mut variable: Vec<_> = layout
         .variable_parts
         .iter()
@@ -244,8 +255,12 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
         let (field, value) = (&fields[place.field], values[place.field]);
         for index in 0..count {
             let scalar = place.scalar.offset_by(index * place.stride);
-            if scalar.ty == Type::Text {
-                bytes[scalar.bytes().start] = b'a' + (value.abs() % 26.0) as u8;
+            if scalar.ty.is_text() {
+                let letter = char::from(b'a' + (value.abs() % 26.0) as u8).to_string();
+                // A text of variable length is filled a byte at a time.
+                let letter = encoded(&letter, scalar);
+                let stored = &letter[index * usize::from(scalar.bits == 8) % letter.len()..];
+                bytes[scalar.bytes()].iter_mut().zip(stored).for_each(|(byte, own)| *byte = *own);
             } else {
                 // A histogram's counts fall from its first bin to its last.
                 let value = if field.min.is_none() && index > 0 {
@@ -261,19 +276,28 @@ fn sample(fields: &[Field], layout: &Layout, values: &[f64]) -> Vec<u8> {
         let set = flags.raw(&fixed) | 1 << bit;
         put(flags, &mut fixed, set);
     }
-    layout.variable_parts.iter().for_each(|part| {
-        put(part.count, &mut fixed, stored_bits(part.count, count(part.count) as i128))
-    });
+    for field in layout.variable_parts.iter().filter_map(|part| part.count) {
+        put(field, &mut fixed, stored_bits(field, count(Some(field)) as i128));
+    }
     for (part, bytes) in layout.variable_parts.iter().zip(variable).rev() {
         fixed.splice(part.at..part.at + SPAN_BYTES, bytes);
     }
     fixed
 }
 
+fn encoded(text: &str, scalar: Scalar) -> Vec<u8> {
+    match (scalar.ty, scalar.order) {
+        (Type::Utf16, ByteOrder::Big) => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        (Type::Utf16, ByteOrder::Little) => {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        }
+        _ => text.into(),
+    }
+}
+
 /// The bits to store so that the field reads as roughly `value`, and never as missing.
 fn raw(field: &Field, scalar: Scalar, value: f64) -> u64 {
-    let unscaled =
-        (value * field.scale.over as f64 - field.scale.plus as f64) / field.scale.times as f64;
+    let unscaled = field.scale.undo(value);
     let Some(range) = scalar.ty.range() else {
         return if scalar.ty == Type::F32 {
             (unscaled as f32).to_bits().into()

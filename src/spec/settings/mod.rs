@@ -3,6 +3,7 @@
 mod delimited;
 mod document;
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -10,7 +11,7 @@ use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-pub use self::delimited::Delimited;
+pub use self::delimited::{Delimited, Period, TimeMarks};
 use self::document::Document;
 use super::toml_text::Span;
 use super::{Binary, Format, Mistakes, Names, Source, SpecFolder, Unknown};
@@ -34,7 +35,7 @@ pub struct Settings {
     #[serde(deserialize_with = "character_set")]
     #[schemars(with = "Option<String>")]
     encoding: Option<&'static encoding_rs::Encoding>,
-    /// Built-in measures and KPIs: "3gpp-lte", "3gpp-nr", "ericsson-lte" or "ericsson-nr".
+    /// Built-in measures and KPIs, such as "3gpp-lte", "ericsson-nr" or "nokia-lte".
     pub packs: Vec<String>,
     pub source: Source,
     pub names: Names,
@@ -43,7 +44,9 @@ pub struct Settings {
     pub limits: Limits,
     pub alerts: Alerts,
     pub binary: Binary,
-    pub delimited: Delimited,
+    #[serde(deserialize_with = "delimited::one_or_more")]
+    #[schemars(with = "delimited::DelimitedTables")]
+    delimited: Vec<Delimited>,
 }
 
 /// How much bad data a run tolerates.
@@ -193,7 +196,16 @@ impl Settings {
         if self.source.period == Some(0) {
             wrong("source.period", "a period cannot be empty; give its seconds");
         }
-        self.delimited.check(wrong);
+        for (index, table) in self.delimited.iter().enumerate() {
+            let index = if self.delimited.len() > 1 { format!(".{index}") } else { String::new() };
+            table.check(&|key, message| wrong(&format!("delimited{index}{key}"), message));
+        }
+        if ["3gpp-nr", "oran-nr"].iter().all(|pack| self.packs.iter().any(|own| own == pack)) {
+            wrong(
+                "packs",
+                "3gpp-nr and oran-nr read the same counters in different units; keep one",
+            );
+        }
         for pack in self.packs.iter().filter(|pack| super::packs().all(|own| own != *pack)) {
             wrong(
                 "packs",
@@ -224,6 +236,16 @@ impl Settings {
                 &format!("no part is named `{name}`; {}", super::suggest(name, parts.clone())),
             );
         }
+    }
+
+    /// How to read each kind of export. There is at least one.
+    pub fn delimited(&self) -> &[Delimited] {
+        static USUAL: LazyLock<Delimited> = LazyLock::new(Delimited::default);
+        if self.has_delimited() { &self.delimited } else { std::slice::from_ref(&USUAL) }
+    }
+
+    pub(super) fn has_delimited(&self) -> bool {
+        !self.delimited.is_empty()
     }
 
     pub fn character_set(&self) -> &'static encoding_rs::Encoding {

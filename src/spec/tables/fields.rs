@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::column::declared_name;
-use crate::number::{Ratio, integer};
+use crate::number::{Ratio, integer, without_percent};
 use crate::sheet::SheetRow;
 use crate::{
     ByteOrder, Extent, Field, Item, Kind, Missing, RollUp, Scale, Type, is_key_column, suggest,
@@ -33,7 +33,10 @@ pub const COLUMNS: &[&str] = &[
 
 pub fn read(row: SheetRow, item: &Item, binary: bool) -> Option<Field> {
     let ty = if binary { row.require("type", str::parse) } else { row.parse("type", str::parse) };
-    let ty = ty.unwrap_or(Type::F64);
+    let ty = match ty {
+        Some(Type::Utf16) if !binary => Type::Text,
+        ty => ty.unwrap_or(Type::F64),
+    };
     let name = match ty {
         Type::Skip if binary => String::new(),
         _ => row.require("field", declared_name)?,
@@ -53,7 +56,7 @@ pub fn read(row: SheetRow, item: &Item, binary: bool) -> Option<Field> {
         group: row.text("group").map(str::to_lowercase),
         versions: row.parse("versions", str::parse).unwrap_or_default(),
         missing: match ty {
-            Type::Text | Type::Skip => owned("missing").map(Missing::Text),
+            Type::Text | Type::Utf16 | Type::Skip => owned("missing").map(Missing::Text),
             _ => row.number("missing", |text| missing(text, ty, binary)),
         },
         valid: row.parse("valid", validity_bit),
@@ -122,7 +125,7 @@ fn extent(text: &str) -> Result<Extent, String> {
     let number = usize::try_from(integer(text)?).ok().filter(|&number| number > 0);
     number
         .map(Extent::Fixed)
-        .ok_or_else(|| "this must be above 0; give a number, or an earlier field".into())
+        .ok_or_else(|| "this must be above 0; give a number, an earlier field, or `rest`".into())
 }
 
 fn missing(text: &str, ty: Type, binary: bool) -> Result<Missing, String> {
@@ -165,8 +168,9 @@ fn scale(row: SheetRow) -> Scale {
     })
 }
 
+/// `95%` is 95, as it is in a file.
 pub fn finite_number(text: &str) -> Result<f64, String> {
-    let number = text.parse().ok().filter(|number: &f64| number.is_finite());
+    let number = without_percent(text).parse().ok().filter(|number: &f64| number.is_finite());
     number
         .or(integer(text).ok().map(|number| number as f64))
         .ok_or_else(|| format!("`{text}` is not a number; write one like -140.5"))

@@ -1,17 +1,20 @@
 //! Site lists as people keep them: `stations.csv`, `objects.csv`, and the lists of `kpi --cells`.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use chrono::Datelike;
+use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::decode_table;
 use super::taken::TakenNames;
 use crate::mistakes::SpecText;
 use crate::number::has_decimal_comma;
-use crate::separated::find_header;
+use crate::separated::{find_header, is_total};
 use crate::sheet::{Sheet, SheetRow, unescape_cell};
 use crate::time::EVER;
-use crate::{Format, Inventory, InventoryRow, Mistakes, Part, Spec, safe_name, time};
+use crate::{
+    DateOrder, Format, Inventory, InventoryRow, Mistakes, Part, Spec, Timestamp, ascii_digits,
+    safe_name, time,
+};
 
 /// The headings of the columns that name a list's stations and objects.
 #[derive(Clone, Copy)]
@@ -20,31 +23,34 @@ struct KeyHeadings {
     object: Option<&'static str>,
 }
 
+const STATIONS: [&str; 4] = ["station", "site", "site_name", "site_id"];
+const OBJECTS: [&str; 4] = ["object", "cell", "cell_name", "cell_id"];
+
 impl KeyHeadings {
-    /// The first of `choices` whose headings stand in some row of `text`. If none does, the very
-    /// first, so that the mistake asks for the usual headings.
-    fn detect(text: &SpecText, choices: &[(&'static str, Option<&'static str>)]) -> Self {
-        let mut choices = choices.iter().map(|&(station, object)| Self { station, object });
-        let first = choices.clone().next().unwrap_or(Self { station: "station", object: None });
+    /// The first of the usual headings that stand in some row of `text`.
+    fn find(text: &SpecText, has_objects: bool) -> Option<Self> {
+        let objects = if has_objects { OBJECTS.map(Some).into() } else { vec![None] };
         let is_there = |keys: &Self| {
             find_header(&text.text, &Vec::from_iter(keys.all().into_iter().map(String::from)))
                 .is_some()
         };
-        choices.find(is_there).unwrap_or(first)
+        // `site` goes with `cell`, even in a list that has an `object` too.
+        let pairs = STATIONS
+            .into_iter()
+            .zip(objects.clone())
+            .chain(STATIONS.into_iter().cartesian_product(objects));
+        pairs.map(|(station, object)| Self { station, object }).find(is_there)
+    }
+
+    /// What a mistake asks for.
+    fn usual(has_objects: bool) -> Self {
+        Self { station: "site", object: has_objects.then_some("cell") }
     }
 
     fn all(self) -> Vec<&'static str> {
         [self.station].into_iter().chain(self.object).collect()
     }
 }
-
-const STATION_KEYS: [(&str, Option<&str>); 2] = [("station", None), ("site", None)];
-const OBJECT_KEYS: [(&str, Option<&str>); 4] = [
-    ("station", Some("object")),
-    ("site", Some("cell")),
-    ("station", Some("cell")),
-    ("site", Some("object")),
-];
 
 /// Reads `stations.csv` or `objects.csv`. Every column other than the keys, `from` and `to` is an
 /// attribute, whose name is added to `names`.
@@ -57,7 +63,7 @@ pub fn read_inventory(
 ) -> Option<Inventory> {
     let (name, bytes) = spec.folder.table(table)?;
     let text = decode_table(name, bytes, &spec.settings, mistakes)?;
-    let keys = KeyHeadings::detect(&text, if has_objects { &OBJECT_KEYS } else { &STATION_KEYS });
+    let keys = KeyHeadings::find(&text, has_objects).unwrap_or(KeyHeadings::usual(has_objects));
     let sheet = Sheet::read(text, &keys.all(), None)?;
     let is_attribute =
         |heading: &&str| !keys.all().contains(heading) && !["from", "to"].contains(heading);
@@ -86,8 +92,8 @@ pub fn read_inventory(
 /// attribute is `group`.
 pub fn read_cells(spec: &Spec, mistakes: &Mistakes, name: &str, bytes: &[u8]) -> Option<Inventory> {
     let text = decode_table(name, bytes, &spec.settings, mistakes)?;
-    let keys =
-        KeyHeadings::detect(&text, &[&[OBJECT_KEYS[1]], &OBJECT_KEYS[..], &STATION_KEYS].concat());
+    let keys = KeyHeadings::find(&text, true).or_else(|| KeyHeadings::find(&text, false));
+    let keys = keys.unwrap_or(KeyHeadings::usual(true));
     let sheet = Sheet::read(text, &keys.all(), None)?;
     let headings: Vec<_> = sheet.headings().filter(|heading| *heading == "group").collect();
     let mut cells =
@@ -116,16 +122,26 @@ fn rows<'a>(
     let key = |part: Option<&Part>, text: &str| {
         let is_number =
             settings.source.format == Format::Binary && part.is_none_or(|part| part.ty.is_number());
+        let text = &*ascii_digits(text);
         text.parse::<u64>()
             .ok()
             .filter(|_| is_number)
             .map_or_else(|| unescape_cell(text).into(), |number| number.to_string())
     };
-    let rows: Vec<_> = sheet.rows().filter(|row| !is_total(*row, keys)).collect();
+    let rows: Vec<_> = sheet.rows().filter(|row| !is_row_of_sums(*row, keys)).collect();
     let are_decimal: Vec<_> =
         headings.iter().map(|heading| has_decimal_commas(&rows, heading)).collect();
+    let dates = rows.iter().flat_map(|row| ["from", "to"].map(|column| row.text(column))).flatten();
+    let order = DateOrder::fitting(dates).into_iter().exactly_one().ok();
+    // `SOUTH` is the `south` of an earlier row.
+    let mut spellings = HashMap::default();
     let listed = |row: SheetRow<'a>| {
-        let span = |column| row.parse(column, |text| time::span(text, spec.zone())).unwrap_or(EVER);
+        let span = |text: &str| match Timestamp::parse(text, order)? {
+            // Databases write such dates for "no start" and "no end".
+            time if !(1901..9999).contains(&time.local.year()) => Ok(EVER),
+            time => time::span_of(&time, spec.zone()),
+        };
+        let span = |column| row.parse(column, span).unwrap_or(EVER);
         let times = *span("from").start()..=*span("to").end();
         let station =
             row.require(keys.station, |text| Ok(key(settings.binary.file_part("station"), text)))?;
@@ -135,28 +151,20 @@ fn rows<'a>(
         }
         let object = keys.object.and_then(|column| row.text(column));
         let object = object.map(|text| key(Part::find(&settings.binary.record, "object"), text));
-        let value = |(heading, &is_decimal): (&&str, &bool)| {
-            row.text(heading)
-                .map(|text| if is_decimal { text.replace(',', ".") } else { text.into() })
+        let value = |(column, heading): (usize, &&str)| {
+            let text = row.text(heading)?;
+            let text =
+                *spellings.entry((column, ascii_digits(text).to_lowercase())).or_insert(text);
+            Some(if are_decimal[column] { text.replace(',', ".") } else { text.into() })
         };
-        let values = headings.iter().zip(&are_decimal).map(value).collect();
+        let values = headings.iter().enumerate().map(value).collect();
         Some((row, InventoryRow { station, object, times, values }))
     };
     rows.iter().copied().filter_map(listed).collect()
 }
 
-/// Whether this is the row of sums that a spreadsheet puts below a table.
-fn is_total(row: SheetRow, keys: KeyHeadings) -> bool {
-    static TOTAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt|合計)( sites| stations)?\s*(:.*)?$",
-        )
-        .expect("the pattern is a constant")
-    });
-    match row.text(keys.station) {
-        Some(station) => TOTAL.is_match(station),
-        None => row.cell_texts().any(|text| TOTAL.is_match(text)),
-    }
+fn is_row_of_sums(row: SheetRow, keys: KeyHeadings) -> bool {
+    row.text(keys.station).map_or_else(|| row.cell_texts().any(is_total), is_total)
 }
 
 /// Whether the column holds only numbers whose commas are decimal marks, as in `1,5`. A cell such

@@ -17,7 +17,7 @@ pub use super::sheet::{Sheet, SheetRow};
 use super::toml_text::Span;
 use super::{
     Column, Format, Item, Layout, Mistakes, Part, RollUp, Settings, Shape, SpecFolder, number,
-    suggest, workbook,
+    sheets_as_text, suggest,
 };
 pub use crate::number::{Ratio, integer};
 
@@ -47,8 +47,10 @@ pub fn decode_table<'a>(
     mistakes: &'a Mistakes,
 ) -> Option<SpecText<'a>> {
     if name.to_lowercase().ends_with(".xlsx") {
-        let text = workbook::as_text(bytes).map_err(|problem| mistakes.in_file(name, &problem));
-        return Some(SpecText { name, text: text.ok()?, mistakes });
+        let sheets = sheets_as_text(bytes, settings.limits.member_size.as_u64() as usize);
+        let sheets = sheets.map_err(|fault| mistakes.in_file(name, &fault.to_string())).ok()?;
+        let text = sheets.into_iter().find(|sheet| !sheet.trim().is_empty()).unwrap_or_default();
+        return Some(SpecText { name, text, mistakes });
     }
     let advice = "name its character set with `encoding` in spec.toml";
     mistakes.decode(name, bytes, settings.character_set(), advice)
@@ -154,10 +156,13 @@ fn add_item<'a>(items: &mut DeclaredItems<'a>, row: SheetRow<'a>, settings: &Set
 
     let others = || items.values().map(|other| &other.item);
     let twin = if settings.source.format == Format::Binary {
-        if row.text("id").is_none() {
+        let has_ids = Part::find(&settings.binary.record, "item").is_some();
+        if !has_ids && !items.is_empty() {
+            row.mark("item", "records have no `item`, so there can be only one; give a part of binary.record that name");
+        } else if has_ids && row.text("id").is_none() {
             row.mark("id", "`id` is blank; give the item's number in the file");
         }
-        let id = row.number("id", |text| parse_id("item", text, settings));
+        let id = row.number("id", |text| parse_id("item", text, settings)).filter(|_| has_ids);
         (item.id, item.sub_id) =
             (id.unwrap_or(0), row.number("sub_id", |text| parse_id("sub_item", text, settings)));
         let shares_sub_id =
@@ -224,6 +229,12 @@ impl DeclaredItem<'_> {
         match Layout::all(&item.fields, &settings.source.versions, settings.binary.byte_order) {
             Ok(layouts) => item.layouts = layouts,
             Err((field, column, message)) => self.field_rows[field].mark(column, &message),
+        }
+        let is_open_ended =
+            item.shape == Shape::Partial || item.layouts.iter().any(Layout::takes_the_rest);
+        if is_open_ended && Part::find(&settings.binary.record, "length").is_none() {
+            let message = "nothing says where a record with `rest`, or a partial one, ends; give binary.record a `length`";
+            self.row.mark("item", message);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use csv::StringRecord;
 use foldhash::HashMap;
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::{Delimited, Spec, Spelling, filled_width, heading};
+use ranlake_spec::{Delimited, Period, Spec, Spelling, filled_width, heading};
 
 use super::super::value::is_blank;
 
@@ -16,6 +16,8 @@ pub enum ColumnRole {
     Object,
     Date,
     Time,
+    Minute,
+    End,
     Period,
     Item,
     Suspect,
@@ -25,9 +27,9 @@ pub enum ColumnRole {
 
 impl ColumnRole {
     #[rustfmt::skip]
-    pub const ALL: [Self; 9] = [
-        Self::Station, Self::Object, Self::Date, Self::Time, Self::Period, Self::Item, Self::Suspect,
-        Self::Counter, Self::Value,
+    pub const ALL: [Self; 11] = [
+        Self::Station, Self::Object, Self::Date, Self::Time, Self::Minute, Self::End, Self::Period,
+        Self::Item, Self::Suspect, Self::Counter, Self::Value,
     ];
 
     /// The column that the spec names for this role.
@@ -37,7 +39,12 @@ impl ColumnRole {
             Self::Object => &settings.object,
             Self::Date => &settings.date,
             Self::Time => &settings.time,
-            Self::Period => &settings.period,
+            Self::Minute => &settings.minute,
+            Self::End => &settings.end,
+            Self::Period => match &settings.period {
+                Some(Period::Column(name)) => return Some(name),
+                _ => &None,
+            },
             Self::Item => &settings.item,
             Self::Suspect => &settings.suspect,
             Self::Counter => &settings.counter,
@@ -51,10 +58,11 @@ impl ColumnRole {
             Self::Station => Some("station"),
             Self::Object => Some("object"),
             Self::Time => Some("time"),
-            Self::Period => Some("period"),
+            Self::Period if settings.period.is_none() && settings.end.is_none() => Some("period"),
             Self::Item => Some("item"),
-            Self::Date | Self::Suspect | Self::Counter | Self::Value => None,
+            _ => None,
         };
+        let usual = usual.filter(|usual| settings.ignore.iter().all(|own| heading(own) != *usual));
         self.in_spec(settings).or(usual).map(heading)
     }
 }
@@ -80,8 +88,13 @@ pub struct ValueColumn {
 }
 
 impl Header {
-    pub fn new(cells: &StringRecord, offset: usize, spec: &Spec) -> Result<Self, Fault> {
-        let (settings, width) = (&spec.settings.delimited, filled_width(cells));
+    pub fn new(
+        cells: &StringRecord,
+        offset: usize,
+        spec: &Spec,
+        settings: &Delimited,
+    ) -> Result<Self, Fault> {
+        let width = filled_width(cells);
         // `limits.columns` counts only the counters that have values, so a header may name many
         // more.
         if width
@@ -95,15 +108,20 @@ impl Header {
         let roles = ColumnRole::ALL.map(|role| role.heading(settings).and_then(column));
         let mut header = Self { offset, headings, roles, columns: Vec::new(), unnamed: Vec::new() };
         if !header.is_long() {
-            header.columns = header.counter_columns(cells, spec);
+            header.columns = header.counter_columns(cells, spec, settings);
             let named = (0..width).skip_while(|&index| header.headings[index].is_empty());
             header.unnamed = named.filter(|&index| cells[index].trim().is_empty()).collect();
         }
         Ok(header)
     }
 
-    fn counter_columns(&self, cells: &StringRecord, spec: &Spec) -> Vec<ValueColumn> {
-        let ignored = spec.settings.delimited.ignore.iter().map(|name| heading(name));
+    fn counter_columns(
+        &self,
+        cells: &StringRecord,
+        spec: &Spec,
+        settings: &Delimited,
+    ) -> Vec<ValueColumn> {
+        let ignored = settings.ignore.iter().chain(&settings.dimensions).map(|name| heading(name));
         let ignored: foldhash::HashSet<_> = ignored.chain([String::new()]).collect();
         let mut uses = HashMap::with_capacity_and_hasher(self.width(), Default::default());
         self.headings.iter().for_each(|name| *uses.entry(name).or_insert(0) += 1);

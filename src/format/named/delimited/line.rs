@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use csv::StringRecord;
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::{Spec, filled_width, heading};
+use ranlake_spec::{Delimited, Spec, filled_width, heading, is_total, without_percent};
 
 use super::super::value::is_blank;
 use super::header::{ColumnRole, Header, ValueColumn};
@@ -33,8 +33,8 @@ impl<'a> Line<'a> {
         Ok(Cow::Owned(vec![ValueColumn { index, counter: spec.spellings.get(name), unit: None }]))
     }
 
-    pub fn is_suspect(self, spec: &Spec) -> bool {
-        let marks = &spec.settings.delimited.suspect_values;
+    pub fn is_suspect(self, settings: &Delimited) -> bool {
+        let marks = &settings.suspect_values;
         let is_mark =
             |cell: &str| marks.iter().any(|mark| mark.trim().to_lowercase() == cell.to_lowercase());
         self.cell(ColumnRole::Suspect).is_some_and(is_mark)
@@ -110,6 +110,41 @@ impl<'a> Line<'a> {
             && !self.values().any(is_numeric)
     }
 
+    /// Whether the line sums up others, as `10:00,Total,,1998` and `,E01 Total,,250` do.
+    pub fn is_total(self) -> bool {
+        use ColumnRole::{Date, Object, Station, Time};
+        let keys = [Station, Object, Date, Time].into_iter().filter_map(|role| self.cell(role));
+        let mut labels = keys.clone().chain(self.cells.get(0).map(str::trim));
+        let is_any_of =
+            |label: &str, words: &[&str]| words.iter().any(|own| own.eq_ignore_ascii_case(label));
+        // These may be a site's name too, but not in a line that lacks a key.
+        let may_be_total = |label: &str| {
+            label.rsplit_once(' ').is_some_and(|(_, last)| is_total(last))
+                || is_any_of(
+                    label,
+                    &["all", "average", "avg", "mean", "network", "whole network", "overall"],
+                )
+        };
+        let lacks_a_key = keys.clone().any(str::is_empty);
+        labels.any(|label| {
+            is_total(label) || is_any_of(label, &["(all)"]) || lacks_a_key && may_be_total(label)
+        })
+    }
+
+    /// Whether the line is a remark such as `*** End of report ***` or `Saved by: admin`. A row
+    /// that is cut short has one word or a time there, or else lacks the end of its line.
+    pub fn looks_like_remark(self, is_ended: bool) -> bool {
+        let first = self.cells[0].trim();
+        let is_prose = first.contains([' ', ':'])
+            && (first.starts_with(char::is_alphabetic)
+                || first.contains(" row")
+                || first.contains(" record"));
+        let most_cells = 1 + usize::from(first.ends_with(':'));
+        filled_width(self.cells) <= most_cells.min(self.header.width().saturating_sub(1))
+            && (first.starts_with(['*', '-', '=', '_', '<', '(', '[']) || is_prose && is_ended)
+            && ranlake_spec::Timestamp::parse(first, None).is_err()
+    }
+
     /// Whether the line is a comment as a spreadsheet saves it, with blank cells after it: `#
     /// note,,,`.
     pub fn is_padded_comment(self) -> bool {
@@ -121,6 +156,6 @@ impl<'a> Line<'a> {
 
 /// Whether `text` looks like a number or a list of numbers, in any locale.
 pub fn is_numeric(text: &str) -> bool {
-    let is_part = |c: char| c.is_numeric() || c.is_whitespace() || "+-−.,'eE".contains(c);
-    text.contains(char::is_numeric) && text.chars().all(is_part)
+    let is_part = |c: char| c.is_numeric() || c.is_whitespace() || "+-−.,'eE＋－．，".contains(c);
+    text.contains(char::is_numeric) && without_percent(text).chars().all(is_part)
 }

@@ -8,7 +8,9 @@ use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::{DeclaredValues, Spelling, ascii_number, is_ambiguous, plain_number};
+use ranlake_spec::{
+    DeclaredValues, Spelling, ascii_number, is_ambiguous, plain_number, without_percent,
+};
 use regex::Regex;
 
 use super::super::counters::Hasher;
@@ -53,17 +55,21 @@ const DECIMAL: CommaMeanings = CommaMeanings { decimal: true, grouping: false };
 const GROUPING: CommaMeanings = CommaMeanings { decimal: false, grouping: true };
 
 impl<'a> NumberReader<'a> {
-    pub fn new(table: &'a TextTable) -> Self {
-        Self { table, mark: table.spec.settings.delimited.decimal, survey: None }
+    pub fn new(table: &'a TextTable, mark: Option<char>) -> Self {
+        Self { table, mark, survey: None }
     }
 
-    /// Rewrites a number with a decimal point and no grouping: `1.234,5` becomes `1234.5`. A list
+    /// Rewrites a number with a decimal point alone: `1.234,5 %` becomes `1234.5`. A list
     /// or other text stays as it is.
     pub fn normalize<'t>(
         &mut self,
         text: &'t str,
         counter: &Spelling,
     ) -> Result<Cow<'t, str>, Fault> {
+        if counter.values == DeclaredValues::Number && stands_for_no_value(text) {
+            return Ok("".into());
+        }
+        let text = if counter.is_verbatim() { text } else { without_percent(text) };
         if counter.is_verbatim() || can_only_be_bins(text) || !is_numeric(text) {
             return Ok(text.into());
         }
@@ -133,7 +139,8 @@ impl Survey {
                 let known = counters.get_index_of(name);
                 let index = known
                     .unwrap_or_else(|| counters.insert_full(name.clone(), Evidence::default()).0);
-                counters[index].add(ascii_number(text).as_deref().unwrap_or(text).trim(), mark);
+                let text = without_percent(text.trim());
+                counters[index].add(ascii_number(text).as_deref().unwrap_or(text), mark);
             }
             Ok(())
         })?;
@@ -167,6 +174,15 @@ impl Evidence {
             self.commas = Some(after);
         }
     }
+}
+
+/// What reports show for a rate without attempts.
+fn stands_for_no_value(text: &str) -> bool {
+    let marks = [
+        "-", "--", "–", "N/A", "NA", "NaN", "inf", "Infinity", "∞", "None", "/0", "#N/A", "#DIV/0",
+        "#DIV/0!",
+    ];
+    marks.iter().any(|mark| mark.eq_ignore_ascii_case(text))
 }
 
 /// Whether `text` has only digits, perhaps a minus before them, and at most one `mark` among them.

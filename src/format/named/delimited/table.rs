@@ -4,7 +4,7 @@
 
 use csv::StringRecord;
 use ranlake_base::verdict::{Fault, Reason};
-use ranlake_spec::{RowReader, Spec, column_of, filled_width, find_header};
+use ranlake_spec::{Delimited, RowReader, Spec, column_of, filled_width, find_header};
 
 use super::super::value::{MOST_NUMBERS, too_many_numbers};
 use super::header::Header;
@@ -13,6 +13,7 @@ use super::line::{Line, is_numeric};
 pub struct TextTable<'a> {
     text: &'a str,
     pub spec: &'a Spec,
+    settings: &'a Delimited,
     /// The headings that every header has.
     required: Vec<String>,
 }
@@ -36,10 +37,16 @@ enum LineKind {
     BrokenHeader,
     Units,
     Comment,
+    Total,
 }
 
 impl<'a> TextTable<'a> {
-    pub fn new(text: &'a str, spec: &'a Spec, required: Vec<String>) -> Result<Self, Fault> {
+    pub fn new(
+        text: &'a str,
+        spec: &'a Spec,
+        settings: &'a Delimited,
+        required: Vec<String>,
+    ) -> Result<Self, Fault> {
         // The CSV reader takes memory for each cell, so a line's cells are counted before any is
         // read.
         let separators = |line: &str| line.matches([',', ';', '\t', '|']).count();
@@ -49,7 +56,7 @@ impl<'a> TextTable<'a> {
             return Err(too_many_numbers());
         }
         // DOS ends a file with Ctrl-Z.
-        Ok(Self { text: text.trim_end_matches('\x1A'), spec, required })
+        Ok(Self { text: text.trim_end_matches('\x1A'), spec, settings, required })
     }
 
     pub fn line_at(&self, offset: usize) -> &'a str {
@@ -57,25 +64,33 @@ impl<'a> TextTable<'a> {
         &rest[..memchr::memchr2(b'\r', b'\n', rest.as_bytes()).unwrap_or(rest.len())]
     }
 
-    pub fn walk(&self, visit: VisitLine) -> Result<(), Fault> {
+    /// Returns whether it passed over any line of totals.
+    pub fn walk(&self, visit: VisitLine) -> Result<bool, Fault> {
+        const MOST_REMARKS: usize = 20;
         let (mut cells, mut reader) =
             find_header(self.text, &self.required).ok_or_else(|| self.no_header())?;
-        let mut header = Header::new(&cells, reader.offset(), self.spec)?;
+        let mut header = Header::new(&cells, reader.offset(), self.spec, self.settings)?;
         let mut below = PreviousLine::Header;
-        // Lines that look like a title are held back, up to as many as the first title had. They
-        // are dropped if a header follows, and rejected otherwise.
+        // Lines that look like a title are held back, up to as many as the first title had, and so
+        // are remarks. They are rejected if data follows. At the end, only remarks are dropped.
         let title_length = cells.position().map_or(0, |position| position.record() as usize);
-        let mut held = Vec::new();
+        let (mut held, mut has_totals) = (Vec::new(), false);
         self.visit_data_in_title(&header, title_length, reader.separator, visit)?;
         while let Some(offset) = self.read_line(&mut reader, &mut cells, header.width())? {
             let line = Line { header: &header, cells: &cells, offset };
+            let is_ended = offset + self.line_at(offset).len() < self.text.len();
+            let is_remark = line.looks_like_remark(is_ended);
             let checked = match self.kind_of(line, below) {
                 LineKind::Comment => continue,
+                LineKind::Total => {
+                    has_totals = true;
+                    continue;
+                }
                 LineKind::Header(cells, separator) => {
                     if let Some(separator) = separator {
                         reader = RowReader::new(self.text, reader.offset(), separator);
                     }
-                    header = Header::new(&cells, reader.offset(), self.spec)?;
+                    header = Header::new(&cells, reader.offset(), self.spec, self.settings)?;
                     below = PreviousLine::Header;
                     held.clear();
                     continue;
@@ -94,15 +109,19 @@ impl<'a> TextTable<'a> {
                     Err(self.broken_header())
                 }
             };
-            if held.len() < title_length && line.looks_like_title() {
+            if held.len() < title_length && line.looks_like_title()
+                || held.len() < MOST_REMARKS && is_remark
+            {
                 let no_time = || Reason::BadTime.because("the line has no time");
-                held.push((offset, checked.err().unwrap_or_else(no_time)));
+                held.push((offset, checked.err().unwrap_or_else(no_time), is_remark));
             } else {
-                held.drain(..).try_for_each(|(offset, fault)| visit(offset, Err(fault)))?;
+                held.drain(..).try_for_each(|(offset, fault, _)| visit(offset, Err(fault)))?;
                 visit(offset, checked.map(|()| line))?;
             }
         }
-        held.into_iter().try_for_each(|(offset, fault)| visit(offset, Err(fault)))
+        held.retain(|(.., is_remark)| !is_remark);
+        held.into_iter().try_for_each(|(offset, fault, _)| visit(offset, Err(fault)))?;
+        Ok(has_totals)
     }
 
     /// Rejects any data above the first header. A file whose start is cut off has data where a
@@ -162,6 +181,9 @@ impl<'a> TextTable<'a> {
 
     fn kind_of(&self, line: Line, below: PreviousLine) -> LineKind {
         let (fits, has_time) = (line.check_length().is_ok(), line.has_time());
+        if line.is_total() && !self.is_header(line.cells, line.header) {
+            return LineKind::Total;
+        }
         if fits && has_time == Some(true) {
             return LineKind::Data;
         }

@@ -108,6 +108,26 @@ impl<'a, 'r> Block<'a, 'r> {
         Ok(())
     }
 
+    /// Sets the period of a whole file.
+    pub fn spans(&mut self, begin: &str, end: &str) -> Result<(), Fault> {
+        let (end, begin) = (self.time(end, 0)?, self.time(begin, 1)?);
+        let period = u32::try_from((end - begin) / SECOND).ok().filter(|&period| period > 0);
+        let period =
+            period.ok_or_else(|| Reason::BadTime.because("its end is not after its start"))?;
+        (self.period, self.rows.header.1) = (Some((begin, period)), Some(begin));
+        Ok(())
+    }
+
+    /// Sets a period that starts at `begin`.
+    pub fn starts_at(&mut self, begin: &str, minutes: &str) -> Result<(), Fault> {
+        let seconds = minutes.parse::<u32>().ok().and_then(|minutes| minutes.checked_mul(60));
+        let period = (seconds.filter(|&seconds| seconds > 0)).ok_or_else(|| {
+            Reason::BadTime.because(format!("`{minutes}` is no interval in minutes"))
+        })?;
+        self.period = Some((self.time(begin, period)?, period));
+        Ok(())
+    }
+
     /// Parses a time that is at least `period` seconds before the file was written. That decides
     /// between the two readings of a repeated local time.
     pub fn time(&self, text: &str, period: u32) -> Result<i64, Fault> {

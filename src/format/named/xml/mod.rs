@@ -9,6 +9,7 @@ mod element;
 mod lists;
 mod mdc;
 mod meas;
+mod mrs;
 mod omes;
 mod pm_file;
 mod results;
@@ -73,6 +74,7 @@ fn documents(mut walk: XmlWalker, mut block: Block) -> Result<usize, Fault> {
             match root {
                 "measCollecFile" | "measDataFile" => walk.document::<meas::Meas>(&mut block)?,
                 "mdc" => walk.document::<mdc::Mdc>(&mut block)?,
+                "bulkPmMrDataFile" => walk.document::<mrs::Mrs>(&mut block)?,
                 "OMeS" => walk.document::<omes::Omes>(&mut block)?,
                 "PmFile" => walk.document::<pm_file::PmFile>(&mut block)?,
                 other => {

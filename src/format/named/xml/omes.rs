@@ -1,6 +1,6 @@
 //! Nokia's `OMeS`.
 
-use ranlake_base::verdict::{Fault, Reason};
+use ranlake_base::verdict::Fault;
 
 use super::block::Block;
 use super::element::Element;
@@ -23,8 +23,7 @@ impl XmlDialect for Omes {
         match (element.parent, element.name) {
             _ if self.target.is_some() => self.in_counter = true,
             ("OMeS", "PMSetup") => {
-                let period = seconds(&element.text("interval")?)?;
-                block.period = Some((block.time(&element.text("startTime")?, period)?, period));
+                block.starts_at(&element.text("startTime")?, &element.text("interval")?)?
             }
             ("PMSetup", "PMMOResult") => (self.base, self.objects) = Default::default(),
             ("PMMOResult", "MO") => {}
@@ -64,12 +63,6 @@ impl XmlDialect for Omes {
     fn scan(&mut self, _: &str, at: usize, block: &mut Block) -> usize {
         if self.target.is_some() && !self.in_counter { block.scan_named_results(at) } else { at }
     }
-}
-
-fn seconds(minutes: &str) -> Result<u32, Fault> {
-    let seconds = minutes.parse::<u32>().ok().and_then(|minutes| minutes.checked_mul(60));
-    (seconds.filter(|&seconds| seconds > 0))
-        .ok_or_else(|| Reason::BadTime.because(format!("`{minutes}` is no interval in minutes")))
 }
 
 /// `PLMN-PLMN/MRBTS-1` for `PLMN-PLMN/MRBTS-1/LNBTS-1`: the path down to the first element below

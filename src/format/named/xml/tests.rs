@@ -117,7 +117,7 @@ fn read_all(spec: &Spec, files: &[String], walk: fn(&str) -> XmlWalker<'_>) -> (
         let (name, memory, bytes) = ("a.xml".into(), Memory(1 << 30), text.as_bytes());
         let member =
             &Member { archive: 0, position: 0, name, modified: 0, content: Ok(content.clone()) };
-        let input = InputFile { spec, memory, member, content, bytes, number };
+        let input = InputFile { spec, memory, member, content, bytes, number, latest: i64::MAX };
         framed.counters.start_file(number);
         let mut rows = RowBuilder::new(&input, &mut framed);
         let read =
