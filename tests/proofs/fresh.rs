@@ -188,5 +188,5 @@ fn history(seed: u64) {
 
 #[test]
 fn any_history_leaves_what_a_fresh_load_does() {
-    (0..if is_thorough() { 60 } else { 1 }).for_each(history);
+    (0..if is_thorough() { 60 } else { 4 }).for_each(history);
 }
