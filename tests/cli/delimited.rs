@@ -221,6 +221,14 @@ fn in_the_long_form_each_counter_has_its_own_commas() {
 }
 
 #[test]
+fn a_counter_that_is_called_total_is_no_line_of_totals() {
+    let world = delimited("counter = \"name\"\nvalue = \"value\"");
+    deliver(&world, &["name,station,time,value\nTotal,A,~,9\nFailed,A,~,2\nTotal,,,11\n"]);
+    world.ok("run");
+    assert_eq!(world.sql("select total, failed from pm"), ["9.0,2.0"]);
+}
+
+#[test]
 fn two_bins_beside_a_decimal_point_are_not_guessed_at() {
     let world = delimited("");
     deliver(&world, &["station,time,a,b\nA,~,\"4,17\",0.5\n"]);

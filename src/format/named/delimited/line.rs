@@ -112,9 +112,13 @@ impl<'a> Line<'a> {
 
     /// Whether the line sums up others, as `10:00,Total,,1998` and `,E01 Total,,250` do.
     pub fn is_total(self) -> bool {
-        use ColumnRole::{Date, Object, Station, Time};
+        use ColumnRole::{Counter, Date, Item, Object, Station, Time};
         let keys = [Station, Object, Date, Time].into_iter().filter_map(|role| self.cell(role));
-        let mut labels = keys.clone().chain(self.cells.get(0).map(str::trim));
+        let lacks_a_key = keys.clone().any(str::is_empty);
+        // A counter or an item may well be called `Total`.
+        let starts_with_name = self.has_time() != Some(false)
+            && [Counter, Item].into_iter().any(|role| self.header.column(role) == Some(0));
+        let first = self.cells.get(0).filter(|_| !starts_with_name).map(str::trim);
         let is_any_of =
             |label: &str, words: &[&str]| words.iter().any(|own| own.eq_ignore_ascii_case(label));
         // These may be a site's name too, but not in a line that lacks a key.
@@ -125,8 +129,7 @@ impl<'a> Line<'a> {
                     &["all", "average", "avg", "mean", "network", "whole network", "overall"],
                 )
         };
-        let lacks_a_key = keys.clone().any(str::is_empty);
-        labels.any(|label| {
+        keys.chain(first).any(|label| {
             is_total(label) || is_any_of(label, &["(all)"]) || lacks_a_key && may_be_total(label)
         })
     }
