@@ -78,7 +78,11 @@ test("a server that hangs or stops is a banner that no click takes away", async 
 
 test("a store that refuses or hangs is named", async (t) => {
   let status = 404;
-  const store = createServer((_, response) => status && response.writeHead(status).end());
+  const store = createServer((request, response) => {
+    // An empty bucket has no object, but it does have a listing.
+    if (status === 404 && request.url.includes("list-type")) response.end("<ListBucketResult></ListBucketResult>");
+    else if (status) response.writeHead(status).end();
+  });
   t.after(() => store.close().closeAllConnections());
   await once(store.listen(0, "127.0.0.1"), "listening");
   const env = { AWS_ACCESS_KEY_ID: "dummy", AWS_SECRET_ACCESS_KEY: "dummy", AWS_REGION: "us-east-1", AWS_ALLOW_HTTP: "true" };
