@@ -24,6 +24,9 @@ pub fn session(pool: usize, threads: usize) -> Result<SessionContext> {
     let config = SessionConfig::new()
         .with_target_partitions(threads)
         .with_information_schema(true)
+        // A repartition that spills can deadlock: its reader waits at the end of one open file while
+        // the next batch lies in another. So each file is closed after its first batch.
+        .set_usize("datafusion.execution.max_spill_file_size_bytes", 1)
         // This check refuses a valid plan when the logical and the physical planner merely disagree
         // on whether `x IS TRUE` can be NULL.
         .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true);
