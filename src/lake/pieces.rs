@@ -57,7 +57,13 @@ impl<'a> SplitWriter<'a> {
         self.writers[piece].push(self.table, self.date, group)
     }
 
-    /// Adds a row group without splitting it, to the piece that has its earliest time.
+    /// Whether the rows of a row group belong to more than one piece.
+    pub fn splits(&self, stats: &Stats) -> bool {
+        let times = stats.numbers("ts");
+        times.is_some_and(|times| self.piece_at(*times.start()) != self.piece_at(*times.end()))
+    }
+
+    /// Adds a row group that belongs to one piece.
     pub fn push(&self, group: RowGroup, stats: &Stats) -> Result<()> {
         self.add(stats.numbers("ts").map_or(0, |times| self.piece_at(*times.start())), group)
     }

@@ -136,7 +136,9 @@ impl<'a> Editor<'a> {
             if treatments[group] == Treatment::Drop {
                 return Ok(times_in(stats));
             }
+            // A later batch would have to write a group that spans a cut once more.
             if treatments[group] == Treatment::Keep
+                && !writer.splits(stats)
                 && let Some(copy) = reader.copy(group, &writer.file_schema)?
             {
                 return writer.push(copy, stats).map(|()| RangeSet::default());
