@@ -41,9 +41,14 @@ impl Memory {
         limit.min(self.0 / 4096)
     }
 
-    /// The unpacked bytes that a thread gathers before it decodes them.
-    pub fn chunk_size(self, threads: usize, is_text: bool) -> usize {
-        let for_binary = (self.0 / threads / 48).clamp(4 * MIB, 24 * MIB);
+    /// The bytes that a thread may hold of an archive that it has inflated at once.
+    pub fn for_inflating(self) -> usize {
+        (self.0 / self.threads() / 16).min(64 * MIB)
+    }
+
+    /// The unpacked bytes that a thread may gather before it decodes them.
+    pub fn chunk_size(self, is_text: bool) -> usize {
+        let for_binary = (self.0 / self.threads() / 48).clamp(4 * MIB, 24 * MIB);
         // Text has few values for its size, and each column of each chunk has a fixed cost.
         if is_text { 2 * for_binary } else { for_binary }
     }
@@ -144,6 +149,11 @@ impl Memory {
     /// The most item rows that one step rolls up.
     pub fn rollup_rows_in_a_step(self) -> u64 {
         self.0 as u64 / 16
+    }
+
+    /// The most values that one step of an alert judges. It holds two weeks of earlier ones for each.
+    pub fn readings_in_a_step(self) -> usize {
+        self.0 / self.threads() / 1024
     }
 
     /// The most rows of `files` that one step of the completeness job reads.

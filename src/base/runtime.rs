@@ -34,7 +34,10 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 }
 
 pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, Into::into)
+    // Asking reads the process's control groups from files.
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
+    *CORES
 }
 
 pub fn pool(threads: usize) -> Result<rayon::ThreadPool> {

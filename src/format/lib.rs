@@ -1,7 +1,7 @@
 //! Splits binary, XML and delimited files into records.
 //!
 //! **In:** the members of a chunk, and the spec. **Out:** [`Framed`], which has a [`FramedFile`]
-//! for each member, and a [`Record`] for each item, object and period. Start at [`read`].
+//! for each member, and a [`Record`] for each item, object and period. Start at [`Framer`].
 //!
 //! A fault costs either one record, which becomes a [`Reject`], or the whole file, which then gives
 //! no records at all.
@@ -26,7 +26,7 @@ mod tests;
 use std::ops::Range;
 
 use indexmap::IndexSet;
-use named::KnownLists;
+use named::KnownMarkup;
 pub use named::{
     CounterColumn, Form, ParsedCounters, ParsedGroup, Sparse, has_own_headings, is_blank, texts_of,
 };
@@ -137,15 +137,27 @@ struct InputFile<'a> {
     latest: i64,
 }
 
-/// Reads `members` in order until enough records or values have gathered, and at least one. The
-/// length of [`Framed::files`] says how many were read, so call it again with the rest. A file with
-/// a time after `latest` is faulty.
-pub fn read(spec: &Spec, memory: Memory, chunk: &[u8], members: &[Member], latest: i64) -> Framed {
-    const ENOUGH_RECORDS: usize = 200_000;
-    let (mut framed, mut lists) = (Framed::default(), KnownLists::default());
-    for (number, member) in (0..).zip(members) {
-        let (mut file, before) =
-            (FramedFile::default(), (framed.records.len(), framed.rejects.len()));
+/// Gathers the records of one file after another.
+pub struct Framer<'a> {
+    spec: &'a Spec,
+    memory: Memory,
+    latest: i64,
+    framed: Framed,
+    known: KnownMarkup,
+}
+
+impl<'a> Framer<'a> {
+    /// A file with a time after `latest` is faulty.
+    pub fn new(spec: &'a Spec, memory: Memory, latest: i64) -> Self {
+        Self { spec, memory, latest, framed: Framed::default(), known: KnownMarkup::default() }
+    }
+
+    /// Reads a member of `chunk`. The records of a binary file point into the chunk, so they must be
+    /// taken before it is cleared. Those of other files hold their values themselves.
+    pub fn add(&mut self, member: &Member, chunk: &[u8]) {
+        let Self { spec, memory, latest, ref mut framed, ref mut known } = *self;
+        let (mut file, number) = (FramedFile::default(), framed.files.len() as u32);
+        let (records_before, rejects_before) = (framed.records.len(), framed.rejects.len());
         framed.counters.start_file(number);
         let read = member.content.as_ref().map_err(Fault::clone).and_then(|content| {
             file.at = content.range.start;
@@ -154,35 +166,54 @@ pub fn read(spec: &Spec, memory: Memory, chunk: &[u8], members: &[Member], lates
             file.digest = twox_hash::XxHash3_64::oneshot(bytes);
             let input = InputFile { spec, memory, member, content, bytes, number, latest };
             match spec.settings.source.format {
-                Format::Binary => binary::read(&input, &mut file, &mut framed)?,
-                _ => named::read(&input, &mut lists, &mut file, &mut framed)?,
+                Format::Binary => binary::read(&input, &mut file, framed)?,
+                _ => named::read(&input, known, &mut file, framed)?,
             }
-            let times = framed.records[before.0..].iter().map(|record| record.time);
+            let times = framed.records[records_before..].iter().map(|record| record.time);
             let mut times = file.start.into_iter().chain(times);
             times.try_for_each(|time| check_time(time, latest, spec.zone()))
         });
         if let Err(fault) = read {
-            framed.records.truncate(before.0);
-            framed.rejects.truncate(before.1);
+            framed.records.truncate(records_before);
+            framed.rejects.truncate(rejects_before);
             framed.counters.drop_file();
-            lists.clear();
             file.start = file.start.filter(|start| EVER.contains(start));
             (file.fault, file.unknown_version) = (Some(fault), None);
         }
         framed.files.push(file);
-        if framed.records.len() + framed.rejects.len() >= ENOUGH_RECORDS
-            || framed.counters.bytes >= memory.enough_parsed_values()
-        {
-            break;
+    }
+
+    /// Whether so much has gathered that it should be taken.
+    pub fn is_full(&self) -> bool {
+        const ENOUGH_FILES: usize = 16_384;
+        const ENOUGH_RECORDS: usize = 200_000;
+        let Framed { files, records, rejects, counters, .. } = &self.framed;
+        files.len() >= ENOUGH_FILES
+            || records.len() + rejects.len() >= ENOUGH_RECORDS
+            || counters.bytes >= self.memory.enough_parsed_values()
+    }
+
+    /// All that was added since the last call.
+    pub fn take(&mut self) -> Framed {
+        let next = Framed { counters: self.framed.counters.successor(), ..Framed::default() };
+        let mut framed = std::mem::replace(&mut self.framed, next);
+        framed.counters.mark_case_sensitive(&framed.records);
+        tracing::debug!(
+            files = framed.files.len(),
+            scanned_bytes = framed.files.iter().map(|file| file.scanned).sum::<usize>(),
+            "framed some files"
+        );
+        framed
+    }
+
+    /// Takes back what [`Self::take`] gave, to use its memory again.
+    pub fn give_back(&mut self, Framed { mut records, counters, .. }: Framed) {
+        if counters.bytes < 2 * self.memory.enough_parsed_values() && self.framed.files.is_empty() {
+            records.clear();
+            self.framed.records = records;
+            self.framed.counters.reuse_memory_of(counters);
         }
     }
-    framed.counters.mark_case_sensitive(&framed.records);
-    tracing::debug!(
-        files = framed.files.len(),
-        scanned_bytes = framed.files.iter().map(|file| file.scanned).sum::<usize>(),
-        "framed some files"
-    );
-    framed
 }
 
 fn check_time(time: i64, latest: i64, zone: Zone) -> Result<(), Fault> {

@@ -1,4 +1,4 @@
-//! Each of the three readers, through [`read`].
+//! Each of the three readers, through a [`Framer`].
 
 use itertools::Itertools;
 use ranlake_spec::{SECOND, SpecFolder};
@@ -18,7 +18,7 @@ fn spec(source: &str, tables: &[(&str, &str)]) -> Spec {
     Spec::check(&SpecFolder { name: "test".into(), files }).unwrap()
 }
 
-/// What [`read`] gives for a chunk of files, in a form that is easy to compare.
+/// What a [`Framer`] gives for a chunk of files, in a form that is easy to compare.
 struct Seen {
     /// Such as `A Cell=1 09:00+900 att=7`: station, object, start, period and values.
     records: Vec<String>,
@@ -35,7 +35,9 @@ fn read_files(spec: &Spec, files: &[impl AsRef<[u8]>]) -> Seen {
         members.push(Member { archive: 0, position, name: "file".into(), modified: 0, content });
         chunk.extend_from_slice(bytes);
     }
-    let framed = read(spec, Memory(1 << 30), &chunk, &members, DAY_LATER);
+    let mut framer = Framer::new(spec, Memory(1 << 30), DAY_LATER);
+    members.iter().for_each(|member| framer.add(member, &chunk));
+    let framed = framer.take();
     let values = |record: &Record| {
         if !spec.is_named() {
             return format!("{}={:?}", record.item, &chunk[record.payload()]);

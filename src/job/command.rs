@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use ranlake_base::runtime::stop_if_asked;
-use ranlake_base::{Error, Result};
+use ranlake_base::runtime::{map_in_parallel, stop_if_asked};
+use ranlake_base::{Error, RangeSet, Result};
 use ranlake_derive::{CatchUp, LakeReader, Receiver, Tasks, warnings};
+use ranlake_formula::CompiledSpec;
 use ranlake_inbox::Inboxes;
 use ranlake_lake::{Draft, Sweep};
 
@@ -86,18 +87,21 @@ impl Job<'_> {
         let checks_lists = analysis.inventories().next().is_some()
             && (has_loaded || self.spec_differs_from_last_run()?);
         let checks_counters = has_loaded && self.spec.is_named() && !analysis.kpis.is_empty();
-        let mut found = Vec::new();
-        if checks_lists || checks_counters {
-            let reader = LakeReader::new(self.lake)?;
-            if checks_lists {
-                found.extend(warnings::inventory_warnings(self.spec, &reader)?);
-            }
-            if checks_counters {
-                found.extend(warnings::stopped_counters(self.spec, &reader, &self.hours_loaded)?);
-                found.extend(warnings::sample_warnings(self.spec, &reader, &self.hours_loaded)?);
-            }
+        let (spec, lake, hours) = (self.spec, self.lake, &self.hours_loaded);
+        let lists = |spec: &_, reader: &_, _: &_| warnings::inventory_warnings(spec, reader);
+        let mut checks: Vec<fn(&CompiledSpec, &LakeReader, &RangeSet) -> _> = Vec::new();
+        if checks_lists {
+            checks.push(lists);
         }
-        Ok(found)
+        if checks_counters {
+            checks.push(warnings::stopped_counters);
+            checks.push(warnings::sample_warnings);
+        }
+        let memory = lake.options.memory;
+        let found = map_in_parallel(memory.threads(), checks, |check| {
+            check(spec, &LakeReader::new(lake)?, hours)
+        })?;
+        Ok(found.concat())
     }
 
     fn spec_differs_from_last_run(&self) -> Result<bool> {

@@ -105,12 +105,8 @@ impl Job<'_> {
         snapshot.state.check_fit(self.spec)?;
         let tasks = pending.take_tasks(self, &snapshot)?;
         let any = !tasks.is_empty();
-        if any {
-            // Check the tables first, so that no load is wasted on one that cannot be written.
-            self.lake.write(|draft| draft.verify_tables())?;
-        } else if cursors.have_moved()
-            || snapshot.state.step > 0 && !snapshot.state.spec.is(self.spec)
-        {
+        let has_other_spec = snapshot.state.step > 0 && !snapshot.state.spec.is(self.spec);
+        if !any && (cursors.have_moved() || has_other_spec) {
             // Store the cursors and the spec although nothing loads. Roll-ups and alerts are about
             // to follow this spec, and writers with an older spec must notice that.
             self.lake.write(|draft| {

@@ -134,7 +134,6 @@ impl<'a> Job<'a> {
         let summary = &self.summary;
         self.lake.write(|draft| {
             self.adopt_spec(draft)?;
-            draft.verify_tables()?;
             let mut versions: BTreeMap<_, _> = draft.versions().collect();
             versions.remove(RunRow::TABLE);
             let run = RunRow {
@@ -158,8 +157,9 @@ impl<'a> Job<'a> {
             };
             draft.insert([&run])?;
             let notes = &mut draft.state.notes;
-            notes.last_success =
-                (summary.outcome != Outcome::Failed).then_some(ended).or(notes.last_success);
+            if summary.outcome != Outcome::Failed {
+                notes.last_success = Some(ended);
+            }
             notes.last_run = Some(run);
             Ok(())
         })

@@ -34,6 +34,7 @@ impl Job<'_> {
             let committing = Instant::now();
             let (step, after) = self.lake.write(|draft| {
                 self.adopt_spec(draft)?;
+                draft.verifies_all_tables = true;
                 draft.cuts.clone_from(&self.later_batches);
                 let step = commit::draft_load(self, draft, &unit, &loaded)?;
                 if tasks.is_empty() && step.unread.is_empty() {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ranlake_base::verdict::{Fault, Tally};
 use ranlake_base::{Error, Memory, Result};
-use ranlake_format::FramedFile;
+use ranlake_format::{FramedFile, Framer};
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::DeliveryBytes;
 use ranlake_rules::{Rules, RulesInput, Sink};
@@ -62,15 +62,11 @@ impl<'a> Trial<'a> {
     ) -> Result<Result<(), Fault>> {
         let archive = Archive { number: 0, name, modified, bytes: opened.bytes() };
         let unpacker = Unpacker::new(self.spec, self.memory);
+        let mut framer = Framer::new(self.spec, self.memory, self.latest);
         let unpacked = unpacker.unpack(&archive, &mut Chunk::new(4 << 20), &mut |chunk, _| {
             for member in chunk.members.iter().filter(|member| wanted(&member.name)) {
-                let framed = ranlake_format::read(
-                    self.spec,
-                    self.memory,
-                    chunk.bytes(),
-                    std::slice::from_ref(member),
-                    self.latest,
-                );
+                framer.add(member, chunk.bytes());
+                let framed = framer.take();
                 let bytes = member
                     .content
                     .as_ref()

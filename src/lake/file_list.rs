@@ -2,6 +2,7 @@
 //! steps since then, that copy stands in for a damaged log.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use ranlake_base::{Error, Result};
 use ranlake_ledger::{State, TableState};
@@ -18,13 +19,13 @@ pub struct FileList {
     /// The last step that changed the table. It is 0 before the table exists.
     pub step: u64,
     pub version: u64,
-    pub files: Vec<DataFile>,
+    pub files: Arc<[DataFile]>,
 }
 
 impl FileList {
     pub fn from_log(table: &Table, schema: &Schema) -> Result<Self> {
         let (step, version) = (table.marker()?.unwrap_or(0), table.version()?);
-        Ok(Self { step, version, files: table.files(schema, &Filter::All)? })
+        Ok(Self { step, version, files: table.files(schema, &Filter::All)?.into() })
     }
 
     fn path(table: &str) -> String {
@@ -38,7 +39,7 @@ impl FileList {
         let state = State { tables: [(table.into(), recorded)].into(), ..State::default() };
         let changes = BTreeMap::from([(
             table.into(),
-            Change { adds: self.files.clone(), ..Change::default() },
+            Change { adds: self.files.to_vec(), ..Change::default() },
         )]);
         lake.put(&Self::path(table), Step::new(state, changes).to_bytes()?)
     }
@@ -62,14 +63,14 @@ impl FileList {
         };
         match change.base {
             _ if after.step <= self.step => return true,
-            None => self.files.clear(),
+            None => self.files = Arc::default(),
             Some(base) if self.step > 0 && base == self.version => {}
             Some(_) => return false,
         }
         let removed = change.rewrite.iter().flat_map(|rewrite| &rewrite.removes);
         let removed: HashSet<_> = removed.map(|file| &file.path).collect();
-        self.files.retain(|file| !removed.contains(&file.path));
-        self.files.extend(change.new_files().cloned());
+        let kept = self.files.iter().filter(|file| !removed.contains(&file.path));
+        self.files = kept.chain(change.new_files()).cloned().collect();
         (self.step, self.version) = (after.step, after.version);
         true
     }

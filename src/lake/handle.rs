@@ -1,9 +1,9 @@
 //! One process's handle on a lake.
 
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
-use itertools::Itertools;
+use ranlake_base::runtime::lock;
 use ranlake_base::{Error, Memory, Result};
 use ranlake_ledger::{SpecInUse, State, TableRow};
 use ranlake_spec::{Encoding, Spec, Zone};
@@ -11,6 +11,7 @@ use ranlake_storage::Storage;
 
 use super::data_file::DataFile;
 use super::ids::Ids;
+use super::rows::RowWriter;
 use super::scratch::Scratch;
 use super::snapshot::{Listings, Snapshot};
 use super::writer::DataFileWriter;
@@ -20,7 +21,9 @@ pub struct Lake {
     pub options: LakeOptions,
     pub ids: Ids,
     pub(super) scratch: Scratch,
-    listings: Arc<Listings>,
+    pub(super) listings: Arc<Listings>,
+    /// The state after the last finished step that this handle saw, and when it saw that.
+    pub(super) last_head: Mutex<Option<(Instant, State)>>,
     /// The generation of the lake's spec when this handle first checked it.
     first_generation: OnceLock<u64>,
     /// Set for the one handle that may use a lake while it is being repaired.
@@ -56,6 +59,7 @@ impl Lake {
             options,
             scratch: Scratch::default(),
             listings: Arc::default(),
+            last_head: Mutex::default(),
             first_generation: OnceLock::new(),
             is_repairing: OnceLock::new(),
         }
@@ -73,18 +77,9 @@ impl Lake {
         rows: impl IntoIterator<Item = &'r T>,
         zone: Zone,
     ) -> Result<Vec<DataFile>> {
-        const GROUP_ROWS: usize = 16_384;
-        let (schema, writer) = (Arc::new(T::schema()), self.file_writer());
-        let fields =
-            schema.stored_columns().iter().map(|column| column.field().into()).collect_vec();
-        let days = rows.into_iter().into_group_map_by(|row| row.time().map(|time| zone.date(time)));
-        for (date, rows) in days {
-            for rows in rows.chunks(GROUP_ROWS) {
-                let batch = serde_arrow::to_record_batch(&fields, &rows)?;
-                writer.write(T::TABLE, &schema, date, &batch)?;
-            }
-        }
-        writer.into_files().inspect(|files| self.track_new_files(T::TABLE, files))
+        let mut writer = RowWriter::<T, _>::new(self, T::TABLE, zone);
+        writer.extend(rows)?;
+        writer.finish()
     }
 
     /// Call this before writing files for the next step. The commit fails if the step then takes so
@@ -96,6 +91,11 @@ impl Lake {
     /// Registers new files, so that they are deleted if the next step commits without them.
     pub fn track_new_files(&self, table: &str, files: &[DataFile]) {
         self.scratch.add(table, files);
+    }
+
+    pub(super) fn remember_head(&self, state: State) -> State {
+        *lock(&self.last_head) = Some((Instant::now(), state.clone()));
+        state
     }
 
     pub fn snapshot_of(&self, state: State) -> Snapshot {

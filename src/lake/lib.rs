@@ -43,6 +43,7 @@ mod writer;
 
 mod delta;
 
+mod rows;
 mod scratch;
 mod snapshot;
 
@@ -71,6 +72,7 @@ pub use health::Health;
 pub use merge::Merge;
 pub use parquet::{ParquetReader, conform};
 pub use rewrite::{Edit, StationsByFile};
+pub use rows::RowWriter;
 pub use snapshot::{Snapshot, from_batch};
 pub use stats::{Bound, Filter, Stats};
 pub use sweep::{Sweep, Swept};

@@ -13,9 +13,10 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::commit::{out_of_step, step_path};
+use super::commit::{Step, out_of_step, step_path};
 use super::data_file::DataFile;
 use super::delta::{LogFile, Table, scan};
+use super::file_list::FileList;
 use super::parquet::ParquetReader;
 use super::stats::{Filter, OwnedFilter};
 
@@ -35,20 +36,23 @@ pub struct Snapshot {
 }
 
 #[derive(Default)]
-pub(super) struct Listings(Mutex<HashMap<String, Listing>>);
+pub(super) struct Listings(Mutex<HashMap<String, FileList>>);
 
-#[derive(Clone, Default)]
-struct Listing {
-    /// The step that had last changed the table when it was listed.
-    step: u64,
-    version: u64,
-    files: Arc<[DataFile]>,
+impl Listings {
+    /// Applies a step that this process has committed, so that its tables need not be opened again.
+    pub fn follow(&self, step: &Step) {
+        let mut listings = lock(&self.0);
+        for (table, _) in step.changes.iter().filter(|(_, change)| change.base.is_none()) {
+            listings.insert(table.clone(), FileList::default());
+        }
+        listings.retain(|table, listing| listing.follow(step, table));
+    }
 }
 
 #[derive(Default)]
 struct ReadLog {
     /// The first listing of each table, kept so that the table looks the same each time it is read.
-    listings: HashMap<String, Listing>,
+    listings: HashMap<String, FileList>,
     reads: Reads,
 }
 
@@ -186,7 +190,7 @@ impl Snapshot {
         Ok(unchanged.into_iter().all(|unchanged| unchanged))
     }
 
-    fn select(&self, table: &str, listing: &Listing, filter: &Filter) -> Vec<DataFile> {
+    fn select(&self, table: &str, listing: &FileList, filter: &Filter) -> Vec<DataFile> {
         let files = listing.files.iter().filter(|file| filter.may_match(&file.stats));
         let files: Vec<_> = files.cloned().collect();
         let paths = files.iter().map(|file| file.path.clone()).collect();
@@ -200,14 +204,14 @@ impl Snapshot {
         selections.entry(table.into()).or_default().push(Arc::new(selection));
     }
 
-    fn cached_listing(&self, table: &str) -> Result<Listing> {
+    fn cached_listing(&self, table: &str) -> Result<FileList> {
         let listing = self.list(table)?;
         lock(&self.cached.0).insert(table.into(), listing.clone());
         Ok(lock(&self.read_log).listings.entry(table.into()).or_insert(listing).clone())
     }
 
-    fn list(&self, table: &str) -> Result<Listing> {
-        let Some(stored) = self.state.tables.get(table) else { return Ok(Listing::default()) };
+    fn list(&self, table: &str) -> Result<FileList> {
+        let Some(stored) = self.state.tables.get(table) else { return Ok(FileList::default()) };
         if let Some(listing) = lock(&self.read_log).listings.get(table) {
             return Ok(listing.clone());
         }
@@ -229,7 +233,7 @@ impl Snapshot {
             return Err(out_of_step(&self.storage, table));
         }
         let files = opened.files(&stored.schema, &Filter::All)?.into();
-        Ok(Listing { step: stored.step, version: opened.version()?, files })
+        Ok(FileList { step: stored.step, version: opened.version()?, files })
     }
 }
 

@@ -24,13 +24,13 @@ impl Explain {
         let mut inputs = [
             ("layouts", tables.layouts.len()),
             ("items", tables.items.len()),
-            ("records", joined.routes.len()),
+            ("kinds of record", joined.routes.len()),
         ]
         .into_iter();
         describe(&*joined.plan, 0, &mut inputs, &mut operators);
         for (index, (line, rows)) in operators.iter_mut().enumerate() {
             let before = self.operators.get(index).map_or(0, |operator| operator.1);
-            // Every chunk is joined to the same rules, so their rows must not be added up.
+            // Every chunk is joined to the same or more rules, so their rows must not be added up.
             *rows = if line.ends_with("layouts") || line.ends_with("items") {
                 before.max(*rows)
             } else {
@@ -81,7 +81,7 @@ impl fmt::Display for Explain {
         }
         writeln!(
             f,
-            "Records without an item: {}. Without a layout: {}.",
+            "Kinds of record without an item: {}. Without a layout: {}.",
             self.unmatched[0], self.unmatched[1]
         )?;
         self.layouts

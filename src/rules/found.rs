@@ -1,30 +1,32 @@
-//! Builds the rule tables for XML and delimited files, from the groups and counters found in a
-//! chunk together with those that the spec declares.
+//! Extends the rule tables for XML and delimited files, which bring their own layouts. A group's name
+//! serves as a record's id, and its list of counters as its version. Where the joins find no item or
+//! no layout for those, one is compiled from the group and from what the spec declares.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
+use itertools::izip;
+use ranlake_base::Result;
 use ranlake_format::{CounterColumn, Form, ParsedCounters, ParsedGroup};
 use ranlake_formula::CompiledSpec;
 use ranlake_spec::{Extent, Field, Item, Schema, Shape, Type, Unknown, safe_name};
 
 use super::catalog::{Catalog, VendorName, suffix};
 use super::extract::FieldLocation;
+use super::join::{self, Joined, RecordKind, RecordRoute};
 use super::program::{CounterSlot, CounterSlots, OutputColumn, Payload, Program};
 use super::tables::{ANY, RuleTables};
 
 pub struct FoundRules {
     catalog: Catalog,
-    /// The latest few programs of each group. The next chunk nearly always has the same counters.
-    programs: HashMap<String, Vec<CachedProgram>>,
-}
-
-struct CachedProgram {
-    is_case_sensitive: bool,
-    counters: Vec<(String, CounterSignature)>,
-    program: Arc<Program>,
+    /// Numbers each group's name, with whether its letter case counts.
+    ids: IndexSet<(String, bool)>,
+    /// Numbers each distinct list of counters.
+    versions: IndexSet<Vec<(String, CounterSignature)>, foldhash::fast::RandomState>,
+    /// Each item of the rule tables, with its group's name if the letter case of that counts.
+    items: Vec<(Item, BTreeSet<String>)>,
 }
 
 /// What a program depends on, besides a counter's name: the forms that it takes, its unit, and
@@ -37,60 +39,77 @@ fn signature(counter: &CounterColumn) -> CounterSignature {
 
 impl FoundRules {
     pub fn new(spec: &CompiledSpec, stored: &BTreeMap<String, Schema>) -> Self {
-        Self { catalog: Catalog::new(spec, stored), programs: HashMap::default() }
+        let (ids, versions, items) = Default::default();
+        Self { catalog: Catalog::new(spec, stored), ids, versions, items }
     }
 
-    pub fn tables(&mut self, spec: &CompiledSpec, counters: &ParsedCounters) -> RuleTables {
-        let declared = DeclaredIndex::new(spec.items.iter().map(|item| (&item.source, &item.name)));
-        let mut tables = RuleTables::default();
-        for (id, (source, group)) in
-            (0..).zip(&counters.groups).filter(|(_, group)| group.1.rows > 0)
+    /// Joins the groups of `counters` to `tables`, after adding the rules that they lack. Returns
+    /// the kind of each group's records too.
+    pub fn join(
+        &mut self,
+        spec: &CompiledSpec,
+        tables: &mut Arc<RuleTables>,
+        counters: &ParsedCounters,
+    ) -> Result<(Vec<RecordKind>, Joined)> {
+        // Files whose lists all differ must not fill the memory with programs.
+        let needed: usize = counters.groups.values().map(|own| 1 + own.counters.len()).sum();
+        if self.ids.len() + self.versions.iter().map(Vec::len).sum::<usize>() > 4 * needed + 10_000
         {
-            let program = self.cached(source, group).or_else(|| {
-                let own = self.catalog.group_name(source, group.is_case_sensitive);
-                let item = match declared.find(source, &own) {
-                    Some(index) => spec.items[index].clone(),
-                    None if spec.unknown() != Unknown::Add => return None,
-                    None => {
-                        let name = self.catalog.table(&own.spelling)?;
-                        Item { name, source: Some(own.spelling.clone()), ..Item::default() }
-                    }
-                };
-                let case_sensitive =
-                    BTreeSet::from_iter(own.is_case_sensitive.then_some(own.spelling));
-                let program =
-                    Arc::new(compile(spec, item, group, case_sensitive, &mut self.catalog));
-                self.cache(source, group, &program);
-                Some(program)
-            });
-            if let Some(program) = program {
-                tables.add_item(&program.item, id, ANY);
-                tables.add_layout(ANY, program);
-            }
+            (*tables, self.ids, self.versions, self.items) = Default::default();
         }
-        tables
+        let kinds: Vec<_> =
+            counters.groups.iter().map(|(name, group)| self.kind_of(name, group)).collect();
+        let (joined, layouts) = (join::run(tables, &kinds)?, tables.layouts.len());
+        let declared = DeclaredIndex::new(spec.items.iter().map(|item| (&item.source, &item.name)));
+        for ((name, group), kind, route) in izip!(&counters.groups, &kinds, &joined.routes) {
+            let index = match *route {
+                _ if group.rows == 0 => continue,
+                RecordRoute::Layout { .. } => continue,
+                RecordRoute::NoLayout { item } => item,
+                RecordRoute::NoItem => {
+                    let Some(item) = self.item_of(spec, &declared, name, group) else { continue };
+                    let index = Arc::make_mut(tables).add_item(&item.0.name, kind.id, ANY);
+                    self.items.push(item);
+                    index
+                }
+            };
+            let (item, case_sensitive) = self.items[index].clone();
+            let program = compile(spec, item, group, case_sensitive, &mut self.catalog);
+            Arc::make_mut(tables).add_layout(index, kind.version..=kind.version, Arc::new(program));
+        }
+        let joined =
+            if tables.layouts.len() > layouts { join::run(tables, &kinds)? } else { joined };
+        Ok((kinds, joined))
     }
 
-    fn cached(&self, source: &str, group: &ParsedGroup) -> Option<Arc<Program>> {
-        let fits = |cached: &&CachedProgram| {
-            cached.is_case_sensitive == group.is_case_sensitive
-                && cached.counters.len() == group.counters.len()
-                && (cached.counters.iter().zip(&group.counters)).all(|(known, (name, counter))| {
-                    known.0 == *name && known.1 == signature(counter)
-                })
+    fn kind_of(&mut self, name: &str, group: &ParsedGroup) -> RecordKind {
+        let counters = group.counters.iter().map(|(name, own)| (name.clone(), signature(own)));
+        let id = self.ids.insert_full((name.into(), group.is_case_sensitive)).0 as u64;
+        RecordKind {
+            id,
+            sub_id: 0,
+            version: self.versions.insert_full(counters.collect()).0 as u64,
+        }
+    }
+
+    /// `None` if the group is neither declared nor to be added.
+    fn item_of(
+        &mut self,
+        spec: &CompiledSpec,
+        declared: &DeclaredIndex,
+        source: &str,
+        group: &ParsedGroup,
+    ) -> Option<(Item, BTreeSet<String>)> {
+        let own = self.catalog.group_name(source, group.is_case_sensitive);
+        let item = match declared.find(source, &own) {
+            Some(index) => spec.items[index].clone(),
+            None if spec.unknown() != Unknown::Add => return None,
+            None => {
+                let name = self.catalog.table(&own.spelling)?;
+                Item { name, source: Some(own.spelling.clone()), ..Item::default() }
+            }
         };
-        Some(self.programs.get(source)?.iter().find(fits)?.program.clone())
-    }
-
-    fn cache(&mut self, source: &str, group: &ParsedGroup, program: &Arc<Program>) {
-        const KEPT: usize = 4;
-        let counters =
-            group.counters.iter().map(|(name, counter)| (name.clone(), signature(counter)));
-        let latest = self.programs.entry(source.into()).or_default();
-        let (is_case_sensitive, program) = (group.is_case_sensitive, program.clone());
-        latest
-            .insert(0, CachedProgram { is_case_sensitive, counters: counters.collect(), program });
-        latest.truncate(KEPT);
+        Some((item, BTreeSet::from_iter(own.is_case_sensitive.then_some(own.spelling))))
     }
 }
 

@@ -1,5 +1,5 @@
-//! The two hash joins. They carry record numbers, never payloads, and are made anew for each
-//! chunk so that they see newly found rules.
+//! The two hash joins. They see each kind of record once, however many records there are of it, and
+//! are made anew for each chunk so that they see newly found rules.
 
 use std::sync::Arc;
 
@@ -14,11 +14,18 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{HashJoinExecBuilder, PartitionMode};
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use ranlake_base::Result;
-use ranlake_format::Record;
 
 use super::tables::{JoinRule, RuleTables};
 
 type PhysicalPlan = Arc<dyn ExecutionPlan>;
+
+/// All that the joins know of a record.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct RecordKind {
+    pub id: u64,
+    pub sub_id: u64,
+    pub version: u64,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RecordRoute {
@@ -28,26 +35,26 @@ pub enum RecordRoute {
 }
 
 pub struct Joined {
-    /// One route for each record, in the records' order.
+    /// One route for each kind of record, in their order.
     pub routes: Vec<RecordRoute>,
     pub plan: PhysicalPlan,
 }
 
-pub fn run(tables: &RuleTables, records: &[Record]) -> Result<Joined> {
-    let column = |value: fn(&Record) -> u64| numbers(records.iter().map(value));
+pub fn run(tables: &RuleTables, kinds: &[RecordKind]) -> Result<Joined> {
+    let column = |value: fn(&RecordKind) -> u64| numbers(kinds.iter().map(value));
     let probe = table([
-        ("record", numbers(0..records.len() as u64)),
-        ("id", column(|record| record.item)),
-        ("sub_id", column(|record| record.sub_item)),
-        ("version", column(|record| record.version)),
+        ("kind", numbers(0..kinds.len() as u64)),
+        ("id", column(|kind| kind.id)),
+        ("sub_id", column(|kind| kind.sub_id)),
+        ("version", column(|kind| kind.version)),
     ])?;
     let items = rule_table(&tables.items, ["id", "first_sub_id", "last_sub_id", "item"])?;
     let layouts = rule_table(&tables.layouts, ["item", "first_version", "last_version", "layout"])?;
-    let with_items = right_join(items, probe, "sub_id", &["record", "version"])?;
-    let plan = right_join(layouts, with_items, "version", &["record", "item"])?;
+    let with_items = right_join(items, probe, "sub_id", &["kind", "version"])?;
+    let plan = right_join(layouts, with_items, "version", &["kind", "item"])?;
 
     static CONTEXT: std::sync::LazyLock<Arc<TaskContext>> = std::sync::LazyLock::new(Arc::default);
-    let mut routes = vec![RecordRoute::NoItem; records.len()];
+    let mut routes = vec![RecordRoute::NoItem; kinds.len()];
     for batch in futures::executor::block_on(collect(plan.clone(), CONTEXT.clone()))? {
         let [layouts, numbers, items] =
             [0, 1, 2].map(|index| batch.column(index).as_primitive::<UInt64Type>());

@@ -15,8 +15,8 @@
 //! ```
 //!
 //! Only the joins lead from a record to a layout. `tables` holds their build sides, and `program`
-//! the expressions of each layout. For files that name their counters, `found` builds both for each
-//! chunk, and `catalog` names the new tables and columns. `pass` keeps the counts, and `explain`
+//! the expressions of each layout. For files that name their counters, `found` adds to both what the
+//! joins miss, and `catalog` names the new tables and columns. `pass` keeps the counts, and `explain`
 //! shows the plan that ran.
 //!
 //! This crate must not know storage or the clock.
@@ -41,21 +41,22 @@ use std::sync::{Arc, Mutex};
 
 pub use explain::Explain;
 use found::FoundRules;
+use indexmap::IndexSet;
+use join::RecordKind;
 use pass::Pass;
 pub use pass::{Rejection, RulesInput, Sink};
 use ranlake_base::Result;
 use ranlake_base::runtime::lock;
 use ranlake_base::verdict::{Level, Tally};
+use ranlake_format::Record;
 use ranlake_formula::CompiledSpec;
 use ranlake_spec::Schema;
 use tables::RuleTables;
 
 pub struct Rules<'a> {
     spec: &'a CompiledSpec,
-    /// The rule tables of a binary spec, which are the same for every chunk.
-    tables: Arc<RuleTables>,
-    /// Builds each chunk's rule tables, for files that name their counters.
-    found: Mutex<FoundRules>,
+    /// The rule tables, and what extends them for files that name their counters.
+    tables: Mutex<(Arc<RuleTables>, FoundRules)>,
     /// If set, the records of all other items are ignored.
     pub only: Option<&'a BTreeSet<String>>,
     pub explain: Option<&'a Mutex<Explain>>,
@@ -64,19 +65,25 @@ pub struct Rules<'a> {
 impl<'a> Rules<'a> {
     /// `stored` are the item tables of the lake, whose names stay as they are.
     pub fn new(spec: &'a CompiledSpec, stored: &BTreeMap<String, Schema>) -> Result<Self> {
-        let (tables, found) =
-            (Arc::new(RuleTables::for_binary(spec)?), Mutex::new(FoundRules::new(spec, stored)));
-        Ok(Self { spec, tables, found, only: None, explain: None })
+        let tables = (Arc::new(RuleTables::for_binary(spec)?), FoundRules::new(spec, stored));
+        Ok(Self { spec, tables: Mutex::new(tables), only: None, explain: None })
     }
 
     /// Sends the rows and rejections of `input` to `sink`, and returns their counts for each file.
     pub fn apply(&self, input: RulesInput, sink: &mut dyn Sink) -> Result<Vec<Tally>> {
         let framed = input.framed;
-        let tables = match self.spec.is_named() {
-            true => Arc::new(lock(&self.found).tables(self.spec, &framed.counters)),
-            false => self.tables.clone(),
+        let (kinds, kind_of_record) = match self.spec.is_named() {
+            true => (Vec::new(), framed.records.iter().map(|record| record.item as u32).collect()),
+            false => binary_kinds(&framed.records),
         };
-        let joined = join::run(&tables, &framed.records)?;
+        let (tables, (kinds, joined)) = {
+            let (tables, found) = &mut *lock(&self.tables);
+            let joined = match self.spec.is_named() {
+                true => found.join(self.spec, tables, &framed.counters)?,
+                false => join::run(tables, &kinds).map(|joined| (kinds, joined))?,
+            };
+            (tables.clone(), joined)
+        };
         let mut pass = Pass {
             spec: self.spec,
             input,
@@ -92,12 +99,14 @@ impl<'a> Rules<'a> {
             pass.tallies[file as usize].records += 1;
         }
         for reject in &framed.rejects {
-            let item = reject.item.and_then(|(id, sub_id)| tables.name_of(id, sub_id));
+            let id_of = |item| if self.spec.is_named() { kinds[item as usize].id } else { item };
+            let item = reject.item.and_then(|(item, sub_id)| tables.name_of(id_of(item), sub_id));
             pass.reject(reject.file, item, Level::Record, reject.fault.reason, 1, &|_| {
                 reject.fault.clone()
             });
         }
-        let by_layout = pass.route(&tables, &joined.routes, self.only);
+        let routes = kind_of_record.into_iter().map(|kind| joined.routes[kind as usize]);
+        let by_layout = pass.route(&tables, routes, self.only);
         for (program, records) in tables.programs.iter().zip(&by_layout) {
             let mut rest = &records[..];
             while !rest.is_empty() {
@@ -111,4 +120,14 @@ impl<'a> Rules<'a> {
         }
         Ok(pass.tallies)
     }
+}
+
+/// The distinct kinds of `records`, and each record's index among them.
+fn binary_kinds(records: &[Record]) -> (Vec<RecordKind>, Vec<u32>) {
+    let mut kinds = IndexSet::<_, foldhash::fast::RandomState>::default();
+    let index = |&Record { item: id, sub_item: sub_id, version, .. }: &Record| {
+        kinds.insert_full(RecordKind { id, sub_id, version }).0 as u32
+    };
+    let indexes = records.iter().map(index).collect();
+    (kinds.into_iter().collect(), indexes)
 }

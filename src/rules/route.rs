@@ -17,13 +17,13 @@ impl<'a> Pass<'a> {
     pub fn route(
         &mut self,
         tables: &RuleTables,
-        routes: &[RecordRoute],
+        routes: impl Iterator<Item = RecordRoute>,
         only: Option<&BTreeSet<String>>,
     ) -> Vec<Vec<&'a Record>> {
         let RulesInput { chunk, framed, .. } = self.input;
         let mut by_layout = vec![Vec::new(); tables.programs.len()];
         let (mut seen, mut file) = (HashSet::default(), 0);
-        for (record, &route) in framed.records.iter().zip(routes) {
+        for (record, route) in framed.records.iter().zip(routes) {
             if std::mem::replace(&mut file, record.file) != record.file {
                 seen.clear();
             }
@@ -40,10 +40,11 @@ impl<'a> Pass<'a> {
                 _ if only.is_some_and(|only| !only.contains(&tables.item_names[item])) => {
                     self.tallies[record.file as usize].records_ignored += 1;
                 }
+                // The readers of XML and text have made one record of all that a file says of an object.
+                Some(layout) if self.spec.is_named() => by_layout[layout].push(record),
                 Some(layout) => {
                     // A list may continue in another record, so only an equal payload is a repeat.
-                    let is_list =
-                        tables.programs[layout].shape == Shape::List && !self.spec.is_named();
+                    let is_list = tables.programs[layout].shape == Shape::List;
                     let content = if is_list { &chunk[record.payload()] } else { &[] };
                     if seen.insert((
                         item,

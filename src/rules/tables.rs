@@ -18,7 +18,7 @@ pub struct JoinRule {
     pub target: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RuleTables {
     /// Maps an id and a sub-id to an index into `item_names`.
     pub items: Vec<JoinRule>,
@@ -34,10 +34,15 @@ impl RuleTables {
     pub fn for_binary(spec: &CompiledSpec) -> Result<Self> {
         let mut tables = Self::default();
         for item in spec.items.iter().filter(|_| !spec.is_named()) {
-            tables.add_item(&item.name, item.id, item.sub_id.map_or(ANY, |sub_id| sub_id..=sub_id));
+            let index = tables.add_item(
+                &item.name,
+                item.id,
+                item.sub_id.map_or(ANY, |sub_id| sub_id..=sub_id),
+            );
             let schema = Arc::new(spec.schema(item));
             for layout in &item.layouts {
                 tables.add_layout(
+                    index,
                     layout.versions.clone(),
                     Arc::new(Program::for_layout(spec, item, layout, schema.clone())?),
                 );
@@ -46,18 +51,21 @@ impl RuleTables {
         Ok(tables)
     }
 
-    pub fn add_item(&mut self, name: &str, id: u64, sub_ids: RangeInclusive<u64>) {
+    /// Returns the index of the item.
+    pub fn add_item(&mut self, name: &str, id: u64, sub_ids: RangeInclusive<u64>) -> usize {
         self.items.push(JoinRule { key: id, range: sub_ids, target: self.item_names.len() });
         self.item_names.push(name.into());
+        self.item_names.len() - 1
     }
 
-    /// Adds a layout to the item that was added last.
-    pub fn add_layout(&mut self, versions: RangeInclusive<u64>, program: Arc<Program>) {
-        self.layouts.push(JoinRule {
-            key: self.item_names.len() as u64 - 1,
-            range: versions,
-            target: self.programs.len(),
-        });
+    pub fn add_layout(
+        &mut self,
+        item: usize,
+        versions: RangeInclusive<u64>,
+        program: Arc<Program>,
+    ) {
+        let target = self.programs.len();
+        self.layouts.push(JoinRule { key: item as u64, range: versions, target });
         self.programs.push(program);
     }
 

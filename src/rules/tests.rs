@@ -4,6 +4,7 @@ use arrow::array::RecordBatch;
 use chrono::NaiveDate;
 use ranlake_base::Memory;
 use ranlake_base::verdict::{Fault, Reason};
+use ranlake_format::Framer;
 use ranlake_spec::SpecFolder;
 use ranlake_unpack::{ByteSums, Content, Member};
 
@@ -51,33 +52,56 @@ fn spec() -> CompiledSpec {
     CompiledSpec::check(&SpecFolder { name: "two".into(), files }).unwrap()
 }
 
-fn apply(change: impl Fn(&mut RuleTables)) -> (Vec<String>, Vec<Reason>) {
-    // Station 1 at time 0, with one byte for each of the two items.
-    let (spec, name, bytes) = (spec(), "a.bin".into(), [1, 0, 0, 0, 0, 1, 1, 7, 2, 1, 9]);
-    let content = Ok(Content { range: 0..bytes.len(), sums: ByteSums::from_bytes(&bytes) });
-    let framed = ranlake_format::read(
-        &spec,
-        Memory(1 << 30),
-        &bytes,
-        &[Member { archive: 0, position: 0, name, modified: 0, content }],
-        i64::MAX,
-    );
-    let (mut rules, mut seen) =
-        (Rules::new(&spec, &BTreeMap::new()).unwrap(), RecordingSink::default());
-    change(Arc::get_mut(&mut rules.tables).unwrap());
-    rules.apply(RulesInput { chunk: &bytes, framed: &framed, file_ids: &[0] }, &mut seen).unwrap();
+/// The items that get rows, and the reasons of the rejections.
+fn apply(rules: &Rules, bytes: &[u8]) -> (Vec<String>, Vec<Reason>) {
+    let content = Ok(Content { range: 0..bytes.len(), sums: ByteSums::from_bytes(bytes) });
+    let mut framer = Framer::new(rules.spec, Memory(1 << 30), i64::MAX);
+    framer.add(&Member { archive: 0, position: 0, name: "a".into(), modified: 0, content }, bytes);
+    let (framed, mut seen) = (&framer.take(), RecordingSink::default());
+    rules.apply(RulesInput { chunk: bytes, framed, file_ids: &[0] }, &mut seen).unwrap();
     (seen.items, seen.reasons)
+}
+
+fn change(rules: &Rules, change: impl Fn(&mut RuleTables)) {
+    change(Arc::make_mut(&mut lock(&rules.tables).0));
 }
 
 #[test]
 fn only_the_joins_lead_from_a_record_to_its_layout() {
-    assert_eq!(apply(|_| ()), (vec!["calls".into(), "power".into()], vec![]));
+    let after = |edit: fn(&mut RuleTables)| {
+        let spec = spec();
+        let rules = Rules::new(&spec, &BTreeMap::new()).unwrap();
+        change(&rules, edit);
+        // Station 1 at time 0, with one byte for each of the two items.
+        apply(&rules, &[1, 0, 0, 0, 0, 1, 1, 7, 2, 1, 9])
+    };
+    assert_eq!(after(|_| ()), (vec!["calls".into(), "power".into()], vec![]));
     assert_eq!(
-        apply(|tables| _ = tables.items.remove(0)),
+        after(|tables| _ = tables.items.remove(0)),
         (vec!["power".into()], vec![Reason::UnknownItem])
     );
     assert_eq!(
-        apply(|tables| _ = tables.layouts.remove(1)),
+        after(|tables| _ = tables.layouts.remove(1)),
         (vec!["calls".into()], vec![Reason::UnknownVersion])
     );
+}
+
+#[test]
+fn the_joins_choose_the_layout_of_a_list_of_counters_which_is_compiled_once() {
+    let spec = CompiledSpec::check(&SpecFolder::built_in("3gpp").unwrap()).unwrap();
+    let rules = Rules::new(&spec, &BTreeMap::new()).unwrap();
+    let load = |group: &str, counter: &str| {
+        let xml = format!(
+            "<OMeS><PMSetup startTime='2026-03-02T09:00Z' interval='15'><PMMOResult><MO><DN>s</DN></MO>\
+             <{group}><{counter}>1</{counter}></{group}></PMMOResult></PMSetup></OMeS>"
+        );
+        apply(&rules, xml.as_bytes()).0
+    };
+    let lists = [("calls", "att"), ("power", "att"), ("calls", "succ"), ("calls", "att")];
+    lists.into_iter().for_each(|(group, counter)| assert_eq!(load(group, counter), [group]));
+    change(&rules, |tables| {
+        assert_eq!((tables.items.len(), tables.layouts.len()), (2, 3));
+        tables.layouts[0].target = 1;
+    });
+    assert_eq!(load("calls", "att"), ["power"]);
 }

@@ -1,4 +1,4 @@
-//! Some megabytes of whole members, inflated straight into one buffer.
+//! Some whole members, inflated straight into one buffer.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -37,6 +37,7 @@ pub struct Chunk {
     buffer: Vec<u8>,
     filled: usize,
     target: usize,
+    full_at: usize,
     /// Of a chunk and its siblings, only one at a time may grow far past its target. That bounds
     /// the memory that they take together.
     oversize_semaphore: Arc<Semaphore>,
@@ -46,24 +47,27 @@ pub struct Chunk {
 impl Chunk {
     /// A chunk that is full at about `target` bytes.
     pub fn new(target: usize) -> Self {
-        Self::with_semaphore(target, Arc::new(Semaphore::new(1)))
+        Self {
+            members: Vec::new(),
+            buffer: Vec::new(),
+            filled: 0,
+            target,
+            full_at: target,
+            oversize_semaphore: Arc::new(Semaphore::new(1)),
+            oversize_permit: None,
+        }
+    }
+
+    /// Makes the chunk full while its bytes are still in the processor's cache. It has as much room
+    /// for a large member as before.
+    pub fn within_cache(self) -> Self {
+        Self { full_at: 128 << 10, ..self }
     }
 
     /// An empty chunk that takes turns with this one at holding a huge member.
     pub fn sibling(&self) -> Self {
-        Self::with_semaphore(self.target, self.oversize_semaphore.clone())
-    }
-
-    fn with_semaphore(target: usize, oversize_turns: Arc<Semaphore>) -> Self {
-        let (members, buffer) = (Vec::new(), Vec::new());
-        Self {
-            members,
-            buffer,
-            filled: 0,
-            target,
-            oversize_semaphore: oversize_turns,
-            oversize_permit: None,
-        }
+        let oversize_semaphore = self.oversize_semaphore.clone();
+        Self { full_at: self.full_at, oversize_semaphore, ..Self::new(self.target) }
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -72,7 +76,7 @@ impl Chunk {
 
     pub fn is_full(&self) -> bool {
         const MEMBER_OVERHEAD: usize = 512;
-        self.filled + MEMBER_OVERHEAD * self.members.len() >= self.target
+        self.filled + MEMBER_OVERHEAD * self.members.len() >= self.full_at
     }
 
     pub fn is_oversize(&self) -> bool {

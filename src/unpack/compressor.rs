@@ -3,6 +3,7 @@
 use ranlake_base::verdict::{Fault, Reason};
 
 use super::decompressor::Decompressor;
+use super::inflated::Inflated;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compressor {
@@ -39,12 +40,16 @@ impl Compressor {
     }
 
     /// A decompressor for the stream that `input` starts with. Advances `input` past a gzip header,
-    /// which the decompressor does not read.
-    pub fn start(self, input: &mut &[u8]) -> Result<Decompressor, Fault> {
+    /// which the decompressor does not read. It may hold up to `room` bytes.
+    pub fn start(self, input: &mut &[u8], room: usize) -> Result<Decompressor, Fault> {
         match self {
             Self::Gzip => {
                 *input = after_gzip_header(input)?;
-                Ok(Decompressor::deflate())
+                // A gzip file ends with its length. Only the slower inflater tells what is damaged.
+                let length = input.last_chunk().map(|&length| u32::from_le_bytes(length) as usize);
+                let fits = input.len() < room && length.is_some_and(|length| length <= room);
+                let whole = fits.then(|| Inflated::new(input, room)).flatten();
+                Ok(whole.map_or_else(Decompressor::deflate, |all| Decompressor::Inflated(all, 0)))
             }
             Self::Bzip2 => Ok(Decompressor::bzip2()),
             Self::Xz => Decompressor::xz(),

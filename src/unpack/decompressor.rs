@@ -7,6 +7,8 @@ use liblzma::stream as lzma;
 use ranlake_base::verdict::{Fault, Reason};
 use zstd::stream::raw::Operation;
 
+use super::inflated::Inflated;
+
 /// The memory that an xz or LZMA decompressor may use. `xz -9` needs half of it, and zstd has the
 /// same bound by default.
 const LARGEST_WINDOW: u64 = 129 << 20;
@@ -21,6 +23,8 @@ pub enum Decompressor {
     Store,
     /// Raw deflate, without gzip's framing, so that flate2 does not compute the CRC a second time.
     Deflate(Decompress),
+    /// A deflate stream that is inflated already, and how many of its bytes have been handed out.
+    Inflated(Inflated, usize),
     Deflate64(Box<deflate64::InflaterManaged>),
     Bzip2(bzip2::Decompress),
     Lzma(lzma::Stream),
@@ -81,6 +85,11 @@ impl Decompressor {
                 let status = state.decompress(input, output, FlushDecompress::None);
                 let ended = status.map_err(damaged)? == flate2::Status::StreamEnd;
                 between(before, (state.total_in(), state.total_out()), ended)
+            }
+            Self::Inflated(whole, done) => {
+                let step = Self::Store.decompress(&whole.bytes[*done..], output)?;
+                *done += step.written;
+                Decompressed { read: if step.ended { whole.packed_length } else { 0 }, ..step }
             }
             Self::Deflate64(state) => {
                 let result = state.inflate(input, output);

@@ -12,7 +12,7 @@
 //! |---|---|
 //! | `walk` | Decides which entries are wanted, and opens those that are archives themselves |
 //! | `tar`, `zip` | Read an archive, and hand out each `entry` |
-//! | `stream` | Decompresses and verifies bytes, with `compressor` and `decompressor` |
+//! | `stream` | Decompresses and verifies bytes, with `compressor`, `decompressor` and `inflated` |
 //! | `checksum` | Computes the CRC-32 and the byte sums in one SIMD pass |
 //! | `stray` | Tells harmless bytes after an archive's end from damaged data |
 //! | `chunk`, `position` | Hold the members, and number them within their delivery |
@@ -23,6 +23,8 @@ mod chunk;
 mod compressor;
 mod decompressor;
 mod entry;
+#[allow(unsafe_code)]
+mod inflated;
 #[allow(unsafe_code)]
 mod map;
 mod position;
@@ -66,6 +68,8 @@ pub struct Unpacker<'a> {
     encoding: &'static encoding_rs::Encoding,
     member_size: usize,
     member_count: usize,
+    /// A gzip stream that gives at most this many bytes is inflated at once.
+    room: usize,
 }
 
 /// Why an archive was not read to its end.
@@ -94,6 +98,7 @@ impl<'a> Unpacker<'a> {
             encoding: spec.settings.character_set().output_encoding(),
             member_size: memory.member_size(limits.member_size.0),
             member_count: memory.member_count(limits.members),
+            room: memory.for_inflating(),
         }
     }
 
@@ -109,7 +114,8 @@ impl<'a> Unpacker<'a> {
         }
         let &Archive { number, name, modified, bytes } = archive;
         let is_compressed = self.is_compressed(name, bytes);
-        let stream = if is_compressed { Stream::unpacking(bytes) } else { Stream::plain(bytes) };
+        let stream =
+            if is_compressed { Stream::unpacking(bytes, self.room) } else { Stream::plain(bytes) };
         let content = (self.read_stream(stream, chunk))
             .and_then(|content| self.decompress(without_extension(name), content, chunk));
         // A loose file is both a delivery and its only member. Damage is reported for the delivery,
@@ -149,7 +155,7 @@ impl<'a> Unpacker<'a> {
                 return Ok(content);
             }
             let packed = chunk.take_last(content.range.len());
-            content = self.read_stream(Stream::unpacking(&packed), chunk)?;
+            content = self.read_stream(Stream::unpacking(&packed, self.room), chunk)?;
             name = without_extension(name);
         }
         chunk.take_last(content.range.len());

@@ -16,6 +16,7 @@ const BLOCK: usize = 256 << 10;
 pub struct Stream<'a> {
     input: &'a [u8],
     state: StreamState,
+    room: usize,
     /// The CRC-32 and the length of what the current decompressor has written.
     crc: u32,
     length: u64,
@@ -45,9 +46,13 @@ impl<'a> Stream<'a> {
         Self::new(input, StreamState::Plain)
     }
 
-    /// Decompresses `input`, if it starts as a compressed file does.
-    pub fn unpacking(input: &'a [u8]) -> Self {
-        Self::new(input, Compressor::detect(input).map_or(StreamState::Plain, StreamState::Before))
+    /// Decompresses `input`, if it starts as a compressed file does. Up to `room` bytes may be held,
+    /// to do that faster.
+    pub fn unpacking(input: &'a [u8], room: usize) -> Self {
+        let state = Compressor::detect(input).map_or(StreamState::Plain, StreamState::Before);
+        let mut stream = Self::new(input, state);
+        stream.room = room;
+        stream
     }
 
     /// The data of a zip's member, whose directory promises `crc`.
@@ -56,7 +61,7 @@ impl<'a> Stream<'a> {
     }
 
     fn new(input: &'a [u8], state: StreamState) -> Self {
-        Self { input, state, crc: 0, length: 0, sums: ByteSums::default() }
+        Self { input, state, room: 0, crc: 0, length: 0, sums: ByteSums::default() }
     }
 
     /// Input bytes not yet consumed.
@@ -85,7 +90,7 @@ impl<'a> Stream<'a> {
                     return Ok(filled);
                 }
                 &mut StreamState::Before(compressor) => {
-                    let decompressor = compressor.start(&mut self.input)?;
+                    let decompressor = compressor.start(&mut self.input, self.room)?;
                     self.state = StreamState::Decoding(decompressor, Container::File(compressor));
                     (self.crc, self.length) = (0, 0);
                     continue;

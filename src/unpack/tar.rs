@@ -113,7 +113,7 @@ impl Unpacker<'_> {
     /// Visits the entries of the tar in `bytes`, and of any that follow it.
     pub(super) fn untar<E>(&self, bytes: &[u8], visit: VisitEntry<E>) -> Result<(), Halt<E>> {
         let shared = SharedStream {
-            stream: RefCell::new(Stream::unpacking(bytes)),
+            stream: RefCell::new(Stream::unpacking(bytes, self.room)),
             packed_size: bytes.len(),
             position: Cell::new(0),
             entry_end: Cell::new(0),

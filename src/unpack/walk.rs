@@ -167,7 +167,7 @@ impl<'a, E: From<io::Error>> ArchiveWalker<'a, E> {
             if !has_outer_compressor(bytes) {
                 return Ok(Ok(unwrapped));
             }
-            match self.spool(Stream::unpacking(bytes))? {
+            match self.spool(Stream::unpacking(bytes, 0))? {
                 Ok(spool) => unwrapped = Some(spool),
                 Err(fault) => return Ok(Err(fault)),
             }
@@ -208,7 +208,7 @@ impl Unpacker<'_> {
 fn has_outer_compressor(bytes: &[u8]) -> bool {
     let mut start = Vec::new();
     Compressor::detect(bytes).is_some()
-        && Stream::unpacking(bytes).take(8).read_to_end(&mut start).is_ok()
+        && Stream::unpacking(bytes, 0).take(8).read_to_end(&mut start).is_ok()
         && (starts_like_zip(&start) || Compressor::detect(&start).is_some())
 }
 

@@ -33,7 +33,13 @@ fn the_demo_finds_the_faults_that_it_planted() {
     world.env.push(("RANLAKE_LAKE", "here/xml/lake".into()));
     assert_eq!(
         world.sql("select distinct alert, station from alerts order by 1, 2"),
-        ["lte_cell_down,E03", "lte_cell_sleeping,S06", "lte_dropping,S04"]
+        [
+            "lte_cell_down,E03",
+            "lte_cell_sleeping,S06",
+            "lte_dropping,S04",
+            "lte_traffic_low,E03",
+            "lte_traffic_low,S06"
+        ]
     );
     assert_has(&world.exits(2, "demo .").stderr, &["not a demo's"]);
 }
@@ -182,7 +188,7 @@ fn explain_shows_the_joins_and_their_rows() {
     let plan = world.ok("run --explain").stdout;
     assert_eq!(
         plan.lines()
-            .filter(|line| line.contains("HashJoinExec") && line.contains("rows=4"))
+            .filter(|line| line.contains("HashJoinExec") && line.contains("rows=2"))
             .count(),
         2,
         "{plan}"

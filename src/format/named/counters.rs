@@ -17,6 +17,11 @@ pub struct ParsedCounters {
     pub groups: IndexMap<String, ParsedGroup, Hasher>,
     /// Roughly the memory that the values and their names take.
     pub bytes: usize,
+    /// Rises whenever groups and counters are dropped, since others then get their indexes.
+    pub(super) generation: u32,
+    /// The groups of the set before this one. A new column takes over the memory of its namesake, so
+    /// that it need not grow, nor the kernel clear new pages for it.
+    spare: IndexMap<String, ParsedGroup, Hasher>,
     /// The number of the current file.
     file: u32,
     /// How many groups there were before the current file.
@@ -62,6 +67,15 @@ pub struct CounterColumn {
 }
 
 impl ParsedCounters {
+    /// An empty set, to take the place of this one.
+    pub fn successor(&self) -> Self {
+        Self { generation: self.generation + 1, ..Self::default() }
+    }
+
+    pub fn reuse_memory_of(&mut self, used: Self) {
+        self.spare = used.groups;
+    }
+
     pub fn start_file(&mut self, number: u32) {
         (self.file, self.groups_before) = (number, self.groups.len());
         self.sizes_before.clear();
@@ -82,11 +96,20 @@ impl ParsedCounters {
 
     /// The index of a counter in its group. A new name adds a counter.
     pub(super) fn counter(&mut self, group: u32, name: &str) -> u32 {
-        let counters = &mut self.groups[group as usize].counters;
-        let place = counters.get_index_of(name).unwrap_or_else(|| {
+        let group = group as usize;
+        let place = self.groups[group].counters.get_index_of(name).unwrap_or_else(|| {
             self.bytes += 2 * size_of::<(String, CounterColumn)>() + name.len();
-            let column = CounterColumn { first_file: self.file, ..CounterColumn::default() };
-            counters.insert_full(name.into(), column).0
+            let spare = self.groups.get_index(group).and_then(|(own, _)| self.spare.get_mut(own));
+            let mut spare =
+                spare.and_then(|own| own.counters.swap_remove(name)).unwrap_or_default();
+            spare.truncate(0);
+            let column = CounterColumn {
+                first_file: self.file,
+                unit: None,
+                is_case_sensitive: false,
+                ..spare
+            };
+            self.groups[group].counters.insert_full(name.into(), column).0
         });
         place as u32
     }
@@ -100,6 +123,7 @@ impl ParsedCounters {
             counters.values_mut().for_each(|counter| counter.truncate(before.rows));
         }
         self.groups.truncate(self.groups_before);
+        self.generation += 1;
     }
 }
 

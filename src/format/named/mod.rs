@@ -20,13 +20,13 @@ use ranlake_spec::{Format, Spec, WorkbookFault, sheets_as_text};
 use rows::RowBuilder;
 pub use sparse::Sparse;
 pub use value::{Form, is_blank};
-pub use xml::KnownLists;
+pub use xml::KnownMarkup;
 
 use super::{FileParts, Framed, FramedFile, InputFile};
 
 pub(super) fn read(
     input: &InputFile,
-    lists: &mut KnownLists,
+    known: &mut KnownMarkup,
     file: &mut FramedFile,
     framed: &mut Framed,
 ) -> Result<(), Fault> {
@@ -34,7 +34,7 @@ pub(super) fn read(
     let parts = FileParts::from_name(input)?;
     let mut rows = RowBuilder::new(input, framed);
     let read = match &texts[..] {
-        [text] if is_xml(text, input) => xml::read(text, &parts, lists, &mut rows)
+        [text] if is_xml(text, input) => xml::read(text, &parts, known, &mut rows)
             .map(|scanned| file.scanned = scanned)
             .map_err(|fault| with_line_number(fault, text)),
         tables => delimited::read(tables, &parts, &mut rows),

@@ -1,5 +1,7 @@
 //! Gathers one file's values into one record for each station, group, object and period.
 
+use std::cell::Cell;
+
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
@@ -23,11 +25,32 @@ pub struct RecordKey<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct GroupId(u32);
+pub struct GroupId {
+    index: u32,
+    generation: u32,
+}
 
 /// A counter's index, which is valid only within its own group.
 #[derive(Clone, Copy)]
 pub struct CounterId(u32);
+
+/// A counter's id in the group that last had a value of it, which saves a search by name.
+#[derive(Clone, Default)]
+pub struct LastCounterId(Cell<Option<(GroupId, CounterId)>>);
+
+impl LastCounterId {
+    #[inline(always)]
+    pub fn get_or(&self, group: GroupId, find: impl FnOnce() -> CounterId) -> CounterId {
+        match self.0.get() {
+            Some((known, id)) if known == group => id,
+            _ => {
+                let id = find();
+                self.0.set(Some((group, id)));
+                id
+            }
+        }
+    }
+}
 
 pub struct RowBuilder<'a> {
     pub input: &'a InputFile<'a>,
@@ -37,7 +60,8 @@ pub struct RowBuilder<'a> {
     pub header: (Option<String>, Option<i64>),
     /// The stations that the file declares, whether or not they have rows.
     pub stations: IndexSet<String, Hasher>,
-    records: IndexMap<(NameId, GroupId, NameId, i64, u32), Record, Hasher>,
+    records: IndexMap<(NameId, u32, NameId, i64, u32), Record, Hasher>,
+    last_station: Option<NameId>,
     /// The group and row that values go to, and where in the file that row starts.
     current: (u32, u32, usize),
     late: LateValues,
@@ -56,7 +80,12 @@ impl<'a> RowBuilder<'a> {
             default_object: input.default_object(),
             header: (None, None),
             stations: IndexSet::default(),
-            records: IndexMap::default(),
+            // Most files are like those before them.
+            records: IndexMap::with_capacity_and_hasher(
+                framed.records.len() / framed.files.len().max(1),
+                Hasher::default(),
+            ),
+            last_station: None,
             current: (0, 0, 0),
             late: LateValues::default(),
             has_values: false,
@@ -68,32 +97,35 @@ impl<'a> RowBuilder<'a> {
     }
 
     pub fn group(&mut self, name: &str) -> GroupId {
-        GroupId(self.framed.counters.group(name))
+        let counters = &mut self.framed.counters;
+        GroupId { index: counters.group(name), generation: counters.generation }
     }
 
     pub fn counter(&mut self, group: GroupId, name: &str) -> CounterId {
-        CounterId(self.framed.counters.counter(group.0, name))
+        CounterId(self.framed.counters.counter(group.index, name))
     }
 
     pub fn unit(&mut self, group: GroupId, counter: CounterId, unit: &str) {
-        self.column(group.0, counter).unit = Some(unit.into());
+        self.column(group.index, counter).unit = Some(unit.into());
     }
 
     /// Starts a row, or returns to the row that has this key. The values that follow belong to it.
     pub fn row(&mut self, key: &RecordKey, suspect: bool, offset: usize) -> Result<(), Fault> {
         let Framed { names, counters, .. } = self.framed;
         let object = if key.object.is_empty() { self.default_object } else { key.object };
-        let (station, object) = (names.add(key.station), names.add(object));
-        let entry = self.records.entry((station, key.group, object, key.time, key.period));
+        let station = self.last_station.filter(|&last| names.get(last) == key.station);
+        let station = *self.last_station.insert(station.unwrap_or_else(|| names.add(key.station)));
+        let object = names.add(object);
+        let entry = self.records.entry((station, key.group.index, object, key.time, key.period));
         let record = entry.or_insert_with(|| {
             counters.bytes += RECORD_BYTES + key.object.len();
-            let rows = &mut counters.groups[key.group.0 as usize].rows;
+            let rows = &mut counters.groups[key.group.index as usize].rows;
             *rows += 1;
             Record {
                 file: self.input.number,
                 station,
                 object,
-                item: key.group.0.into(),
+                item: key.group.index.into(),
                 time: key.time,
                 period: key.period,
                 payload: *rows - 1..*rows,
@@ -102,7 +134,7 @@ impl<'a> RowBuilder<'a> {
             }
         });
         record.suspect |= suspect;
-        self.current = (key.group.0, record.payload.start, offset);
+        self.current = (key.group.index, record.payload.start, offset);
         self.check_size()
     }
 
@@ -145,7 +177,7 @@ impl<'a> RowBuilder<'a> {
     /// Rejects a line, an object or a value. The rest of the file still loads.
     pub fn reject(&mut self, group: Option<GroupId>, fault: Fault) -> Result<(), Fault> {
         self.framed.counters.bytes += bytes_of(&fault);
-        let item = group.map(|group| (group.0.into(), 0));
+        let item = group.map(|group| (group.index.into(), 0));
         self.framed.rejects.push(Reject { file: self.input.number, item, fault });
         self.check_size()
     }

@@ -39,7 +39,7 @@ impl<'a> CounterValue<'a> {
     #[inline]
     pub fn parse(text: &'a str, numbers: &'a mut Vec<f64>) -> Result<Option<Self>, Fault> {
         let start = numbers.len();
-        if plain_prefix(text.as_bytes(), numbers) == Some(text.len()) {
+        if plain_prefix::<b','>(text.as_bytes(), numbers) == Some(text.len()) {
             return Ok(Some(Self::Plain(&numbers[start..])));
         }
         numbers.truncate(start);
@@ -68,17 +68,17 @@ pub fn too_many_numbers() -> Fault {
 /// Appends the numbers of the plain value that `bytes` start with, and returns the length of its
 /// text. After `None`, the caller must drop what was appended.
 #[inline(always)]
-pub fn plain_prefix(bytes: &[u8], numbers: &mut Vec<f64>) -> Option<usize> {
+pub fn plain_prefix<const SEPARATOR: u8>(bytes: &[u8], numbers: &mut Vec<f64>) -> Option<usize> {
     let mut rest = bytes;
     while numbers.len() < MOST_NUMBERS {
         let (number, digits) = integer_prefix(rest)?;
         numbers.push(number as f64);
         match &rest[digits..] {
-            [b',', after @ ..] => rest = after,
+            [next, after @ ..] if *next == SEPARATOR => rest = after,
             after => return Some(bytes.len() - after.len()),
         }
         // Many histograms are empty.
-        while let Some(after) = rest.strip_prefix(b"0,0,0,0,")
+        while let Some(after) = rest.strip_prefix(const { [[b'0', SEPARATOR]; 4].as_flattened() })
             && numbers.len() < MOST_NUMBERS
         {
             numbers.extend([0.0; 4]);
@@ -91,7 +91,7 @@ pub fn plain_prefix(bytes: &[u8], numbers: &mut Vec<f64>) -> Option<usize> {
 /// The plain integer that `bytes` start with, and its count of digits. Up to seven digits are read
 /// as one word, since the processor would mispredict the end of a loop over them.
 #[inline(always)]
-pub fn integer_prefix(bytes: &[u8]) -> Option<(i64, usize)> {
+fn integer_prefix(bytes: &[u8]) -> Option<(i64, usize)> {
     const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
     let Some(word) = bytes.first_chunk() else { return integer_prefix_by_bytes(bytes) };
     let values = u64::from_le_bytes(*word) ^ (0x30 * EACH_BYTE);

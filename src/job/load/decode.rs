@@ -15,7 +15,7 @@ use itertools::Itertools;
 use ranlake_base::Result;
 use ranlake_base::runtime::lock;
 use ranlake_base::verdict::{Fault, Level, Reason, Tally};
-use ranlake_format::{Framed, FramedFile};
+use ranlake_format::{Framed, FramedFile, Framer};
 use ranlake_lake::DataFileWriter;
 use ranlake_ledger::{FileRow, LoadStatus, RawRow, TableRow, item_table};
 use ranlake_rules::{Rejection, Rules, RulesInput, Sink};
@@ -37,6 +37,12 @@ pub struct ChunkDecoder<'a> {
     files: Mutex<Vec<(usize, FileRow, Tally)>>,
     hours: Mutex<BTreeMap<String, FilesByHour>>,
     named_records: AtomicUsize,
+}
+
+/// The files that one thread has framed, and that wait to become rows together.
+pub struct Gathered<'a> {
+    framer: Framer<'a>,
+    members: Vec<Member>,
 }
 
 type FilesByHour = BTreeMap<i64, Vec<RangeInclusive<i64>>>;
@@ -85,24 +91,46 @@ impl<'a> ChunkDecoder<'a> {
             || self.named_records.load(Relaxed) >= memory.named_rows_in_a_step()
     }
 
-    pub fn decode(&self, chunk: &Chunk) -> Result<()> {
-        let mut rest = &chunk.members[..];
-        while !rest.is_empty() {
-            let framed = ranlake_format::read(
-                self.context.spec,
-                self.context.lake.options.memory,
-                chunk.bytes(),
-                rest,
-                self.unit.latest,
-            );
-            let members;
-            (members, rest) = rest.split_at(framed.files.len());
-            self.decode_framed(chunk, members, &framed)?;
+    /// Whether a file's bytes are needed until it has become rows.
+    pub fn needs_bytes(&self) -> bool {
+        !self.context.spec.is_named() || self.raw_schema.is_some()
+    }
+
+    pub fn gather(&self) -> Gathered<'a> {
+        let LoadContext { spec, lake, .. } = *self.context;
+        let framer = Framer::new(spec, lake.options.memory, self.unit.latest);
+        Gathered { framer, members: Vec::new() }
+    }
+
+    /// Frames the files of `chunk`, and leaves it empty. Some may stay in `gathered`.
+    pub fn decode(&self, chunk: &mut Chunk, gathered: &mut Gathered) -> Result<()> {
+        for member in std::mem::take(&mut chunk.members) {
+            gathered.framer.add(&member, chunk.bytes());
+            gathered.members.push(member);
+            if gathered.framer.is_full() {
+                self.write(gathered, chunk.bytes())?;
+            }
         }
+        // The values of a huge file must go before the next thread may hold one.
+        if self.needs_bytes() || chunk.is_oversize() {
+            self.write(gathered, chunk.bytes())?;
+        }
+        chunk.clear();
         Ok(())
     }
 
-    fn decode_framed(&self, chunk: &Chunk, members: &[Member], framed: &Framed) -> Result<()> {
+    /// Turns all that is `gathered` into rows.
+    pub fn write(&self, gathered: &mut Gathered, chunk: &[u8]) -> Result<()> {
+        if gathered.members.is_empty() {
+            return Ok(());
+        }
+        let framed = gathered.framer.take();
+        self.write_rows(&std::mem::take(&mut gathered.members), &framed, chunk)?;
+        gathered.framer.give_back(framed);
+        Ok(())
+    }
+
+    fn write_rows(&self, members: &[Member], framed: &Framed, chunk: &[u8]) -> Result<()> {
         let new_ids = self
             .context
             .lake
@@ -128,9 +156,8 @@ impl<'a> ChunkDecoder<'a> {
                 &|_| fault.clone(),
             );
         }
-        let tallies = self
-            .rules
-            .apply(RulesInput { chunk: chunk.bytes(), framed, file_ids: &file_ids }, &mut sink)?;
+        let tallies =
+            self.rules.apply(RulesInput { chunk, framed, file_ids: &file_ids }, &mut sink)?;
         if let Some(items) = sink.items {
             self.named_records.fetch_add(framed.records.len(), Relaxed);
             files.iter_mut().for_each(|file| file.items = Some(items.per_stretch(file)));
@@ -205,7 +232,7 @@ impl<'a> ChunkDecoder<'a> {
 
     fn keep_raw(
         &self,
-        chunk: &Chunk,
+        chunk: &[u8],
         members: &[Member],
         files: &[FileRow],
         schema: &Arc<Schema>,
@@ -222,7 +249,7 @@ impl<'a> ChunkDecoder<'a> {
             let contents = files
                 .iter()
                 .flat_map(|(member, _)| &member.content)
-                .map(|content| &chunk.bytes()[content.range.clone()]);
+                .map(|content| &chunk[content.range.clone()]);
             let rows = RecordBatch::try_from_iter([
                 (
                     "file_id",

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{Receiver, Sender, channel};
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
@@ -16,7 +17,7 @@ use ranlake_ledger::{FileRow, RawRow, TableRow};
 use ranlake_spec::SECOND;
 use ranlake_unpack::{Archive, ByteSums, Chunk, Content, Halt, Member, Unpacker};
 
-use super::decode::ChunkDecoder;
+use super::decode::{ChunkDecoder, Gathered};
 use super::unit::{ArchiveVerdict, LoadContext, Loaded, Origin, Unit};
 
 /// Reads the unit's tasks on all threads, except those that already have a verdict in `known`.
@@ -29,22 +30,27 @@ pub fn read(
     let threads = memory.threads();
     let unread = unit.tasks.iter().enumerate().filter(|(number, _)| !known.contains_key(number));
     context.inboxes.prefetch(unread.filter_map(|(_, task)| task.delivery()));
+    let (sender, receiver) = channel();
     let workers = Workers {
         unit,
         context,
         decoder: ChunkDecoder::new(unit, context)?,
         next_task: AtomicUsize::new(0),
         idle_turns: AtomicUsize::new(0),
+        handed_over: Mutex::new(receiver),
         spare_chunks: Mutex::default(),
         verdicts: Mutex::new(known),
         failure: Mutex::default(),
     };
-    let first = Chunk::new(memory.chunk_size(threads, context.spec.is_named()));
+    let first = Chunk::new(memory.chunk_size(context.spec.is_named()));
+    let first = if workers.decoder.needs_bytes() { first } else { first.within_cache() };
     runtime::pool(threads)?.scope(|scope| {
-        for mut chunk in std::iter::repeat_with(|| first.sibling()).take(threads) {
-            let workers = &workers;
-            scope.spawn(move |scope| {
-                workers.keep_first_error(workers.read_tasks(&mut chunk, scope))
+        for sender in std::iter::repeat_n(sender, threads) {
+            let (workers, chunk) = (&workers, first.sibling());
+            scope.spawn(move |_| {
+                if let Err(error) = workers.work(chunk, sender) {
+                    lock(&workers.failure).get_or_insert(error);
+                }
             });
         }
     });
@@ -62,44 +68,52 @@ struct Workers<'a> {
     /// How many more chunks may be handed to idle threads. Each such thread takes two: one that it
     /// decodes, and one that waits for it.
     idle_turns: AtomicUsize,
+    handed_over: Mutex<Receiver<Chunk>>,
     spare_chunks: Mutex<Vec<Chunk>>,
     verdicts: Mutex<BTreeMap<usize, ArchiveVerdict>>,
     failure: Mutex<Option<Error>>,
 }
 
-impl<'a> Workers<'a> {
-    fn keep_first_error(&self, result: Result<()>) {
-        if let Err(error) = result {
-            lock(&self.failure).get_or_insert(error);
+impl Workers<'_> {
+    /// One thread's work. It ends once every thread has dropped its `sender`.
+    fn work(&self, mut chunk: Chunk, sender: Sender<Chunk>) -> Result<()> {
+        let gathered = &mut self.decoder.gather();
+        self.read_tasks(&mut chunk, &mut |chunk| self.pass_on(chunk, gathered, &sender))?;
+        self.decoder.decode(&mut chunk, gathered)?;
+        drop((chunk, sender));
+        self.idle_turns.fetch_add(2, SeqCst);
+        for mut chunk in std::iter::from_fn(|| lock(&self.handed_over).recv().ok()) {
+            self.decoder.decode(&mut chunk, gathered)?;
+            lock(&self.spare_chunks).push(chunk);
+            self.idle_turns.fetch_add(1, SeqCst);
         }
+        self.decoder.write(gathered, &[])
     }
 
-    fn read_tasks<'s>(&'s self, chunk: &mut Chunk, scope: &rayon::Scope<'s>) -> Result<()> {
+    fn read_tasks(&self, chunk: &mut Chunk, pass_on: PassOn) -> Result<()> {
         while !self.decoder.is_step_full() {
             let number = self.next_task.fetch_add(1, SeqCst);
             let Some(task) = self.unit.tasks.get(number) else { break };
             if lock(&self.verdicts).contains_key(&number) {
                 continue;
             }
-            let mut pass_on = |chunk: &mut Chunk| self.pass_on(chunk, scope);
-            let verdict = match (&task.origin, &task.wanted) {
-                (Origin::Inbox(delivery), wanted) => {
-                    self.read_archive(number, delivery, wanted.as_ref(), chunk, &mut pass_on)?
-                }
-                (Origin::Raw(file), wanted) => {
-                    self.read_raw(number, file, wanted.as_ref(), chunk, &mut pass_on)?
-                }
+            let wanted = task.wanted.as_ref();
+            let verdict = match &task.origin {
+                Origin::Inbox(own) => self.read_archive(number, own, wanted, chunk, pass_on)?,
+                Origin::Raw(file) => self.read_raw(number, file, wanted, chunk, pass_on)?,
             };
             lock(&self.verdicts).insert(number, verdict);
         }
-        self.decoder.decode(chunk)?;
-        chunk.clear();
-        self.idle_turns.fetch_add(2, SeqCst);
         Ok(())
     }
 
     /// If `chunk` is full, decodes it or hands it to an idle thread, and leaves it empty.
-    fn pass_on<'s>(&'s self, chunk: &mut Chunk, scope: &rayon::Scope<'s>) -> Result<()> {
+    fn pass_on(
+        &self,
+        chunk: &mut Chunk,
+        gathered: &mut Gathered,
+        sender: &Sender<Chunk>,
+    ) -> Result<()> {
         runtime::stop_if_asked()?;
         if !chunk.is_full() && !chunk.is_oversize() {
             return Ok(());
@@ -112,17 +126,10 @@ impl<'a> Workers<'a> {
         if chunk.is_oversize()
             || self.idle_turns.fetch_update(SeqCst, SeqCst, |turns| turns.checked_sub(1)).is_err()
         {
-            return self.decoder.decode(chunk).map(|()| chunk.clear());
+            return self.decoder.decode(chunk, gathered);
         }
         let empty = lock(&self.spare_chunks).pop().unwrap_or_else(|| chunk.sibling());
-        let mut full = std::mem::replace(chunk, empty);
-        scope.spawn(move |_| {
-            self.keep_first_error(self.decoder.decode(&full));
-            full.clear();
-            lock(&self.spare_chunks).push(full);
-            self.idle_turns.fetch_add(1, SeqCst);
-        });
-        Ok(())
+        sender.send(std::mem::replace(chunk, empty)).map_err(|_| Error::interrupted())
     }
 
     fn read_archive(

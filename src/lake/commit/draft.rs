@@ -29,6 +29,8 @@ pub struct Draft<'a> {
     /// that it keeps into separate files at these times. The later steps can then drop whole files,
     /// instead of each rewriting a merged day again.
     pub cuts: Vec<i64>,
+    /// Whether the commit checks every table's log, and not only those of the tables that it changes.
+    pub verifies_all_tables: bool,
     pub(super) changes: BTreeMap<String, Change>,
 }
 
@@ -38,7 +40,8 @@ type Rewrites = Vec<(DataFile, Option<Rewritten>)>;
 impl<'a> Draft<'a> {
     pub(super) fn new(lake: &'a Lake, snapshot: Snapshot) -> Self {
         let state = State { step: snapshot.state.step + 1, ..State::clone(&snapshot.state) };
-        Self { lake, snapshot, state, cuts: Vec::new(), changes: BTreeMap::new() }
+        let (cuts, changes) = Default::default();
+        Self { lake, snapshot, state, cuts, verifies_all_tables: false, changes }
     }
 
     /// The lake's state without the draft's changes.

@@ -64,7 +64,7 @@ impl Lake {
             });
             Ok(())
         })?;
-        Ok(head.state)
+        Ok(self.remember_head(head.state))
     }
 
     fn checkpoint(&self, table: &str) -> Result<()> {

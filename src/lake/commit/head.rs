@@ -1,7 +1,9 @@
 //! Finds the newest step.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use ranlake_base::runtime::lock;
 use ranlake_base::{Error, Result};
 use ranlake_ledger::State;
 
@@ -53,6 +55,9 @@ impl Lake {
     /// The state for a reader. This writes nothing, so the last step may be unfinished: tables that
     /// it has yet to create are left out.
     pub fn read_state(&self) -> Result<State> {
+        if let Some(state) = self.recent_head()? {
+            return Ok(state);
+        }
         let (Step { mut state, changes, .. }, is_finished) = self.last_step()?;
         if !is_finished {
             // The notes must not claim work that the tables do not show yet.
@@ -78,13 +83,41 @@ impl Lake {
 
     /// The state for a writer. First finishes the last step, if the writer of that step has not.
     pub fn head(&self) -> Result<State> {
+        if let Some(state) = self.recent_head()? {
+            return Ok(state);
+        }
         let (step, is_finished) = self.last_step()?;
         self.check_spec(&step.state)?;
         if is_finished {
-            return Ok(step.state);
+            return Ok(self.remember_head(step.state));
         }
         self.storage.sync_folder_of(HEAD)?;
         self.finish(step, false)
+    }
+
+    /// The state that this handle saw a moment ago, if no step has followed. That takes one request,
+    /// but is misled by a lake that was put back or swept since. A commit therefore makes sure that
+    /// the state's own step is still there.
+    fn recent_head(&self) -> Result<Option<State>> {
+        const MOMENT: Duration = Duration::from_secs(10);
+        let last = lock(&self.last_head).clone().filter(|(seen, _)| seen.elapsed() < MOMENT);
+        match last {
+            Some((_, state)) if state.step > 0 && !self.has_step_after(state.step)? => {
+                Ok(Some(state))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// As [`Self::head`], for a writer that is about to commit the next step.
+    pub(super) fn certain_head(&self) -> Result<State> {
+        if let Some(state) = self.recent_head()?
+            && self.storage.exists(&step_path(state.step))?
+        {
+            return Ok(state);
+        }
+        *lock(&self.last_head) = None;
+        self.head()
     }
 
     /// A snapshot for a reader. Fails if there is no lake.

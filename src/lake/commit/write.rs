@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use itertools::Itertools;
 use ranlake_base::runtime::{map_in_parallel, stop_if_asked};
 use ranlake_base::{Error, Result};
 use ranlake_ledger::{Notes, State, TableState};
@@ -44,8 +45,12 @@ impl Lake {
         let snapshot = &draft.snapshot;
         for attempt in 0..ATTEMPTS {
             stop_if_asked()?;
-            let mut state = self.head()?;
-            self.verify(&mut state, draft.changes.keys().cloned().collect())?;
+            let mut state = if draft.is_empty() { self.head()? } else { self.certain_head()? };
+            let others = state.tables.keys().filter(|_| draft.verifies_all_tables);
+            let tables = others.merge(draft.changes.keys()).dedup().cloned().collect();
+            if let Err(refusal) = self.verify(&mut state, tables) {
+                return self.discard(self.scratch.take(), &BTreeMap::new()).and(Err(refusal));
+            }
             match Notes::merge(&snapshot.state.notes, &draft.state.notes, &state.notes) {
                 Some(notes) if snapshot.is_unchanged_in(&state)? => state.notes = notes,
                 _ => return Ok(false),
@@ -94,6 +99,7 @@ impl Lake {
             return Ok(false);
         }
         self.discard(scratch, &step.changes)?;
+        self.listings.follow(&step);
         self.finish(step, true).map(|_| true)
     }
 

@@ -52,7 +52,7 @@ impl VerifiedLog {
             }
             (Err(damage), _) => {
                 let source = lock(&self.damage).insert(damage).clone().boxed();
-                Err(Error::Generic { store: "LocalLog", source })
+                Err(Error::Generic { store: "VerifiedLog", source })
             }
         }
     }
@@ -94,7 +94,7 @@ impl ObjectStore for VerifiedLog {
         let (meta, bytes) = self.read(file, path).await?;
         let range = options.range.map_or(Ok(0..meta.size), |range| range.as_range(meta.size));
         let range =
-            range.map_err(|error| Error::Generic { store: "LocalLog", source: error.into() })?;
+            range.map_err(|error| Error::Generic { store: "VerifiedLog", source: error.into() })?;
         let bytes = bytes.slice(range.start as usize..range.end as usize);
         let payload = GetResultPayload::Stream(futures::stream::iter([Ok(bytes)]).boxed());
         Ok(GetResult { payload, meta, range, attributes: Default::default() })

@@ -25,7 +25,9 @@ fn zigzag(number: i64, out: &mut Vec<u8>) {
 pub fn runs(runs: impl Iterator<Item = (u32, usize)>, width: usize, out: &mut Vec<u8>) {
     for (value, count) in runs.filter(|run| run.1 > 0) {
         varint((count as u64) << 1, out);
-        out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
+        // A copy of a fixed length needs no call.
+        out.extend_from_slice(&value.to_le_bytes());
+        out.truncate(out.len() - 4 + width.div_ceil(8));
     }
 }
 

@@ -4,6 +4,7 @@
 //! the footer. So a reader checks exactly the bytes that it fetches, and other engines see an
 //! ordinary file. Parquet's own checksums would leave out the footer and the pages' headers.
 
+use itertools::Itertools;
 use parquet::file::metadata::{KeyValue, ParquetMetaData};
 use ranlake_spec::base_name;
 use uuid::Uuid;
@@ -33,10 +34,7 @@ pub fn is_own_name(path: &str) -> bool {
 
 /// The footer's entry for the CRCs of all chunks, in the order of the file.
 pub fn to_entry(crcs: &[u32]) -> KeyValue {
-    let digits = |crc: u32| {
-        (0..8).rev().filter_map(move |place| char::from_digit(crc >> (4 * place) & 15, 16))
-    };
-    KeyValue::new(KEY.into(), String::from_iter(crcs.iter().copied().flat_map(digits)))
+    KeyValue::new(KEY.into(), format!("{:08x}", crcs.iter().format("")))
 }
 
 /// Each chunk's offset and CRC, in the order of the file.

@@ -65,15 +65,22 @@ impl Dictionary<u64> {
         let (mut used, mut count) = (vec![0; values.len().min(PLACES) + 1], 0);
         TABLE.with_borrow_mut(|table| {
             let table = &mut table[..PLACES];
-            // The processor cannot predict whether a value is new, so the loop does not branch on
-            // that.
-            for index in &mut indices {
-                let entry = &mut table[*index as usize % PLACES];
-                let is_new = *entry == 0;
-                used[count as usize] = *index;
-                count += u32::from(is_new);
-                *entry = std::hint::select_unpredictable(is_new, count, *entry);
-                *index = *entry - 1;
+            let mut are_new_ones_rare = false;
+            for indices in indices.chunks_mut(256) {
+                let before = count;
+                for index in indices {
+                    let entry = &mut table[*index as usize % PLACES];
+                    // While many values are new, the processor cannot predict which, so the loop
+                    // then does not branch on that.
+                    if !are_new_ones_rare || *entry == 0 {
+                        let is_new = *entry == 0;
+                        used[count as usize] = *index;
+                        count += u32::from(is_new);
+                        *entry = std::hint::select_unpredictable(is_new, count, *entry);
+                    }
+                    *index = *entry - 1;
+                }
+                are_new_ones_rare = count - before < 8;
             }
             used.truncate(count as usize);
             used.iter().for_each(|&place| table[place as usize] = 0);

@@ -136,15 +136,17 @@ impl<'a> Line<'a> {
 
     /// Whether the line is a remark such as `*** End of report ***` or `Saved by: admin`. A row
     /// that is cut short has one word or a time there, or else lacks the end of its line.
-    pub fn looks_like_remark(self, is_ended: bool) -> bool {
+    pub fn looks_like_remark(self, is_ended: impl Fn() -> bool) -> bool {
         let first = self.cells[0].trim();
-        let is_prose = first.contains([' ', ':'])
-            && (first.starts_with(char::is_alphabetic)
-                || first.contains(" row")
-                || first.contains(" record"));
+        let is_prose = || {
+            first.contains([' ', ':'])
+                && (first.starts_with(char::is_alphabetic)
+                    || first.contains(" row")
+                    || first.contains(" record"))
+        };
         let most_cells = 1 + usize::from(first.ends_with(':'));
         filled_width(self.cells) <= most_cells.min(self.header.width().saturating_sub(1))
-            && (first.starts_with(['*', '-', '=', '_', '<', '(', '[']) || is_prose && is_ended)
+            && (first.starts_with(['*', '-', '=', '_', '<', '(', '[']) || is_prose() && is_ended())
             && ranlake_spec::Timestamp::parse(first, None).is_err()
     }
 

@@ -78,8 +78,8 @@ impl<'a> TextTable<'a> {
         self.visit_data_in_title(&header, title_length, reader.separator, visit)?;
         while let Some(offset) = self.read_line(&mut reader, &mut cells, header.width())? {
             let line = Line { header: &header, cells: &cells, offset };
-            let is_ended = offset + self.line_at(offset).len() < self.text.len();
-            let is_remark = line.looks_like_remark(is_ended);
+            let is_remark =
+                line.looks_like_remark(|| offset + self.line_at(offset).len() < self.text.len());
             let checked = match self.kind_of(line, below) {
                 LineKind::Comment => continue,
                 LineKind::Total => {

@@ -9,31 +9,43 @@ use ranlake_spec::{SECOND, time};
 
 use super::element::Element;
 use super::lists::{CounterList, KnownLists};
-use super::results::{ResultCounter, ResultTags, Results, skip_indent};
+use super::results::{ResultCounter, Results};
 use super::senders::Senders;
+use super::tags::{KnownTags, Label};
 use crate::named::rows::{GroupId, RecordKey, RowBuilder};
 use crate::named::value;
+
+/// What earlier files have taught the scanner.
+#[derive(Default)]
+pub struct KnownMarkup {
+    lists: KnownLists,
+    tags: KnownTags,
+    /// The root of the documents that it was learnt from, which decides what a tag means.
+    root: String,
+}
 
 pub struct Block<'a, 'r> {
     pub rows: &'a mut RowBuilder<'r>,
     pub senders: &'a mut Senders,
     pub station: String,
     /// Empty if the block has no name.
-    pub group: String,
+    group: String,
+    /// The id of `group`, once an object has needed it.
+    group_id: Option<GroupId>,
     /// The start, and the seconds covered.
     pub period: Option<(i64, u32)>,
     pub object: String,
     pub suspect: bool,
     /// The whole file.
     text: &'a str,
-    known_lists: &'a mut KnownLists,
+    known: &'a mut KnownMarkup,
     list: Rc<CounterList>,
     list_text: ListText,
     in_object: bool,
     results: Results,
-    /// The last end time and duration as text, with the period that they gave. Most blocks of a
-    /// file repeat them.
-    last_period: Option<(String, String, (i64, u32))>,
+    /// The last time and duration as text, with the period that they gave. Most blocks of a
+    /// document repeat them.
+    last_period: Option<([String; 2], (i64, u32))>,
     /// The offset of the element in which unknown children were last rejected.
     last_stray_parent: Option<usize>,
     /// A fault for the first unknown element with a numeric attribute, which may be a value. It is
@@ -56,7 +68,7 @@ impl<'a, 'r> Block<'a, 'r> {
     pub fn new(
         text: &'a str,
         senders: &'a mut Senders,
-        known_lists: &'a mut KnownLists,
+        known: &'a mut KnownMarkup,
         rows: &'a mut RowBuilder<'r>,
     ) -> Self {
         Self {
@@ -64,11 +76,12 @@ impl<'a, 'r> Block<'a, 'r> {
             senders,
             station: String::new(),
             group: String::new(),
+            group_id: None,
             period: None,
             object: String::new(),
             suspect: false,
             text,
-            known_lists,
+            known,
             list: Rc::default(),
             list_text: ListText::NotYet,
             in_object: false,
@@ -79,30 +92,49 @@ impl<'a, 'r> Block<'a, 'r> {
         }
     }
 
-    pub fn start_document(&mut self) {
-        (self.station, self.period) = Default::default();
-        self.start(String::new());
+    pub fn start_document(&mut self, root: &str) {
+        let known = &mut *self.known;
+        if known.root != root || known.lists.is_full() || known.tags.is_full() {
+            *known = KnownMarkup { root: root.into(), ..KnownMarkup::default() };
+        }
+        (self.station, self.period, self.last_period) = Default::default();
+        self.start("");
     }
 
     /// Starts a new block. It forgets the counters, but keeps the station and period.
-    pub fn start(&mut self, group: String) {
-        (self.group, self.list_text) = (group, ListText::NotYet);
+    pub fn start(&mut self, group: &str) {
+        self.set_group(group);
+        self.list_text = ListText::NotYet;
         if self.list.len() > 0 {
             self.list = Rc::default();
         }
     }
 
+    pub fn set_group(&mut self, name: &str) {
+        if self.group != name {
+            name.clone_into(&mut self.group);
+            self.group_id = None;
+        }
+    }
+
     pub fn ends_at(&mut self, end: &str, seconds: &str) -> Result<(), Fault> {
+        self.set_period([end, seconds], |block| {
+            let length = time::seconds(seconds).map_err(|why| Reason::BadTime.because(why))?;
+            Ok((block.time(end, 0)? - i64::from(length) * SECOND, length))
+        })
+    }
+
+    /// Sets the period that `read` makes of `texts`, unless they are those of the last time.
+    fn set_period(
+        &mut self,
+        texts: [&str; 2],
+        read: impl FnOnce(&Self) -> Result<(i64, u32), Fault>,
+    ) -> Result<(), Fault> {
         self.period = Some(match &self.last_period {
-            Some((last_end, last_seconds, period))
-                if last_end == end && last_seconds == seconds =>
-            {
-                *period
-            }
+            Some((last, period)) if *last == texts => *period,
             _ => {
-                let length = time::seconds(seconds).map_err(|why| Reason::BadTime.because(why))?;
-                let period = (self.time(end, 0)? - i64::from(length) * SECOND, length);
-                self.last_period.insert((end.into(), seconds.into(), period)).2
+                let period = read(self)?;
+                self.last_period.insert((texts.map(String::from), period)).1
             }
         });
         Ok(())
@@ -120,12 +152,13 @@ impl<'a, 'r> Block<'a, 'r> {
 
     /// Sets a period that starts at `begin`.
     pub fn starts_at(&mut self, begin: &str, minutes: &str) -> Result<(), Fault> {
-        let seconds = minutes.parse::<u32>().ok().and_then(|minutes| minutes.checked_mul(60));
-        let period = (seconds.filter(|&seconds| seconds > 0)).ok_or_else(|| {
-            Reason::BadTime.because(format!("`{minutes}` is no interval in minutes"))
-        })?;
-        self.period = Some((self.time(begin, period)?, period));
-        Ok(())
+        self.set_period([begin, minutes], |block| {
+            let seconds = minutes.parse::<u32>().ok().and_then(|minutes| minutes.checked_mul(60));
+            let period = (seconds.filter(|&seconds| seconds > 0)).ok_or_else(|| {
+                Reason::BadTime.because(format!("`{minutes}` is no interval in minutes"))
+            })?;
+            Ok((block.time(begin, period)?, period))
+        })
     }
 
     /// Parses a time that is at least `period` seconds before the file was written. That decides
@@ -162,23 +195,24 @@ impl<'a, 'r> Block<'a, 'r> {
     /// offset after it, or `at` if there is none.
     pub fn scan_counters(&mut self, parent: &str, at: usize) -> usize {
         let ListText::NotYet = self.list_text else { return at };
-        let rest = skip_indent(&self.text.as_bytes()[at..]);
-        let Some((list, length)) = self.known_lists.find(parent, rest) else { return at };
+        let rest = self.text.as_bytes()[at..].trim_ascii_start();
+        let Some((list, length)) = self.known.lists.find(parent, rest) else { return at };
         let start = self.text.len() - rest.len();
         (self.list, self.list_text) = (list, ListText::Known(start..start + length));
         start + length
     }
 
-    pub fn start_object(&mut self, element: &Element, object: String) -> Result<(), Fault> {
+    pub fn start_object(&mut self, element: &Element, object: &str) -> Result<(), Fault> {
         if self.in_object {
             let detail = format!("<{}> starts inside the results of another object", element.name);
             return Err(Reason::BadSyntax.because(detail));
         }
         if let ListText::New(span, parent) = &self.list_text {
-            self.known_lists.add(parent, &self.text.as_bytes()[span.clone()], &self.list);
+            self.known.lists.add(parent, &self.text.as_bytes()[span.clone()], &self.list);
             self.list_text = ListText::Known(span.clone());
         }
-        (self.object, self.suspect, self.in_object) = (object, false, true);
+        object.clone_into(&mut self.object);
+        (self.suspect, self.in_object) = (false, true);
         self.results.clear();
         Ok(())
     }
@@ -190,7 +224,25 @@ impl<'a, 'r> Block<'a, 'r> {
     /// Adds a result. The attribute called `position` numbers its counter. Without that attribute,
     /// it belongs to the next counter.
     pub fn result(&mut self, element: &Element, position: &str, text: &str) -> Result<(), Fault> {
-        self.results.push(&self.list, element.position(position)?, text, element.span.start)
+        let label = element.position(position)?.map_or(Label::None, Label::Position);
+        self.labelled_result(element, label, text)
+    }
+
+    /// Adds a result whose element has its counter's name.
+    pub fn result_by_own_name(&mut self, element: &Element, text: &str) -> Result<(), Fault> {
+        let label = self.known.tags.label_of(element.name);
+        self.labelled_result(element, label, text)
+    }
+
+    /// `label` must follow from the element's start tag alone.
+    fn labelled_result(
+        &mut self,
+        element: &Element,
+        label: Label,
+        text: &str,
+    ) -> Result<(), Fault> {
+        self.known.tags.learn(self.text.as_bytes(), element, label);
+        self.results.push(&self.list, label, text, element.span.start)
     }
 
     /// Adds a result for each counter, from text such as `7 0 12`.
@@ -199,16 +251,28 @@ impl<'a, 'r> Block<'a, 'r> {
     }
 
     pub fn named_result(&mut self, element: &Element, name: &str, text: &str) -> Result<(), Fault> {
-        self.results.push_named(name, text, element.span.start)
+        self.results.push(&self.list, self.known.tags.label_of(name), text, element.span.start)
     }
 
-    #[inline(always)]
-    pub fn scan_results(&mut self, tags: ResultTags, at: usize) -> usize {
-        self.results.scan(&self.list, tags, self.text, at)
+    /// Stores a whole object, whose one result is a histogram of the group's name, such as `7 0 12`.
+    pub fn histogram(&mut self, element: &Element, text: &str, bins: usize) -> Result<(), Fault> {
+        self.results.clear();
+        if self.list.len() == 0 {
+            Rc::make_mut(&mut self.list).push(None, &self.group)?;
+        }
+        let counts = self.results.push_bins(&self.list, text, element.span.start)?;
+        if counts == bins {
+            return self.finish_object(element, "");
+        }
+        let detail = format!("`{}` has {counts} counts for {bins} bins", self.object);
+        let fault = Reason::BadLength.because(detail).at(element.span.start);
+        let group = self.rows.group(&self.group);
+        self.rows.reject(Some(group), fault.with_evidence(text.as_bytes()))
     }
 
-    pub fn scan_named_results(&mut self, at: usize) -> usize {
-        self.results.scan_named(self.text, at)
+    /// Takes results in known tags, from offset `at` on. Returns the offset after the last.
+    pub fn scan_results(&mut self, at: usize) -> usize {
+        self.results.scan(&self.list, &mut self.known.tags, self.text, at)
     }
 
     /// Stores the object's results. `text` is any text directly inside the object's element, and is
@@ -224,8 +288,10 @@ impl<'a, 'r> Block<'a, 'r> {
             return Err(Reason::BadHeader
                 .because("it names no station; source.name_pattern can take one from its name"));
         }
-        let name = if self.group.is_empty() { class_of(&self.object) } else { &self.group };
-        let group = self.rows.group(name);
+        let group = match self.group.is_empty() {
+            true => self.rows.group(class_of(&self.object)),
+            false => *self.group_id.get_or_insert_with(|| self.rows.group(&self.group)),
+        };
         let (results, counters) = (self.results.all.len(), self.list.len());
         if self.results.matched_by_order && results != counters {
             let detail = format!(
@@ -242,21 +308,20 @@ impl<'a, 'r> Block<'a, 'r> {
     }
 
     fn store_results(&mut self, group: GroupId) -> Result<(), Fault> {
-        let Self { rows, results, list, .. } = self;
+        let Self { rows, results, list, known, .. } = self;
         for result in &results.all {
             let (value, offset) = (results.value(result), result.offset as usize);
-            let counter = match &result.counter {
-                ResultCounter::Listed(place) if (*place as usize) < list.len() => {
-                    list.id(*place, group, rows)
-                }
-                ResultCounter::Named(name) => rows.counter(group, results.text(name)),
-                ResultCounter::Listed(_) | ResultCounter::Unlisted => {
-                    let detail = format!("a result of `{}` belongs to no counter", self.object);
-                    let text = value.map(|value| value.to_string()).unwrap_or_default();
-                    let fault = Reason::BadLength.because(detail).at(offset);
-                    rows.reject(Some(group), fault.with_evidence(text.as_bytes()))?;
-                    continue;
-                }
+            let counter = match result.counter {
+                ResultCounter::Listed(place) => list.id(place, group, rows),
+                ResultCounter::Named(name) => known.tags.id(name, group, rows),
+                ResultCounter::Unlisted => None,
+            };
+            let Some(counter) = counter else {
+                let detail = format!("a result of `{}` belongs to no counter", self.object);
+                let text = value.map(|value| value.to_string()).unwrap_or_default();
+                let fault = Reason::BadLength.because(detail).at(offset);
+                rows.reject(Some(group), fault.with_evidence(text.as_bytes()))?;
+                continue;
             };
             match value {
                 Some(value) => rows.parsed_value(counter, value, offset)?,

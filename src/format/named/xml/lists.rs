@@ -1,7 +1,6 @@
 //! Lists of counters. Stations of one kind send the same ones in every file, so a list that
 //! equals a known one, byte for byte, is recognised by one comparison.
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -9,7 +8,7 @@ use foldhash::HashMap;
 use ranlake_base::verdict::{Fault, Reason};
 
 use super::element::bad_syntax;
-use crate::named::rows::{CounterId, GroupId, RowBuilder};
+use crate::named::rows::{CounterId, GroupId, LastCounterId, RowBuilder};
 
 #[derive(Clone, Default)]
 pub struct CounterList {
@@ -23,8 +22,7 @@ pub struct CounterList {
 struct ListedCounter {
     name: Range<u32>,
     position: u32,
-    /// The counter's id in the group that last had a result for it.
-    id: Cell<Option<(GroupId, CounterId)>>,
+    id: LastCounterId,
 }
 
 impl CounterList {
@@ -56,7 +54,7 @@ impl CounterList {
         let start = self.names.len() as u32;
         self.names.push_str(name);
         let name = start..self.names.len() as u32;
-        self.counters.push(ListedCounter { name, position, id: Cell::new(None) });
+        self.counters.push(ListedCounter { name, position, id: LastCounterId::default() });
         Ok(())
     }
 
@@ -71,16 +69,9 @@ impl CounterList {
     }
 
     #[inline]
-    pub fn id(&self, place: u32, group: GroupId, rows: &mut RowBuilder) -> CounterId {
-        let remembered = &self.counters[place as usize].id;
-        match remembered.get() {
-            Some((known, id)) if known == group => id,
-            _ => {
-                let id = rows.counter(group, self.name(place));
-                remembered.set(Some((group, id)));
-                id
-            }
-        }
+    pub fn id(&self, place: u32, group: GroupId, rows: &mut RowBuilder) -> Option<CounterId> {
+        let id = &self.counters.get(place as usize)?.id;
+        Some(id.get_or(group, || rows.counter(group, self.name(place))))
     }
 
     fn name(&self, place: u32) -> &str {
@@ -89,8 +80,7 @@ impl CounterList {
     }
 }
 
-/// The lists that earlier blocks had. They cache the ids of counters, so they must be cleared
-/// whenever a file's counters are dropped.
+/// The lists that earlier blocks had.
 #[derive(Default)]
 pub struct KnownLists {
     /// The lists, by their text up to the end of the first counter's name.
@@ -110,8 +100,8 @@ impl KnownLists {
     const MOST_ALIKE: usize = 16;
     const MOST_COUNTERS: usize = 100_000;
 
-    pub fn clear(&mut self) {
-        *self = Self::default();
+    pub fn is_full(&self) -> bool {
+        self.counters >= Self::MOST_COUNTERS
     }
 
     /// The longest known list that `text` starts with, and the length of its text.
@@ -124,7 +114,7 @@ impl KnownLists {
 
     /// `text` must be whole elements that give just this list.
     pub fn add(&mut self, parent: &str, text: &[u8], list: &Rc<CounterList>) {
-        if self.counters + list.len() > Self::MOST_COUNTERS {
+        if self.is_full() || list.len() > Self::MOST_COUNTERS {
             return;
         }
         let alike = self.lists.entry(key(text).into()).or_default();

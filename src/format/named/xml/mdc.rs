@@ -4,7 +4,6 @@ use ranlake_base::verdict::Fault;
 
 use super::block::{Block, is_true};
 use super::element::Element;
-use super::meas::RESULT;
 use super::walk::XmlDialect;
 
 #[derive(Default)]
@@ -21,7 +20,7 @@ impl XmlDialect for Mdc {
         match (element.parent, element.name) {
             ("mdc", "md") => (self.name, self.label) = Default::default(),
             ("md", "mi") => {
-                block.start(String::new());
+                block.start("");
                 block.station = block.senders.station(&self.name, &self.label, &self.sender);
                 (block.period, self.end, self.seconds) = Default::default();
             }
@@ -29,7 +28,7 @@ impl XmlDialect for Mdc {
                 if block.period.is_none() {
                     block.ends_at(&self.end, &self.seconds)?;
                 }
-                block.start_object(element, String::new())?;
+                block.start_object(element, "")?;
             }
             _ => {}
         }
@@ -40,7 +39,7 @@ impl XmlDialect for Mdc {
         match (element.parent, element.name) {
             ("mv", "r") if block.is_in_object() => block.result(element, "p", text)?,
             ("mi", "mt") => block.counters(element, [(element.position("p")?, text)])?,
-            ("mv", "moid") => block.object = text.into(),
+            ("mv", "moid") => text.clone_into(&mut block.object),
             ("mv", "sf") => block.suspect = is_true(text),
             ("mi", "mv") => block.finish_object(element, text)?,
             ("mi", "mts") => self.end = text.into(),
@@ -62,7 +61,7 @@ impl XmlDialect for Mdc {
 
     fn scan(&mut self, parent: &str, at: usize, block: &mut Block) -> usize {
         match parent {
-            "mv" if block.is_in_object() => block.scan_results(RESULT, at),
+            "mv" if block.is_in_object() => block.scan_results(at),
             "mi" => block.scan_counters(parent, at),
             _ => at,
         }

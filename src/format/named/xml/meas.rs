@@ -4,11 +4,8 @@ use ranlake_base::verdict::Fault;
 
 use super::block::{Block, is_true};
 use super::element::Element;
-use super::results::ResultTags;
 use super::senders::first_non_empty;
 use super::walk::XmlDialect;
-
-pub const RESULT: ResultTags = ResultTags { numbered: "<r p=\"", bare: "<r>", end: "</r>" };
 
 #[derive(Default)]
 pub struct Meas {
@@ -28,13 +25,13 @@ impl XmlDialect for Meas {
     fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
             ("measInfo", "measValue") => {
-                block.start_object(element, element.text("measObjLdn")?)?
+                block.start_object(element, &element.text("measObjLdn")?)?
             }
             ("measInfo", "granPeriod") => {
                 block.ends_at(&element.text("endTime")?, &element.text("duration")?)?
             }
             ("measData", "measInfo") => {
-                block.start(element.text("measInfoId")?);
+                block.start(&element.text("measInfoId")?);
                 block.period = None;
             }
             ("measData", "managedElement" | "measEntity" | "measuredEntity") => {
@@ -43,7 +40,7 @@ impl XmlDialect for Meas {
                 block.rows.stations.insert(block.station.clone());
             }
             ("measCollecFile" | "measDataFile", "measData") => self.set_station("", "", block),
-            (_, "fileHeader") => self.prefix = element.text("dnPrefix")?,
+            (_, "fileHeader") => self.prefix = element.text("dnPrefix")?.into(),
             ("fileHeader", "fileSender") => {
                 self.sender =
                     first_non_empty(&[&element.text("localDn")?, &element.text("senderName")?])
@@ -83,7 +80,7 @@ impl XmlDialect for Meas {
 
     fn scan(&mut self, parent: &str, at: usize, block: &mut Block) -> usize {
         match parent {
-            "measValue" if block.is_in_object() => block.scan_results(RESULT, at),
+            "measValue" if block.is_in_object() => block.scan_results(at),
             "measInfo" => block.scan_counters(parent, at),
             _ => at,
         }

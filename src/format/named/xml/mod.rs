@@ -1,8 +1,9 @@
 //! XML, in whichever dialect its root element names. No DTD, schema or entity is ever loaded.
 //!
-//! quick-xml walks the structure. Nine tenths of a file are runs of results, and lists of counters
-//! that repeat from file to file. A dialect takes those straight from the text where they have
-//! their usual form, and leaves anything else to quick-xml at that byte.
+//! Nine tenths of a file are lists of counters and runs of results, whose markup repeats from object
+//! to object and from file to file. Where a dialect expects them, the scanner takes the `lists` and
+//! `tags` that it has met before. Elsewhere it takes text and `plain` tags. It leaves anything else to
+//! quick-xml at that byte.
 
 mod block;
 mod element;
@@ -11,15 +12,17 @@ mod mdc;
 mod meas;
 mod mrs;
 mod omes;
+mod plain;
 mod pm_file;
 mod results;
 mod senders;
+mod tags;
 #[cfg(test)]
 mod tests;
 mod walk;
 
 use block::Block;
-pub use lists::KnownLists;
+pub use block::KnownMarkup;
 use quick_xml::events::Event;
 use ranlake_base::verdict::{Fault, Reason};
 use senders::Senders;
@@ -43,27 +46,26 @@ pub fn declared_encoding(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding>
 pub fn read(
     text: &str,
     parts: &FileParts,
-    lists: &mut KnownLists,
+    known: &mut KnownMarkup,
     rows: &mut RowBuilder,
 ) -> Result<usize, Fault> {
-    read_with(XmlWalker::new, text, parts, lists, rows)
+    read_with(XmlWalker::new, text, parts, known, rows)
 }
 
 fn read_with(
     walk: fn(&str) -> XmlWalker<'_>,
     text: &str,
     parts: &FileParts,
-    lists: &mut KnownLists,
+    known: &mut KnownMarkup,
     rows: &mut RowBuilder,
 ) -> Result<usize, Fault> {
     let mut senders = Senders::new(parts.station().unwrap_or_default());
-    let scanned = documents(walk(text), Block::new(text, &mut senders, lists, rows))?;
+    let scanned = documents(walk(text), Block::new(text, &mut senders, known, rows))?;
     if !senders.needs_second_pass() {
         return Ok(scanned);
     }
     rows.reset();
-    lists.clear();
-    documents(walk(text), Block::new(text, &mut senders, lists, rows))
+    documents(walk(text), Block::new(text, &mut senders, known, rows))
 }
 
 /// Reads each document of the file. There may be several, one after another.

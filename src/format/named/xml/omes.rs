@@ -10,8 +10,10 @@ use super::walk::XmlDialect;
 #[derive(Default)]
 pub struct Omes {
     base: String,
-    /// Several `MO`s together name the object.
-    objects: Vec<String>,
+    /// The names in all the `MO`s, which together name the object.
+    object: String,
+    /// The length of the first of them.
+    first: Option<usize>,
     /// The offset of the element whose children are counters, while it is open.
     target: Option<usize>,
     /// Whether the element of one of those counters is open.
@@ -25,14 +27,18 @@ impl XmlDialect for Omes {
             ("OMeS", "PMSetup") => {
                 block.starts_at(&element.text("startTime")?, &element.text("interval")?)?
             }
-            ("PMSetup", "PMMOResult") => (self.base, self.objects) = Default::default(),
+            ("PMSetup", "PMMOResult") => {
+                self.base.clear();
+                self.object.clear();
+                self.first = None;
+            }
             ("PMMOResult", "MO") => {}
             ("PMMOResult", name) => {
-                let path = self.objects.first().map_or("", String::as_str);
+                let path = &self.object[..self.first.unwrap_or(0)];
                 let names = [&self.base, station_in(path), &block.senders.in_file_name];
-                block.station = first_non_empty(&names).into();
-                block.start(first_non_empty(&[&element.text("measurementType")?, name]).into());
-                block.start_object(element, self.objects.join(","))?;
+                first_non_empty(&names).clone_into(&mut block.station);
+                block.start(first_non_empty(&[&element.text("measurementType")?, name]));
+                block.start_object(element, &self.object)?;
                 self.target = Some(element.span.start);
             }
             _ => {}
@@ -42,17 +48,21 @@ impl XmlDialect for Omes {
 
     fn close(&mut self, element: &Element, text: &str, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
-            (_, name) if self.target == Some(element.parent_offset) => {
+            _ if self.target == Some(element.parent_offset) => {
                 self.in_counter = false;
-                block.named_result(element, name, text)?
+                block.result_by_own_name(element, text)?
             }
             _ if self.target == Some(element.span.start) => {
                 self.target = None;
                 block.finish_object(element, text)?
             }
             _ if self.target.is_some() => block.unknown(element, text)?,
-            ("MO", "baseId") if self.base.is_empty() => self.base = text.into(),
-            ("MO", "localMoid" | "DN") => self.objects.push(text.into()),
+            ("MO", "baseId") if self.base.is_empty() => self.base += text,
+            ("MO", "localMoid" | "DN") => {
+                self.object.extend(self.first.map(|_| ','));
+                self.object += text;
+                self.first.get_or_insert(text.len());
+            }
             ("MO", _) => {}
             ("", _) | (_, "PMSetup" | "PMMOResult" | "MO") if text.is_empty() => {}
             _ => block.unknown(element, text)?,
@@ -61,7 +71,7 @@ impl XmlDialect for Omes {
     }
 
     fn scan(&mut self, _: &str, at: usize, block: &mut Block) -> usize {
-        if self.target.is_some() && !self.in_counter { block.scan_named_results(at) } else { at }
+        if self.target.is_some() && !self.in_counter { block.scan_results(at) } else { at }
     }
 }
 

@@ -5,11 +5,8 @@ use ranlake_base::verdict::Fault;
 
 use super::block::Block;
 use super::element::Element;
-use super::results::ResultTags;
 use super::senders::first_non_empty;
 use super::walk::XmlDialect;
-
-const RESULT: ResultTags = ResultTags { numbered: "<V i=\"", bare: "<V>", end: "</V>" };
 
 #[derive(Default)]
 pub struct PmFile {
@@ -43,17 +40,17 @@ fn station_in(name: &str) -> &str {
 impl XmlDialect for PmFile {
     fn open(&mut self, element: &Element, block: &mut Block) -> Result<(), Fault> {
         match (element.parent, element.name) {
-            ("PmFile", "Measurements") => block.start(String::new()),
+            ("PmFile", "Measurements") => block.start(""),
             ("PmData", "Pm") => {
                 let label = element.text("UserLabel")?;
                 block.station =
                     first_non_empty(&[&label, &block.senders.in_file_name, &self.sender]).into();
-                block.start_object(element, element.text("Dn")?)?;
+                block.start_object(element, &element.text("Dn")?)?;
             }
             ("PmData", "Object") => {
                 let name = element.text("Dn")?;
                 block.station = station_in(&name).into();
-                block.start_object(element, name)?;
+                block.start_object(element, &name)?;
             }
             _ => {}
         }
@@ -69,7 +66,7 @@ impl XmlDialect for PmFile {
             }
             ("PmName", "N") => block.counters(element, [(element.position("i")?, text)])?,
             ("PmData", "Pm" | "Object") => block.finish_object(element, text)?,
-            ("Measurements", "ObjectType") => block.group = text.into(),
+            ("Measurements", "ObjectType") => block.set_group(text),
             ("FileHeader", "BeginTime" | "StartTime") => self.begin = text.into(),
             ("FileHeader", "TimeZone") => self.zone = text.into(),
             ("FileHeader", "Period") => self.minutes = text.into(),
@@ -85,7 +82,7 @@ impl XmlDialect for PmFile {
 
     fn scan(&mut self, parent: &str, at: usize, block: &mut Block) -> usize {
         match parent {
-            "Pm" | "Object" if block.is_in_object() => block.scan_results(RESULT, at),
+            "Pm" | "Object" if block.is_in_object() => block.scan_results(at),
             "PmName" => block.scan_counters(parent, at),
             _ => at,
         }

@@ -1,4 +1,4 @@
-//! The scanner and the known lists change nothing: quick-xml alone reads the same from any file.
+//! The scanner changes nothing: quick-xml alone reads the same from any file.
 
 use std::fmt::Write;
 
@@ -37,7 +37,7 @@ fn file(random: &mut Rng, dialect: u8, indent: &str) -> String {
             let object = format!("Cell={}", random.u8(..4));
             let results = each(&mut |p, name| match (dialect, value(random)) {
                 (0, value) => format!("<r p=\"{p}\">{value}</r>"),
-                (1, value) => format!(" {value}"),
+                (1 | 5, value) => format!(" {value}"),
                 (2, value) => format!("<r>{value}</r>"),
                 (3, value) => format!("<{name}>{value}</{name}>"),
                 (_, value) => format!("<V i=\"{p}\">{value}</V>"),
@@ -51,6 +51,7 @@ fn file(random: &mut Rng, dialect: u8, indent: &str) -> String {
                 3 => format!(
                     "<PMMOResult><MO><baseId>s</baseId><DN>{object}</DN></MO><T>{results}</T></PMMOResult>"
                 ),
+                5 => format!("<object id=\"{object}\"><v>{results}</v></object>"),
                 _ => format!("<Pm Dn=\"{object}\" UserLabel=\"s\">{results}</Pm>"),
             };
         }
@@ -66,6 +67,10 @@ fn file(random: &mut Rng, dialect: u8, indent: &str) -> String {
             ),
             2 => format!("<mi><mts>20260302091500Z</mts><gp>900</gp>{list}{objects}</mi>"),
             3 => objects,
+            5 => format!(
+                "<measurement mrName=\"MR.A\"><smr>{}</smr>{objects}</measurement>",
+                names.join(" ")
+            ),
             _ => format!(
                 "<Measurements><PmName>{list}</PmName><PmData>{objects}</PmData></Measurements>"
             ),
@@ -79,6 +84,9 @@ fn file(random: &mut Rng, dialect: u8, indent: &str) -> String {
         3 => format!(
             "<OMeS><PMSetup startTime=\"2026-03-02T09:00Z\" interval=\"15\">{blocks}</PMSetup></OMeS>"
         ),
+        5 => format!(
+            "<bulkPmMrDataFile><fileHeader startTime=\"2026-03-02T09:00\"{indent} endTime=\"2026-03-02T09:15\" /><eNB id=\"s\">{blocks}</eNB></bulkPmMrDataFile>"
+        ),
         _ => format!(
             "<PmFile><FileHeader><BeginTime>2026-03-02T09:00</BeginTime><EndTime>2026-03-02T09:15</EndTime></FileHeader>{blocks}</PmFile>"
         ),
@@ -88,9 +96,9 @@ fn file(random: &mut Rng, dialect: u8, indent: &str) -> String {
 fn mutate(random: &mut Rng, text: &mut String) {
     #[rustfmt::skip]
     let pieces = [
-        "<", ">", "/", "\"", "'", "&", ",", " ", "\r\n", "\t", "\u{c}", "\u{a0}", "0", "9", "-", "x:", "&#49;", "<!-- 1 -->",
+        "<", ">", "/", "=", " id=\"7\"", " p=\"&#50;\"", "\"", "'", "&", ",", " ", "\r\n", "\t", "\u{c}", "\u{a0}", "0", "9", "-", "x:", "&#49;", "<!-- 1 -->",
         "<![CDATA[5]]>", "]]>", "<?pi?>", "<r/>", "<r p=\"2\"/>", "<r p='1'>8</r>", "<r p=\"4294967297\">8</r>", "<r>8</r>",
-        "</r>", "<x>8</x>", "<x/>", "<measValue/>", "<mv/>", "<mt>more</mt>", "<measType p=\"2\">succ</measType>",
+        "</r>", "<x:r p=\"1\">8</x:r>", "<r p=\"1\" n='>'>8</r >", "<att>8</att>", "<x>8</x>", "<x/>", "<measValue/>", "<mv/>", "<mt>more</mt>", "<measType p=\"2\">succ</measType>",
     ];
     let anywhere = |random: &mut Rng| text.floor_char_boundary(random.usize(..=text.len()));
     let after_a_tag = |from: usize| text[from..].find('>').map_or(from, |end| from + end + 1);
@@ -110,7 +118,7 @@ fn mutate(random: &mut Rng, text: &mut String) {
 
 /// The verdicts, records, rejects and values of `files`, and the bytes that were scanned.
 fn read_all(spec: &Spec, files: &[String], walk: fn(&str) -> XmlWalker<'_>) -> (String, usize) {
-    let (mut framed, mut lists) = (Framed::default(), KnownLists::default());
+    let (mut framed, mut known) = (Framed::default(), KnownMarkup::default());
     let (mut seen, mut scanned) = (String::new(), 0);
     for (number, text) in (0..).zip(files) {
         let content = &Content { range: 0..text.len(), sums: ByteSums::default() };
@@ -121,12 +129,11 @@ fn read_all(spec: &Spec, files: &[String], walk: fn(&str) -> XmlWalker<'_>) -> (
         framed.counters.start_file(number);
         let mut rows = RowBuilder::new(&input, &mut framed);
         let read =
-            read_with(walk, text, &FileParts::from_name(&input).unwrap(), &mut lists, &mut rows);
+            read_with(walk, text, &FileParts::from_name(&input).unwrap(), &mut known, &mut rows);
         let verdict = read.and_then(|bytes| rows.finish().map(|()| scanned += bytes));
         writeln!(seen, "{verdict:?}").unwrap();
         if verdict.is_err() {
             framed.counters.drop_file();
-            lists.clear();
         }
     }
     for record in &framed.records {
@@ -148,9 +155,9 @@ fn both_paths_give_equal_rows_and_verdicts_for_mutated_files() {
     }
     let spec = Spec::check(&ranlake_spec::SpecFolder::built_in("3gpp").unwrap()).unwrap();
     let seeds = if std::env::var_os("RANLAKE_THOROUGH").is_some() { 100_000 } else { 1500 };
-    let (mut scanned, mut sound, mut faulty) = ([0; 5], 0, 0);
+    let (mut scanned, mut sound, mut faulty) = ([0; 6], 0, 0);
     for seed in 0..seeds {
-        let (random, dialect) = (&mut Rng::with_seed(seed), (seed % 5) as u8);
+        let (random, dialect) = (&mut Rng::with_seed(seed), (seed % 6) as u8);
         let indent = pick(random, &["", "\n        ", "\r\n\t", "\n                  "]);
         let mut files: Vec<_> = (0..3).map(|_| file(random, dialect, indent)).collect();
         for _ in 0..random.u8(..5) {
