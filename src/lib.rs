@@ -23,7 +23,7 @@
 //!    │  items/*, archives, files, quarantine, runs, changes
 //! derive   computes again the hours that `changes` lists, the newest first
 //!    ▼
-//! rollups/*, measures/*, completeness, alerts
+//! rollups/*, measures/*, completeness, baselines/*, alerts
 //! ```
 //!
 //! Start reading at `job/command.rs`, which has the order in which each command does things.

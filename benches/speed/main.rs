@@ -15,8 +15,10 @@ mod load;
 mod named;
 mod national;
 mod overlaps;
+mod requests;
 mod rig;
 mod sleeping;
+mod unusual;
 
 use clap::{Parser, Subcommand};
 
@@ -52,10 +54,14 @@ enum Bench {
     Kpis(kpis::Kept),
     /// The packs' KPIs and the page's queries, over two weeks of a large network
     National(kpis::Kept),
+    /// The requests of hourly runs to S3; it needs moto_server and curl
+    Requests(load::Size),
     /// How soon an alert follows its archive
     Alert,
     /// The precision and recall of the sleeping-cell alerts, on planted faults
     Sleeping(load::Size),
+    /// An hourly run with five `unusual` alerts, beside one without them
+    Unusual(load::Size),
 }
 
 fn main() {
@@ -74,7 +80,9 @@ fn main() {
         Bench::Day(day) => day.run(),
         Bench::Kpis(bench) => kpis::run(bench),
         Bench::National(bench) => national::run(bench),
+        Bench::Requests(size) => requests::run(size),
         Bench::Alert => alert::run(),
         Bench::Sleeping(size) => sleeping::run(size),
+        Bench::Unusual(size) => unusual::run(size),
     }
 }

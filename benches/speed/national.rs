@@ -30,7 +30,7 @@ const SCREENS: [(&str, &[&str]); 6] = [
         &[
             "completeness?#",
             "alert_counts?#",
-            "alerts?#&state=open&sort=severity&limit=8",
+            "attention?#&limit=10",
             "kpi?#&every=all&compare=7d",
             "kpi?#&every=hour&compare=7d",
             "places?#",
@@ -57,7 +57,7 @@ const SCREENS: [(&str, &[&str]); 6] = [
         ],
     ),
     ("alerts", &["alert_counts?#&in.region=R3", "alerts?#&in.region=R3&limit=50"]),
-    ("data", &["completeness?#", "missing?#&limit=200", "runs?limit=24"]),
+    ("data", &["completeness?#", "missing?#&partly=true&limit=200", "runs?limit=24"]),
     ("search", &["search?text=s17"]),
 ];
 

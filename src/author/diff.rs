@@ -71,7 +71,8 @@ pub fn diff(old: &CompiledSpec, new: &CompiledSpec) -> Changes {
             changes.push((ChangeEffect::Reprocess, format!("{}: its checks change", item.name)));
         }
     }
-    let tables = ["measures", "kpis", "alerts", "kpi_alerts", "sleeping", "stations", "objects"];
+    let tables =
+        ["measures", "kpis", "alerts", "kpi_alerts", "sleeping", "mutes", "stations", "objects"];
     let tables = tables.into_iter().filter_map(|table| {
         let (old, new) = (old.folder.table(table), new.folder.table(table));
         new.or(old).filter(|_| old != new).map(|(file, _)| file)

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
 use ranlake_base::{Error, Memory, Result};
-use ranlake_derive::Receiver;
+use ranlake_derive::{LakeReader, Receiver, reporting};
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::{Inboxes, Locations};
 use ranlake_lake::{Lake, LakeOptions};
@@ -120,6 +120,32 @@ impl ReceiverArgs {
     pub fn open(&self) -> Result<Vec<Receiver>> {
         let webhooks = self.webhook.iter().map(|url| Receiver::webhook(url));
         webhooks.chain(self.alertmanager.iter().map(|url| Receiver::alertmanager(url))).collect()
+    }
+}
+
+#[derive(Args)]
+pub struct RangeArgs {
+    /// The first day or hour in the spec's time zone: 2026-03-02, 2026-03-02T09, today, yesterday
+    /// or -7d
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    from: Option<String>,
+    /// The last day or hour. Both --from and --to default to the newest day with data
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    to: Option<String>,
+}
+
+impl RangeArgs {
+    pub fn is_given(&self) -> bool {
+        self.from.is_some() || self.to.is_some()
+    }
+
+    pub fn read(&self, spec: &CompiledSpec, reader: &LakeReader) -> Result<RangeInclusive<i64>> {
+        let newest = match self.from.is_some() && self.to.is_some() {
+            true => None,
+            false => reporting::newest_data(&reader.snapshot)?.map(|newest| newest.start),
+        };
+        let (from, to) = (("--from", self.from.as_deref()), ("--to", self.to.as_deref()));
+        time::between(from, to, spec.zone(), now(), newest.unwrap_or(now())).map_err(Error::Usage)
     }
 }
 

@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use ranlake_base::{Error, Result};
+use ranlake_base::Result;
 use ranlake_derive::formulas::{Scope, Shift};
-use ranlake_derive::{LakeReader, reporting, warnings};
+use ranlake_derive::{LakeReader, warnings};
 use ranlake_query::QueryPlan;
-use ranlake_query::kpi::KpiQuery;
-use ranlake_spec::{Every, Suspect, time};
+use ranlake_query::kpi::{KpiQuery, Rank};
+use ranlake_spec::{Every, Suspect};
 
-use super::args::{Globals, LakeArg, SpecArg};
-use super::clock::now;
+use super::args::{Globals, LakeArg, RangeArgs, SpecArg};
 use super::output::{OutputArgs, say};
 
 /// Compute KPIs, from the spec's packs and its kpis.csv
@@ -22,6 +21,8 @@ use super::output::{OutputArgs, say};
 #[command(after_help = "\
 Examples:
   ranlake kpi --from yesterday --by cell --kpi lte_drop_rate --worst 10 --inputs
+  ranlake kpi --every day --by cell --kpi lte_drop_rate --worst 10 --rank impact
+  ranlake kpi --every all --compare 7d --cells retilted.csv --control untouched.csv
   ranlake kpi --from yesterday --by region,vendor --compare 7d --output morning.xlsx
   ranlake kpi --from 2026-03-02 --to 2026-03-08 --cells stadium.csv --every busy_hour
   ranlake kpi --from 2026-03-02T09 --to 2026-03-02T11 --every 15m --where \"site = 'E01'\"")]
@@ -30,13 +31,8 @@ pub struct KpiCommand {
     spec: SpecArg,
     #[command(flatten)]
     lake: LakeArg,
-    /// The first day or hour in the spec's time zone: 2026-03-02, 2026-03-02T09, today, yesterday
-    /// or -7d
-    #[arg(long, value_name = "T", allow_hyphen_values = true)]
-    from: Option<String>,
-    /// The last day or hour. Both --from and --to default to the newest day with data
-    #[arg(long, value_name = "T", allow_hyphen_values = true)]
-    to: Option<String>,
+    #[command(flatten)]
+    range: RangeArgs,
     /// Only this KPI
     #[arg(long, value_name = "NAME")]
     kpi: Vec<String>,
@@ -56,12 +52,19 @@ pub struct KpiCommand {
     /// Also show each KPI for the range that is this much earlier, such as 7d, and the change since
     #[arg(long, value_name = "SPAN")]
     compare: Option<Shift>,
+    /// With --compare: add the change of the cells in this file, and each row's change less that
+    #[arg(long, value_name = "FILE", requires = "compare")]
+    control: Option<PathBuf>,
     /// Add the measures and fields behind the KPIs
     #[arg(long)]
     inputs: bool,
     /// Keep the N worst rows for each KPI and time, among those that reach the KPI's min_volume
     #[arg(long, value_name = "N")]
     worst: Option<NonZeroU32>,
+    /// What --worst goes by: value (or change, with --compare), or impact, which is how much better
+    /// all rows together would be without that row
+    #[arg(long, value_name = "BY", requires = "worst")]
+    rank: Option<Rank>,
     /// The traffic by which the busy hour is chosen; by default the first KPI's volume
     #[arg(long, value_name = "SQL")]
     traffic: Option<String>,
@@ -78,35 +81,30 @@ pub struct KpiCommand {
 impl KpiCommand {
     pub fn execute(self, globals: &Globals) -> Result<()> {
         let spec = self.spec.open()?;
-        let cells = self.cells.as_ref().map(|path| spec.read_cells(path)).transpose()?;
-        let cells = cells.map(Arc::new);
+        let read =
+            |path: &Option<PathBuf>| path.as_ref().map(|path| spec.read_cells(path).map(Arc::new));
+        let (cells, control) = (read(&self.cells).transpose()?, read(&self.control).transpose()?);
         let scope = cells.iter().cloned().fold(Scope::new(&spec), Scope::within_cells);
         let scope = scope.grouped(&self.by)?.filtered(self.condition.as_deref())?;
         let reader = LakeReader::new(&self.lake.open(Some(&spec), globals)?)?;
 
-        let Self { kpi: kpis, from, to, every, worst, traffic, compare, inputs, suspect, .. } =
-            self;
-        let newest = if from.is_some() && to.is_some() {
-            None
-        } else {
-            reporting::newest_data(&reader.snapshot)?.map(|newest| newest.start)
-        };
-        let (from, to) = (("--from", from.as_deref()), ("--to", to.as_deref()));
-        let range = time::between(from, to, spec.zone(), now(), newest.unwrap_or(now()))
-            .map_err(Error::Usage)?;
-        if let Some(cells) = &cells {
-            let unmatched =
-                warnings::unmatched_cells(&spec, &reader, cells, &range.clone().into())?;
-            unmatched.into_iter().for_each(|warning| tracing::warn!("--cells: {warning}"));
+        let range = self.range.read(&spec, &reader)?;
+        for (flag, list) in [("--cells", &cells), ("--control", &control)] {
+            let Some(list) = list else { continue };
+            let unmatched = warnings::unmatched_cells(&spec, &reader, list, &range.clone().into())?;
+            unmatched.into_iter().for_each(|warning| tracing::warn!("{flag}: {warning}"));
         }
+        let Self { kpi: kpis, every, worst, traffic, compare, inputs, suspect, .. } = self;
         let question = KpiQuery {
             range,
             kpis,
             every,
             scope,
             worst,
+            rank: self.rank.unwrap_or_default(),
             traffic,
             compare,
+            control: control.map(|list| Scope::new(&spec).within_cells(list)),
             inputs,
             suspect,
             cautions: true,

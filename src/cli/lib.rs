@@ -8,7 +8,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `load`, `watch` | `run`, `reprocess`, `maintain`, `dismiss` and `watch`, which write a lake |
-//! | `query`, `kpi`, `serve` | `status`, `sql`, `kpi` and `serve`, which read one |
+//! | `query`, `kpi`, `alerts`, `serve` | `status`, `sql`, `kpi`, `alerts` and `serve`, which read one |
 //! | `init`, `spec` | `init`, `spec` and `inspect`, for the author of a spec |
 //! | `demo`, `generate` | The commands that simulate a network |
 //! | `cluster` | `scheduler` and `executor` |
@@ -18,6 +18,7 @@
 //!
 //! The doc comments on the types that derive from `clap` are the text of `--help`.
 
+mod alerts;
 mod args;
 mod clock;
 #[cfg(feature = "cluster")]
@@ -80,6 +81,7 @@ enum Command {
     Status(query::StatusCommand),
     Sql(query::Sql),
     Kpi(kpi::KpiCommand),
+    Alerts(alerts::AlertsCommand),
     Serve(serve::Serve),
     /// Check, compare, infer and export specs
     #[command(subcommand)]
@@ -125,6 +127,7 @@ impl Command {
             Self::Status(command) => command.execute(globals).map(done),
             Self::Sql(command) => command.execute(globals).map(done),
             Self::Kpi(command) => command.execute(globals).map(done),
+            Self::Alerts(command) => command.execute(globals).map(done),
             Self::Serve(command) => command.execute(globals).map(done),
             Self::Spec(command) => command.execute(globals),
             Self::Inspect(command) => command.execute(globals).map(done),

@@ -135,12 +135,7 @@ fn describe_contents(spec: &CompiledSpec) -> String {
         ("field", spec.items.iter().map(|item| item.columns().len()).sum()),
         ("check", spec.checks.values().map(Vec::len).sum()),
         ("KPI", spec.analysis.kpis.len()),
-        (
-            "alert",
-            spec.analysis.alerts.len()
-                + spec.analysis.sleeping.len()
-                + spec.analysis.kpi_alerts.len(),
-        ),
+        ("alert", spec.analysis.alert_names().count()),
     ];
     counts.iter().map(|(name, count)| counted(count, name)).join(", ")
 }

@@ -26,6 +26,7 @@ use crate::times;
 /// The prefix of an alert's name as a derived table.
 pub const ALERT: &str = "alerts/";
 pub const INVENTORY: &str = "inventory";
+pub const MUTES: &str = "mutes";
 
 pub struct Derived<'a> {
     pub name: String,
@@ -51,7 +52,10 @@ pub enum Method<'a> {
     Reporting,
     /// The tables `stations` and `objects`.
     Inventory,
-    Alert(Detector<'a>),
+    SampleAlert(Detector<'a>),
+    PeriodAlert(PeriodAlert<'a>),
+    /// The column `muted` of `alerts`.
+    Mutes,
 }
 
 /// The order in which tables are computed. A stage reads what the earlier ones have committed.
@@ -63,14 +67,23 @@ pub enum Stage {
     First,
     Hours,
     FromHours,
+    Mutes,
 }
 
 impl<'a> Derived<'a> {
     pub fn all(spec: &'a CompiledSpec, state: &State) -> Vec<Self> {
         let rules = spec.analysis.alerts.iter().map(|alert| Self::rule(spec, alert));
-        let by_period = PeriodAlert::all(spec, state).into_iter().map(Self::period_alert);
-        let always = [Self::reporting(spec), Self::inventory(spec), Self::silence(spec, state)];
-        rules.chain(by_period).chain(Self::rollups(spec, state)).chain(always).collect()
+        let declared = PeriodAlert::declared(spec, state).into_iter().map(Self::period_alert);
+        let always =
+            [Self::reporting(spec), Self::inventory(spec), Self::silent_station(spec, state)];
+        let rollups = Self::rollups(spec, state);
+        let others = [Self::silent_cell(spec, state, &rollups), Self::mutes(spec, state)];
+        rules
+            .chain(declared)
+            .chain(others.into_iter().flatten())
+            .chain(rollups)
+            .chain(always)
+            .collect()
     }
 
     /// The roll-ups that the spec's formulas read, and those that the lake has from earlier specs.
@@ -92,8 +105,9 @@ impl<'a> Derived<'a> {
         Self { name, inputs, items, reach, definition, cutoff: None, stage, method }
     }
 
-    fn alert(stage: Stage, definition: &Value, detector: Detector<'a>) -> Self {
-        Self::new(format!("{ALERT}{}", detector.name()), stage, definition, Method::Alert(detector))
+    fn sample_alert(stage: Stage, definition: &Value, detector: Detector<'a>) -> Self {
+        let name = format!("{ALERT}{}", detector.name());
+        Self::new(name, stage, definition, Method::SampleAlert(detector))
     }
 
     fn hours_and_days(spec: &CompiledSpec, rollup: Rollup) -> [Self; 2] {
@@ -122,19 +136,44 @@ impl<'a> Derived<'a> {
             inputs: vec![(item_table(&alert.item), 4)],
             items: vec![item_table(&alert.item)],
             reach: Reach { later: i64::from(alert.window) * SECOND, ..Reach::within(Every::Hour) },
-            ..Self::alert(Stage::First, &definition, Detector::Rule(spec, alert))
+            ..Self::sample_alert(Stage::First, &definition, Detector::Rule(spec, alert))
         }
     }
 
     fn period_alert(alert: PeriodAlert<'a>) -> Self {
-        // Each hour is read once for itself, and once for each day whose baseline it is in.
-        let cost = 32 * (1 + u64::from(alert.reach.days));
+        let name = format!("{ALERT}{}", alert.name);
         Self {
-            inputs: alert.rollups.iter().map(|own| (own.table(Grain::Hour), cost)).collect(),
+            inputs: alert.rollups.iter().map(|own| (own.table(Grain::Hour), 0)).collect(),
             items: alert.rollups.iter().flat_map(Rollup::items).unique().map(item_table).collect(),
-            reach: alert.reach,
-            ..Self::alert(Stage::FromHours, &alert.definition(), Detector::Period(alert))
+            reach: Reach::within(alert.period()),
+            ..Self::new(name, Stage::FromHours, &alert.definition(), Method::PeriodAlert(alert))
         }
+    }
+
+    /// It watches those of `tables` that the spec's formulas read.
+    fn silent_cell(spec: &'a CompiledSpec, state: &State, tables: &[Self]) -> Option<Self> {
+        let items = spec.analysis.rolled_up_items();
+        let rollups = tables.iter().filter_map(|table| match &table.method {
+            Method::Rollup(rollup, Grain::Hour) => Some(rollup.clone()),
+            _ => None,
+        });
+        let rollups = rollups.filter(|own| {
+            own.item().map_or(own.items().next().is_some(), |item| items.contains(item))
+        });
+        let cutoff = overdue(spec, state);
+        let mut table = Self::period_alert(PeriodAlert::silent_cell(spec, rollups, cutoff)?);
+        table.inputs.push((Report::TABLE.into(), 0));
+        Some(Self { cutoff, ..table })
+    }
+
+    /// `None` if the lake has never had a mute.
+    fn mutes(spec: &CompiledSpec, state: &State) -> Option<Self> {
+        let (mutes, backlog) = (&spec.analysis.mutes, &state.notes.backlog);
+        let definition = json!([mutes, spec.settings.names.rules()]);
+        (!mutes.is_empty() || backlog.tables.contains_key(MUTES)).then(|| Self {
+            cutoff: backlog.horizon.last_hour.filter(|_| !mutes.is_empty()),
+            ..Self::new(MUTES.into(), Stage::Mutes, &definition, Method::Mutes)
+        })
     }
 
     fn inventory(spec: &CompiledSpec) -> Self {
@@ -149,15 +188,16 @@ impl<'a> Derived<'a> {
         }
     }
 
-    fn silence(spec: &CompiledSpec, state: &State) -> Self {
-        let lateness = spec.settings.alerts.lateness.micros();
-        let watermark = state.notes.backlog.horizon.watermark;
-        let overdue = watermark
-            .map(|hour| spec.zone().hour(hour.saturating_sub(lateness).max(*EVER.start())));
+    fn silent_station(spec: &CompiledSpec, state: &State) -> Self {
+        let overdue = overdue(spec, state);
         Self {
             inputs: vec![(Report::TABLE.into(), 32)],
             cutoff: overdue,
-            ..Self::alert(Stage::FromHours, &json!(SILENT_STATION), Detector::Silent { overdue })
+            ..Self::sample_alert(
+                Stage::FromHours,
+                &json!(SILENT_STATION),
+                Detector::Silent { overdue },
+            )
         }
     }
 
@@ -165,15 +205,10 @@ impl<'a> Derived<'a> {
         self.inputs.iter().any(|(input, _)| input == table)
     }
 
-    /// The times that must be computed again when an input changes in `hours`.
-    pub fn affected(&self, snapshot: &Snapshot, hours: &RangeSet) -> Result<RangeSet> {
-        self.reach.affected(hours, snapshot.state.zone(), || self.input_times(snapshot))
-    }
-
     /// The hours in which an input may have rows.
     pub fn input_times(&self, snapshot: &Snapshot) -> Result<RangeSet> {
         match self.method {
-            Method::Inventory => Ok(EVER.into()),
+            Method::Inventory | Method::Mutes => Ok(EVER.into()),
             // A row of `files` covers more than the hour of its `ts`.
             Method::Reporting => {
                 let files = snapshot.listing(FileRow::TABLE)?;
@@ -186,10 +221,10 @@ impl<'a> Derived<'a> {
 
     /// The hours in which it may have stored rows. An episode counts at its start and its end.
     pub fn stored_times(&self, snapshot: &Snapshot) -> Result<RangeSet> {
-        let Method::Alert(detector) = &self.method else {
+        let Some(alert) = self.name.strip_prefix(ALERT) else {
             return times::extent(snapshot, &self.name);
         };
-        let episodes = Episode::since(snapshot, i64::MIN, |own| own.alert == detector.name())?;
+        let episodes = Episode::since(snapshot, i64::MIN, |own| own.alert == alert)?;
         let ends = episodes.iter().flat_map(|own| own.ended.into_iter().chain([own.started]));
         Ok(times::whole_hours(&ends.collect(), snapshot.state.zone()))
     }
@@ -200,6 +235,13 @@ impl<'a> Derived<'a> {
         let of_items = self.items.iter().map(|item| state.first_kept_time(item)).min();
         of_items.unwrap_or_else(|| state.first_kept_time(FileRow::TABLE))
     }
+}
+
+/// The last hour for which files that are missing count as late.
+fn overdue(spec: &CompiledSpec, state: &State) -> Option<i64> {
+    let (watermark, lateness) =
+        (state.notes.backlog.horizon.watermark?, spec.settings.alerts.lateness);
+    Some(spec.zone().hour(watermark.saturating_sub(lateness.micros()).max(*EVER.start())))
 }
 
 fn excludes_suspects(spec: &CompiledSpec) -> bool {

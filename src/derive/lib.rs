@@ -2,7 +2,8 @@
 //!
 //! Loading records the hours that it changed in the table `changes`. [`CatchUp`] follows that
 //! table, computes those hours again, newest first, and commits the results to `rollups/*`,
-//! `measures/*`, `completeness` and `alerts`. It then sends new episodes to each [`Receiver`].
+//! `measures/*`, `completeness`, `baselines/*` and `alerts`. It then sends new episodes to each
+//! [`Receiver`].
 //! Queries use the same code through a [`LakeReader`], so a KPI is the same whether it comes from
 //! stored roll-ups or from samples.
 //!
@@ -37,7 +38,7 @@ pub mod short_names;
 pub mod times;
 pub mod warnings;
 
-pub use alerts::{Episode, Receiver};
+pub use alerts::{Episode, PeriodAlert, Receiver, Subject};
 pub use catch_up::{
     Attempt, BacklogSummary, CatchUp, Task, Tasks, compute_tasks, not_rolled_up, note_expiry,
     note_losses, stale_rollups, time_for_older_work,

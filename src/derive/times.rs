@@ -40,18 +40,6 @@ pub fn with_whole_days(times: &RangeSet, days: &RangeSet, zone: Zone) -> RangeSe
     times.union(&whole_days(&times.intersection(days), zone))
 }
 
-/// The same clock times on other days. For example, `-7..=-1` gives them on each day of the week
-/// before. Where the clocks change, the result may have an hour more.
-pub fn on_other_days(times: &RangeSet, days: RangeInclusive<i64>, zone: Zone) -> RangeSet {
-    let shifted = |(range, days): (RangeInclusive<i64>, i64)| {
-        let (first, last) = range.into_inner();
-        // When the clocks go back, an hour comes twice. The later end covers both of them.
-        let end = (zone.add_days(last, days) + 1).max(zone.add_days(last + 1, days));
-        zone.add_days(first, days)..=end - 1
-    };
-    itertools::iproduct!(times.ranges(), days).map(shifted).collect()
-}
-
 pub fn bounds(times: &RangeSet) -> Option<RangeInclusive<i64>> {
     Some(*times.ranges().next()?.start()..=*times.ranges().last()?.end())
 }

@@ -1,6 +1,7 @@
 //! What the rule tables say about the loaded data: KPIs, alerts, and who is expected to report.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use ranlake_spec::{Every, Inventory, suggest};
@@ -10,6 +11,8 @@ use crate::{Formula, FormulaInput, ItemColumns, Measure};
 
 /// The name of the built-in alert for a station that has stopped reporting.
 pub const SILENT_STATION: &str = "silent_station";
+/// The same for a cell that is missing from its station's files.
+pub const SILENT_CELL: &str = "silent_cell";
 
 #[derive(Debug, Default)]
 pub struct Analysis {
@@ -18,6 +21,7 @@ pub struct Analysis {
     pub alerts: Vec<Alert>,
     pub kpi_alerts: Vec<KpiAlert>,
     pub sleeping: Vec<Sleeping>,
+    pub mutes: Vec<Mute>,
     pub stations: Option<Arc<Inventory>>,
     pub objects: Option<Arc<Inventory>>,
 }
@@ -100,6 +104,18 @@ pub enum Threshold {
     Below(f64),
     /// Worse by more than this than the median for the same time on the seven days before.
     WorseBy(f64),
+    /// Worse than usual by more than this many times the usual noise.
+    Unusual(f64),
+}
+
+/// A row of `mutes.csv`. A blank alert, site or cell stands for any.
+#[derive(Debug, Serialize)]
+pub struct Mute {
+    pub alert: Option<String>,
+    pub site: Option<String>,
+    pub cell: Option<String>,
+    pub times: RangeInclusive<i64>,
+    pub reason: String,
 }
 
 impl Analysis {
@@ -117,6 +133,21 @@ impl Analysis {
             .iter()
             .flat_map(Kpi::formulas)
             .chain(self.sleeping.iter().flat_map(Sleeping::formulas))
+    }
+
+    /// The names of the spec's own alerts.
+    pub fn alert_names(&self) -> impl Iterator<Item = &str> {
+        let of_kpis = self.kpi_alerts.iter().map(|own| &own.name);
+        let others = self.sleeping.iter().map(|own| &own.name);
+        of_kpis.chain(others).chain(self.alerts.iter().map(|own| &own.name)).map(String::as_str)
+    }
+
+    /// What the alert called `name` judges, with its item if it is a rule on an item's rows.
+    pub fn alert_formula(&self, name: &str) -> Option<(Option<&str>, &Formula)> {
+        let rules = self.alerts.iter().map(|own| (&own.name, (Some(&*own.item), &own.condition)));
+        let of_kpis = self.kpi_alerts.iter().map(|own| (&own.name, (None, &own.kpi.formula)));
+        let sleeping = self.sleeping.iter().map(|own| (&own.name, (None, &own.traffic)));
+        rules.chain(of_kpis).chain(sleeping).find(|own| own.0 == name).map(|own| own.1)
     }
 
     pub fn inventories(&self) -> impl Iterator<Item = &Arc<Inventory>> {

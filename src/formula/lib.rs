@@ -29,7 +29,8 @@ mod tables;
 mod tests;
 
 pub use analysis::{
-    Alert, Analysis, Better, Kpi, KpiAlert, SILENT_STATION, Sleeping, Threshold, parse_groupings,
+    Alert, Analysis, Better, Kpi, KpiAlert, Mute, SILENT_CELL, SILENT_STATION, Sleeping, Threshold,
+    parse_groupings,
 };
 pub use bins::{PAIRS, expand_pairs};
 pub use check::{Action, Check};

@@ -49,8 +49,8 @@ impl MeasureDefinition {
     }
 
     pub fn applies_to(&self, columns: &ItemColumns) -> bool {
-        self.items.is_match(columns.item)
-            && (!self.needs_fields || self.fields().any(|field| columns.has(field)))
+        (!self.needs_fields || self.fields().any(|field| columns.has(field)))
+            && self.items.is_match(columns.item)
     }
 
     /// Whether the item matches `items`, and has the fields without which the formula is NULL.
@@ -179,7 +179,10 @@ impl<'a> ItemColumns<'a> {
     }
 
     pub fn has(&self, wanted: &Column) -> bool {
-        !self.sources(wanted).is_empty()
+        // Each definition is tried on each item, and most are of other vendors.
+        let stem = wanted.name.trim_end_matches("_list").trim_end_matches("_all");
+        let next = self.columns.range::<&str, _>(stem..).next();
+        next.is_some_and(|(name, _)| name.starts_with(stem)) && !self.sources(wanted).is_empty()
     }
 
     /// The item's columns that can supply `wanted`, as choices in order of preference. The first

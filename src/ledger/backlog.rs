@@ -37,6 +37,9 @@ pub struct Progress {
     pub measures_expired_before: BTreeMap<String, i64>,
     /// The days that had a period over an hour when they were rolled up.
     pub long_days: RangeSet,
+    /// For an alert that walks through its periods: the start of the last one that it has stored
+    /// under its present definition.
+    pub walked_until: Option<i64>,
     #[serde(rename = "basis")]
     pub checkpoint: Option<DayCheckpoint>,
 }

@@ -9,14 +9,18 @@
 //! | [`sql`] | Plans a user's read-only SQL over one lake or several |
 //! | `tables` | Gives the lake's tables their names in SQL: [`SqlTables`] |
 //! | [`kpi`] | Plans KPIs for a range and grouping, with coverage, comparison and ranking |
-//! | `plan` | Runs either kind of query within the memory limit: [`QueryPlan`] |
+//! | [`alerts`] | Finds the episodes of a range and a part of the network |
+//! | [`rows`] | Makes rows of Rust values, and shows their times in a zone |
+//! | `plan` | Runs a query within the memory limit: [`QueryPlan`] |
 //! | `status`, [`metrics`] | Sum up a lake in a [`LakeStatus`], and render that for Prometheus |
 //! | [`export`], [`workbook`] | Write the resulting rows |
 
+pub mod alerts;
 pub mod export;
 pub mod kpi;
 pub mod metrics;
 mod plan;
+pub mod rows;
 pub mod sql;
 mod status;
 mod tables;

@@ -33,6 +33,7 @@ pub struct LakeStatus {
     /// The share of that last hour, from 0 to 1, that the expected stations have reported.
     pub newest_hour_coverage: Option<f64>,
     pub inboxes: Vec<Health>,
+    /// How many episodes are open, and not muted.
     pub open_alerts: usize,
     pub analysis_behind: BacklogSummary,
     /// How many files of each pattern, such as `*.log`, the last run passed over.
@@ -90,7 +91,9 @@ impl LakeStatus {
             missing: missing.into_iter().map(|station| station.0).collect(),
             open_alerts: reader
                 .snapshot
-                .rows(&Filter::Null("ended"), |episode: &Episode| episode.ended.is_none())?
+                .rows(&Filter::Null("ended"), |episode: &Episode| {
+                    episode.is_open() && episode.muted.is_none()
+                })?
                 .len(),
         })
     }

@@ -28,13 +28,15 @@ struct NamedTables {
 
 impl NamedTables {
     /// Names each table after its path: `items/x` is `x`, `rollups/hour/x` is `x_hour`, `hidden/x`
-    /// is `x_hidden`, and `measures/hour` is `measures_hour`. If an item is itself called `x_hour`,
+    /// is `x_hidden`, `baselines/x` is `x_baselines`, and `measures/hour` is `measures_hour`. If an item is itself called `x_hour`,
     /// the item gets the name.
     fn new(snapshot: Snapshot, zone: &str) -> Self {
         let mut paths = BTreeMap::new();
         for path in snapshot.state.tables.keys().rev() {
             match path.split('/').collect::<Vec<_>>()[..] {
-                ["rollups", kind, item] | [kind @ "hidden", item] | [item @ "measures", kind] => {
+                ["rollups", kind, item]
+                | [kind @ ("hidden" | "baselines"), item]
+                | [item @ "measures", kind] => {
                     _ = paths.entry(format!("{item}_{kind}")).or_insert_with(|| path.clone())
                 }
                 ["rollups", name] => _ = paths.entry(name.into()).or_insert_with(|| path.clone()),

@@ -11,6 +11,7 @@ use include_dir::{Dir, include_dir};
 use ranlake_base::runtime::block_on;
 use ranlake_base::{Error, Result};
 use ranlake_derive::LakeReader;
+use ranlake_query::rows::in_zone;
 use ranlake_query::{LakeStatus, export, metrics};
 
 use super::api::{ApiRequest, Params};
@@ -86,7 +87,7 @@ async fn rows(
     };
     answer(server, move |server, reader| {
         let (spec, params) = (&server.spec.get(), &Params::new(values, route.params)?);
-        let rows = api::in_zone((route.plan)(&ApiRequest { spec, reader, params })?, spec.zone())?;
+        let rows = in_zone((route.plan)(&ApiRequest { spec, reader, params })?, spec.zone())?;
         let schema = rows.schema().inner().clone();
         let batches = block_on(async { server.collect(rows.execute_stream().await?).await })?;
         let (mut batches, mut body) = (batches.into_iter().map(Ok), Vec::new());

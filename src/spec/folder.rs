@@ -10,7 +10,7 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../specs");
 static PACKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../packs");
 
 /// The rule tables. Each is a `.csv` file, or else an `.xlsx`.
-pub(super) const TABLES: [&str; 10] = [
+pub(super) const TABLES: [&str; 11] = [
     "items",
     "fields",
     "checks",
@@ -19,6 +19,7 @@ pub(super) const TABLES: [&str; 10] = [
     "alerts",
     "kpi_alerts",
     "sleeping",
+    "mutes",
     "stations",
     "objects",
 ];

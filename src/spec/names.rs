@@ -58,6 +58,11 @@ impl Names {
             .unwrap_or(object)
     }
 
+    /// The cell that `object` is or belongs to. `None` for other equipment, whose name stays a path.
+    pub fn cell_if_any<'a>(&self, object: &'a str) -> Option<&'a str> {
+        Some(self.cell(object)).filter(|cell| !cell.is_empty() && !cell.contains(['=', '/', ':']))
+    }
+
     /// The patterns for sites as one text, by which a lake notices that they changed. It is empty
     /// if there are none.
     pub fn site_rules(&self) -> String {

@@ -27,8 +27,12 @@ pub struct SheetRow<'a> {
 
 impl<'a> Sheet<'a> {
     pub fn read(text: SpecText<'a>, required: &[&str], optional: Option<&[&str]>) -> Option<Self> {
-        let wanted: Vec<String> = required.iter().map(|name| name.to_string()).collect();
-        let Some((header, reader)) = find_header(&text.text, &wanted) else {
+        let with = |names: &[&str]| {
+            find_header(&text.text, &names.iter().map(ToString::to_string).collect::<Vec<_>>())
+        };
+        // If no column is required, any known one tells the header from a title.
+        let mut marks = optional.filter(|_| required.is_empty()).unwrap_or_default().chunks(1);
+        let Some((header, reader)) = marks.find_map(with).or_else(|| with(required)) else {
             text.mark(
                 0..0,
                 &format!("no row is a header; one must name the columns {}", required.join(", ")),
@@ -68,8 +72,7 @@ impl<'a> Sheet<'a> {
             );
         }
         let is_numeric = |name: &String| {
-            let numeric =
-                "scale offset min max missing min_volume min_traffic share above below worse_by";
+            let numeric = "scale offset min max missing min_volume min_traffic share above below worse_by unusual";
             numeric.split(' ').any(|own| own == name)
         };
         let mut cells = rows.iter().flat_map(|row| headings.iter().zip(row));

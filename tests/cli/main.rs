@@ -13,6 +13,7 @@ mod delimited;
 mod docs;
 mod expiry;
 mod exports;
+mod finding;
 mod histories;
 mod kpi;
 mod measures;

@@ -1,17 +1,7 @@
 //! Measures, and the alerts that are raised from them.
 
-use crate::network::{KPIS, MEASURES, Row, hour, kpi, load, row, with_tables};
-use crate::world::{World, assert_has};
-
-fn episodes(world: &World, alert: &str) -> Vec<String> {
-    let hours =
-        |column| format!("(cast({column} as bigint) / 1000000 - {}) / 3600", crate::pm::MIDNIGHT);
-    world.sql(&format!(
-        "select station, object, {}, {} from alerts where alert = '{alert}' order by 1, 2, 3",
-        hours("started"),
-        hours("ended")
-    ))
-}
+use crate::network::{KPIS, MEASURES, Row, episodes, hour, kpi, load, row, with_tables};
+use crate::world::assert_has;
 
 #[test]
 fn measures_follow_corrections_new_rows_and_new_names() {
@@ -111,7 +101,7 @@ fn mistakes_in_the_new_tables_are_named() {
             "measure,item,expression,over_time\nm,cell,a,max\nm,cell,b,min\n",
             "give it once",
         ),
-        ("kpi_alerts.csv", "alert,kpi,above,below\nx,success,1,2\n", "one threshold"),
+        ("kpi_alerts.csv", "alert,kpi,above,below\nx,success,1,2\n", "one rule"),
         ("kpi_alerts.csv", "alert,kpi,below,by\nx,success,1,cel\n", "did you mean `cell`"),
     ] {
         let world = with_tables(&[MEASURES, KPIS, (table, text)]);

@@ -84,3 +84,14 @@ pub fn load(world: &World, name: &str, rows: &[Row]) -> String {
 pub fn kpi(world: &World, more: &str) -> Vec<String> {
     world.kpi(more).iter().map(|line| line.replace("2026-03-", "").replace(":00Z", "")).collect()
 }
+
+/// The station and object of each episode, and the hours in which it started and ended.
+pub fn episodes(world: &World, alert: &str) -> Vec<String> {
+    let hours =
+        |column| format!("(cast({column} as bigint) / 1000000 - {}) / 3600", crate::pm::MIDNIGHT);
+    world.sql(&format!(
+        "select station, object, {}, {} from alerts where alert = '{alert}' order by 1, 2, 3",
+        hours("started"),
+        hours("ended")
+    ))
+}

@@ -61,7 +61,13 @@ fn an_upgrade_from_format_2_keeps_episodes_and_the_roll_ups_whose_rows_are_gone(
         let days = "select c.att, m.tries from cell_day c join measures_day m on c.ts = m.ts and c.station = m.station where c.date = '2026-03-02' order by 1";
         let kpis =
             world.ok("kpi --from 2026-03-02 --to 2026-03-02 --every day --format csv").stdout;
-        (world.sql(days), kpis, world.sql("select * from alerts order by 1"))
+        (
+            world.sql(days),
+            kpis,
+            world.sql(
+                "select alert_id, alert, station, object, started, ended from alerts order by 1",
+            ),
+        )
     };
     let before = kept();
     assert_eq!(

@@ -18,7 +18,7 @@ use super::store::{Faulty, Mishap};
 use super::{JobCommand, cells, execute, is_thorough, pm, tiny};
 
 /// The files of the spec. Each `{a|b}` is a choice, which an edit changes.
-const SPEC: [(&str, &str); 9] = [
+const SPEC: [(&str, &str); 10] = [
     (
         "spec.toml",
         "unknown = 'add'\n[quality]\nsuspect = '{include|exclude}'\n[alerts]\nlateness = '{1h|0s|5h}'\n\
@@ -41,9 +41,11 @@ const SPEC: [(&str, &str); 9] = [
     ),
     (
         "kpi_alerts.csv",
-        "alert,kpi,by,every,above,worse_by,for\n\
-         lossy,loss,{cell|site|region},{hour|day|15m},{5,|2,|,2},{1|2}\nbusy,all_tries,network,hour,12,,1\n",
+        "alert,kpi,by,every,above,worse_by,unusual,for\n\
+         lossy,loss,{cell|site|region},{hour|day|15m},{5,,|2,,|,2,|,,0.5},{1|2}\nbusy,all_tries,network,hour,12,,,1\n\
+         odd,all_tries,cell,{hour|day},,,0.2,{1|2}\n",
     ),
+    ("mutes.csv", "site,to,reason\n{SA|SB},{2026-03-03|2026-03-02T08|},work\n"),
     ("sleeping.csv", "alert,traffic,share\nasleep,all_tries,{0.5|0.9}\n"),
     (
         "stations.csv",
@@ -144,7 +146,7 @@ fn readable(lake: &Storage) -> BTreeSet<(String, usize)> {
 
 fn history(seed: u64) {
     const TURNS: u64 = 12;
-    const CHOICES: usize = 22;
+    const CHOICES: usize = 26;
     /// The choice of a field's scale, the one edit here for which `spec diff` asks for `reprocess`.
     const SCALE: usize = 4;
     let (random, inbox, memory) =

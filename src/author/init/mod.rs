@@ -28,7 +28,7 @@ use counters::Counter;
 use exports::ExportFinder;
 use itertools::Itertools;
 use ranlake_base::{Error, Memory, Result};
-use ranlake_formula::{CompiledSpec, SILENT_STATION};
+use ranlake_formula::{CompiledSpec, SILENT_CELL, SILENT_STATION};
 use ranlake_inbox::Inboxes;
 use ranlake_spec::{Ignored, SpecFolder, heading, uncompressed_name};
 use serde_json::json;
@@ -233,9 +233,7 @@ fn describe_analysis(spec: &CompiledSpec, kpis: &[String]) -> Vec<(&'static str,
             packs.join(", ")
         ),
     };
-    let alerts = (analysis.kpi_alerts.iter().map(|own| &own.name))
-        .chain(analysis.sleeping.iter().map(|own| &own.name));
-    let alerts = [SILENT_STATION].into_iter().chain(alerts.map(String::as_str)).join(", ");
+    let alerts = [SILENT_STATION, SILENT_CELL].into_iter().chain(analysis.alert_names()).join(", ");
     let all = [("packs", packs), ("KPIs", some_of(kpis)), ("alerts", alerts)];
     all.into_iter().filter(|(_, line)| !line.is_empty()).collect()
 }

@@ -78,31 +78,37 @@ pub fn choose(spec: &CompiledSpec, report: &SampleReport) -> Result<Packs> {
     Ok(chosen)
 }
 
-/// Writes the usual alerts for those of `kpis` that have one. Real cells have quiet hours and short
-/// restarts, so each alert opens only after several bad hours in a row.
+/// The alerts that need no threshold, by the ends of their KPIs' names.
+const UNUSUAL: [(&str, &str, &str); 5] = [
+    ("rrc_setup_success", "setup_failing", "major"),
+    ("drop_rate", "dropping", "warning"),
+    ("drops_per_hour", "dropping", "warning"),
+    ("dl_volume", "traffic_low", "warning"),
+    ("mean_users", "traffic_low", "warning"),
+];
+
+/// Writes the usual alerts for those of the packs' `kpis` that have one. Real cells have quiet hours
+/// and short restarts, so each alert opens only after several bad hours in a row.
 pub fn write_alerts(kpis: &[String], folder: &mut SpecFolder) {
     let (mut of_kpis, mut sleeping) = (String::new(), String::new());
     for radio in ["lte", "nr"] {
         let has = |name: &str| kpis.contains(&format!("{radio}_{name}"));
+        let mut available = String::new();
         if has("availability") {
-            of_kpis += &format!("{radio}_cell_down,{radio}_availability,,50,,2,critical\n");
+            of_kpis += &format!("{radio}_cell_down,{radio}_availability,,50,2,critical\n");
+            available = format!("{radio}_availability > 99");
+        }
+        for (kpi, alert, severity) in UNUSUAL.iter().filter(|own| has(own.0)).unique_by(|own| own.1)
+        {
+            of_kpis += &format!("{radio}_{alert},{radio}_{kpi},yes,,3,{severity}\n");
         }
         if has("rrc_setup_success") {
-            of_kpis += &format!("{radio}_setup_failing,{radio}_rrc_setup_success,,,5,3,major\n");
-            let available = if has("availability") {
-                format!("{radio}_availability > 99")
-            } else {
-                String::new()
-            };
             sleeping +=
                 &format!("{radio}_cell_sleeping,{radio}_rrc_attempts,{available},100,3,major\n");
         }
-        if has("drop_rate") {
-            of_kpis += &format!("{radio}_dropping,{radio}_drop_rate,,,2,3,warning\n");
-        }
     }
     for (name, header, rows) in [
-        ("kpi_alerts.csv", "alert,kpi,above,below,worse_by,for,severity", of_kpis),
+        ("kpi_alerts.csv", "alert,kpi,unusual,below,for,severity", of_kpis),
         ("sleeping.csv", "alert,traffic,available,min_traffic,for,severity", sleeping),
     ] {
         folder

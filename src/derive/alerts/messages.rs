@@ -20,6 +20,7 @@ pub fn notice(episode: &Episode) -> Value {
     let mut notice = json!(episode);
     notice["started"] = rfc3339(episode.started).into();
     notice["ended"] = episode.ended.map(rfc3339).into();
+    notice["raised"] = episode.raised.map(rfc3339).into();
     notice["status"] = if episode.is_open() { "firing" } else { "resolved" }.into();
     notice
 }
@@ -47,8 +48,15 @@ pub fn for_alertmanager(episodes: &[Episode], outbox: &Outbox, now: i64) -> Valu
             "startsAt": rfc3339(episode.started.min(now)),
             "endsAt": rfc3339(ends),
         });
-        if let Some(ended) = episode.ended {
-            message["annotations"]["ended"] = rfc3339(ended).into();
+        let annotations = [
+            ("ended", episode.ended.map(rfc3339)),
+            ("raised", episode.raised.map(rfc3339)),
+            ("value", episode.value.map(|value| value.to_string())),
+            ("usual", episode.usual.map(|usual| usual.to_string())),
+            ("detail", episode.detail.clone()),
+        ];
+        for (name, text) in annotations.into_iter().filter_map(|(name, text)| Some((name, text?))) {
+            message["annotations"][name] = text.into();
         }
         message
     };

@@ -1,15 +1,16 @@
-//! Alerts. [`detect`] decides whether an alert holds at each sample, [`episodes`] turns the answers
-//! into rows of `alerts`, and [`announce`] sends those to receivers.
+//! Alerts. `samples` and `periods` find the `episodes` of the two kinds of alert, `mutes` marks those
+//! of planned work, and `announce` sends the others to receivers.
 
 mod announce;
-mod detect;
 mod episodes;
 mod messages;
+mod mutes;
 mod outbox;
-mod period_alert;
-mod sliding;
+mod periods;
+mod samples;
 
 pub use announce::Receiver;
-pub use detect::Detector;
-pub use episodes::{Episode, EpisodeChanges};
-pub use period_alert::PeriodAlert;
+pub use episodes::{Episode, EpisodeChanges, Subject};
+pub use mutes::Mutes;
+pub use periods::{Due, PeriodAlert};
+pub use samples::Detector;

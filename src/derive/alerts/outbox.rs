@@ -21,7 +21,7 @@ pub struct Outbox {
     known: BTreeMap<String, Episode>,
     /// The episodes whose start or end the receiver has yet to accept.
     owed: BTreeMap<String, Episode>,
-    /// The episodes in `owed` that the receiver has never heard of, and that were not withdrawn.
+    /// The owed or muted episodes that the receiver has never heard of, and that were not withdrawn.
     untold: BTreeSet<String>,
 }
 
@@ -35,7 +35,8 @@ impl Outbox {
         }
         let is_recent = |episode: &Episode| episode.ended.is_none_or(|ended| ended >= now - DAY);
         let was_open = |id: &str| self.known.get(id).is_some_and(Episode::is_open);
-        let earliest = self.firing().map(|known| known.started).fold(now - DAY, i64::min);
+        let open = self.known.values().filter(|episode| episode.is_open());
+        let earliest = open.map(|known| known.started).fold(now - DAY, i64::min);
         let is_wanted = |episode: &Episode| is_recent(episode) || was_open(&episode.alert_id);
         let episodes = Episode::since(snapshot, earliest, is_wanted)?;
 
@@ -46,14 +47,21 @@ impl Outbox {
             if known.is_none() {
                 self.untold.insert(id.clone());
             }
-            if known.is_none_or(|known| known.is_open() != episode.is_open()) {
+            // A receiver that was told of an episode is told of its end, muted or not.
+            let is_unmuted = |known: &Episode| {
+                known.muted.is_some() && self.untold.contains(&id) && episode.is_open()
+            };
+            if episode.muted.is_some() && self.untold.contains(&id) {
+                self.owed.remove(&id);
+            } else if known.is_none_or(|own| own.is_open() != episode.is_open() || is_unmuted(&own))
+            {
                 self.owed.insert(id.clone(), episode.clone());
             }
             self.known.insert(id, episode);
         }
         for (id, gone) in before {
-            self.untold.remove(&id);
-            if gone.is_open() {
+            let was_kept_quiet = self.untold.remove(&id) && gone.muted.is_some();
+            if gone.is_open() && !was_kept_quiet {
                 self.owed.insert(id, Episode { ended: Some(now.max(gone.started)), ..gone });
             }
         }
@@ -62,7 +70,7 @@ impl Outbox {
     }
 
     pub fn firing(&self) -> impl Iterator<Item = &Episode> {
-        self.known.values().filter(|episode| episode.is_open())
+        self.known.values().filter(|episode| episode.is_open() && episode.muted.is_none())
     }
 
     /// The episodes to send, oldest first: the queued ones and, with `reminded`, all open ones.

@@ -10,7 +10,7 @@ use ranlake_ledger::{Horizon, Progress};
 use serde::{Deserialize, Serialize};
 
 use super::expiry;
-use crate::alerts::EpisodeChanges;
+use crate::alerts::{Due, EpisodeChanges, Mutes};
 use crate::derived::{Derived, Method};
 use crate::engine::session;
 use crate::reader::LakeReader;
@@ -132,13 +132,26 @@ impl Computation<'_> {
         let (Self { spec, table, now, .. }, Draft { lake, snapshot, .. }) = (self, self.draft);
         match &table.method {
             Method::Rollup(rollup, grain) => self.roll_up(rollup, *grain, &times, progress),
-            Method::Alert(detector) => {
+            Method::SampleAlert(detector) => {
                 let changed = expiry::computable(snapshot, table, progress, &times)?;
                 let extent = table.reach.whole_periods(&table.input_times(snapshot)?, spec.zone());
-                let episodes =
-                    EpisodeChanges::compute(detector, &self.reader()?, &changed, &extent)?;
+                let episodes = detector.episodes(&self.reader()?, &changed, &extent)?;
                 progress.finish(&times);
                 Ok(Update { episodes, ..Update::default() })
+            }
+            Method::PeriodAlert(alert) => {
+                let inputs = &table.reach.whole_periods(&table.input_times(snapshot)?, spec.zone());
+                let before = progress.clone();
+                let computable = &|times: &_| expiry::computable(snapshot, table, &before, times);
+                let due = Due { times: &times, inputs, computable, now: *now };
+                let (episodes, rows) = alert.step(&self.reader()?, lake, &due, progress)?;
+                Ok(Update { episodes, replacements: Vec::from_iter(rows), ..Update::default() })
+            }
+            Method::Mutes => {
+                let mutes = Mutes::new(spec, snapshot.state.notes.backlog.horizon.last_hour);
+                let since = times::bounds(&times).map_or(i64::MAX, |times| *times.start());
+                progress.finish(&times);
+                Ok(Update { episodes: mutes.review(snapshot, since)?, ..Update::default() })
             }
             Method::Reporting => {
                 let most_rows = lake.options.memory.reports_in_a_step();

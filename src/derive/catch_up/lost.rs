@@ -7,7 +7,7 @@ use ranlake_ledger::{ChangeRow, Loss, TableRow};
 use ranlake_spec::HOUR;
 
 use super::stale;
-use crate::alerts::Episode;
+use crate::alerts::{Episode, PeriodAlert};
 use crate::derived::{Derived, Method};
 use crate::reporting::Completeness;
 use crate::{inventory, times};
@@ -21,7 +21,10 @@ pub fn note_losses(spec: &CompiledSpec, draft: &mut Draft, losses: &[Loss]) -> R
     for table in &tables {
         let progress = backlog.tables.entry(table.name.clone()).or_default();
         let is_stored_in = |name: &str| match table.method {
-            Method::Alert(_) => name == Episode::TABLE,
+            Method::SampleAlert(_) | Method::Mutes => name == Episode::TABLE,
+            Method::PeriodAlert(ref alert) => {
+                name == Episode::TABLE || name == PeriodAlert::table_of(alert.name)
+            }
             Method::Inventory => inventory::tables(spec).iter().any(|own| own.0 == name),
             Method::Reporting => name == table.name || name == Completeness::TABLE,
             Method::Rollup(..) => name == table.name,
@@ -38,10 +41,8 @@ pub fn note_losses(spec: &CompiledSpec, draft: &mut Draft, losses: &[Loss]) -> R
                 let known = inputs.union(&table.stored_times(snapshot)?);
                 inputs = known.ranges().map(|hours| *hours.start()..=hours.end() + HOUR).collect();
             }
-            let redone = table.affected(
-                snapshot,
-                &table.reach.whole_periods(&times, spec.zone()).intersection(&inputs),
-            )?;
+            let periods = table.reach.whole_periods(&times, spec.zone());
+            let redone = table.reach.affected(&periods.intersection(&inputs), spec.zone());
             progress.add(&redone);
             progress.checkpoint = None;
             if is_own && loss.after_step == 0 {

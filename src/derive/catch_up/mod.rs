@@ -76,7 +76,7 @@ impl CatchUp<'_> {
     /// Runs one round for each stage that has work due, and returns whether any had.
     fn pass(&self, receivers: &mut [Receiver], failures: &mut Failures) -> Result<bool> {
         let mut after = None;
-        while after < Some(Stage::FromHours) {
+        while after < Some(Stage::Mutes) {
             let outcome =
                 self.lake.write(|draft| Round { catch_up: self, after, failures }.run(draft))?;
             failures.extend(outcome.failures);

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use ranlake_base::{Error, RangeSet, Result};
-use ranlake_lake::{Draft, Snapshot};
+use ranlake_lake::{Draft, Edit, Snapshot};
 use ranlake_ledger::{Backlog, Progress, TableRow};
+use ranlake_spec::Zone;
 
 use super::compute::{Attempt, Task, Tasks};
 use super::{CatchUp, stale};
-use crate::alerts::{Episode, EpisodeChanges};
-use crate::derived::{ALERT, Derived, Stage};
+use crate::alerts::{Episode, EpisodeChanges, Mutes, PeriodAlert};
+use crate::derived::{ALERT, Derived, Method, Stage};
 use crate::replacement;
 use crate::reporting::Completeness;
 
@@ -44,7 +45,7 @@ impl Round<'_> {
         let (mut backlog, mut episodes) =
             (stale::backlog(snapshot, tables)?, withdrawals(snapshot, tables)?);
         let (stage, list) = match episodes.is_empty() {
-            true => self.plan(snapshot, &backlog, tables)?,
+            true => self.plan(&backlog, tables),
             false => (Some(Stage::Withdrawals), Vec::new()),
         };
         outcome.stage = stage;
@@ -58,7 +59,7 @@ impl Round<'_> {
                 .extend(update.as_ref().err().map(|error| (table.clone(), error.clone())));
             let update = update.unwrap_or_default();
             for reader in tables.iter().filter(|other| other.reads(&table)) {
-                let affected = reader.affected(snapshot, &update.changed)?;
+                let affected = reader.reach.affected(&update.changed, spec.zone());
                 backlog.tables.entry(reader.name.clone()).or_default().add(&affected);
             }
             backlog.tables.insert(table, progress);
@@ -67,6 +68,9 @@ impl Round<'_> {
             episodes.extend(update.episodes);
             replacements.extend(update.replacements);
         }
+        let mutes = Mutes::new(spec, backlog.horizon.last_hour);
+        episodes.added.iter_mut().for_each(|episode| episode.muted = mutes.reason(episode));
+        draft.edit(forgotten_baselines(snapshot, tables))?;
         // A step may edit each table only once, and all alerts share one table.
         episodes.store(draft)?;
         replacement::apply(replacements, draft)?;
@@ -76,16 +80,11 @@ impl Round<'_> {
     }
 
     /// The first stage that has work due, and its tasks.
-    fn plan(
-        &self,
-        snapshot: &Snapshot,
-        backlog: &Backlog,
-        tables: &[Derived],
-    ) -> Result<(Option<Stage>, Vec<Task>)> {
+    fn plan(&self, backlog: &Backlog, tables: &[Derived]) -> (Option<Stage>, Vec<Task>) {
         let mut due_tables = Vec::new();
         for table in tables {
             if Some(table.stage) > self.after && !self.failures.contains_key(&table.name) {
-                due_tables.push((table, due(snapshot, backlog, table)?));
+                due_tables.push((table, due(backlog, table, self.catch_up.spec.zone())));
             }
         }
         due_tables.retain(|(_, due)| !due.is_empty());
@@ -99,23 +98,21 @@ impl Round<'_> {
         };
         let tasks =
             due_tables.into_iter().filter(|(table, _)| Some(table.stage) == stage).map(task);
-        Ok((stage, tasks.collect()))
+        (stage, tasks.collect())
     }
 }
 
 /// The pending times that `table` computes next. Their input must be up to date. Times that have
 /// failed before are tried only when nothing else is ready, so that one bad hour does not hold back
 /// the others.
-fn due(snapshot: &Snapshot, backlog: &Backlog, table: &Derived) -> Result<RangeSet> {
+fn due(backlog: &Backlog, table: &Derived, zone: Zone) -> RangeSet {
     let Progress { pending, failed, .. } = &backlog.tables[&table.name];
     let mut ready = pending.clone();
     for input in table.inputs.iter().filter_map(|(input, _)| backlog.tables.get(input)) {
-        if !ready.is_empty() {
-            ready = ready.difference(&table.affected(snapshot, &input.pending)?);
-        }
+        ready = ready.difference(&table.reach.affected(&input.pending, zone));
     }
     let untried = ready.difference(failed);
-    Ok(if untried.is_empty() { ready } else { untried })
+    if untried.is_empty() { ready } else { untried }
 }
 
 /// Removes the episodes that nothing would ever end or correct: the open ones of an alert that the
@@ -139,4 +136,15 @@ fn withdrawals(snapshot: &Snapshot, tables: &[Derived]) -> Result<EpisodeChanges
         }
     }
     Ok(EpisodeChanges { removed, added: Vec::new() })
+}
+
+/// Empties the baselines of the alerts that no longer have any.
+fn forgotten_baselines(snapshot: &Snapshot, tables: &[Derived]) -> Vec<(String, Edit)> {
+    let walks = |name: &String| {
+        tables.iter().any(|own| own.name == *name && matches!(own.method, Method::PeriodAlert(_)))
+    };
+    let known = snapshot.state.notes.backlog.tables.iter();
+    let gone = known.filter(|(name, progress)| progress.walked_until.is_some() && !walks(name));
+    let alerts = gone.filter_map(|(name, _)| name.strip_prefix(ALERT));
+    alerts.map(|alert| (PeriodAlert::table_of(alert), Edit::Clear)).collect()
 }

@@ -14,7 +14,7 @@ use ranlake_spec::HOUR;
 use serde::Serialize;
 
 use super::expiry;
-use crate::derived::{Derived, INVENTORY, Method};
+use crate::derived::{Derived, INVENTORY, MUTES, Method};
 use crate::rollup::Grain;
 use crate::times;
 
@@ -26,14 +26,14 @@ pub fn backlog(snapshot: &Snapshot, tables: &[Derived]) -> Result<Backlog> {
         let mut progress = known.cloned().unwrap_or_default();
         let changed = changes.iter().filter(|(input, _)| table.reads(input));
         let changed = changed.flat_map(|(_, hours)| hours.ranges()).collect();
-        progress.add(&table.affected(snapshot, &changed)?);
+        progress.add(&table.reach.affected(&changed, snapshot.state.zone()));
         progress.add(&redefined(snapshot, table, known)?);
         if progress.definition_hash.is_none() {
             expiry::note_rows_that_outlived_items(snapshot, table, &mut progress)?;
         }
         expiry::note(&snapshot.state, table, &mut progress);
         if progress.definition_hash.as_ref() != Some(&table.definition) {
-            (progress.failed, progress.checkpoint) = (RangeSet::default(), None);
+            (progress.failed, progress.checkpoint, progress.walked_until) = Default::default();
         }
         (progress.definition_hash, progress.cutoff) =
             (Some(table.definition.clone()), table.cutoff);
@@ -61,7 +61,10 @@ fn changes(snapshot: &Snapshot) -> Result<Vec<(String, RangeSet)>> {
 /// The times that are stale because `table` is new, or has another definition or cutoff than the
 /// `known` progress.
 fn redefined(snapshot: &Snapshot, table: &Derived, known: Option<&Progress>) -> Result<RangeSet> {
-    let first = table.first_kept_time(&snapshot.state);
+    // A walk needs the days before for its baselines, and the mutes concern all stored episodes.
+    let reaches_back = matches!(table.method, Method::PeriodAlert(_) | Method::Mutes);
+    let first = table.first_kept_time(&snapshot.state).filter(|_| !reaches_back);
+    let affected = |hours: &RangeSet| table.reach.affected(hours, snapshot.state.zone());
     let inputs = || table.input_times(snapshot);
     let stale = match known.map(|known| (known.definition_hash.as_ref(), known.cutoff)) {
         Some((Some(hash), cutoff)) if *hash == table.definition => {
@@ -71,12 +74,10 @@ fn redefined(snapshot: &Snapshot, table: &Derived, known: Option<&Progress>) -> 
         // An older format's results stay where their input is gone, or some of it has expired.
         Some((None, _)) => {
             let last_expired = first.map(|first| first - 1).into_iter().collect();
-            table
-                .affected(snapshot, &inputs()?)?
-                .difference(&table.affected(snapshot, &last_expired)?)
+            affected(&inputs()?).difference(&affected(&last_expired))
         }
         // Stored rows are included, so that those which the new definition does not yield go.
-        _ => table.affected(snapshot, &inputs()?.union(&table.stored_times(snapshot)?))?,
+        _ => affected(&inputs()?.union(&table.stored_times(snapshot)?)),
     };
     Ok(stale.intersection(&times::since(first)))
 }
@@ -134,7 +135,7 @@ pub struct BacklogSummary {
 impl BacklogSummary {
     pub fn read(snapshot: &Snapshot) -> Result<Self> {
         let (tables, changes) = (&snapshot.state.notes.backlog.tables, changes(snapshot)?);
-        let timed = tables.iter().filter(|(name, _)| *name != INVENTORY);
+        let timed = tables.iter().filter(|(name, _)| ![INVENTORY, MUTES].contains(&name.as_str()));
         let pending = timed.map(|(_, own)| &own.pending).chain(changes.iter().map(|own| &own.1));
         let pending: RangeSet = pending.flat_map(RangeSet::ranges).collect();
         // A rule's window reaches a little past its hours, and that part is not counted as an hour.

@@ -55,26 +55,60 @@ pub fn covered_seconds(item: Option<&str>) -> Formula {
     })
 }
 
+fn inputs_of<'f>(formulas: &[(String, &'f Formula)]) -> Vec<&'f FormulaInput> {
+    let inputs = formulas.iter().flat_map(|&(_, formula)| &formula.inputs);
+    inputs.unique_by(|input| input.name()).collect()
+}
+
 impl Evaluator<'_> {
     /// A row for each period and group, with `ts`, the scope's keys and a column for each formula.
     pub fn compute(&self, formulas: &[(String, &Formula)]) -> Result<DataFrame> {
-        let inputs = formulas.iter().flat_map(|(_, formula)| &formula.inputs);
-        let inputs = inputs.unique_by(|input| input.name()).collect_vec();
+        self.evaluate(formulas, self.merge_inputs(formulas)?)
+    }
+
+    /// As [`Self::compute`], but each row has the values of all the other groups together.
+    pub fn compute_without_each(&self, formulas: &[(String, &Formula)]) -> Result<DataFrame> {
+        let (keys, merged) = (self.scope.keys(), self.merge_inputs(formulas)?);
+        let mut others = Vec::new();
+        for (place, (rollup, own)) in merged.iter().enumerate() {
+            // A group that only another roll-up has needs a row in this one too.
+            let mut rows = own.clone();
+            for (_, (_, further)) in merged.iter().enumerate().filter(|own| own.0 != place) {
+                let groups = ["ts"].iter().chain(&keys).map(|&key| ident(key));
+                rows = rows.union_by_name(further.clone().select(groups)?)?;
+            }
+            let rows = rollup.counters.over_other_groups(&keys).apply_to(self.reader, rows)?;
+            others.push((rollup.clone(), rows));
+        }
+        self.evaluate(formulas, others)
+    }
+
+    /// Each roll-up that `formulas` read, with a row for each period and group.
+    fn merge_inputs(&self, formulas: &[(String, &Formula)]) -> Result<Vec<(Rollup, DataFrame)>> {
+        let inputs = inputs_of(formulas);
         let rollups = self.rollups(&inputs)?;
         self.open_tables(&rollups)?;
-
-        let (keys, mut views, mut sources) = (self.scope.keys(), Vec::new(), Vec::new());
-        for (number, rollup) in rollups.iter().enumerate() {
+        let merge = |rollup: Rollup| {
             let mut own = inputs.iter().filter(|input| input.item.as_deref() == rollup.item());
-            let (view, reads_period) =
-                (format!("item_{number}"), own.any(|input| input.column.name == "period"));
-            views.push((view.clone(), self.groups(rollup, reads_period)?));
-            sources.push((rollup.item(), view));
-        }
-        let query = join_inputs(&inputs, &keys, &sources);
+            let rows = self.groups(&rollup, own.any(|input| input.column.name == "period"))?;
+            Ok((rollup, rows))
+        };
+        rollups.into_iter().map(merge).collect()
+    }
+
+    fn evaluate(
+        &self,
+        formulas: &[(String, &Formula)],
+        merged: Vec<(Rollup, DataFrame)>,
+    ) -> Result<DataFrame> {
+        let (keys, (rollups, rows)): (_, (Vec<_>, Vec<_>)) =
+            (self.scope.keys(), merged.into_iter().unzip());
+        let views = (0..).map(|number| format!("item_{number}"));
+        let sources = rollups.iter().map(Rollup::item).zip(views.clone()).collect_vec();
+        let query = join_inputs(&inputs_of(formulas), &keys, &sources);
         let values = formulas.iter().map(|(name, formula)| formula.expression.clone().alias(name));
         let columns = ["ts"].iter().chain(&keys).map(|&key| ident(key)).chain(values);
-        Ok(self.reader.sql(&query, views)?.select(columns)?)
+        Ok(self.reader.sql(&query, views.zip(rows))?.select(columns)?)
     }
 
     /// Keeps the busy hour of each day and group: the row with the greatest `traffic`. `rows` are a

@@ -87,6 +87,11 @@ impl Scope {
         Ok(self)
     }
 
+    /// The same objects, as one group.
+    pub fn ungrouped(&self) -> Self {
+        Self { keys: Vec::new(), ..self.clone() }
+    }
+
     fn known(&self) -> impl Iterator<Item = &str> {
         self.known.iter().map(String::as_str).unique()
     }

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_spec::{Column, Kind, RollUp};
 
-use super::columns::Columns;
+use super::columns::{Columns, Groups};
 use super::counter::{Over, RollupCounter};
 use super::reducer::{Operation, Reduction};
 use crate::times;
@@ -126,12 +126,22 @@ impl RollupCounters {
         over: Over,
         keys: &[impl AsRef<str>],
     ) -> Result<Columns> {
-        let (groups, mut merged) = (rows.group_by(keys)?, Columns::default());
+        self.merge_groups(rows, &rows.group_by(keys)?, over, keys)
+    }
+
+    pub(super) fn merge_groups(
+        &self,
+        rows: &Columns,
+        groups: &Groups,
+        over: Over,
+        keys: &[impl AsRef<str>],
+    ) -> Result<Columns> {
+        let mut merged = Columns::default();
         for key in keys.iter().map(AsRef::as_ref) {
             merged.set(key, take(rows.get(key)?, &groups.representatives, None)?);
         }
         for counter in &*self.0 {
-            counter.merge(rows, &groups, over, &mut merged)?;
+            counter.merge(rows, groups, over, &mut merged)?;
         }
         Ok(merged)
     }

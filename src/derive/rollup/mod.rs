@@ -22,6 +22,7 @@ mod counters;
 mod fold;
 mod kept;
 mod measures;
+mod others;
 mod periods;
 mod plan;
 mod reducer;
@@ -278,7 +279,7 @@ impl Rollup {
 
     /// The name that one of [`Self::columns`] has in the stored table. Only one differs: measures
     /// store their `object` as `cell`.
-    fn stored_name<'a>(&self, name: &'a str) -> &'a str {
+    pub(crate) fn stored_name<'a>(&self, name: &'a str) -> &'a str {
         if name == "object" && self.item().is_none() { "cell" } else { name }
     }
 

@@ -1,11 +1,14 @@
-//! The rows of `alerts.csv`, `sleeping.csv` and `kpi_alerts.csv`.
+//! The rows of `alerts.csv`, `sleeping.csv`, `kpi_alerts.csv` and `mutes.csv`.
 
-use ranlake_spec::Every;
-use ranlake_spec::tables::{Ratio, SheetRow, TakenNames, declared_name, finite_number, integer};
+use ranlake_spec::tables::{
+    ListCells, Ratio, SheetRow, TakenNames, declared_name, finite_number, integer,
+};
+use ranlake_spec::{Every, suggest};
 
 use super::kpis::require_counters;
 use crate::{
-    Alert, CompiledSpec, Formula, Kpi, KpiAlert, ResultType, Sleeping, Threshold, parse_groupings,
+    Alert, CompiledSpec, Formula, Kpi, KpiAlert, Mute, ResultType, SILENT_CELL, SILENT_STATION,
+    Sleeping, Threshold, parse_groupings,
 };
 
 pub fn row_alert(row: SheetRow, spec: &CompiledSpec, names: &mut TakenNames) -> Option<Alert> {
@@ -96,28 +99,68 @@ fn no_volume(kpi: &Kpi) -> String {
 }
 
 fn threshold(row: SheetRow, kpi: &Kpi, every: Every) -> Option<Threshold> {
+    let is_declined = |text: &&str| ["no", "false"].contains(&text.to_lowercase().as_str());
+    let unusual = row.text("unusual").filter(|text| !is_declined(text));
     let cells = ["above", "below", "worse_by"].map(|column| row.text(column));
     let is_percent =
         kpi.unit.as_deref().is_some_and(|unit| unit.contains('%') || unit == "percent");
-    let problem = match cells.map(|cell| cell.is_some()) {
+    let problem = match (cells.map(|cell| cell.is_some()), unusual) {
         _ if !is_percent && cells.iter().flatten().any(|cell| cell.ends_with('%')) => {
             "95% could be 95 or 0.95; write a plain number, or give the KPI the unit % in kpis.csv"
         }
-        [true, false, false] => return row.number("above", finite_number).map(Threshold::Above),
-        [false, true, false] => return row.number("below", finite_number).map(Threshold::Below),
-        [false, false, true] if kpi.better.is_none() => {
+        ([true, false, false], None) => {
+            return row.number("above", finite_number).map(Threshold::Above);
+        }
+        ([false, true, false], None) => {
+            return row.number("below", finite_number).map(Threshold::Below);
+        }
+        ([false, false, true], None) | ([false, false, false], Some(_)) if kpi.better.is_none() => {
             "nothing says which way is worse; give the KPI its `better` in kpis.csv"
         }
-        [false, false, true] if matches!(every, Every::Week | Every::Month) => {
-            "`worse_by` compares with the days before; use a period of at most a day"
+        ([false, false, true], None) | ([false, false, false], Some(_))
+            if matches!(every, Every::Week | Every::Month) =>
+        {
+            "`worse_by` and `unusual` compare with the days before; use a period of at most a day"
         }
-        [false, false, true] => {
+        ([false, false, true], None) => {
             return row.number("worse_by", finite_number).map(|by| Threshold::WorseBy(by.abs()));
         }
-        _ => "an alert has one threshold; fill in one of `above`, `below` and `worse_by`",
+        ([false, false, false], Some(text)) => {
+            return sensitivity(row, text).map(Threshold::Unusual);
+        }
+        _ => "an alert has one rule; fill in one of `unusual`, `above`, `below` and `worse_by`",
     };
     row.mark("alert", problem);
     None
+}
+
+fn sensitivity(row: SheetRow, text: &str) -> Option<f64> {
+    const USUAL: f64 = 3.5;
+    if ["yes", "true"].contains(&text.to_lowercase().as_str()) {
+        return Some(USUAL);
+    }
+    row.number("unusual", |text| {
+        let advice = || format!("write `yes`, or a multiple of the usual noise such as {USUAL}");
+        finite_number(text)
+            .ok()
+            .filter(|&times| times > 0.0 && !text.ends_with('%'))
+            .ok_or_else(advice)
+    })
+}
+
+pub fn mute(row: SheetRow, spec: &CompiledSpec, cells: &ListCells) -> Option<Mute> {
+    let alert = row.parse("alert", |text| {
+        let known = || spec.analysis.alert_names().chain([SILENT_STATION, SILENT_CELL]);
+        let found = known().find(|name| name.eq_ignore_ascii_case(text)).map(String::from);
+        found.ok_or_else(|| format!("there is no alert `{text}`; {}", suggest(text, known())))
+    });
+    Some(Mute {
+        alert,
+        site: row.text("site").or(row.text("station")).map(|text| cells.station(text)),
+        cell: row.text("cell").or(row.text("object")).map(|text| cells.object(text)),
+        times: cells.times(row)?,
+        reason: row.text("reason").unwrap_or("muted").into(),
+    })
 }
 
 fn periods(row: SheetRow) -> u32 {

@@ -9,7 +9,7 @@ mod measures;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use ranlake_spec::tables::{Sheet, SheetRow, TakenNames, decode_table, read_inventory};
+use ranlake_spec::tables::{ListCells, Sheet, SheetRow, TakenNames, decode_table, read_inventory};
 use ranlake_spec::{Mistakes, SpecFolder, packs};
 
 use crate::{CompiledSpec, SILENT_STATION};
@@ -60,6 +60,7 @@ pub fn read(spec: &mut CompiledSpec, mistakes: &Mistakes) {
         "above",
         "below",
         "worse_by",
+        "unusual",
         "for",
         "min_volume",
         "severity",
@@ -67,6 +68,10 @@ pub fn read(spec: &mut CompiledSpec, mistakes: &Mistakes) {
     ];
     let sheets = open(spec, "kpi_alerts", &["alert", "kpi"], &optional);
     spec.analysis.kpi_alerts = read_each(&sheets, |row| alerts::kpi_alert(row, spec, names));
+    let optional = ["alert", "site", "station", "cell", "object", "from", "to", "reason"];
+    let sheets = open(spec, "mutes", &[], &optional);
+    let cells = ListCells::new(spec, &rows(&sheets).into_iter().map(|own| own.0).collect_vec());
+    spec.analysis.mutes = read_each(&sheets, |row| alerts::mute(row, spec, &cells));
 
     let implied = measures::implied(spec);
     spec.analysis.measures.extend(implied);

@@ -7,14 +7,16 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use datafusion::execution::FunctionRegistry;
 use datafusion::functions::core::expr_fn::{greatest, least};
-use datafusion::prelude::{DataFrame, Expr, col, lit};
+use datafusion::prelude::{DataFrame, col, ident, lit};
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
-use ranlake_derive::formulas::{Evaluator, ObjectNaming, Scope, quoted_columns};
+use ranlake_derive::formulas::{Evaluator, ObjectNaming, Scope, covered_seconds, quoted_columns};
 use ranlake_derive::rollup::Rollup;
 use ranlake_derive::{Report, inventory, reporting, times};
 use ranlake_ledger::TableRow;
 use ranlake_spec::{Every, HOUR, Kind, SECOND};
+
+use super::{Formulas, joins};
 
 pub struct Coverage<'a> {
     evaluator: Evaluator<'a>,
@@ -23,15 +25,20 @@ pub struct Coverage<'a> {
 
 impl<'a> Coverage<'a> {
     pub fn new(evaluator: Evaluator<'a>, rollups: &'a [Rollup]) -> Self {
+        Self::out_of(evaluator.times.clone(), evaluator, rollups)
+    }
+
+    /// Expects data at `times`, which may be more than `evaluator` reads.
+    pub fn out_of(times: RangeSet, evaluator: Evaluator<'a>, rollups: &'a [Rollup]) -> Self {
         let (every, zone, session) =
             (evaluator.every, evaluator.spec.zone(), &evaluator.reader.session);
-        let times = evaluator.times.clone();
+        let shift = evaluator.shift;
         let seconds_in = move |slot: i64| {
-            let period = RangeSet::from(every.period_around(slot, zone));
-            times::length(&if every.is_within_an_hour() {
-                period
-            } else {
-                times.intersection(&period)
+            let around = |time| RangeSet::from(every.period_around(time, zone));
+            times::length(&match every {
+                _ if every.is_within_an_hour() => around(slot),
+                Every::All => times.clone(),
+                _ => times.intersection(&shift.earlier(&around(shift.forward(slot, zone)), zone)),
             }) / SECOND
         };
         session.register_udf(times::udf("slot", Kind::Timestamp, evaluator.bucket(every)));
@@ -39,24 +46,41 @@ impl<'a> Coverage<'a> {
         Self { evaluator, rollups }
     }
 
-    /// The roll-ups whose own count of seconds gives the coverage, which works only if each row of
-    /// the result is one cell's. Otherwise, only the stations' reports show what is missing.
-    pub fn rollups_with_own_seconds(&self) -> impl Iterator<Item = &Rollup> {
-        self.rollups
-            .iter()
-            .filter(|rollup| self.evaluator.scope.is_by_object() && rollup.is_gapless())
+    /// The formulas for the seconds that a row's own samples cover. Those give its coverage only if
+    /// each row is one cell's. Otherwise, only the stations' reports show what is missing.
+    pub fn own_seconds(&self) -> Formulas {
+        let counts = |rollup: &&Rollup| self.evaluator.scope.is_by_object() && rollup.is_gapless();
+        let rollups = self.rollups.iter().filter(counts).enumerate();
+        rollups
+            .map(|(number, own)| (format!("_seconds_{number}"), covered_seconds(own.item())))
+            .collect()
     }
 
-    /// A row's coverage, from the columns that hold the seconds of
-    /// [`Self::rollups_with_own_seconds`].
-    pub fn row_expression(&self, seconds: Vec<Expr>) -> Result<Expr> {
-        let expected = self.evaluator.reader.session.udf("seconds_in")?.call(vec![col("ts")]);
-        Ok(least(vec![greatest([seconds, vec![lit(0.0)]].concat()) / expected, lit(1.0)]))
+    /// Adds `coverage` to `rows`, which have [`Self::own_seconds`]. With `adds_silent`, a group that
+    /// reported nothing gets a row too.
+    pub fn add_to(&self, mut rows: DataFrame, adds_silent: bool) -> Result<DataFrame> {
+        let (Evaluator { reader, scope, .. }, keys) = (self.evaluator, self.evaluator.scope.keys());
+        let names = rows.schema().fields().iter().map(|field| field.name().clone());
+        let values =
+            names.filter(|name| name != "ts" && !keys.contains(&name.as_str())).collect_vec();
+        let seconds = self.own_seconds().into_iter().map(|(name, _)| ident(name)).collect_vec();
+        let has_its_own = !seconds.is_empty();
+        if has_its_own {
+            let expected = reader.session.udf("seconds_in")?.call(vec![col("ts")]);
+            let share = greatest([seconds, vec![lit(0.0)]].concat()) / expected;
+            rows = rows.with_column("coverage", least(vec![share, lit(1.0)]))?;
+            if !adds_silent {
+                return Ok(rows);
+            }
+        }
+        let groups = if has_its_own { self.silent_groups()? } else { self.by_group()? };
+        let query = joins::with_coverage(&scope.keys(), &values, has_its_own, adds_silent);
+        reader.sql(&query, [("a", rows), ("b", groups)])
     }
 
     /// Each group's coverage by its stations' reports. The columns are `ts`, the scope's keys and
     /// `coverage`.
-    pub fn by_group(&self) -> Result<DataFrame> {
+    fn by_group(&self) -> Result<DataFrame> {
         let keys = quoted_columns(&self.evaluator.scope.keys());
         let query = format!(
             "select slot(ts) as ts{keys}, sum(seconds) / seconds_in(slot(ts)) as coverage
@@ -67,7 +91,7 @@ impl<'a> Coverage<'a> {
 
     /// Like [`Self::by_group`], but only for the groups with a station that sent nothing. Their
     /// `coverage` is 0.
-    pub fn silent_groups(&self) -> Result<DataFrame> {
+    fn silent_groups(&self) -> Result<DataFrame> {
         let (reader, keys) = (self.evaluator.reader, quoted_columns(&self.evaluator.scope.keys()));
         let query =
             "select slot(ts) as ts, station from reports group by 1, 2 having sum(seconds) = 0";

@@ -18,7 +18,7 @@ pub fn same_group(keys: &[&str]) -> String {
 /// `adds_silent`, a group that reported nothing gets a row too.
 pub fn with_coverage(
     keys: &[&str],
-    values: &[&str],
+    values: &[String],
     has_its_own: bool,
     adds_silent: bool,
 ) -> String {

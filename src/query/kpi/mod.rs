@@ -2,6 +2,7 @@
 //! the row rests on.
 
 mod cautions;
+mod compare;
 mod coverage;
 mod joins;
 mod print_sql;
@@ -10,15 +11,17 @@ mod worst;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 
-use arrow::datatypes::{DataType, TimeUnit};
 use coverage::Coverage;
-use datafusion::prelude::{DataFrame, cast, ident};
+use datafusion::prelude::{DataFrame, ident};
 use itertools::Itertools;
 use ranlake_base::{Error, RangeSet, Result};
-use ranlake_derive::formulas::{Evaluator, Scope, Shift, covered_seconds, quoted_columns};
-use ranlake_derive::{LakeReader, stale_rollups, times, warnings};
+use ranlake_derive::formulas::{Evaluator, Scope, Shift, quoted_columns};
+use ranlake_derive::{LakeReader, reporting, stale_rollups, times, warnings};
 use ranlake_formula::{CompiledSpec, Formula, Kpi, ResultType};
-use ranlake_spec::{Every, Kind, Suspect};
+use ranlake_spec::{Every, Suspect};
+pub use worst::Rank;
+
+use crate::rows::in_zone;
 
 pub struct KpiQuery {
     pub range: RangeInclusive<i64>,
@@ -28,10 +31,13 @@ pub struct KpiQuery {
     pub scope: Scope,
     /// Keeps only so many of the worst rows of each period.
     pub worst: Option<NonZeroU32>,
+    pub rank: Rank,
     /// The SQL expression whose highest value marks the busy hour. The default is a KPI's volume.
     pub traffic: Option<String>,
     /// How far back the period lies that each row is compared with.
     pub compare: Option<Shift>,
+    /// With `compare`: the cells whose change is taken out of each row's change.
+    pub control: Option<Scope>,
     /// Whether the measures and fields behind the KPIs are shown.
     pub inputs: bool,
     /// Overrides the spec's `quality.suspect`.
@@ -39,6 +45,9 @@ pub struct KpiQuery {
     /// Whether `silent_sites` and `suspect_samples` are shown, where there are any.
     pub cautions: bool,
 }
+
+/// Formulas, each with the name of its column.
+type Formulas = Vec<(String, Formula)>;
 
 const TRAFFIC: &str = "_traffic";
 
@@ -52,7 +61,12 @@ impl KpiQuery {
         let times =
             &if self.every == Every::Quarter { asked } else { times::whole_hours(&asked, zone) };
         let shift = self.compare.unwrap_or_default();
-        let earlier = &shift.earlier(times, zone);
+        // A day that is half over is compared with the same half.
+        let newest = self.compare.map(|_| reporting::newest_data(&reader.snapshot)).transpose()?;
+        let so_far = newest
+            .flatten()
+            .map(|own| times.intersection(&(i64::MIN..=*times::hour(own.last_hour).end()).into()));
+        let earlier = &shift.earlier(so_far.as_ref().unwrap_or(times), zone);
         let stale = &stale_rollups(spec, &reader.snapshot, &times.union(earlier))?;
         let (every, scope, suspect) =
             (self.every, &self.scope, self.suspect.unwrap_or(spec.settings.quality.suspect));
@@ -72,44 +86,30 @@ impl KpiQuery {
         let inputs =
             own.iter().chain(&extras).flat_map(|(_, formula)| &formula.inputs).collect_vec();
         let rollups = evaluator.rollups(&inputs)?;
-        let coverage = Coverage::new(evaluator, &rollups);
-        let seconds = coverage.rollups_with_own_seconds().enumerate();
-        let seconds = seconds
-            .map(|(number, own)| (format!("_seconds_{number}"), covered_seconds(own.item())))
-            .collect_vec();
+        let seconds = Coverage::new(evaluator, &rollups).own_seconds();
         let mut rows = compute(&evaluator, &[&own, &extras, &seconds], traffic.as_ref())?;
-        if !seconds.is_empty() {
-            let seconds = seconds.iter().map(|(name, _)| ident(name)).collect();
-            rows = rows.with_column("coverage", coverage.row_expression(seconds)?)?;
-        }
         if self.compare.is_some() {
             let before = Evaluator { times: earlier, shift, ..evaluator };
-            rows = self.with_comparison(
-                &before,
-                rows,
-                compute(&before, &[&own], traffic.as_ref())?,
-                &kpis,
-            )?;
+            let then = compute(&before, &[&own, &seconds], traffic.as_ref())?;
+            let then = Coverage::out_of(shift.earlier(times, zone), before, &rollups)
+                .add_to(then, false)?;
+            rows = compare::with_change(&before, &kpis, rows, then)?;
+            if let Some(scope) = &self.control {
+                let [now, then] = [evaluator, before]
+                    .map(|all| compute(&Evaluator { scope, ..all }, &[&own], traffic.as_ref()));
+                rows = compare::with_control(&before, &kpis, rows, now?, then?)?;
+            }
         }
         if let Some(count) = self.worst {
+            if self.rank == Rank::Impact {
+                rows = worst::with_impact(&evaluator, &kpis, rows)?;
+            }
             rows = reader.sql(&worst::query(self, &kpis, count)?, [("rows", rows)])?;
         }
+        let adds_silent = self.worst.is_none() && traffic.is_none() && !scope.columns().is_empty();
+        let rows = Coverage::new(evaluator, &rollups).add_to(rows, adds_silent)?;
 
         let (keys, values) = (scope.keys(), self.value_columns(&kpis, &extras));
-        let (adds_silent, has_its_own) = (
-            self.worst.is_none() && traffic.is_none() && !scope.columns().is_empty(),
-            !seconds.is_empty(),
-        );
-        let kept =
-            values.iter().map(String::as_str).chain(self.worst.map(|_| worst::RANK)).collect_vec();
-        if adds_silent || !has_its_own {
-            let groups =
-                if has_its_own { coverage.silent_groups()? } else { coverage.by_group()? };
-            rows = reader.sql(
-                &joins::with_coverage(&keys, &kept, has_its_own, adds_silent),
-                [("a", rows), ("b", groups)],
-            )?;
-        }
         let (rows, cautions) = match self.cautions {
             true => cautions::add(evaluator, &rollups, rows, self.worst.is_some())?,
             false => (rows, Vec::new()),
@@ -122,13 +122,9 @@ impl KpiQuery {
             &format!("select * from rows order by {order}{}", quoted_columns(&keys)),
             [("rows", rows)],
         )?;
-        let local = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.0.name().into()));
         let groups = keys.iter().map(|&key| ident(key).alias(key.trim_start_matches('@')));
-        let values =
-            values.iter().map(ident).chain(["coverage"].into_iter().chain(cautions).map(ident));
-        Ok(sorted.select(
-            [cast(ident("ts"), local).alias("ts")].into_iter().chain(groups).chain(values),
-        )?)
+        let values = values.iter().map(ident).chain(cautions.into_iter().map(ident));
+        in_zone(sorted.select([ident("ts")].into_iter().chain(groups).chain(values))?, zone)
     }
 
     /// The SQL for the period within which rows are ranked. Each group has a busy hour of its own,
@@ -139,7 +135,7 @@ impl KpiQuery {
 
     /// The columns that follow the KPIs: their volumes with `worst`, and their inputs with
     /// `inputs`.
-    fn extra_columns(&self, kpis: &[&Kpi]) -> Vec<(String, Formula)> {
+    fn extra_columns(&self, kpis: &[&Kpi]) -> Formulas {
         let volumes = kpis.iter().filter(|_| self.worst.is_some());
         let volumes =
             volumes.filter_map(|kpi| Some((worst::volume_column(kpi), kpi.volume.clone()?)));
@@ -153,44 +149,21 @@ impl KpiQuery {
         all.filter(|(name, _)| !is_taken(name)).unique_by(|(name, _)| name.clone()).collect()
     }
 
-    /// The names of the result's columns, other than `ts`, the group's keys and `coverage`.
-    fn value_columns(&self, kpis: &[&Kpi], extras: &[(String, Formula)]) -> Vec<String> {
-        let endings: &[&str] =
-            if self.compare.is_some() { &["", "_before", "_change"] } else { &[""] };
-        let own = itertools::iproduct!(kpis, endings)
-            .map(|(kpi, ending)| format!("{}{ending}", kpi.name));
-        own.chain(extras.iter().map(|(name, _)| name.clone())).collect()
-    }
-
-    /// Adds `<kpi>_before` and `<kpi>_change` to `rows`.
-    fn with_comparison(
-        &self,
-        before: &Evaluator,
-        rows: DataFrame,
-        earlier: DataFrame,
-        kpis: &[&Kpi],
-    ) -> Result<DataFrame> {
-        let (zone, shift) = (before.spec.zone(), before.shift);
-        before
-            .reader
-            .session
-            .register_udf(times::udf("back", Kind::Timestamp, move |time| shift.back(time, zone)));
-        let same_time = if self.every == Every::BusyHour {
-            "day_of(back(a.ts)) = day_of(b.ts)"
-        } else {
-            "back(a.ts) = b.ts"
+    /// The names of the result's columns that follow `ts` and the group's keys.
+    fn value_columns(&self, kpis: &[&Kpi], extras: &Formulas) -> Vec<String> {
+        let mut endings = vec![""];
+        if self.compare.is_some() {
+            endings.extend(["_before", "_change"]);
+            endings.extend(self.control.iter().flat_map(|_| ["_control_change", "_effect"]));
+        }
+        let own = |kpi: &&Kpi| {
+            let impact = self.worst.is_some() && self.rank == Rank::Impact && kpi.better.is_some();
+            let endings = endings.iter().chain(impact.then_some(&"_impact"));
+            endings.map(|ending| format!("{}{ending}", kpi.name)).collect_vec()
         };
-        let columns = |Kpi { name, .. }: &&Kpi| {
-            format!(
-                r#", b."{name}" as "{name}_before", a."{name}" - b."{name}" as "{name}_change""#
-            )
-        };
-        let query = format!(
-            "select a.*{} from a left join b on {same_time}{}",
-            kpis.iter().map(columns).join(""),
-            joins::same_group(&self.scope.keys())
-        );
-        before.reader.sql(&query, [("a", rows), ("b", earlier)])
+        let coverage = ["coverage"].into_iter().chain(self.compare.map(|_| "coverage_before"));
+        let others = extras.iter().map(|(name, _)| name.as_str()).chain(coverage);
+        kpis.iter().flat_map(own).chain(others.map(String::from)).collect()
     }
 
     fn kpis<'a>(&self, spec: &'a CompiledSpec, reader: &LakeReader) -> Result<Vec<&'a Kpi>> {
@@ -240,7 +213,7 @@ impl KpiQuery {
 /// Computes `formulas` for each time and group. With `traffic`, only the busy hours are kept.
 fn compute(
     evaluator: &Evaluator,
-    formulas: &[&Vec<(String, Formula)>],
+    formulas: &[&Formulas],
     traffic: Option<&Formula>,
 ) -> Result<DataFrame> {
     let named = formulas.iter().copied().flatten().map(|(name, formula)| (name.clone(), formula));

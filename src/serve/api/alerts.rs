@@ -5,70 +5,58 @@ use std::cmp::Reverse;
 use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 use ranlake_base::Result;
-use ranlake_derive::Episode;
+use ranlake_derive::formulas::Scope;
+use ranlake_derive::{Episode, PeriodAlert};
 use ranlake_ledger::TableRow;
-use ranlake_spec::{Column, InventoryScope, Kind};
+use ranlake_query::alerts::{AlertQuery, severity_rank};
+use ranlake_spec::{Column, Kind, suggest};
 
-use super::request::{ApiRequest, AttributeFilter, string_columns};
-use super::sites::StationDirectory;
-
-/// The most severe first. Any other severity sorts after these.
-const SEVERITIES: [&str; 4] = ["critical", "major", "minor", "warning"];
-
-fn severity_rank(severity: &str) -> usize {
-    SEVERITIES.iter().position(|own| *own == severity).unwrap_or(SEVERITIES.len())
-}
+use super::params::bad_param;
+use super::request::{ApiRequest, string_columns};
 
 /// The episodes that overlap the range and pass the request's filters of place.
-fn in_scope(request: &ApiRequest) -> Result<Vec<Episode>> {
-    let (ApiRequest { spec, reader, params }, (first, last)) =
-        (*request, request.range()?.into_inner());
-    let (names, filters) = (&spec.settings.names, request.attribute_filters()?);
-    let is_wanted = |Episode { station, started, ended, .. }: &Episode| {
-        *started <= last
-            && *ended != Some(first)
-            && params.text("station").is_none_or(|own| own == station)
-            && params.text("site").is_none_or(|site| site == station || site == names.site(station))
-    };
-    let mut episodes = Episode::since(&reader.snapshot, first, is_wanted)?;
-    if filters.is_empty() {
-        return Ok(episodes);
-    }
-    // An episode of a KPI alert names a site or a group, but the lists may name stations. So each
-    // site's stations are looked up too.
-    let stations = StationDirectory::at(request, last)?
-        .stations
-        .into_keys()
-        .into_group_map_by(|own| names.site(own).to_string());
-    let has = |episode: &Episode, own: &AttributeFilter| {
-        let of = episode.object.as_deref().map(|object| InventoryScope::Cell(names.cell(object)));
-        let time = episode.started.max(first);
-        let is_listed = |station: &String| match of.filter(|_| own.list.has_objects) {
-            None if own.list.has_objects => {
-                own.list.rows_of(station, names).any(|row| own.matches(row))
-            }
-            of => own
-                .list
-                .find(station, of.unwrap_or(InventoryScope::Station), time, names)
-                .is_some_and(|row| own.matches(row)),
+pub fn in_scope(request: &ApiRequest) -> Result<Vec<Episode>> {
+    let (ApiRequest { spec, reader, params }, names) = (*request, &request.spec.settings.names);
+    let query = AlertQuery { range: request.range()?, only_open: false, scope: request.scope()? };
+    let (mut episodes, is_muted) = (query.episodes(spec, reader)?, params.parsed("muted")?);
+    episodes.retain(|Episode { station, muted, .. }| {
+        let is_at = |site: &str| {
+            site == names.site(station) || [site, names.site(site)].contains(&station.as_str())
         };
-        [&episode.station]
-            .into_iter()
-            .chain(stations.get(&episode.station).into_iter().flatten())
-            .any(is_listed)
-            || episode.object.is_none() && episode.station.split(", ").contains(own.value)
-    };
-    episodes.retain(|episode| filters.iter().all(|own| has(episode, own)));
+        params.text("station").is_none_or(|own| own == station)
+            && params.text("site").is_none_or(is_at)
+            && is_muted.is_none_or(|is_muted: bool| is_muted == muted.is_some())
+    });
     Ok(episodes)
+}
+
+/// The rows of `episodes`, with the short names of their places.
+pub fn rows(request: &ApiRequest, episodes: &[Episode]) -> Result<DataFrame> {
+    #[derive(serde::Serialize)]
+    struct Row<'a> {
+        #[serde(flatten)]
+        episode: &'a Episode,
+        site: &'a str,
+        cell: Option<&'a str>,
+        tag: Option<String>,
+    }
+    let (names, directory) =
+        (&request.spec.settings.names, request.directory_at(*request.range()?.end())?);
+    let rows = episodes.iter().map(|episode| Row {
+        episode,
+        site: names.site(&episode.station),
+        cell: episode.object.as_deref().map(|object| names.cell(object)),
+        tag: directory.tag(&episode.station, names),
+    });
+    let columns = [Episode::schema().columns, string_columns(["site", "cell", "tag"]).into()];
+    request.rows(&columns.concat(), &rows.collect_vec())
 }
 
 /// One page of episodes. Open episodes come first, whatever `sort` says.
 pub fn episodes(request: &ApiRequest) -> Result<DataFrame> {
     let (params, names) = (request.params, &request.spec.settings.names);
-    let (state, sort) = (
-        params.choice("state", &["open", "ended"])?,
-        params.choice("sort", &["started", "severity", "alert", "site"])?,
-    );
+    let state = params.choice("state", &["open", "ended"])?;
+    let sort = params.choice("sort", &["started", "severity", "alert", "site"])?;
     let mut episodes = in_scope(request)?;
     episodes.retain(|episode| {
         params.text("alert").is_none_or(|alert| alert == episode.alert)
@@ -77,34 +65,16 @@ pub fn episodes(request: &ApiRequest) -> Result<DataFrame> {
     });
     episodes.sort_by_cached_key(|own| {
         let key = match sort {
-            Some("severity") => (severity_rank(&own.severity), ""),
-            Some("alert") => (0, own.alert.as_str()),
-            Some("site") => (0, names.site(&own.station)),
-            _ => (0, ""),
+            Some("severity") => (severity_rank(&own.severity), String::new()),
+            Some("alert") => (0, own.alert.clone()),
+            Some("site") => (0, names.site(&own.station).into()),
+            _ => Default::default(),
         };
-        (
-            !own.is_open(),
-            key.0,
-            key.1.to_string(),
-            Reverse(own.started),
-            own.station.clone(),
-            own.object.clone(),
-            own.alert.clone(),
-        )
+        let subject = (own.station.clone(), own.object.clone(), own.alert.clone());
+        (!own.is_open(), key, Reverse(own.started), subject)
     });
-    let page = episodes
-        .iter()
-        .skip(params.parsed("offset")?.unwrap_or(0))
-        .take(params.limit()?.unwrap_or(usize::MAX));
-    let rows =
-        page.map(|Episode { alert_id, alert, severity, station, object, started, ended }| {
-            let cell = object.as_deref().map(|object| names.cell(object));
-            (alert_id, alert, severity, station, object, started, ended, names.site(station), cell)
-        });
-    request.rows(
-        &[Episode::schema().columns, string_columns(["site", "cell"]).into()].concat(),
-        &rows.collect_vec(),
-    )
+    let page = episodes.into_iter().skip(params.parsed("offset")?.unwrap_or(0));
+    rows(request, &page.take(params.limit()?.unwrap_or(usize::MAX)).collect_vec())
 }
 
 /// The numbers of open and ended episodes of each alert, the most severe first.
@@ -120,4 +90,23 @@ pub fn counts(request: &ApiRequest) -> Result<DataFrame> {
     );
     let counts = ["open", "ended"].map(|name| Column::new(name, Kind::Long));
     request.rows(&[string_columns(["alert", "severity"]), counts].concat(), &rows.collect_vec())
+}
+
+/// The values that an alert judged for one subject, and what it took for usual.
+pub fn usual(request: &ApiRequest) -> Result<DataFrame> {
+    let ApiRequest { spec, reader, params } = *request;
+    let (name, station) = (params.required("alert")?, params.required("station")?);
+    let alerts = PeriodAlert::declared(spec, reader.state());
+    let alert = alerts
+        .iter()
+        .find(|own| own.name == name)
+        .ok_or_else(|| bad_param("alert", suggest(name, alerts.iter().map(|own| own.name))))?;
+    let (range, mut scope) = (request.range()?, Scope::new(spec));
+    if !alert.is_of_groups() {
+        let directory = request.directory_at(*range.end())?;
+        let stations = directory.stations_of(station).map(String::as_str).chain([station]);
+        scope = scope.having("station", &stations.collect_vec())?;
+    }
+    let subject = (station.into(), params.text("object").map(Into::into));
+    alert.course(reader, &range.into(), scope, subject)
 }

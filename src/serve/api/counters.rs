@@ -18,10 +18,24 @@ use super::request::{ApiRequest, string_columns};
 use super::sites::Site;
 
 #[derive(Clone, Copy)]
-struct StoredCounter<'a> {
-    item: &'a str,
+pub struct StoredCounter<'a> {
+    pub item: &'a str,
     schema: &'a Schema,
-    column: &'a Column,
+    pub column: &'a Column,
+}
+
+impl StoredCounter<'_> {
+    /// The item's rows of `site` at `times`. The request's `cell` narrows them.
+    pub fn read(&self, request: &ApiRequest, site: &Site, times: &RangeSet) -> Result<DataFrame> {
+        let rows = request.reader.during(&item_table(self.item), &self.schema.columns, times)?;
+        of_cell(request, site.filter(rows)?)
+    }
+}
+
+fn of_cell(request: &ApiRequest, rows: DataFrame) -> Result<DataFrame> {
+    let Some(cell) = request.params.text("cell") else { return Ok(rows) };
+    let cell_of = short::udf("cell", &request.spec.settings.names, Names::cell);
+    Ok(rows.filter(cell_of.call(vec![col("object")]).eq(lit(cell)))?)
 }
 
 fn stored_counters<'a>(
@@ -93,89 +107,92 @@ pub fn catalog(request: &ApiRequest) -> Result<DataFrame> {
     )
 }
 
-/// The counters that `kpi` reads, or else those that match `text`. Only counters for which the site
-/// sent a value in its last hour are given.
+/// The counters that `kpi` or `alert` reads, or else those that match `text`. Only counters for which
+/// the site has a value in the range, or in its last hour, are given. `more` says that there may be
+/// others.
 pub fn of_site(request: &ApiRequest) -> Result<DataFrame> {
     // Each item costs a query, so only the best matches are tried. `MAX_FIELDS` is per item.
     const MAX_RESULTS: usize = 24;
     const MAX_ITEMS: usize = 12;
     const MAX_FIELDS: usize = 200;
     let site = Site::required(request)?;
-    let hour: RangeSet = site.last_seen.into_iter().map(times::hour).collect();
-    let (items, numbers) = (
-        reported_items(request, &site, &hour)?,
-        stored_counters(request).filter(|own| own.column.is_counter()),
-    );
-    let numbers = numbers.filter(|own| items.as_ref().is_none_or(|items| items.contains(own.item)));
-    let wanted = match request.params.text("kpi") {
-        Some(kpi) => {
-            let behind = kpi_fields(request, kpi)?;
-            numbers.filter(|own| behind.contains(&(own.item, own.column.name.as_str()))).collect()
-        }
-        None => matching(numbers, request.params.text("text").unwrap_or_default()),
-    };
-    let mut present = BTreeSet::new();
+    let times = site.last_seen.into_iter().map(times::hour).chain([request.range()?]).collect();
+    let (items, text) = (reported_items(request, &site, &times)?, request.params.text("text"));
+    let numbers = || stored_counters(request).filter(|own| own.column.is_counter());
+    let mut wanted =
+        behind(request)?.unwrap_or_else(|| matching(numbers(), text.unwrap_or_default()));
+    wanted.retain(|own| items.as_ref().is_none_or(|items| items.contains(own.item)));
+
+    let (mut present, mut untried) = (BTreeSet::new(), wanted.len());
     for item in wanted.iter().map(|own| own.item).unique().take(MAX_ITEMS) {
         let tried = wanted.iter().filter(|own| own.item == item).take(MAX_FIELDS).collect_vec();
-        let keys = ["ts", "station"].iter().filter_map(|key| tried[0].schema.column(key));
-        let columns = keys.chain(tried.iter().map(|own| own.column)).cloned().collect_vec();
-        let rows = site.filter(request.reader.during(&item_table(item), &columns, &hour)?)?;
-        for batch in
-            batches(rows.aggregate(
-                vec![],
-                tried.iter().map(|own| count(ident(&own.column.name))).collect(),
-            )?)?
-        {
+        let counts = tried.iter().map(|own| count(ident(&own.column.name))).collect();
+        for batch in batches(tried[0].read(request, &site, &times)?.aggregate(vec![], counts)?)? {
             let batch = batch?;
             let counted = tried.iter().zip(batch.columns()).filter(|(_, count)| {
                 count.as_primitive::<Int64Type>().values().iter().any(|&count| count > 0)
             });
             present.extend(counted.map(|(own, _)| (item, &own.column.name)));
         }
+        untried -= tried.len();
         if present.len() >= MAX_RESULTS {
             break;
         }
     }
-    let found =
-        wanted.iter().copied().filter(|own| present.contains(&(own.item, &own.column.name)));
-    catalog_rows(request, &found.take(MAX_RESULTS).collect_vec())
+    wanted.retain(|own| present.contains(&(own.item, &own.column.name)));
+    let rows = catalog_rows(request, &wanted[..wanted.len().min(MAX_RESULTS)])?;
+    Ok(rows.with_column("more", lit(untried > 0 || wanted.len() > MAX_RESULTS))?)
 }
 
-/// The items in the site's files of that hour, or `None` if the ledger does not record them.
+/// The items in the site's files at `times`, or `None` if the ledger does not record them.
 fn reported_items(
     request: &ApiRequest,
     site: &Site,
-    hour: &RangeSet,
+    times: &RangeSet,
 ) -> Result<Option<BTreeSet<String>>> {
-    let files = request.reader.during(FileRow::TABLE, &FileRow::schema().columns, hour)?;
+    let files = request.reader.during(FileRow::TABLE, &FileRow::schema().columns, times)?;
     let stretches = request.reader.sql(
         "select unnest(stations) as station, unnest(items) as items from files",
         [("files", files)],
     )?;
     let lists: Vec<(Option<String>,)> =
-        collect(site.filter(stretches)?.select_columns(&["items"])?)?;
+        collect(site.filter(stretches)?.select_columns(&["items"])?.distinct()?)?;
     let lists: Option<Vec<String>> = lists.into_iter().map(|list| list.0).collect();
     Ok(lists
         .filter(|lists| !lists.is_empty())
         .map(|lists| lists.iter().flat_map(|list| list.split(' ')).map(String::from).collect()))
 }
 
-/// The items and fields that a KPI reads, itself or through its measures.
-fn kpi_fields<'a>(request: &ApiRequest<'a>, kpi: &str) -> Result<BTreeSet<(&'a str, &'a str)>> {
-    let (analysis, items, mut behind) =
-        (&request.spec.analysis, request.reader.fields(), BTreeSet::new());
-    for input in &analysis.kpi(kpi).map_err(|problem| bad_param("kpi", problem))?.formula.inputs {
-        behind.extend(input.item.as_deref().map(|item| (item, input.column.name.as_str())));
-        let ways =
-            analysis.measure(&input.name()).into_iter().flat_map(|measure| &measure.definitions);
-        for (way, fields) in
-            itertools::iproduct!(ways, &items).filter(|(way, fields)| way.applies_to(fields))
+/// The counters that the request's `alert` or `kpi` reads, itself or through its measures. `None` if it
+/// names neither.
+pub fn behind<'a>(request: &ApiRequest<'a>) -> Result<Option<Vec<StoredCounter<'a>>>> {
+    let (analysis, items) = (&request.spec.analysis, request.reader.fields());
+    let (item, formula) = match (request.params.text("alert"), request.params.text("kpi")) {
+        (Some(alert), _) => analysis
+            .alert_formula(alert)
+            .ok_or_else(|| bad_param("alert", suggest(alert, analysis.alert_names())))?,
+        (_, Some(kpi)) => {
+            (None, &analysis.kpi(kpi).map_err(|problem| bad_param("kpi", problem))?.formula)
+        }
+        _ => return Ok(None),
+    };
+    let mut fields = BTreeSet::new();
+    for input in &formula.inputs {
+        let item = input.item.as_deref().or(item);
+        fields.extend(item.map(|item| (item, input.column.name.as_str())));
+        let measure = analysis.measure(&input.name()).filter(|_| item.is_none());
+        let ways = measure.into_iter().flat_map(|measure| &measure.definitions);
+        for (way, own) in
+            itertools::iproduct!(ways, &items).filter(|(way, own)| way.applies_to(own))
         {
-            let columns = way.fields().flat_map(|field| fields.sources(field)).flatten();
-            behind.extend(columns.map(|column| (fields.item, column.name.as_str())));
+            let columns = way.fields().flat_map(|field| own.sources(field)).flatten();
+            fields.extend(columns.map(|column| (own.item, column.name.as_str())));
         }
     }
-    Ok(behind)
+    let is_read = |own: &StoredCounter| {
+        own.column.is_counter() && fields.contains(&(own.item, own.column.name.as_str()))
+    };
+    Ok(Some(stored_counters(request).filter(is_read).collect()))
 }
 
 /// One field of one station or site, as it is stored. The rows of a list come with their keys.
@@ -200,15 +217,13 @@ pub fn values(request: &ApiRequest) -> Result<DataFrame> {
         .chain(keys.map(|field| field.name.as_str()))
         .chain([field.name.as_str()]);
     let rows = reader.during(&item_table(item), columns, &request.range()?.into())?;
-    let mut rows = match Site::from_request(request)? {
-        Some(site) => site.filter(rows)?,
-        None => {
-            params.required("station").and_then(|_| request.filter_by_param(rows, "station"))?
-        }
+    let (rows, is_shared) = match Site::from_request(request)? {
+        Some(site) => (site.filter(rows)?, site.stations.len() > 1),
+        None => (
+            params.required("station").and_then(|_| request.filter_by_param(rows, "station"))?,
+            false,
+        ),
     };
-    if let Some(cell) = params.text("cell") {
-        let cell_of = short::udf("cell", &spec.settings.names, Names::cell);
-        rows = rows.filter(cell_of.call(vec![col("object")]).eq(lit(cell)))?;
-    }
-    Ok(rows.select(names.unique().map(ident))?.sort_by(vec![col("ts"), col("object")])?)
+    let columns = names.chain(is_shared.then_some("station")).unique().map(ident);
+    Ok(of_cell(request, rows)?.select(columns)?.sort_by(vec![col("ts"), col("object")])?)
 }

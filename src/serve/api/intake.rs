@@ -1,54 +1,13 @@
-//! Whether the data is there: completeness, missing stations, runs and quarantine.
+//! What the runs did, and what they set aside.
 
 use datafusion::prelude::{DataFrame, Expr, col};
 use itertools::Itertools;
 use ranlake_base::verdict::Reason;
 use ranlake_base::{RangeSet, Result};
-use ranlake_derive::formulas::ObjectNaming;
-use ranlake_derive::{Completeness, Report, short_names, times};
 use ranlake_lake::Filter;
 use ranlake_ledger::{QuarantineRow, RunRow, Summary, TableRow};
-use ranlake_spec::{Column, Kind, Names};
 
 use super::request::ApiRequest;
-
-/// The first and last moment that `from` and `to` stand for. Also checks the request's filters.
-pub fn range(request: &ApiRequest) -> Result<DataFrame> {
-    let (range, _) = (request.range()?, request.attribute_filters()?);
-    request.rows(
-        &["first", "last"].map(|name| Column::new(name, Kind::Timestamp)),
-        &[range.into_inner()],
-    )
-}
-
-/// The table `completeness`, computed for the stations in scope. `coverage` is the share of their
-/// expected seconds that was reported.
-pub fn completeness(request: &ApiRequest) -> Result<DataFrame> {
-    let (reader, reached) =
-        (request.reader, times::extent(&request.reader.snapshot, Completeness::TABLE)?);
-    let reports = Report::during(reader, &reached.intersection(&request.range()?.into()))?;
-    let query = "select ts, count(*) filter (where expected) as expected, count(*) filter (where expected and seconds > 0) as received,
-                        count(*) filter (where expected and seconds = 0) as missing, count(*) filter (where not expected and seconds > 0) as unexpected,
-                        count(last_seen) as recent, avg(seconds) filter (where expected) / 3600 as coverage
-                 from reports group by ts order by ts";
-    reader.sql(
-        query,
-        [("reports", request.scope_of_stations()?.apply(reports, ObjectNaming::Whole)?)],
-    )
-}
-
-pub fn missing(request: &ApiRequest) -> Result<DataFrame> {
-    let missing = Report::missing(request.reader, &request.range()?.into())?;
-    let site = short_names::udf("site_of", &request.spec.settings.names, Names::site);
-    request.reader.session.register_udf(site);
-    let query = "select station, count(*) as hours, min(ts) as first, max(ts) as last, site_of(station) as site
-                 from missing group by station order by last desc, hours desc, station";
-    let rows = request.reader.sql(
-        query,
-        [("missing", request.scope_of_stations()?.apply(missing, ObjectNaming::Whole)?)],
-    )?;
-    Ok(rows.limit(0, request.params.limit()?)?)
-}
 
 /// The runs, newest first, each with a note of its problems and warnings.
 pub fn runs(request: &ApiRequest) -> Result<DataFrame> {
@@ -87,10 +46,9 @@ fn note(run: &RunRow) -> String {
 pub fn quarantine(request: &ApiRequest) -> Result<DataFrame> {
     let reasons = Reason::ALL.map(|reason| reason.to_string());
     request.params.choice("reason", &reasons.each_ref().map(String::as_str))?;
-    let entries = request.filter_by_param(
-        request.filter_by_param(request.table::<QuarantineRow>(&Filter::All)?, "reason")?,
-        "archive",
-    )?;
+    let entries = request.table::<QuarantineRow>(&Filter::All)?;
+    let mut filters = ["level", "reason", "archive"].into_iter();
+    let entries = filters.try_fold(entries, |rows, name| request.filter_by_param(rows, name))?;
     let query = r#"select level, reason, count, ts, archive, member, station, item, "offset", detail, encode(bytes, 'hex') as bytes
                    from entries order by entry_id desc"#;
     Ok(request.reader.sql(query, [("entries", entries)])?.limit(0, request.params.limit()?)?)

@@ -29,6 +29,8 @@ pub fn kpi(request: &ApiRequest) -> Result<DataFrame> {
         every: params.parsed("every")?.unwrap_or(Every::Hour),
         scope,
         worst: params.parsed("worst")?,
+        rank: params.parsed("rank")?.unwrap_or_default(),
+        control: None,
         traffic: None,
         compare: params.parsed("compare")?,
         inputs: params.parsed("inputs")?.unwrap_or(false),

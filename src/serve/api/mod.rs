@@ -2,19 +2,20 @@
 //! values, never as SQL.
 
 mod alerts;
+mod attention;
+mod completeness;
 mod counters;
 mod intake;
 mod kpi;
 mod params;
 mod request;
+mod search;
 mod sites;
 mod status;
 
-use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::prelude::{DataFrame, cast, col};
+use datafusion::prelude::DataFrame;
 pub use params::Params;
 use ranlake_base::Result;
-use ranlake_spec::Zone;
 pub use request::ApiRequest;
 pub use status::status;
 
@@ -27,23 +28,30 @@ pub struct ApiRoute {
 }
 
 pub const ROUTES: &[ApiRoute] = &[
-    ApiRoute { name: "range", params: "from to in.", plan: intake::range },
-    ApiRoute { name: "completeness", params: "from to in.", plan: intake::completeness },
-    ApiRoute { name: "missing", params: "from to in. limit", plan: intake::missing },
+    ApiRoute { name: "range", params: "from to in.", plan: completeness::range },
+    ApiRoute { name: "completeness", params: "from to in.", plan: completeness::by_hour },
+    ApiRoute { name: "missing", params: "from to in. partly limit", plan: completeness::missing },
     ApiRoute { name: "runs", params: "limit", plan: intake::runs },
-    ApiRoute { name: "quarantine", params: "reason archive limit", plan: intake::quarantine },
+    ApiRoute { name: "quarantine", params: "level reason archive limit", plan: intake::quarantine },
     ApiRoute {
         name: "alerts",
-        params: "from to in. station site alert severity state sort offset limit",
+        params: "from to in. station site alert severity state muted sort offset limit",
         plan: alerts::episodes,
     },
-    ApiRoute { name: "alert_counts", params: "from to in. station site", plan: alerts::counts },
+    ApiRoute {
+        name: "alert_counts",
+        params: "from to in. station site muted",
+        plan: alerts::counts,
+    },
+    ApiRoute { name: "usual", params: "from to alert station object", plan: alerts::usual },
+    ApiRoute { name: "attention", params: "from to in. limit", plan: attention::cells },
+    ApiRoute { name: "moved", params: "from to site cell alert", plan: attention::moved },
     ApiRoute {
         name: "kpi",
-        params: "from to in. kpi every by station site worst compare inputs",
+        params: "from to in. kpi every by station site worst rank compare inputs",
         plan: kpi::kpi,
     },
-    ApiRoute { name: "search", params: "text", plan: sites::search },
+    ApiRoute { name: "search", params: "text", plan: search::search },
     ApiRoute { name: "site", params: "from to site", plan: sites::site },
     ApiRoute { name: "places", params: "from to in.", plan: sites::places },
     ApiRoute {
@@ -51,17 +59,6 @@ pub const ROUTES: &[ApiRoute] = &[
         params: "from to station site cell item field",
         plan: counters::values,
     },
-    ApiRoute { name: "counters", params: "from to site text kpi", plan: counters::of_site },
+    ApiRoute { name: "counters", params: "from to site text kpi alert", plan: counters::of_site },
     ApiRoute { name: "catalog", params: "search", plan: counters::catalog },
 ];
-
-/// Casts every timestamp column to `zone`, so that times are written with its offset.
-pub fn in_zone(rows: DataFrame, zone: Zone) -> Result<DataFrame> {
-    let local = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.0.name().into()));
-    let columns =
-        rows.schema().iter().map(|(table, field)| match (col((table, field)), field.data_type()) {
-            (column, DataType::Timestamp(..)) => cast(column, local.clone()).alias(field.name()),
-            (column, _) => column,
-        });
-    Ok(rows.clone().select(columns.collect::<Vec<_>>())?)
-}

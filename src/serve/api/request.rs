@@ -2,14 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use arrow::datatypes::FieldRef;
 use datafusion::prelude::{DataFrame, col, lit};
 use ranlake_base::{Error, Result};
 use ranlake_derive::LakeReader;
 use ranlake_derive::formulas::Scope;
+use ranlake_derive::reporting::Directory;
 use ranlake_formula::CompiledSpec;
 use ranlake_lake::Filter;
 use ranlake_ledger::TableRow;
+use ranlake_query::rows::frame;
 use ranlake_spec::{Column, HOUR, Inventory, Kind, suggest, time};
 use serde::Serialize;
 
@@ -111,10 +112,12 @@ impl ApiRequest<'_> {
             .try_fold(rows, |rows, value| rows.filter(col(name).eq(lit(value))))?)
     }
 
-    /// Makes a data frame of Rust values: tuples, or structs whose fields are `columns`.
     pub fn rows(&self, columns: &[Column], rows: &[impl Serialize]) -> Result<DataFrame> {
-        let fields: Vec<FieldRef> = columns.iter().map(|column| column.field().into()).collect();
-        Ok(self.reader.session.read_batch(serde_arrow::to_record_batch(&fields, &rows)?)?)
+        frame(self.reader, columns, rows)
+    }
+
+    pub fn directory_at(&self, time: i64) -> Result<Directory> {
+        Directory::at(self.reader, &self.spec.settings.names, time)
     }
 }
 

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use ranlake_base::Result;
 use ranlake_base::verdict::Reason;
-use ranlake_derive::LakeReader;
 use ranlake_derive::formulas::Scope;
+use ranlake_derive::{LakeReader, PeriodAlert};
 use ranlake_formula::{CompiledSpec, Kpi};
 use ranlake_query::LakeStatus;
+use ranlake_spec::SECOND;
 use serde_json::{Value, json};
 
 use super::sites::coordinates;
@@ -36,9 +37,7 @@ pub fn status(server: &ServerState, reader: &LakeReader, is_brief: bool) -> Resu
         "attributes": attributes(spec, is_brief),
         "has_coordinates": coordinates(spec).is_some(),
         "by_cell": if Scope::new(spec).grouped("cell").is_ok_and(|scope| scope.is_by_object()) { "cell" } else { "object" },
-        "alert_counters": alert_counters(spec),
-        "alert_kpis": alert_kpis(spec),
-        "alerts_of_groups": alerts_of_groups(spec),
+        "alerts": alerts(spec, reader),
         "mendable": Vec::from_iter(Reason::ALL.iter().filter(|reason| reason.is_mendable())),
         "remedies": Reason::ALL.iter().map(|reason| (reason, reason.remedy())).collect::<BTreeMap<_, _>>(),
     }))
@@ -64,41 +63,16 @@ fn attributes(spec: &CompiledSpec, is_brief: bool) -> BTreeMap<&str, BTreeSet<&s
     attributes
 }
 
-/// For each alert, the counter that best shows why it fired.
-fn alert_counters(spec: &CompiledSpec) -> BTreeMap<&String, Value> {
-    let rules =
-        spec.analysis.alerts.iter().map(|alert| (&alert.name, Some(&alert.item), &alert.condition));
-    let sleeping = spec.analysis.sleeping.iter().map(|rule| (&rule.name, None, &rule.traffic));
-    let counters = rules.chain(sleeping).filter_map(|(name, item, formula)| {
-        let input = formula.inputs.iter().rfind(|input| input.column.is_counter())?;
-        Some((name, json!({ "item": item.or(input.item.as_ref())?, "field": input.column.name })))
-    });
-    counters.collect()
-}
-
-/// For each alert, the KPI that best shows why it fired. For a sleeping cell, that is the first KPI
-/// that reads the rule's traffic.
-fn alert_kpis(spec: &CompiledSpec) -> BTreeMap<&String, &String> {
-    let sleeping = spec.analysis.sleeping.iter().filter_map(|rule| {
-        let reads =
-            |kpi: &&Kpi| rule.traffic.inputs.iter().all(|input| kpi.formula.inputs.contains(input));
-        Some((&rule.name, &spec.analysis.kpis.iter().find(reads)?.name))
-    });
-    spec.analysis
-        .kpi_alerts
-        .iter()
-        .map(|rule| (&rule.name, &rule.kpi.name))
-        .chain(sleeping)
-        .collect()
-}
-
-/// The alerts on groups, such as regions. Their episodes have the group's name in `station`.
-fn alerts_of_groups(spec: &CompiledSpec) -> Vec<&String> {
-    let names_a_site = |by: &str| ["cell", "object", "site", "station"].contains(&by.trim());
-    spec.analysis
-        .kpi_alerts
-        .iter()
-        .filter(|rule| !names_a_site(&rule.by))
-        .map(|rule| &rule.name)
-        .collect()
+/// What the page must know to explain each of the spec's alerts.
+fn alerts<'a>(spec: &'a CompiledSpec, reader: &LakeReader) -> BTreeMap<&'a str, Value> {
+    let of_periods = PeriodAlert::declared(spec, reader.state());
+    let describe = |name| {
+        let alert = of_periods.iter().find(|own| own.name == name);
+        let kpi =
+            spec.analysis.kpi_alerts.iter().find(|own| own.name == name).map(|own| &own.kpi.name);
+        let seconds = alert.map(|own| own.period().longest() / SECOND);
+        let is_of_groups = alert.is_some_and(PeriodAlert::is_of_groups);
+        (name, json!({ "kpi": kpi, "seconds": seconds, "is_of_groups": is_of_groups }))
+    };
+    spec.analysis.alert_names().map(describe).collect()
 }

@@ -1,4 +1,7 @@
-//! Site lists as people keep them: `stations.csv`, `objects.csv`, and the lists of `kpi --cells`.
+//! Site lists as people keep them: `stations.csv`, `objects.csv`, the lists of `kpi --cells`, and the
+//! places and times of `mutes.csv`.
+
+use std::ops::RangeInclusive;
 
 use chrono::Datelike;
 use foldhash::HashMap;
@@ -12,8 +15,8 @@ use crate::separated::{find_header, is_total};
 use crate::sheet::{Sheet, SheetRow, unescape_cell};
 use crate::time::EVER;
 use crate::{
-    DateOrder, Format, Inventory, InventoryRow, Mistakes, Part, Spec, Timestamp, ascii_digits,
-    safe_name, time,
+    DateOrder, Inventory, InventoryRow, Mistakes, Part, Spec, Timestamp, ascii_digits, safe_name,
+    time,
 };
 
 /// The headings of the columns that name a list's stations and objects.
@@ -117,40 +120,17 @@ fn rows<'a>(
     keys: KeyHeadings,
     headings: &[&str],
 ) -> Vec<(SheetRow<'a>, InventoryRow)> {
-    let settings = &spec.settings;
-    // The lake stores a numeric station or object without padding, so `0017` must become `17`.
-    let key = |part: Option<&Part>, text: &str| {
-        let is_number =
-            settings.source.format == Format::Binary && part.is_none_or(|part| part.ty.is_number());
-        let text = &*ascii_digits(text);
-        text.parse::<u64>()
-            .ok()
-            .filter(|_| is_number)
-            .map_or_else(|| unescape_cell(text).into(), |number| number.to_string())
-    };
     let rows: Vec<_> = sheet.rows().filter(|row| !is_row_of_sums(*row, keys)).collect();
     let are_decimal: Vec<_> =
         headings.iter().map(|heading| has_decimal_commas(&rows, heading)).collect();
-    let dates = rows.iter().flat_map(|row| ["from", "to"].map(|column| row.text(column))).flatten();
-    let order = DateOrder::fitting(dates).into_iter().exactly_one().ok();
+    let cells = ListCells::new(spec, &rows);
     // `SOUTH` is the `south` of an earlier row.
     let mut spellings = HashMap::default();
     let listed = |row: SheetRow<'a>| {
-        let span = |text: &str| match Timestamp::parse(text, order)? {
-            // Databases write such dates for "no start" and "no end".
-            time if !(1901..9999).contains(&time.local.year()) => Ok(EVER),
-            time => time::span_of(&time, spec.zone()),
-        };
-        let span = |column| row.parse(column, span).unwrap_or(EVER);
-        let times = *span("from").start()..=*span("to").end();
-        let station =
-            row.require(keys.station, |text| Ok(key(settings.binary.file_part("station"), text)))?;
-        if times.is_empty() {
-            row.mark("to", "`to` is before `from`; swap them");
-            return None;
-        }
-        let object = keys.object.and_then(|column| row.text(column));
-        let object = object.map(|text| key(Part::find(&settings.binary.record, "object"), text));
+        let (times, station) =
+            (cells.times(row), row.require(keys.station, |text| Ok(cells.station(text))));
+        let (times, station) = (times?, station?);
+        let object = keys.object.and_then(|column| row.text(column)).map(|text| cells.object(text));
         let value = |(column, heading): (usize, &&str)| {
             let text = row.text(heading)?;
             let text =
@@ -161,6 +141,50 @@ fn rows<'a>(
         Some((row, InventoryRow { station, object, times, values }))
     };
     rows.iter().copied().filter_map(listed).collect()
+}
+
+/// Reads the cells of a list that say where and when a row applies.
+pub struct ListCells<'a> {
+    spec: &'a Spec,
+    order: Option<DateOrder>,
+}
+
+impl<'a> ListCells<'a> {
+    pub fn new(spec: &'a Spec, rows: &[SheetRow]) -> Self {
+        let dates = rows.iter().flat_map(|row| ["from", "to"].map(|column| row.text(column)));
+        Self { spec, order: DateOrder::fitting(dates.flatten()).into_iter().exactly_one().ok() }
+    }
+
+    /// The times from `from` to `to`. `None` after a mistake.
+    pub fn times(&self, row: SheetRow) -> Option<RangeInclusive<i64>> {
+        let span = |text: &str| match Timestamp::parse(text, self.order)? {
+            // Databases write such dates for "no start" and "no end".
+            time if !(1901..9999).contains(&time.local.year()) => Ok(EVER),
+            time => time::span_of(&time, self.spec.zone()),
+        };
+        let span = |column| row.parse(column, span).unwrap_or(EVER);
+        let times = *span("from").start()..=*span("to").end();
+        if times.is_empty() {
+            row.mark("to", "`to` is before `from`; swap them");
+        }
+        (!times.is_empty()).then_some(times)
+    }
+
+    pub fn station(&self, text: &str) -> String {
+        self.key(self.spec.settings.binary.file_part("station"), text)
+    }
+
+    pub fn object(&self, text: &str) -> String {
+        self.key(Part::find(&self.spec.settings.binary.record, "object"), text)
+    }
+
+    /// The lake stores a numeric station or object without padding, so `0017` must become `17`.
+    fn key(&self, part: Option<&Part>, text: &str) -> String {
+        let is_number = !self.spec.is_named() && part.is_none_or(|part| part.ty.is_number());
+        let text = &*ascii_digits(text);
+        let number = text.parse::<u64>().ok().filter(|_| is_number);
+        number.map_or_else(|| unescape_cell(text).into(), |number| number.to_string())
+    }
 }
 
 fn is_row_of_sums(row: SheetRow, keys: KeyHeadings) -> bool {

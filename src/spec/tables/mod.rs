@@ -8,7 +8,7 @@ mod taken;
 pub use fields::{finite_number, roll_up};
 use indexmap::IndexMap;
 pub(crate) use inventory::read_cells;
-pub use inventory::read_inventory;
+pub use inventory::{ListCells, read_inventory};
 pub use taken::TakenNames;
 
 pub use super::column::declared_name;

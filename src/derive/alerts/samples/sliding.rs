@@ -1,10 +1,8 @@
-//! Walks each subject's rows in order of time, and counts the matches in a sliding window or in a
-//! row.
+//! Walks each subject's rows in order of time, and counts the matches in a sliding window.
 //!
 //! SQL window functions give the same answers, at many times the cost for each row.
 
 use std::collections::VecDeque;
-use std::ops::RangeInclusive;
 
 use arrow::array::AsArray;
 use arrow::compute::cast;
@@ -12,10 +10,8 @@ use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use datafusion::prelude::{DataFrame, col};
 use ranlake_base::Result;
 
+use crate::alerts::Subject;
 use crate::engine::batches;
-
-/// What an episode is about: a station, and perhaps one of its objects.
-pub type Subject = (String, Option<String>);
 
 /// Takes a subject, the time of a sample, and whether the alert holds there.
 pub type SampleVisitor<'a> = &'a mut dyn FnMut(Subject, i64, bool);
@@ -88,40 +84,6 @@ impl<'a> SlidingCount<'a> {
             (self.visit)(subject.clone(), *time, holds);
         }
     }
-}
-
-/// Finds runs of `count` matches in a row, whose last is at most `reach` after their first.
-///
-/// The alert holds at the first row of such a run, and does not hold at a row that does not match.
-/// Any other row neither starts an episode nor ends one. Within `range`, `visit` gets each
-/// subject's first answer, and then each answer that differs from the one before.
-pub fn in_a_row(
-    rows: DataFrame,
-    count: usize,
-    reach: i64,
-    range: &RangeInclusive<i64>,
-    visit: SampleVisitor,
-) -> Result<()> {
-    let (mut subject, mut run, mut told) = (Subject::default(), VecDeque::new(), None);
-    in_order(rows, |station, object, time, matches| {
-        if (station, object) != (&subject.0, subject.1.as_deref()) {
-            (subject, told) = ((station.into(), object.map(Into::into)), None);
-            run.clear();
-        }
-        run.push_back(time);
-        let sample = if matches {
-            let is_long_enough = run.len() == count;
-            run.pop_front_if(|_| is_long_enough).filter(|first| time - first <= reach)
-        } else {
-            run.clear();
-            Some(time)
-        };
-        if let Some(sample) = sample.filter(|sample| range.contains(sample))
-            && told.replace(matches) != Some(matches)
-        {
-            visit(subject.clone(), sample, matches);
-        }
-    })
 }
 
 /// Visits `rows` by subject and time. They have `station`, `object`, `ts` and `matches`.

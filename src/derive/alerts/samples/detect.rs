@@ -11,25 +11,23 @@ use datafusion::prelude::{DataFrame, col, lit, try_cast};
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_formula::{Alert, CompiledSpec, SILENT_STATION};
-use ranlake_ledger::{State, TableRow, item_table};
+use ranlake_ledger::{TableRow, item_table};
 use ranlake_spec::time::EVER;
 use ranlake_spec::{Column, SECOND, Suspect, key_columns};
 
-use super::period_alert::PeriodAlert;
-use super::sliding::{SampleVisitor, SlidingCount, Subject, in_a_row};
+use super::sliding::{SampleVisitor, SlidingCount};
+use crate::alerts::Subject;
 use crate::reader::{LakeReader, collect};
 use crate::reporting::{Completeness, Report};
 use crate::rollup::samples;
-use crate::times;
 
-/// An alert of any kind: a rule on an item's samples, silent stations, or a [`PeriodAlert`].
+/// A rule on an item's samples, or the alert for silent stations.
 pub enum Detector<'a> {
     Rule(&'a CompiledSpec, &'a Alert),
     /// `overdue` is the last hour in which a missing station counts as silent.
     Silent {
         overdue: Option<i64>,
     },
-    Period(PeriodAlert<'a>),
 }
 
 impl Detector<'_> {
@@ -37,7 +35,6 @@ impl Detector<'_> {
         match self {
             Self::Rule(_, alert) => &alert.name,
             Self::Silent { .. } => SILENT_STATION,
-            Self::Period(rule) => rule.name,
         }
     }
 
@@ -45,13 +42,7 @@ impl Detector<'_> {
         match self {
             Self::Rule(_, alert) => &alert.severity,
             Self::Silent { .. } => "major",
-            Self::Period(rule) => rule.severity,
         }
-    }
-
-    /// The times at which the alert can be evaluated, whatever is kept of expired days.
-    pub(super) fn readable(&self, state: &State) -> RangeSet {
-        if let Self::Period(rule) = self { rule.readable(state) } else { times::since(None) }
     }
 
     /// Visits each subject's first sample in `range`, and then each sample at which the alert
@@ -79,24 +70,17 @@ impl Detector<'_> {
                     SlidingCount::new(window, alert.count as usize, first, visit).slide_over(rows)
                 })
             }
-            Self::Silent { overdue } => in_a_row(
-                silence_matches(*overdue, reader, &range.clone().into())?,
-                1,
-                0,
-                range,
-                visit,
-            ),
-            Self::Period(rule) => {
-                let rows = rule.verdicts(reader, first..=last + rule.reach.earlier)?;
-                in_a_row(rows, rule.periods as usize, rule.reach.earlier, range, visit)
+            Self::Silent { overdue } => {
+                let rows = silence_matches(*overdue, reader, &range.clone().into())?;
+                SlidingCount::new(1, 1, first, visit).slide_over(rows)
             }
         }
     }
 }
 
 /// The rule's samples, with `matches` for its condition. Few rows match, so a first pass finds the
-/// subjects that have a match. Only their rows and those of `subjects` are returned, or `None` if
-/// there is no such subject.
+/// subjects that have enough matches. Only their rows and those of `subjects` are returned, or `None`
+/// if there is no such subject.
 fn rule_matches(
     spec: &CompiledSpec,
     alert: &Alert,
@@ -116,9 +100,11 @@ fn rule_matches(
         object,
         alert.condition.expression.clone().is_true().alias("matches"),
     ])?;
-    subjects.extend(collect::<Subject>(
-        rows.clone().filter(col("matches"))?.select_columns(&["station", "object"])?.distinct()?,
-    )?);
+    let query = format!(
+        "select station, object from rows where matches group by 1, 2 having count(*) >= {}",
+        alert.count
+    );
+    subjects.extend(collect::<Subject>(reader.sql(&query, [("rows", rows.clone())])?)?);
     if subjects.is_empty() {
         return Ok(None);
     }
