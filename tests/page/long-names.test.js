@@ -150,10 +150,10 @@ test("an odd address gets its answer, or a clear message", async () => {
   await page.goto(`${address}?to=yesterday`);
   await settled();
   for (const [odd, message] of [
-    ["in.region=nort", /no region `nort`; did you mean `north`/],
-    ["to=soon", /`soon` is not a time/],
-    ["view=kpi&kpi=nope", /no KPI `nope`/],
-    [`view=station&station=${SITES[0]}&counter=a.b`, /no item `a`/],
+    ["in.region=nort", /no region nort; did you mean north/],
+    ["to=soon", /soon is not a time/],
+    ["view=kpi&kpi=nope", /no KPI nope/],
+    [`view=station&station=${SITES[0]}&counter=a.b`, /no item a/],
   ]) {
     await page.goto(`${address}?${odd}`);
     assert.match(await page.getByRole("alert").textContent(), message);
@@ -162,7 +162,7 @@ test("an odd address gets its answer, or a clear message", async () => {
 
 test("new data and an edited site list show while the page is in use", async () => {
   await page.goto(address);
-  await card("Open alerts").getByRole("cell").first().click();
+  await card("Cells that need a person").getByRole("cell").first().click();
   deliver(1, SITES, true);
   lake.write("spec/stations.csv", list("coast"));
   lake.exits(0, "run");

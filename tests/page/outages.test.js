@@ -26,7 +26,7 @@ test("a feed that has stopped, or brought a quarter of an hour, is a warning", a
   assert.match(await warnings().textContent(), /stale: the newest file started 28 hours ago.*Only 25.0% of the reports/);
   assert.match(await card("Data").textContent(), /Needs a look/);
   await page.getByRole("link", { name: "Data" }).click();
-  await card("Stations missing").getByText("some reports are missing").waitFor();
+  await card("Stations missing").getByRole("link", { name: "A", exact: true }).waitFor();
   assert.equal(await page.locator(".hours .whole").count(), 0);
 });
 

@@ -55,6 +55,10 @@ export function world(name, more = {}) {
       const { status, stderr } = spawnSync(RANLAKE, words, { cwd: folder, env, encoding: "utf8" });
       assert.equal(status, code, stderr);
     },
+    shell(line) {
+      const { status, stderr } = spawnSync("sh", ["-c", line], { cwd: folder, env: { PATH: `${dirname(RANLAKE)}:/bin` }, encoding: "utf8" });
+      assert.equal(status, 0, stderr);
+    },
     async serve() {
       const server = spawn(RANLAKE, ["serve", "--listen", "127.0.0.1:0"], { cwd: folder, env, stdio: ["ignore", "pipe", "ignore"] });
       servers.push(server);

@@ -1,7 +1,7 @@
 // The server's API. An answer is shown only while it still matches what the screen asks for.
 
 import { search } from "./address.js";
-import { useEffect, useState } from "./vendor/preact.js";
+import { useEffect, useRef, useState } from "./vendor/preact.js";
 
 /** @typedef {Record<string, any>} Row */
 /** @typedef {import("./address.js").Params} Params */
@@ -20,9 +20,8 @@ import { useEffect, useState } from "./vendor/preact.js";
  * @property {Record<string, string[]>} attributes
  * @property {boolean} has_coordinates
  * @property {string} by_cell
- * @property {Record<string, {item: string, field: string}>} alert_counters
- * @property {Record<string, string>} alert_kpis
- * @property {string[]} alerts_of_groups the alerts whose episodes name a group and not a site
+ * @property {Record<string, {kpi: string | null, seconds: number | null, is_of_groups: boolean} | undefined>} alerts
+ *   the spec's own: the KPI and the period that each judges, and whether its episodes name groups
  * @property {string[]} mendable the reasons for quarantine that `reprocess` may mend
  * @property {Record<string, string>} remedies
  */
@@ -33,10 +32,11 @@ import { useEffect, useState } from "./vendor/preact.js";
  * @property {Record<string, string>} params the parameters of the page's address
  * @property {import("./time.js").Clock} clock
  * @property {{from: string, to: string} & Params} scope as the API takes it
+ * @property {{from: string, to: string} | undefined} due the whole hours of the scope whose files should have come
  * @property {string} scopeName
  * @property {string} version changes whenever an answer may have changed
  */
-/** @typedef {{rows?: Row[], error?: string}} Answer Both are absent while it loads. */
+/** @typedef {{rows?: Row[], error?: string, isOld?: boolean}} Answer `rows` and `error` are both absent while it loads. */
 
 const POLL_SECONDS = 5;
 const STATUS_SECONDS = 10;
@@ -62,7 +62,8 @@ async function get(address, seconds, unwanted) {
 }
 
 /**
- * Runs a query, and runs it again when the lake changes. The last answer stays meanwhile.
+ * Runs a query, and runs it again when the lake changes. The last answer stays meanwhile, so that the
+ * page does not jump. If newer data has moved the query's range, that answer `isOld`.
  * @param {{version: string}} context
  * @param {string} query
  * @param {Params | false} params `false` sends no request, and gives no rows
@@ -71,6 +72,7 @@ async function get(address, seconds, unwanted) {
 export function useQuery({ version }, query, params) {
   const address = params && `api/${query}${search(params)}`;
   const [answer, setAnswer] = useState(/** @type {Answer & {address?: string}} */ ({}));
+  const screen = useRef(/** @type {string | null} */ (null));
   useEffect(() => {
     if (!address) return;
     const asking = new AbortController();
@@ -80,7 +82,8 @@ export function useQuery({ version }, query, params) {
     return () => asking.abort();
   }, [address, version]);
   if (!address) return { rows: [] };
-  return answer.address === address ? answer : {};
+  if (answer.address === address) screen.current = location.search;
+  return answer.address === address ? answer : screen.current === location.search ? { ...answer, isOld: true } : {};
 }
 
 /** Polls the status. Gives the last one that came, and the error if polling has failed since. */

@@ -3,7 +3,7 @@
 import { useAddress, within } from "./address.js";
 import { useSite } from "./api.js";
 import { Troubles, troubles } from "./health.js";
-import { command, remark } from "./parts.js";
+import { command, problem, prose, remark } from "./parts.js";
 import { ScopeBar, useScope } from "./scope.js";
 import { Search } from "./search.js";
 import { Clock } from "./time.js";
@@ -41,13 +41,13 @@ function App() {
       <nav aria-label="Views">${tabs.map(([view, { tab }]) => html`<a href=${within({ view })} aria-current=${view === name ? "page" : undefined}>${tab}</a>`)}</nav>
       <${Search} context=${{ version }} />
     </header>
-    ${outage && html`<p class="outage" role="alert">${outage}${lastHeard}</p>`}
+    ${outage && html`<p class="outage" role="alert">${prose(outage)}${lastHeard}</p>`}
     <main class=${outage ? "outdated" : undefined}>${context ? html`<${Lake} context=${context} name=${name} />` : !outage && remark("Loading…")}</main>`;
 }
 
 /** @param {{context: import("./scope.js").Unscoped, name: string}} props */
 function Lake({ context, name }) {
-  const [{ site, clock }, view, { scope, scopeName, error }] = [context, VIEWS[name], useScope(context)];
+  const [{ site, clock }, view, { scope, due, scopeName, error }] = [context, VIEWS[name], useScope(context)];
   const warnings = html`<${Troubles} texts=${troubles(site, clock)} />`;
   const run = command("ranlake", "run", "--spec", site.spec, "--lake", site.lake, "--inbox", "INBOX");
   if (site.step === 0) {
@@ -57,10 +57,10 @@ function Lake({ context, name }) {
   if (!site.status.newest_data && site.status.quarantine.length === 0) {
     return html`${warnings}<h1>Nothing has been loaded yet</h1><${Runs} context=${context} />`;
   }
-  const problem = view ? view.isScoped && error : `There is no view \`${name}\`.`;
-  const screen = view && (scope || !view.isScoped) ? html`<${view.Screen} context=${{ ...context, scope, scopeName }} />` : html`<p class="faint" aria-busy="true">Loading…</p>`;
+  const mistake = view ? view.isScoped && error : `There is no view \`${name}\`.`;
+  const screen = view && (scope || !view.isScoped) ? html`<${view.Screen} context=${{ ...context, scope, due, scopeName }} />` : html`<p class="faint" aria-busy="true">Loading…</p>`;
   return html`${warnings}${view?.isScoped && html`<${ScopeBar} context=${context} scope=${scope} />`}
-    ${problem ? html`<p class="problem" role="alert">${problem} <a href="?">Start again</a></p>` : screen}
+    ${mistake ? problem(mistake, html`<a href="?">Start again</a>`) : screen}
     ${remark(`Times are in ${site.timezone}.`)}`;
 }
 

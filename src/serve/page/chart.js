@@ -8,7 +8,8 @@ import { html, useEffect, useRef } from "./vendor/preact.js";
  * @typedef {object} Line
  * @property {string} name
  * @property {[number, number, number | null][]} points each a start and a length in seconds, and a value
- * @property {"before" | "other"} [role] last week's is dashed, and another cell's is faint
+ * @property {"before" | "other" | "usual" | "limit"} [role] last week's is dashed, and another cell's is faint. The
+ *   band between an alert's usual value and its limit is filled
  */
 /**
  * @typedef {object} Chart
@@ -42,7 +43,11 @@ export function Chart(chart) {
   const holder = useRef(/** @type {HTMLElement | null} */ (null));
   const hasValues = chart.lines.some((line) => line.points.some(([, , value]) => value != null));
   const contents = JSON.stringify([chart.lines, chart.episodes, chart.range, colour("text")]);
-  useEffect(() => (holder.current && hasValues ? draw(chart, holder.current) : undefined), [contents]);
+  useEffect(() => {
+    const remove = holder.current && hasValues ? draw(chart, holder.current) : undefined;
+    holder.current?.style.removeProperty("min-height");
+    return remove;
+  }, [contents]);
   return html`<div class="chart" ref=${holder}></div>${!hasValues && html`<p class="faint">No data in this range.</p>`}`;
 }
 
@@ -117,13 +122,16 @@ function draw({ clock, range, label, lines, episodes = [], height = 170 }, holde
   const series = lines.map(({ name, role }, index) => ({
     label: name,
     class: role,
-    stroke: role ? colour("faint") + (role === "other" ? "66" : "") : palette[index % palette.length],
-    dash: role === "before" ? [4, 4] : undefined,
+    stroke: role ? { before: colour("faint"), other: `${colour("faint")}66`, usual: colour("good"), limit: colour("poor") }[role] : palette[index % palette.length],
+    dash: role === "before" || role === "limit" ? [4, 4] : undefined,
     width: role ? 1 : 2,
     // A value between two gaps has no line, so it gets a dot.
     points: { size: 5, filter: (/** @type {uPlot} */ plot, /** @type {number} */ own) => loners(plot.data[own]) },
     value: (/** @type {uPlot} */ _, /** @type {number | null} */ value) => number(value),
   }));
+  const [usual, limit] = ["usual", "limit"].map((role) => 1 + lines.findIndex((line) => line.role === role));
+  // uPlot fills from the first line down to the second, and only one of the two orders is that way up.
+  const bands = usual && limit ? [[usual, limit], [limit, usual]].map(([one, other]) => ({ series: /** @type {[number, number]} */ ([one, other]), fill: colour("band") })) : [];
   /** @type {uPlot.Options} */
   const options = {
     width: holder.clientWidth,
@@ -133,6 +141,7 @@ function draw({ clock, range, label, lines, episodes = [], height = 170 }, holde
     scales: { x: { min: Date.parse(range.from) / 1000, max: Date.parse(range.to) / 1000 }, y: { range: span } },
     axes: [{ ...axis, size: 26, values: (_, times) => times.map((time) => tick(1000 * time)) }, { ...axis, size: 62, space: 20, values: (_, values) => ticks(values) }],
     series: [{ label: "Time", value: (_, time) => (time == null ? "–" : clock.show(time * 1000).slice(5)) }, ...series],
+    bands,
     hooks: { drawClear: [(plot) => shade(plot, episodes)] },
   };
   const plot = new uPlot(options, uPlot.join(lines.map(withGaps)), holder);
@@ -143,6 +152,8 @@ function draw({ clock, range, label, lines, episodes = [], height = 170 }, holde
   observer.observe(holder);
   return () => {
     observer.disconnect();
+    // An empty holder would shorten the page for a moment, and so scroll it.
+    holder.style.minHeight = `${holder.offsetHeight}px`;
     plot.destroy();
   };
 }

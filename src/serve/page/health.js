@@ -1,7 +1,8 @@
 // Warnings that the figures cannot be trusted. Every screen shows them, so that none looks healthy
 // while data is missing.
 
-import { counted, percent } from "./format.js";
+import { counted, number, percent } from "./format.js";
+import { prose } from "./parts.js";
 import { HOUR, duration } from "./time.js";
 import { html } from "./vendor/preact.js";
 
@@ -36,5 +37,33 @@ export function troubles({ status, now, spec_mistake }, clock) {
 
 /** @param {{texts: string[]}} props */
 export function Troubles({ texts }) {
-  return texts.length > 0 && html`<ul class="troubles" aria-label="Warnings">${texts.map((text) => html`<li>${text}</li>`)}</ul>`;
+  return texts.length > 0 && html`<ul class="troubles" aria-label="Warnings">${texts.map((text) => html`<li>${prose(text)}</li>`)}</ul>`;
+}
+
+/**
+ * A row of the route `completeness` for each hour of the scope that is due, oldest first. `share` is
+ * how much of what is due has come, and `short` the number of stations that owe some of it.
+ * @param {import("./api.js").Context} context
+ * @param {import("./api.js").Row[]} rows
+ * @returns {import("./api.js").Row[]}
+ */
+export function dueHours({ due }, rows) {
+  const hours = new Map();
+  // A feed that has stopped leaves no rows.
+  for (let time = Date.parse(due?.from ?? ""); time < Date.parse(due?.to ?? ""); time += HOUR) hours.set(time, { time, share: 0, short: Infinity });
+  for (const row of rows.filter((own) => own.due > 0)) {
+    const [time, short] = [Date.parse(row.ts), row.missing + row.partial];
+    hours.set(time, { ...row, time, short, share: short === 0 ? 1 : Math.min(row.coverage / row.due, 0.999) });
+  }
+  return [...hours.values()].sort((a, b) => a.time - b.time);
+}
+
+/**
+ * What came in one of `dueHours`, in words.
+ * @param {import("./api.js").Row} hour
+ */
+export function describeHour({ expected, missing, partial, short }) {
+  if (expected === undefined) return "no data";
+  const gaps = [missing > 0 && `${number(missing)} missing`, partial > 0 && `${number(partial)} in part`];
+  return [`${number(expected - short)} of ${counted(expected, "station")} complete`, ...gaps].filter(Boolean).join(", ");
 }

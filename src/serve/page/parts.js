@@ -27,13 +27,29 @@ export function Card({ title, about, tools, answers, draw }) {
   const isLoading = !error && rows.length < answers.length;
   return html`<section aria-label=${title} aria-busy=${isLoading ? "true" : undefined}>
     <div class="head"><h2>${title} <small>${about}</small></h2>${tools}</div>
-    ${error ? html`<p class="problem" role="alert">${error}</p>` : isLoading ? remark("Loading…") : draw(...rows)}
+    ${error ? problem(error) : isLoading ? remark("Loading…") : draw(...rows)}
   </section>`;
+}
+
+/**
+ * A message, with what it has between backticks set as code.
+ * @param {string} text
+ */
+export function prose(text) {
+  return text.split(/`([^`]*)`/).map((part, place) => (place % 2 ? html`<code>${part}</code>` : part));
 }
 
 /** @param {View} text */
 export function remark(text) {
-  return html`<p class="faint">${text}</p>`;
+  return html`<p class="faint">${typeof text === "string" ? prose(text) : text}</p>`;
+}
+
+/**
+ * @param {string} text
+ * @param {View} [more]
+ */
+export function problem(text, more) {
+  return html`<p class="problem" role="alert">${prose(text)} ${more}</p>`;
 }
 
 /**
@@ -69,7 +85,7 @@ export function table(columns, rows, sorted) {
  * @param {View} [note]
  */
 export function download(query, params, note) {
-  return remark(html`${note} <a href="api/${query}${search({ ...params, format: "csv" })}" download="">Download CSV</a>`);
+  return remark(html`${typeof note === "string" ? prose(note) : note} <a href="api/${query}${search({ ...params, format: "csv" })}" download="">Download CSV</a>`);
 }
 
 /**
@@ -88,15 +104,26 @@ export function select(label, choices, chosen, changes) {
 }
 
 /**
- * A link to the site of a row, or to its cell if it has one.
+ * The screen of a row's site, or of its cell. A row with a `tag` is of one of the site's several
+ * stations, and leads to that station alone.
+ * @param {Row} row
+ * @param {Params} [more]
+ */
+export function placeAddress(row, more) {
+  return within({ view: "station", station: row.tag ? row.station : (row.site ?? row.station), cell: row.cell ?? row.object, ...more });
+}
+
+/** @param {Row} row */
+export function placeName({ site, station, cell, object, tag }) {
+  return [site ?? station, cell ?? object].filter((name) => name != null && name !== "").join(" / ") + (tag ? ` (${tag})` : "");
+}
+
+/**
  * @param {Row} row
  * @param {Params} [more]
  */
 export function placeLink(row, more) {
-  const [site, cell] = [row.site ?? row.station, row.cell ?? row.object];
-  return html`<a href=${within({ view: "station", station: site, cell, ...more })} title=${[row.station, row.object].join(" ").trim()}>
-    ${site}${cell != null && cell !== "" && ` / ${cell}`}
-  </a>`;
+  return html`<a href=${placeAddress(row, more)} title=${[row.station, row.object].join(" ").trim()}>${placeName(row)}</a>`;
 }
 
 /**

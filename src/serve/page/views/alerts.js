@@ -1,8 +1,8 @@
 // The episodes of all alerts: filtered, sorted and paged.
 
-import { changed } from "../address.js";
+import { changed, within } from "../address.js";
 import { useQuery } from "../api.js";
-import { counted, number } from "../format.js";
+import { apart, counted, number } from "../format.js";
 import { Card, download, placeLink, remark, select, table } from "../parts.js";
 import { html } from "../vendor/preact.js";
 
@@ -20,43 +20,71 @@ export function severity(name, count) {
 }
 
 /**
+ * A link to the screen that explains an episode.
+ * @param {Context} context
+ * @param {Row} row
+ * @param {import("../api.js").Params} [more]
+ */
+export function episodeLink({ site }, row, more) {
+  const alert = site.alerts[row.alert];
+  const params = { kpi: alert?.kpi, alert: alert && row.alert, since: row.started, ...more };
+  const group = () => html`<a href=${within({ view: "kpi", group: row.station, object: row.object, ...params })}>${[row.station, row.object].filter(Boolean).join(" / ")}</a>`;
+  return alert?.is_of_groups ? group() : placeLink(row, params);
+}
+
+/**
+ * An episode's alert, with its value against the usual one, and what else it says of itself.
+ * @param {Context} context
+ * @param {Row} row
+ */
+export function reason({ site }, { alert, value, usual, muted, detail }) {
+  const unit = site.kpis.find(({ name }) => name === site.alerts[alert]?.kpi)?.unit;
+  const show = (/** @type {number} */ own) => [apart([value, usual])(own), unit].filter(Boolean).join(" ");
+  const notes = [value != null && show(value) + (usual == null ? "" : `, usually ${show(usual)}`), muted && `muted: ${muted}`, detail];
+  return html`${alert}${notes.map((note) => note && html`<small>${note}</small>`)}`;
+}
+
+/**
  * @param {Context} context
  * @returns {import("../parts.js").Column[]}
  */
-export function alertColumns({ site, clock }) {
-  const place = (/** @type {Row} */ row) => {
-    if (site.alerts_of_groups.includes(row.alert)) return row.station;
-    const { item, field } = site.alert_counters[row.alert] ?? {};
-    return placeLink(row, { kpi: site.alert_kpis[row.alert], counter: item && `${item}.${field}`, since: row.started });
-  };
+export function alertColumns(context) {
+  const end = (/** @type {Row} */ { ended }) => (ended ? `until ${context.clock.show(ended)}` : html`<span class="bad">open</span>`);
   return [
     { title: "Severity", cell: (row) => severity(row.severity) },
-    { title: "Alert", kind: "name", cell: (row) => row.alert },
-    { title: "Site and cell", kind: "name", cell: place },
-    { title: "Started", kind: "extra", cell: (row) => clock.show(row.started) },
-    { title: "Ended", kind: "time", cell: (row) => clock.show(row.ended) || html`<span class="bad">open</span>` },
+    { title: "Alert", kind: "name", cell: (row) => reason(context, row) },
+    { title: "Site and cell", kind: "name", cell: (row) => episodeLink(context, row) },
+    { title: "Started", kind: "time", cell: (row) => html`${context.clock.show(row.started)}<small>${end(row)}</small>` },
   ];
 }
 
 /** @param {{context: Context}} props */
 export function Alerts({ context }) {
   const { scope, scopeName, params: { alert, severity: gravity, state, sort = "severity", page: given } } = context;
-  const [page, query] = [Math.max(Math.floor(Number(given)) || 1, 1), { ...scope, alert, severity: gravity, state, sort }];
-  const counts = useQuery(context, "alert_counts", scope);
-  const episodes = useQuery(context, "alerts", { ...query, offset: (page - 1) * PAGE_ROWS, limit: PAGE_ROWS });
+  const counts = useQuery(context, "alert_counts", { ...scope, muted: false });
+  const wanted = counts.rows?.filter((row) => row.alert === (alert ?? row.alert) && row.severity === (gravity ?? row.severity));
+  const total = wanted?.reduce((sum, row) => sum + (state ? row[state] : row.open + row.ended), 0);
+  const pages = total ? Math.ceil(total / PAGE_ROWS) : Infinity;
+  const [page, query] = [Math.min(Math.max(Math.floor(Number(given)) || 1, 1), pages), { ...scope, alert, severity: gravity, state, sort }];
+  const episodes = useQuery(context, "alerts", { ...query, muted: false, offset: (page - 1) * PAGE_ROWS, limit: PAGE_ROWS });
   const filter = (/** @type {string} */ label, /** @type {string} */ name, /** @type {string[]} */ values) =>
     select(label, [["", "All"], ...[...new Set(values)].map((value) => [value])], context.params[name], (value) => ({ [name]: value, page: null }));
   const all = (/** @type {string} */ name) => counts.rows?.map((row) => row[name]) ?? [];
   const tools = html`<div class="tools">${filter("State", "state", ["open", "ended"])}${filter("Severity", "severity", all("severity"))}${filter("Alert", "alert", all("alert"))}</div>`;
   const draw = (/** @type {Row[]} */ kinds, /** @type {Row[]} */ rows) => {
-    const wanted = kinds.filter((row) => row.alert === (alert ?? row.alert) && row.severity === (gravity ?? row.severity));
-    const total = wanted.reduce((sum, row) => sum + (state ? row[state] : row.open + row.ended), 0);
-    if (total === 0) return remark(kinds.length > 0 ? "No alert fits these filters." : "No alert holds in this range.");
-    const pages = Math.ceil(total / PAGE_ROWS);
+    if (!total) return remark(kinds.length > 0 ? "No alert fits these filters." : "No alert holds in this range.");
     const turn = (/** @type {number} */ to, /** @type {string} */ text) => to >= 1 && to <= pages && html`<a href=${changed({ page: to })}>${text}</a>`;
     const columns = alertColumns(context).map((own, place) => ({ ...own, sort: ["severity", "alert", "site", "started"][place] }));
-    return html`<p class="pages"><b>${counted(total, "alert")}</b><span>page ${page} of ${pages}</span>${turn(Math.min(page - 1, pages), "Previous")}${turn(page + 1, "Next")}</p>
-      ${table(columns, rows, sort)}${download("alerts", query)}`;
+    return html`<p class="pages"><b>${counted(total, "alert")}</b><span>page ${page} of ${pages}</span>${turn(page - 1, "Previous")}${turn(page + 1, "Next")}</p>
+      ${table(columns, rows, sort)}${download("alerts", { ...query, muted: false })}`;
   };
-  return html`<h1>What has gone wrong?</h1><${Card} title="Alerts" about=${scopeName} tools=${tools} answers=${[counts, episodes]} draw=${draw} />`;
+  return html`<h1>What has gone wrong?</h1>
+    <${Card} title="Alerts" about=${scopeName} tools=${tools} answers=${[counts, episodes]} draw=${draw} /><${Muted} context=${context} query=${{ ...query, muted: true }} />`;
+}
+
+/** @param {{context: Context, query: import("../api.js").Params}} props */
+function Muted({ context, query }) {
+  const answer = useQuery(context, "alerts", { ...query, limit: PAGE_ROWS });
+  const draw = (/** @type {Row[]} */ rows) => [table(alertColumns(context), rows), download("alerts", query, rows.length === PAGE_ROWS && `These are the first ${PAGE_ROWS}.`)];
+  return (answer.error || Boolean(answer.rows?.length)) && html`<${Card} title="Muted for planned work" about=${context.scopeName} answers=${[answer]} draw=${draw} />`;
 }

@@ -3,8 +3,8 @@
 import { changed } from "../address.js";
 import { useQuery } from "../api.js";
 import { number, percent } from "../format.js";
-import { NEARLY_ALL } from "../health.js";
-import { Card, column, download, placeLink, remark, table } from "../parts.js";
+import { NEARLY_ALL, describeHour, dueHours } from "../health.js";
+import { Card, column, download, placeLink, prose, remark, table } from "../parts.js";
 import { HOUR } from "../time.js";
 import { html } from "../vendor/preact.js";
 
@@ -14,7 +14,7 @@ import { html } from "../vendor/preact.js";
 
 const SHOWN_STATIONS = 200;
 const HOURS = Array.from({ length: 24 }, (_, hour) => String(hour).padStart(2, "0"));
-const KEY = [["whole", "all"], ["nearly", "95% or more"], ["poor", "less"], ["", "outside the range"]];
+const KEY = [["whole", "all"], ["nearly", "95% or more"], ["poor", "less"], ["", "not due, or outside the range"]];
 
 /** @param {{context: Context}} props */
 export function Data({ context }) {
@@ -24,20 +24,20 @@ export function Data({ context }) {
 
 /** @param {{context: Context}} props */
 function Hours({ context }) {
-  const { site, clock, scope, scopeName, params } = context;
+  const { site, clock, scope, scopeName, params, due } = context;
   const draw = (/** @type {Row[]} */ rows) => {
-    // A feed that has stopped leaves no rows, so each hour starts with a coverage of 0.
-    const end = params.to ? Math.min(Date.parse(scope.to), site.now / 1000) : Math.min(Date.parse(scope.to) + 7 * 24 * HOUR, site.now / 1000 - 2 * HOUR);
-    /** @type {Map<string, Row>} */
-    const byHour = new Map();
-    for (let time = Date.parse(scope.from); time < end; time += HOUR) byHour.set(clock.hour(time), { coverage: 0 });
+    // A range that follows the newest data would hide that the feed has stopped.
+    const end = Math.min(Date.parse(scope.to) + 7 * 24 * HOUR, site.now / 1000 - 2 * HOUR);
+    const isLonger = due && !params.to && params.time !== "yesterday" && end > Date.parse(due.to);
+    const hours = dueHours(isLonger ? { ...context, due: { ...due, to: new Date(end).toISOString() } } : context, rows);
+    if (hours.length === 0) return remark("No hour of this range is due.");
     // When the clocks go back, one hour comes twice, and the worse of the two is shown.
-    for (const row of rows.toSorted((a, b) => b.coverage - a.coverage)) byHour.set(clock.hour(row.ts), row);
+    const byHour = new Map(hours.toSorted((a, b) => b.share - a.share).map((row) => [clock.hour(row.time), row]));
     const cell = (/** @type {string} */ hour) => {
       const row = byHour.get(hour);
       if (!row) return html`<td><span></span></td>`;
-      const title = `${hour}: ${row.ts ? `${number(row.received)} of ${number(row.expected)} stations, ${percent(row.coverage)} of their reports` : "no data"}`;
-      const grade = row.coverage === 1 ? "whole" : row.coverage >= NEARLY_ALL ? "nearly" : "poor";
+      const title = `${hour}: ${describeHour(row)}, ${percent(row.share)} of the reports`;
+      const grade = row.share === 1 ? "whole" : row.share >= NEARLY_ALL ? "nearly" : "poor";
       return html`<td><a class=${grade} title=${title} aria-label=${title} href=${changed({ hour })}></a></td>`;
     };
     const days = [...new Set([...byHour.keys()].map((hour) => hour.slice(0, 10)))].sort().reverse();
@@ -54,22 +54,23 @@ function Hours({ context }) {
 function Missing({ context }) {
   const { clock, scope, scopeName, params: { hour } } = context;
   const query = hour ? { ...scope, from: hour, to: hour } : scope;
+  const stations = { ...query, partly: true };
   /** @type {Column[]} */
   const columns = [
     { title: "Site", kind: "name", cell: (row) => placeLink(row) },
     { title: "First", kind: "extra", cell: (row) => clock.show(row.first) },
     { title: "Last", kind: "time", cell: (row) => clock.show(row.last) },
-    column("Hours", "hours", "number"),
+    column("Hours missing", "hours", "number"),
+    column("In part", "partial_hours", "number"),
   ];
   const draw = (/** @type {Row[]} */ rows, /** @type {Row[]} */ hours) => {
-    if (rows.length > 0) return [table(columns, rows), download("missing", query, rows.length === SHOWN_STATIONS && `These are the first ${SHOWN_STATIONS}.`)];
-    if (hours.length === 0) return html`<p class="bad">Nothing has come for this time.</p>`;
-    const partial = hours.filter((row) => row.coverage < 1).length;
-    return partial > 0 ? html`<p class="bad">No station missed a whole hour, but some reports are missing in ${partial} of the hours.</p>` : remark("None.");
+    if (rows.length > 0) return [table(columns, rows), download("missing", stations, rows.length === SHOWN_STATIONS && `These are the first ${SHOWN_STATIONS}.`)];
+    return hours.length === 0 && (hour || context.due) ? html`<p class="bad">Nothing has come for this time.</p>` : remark("None.");
   };
-  const answers = [useQuery(context, "missing", { ...query, limit: SHOWN_STATIONS }), useQuery(context, "completeness", query)];
+  const answers = [useQuery(context, "missing", { ...stations, limit: SHOWN_STATIONS }), useQuery(context, "completeness", query)];
+  const tools = hour && html`<a href=${changed({ hour: null })}>All hours</a>`;
   const about = hour ? `The hour from ${hour.replace("T", " ")}:00 · ${scopeName.split(" · ").at(-1)}` : scopeName;
-  return html`<${Card} title="Stations missing" about=${about} answers=${answers} draw=${draw} />`;
+  return html`<${Card} title="Stations missing" about=${about} tools=${tools} answers=${answers} draw=${draw} />`;
 }
 
 /** @param {{context: Context}} props */
@@ -77,7 +78,7 @@ function Inboxes({ context: { site, clock } }) {
   /** @type {Column[]} */
   const columns = [
     { title: "Inbox", kind: "name", cell: ({ name, location }) => (name ? `${name}=${location}` : location) },
-    { title: "State", kind: "name", cell: ({ error }) => (error ? html`<span class="bad">${error}</span>` : "up") },
+    { title: "State", kind: "name", cell: ({ error }) => (error ? html`<span class="bad">${prose(error)}</span>` : "up") },
     column("Lag", "lag", "number"),
     { title: "Last success", kind: "time", cell: (row) => clock.show(row.last_success && row.last_success / 1000) || "never" },
   ];
@@ -94,7 +95,7 @@ export function Runs({ context }) {
     { title: "Seconds", kind: "number extra", cell: (row) => ((Date.parse(row.ended) - Date.parse(row.started)) / 1000).toFixed(1) },
     column("Files", "files_loaded", "number"),
     { title: "Rejected", kind: "number extra", cell: (row) => number(row.archives_rejected + row.files_rejected + row.records_rejected + row.rows_rejected) },
-    column("Note", "note", "name"),
+    { title: "Note", kind: "name", cell: (row) => prose(row.note) },
   ];
   const draw = (/** @type {Row[]} */ rows) => [table(columns, rows), download("runs", {})];
   return html`<${Card} title="Last runs" answers=${[useQuery(context, "runs", { limit: 24 })]} draw=${draw} />`;

@@ -1,15 +1,16 @@
 // One site or cell: its alerts, a KPI against last week and the site's other cells, and the
-// counters behind that KPI.
+// counters behind that KPI or behind the alert that was followed.
 
 import { changed } from "../address.js";
 import { useQuery } from "../api.js";
 import { Chart, points } from "../chart.js";
 import { counted, shortener, titleOf } from "../format.js";
-import { Card, download, remark, select, table } from "../parts.js";
+import { Card, download, problem, remark, select, table } from "../parts.js";
 import { Finder } from "../search.js";
-import { HOUR, grain } from "../time.js";
+import { grain } from "../time.js";
 import { html } from "../vendor/preact.js";
 import { alertColumns } from "./alerts.js";
+import { Usual, rangeSince } from "./episode.js";
 import { chosenKpi, everySelect } from "./kpi.js";
 import { againstLastWeek } from "./network.js";
 
@@ -25,23 +26,26 @@ import { againstLastWeek } from "./network.js";
 /** @typedef {{context: Context, place: Place}} Props */
 
 const MOST_LINES = 12;
-const MOST_DAYS = 390;
 
 /** @param {{context: Context}} props */
 export function Station({ context }) {
-  const { clock, scope, params: { station = "", cell, since } } = context;
-  const first = Math.max(Date.parse(since) - 3 * HOUR, Date.parse(scope.to) - MOST_DAYS * 24 * HOUR);
-  const range = { from: first < Date.parse(scope.from) ? new Date(first).toISOString() : scope.from, to: scope.to };
-  const { rows: stations, error } = useQuery(context, "site", station.trim() !== "" && { ...range, site: station.trim() });
+  const { clock, params: { cell, alert, kpi } } = context;
+  const [station, range] = [context.params.station?.trim() ?? "", rangeSince(context)];
+  const { rows: stations, error } = useQuery(context, "site", station !== "" && { ...range, site: station });
   const site = stations?.[0]?.site;
-  const alerts = useQuery(context, "alerts", site !== undefined && { ...range, site, limit: 200 });
-  if (error) return html`<h1>${station}</h1><p class="problem" role="alert">${error}</p>`;
+  const alerts = useQuery(context, "alerts", site !== undefined && { ...range, site: station, limit: 200 });
+  if (error) return html`<h1>${station}</h1>${problem(error)}`;
   if (!stations) return html`<p class="faint" aria-busy="true">Loading…</p>`;
   if (!site) return html`<h1>Which site?</h1>${remark("Find one with the search above.")}`;
 
   const episodes = alerts.rows?.filter((row) => row.cell == null || row.cell === cell) ?? [];
   const about = `${clock.show(range.from)} to ${clock.show(Date.parse(range.to) + 1)} · ${cell ? `${site} / ${cell}` : site}`;
-  const place = { query: { ...range, site }, cell, episodes, about };
+  const place = { query: { ...range, site: station }, cell, episodes, about };
+  // The alert that was followed is explained or, failing that, the first that has a usual value.
+  const judged = episodes.filter((row) => context.site.alerts[row.alert]?.seconds);
+  const first = alert ? judged.find((row) => row.alert === alert && row.cell === (cell ?? null)) : judged.find((row) => row.usual != null);
+  const explained = judged.filter((row) => ["alert", "station", "object"].every((key) => row[key] === first?.[key]));
+  const name = (/** @type {Row} */ row) => (stations.length > 1 ? html`<a href=${changed({ station: row.station })}>${row.station}</a>` : row.station !== site && row.station);
   const draw = (/** @type {Row[]} */ rows) => {
     const shown = cell ? episodes : rows;
     const others = rows.length > shown.length && html`<p><a href=${changed({ cell: null })}>Its other cells have ${counted(rows.length - shown.length, "alert")}</a></p>`;
@@ -49,17 +53,18 @@ export function Station({ context }) {
   };
   return html`<h1>
       ${cell ? html`<a href=${changed({ cell: null })}>${site}</a> / ${cell}` : site}
-      ${stations.map((row) => html`<small>${[row.station !== site && row.station, row.about].filter(Boolean).join(" · ")}</small>`)}
+      ${stations.map((row) => html`<small>${name(row)}${row.station !== site && row.about && " · "}${row.about}</small>`)}
     </h1>
     <${Card} title="Alerts" about=${about} answers=${[alerts]} draw=${draw} />
-    <${Cells} context=${context} place=${place} />
+    ${first && html`<${Usual} context=${context} episodes=${explained} />`}
+    ${(!alert || kpi) && html`<${Cells} context=${context} place=${place} />`}
     <${Counters} context=${context} place=${place} />`;
 }
 
 /** @param {Props} props */
 function Cells({ context, place: { query: range, cell, episodes, about } }) {
   const { site, clock, params } = context;
-  const [{ kpi, choice, problem }, { every, seconds }] = [chosenKpi(context), grain(range, params.every)];
+  const [{ kpi, choice, mistake }, { every, seconds }] = [chosenKpi(context), grain(range, params.every)];
   const query = kpi !== undefined && { ...range, kpi: kpi.name, every, by: site.by_cell, compare: "7d" };
   const answer = useQuery(context, "kpi", query);
   const cells = Map.groupBy(answer.rows?.filter((row) => (row.cell ?? row.object) != null) ?? [], (row) => String(row.cell ?? row.object));
@@ -78,34 +83,36 @@ function Cells({ context, place: { query: range, cell, episodes, about } }) {
       <${Chart} clock=${clock} range=${range} label=${titleOf(kpi)} height=${240} lines=${lines} episodes=${episodes} /></figure>${download("kpi", query, note)}`;
   };
   const tools = html`<div class="tools">${select("Cell", [["", "All"], ...names.map((name) => [name])], cell, (value) => ({ cell: value }))}${choice}${everySelect(every)}</div>`;
-  return html`<${Card} title="KPI" about=${about} tools=${tools} answers=${[problem ? { error: problem } : answer]} draw=${draw} />`;
+  return html`<${Card} title="KPI" about=${about} tools=${tools} answers=${[mistake ? { error: mistake } : answer]} draw=${draw} />`;
 }
 
 /** @param {Props} props */
 function Counters({ context, place }) {
   const [{ kpi }, { counter }] = [chosenKpi(context), context.params];
-  const behind = useQuery(context, "counters", kpi !== undefined && { ...place.query, kpi: kpi.name });
+  const alert = context.params.kpi ? undefined : context.params.alert;
+  const behind = useQuery(context, "counters", Boolean(alert ?? kpi) && { ...place.query, alert, kpi: kpi?.name });
   const draw = (/** @type {Row[]} */ rows) => {
     const names = new Set([...(counter ? [counter] : []), ...rows.map(({ item, field }) => `${item}.${field}`)]);
     const chart = (/** @type {string} */ name) => html`<${Counter} key=${name} context=${context} place=${place} name=${name} about=${rows.find((row) => name === `${row.item}.${row.field}`)} />`;
-    return names.size > 0 ? [...names].map(chart) : remark("Find a counter to see it as it was measured.");
+    const toKpis = alert && kpi && remark(html`<a href=${changed({ alert: null })}>Show its KPIs</a>`);
+    return [names.size > 0 ? [...names].map(chart) : remark("Find a counter to see it as it was measured."), toKpis];
   };
-  const title = kpi ? `Counters behind ${titleOf(kpi)}` : "Counters";
+  const title = alert ? `Counters behind ${alert}` : kpi ? `Counters behind ${titleOf(kpi)}` : "Counters";
   const offer = (/** @type {Row} */ { item, field, source }) => ({ address: changed({ counter: `${item}.${field}` }), text: html`${source ?? field} <small>${item}</small>` });
   const tools = html`<${Finder} context=${context} label="Find a counter" query="counters" params=${place.query} offer=${offer} none="The site has no such counter." />`;
   return html`<${Card} title=${title} about=${place.about} tools=${tools} answers=${[behind]} draw=${draw} />`;
 }
 
 /**
- * A line for each object, each key of a list, and each bin.
+ * A line for each station and object, each key of a list, and each bin.
  * @param {Row[]} rows
  * @param {string} field
  */
 function linesOf(rows, field) {
-  const short = shortener(rows.map((row) => row.object ?? ""));
+  const [short, shortStation] = ["object", "station"].map((key) => shortener(rows.map((row) => row[key] ?? "")));
   const values = rows.flatMap((row) => {
-    const keys = Object.entries(row).filter(([key]) => !["ts", "period", "object", field].includes(key));
-    const name = [short(row.object ?? "") || "Value", ...keys.map((key) => key.join(" "))].join(", ");
+    const keys = Object.entries(row).filter(([key]) => !["ts", "period", "station", "object", field].includes(key));
+    const name = [shortStation(row.station ?? ""), short(row.object ?? "") || "Value", ...keys.map((key) => key.join(" "))].filter(Boolean).join(", ");
     return Array.isArray(row[field]) ? row[field].map((value, bin) => ({ ...row, name: `${name}, bin ${bin}`, value })) : [{ ...row, name, value: row[field] }];
   });
   const lines = Map.groupBy(values.filter(({ value }) => value != null), ({ name }) => name);
@@ -121,6 +128,6 @@ function Counter({ context, place: { query: range, cell, episodes }, name, about
   const chart = rows && html`<${Chart} clock=${context.clock} range=${range} label=${name} height=${130} lines=${linesOf(rows, field)} episodes=${episodes} />`;
   return html`<figure aria-busy=${rows || error ? undefined : "true"}>
     <figcaption>${about?.source ?? field} <small>${[item, about?.unit, about?.description].filter(Boolean).join(" · ")}</small></figcaption>
-    ${error ? html`<p class="problem" role="alert">${error}</p>` : rows ? [chart, download("counter", query)] : remark("Loading…")}
+    ${error ? problem(error) : rows ? [chart, download("counter", query)] : remark("Loading…")}
   </figure>`;
 }
