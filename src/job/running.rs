@@ -134,6 +134,10 @@ impl<'a> Job<'a> {
         let summary = &self.summary;
         self.lake.write(|draft| {
             self.adopt_spec(draft)?;
+            // In a bucket this takes two requests for each table, which only a load is worth.
+            if self.lake.storage.local_path().is_some() {
+                draft.verify_tables()?;
+            }
             let mut versions: BTreeMap<_, _> = draft.versions().collect();
             versions.remove(RunRow::TABLE);
             let run = RunRow {

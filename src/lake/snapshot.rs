@@ -20,6 +20,9 @@ use super::file_list::FileList;
 use super::parquet::ParquetReader;
 use super::stats::{Filter, OwnedFilter};
 
+/// A listing of up to so many files takes little memory, and is kept even if nobody asks for that.
+const ALWAYS_CACHED: usize = 256;
+
 /// The lake as of one step. It records what is read from it, and its clones share that record.
 ///
 /// A table is opened when it is first read, and may by then be ahead of `state`. That does a writer
@@ -233,7 +236,11 @@ impl Snapshot {
             return Err(out_of_step(&self.storage, table));
         }
         let files = opened.files(&stored.schema, &Filter::All)?.into();
-        Ok(FileList { step: stored.step, version: opened.version()?, files })
+        let listing = FileList { step: stored.step, version: opened.version()?, files };
+        if listing.files.len() <= ALWAYS_CACHED {
+            lock(&self.cached.0).insert(table.into(), listing.clone());
+        }
+        Ok(listing)
     }
 }
 

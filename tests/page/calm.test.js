@@ -153,7 +153,7 @@ test("the search takes several words, and says when there are more", async () =>
   await page.locator(".found").getByText("There are more").waitFor();
   await page.getByLabel("Find a site or cell").fill("macro_41 east_2");
   await page.getByLabel("Find a site or cell").press("Enter");
-  await page.getByRole("heading", { name: `${SITES[41]} / ${SITES[41]}_Sector_North_East_2` }).waitFor();
+  await page.getByRole("heading", { level: 1, name: `${SITES[41]} / ${SITES[41]}_Sector_North_East_2` }).waitFor();
 });
 
 test("on a phone, the list of counters, a legend's ends, and an alert's start and detail are in view", async () => {
@@ -197,11 +197,13 @@ test("a new hour does not make the page jump", async () => {
 
 test("the commands that Quarantine offers clear it, and a lake without KPIs has cells to find", async () => {
   const bare = world("bare");
-  const spec = SPEC.replace('packs = ["ericsson-lte"]\n', "");
-  bare.write("spec/spec.toml", spec);
+  bare.write("spec/spec.toml", SPEC.replace('packs = ["ericsson-lte"]\n', ""));
+  bare.write("spec/items.csv", "item\npm_1_pmgroup_eutrancellfdd\n");
+  bare.write("spec/fields.csv", "item,field,type\npm_1_pmgroup_eutrancellfdd,pma,f64\n");
   bare.write("spec/checks.csv", "item,expression\npm_1_pmgroup_eutrancellfdd,pma < 5\n");
-  const blocks = [9, 2].map((hours) => xml("A", LAST - hours * HOUR, { Sound_Sector: { pmA: 1 }, Odd_Sector: { pmA: 9 } }));
-  blocks.forEach((text, place) => bare.write(`inbox/${place}.xml`, text));
+  // The entry has the time of the file's start, which is hours before its faulty row.
+  const blocks = [9, 2].map((hours) => xml("A", LAST - hours * HOUR, { Sound_Sector: { pmA: 1 }, Odd_Sector: { pmA: 10 - hours } }));
+  bare.write("inbox/a.xml", blocks.join(""));
   for (let number = 0; number < 25; number += 1) bare.write(`inbox/cut ${number}.tar.gz`, Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3, 0xed]));
   bare.exits(65, "run");
   await page.goto(`${(await bare.serve()).address}?view=quarantine`);

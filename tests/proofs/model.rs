@@ -74,7 +74,7 @@ fn expected(model: &Model) -> (Vec<String>, Vec<String>) {
 fn check(found: &LakeContents, model: &Model, case: &str) {
     let dropping = found["alerts"]
         .iter()
-        .filter_map(|row| Some(row.split_once(",dropping,major,")?.1.to_string()));
+        .filter_map(|row| Some(row.split_once(",dropping,major,")?.1.split(',').take(4).join(",")));
     assert_eq!(
         (found["items/calls"].clone(), dropping.sorted().collect()),
         expected(model),

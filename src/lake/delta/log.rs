@@ -17,7 +17,7 @@ pub const LOG: &str = "_delta_log";
 pub const MARKER: &str = "ranlake";
 
 /// A file of the log, with its version.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LogFile {
     Entry(u64),
     Checkpoint(u64),

@@ -1,6 +1,7 @@
 //! A table's folder as deltalake gets to see it: each file of the log is verified when it is read,
 //! and sealed when it is written.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -21,15 +22,16 @@ use super::log::LogFile;
 #[derive(Clone, Debug)]
 pub struct VerifiedLog {
     table: Storage,
-    /// The last checkpoint that was read. deltalake reads one in many small ranges.
-    checkpoint: Arc<Mutex<Option<(ObjectMeta, Bytes)>>>,
+    /// The entries and checkpoints that were read, which never change. deltalake reads each entry
+    /// several times, and a checkpoint in many small ranges.
+    known: Arc<Mutex<BTreeMap<LogFile, (ObjectMeta, Bytes)>>>,
     /// The first damage that was found. deltalake passes some errors on only as text.
     damage: Arc<Mutex<Option<ranlake_base::Error>>>,
 }
 
 impl VerifiedLog {
     pub fn new(table: &Storage) -> Self {
-        Self { table: table.clone(), checkpoint: Arc::default(), damage: Arc::default() }
+        Self { table: table.clone(), known: Arc::default(), damage: Arc::default() }
     }
 
     pub fn damage(&self) -> Option<ranlake_base::Error> {
@@ -37,16 +39,14 @@ impl VerifiedLog {
     }
 
     async fn read(&self, file: LogFile, path: &Path) -> Result<(ObjectMeta, Bytes)> {
-        if let Some(known) =
-            lock(&self.checkpoint).clone().filter(|known| known.0.location == *path)
-        {
-            return Ok(known);
+        if let Some(known) = lock(&self.known).get(&file) {
+            return Ok(known.clone());
         }
         let answer = self.table.store.get(path).await?;
         let read = (answer.meta.clone(), answer.bytes().await?);
         match (file.verify(&self.table, &read.1), file) {
-            (Ok(_), LogFile::Checkpoint(_)) => Ok(lock(&self.checkpoint).insert(read).clone()),
-            (Ok(_), _) => Ok(read),
+            (Ok(_), LogFile::Hint) => Ok(read),
+            (Ok(_), _) => Ok(lock(&self.known).entry(file).or_insert(read).clone()),
             (Err(damage), LogFile::Hint) => {
                 Err(Error::NotFound { path: path.to_string(), source: damage.boxed() })
             }
