@@ -44,6 +44,7 @@ impl Demo {
         let [spec, lake] = [&xml.spec, &xml.lake].map(|path| quoted(path));
         say("\nTry next:");
         say(format!("  ranlake serve --spec {spec} --lake {lake}"));
+        say(format!("  ranlake alerts --spec {spec} --lake {lake} --open"));
         say(format!(
             "  ranlake kpi --spec {spec} --lake {lake} --every day --by cell --kpi lte_drop_rate --worst 5 --inputs"
         ));
@@ -162,7 +163,7 @@ impl DemoPaths {
             format!("to_char({column} at time zone '{}', '%F %R') as {column}", spec.zone().0)
         };
         let query = format!(
-            "select alert, station, object, {}, {} from alerts order by 1, 2, 3",
+            "select alert, station, object, {}, {}, round(value, 2) as value, round(usual, 2) as usual from alerts order by 1, 2, 3",
             local("started"),
             local("ended")
         );

@@ -132,6 +132,12 @@ impl Formula {
         Self { sql: input.name(), expression: ident(input.name()), inputs: vec![input] }
     }
 
+    /// Whether it divides by one of its inputs.
+    pub fn is_ratio(&self) -> bool {
+        let divides = |part: &Expr| matches!(part, Expr::BinaryExpr(own) if own.op == Operator::Divide && own.right.any_column_refs());
+        self.expression.exists(|part| Ok(divides(part))).unwrap_or(false)
+    }
+
     pub fn returns_bins(&self) -> bool {
         matches!(&self.expression, Expr::Cast(outer) if *outer.field.data_type() == bins_type())
     }

@@ -81,7 +81,7 @@ impl AlertQuery {
     }
 
     /// The ids of those `episodes` that are in scope. One that names a site stands for each of its
-    /// stations, and one without an object for each listed object.
+    /// stations, and one without an object for each of its cells.
     fn of_sites<'e>(
         &self,
         spec: &CompiledSpec,
@@ -92,13 +92,20 @@ impl AlertQuery {
         let (directory, mut places) =
             (Directory::at(reader, names, *self.range.end())?, Vec::new());
         let is_whole = self.scope.needs_whole_objects();
+        let known = self
+            .scope
+            .tells_objects_apart()
+            .then(|| PeriodAlert::known_cells(reader, *self.range.end()));
+        let known = known.transpose()?.into_iter().flatten().into_group_map();
         for Episode { alert_id, station, object, started, .. } in episodes {
             for station in directory.stations_of(station).chain([station]).unique() {
-                let listed = list.filter(|_| object.is_none()).into_iter().flat_map(|list| {
-                    list.rows_of(station, names).map(|row| list.rows[row].object.as_deref())
+                let listed = list.into_iter().flat_map(|list| {
+                    list.rows_of(station, names).map(|row| &list.rows[row].object)
                 });
-                for object in listed.chain([object.as_deref()]) {
-                    let object = object.map(|own| if is_whole { own } else { names.cell(own) });
+                let all = listed.chain(known.get(station).into_iter().flatten());
+                for object in all.filter(|_| object.is_none()).chain([object]) {
+                    let object =
+                        object.as_deref().map(|own| if is_whole { own } else { names.cell(own) });
                     places.push((alert_id, *started.max(self.range.start()), station, object));
                 }
             }

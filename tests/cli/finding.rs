@@ -2,7 +2,7 @@
 
 use itertools::iproduct;
 
-use crate::network::{KPIS, MEASURES, Row, episodes, hour, kpi, load, with_tables};
+use crate::network::{KPIS, MEASURES, Row, episodes, hour, kpi, load, row, with_tables};
 use crate::world::{World, assert_has};
 
 const CALLS: (&str, &str) = ("kpis.csv", "kpi,expression,better\ncalls,attempts,high\n");
@@ -46,6 +46,29 @@ fn a_correction_of_the_past_moves_the_baselines_after_it() {
 }
 
 #[test]
+fn a_period_that_lacks_files_raises_nothing() {
+    let alerts = "alert,kpi,unusual,worse_by,by\nodd,calls,yes,,network\nworse,calls,,300,cell\n";
+    let world = with_tables(&[MEASURES, CALLS, ("kpi_alerts.csv", alerts)]);
+    let mut rows = noons(0..7, |_| 1.0);
+    // Two cells have no row on the last whole day, and the day after has only a quarter.
+    rows.truncate(rows.len() - 2);
+    load(&world, "a", &rows);
+    load(&world, "b", &[row("A", 1, 4 * (7 * 24 + 12), "att=250")]);
+    assert_eq!(world.sql("select count(*) from alerts where alert in ('odd', 'worse')"), ["0"]);
+}
+
+#[test]
+fn a_cell_that_stays_the_same_is_not_bad_because_its_peers_improve() {
+    let drops = ("kpis.csv", "kpi,expression,better\ndrops,attempts,low\n");
+    let world =
+        with_tables(&[MEASURES, drops, ("kpi_alerts.csv", "alert,kpi,unusual\nodd,drops,yes\n")]);
+    let mut rows = noons(0..7, |_| 1.0);
+    rows.iter_mut().rev().take(3).for_each(|row| row.values = "att=0".into());
+    load(&world, "a", &rows);
+    assert!(episodes(&world, "odd").is_empty());
+}
+
+#[test]
 fn a_cell_is_silent_only_while_its_station_reports() {
     let world = with_tables(&[MEASURES, KPIS]);
     let rows = iproduct!(["A", "B", "C"], 1..=2, 0..6).filter(|own| match own {
@@ -57,6 +80,7 @@ fn a_cell_is_silent_only_while_its_station_reports() {
     load(&world, "a", &rows.collect::<Vec<_>>());
     let silent = "select alert, regexp_replace(station, '.*Context=(.).*', '\\1'), object from alerts order by 1";
     assert_eq!(world.sql(silent), ["silent_cell,A,2", "silent_station,B,"]);
+    assert_eq!(listed(&world, &["--where", "site = 'B' and cell = '1'"]).len(), 1);
 }
 
 /// The cell 1 of each of three sites fails from the hour 1 on, and that of B only until the hour 3.
@@ -95,6 +119,8 @@ fn a_mute_under_a_title_marks_the_episodes_within_it_until_it_is_removed() {
     assert!(muted().is_empty());
     world.write("spec/mutes.csv", "alert,site\nlov,A\n");
     assert_has(&world.exits(78, "run").stderr, &["did you mean `low`"]);
+    world.write("spec/mutes.csv", "site,reason\n,a stray note\n");
+    assert_has(&world.exits(78, "run").stderr, &["would mute everything"]);
 }
 
 #[test]

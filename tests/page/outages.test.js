@@ -30,6 +30,16 @@ test("a feed that has stopped, or brought a quarter of an hour, is a warning", a
   assert.equal(await page.locator(".hours .whole").count(), 0);
 });
 
+test("a feed that stopped a few hours ago is not fresh and complete", async () => {
+  const lake = withSpec("recent");
+  lake.write("inbox/a.xml", xml("A", NOW - 3 * HOUR, CELL));
+  lake.exits(0, "run");
+  await page.goto((await lake.serve()).address);
+  await card("Data").getByText("Needs a look").waitFor();
+  await page.getByRole("link", { name: "Data" }).click();
+  await card("Stations missing").getByText("No station at all has sent").waitFor();
+});
+
 test("a lake that is not there, a run that matches nothing and an inbox that is down each say so", async () => {
   const lake = withSpec("new");
   await page.goto((await lake.serve()).address);

@@ -95,12 +95,16 @@ pub fn write_alerts(kpis: &[String], folder: &mut SpecFolder) {
         let has = |name: &str| kpis.contains(&format!("{radio}_{name}"));
         let mut available = String::new();
         if has("availability") {
-            of_kpis += &format!("{radio}_cell_down,{radio}_availability,,50,2,critical\n");
+            of_kpis += &format!("{radio}_cell_down,{radio}_availability,cell,,50,2,critical\n");
             available = format!("{radio}_availability > 99");
         }
         for (kpi, alert, severity) in UNUSUAL.iter().filter(|own| has(own.0)).unique_by(|own| own.1)
         {
-            of_kpis += &format!("{radio}_{alert},{radio}_{kpi},yes,,3,{severity}\n");
+            of_kpis += &format!("{radio}_{alert},{radio}_{kpi},cell,yes,,3,{severity}\n");
+            // No cell stands out from its peers when all fail. If all carry less, it is a holiday.
+            if *alert != "traffic_low" {
+                of_kpis += &format!("{radio}_network_{alert},{radio}_{kpi},network,yes,,3,major\n");
+            }
         }
         if has("rrc_setup_success") {
             sleeping +=
@@ -108,7 +112,7 @@ pub fn write_alerts(kpis: &[String], folder: &mut SpecFolder) {
         }
     }
     for (name, header, rows) in [
-        ("kpi_alerts.csv", "alert,kpi,unusual,below,for,severity", of_kpis),
+        ("kpi_alerts.csv", "alert,kpi,by,unusual,below,for,severity", of_kpis),
         ("sleeping.csv", "alert,traffic,available,min_traffic,for,severity", sleeping),
     ] {
         folder

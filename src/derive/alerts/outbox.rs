@@ -23,6 +23,9 @@ pub struct Outbox {
     owed: BTreeMap<String, Episode>,
     /// The owed or muted episodes that the receiver has never heard of, and that were not withdrawn.
     untold: BTreeSet<String>,
+    /// Before baselines were frozen, a lasting fault ended its own episode. Computing those again
+    /// reopens them, and the receiver has heard of the ones that started before this time.
+    heard_before: Option<i64>,
 }
 
 impl Outbox {
@@ -33,6 +36,8 @@ impl Outbox {
         if step <= self.step {
             return Ok(false);
         }
+        let upgraded = if self.step == 0 { i64::MIN } else { now - 3 * DAY };
+        let heard_before = *self.heard_before.get_or_insert(upgraded);
         let is_recent = |episode: &Episode| episode.ended.is_none_or(|ended| ended >= now - DAY);
         let was_open = |id: &str| self.known.get(id).is_some_and(Episode::is_open);
         let open = self.known.values().filter(|episode| episode.is_open());
@@ -44,6 +49,11 @@ impl Outbox {
         for episode in episodes {
             let id = episode.alert_id.clone();
             let known = before.remove(&id);
+            let is_old = episode.usual.is_some() && episode.started < heard_before;
+            if is_old && !known.as_ref().is_some_and(Episode::is_open) {
+                self.known.insert(id, episode);
+                continue;
+            }
             if known.is_none() {
                 self.untold.insert(id.clone());
             }

@@ -20,7 +20,7 @@ pub use scope::{ObjectNaming, Scope};
 pub use shift::Shift;
 
 use super::reader::LakeReader;
-use super::rollup::{Grain, Rollup, TimeBucket};
+use super::rollup::{Grain, OBJECTS, Rollup, TimeBucket};
 use super::times;
 
 /// Computes formulas for some times and objects, in one grouping.
@@ -53,6 +53,16 @@ pub fn covered_seconds(item: Option<&str>) -> Formula {
         item: item.map(String::from),
         column: Column::new("period", Kind::Double),
     })
+}
+
+/// As [`covered_seconds`], but for all of a group's objects together, and not for the mean one.
+pub fn seconds_of_all(item: Option<&str>) -> Formula {
+    let mut formula = covered_seconds(item);
+    let objects =
+        FormulaInput { item: item.map(String::from), column: Column::new(OBJECTS, Kind::Double) };
+    formula.expression = formula.expression * ident(objects.name());
+    formula.inputs.push(objects);
+    formula
 }
 
 fn inputs_of<'f>(formulas: &[(String, &'f Formula)]) -> Vec<&'f FormulaInput> {

@@ -54,6 +54,9 @@ use serde_json::{Value, json};
 use crate::reader::LakeReader;
 use crate::short_names::shorten_column;
 
+/// In rows that are merged over objects, the number of those. It is the weight of the mean `period`.
+pub const OBJECTS: &str = "_period_weight";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grain {
     Hour,
@@ -169,7 +172,7 @@ impl Rollup {
             let is_read = |name: &str| read.iter().any(|column| column.name == name);
             let Some(item) = item else { return Self::for_some_measures(spec, state, is_read) };
             let mut columns = item_columns(spec, state, item);
-            for &column in &read {
+            for &column in read.iter().filter(|column| column.name != OBJECTS) {
                 columns.extend(
                     columns.iter().all(|own| own.name != column.name).then(|| column.clone()),
                 );

@@ -100,15 +100,12 @@ impl ParsedCounters {
         let place = self.groups[group].counters.get_index_of(name).unwrap_or_else(|| {
             self.bytes += 2 * size_of::<(String, CounterColumn)>() + name.len();
             let spare = self.groups.get_index(group).and_then(|(own, _)| self.spare.get_mut(own));
-            let mut spare =
+            let CounterColumn { mut numbers, mut lists, .. } =
                 spare.and_then(|own| own.counters.swap_remove(name)).unwrap_or_default();
-            spare.truncate(0);
-            let column = CounterColumn {
-                first_file: self.file,
-                unit: None,
-                is_case_sensitive: false,
-                ..spare
-            };
+            numbers.recycle();
+            lists.recycle();
+            let column =
+                CounterColumn { first_file: self.file, numbers, lists, ..CounterColumn::default() };
             self.groups[group].counters.insert_full(name.into(), column).0
         });
         place as u32

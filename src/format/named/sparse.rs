@@ -57,6 +57,12 @@ impl<T> Sparse<T> {
         self.next_row = length.checked_sub(1).map_or(0, |last| self.row_at(last) + 1);
     }
 
+    /// Empties it, and keeps memory for about as many values as it had.
+    pub(super) fn recycle(&mut self) {
+        recycle(&mut self.values);
+        (self.restarts, self.next_row) = Default::default();
+    }
+
     fn indexes(&self, rows: Range<u32>) -> Range<usize> {
         self.values_before(rows.start)..self.values_before(rows.end)
     }
@@ -112,9 +118,20 @@ impl<T: Copy> Ragged<T> {
         self.values.truncate(self.start(self.ends.values.len()));
     }
 
+    pub(super) fn recycle(&mut self) {
+        self.ends.recycle();
+        recycle(&mut self.values);
+    }
+
     fn start(&self, index: usize) -> usize {
         index.checked_sub(1).map_or(0, |before| self.ends.values[before] as usize)
     }
+}
+
+fn recycle<T>(values: &mut Vec<T>) {
+    let most = 2 * values.len();
+    values.clear();
+    values.shrink_to(most);
 }
 
 #[cfg(test)]

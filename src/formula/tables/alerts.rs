@@ -154,6 +154,13 @@ pub fn mute(row: SheetRow, spec: &CompiledSpec, cells: &ListCells) -> Option<Mut
         let found = known().find(|name| name.eq_ignore_ascii_case(text)).map(String::from);
         found.ok_or_else(|| format!("there is no alert `{text}`; {}", suggest(text, known())))
     });
+    let limits = ["alert", "site", "station", "cell", "object", "from", "to"];
+    if limits.iter().all(|column| row.text(column).is_none()) {
+        row.mark(
+            "reason",
+            "this row would mute everything for ever; name an alert, a site or a time",
+        );
+    }
     Some(Mute {
         alert,
         site: row.text("site").or(row.text("station")).map(|text| cells.station(text)),

@@ -43,6 +43,16 @@ pub struct ChunkDecoder<'a> {
 pub struct Gathered<'a> {
     framer: Framer<'a>,
     members: Vec<Member>,
+    /// The archive of the last file, and how many of its bytes this thread has framed.
+    streak: (usize, usize),
+}
+
+impl Gathered<'_> {
+    /// How many bytes the archive of the last file in `chunk` has given this thread, with `chunk`.
+    pub fn bytes_of_archive(&self, chunk: &Chunk) -> usize {
+        let goes_on = chunk.members.last().is_some_and(|last| last.archive == self.streak.0);
+        chunk.bytes().len() + if goes_on { self.streak.1 } else { 0 }
+    }
 }
 
 type FilesByHour = BTreeMap<i64, Vec<RangeInclusive<i64>>>;
@@ -99,13 +109,16 @@ impl<'a> ChunkDecoder<'a> {
     pub fn gather(&self) -> Gathered<'a> {
         let LoadContext { spec, lake, .. } = *self.context;
         let framer = Framer::new(spec, lake.options.memory, self.unit.latest);
-        Gathered { framer, members: Vec::new() }
+        Gathered { framer, members: Vec::new(), streak: (0, 0) }
     }
 
     /// Frames the files of `chunk`, and leaves it empty. Some may stay in `gathered`.
     pub fn decode(&self, chunk: &mut Chunk, gathered: &mut Gathered) -> Result<()> {
         for member in std::mem::take(&mut chunk.members) {
             gathered.framer.add(&member, chunk.bytes());
+            let before = if gathered.streak.0 == member.archive { gathered.streak.1 } else { 0 };
+            let size = member.content.as_ref().map_or(0, |content| content.range.len());
+            gathered.streak = (member.archive, before + size);
             gathered.members.push(member);
             if gathered.framer.is_full() {
                 self.write(gathered, chunk.bytes())?;

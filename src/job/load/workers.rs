@@ -121,9 +121,14 @@ impl Workers<'_> {
         if lock(&self.failure).is_some() {
             return Err(Error::interrupted());
         }
+        // The names of new columns depend on which files are read together. So a small archive stays
+        // with one thread, and gives the same names each time.
+        let is_small =
+            gathered.bytes_of_archive(chunk) < self.context.lake.options.memory.chunk_size(false);
         // Other threads may be waiting for an oversize chunk to be emptied. It is decoded here,
         // since in the queue it could wait for those same threads.
-        if chunk.is_oversize()
+        if is_small
+            || chunk.is_oversize()
             || self.idle_turns.fetch_update(SeqCst, SeqCst, |turns| turns.checked_sub(1)).is_err()
         {
             return self.decoder.decode(chunk, gathered);

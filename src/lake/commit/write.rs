@@ -37,7 +37,7 @@ impl Lake {
     }
 
     fn is_stale(&self, draft: &Draft) -> Result<bool> {
-        Ok(!draft.snapshot.is_unchanged_in(&self.head()?)?)
+        Ok(!draft.snapshot.is_unchanged_in(&self.certain_head()?)?)
     }
 
     /// Returns `false` if the draft is stale.

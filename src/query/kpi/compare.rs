@@ -33,8 +33,8 @@ pub fn with_change(
     reader.sql(&query, [("a", rows), ("b", earlier)])
 }
 
-/// Adds `<kpi>_control_change` and `<kpi>_effect` to a result of [`with_change`]. `now` and `then` are
-/// the KPIs of all the control cells together.
+/// Adds `<kpi>_control_change`, `<kpi>_effect` and `coverage_control` to a result of [`with_change`].
+/// `now` and `then` are the KPIs of all the control cells together.
 pub fn with_control(
     before: &Evaluator,
     kpis: &[&Kpi],
@@ -49,7 +49,8 @@ pub fn with_control(
         )
     };
     let query = format!(
-        "select a.*{} from a left join b on {} left join c on {}",
+        "select a.*{}, least(coalesce(b.coverage, 0), coalesce(c.coverage, 0)) as coverage_control
+         from a left join b on {} left join c on {}",
         kpis.iter().map(columns).join(""),
         same_period(before, "a.ts", "b.ts"),
         same_period(before, "back(a.ts)", "c.ts"),

@@ -90,13 +90,16 @@ impl KpiQuery {
         let mut rows = compute(&evaluator, &[&own, &extras, &seconds], traffic.as_ref())?;
         if self.compare.is_some() {
             let before = Evaluator { times: earlier, shift, ..evaluator };
-            let then = compute(&before, &[&own, &seconds], traffic.as_ref())?;
-            let then = Coverage::out_of(shift.earlier(times, zone), before, &rollups)
-                .add_to(then, false)?;
-            rows = compare::with_change(&before, &kpis, rows, then)?;
+            let covered = |evaluator: Evaluator| {
+                let coverage =
+                    Coverage::out_of(evaluator.shift.earlier(times, zone), evaluator, &rollups);
+                let seconds = coverage.own_seconds();
+                coverage.add_to(compute(&evaluator, &[&own, &seconds], traffic.as_ref())?, false)
+            };
+            rows = compare::with_change(&before, &kpis, rows, covered(before)?)?;
             if let Some(scope) = &self.control {
-                let [now, then] = [evaluator, before]
-                    .map(|all| compute(&Evaluator { scope, ..all }, &[&own], traffic.as_ref()));
+                let [now, then] =
+                    [evaluator, before].map(|all| covered(Evaluator { scope, ..all }));
                 rows = compare::with_control(&before, &kpis, rows, now?, then?)?;
             }
         }
@@ -162,6 +165,7 @@ impl KpiQuery {
             endings.map(|ending| format!("{}{ending}", kpi.name)).collect_vec()
         };
         let coverage = ["coverage"].into_iter().chain(self.compare.map(|_| "coverage_before"));
+        let coverage = coverage.chain(self.control.as_ref().map(|_| "coverage_control"));
         let others = extras.iter().map(|(name, _)| name.as_str()).chain(coverage);
         kpis.iter().flat_map(own).chain(others.map(String::from)).collect()
     }

@@ -7,19 +7,18 @@ use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 use ranlake_base::{RangeSet, Result};
 use ranlake_derive::formulas::ObjectNaming;
-use ranlake_derive::{Completeness, Report, collect, times};
+use ranlake_derive::{Completeness, LakeReader, Report, collect, times};
+use ranlake_formula::CompiledSpec;
 use ranlake_ledger::TableRow;
 use ranlake_spec::{Column, HOUR, Kind};
 
 use super::request::{ApiRequest, string_columns};
 
-/// Files may come this long after their hour.
-const DELAY: i64 = HOUR / 2;
 /// The SQL for a station that has sent less than is due. Stations' clocks jitter by some seconds.
 const IS_SHORT: &str = "expected and seconds < due(ts) - 30";
 
 /// How much of each hour the stations should have sent by now.
-struct Due {
+pub struct Due {
     /// The hours from the lake's first to its newest.
     reached: RangeSet,
     /// The first hour whose files may still come in time.
@@ -29,9 +28,10 @@ struct Due {
 }
 
 impl Due {
-    fn read(ApiRequest { spec, reader, .. }: &ApiRequest) -> Result<Self> {
+    pub fn read(spec: &CompiledSpec, reader: &LakeReader) -> Result<Self> {
         let reached = times::extent(&reader.snapshot, Completeness::TABLE)?;
-        let open = spec.zone().hour(chrono::Utc::now().timestamp_micros() - DELAY);
+        let delay = spec.settings.alerts.lateness.micros().clamp(HOUR / 2, 3 * HOUR);
+        let open = spec.zone().hour(chrono::Utc::now().timestamp_micros() - delay);
         let reports = Report::during(reader, &reached.intersection(&times::since(Some(open))))?;
         let query = "select ts, min(seconds) from (
                          select ts, seconds, ntile(2) over (partition by ts order by seconds desc) as half from reports where expected
@@ -42,6 +42,10 @@ impl Due {
         Ok(Self { reached, open, so_far })
     }
 
+    pub fn seconds(&self, hour: i64) -> i64 {
+        if hour < self.open { 3600 } else { self.so_far.get(&hour).copied().unwrap_or(0) }
+    }
+
     /// The times from the lake's first hour to the last that is due as a whole.
     fn whole_hours(&self) -> Option<RangeInclusive<i64>> {
         let early = self.so_far.iter().filter(|own| *own.1 >= 3600).map(|own| own.0 + HOUR);
@@ -50,25 +54,24 @@ impl Due {
 }
 
 /// The first and last moment that `from` and `to` stand for, and of the whole hours among them that
-/// are due. Also checks the request's filters.
+/// are due. `due_until` ends the due hours, whatever the range. Also checks the request's filters.
 pub fn range(request: &ApiRequest) -> Result<DataFrame> {
     let (range, _) = (request.range()?, request.attribute_filters()?);
-    let due: RangeSet = Due::read(request)?.whole_hours().into_iter().collect();
-    let due = times::bounds(&due.intersection(&range.clone().into()));
+    let all = Due::read(request.spec, request.reader)?.whole_hours();
+    let due_until = all.as_ref().map(|all| *all.end());
+    let due = times::bounds(&RangeSet::from_iter(all).intersection(&range.clone().into()));
     let (first_due, last_due) = due.map(RangeInclusive::into_inner).unzip();
-    let columns =
-        ["first", "last", "first_due", "last_due"].map(|name| Column::new(name, Kind::Timestamp));
-    request.rows(&columns, &[(range.start(), range.end(), first_due, last_due)])
+    let columns = ["first", "last", "first_due", "last_due", "due_until"]
+        .map(|name| Column::new(name, Kind::Timestamp));
+    request.rows(&columns, &[(range.start(), range.end(), first_due, last_due, due_until)])
 }
 
 /// Plans `query` over `reports`, which are those in the request's range and scope. `due(ts)` gives the
 /// seconds of an hour that are due.
 fn over_reports(request: &ApiRequest, query: &str) -> Result<DataFrame> {
-    let (reader, Due { reached, open, so_far }) = (request.reader, Due::read(request)?);
-    let seconds =
-        move |hour| if hour < open { 3600 } else { so_far.get(&hour).copied().unwrap_or(0) };
-    reader.session.register_udf(times::udf("due", Kind::Long, seconds));
-    let reports = Report::during(reader, &reached.intersection(&request.range()?.into()))?;
+    let (reader, due) = (request.reader, Due::read(request.spec, request.reader)?);
+    let reports = Report::during(reader, &due.reached.intersection(&request.range()?.into()))?;
+    reader.session.register_udf(times::udf("due", Kind::Long, move |hour| due.seconds(hour)));
     reader.sql(
         query,
         [("reports", request.scope_of_stations()?.apply(reports, ObjectNaming::Whole)?)],

@@ -7,11 +7,12 @@ use ranlake_base::Result;
 use ranlake_base::verdict::Reason;
 use ranlake_derive::formulas::Scope;
 use ranlake_derive::{LakeReader, PeriodAlert};
-use ranlake_formula::{CompiledSpec, Kpi};
+use ranlake_formula::{CompiledSpec, Kpi, Threshold};
 use ranlake_query::LakeStatus;
 use ranlake_spec::SECOND;
 use serde_json::{Value, json};
 
+use super::completeness::Due;
 use super::sites::coordinates;
 use crate::state::ServerState;
 
@@ -24,7 +25,9 @@ pub fn status(server: &ServerState, reader: &LakeReader, is_brief: bool) -> Resu
     let mistake = server.spec.reload(reader.state()).err().map(|error| error.to_string());
     let spec = &server.spec.get();
     let kpi = |Kpi { name, title, unit, better, description, .. }: &Kpi| json!({ "name": name, "title": title, "unit": unit, "better": better, "description": description });
+    let (status, due) = (LakeStatus::read(reader)?, Due::read(spec, reader)?);
     Ok(json!({
+        "newest_hour_due": status.completeness.last().map(|hour| due.seconds(hour.ts) as f64 / 3600.0),
         "lake": server.lake.storage.to_string(),
         "spec": spec.folder.name,
         "spec_hash": spec.hash,
@@ -32,7 +35,7 @@ pub fn status(server: &ServerState, reader: &LakeReader, is_brief: bool) -> Resu
         "timezone": spec.settings.timezone,
         "step": reader.state().step,
         "now": chrono::Utc::now().timestamp_micros(),
-        "status": LakeStatus::read(reader)?,
+        "status": status,
         "kpis": Vec::from_iter(spec.analysis.kpis_for(&reader.fields()).into_iter().map(kpi)),
         "attributes": attributes(spec, is_brief),
         "has_coordinates": coordinates(spec).is_some(),
@@ -68,11 +71,18 @@ fn alerts<'a>(spec: &'a CompiledSpec, reader: &LakeReader) -> BTreeMap<&'a str, 
     let of_periods = PeriodAlert::declared(spec, reader.state());
     let describe = |name| {
         let alert = of_periods.iter().find(|own| own.name == name);
-        let kpi =
-            spec.analysis.kpi_alerts.iter().find(|own| own.name == name).map(|own| &own.kpi.name);
+        let rule = spec.analysis.kpi_alerts.iter().find(|own| own.name == name);
+        let (kpi, by) = rule.map(|own| (&own.kpi.name, &own.by)).unzip();
+        let limit = rule.and_then(|own| match own.bad {
+            Threshold::Above(limit) | Threshold::Below(limit) => Some(limit),
+            _ => None,
+        });
         let seconds = alert.map(|own| own.period().longest() / SECOND);
         let is_of_groups = alert.is_some_and(PeriodAlert::is_of_groups);
-        (name, json!({ "kpi": kpi, "seconds": seconds, "is_of_groups": is_of_groups }))
+        (
+            name,
+            json!({ "kpi": kpi, "by": by, "limit": limit, "seconds": seconds, "is_of_groups": is_of_groups }),
+        )
     };
     spec.analysis.alert_names().map(describe).collect()
 }

@@ -16,11 +16,12 @@ import { useEffect, useRef, useState } from "./vendor/preact.js";
  * @property {number} step
  * @property {number} now
  * @property {Row} status as `ranlake status --json` gives it
+ * @property {number} newest_hour_due the share of that hour that should have come
  * @property {Kpi[]} kpis
  * @property {Record<string, string[]>} attributes
  * @property {boolean} has_coordinates
  * @property {string} by_cell
- * @property {Record<string, {kpi: string | null, seconds: number | null, is_of_groups: boolean} | undefined>} alerts
+ * @property {Record<string, {kpi: string | null, by: string | null, limit: number | null, seconds: number | null, is_of_groups: boolean} | undefined>} alerts
  *   the spec's own: the KPI and the period that each judges, and whether its episodes name groups
  * @property {string[]} mendable the reasons for quarantine that `reprocess` may mend
  * @property {Record<string, string>} remedies
@@ -33,6 +34,7 @@ import { useEffect, useRef, useState } from "./vendor/preact.js";
  * @property {import("./time.js").Clock} clock
  * @property {{from: string, to: string} & Params} scope as the API takes it
  * @property {{from: string, to: string} | undefined} due the whole hours of the scope whose files should have come
+ * @property {string | undefined} dueUntil if the scope follows the newest data, the end of all hours that are due
  * @property {string} scopeName
  * @property {string} version changes whenever an answer may have changed
  */

@@ -47,7 +47,7 @@ function App() {
 
 /** @param {{context: import("./scope.js").Unscoped, name: string}} props */
 function Lake({ context, name }) {
-  const [{ site, clock }, view, { scope, due, scopeName, error }] = [context, VIEWS[name], useScope(context)];
+  const [{ site, clock }, view, { error, ...scoped }] = [context, VIEWS[name], useScope(context)];
   const warnings = html`<${Troubles} texts=${troubles(site, clock)} />`;
   const run = command("ranlake", "run", "--spec", site.spec, "--lake", site.lake, "--inbox", "INBOX");
   if (site.step === 0) {
@@ -58,8 +58,8 @@ function Lake({ context, name }) {
     return html`${warnings}<h1>Nothing has been loaded yet</h1><${Runs} context=${context} />`;
   }
   const mistake = view ? view.isScoped && error : `There is no view \`${name}\`.`;
-  const screen = view && (scope || !view.isScoped) ? html`<${view.Screen} context=${{ ...context, scope, due, scopeName }} />` : html`<p class="faint" aria-busy="true">Loading…</p>`;
-  return html`${warnings}${view?.isScoped && html`<${ScopeBar} context=${context} scope=${scope} />`}
+  const screen = view && (scoped.scope || !view.isScoped) ? html`<${view.Screen} context=${{ ...context, ...scoped }} />` : html`<p class="faint" aria-busy="true">Loading…</p>`;
+  return html`${warnings}${view?.isScoped && html`<${ScopeBar} context=${context} scope=${scoped.scope} />`}
     ${mistake ? problem(mistake, html`<a href="?">Start again</a>`) : screen}
     ${remark(`Times are in ${site.timezone}.`)}`;
 }

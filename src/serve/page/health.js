@@ -10,8 +10,6 @@ import { html } from "./vendor/preact.js";
 
 /** Data older than this is stale. The Prometheus rules use the same limit. */
 const STALE = 4 * HOUR;
-/** Files may come this long after their period. */
-const DELAY = HOUR / 2;
 export const NEARLY_ALL = 0.95;
 
 /**
@@ -19,10 +17,9 @@ export const NEARLY_ALL = 0.95;
  * @param {import("./time.js").Clock} clock
  * @returns {string[]}
  */
-export function troubles({ status, now, spec_mistake }, clock) {
+export function troubles({ status, now, spec_mistake, newest_hour_due: due }, clock) {
   const { newest_data, newest_hour_coverage: coverage, completeness, last_run, inboxes, analysis_behind } = status;
   const [age, hour] = [(now - newest_data) / 1000, completeness.at(-1)];
-  const due = hour && Math.min(Math.floor((4 * ((now - hour.ts) / 1000 - DELAY)) / HOUR) / 4, 1);
   const down = inboxes.filter((/** @type {{error: string | null}} */ inbox) => inbox.error);
   return [
     newest_data && age > STALE && `The data is stale: the newest file started ${duration(age)} ago, at ${clock.show(newest_data / 1000)}.`,
@@ -47,10 +44,12 @@ export function Troubles({ texts }) {
  * @param {import("./api.js").Row[]} rows
  * @returns {import("./api.js").Row[]}
  */
-export function dueHours({ due }, rows) {
+export function dueHours({ due, dueUntil }, rows) {
   const hours = new Map();
-  // A feed that has stopped leaves no rows.
-  for (let time = Date.parse(due?.from ?? ""); time < Date.parse(due?.to ?? ""); time += HOUR) hours.set(time, { time, share: 0, short: Infinity });
+  // A feed that has stopped leaves no rows, and a range that follows the newest data ends with it.
+  const last = Date.parse(due?.to ?? "");
+  const end = dueUntil ? Math.min(Date.parse(dueUntil), last + 7 * 24 * HOUR) : last;
+  for (let time = Date.parse(due?.from ?? ""); time < end; time += HOUR) hours.set(time, { time, share: 0, short: Infinity });
   for (const row of rows.filter((own) => own.due > 0)) {
     const [time, short] = [Date.parse(row.ts), row.missing + row.partial];
     hours.set(time, { ...row, time, short, share: short === 0 ? 1 : Math.min(row.coverage / row.due, 0.999) });

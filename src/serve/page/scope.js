@@ -7,7 +7,7 @@ import { select } from "./parts.js";
 import { HOUR } from "./time.js";
 import { html } from "./vendor/preact.js";
 
-/** @typedef {Omit<import("./api.js").Context, "scope" | "due" | "scopeName">} Unscoped */
+/** @typedef {Omit<import("./api.js").Context, "scope" | "due" | "dueUntil" | "scopeName">} Unscoped */
 
 /**
  * A time without `hours` is a day that the server knows by that name.
@@ -38,20 +38,23 @@ export function useScope(context) {
   const { rows, error } = useQuery(context, "range", { from, to: params.to ?? named ?? clock.hour(newest), ...attributes });
   if (!time) return { error: `There is no time \`${params.time}\`; use one of ${Object.keys(TIMES).join(", ")}` };
   if (!rows) return { error };
-  const [{ first, last, first_due, last_due }] = rows;
+  const [{ first, last, first_due, last_due, due_until }] = rows;
   const times = `${clock.show(first)} to ${clock.show(Date.parse(last) + 1)}`;
   const places = Object.entries(attributes).map(([name, value]) => `${name.slice(IN.length)} ${value}`);
   const scopeName = [params.from || params.to ? times : `${time.title}, ${times}`, places.join(", ") || "whole network"].join(" · ");
-  return { scope: { from: first, to: last, ...attributes }, due: first_due ? { from: first_due, to: last_due } : undefined, scopeName };
+  const dueUntil = params.to || named ? undefined : due_until;
+  return { dueUntil, scope: { from: first, to: last, ...attributes }, due: first_due ? { from: first_due, to: last_due } : undefined, scopeName };
 }
 
 /**
- * The scope for figures that sum up its hours. Hours that are not due would pass for missing, and
- * would be compared with whole ones of last week.
+ * The scope for KPIs. Hours that are not due would pass for missing, and would be compared with whole
+ * ones of last week.
  * @param {import("./api.js").Context} context
+ * @param {string} [every] the period of a point, if the figures are for a chart
  */
-export function dueScope({ scope, due }) {
-  return { ...scope, ...due };
+export function dueScope({ scope, due, clock }, every) {
+  if (every === "15m") return scope;
+  return { ...scope, ...due, ...(every === "day" && { from: clock.day((due ?? scope).from) }) };
 }
 
 /** @param {{context: Unscoped, scope?: {from: string, to: string}}} props */

@@ -10,6 +10,7 @@ use ranlake_base::Result;
 use ranlake_lake::{Filter, Snapshot, from_batch};
 use ranlake_ledger::{TableRow, table};
 
+use super::readings::Reading;
 use crate::alerts::{Episode, Subject};
 
 table! {
@@ -50,6 +51,19 @@ table! {
 }
 
 impl Memory {
+    /// Whether `reading` has nearly the subject's usual seconds, and so lacks no files. A day of 23
+    /// hours after one of 25 has enough.
+    pub fn is_whole(&self, reading: &Reading) -> bool {
+        reading.seconds.is_nan() || reading.seconds >= 0.9 * self.seconds
+    }
+
+    /// As [`Self::is_whole`], and learns from it. So a lasting change becomes usual within days.
+    pub fn admits(&mut self, reading: &Reading) -> bool {
+        let is_whole = self.is_whole(reading);
+        self.seconds = rounded(reading.seconds.max(self.seconds * 0.995));
+        is_whole
+    }
+
     /// All that a stored episode tells of its subject, while it was open.
     pub fn of_open(episode: &Episode) -> Self {
         Self {
@@ -63,6 +77,11 @@ impl Memory {
             ..Self::default()
         }
     }
+}
+
+/// Seven digits are plenty, and are stored in half the space.
+pub fn rounded(value: f64) -> f64 {
+    f64::from_bits(value.to_bits() & !((1 << 29) - 1))
 }
 
 /// The rows of the last stored period at or before `time`.

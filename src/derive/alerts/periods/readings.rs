@@ -10,16 +10,16 @@ use datafusion::prelude::{DataFrame, Expr, cast, coalesce, col, concat_ws, ident
 use foldhash::{HashMap, HashSet};
 use itertools::{Itertools, izip};
 use ranlake_base::{RangeSet, Result};
-use ranlake_formula::KpiAlert;
+use ranlake_formula::{KpiAlert, SILENT_CELL};
 use ranlake_lake::Filter;
 use ranlake_ledger::TableRow;
 use ranlake_spec::{Column, Every, Kind};
 
-use super::memory::{Memory, Subjects};
+use super::memory::{Memory, Subjects, stored_memories};
 use super::{PeriodAlert, PeriodRule};
 use crate::alerts::Subject;
 use crate::engine::batches;
-use crate::formulas::{Evaluator, Scope, Shift, covered_seconds};
+use crate::formulas::{Evaluator, Scope, Shift, covered_seconds, seconds_of_all};
 use crate::reader::{LakeReader, collect};
 use crate::reporting::Report;
 use crate::rollup::Grain;
@@ -133,6 +133,12 @@ impl PeriodAlert<'_> {
         reader.sql(query, [("a", values), ("b", bands)])
     }
 
+    /// The station and short name of each cell that had reported within a week at `time`.
+    pub fn known_cells(reader: &LakeReader, time: i64) -> Result<Vec<Subject>> {
+        let cells = stored_memories(&reader.snapshot, &Self::table_of(SILENT_CELL), time)?;
+        Ok(cells.into_iter().filter_map(|own| Some((own.station?, own.object_name))).collect())
+    }
+
     /// The alert becomes due again whenever an hour that it reads is rolled up.
     fn nothing_stale(&self) -> BTreeMap<String, RangeSet> {
         self.rollups.iter().map(|own| (own.table(Grain::Hour), RangeSet::default())).collect()
@@ -162,11 +168,13 @@ impl PeriodAlert<'_> {
             }
             PeriodRule::SilentCell { .. } => return Ok(reader.session.read_empty()?),
         };
-        let seconds = covered_seconds(value.inputs.first().and_then(|input| input.item.as_deref()));
+        let (scope, stale) = (&self.grouping(scope)?, &self.nothing_stale());
+        let item = value.inputs.first().and_then(|input| input.item.as_deref());
+        // A group lacks files if some of its cells have no row at all.
+        let seconds =
+            if scope.is_by_object() { covered_seconds(item) } else { seconds_of_all(item) };
         let mut formulas = vec![("value".into(), value), ("seconds".into(), &seconds)];
         formulas.extend(other.map(|formula| ("other".into(), formula)));
-
-        let (scope, stale) = (&self.grouping(scope)?, &self.nothing_stale());
         let evaluator = self.evaluator(reader, times, scope, stale);
         let mut rows = evaluator.compute(&formulas)?;
         if self.every == Every::BusyHour {

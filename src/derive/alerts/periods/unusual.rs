@@ -6,7 +6,7 @@
 
 use itertools::Itertools;
 
-use super::memory::Memory;
+use super::memory::{Memory, rounded};
 use super::past::median;
 use super::readings::Reading;
 use super::verdict::{Baseline, SameTime, Verdict};
@@ -14,9 +14,6 @@ use super::verdict::{Baseline, SameTime, Verdict};
 /// How many days the baseline has.
 pub const DAYS: i64 = 14;
 
-/// A period with less than this share of the subject's usual seconds lacks files so far. A day of 23
-/// hours after one of 25 has enough.
-const WHOLE: f64 = 0.9;
 /// Where low values are bad, a time of day with less than this share of the subject's level is its
 /// night, and says too little.
 const NIGHT: f64 = 0.5;
@@ -60,7 +57,7 @@ impl Unusual {
         let distance = |reading: &Reading| {
             let (memory, usual) =
                 (&memories[reading.subject], rule.baselines[reading.subject]?.usual);
-            let is_peer = memory.started.is_none() && is_whole(reading, memory) && usual != 0.0;
+            let is_peer = memory.started.is_none() && memory.is_whole(reading) && usual != 0.0;
             is_peer.then(|| rule.scale(reading, memory).distance(reading.value, usual))
         };
         let mut distances = readings.iter().filter_map(distance).collect_vec();
@@ -80,12 +77,13 @@ impl Unusual {
         }
     }
 
+    fn worst_of(&self, one: f64, other: f64) -> f64 {
+        self.worse * (self.worse * one).max(self.worse * other)
+    }
+
     /// Judges `reading`, and learns from it unless it is bad or in an episode.
     pub fn judge(&self, reading: &Reading, memory: &mut Memory) -> Verdict {
-        let is_whole = is_whole(reading, memory);
-        // The seconds follow a change of the station's period within a day or so.
-        memory.seconds = rounded(reading.seconds.max(memory.seconds * 0.995));
-        if !is_whole {
+        if !memory.admits(reading) {
             return Verdict::default();
         }
         let (scale, baseline) = (self.scale(reading, memory), self.baselines[reading.subject]);
@@ -103,11 +101,13 @@ impl Unusual {
             if memory.started.is_none() {
                 let worst = if self.worse < 0.0 { baseline.least } else { baseline.greatest };
                 let new = scale.moved(worst, self.worse * BEYOND_THE_WORST.min(2.0 * noise));
-                limit = self.worse * (self.worse * limit).max(self.worse * new);
+                limit = self.worst_of(limit, new);
             }
-            verdict.is_bad = Some(self.worse * (value - limit) > 0.0);
+            // Peers that do badly excuse a subject. Those that do well do not make it bad.
+            let limit = self.worst_of(limit, scale.moved(limit, self.shift));
+            verdict.is_bad = Some(self.worse * (reading.value - limit) > 0.0);
             verdict.usual = Some(scale.moved(baseline.usual, self.shift));
-            verdict.limit = Some(scale.moved(limit, self.shift));
+            verdict.limit = Some(limit);
         }
         if !verdict.is_bad.unwrap_or(memory.started.is_some()) {
             memory.is_signed |= value < 0.0;
@@ -121,10 +121,6 @@ impl Unusual {
     }
 }
 
-fn is_whole(reading: &Reading, memory: &Memory) -> bool {
-    reading.seconds.is_nan() || reading.seconds >= WHOLE * memory.seconds
-}
-
 /// The standard deviation that the mean distance stands for, with a margin where it rests on few
 /// periods. A steady subject gets up to twice its own, since slight lasting shifts are no faults.
 fn noise_of(memory: &Memory) -> f64 {
@@ -136,11 +132,6 @@ fn noise_of(memory: &Memory) -> f64 {
 fn learn(mean: &mut f64, periods: &mut i64, value: f64, most: i64) {
     *periods = most.min(*periods + 1);
     *mean = rounded(*mean + (value - *mean) / *periods as f64);
-}
-
-/// Seven digits are plenty, and are stored in half the space.
-fn rounded(value: f64) -> f64 {
-    f64::from_bits(value.to_bits() & !((1 << 29) - 1))
 }
 
 /// How the distance between two values of one subject is measured.

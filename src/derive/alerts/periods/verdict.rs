@@ -84,8 +84,13 @@ impl PeriodRule<'_> {
                 match *bad {
                     Threshold::Above(limit) => each(&mut |own| beyond(limit, own.value > limit)),
                     Threshold::Below(limit) => each(&mut |own| beyond(limit, own.value < limit)),
+                    // A sum is too small while files are lacking, and a ratio is not.
                     Threshold::WorseBy(by) => {
-                        each(&mut |own| worse_by(by, worse, own.value, past.baseline(own.subject)))
+                        let is_ratio = kpi.formula.is_ratio();
+                        each(&mut |own| match is_ratio || memories[own.subject].admits(own) {
+                            true => worse_by(by, worse, own.value, past.baseline(own.subject)),
+                            false => Verdict::default(),
+                        })
                     }
                     Threshold::Unusual(sensitivity) => {
                         let rule =

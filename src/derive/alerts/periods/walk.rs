@@ -20,6 +20,7 @@ use crate::times::DAY;
 /// An episode with a baseline ends after so long, since the cell has then been changed for good.
 const LONGEST_EPISODE: i64 = 28 * DAY;
 const ACCEPTED: &str = "After 28 days, the new level counts as usual";
+const REMOVED: &str = "After a week without it, the cell counts as removed";
 
 pub struct Walk<'a> {
     alert: &'a PeriodAlert<'a>,
@@ -125,7 +126,9 @@ impl<'a> Walk<'a> {
         let mut readings = vec![None; self.memories.len()];
         for reading in &period.readings {
             readings[reading.subject] = Some(reading);
-            self.accept_if_lasting(reading.subject, reading.ts);
+        }
+        for (subject, reading) in readings.iter().enumerate() {
+            self.accept_if_lasting(subject, reading.map_or(start, |own| own.ts));
         }
         let earlier = self.same_time(start).map(|start| self.past.period(start)).collect_vec();
         // The values that drop out of the baselines with this period.
@@ -139,6 +142,9 @@ impl<'a> Walk<'a> {
         for (subject, (reading, verdict, leaving)) in izip!(readings, verdicts, leaving).enumerate()
         {
             let (ts, value) = reading.map_or((start, f64::NAN), |own| (own.ts, own.value));
+            if reading.is_none() && verdict.is_bad == Some(false) {
+                self.end(subject, ts, Some(REMOVED));
+            }
             self.apply(subject, ts, value, verdict);
             let memory = &mut self.memories[subject];
             let is_open = memory.started.is_some();

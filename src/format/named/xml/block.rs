@@ -97,7 +97,8 @@ impl<'a, 'r> Block<'a, 'r> {
         if known.root != root || known.lists.is_full() || known.tags.is_full() {
             *known = KnownMarkup { root: root.into(), ..KnownMarkup::default() };
         }
-        (self.station, self.period, self.last_period) = Default::default();
+        (self.station, self.object, self.suspect) = Default::default();
+        (self.period, self.last_period) = (None, None);
         self.start("");
     }
 

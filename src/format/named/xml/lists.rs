@@ -119,7 +119,7 @@ impl KnownLists {
         }
         let alike = self.lists.entry(key(text).into()).or_default();
         if alike.len() < Self::MOST_ALIKE {
-            self.counters += list.len();
+            self.counters += list.len().max(text.len() / 128);
             alike.push(KnownList { parent: parent.into(), text: text.into(), list: list.clone() });
         }
     }

@@ -1,6 +1,6 @@
 // The episodes of all alerts: filtered, sorted and paged.
 
-import { changed, within } from "../address.js";
+import { IN, changed, within } from "../address.js";
 import { useQuery } from "../api.js";
 import { apart, counted, number } from "../format.js";
 import { Card, download, placeLink, remark, select, table } from "../parts.js";
@@ -28,8 +28,10 @@ export function severity(name, count) {
 export function episodeLink({ site }, row, more) {
   const alert = site.alerts[row.alert];
   const params = { kpi: alert?.kpi, alert: alert && row.alert, since: row.started, ...more };
-  const group = () => html`<a href=${within({ view: "kpi", group: row.station, object: row.object, ...params })}>${[row.station, row.object].filter(Boolean).join(" / ")}</a>`;
-  return alert?.is_of_groups ? group() : placeLink(row, params);
+  if (!alert?.is_of_groups) return placeLink(row, params);
+  const scope = alert.by && site.attributes[alert.by]?.includes(row.station) && { [IN + alert.by]: row.station };
+  const address = within({ view: "kpi", group: row.station, object: row.object, ...scope, ...params });
+  return html`${alert.by !== "network" && `${alert.by} `}<a href=${address}>${[row.station, row.object].filter(Boolean).join(" / ")}</a>`;
 }
 
 /**
@@ -38,9 +40,10 @@ export function episodeLink({ site }, row, more) {
  * @param {Row} row
  */
 export function reason({ site }, { alert, value, usual, muted, detail }) {
-  const unit = site.kpis.find(({ name }) => name === site.alerts[alert]?.kpi)?.unit;
-  const show = (/** @type {number} */ own) => [apart([value, usual])(own), unit].filter(Boolean).join(" ");
-  const notes = [value != null && show(value) + (usual == null ? "" : `, usually ${show(usual)}`), muted && `muted: ${muted}`, detail];
+  const [unit, limit] = [site.kpis.find(({ name }) => name === site.alerts[alert]?.kpi)?.unit, site.alerts[alert]?.limit];
+  const show = (/** @type {number} */ own) => [apart([value, usual ?? limit])(own), unit].filter(Boolean).join(" ");
+  const against = usual != null ? `, usually ${show(usual)}` : limit != null ? `, with a limit of ${show(limit)}` : "";
+  const notes = [value != null && show(value) + against, muted && `muted: ${muted}`, detail];
   return html`${alert}${notes.map((note) => note && html`<small>${note}</small>`)}`;
 }
 

@@ -28,11 +28,11 @@ export function Attention({ context }) {
     const total = (/** @type {Row[]} */ rows, /** @type {string} */ state) => rows.reduce((sum, row) => sum + row[state], 0);
     const severities = [...Map.groupBy(kinds.filter((row) => row.open > 0), (row) => row.severity)];
     const chips = severities.map(([name, rows]) => html`<a href=${within({ view: "alerts", severity: name, state: "open" })}>${severity(name, total(rows, "open"))}</a>`);
-    const cells = [...Map.groupBy(open, (row) => JSON.stringify([row.site, row.cell, row.tag])).values()].map((episodes) => ({ ...episodes[0], episodes }));
+    const cells = [...Map.groupBy(open, (row) => JSON.stringify([row.site, row.cell])).values()].map((episodes) => ({ ...episodes[0], episodes }));
     const totals = [`${number(total(kinds, "open"))} open`, `${number(total(kinds, "ended"))} ended`, muted.length > 0 && `${number(total(muted, "open") + total(muted, "ended"))} muted`];
     const all = html`<a href=${within({ view: "alerts" })}>All alerts: ${totals.filter(Boolean).join(", ")}</a>`;
     const note = html`${total(kinds, "open") > open.length && `These are the worst ${SHOWN_CELLS}.`} ${all} ·`;
-    return html`<p class="verdict">${chips.length > 0 ? chips : "No alert is open"}</p>${cells.length > 0 ? [table(columns, cells), download("attention", scope, note)] : remark(all)}`;
+    return html`<p class="verdict">${chips.length > 0 ? chips : context.dueUntil ? "No alert is open" : "No alert of this range is still open"}</p>${cells.length > 0 ? [table(columns, cells), download("attention", scope, note)] : remark(all)}`;
   };
   return html`<${Card} title="Cells that need a person" about=${scopeName} answers=${answers} draw=${draw} />`;
 }

@@ -2,10 +2,9 @@
 
 import { changed } from "../address.js";
 import { useQuery } from "../api.js";
-import { number, percent } from "../format.js";
+import { counted, number, percent } from "../format.js";
 import { NEARLY_ALL, describeHour, dueHours } from "../health.js";
 import { Card, column, download, placeLink, prose, remark, table } from "../parts.js";
-import { HOUR } from "../time.js";
 import { html } from "../vendor/preact.js";
 
 /** @typedef {import("../api.js").Context} Context */
@@ -24,12 +23,9 @@ export function Data({ context }) {
 
 /** @param {{context: Context}} props */
 function Hours({ context }) {
-  const { site, clock, scope, scopeName, params, due } = context;
+  const { clock, scope, scopeName } = context;
   const draw = (/** @type {Row[]} */ rows) => {
-    // A range that follows the newest data would hide that the feed has stopped.
-    const end = Math.min(Date.parse(scope.to) + 7 * 24 * HOUR, site.now / 1000 - 2 * HOUR);
-    const isLonger = due && !params.to && params.time !== "yesterday" && end > Date.parse(due.to);
-    const hours = dueHours(isLonger ? { ...context, due: { ...due, to: new Date(end).toISOString() } } : context, rows);
+    const hours = dueHours(context, rows);
     if (hours.length === 0) return remark("No hour of this range is due.");
     // When the clocks go back, one hour comes twice, and the worse of the two is shown.
     const byHour = new Map(hours.toSorted((a, b) => b.share - a.share).map((row) => [clock.hour(row.time), row]));
@@ -64,8 +60,10 @@ function Missing({ context }) {
     column("In part", "partial_hours", "number"),
   ];
   const draw = (/** @type {Row[]} */ rows, /** @type {Row[]} */ hours) => {
-    if (rows.length > 0) return [table(columns, rows), download("missing", stations, rows.length === SHOWN_STATIONS && `These are the first ${SHOWN_STATIONS}.`)];
-    return hours.length === 0 && (hour || context.due) ? html`<p class="bad">Nothing has come for this time.</p>` : remark("None.");
+    const empty = hour ? Number(hours.length === 0) : dueHours(context, hours).filter((own) => !own.ts).length;
+    const nothing = empty > 0 && html`<p class="bad">No station at all has sent ${hour ? "this hour" : counted(empty, "hour")}.</p>`;
+    if (rows.length === 0) return nothing || remark("None.");
+    return [nothing, table(columns, rows), download("missing", stations, rows.length === SHOWN_STATIONS && `These are the first ${SHOWN_STATIONS}.`)];
   };
   const answers = [useQuery(context, "missing", { ...stations, limit: SHOWN_STATIONS }), useQuery(context, "completeness", query)];
   const tools = hour && html`<a href=${changed({ hour: null })}>All hours</a>`;

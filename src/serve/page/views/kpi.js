@@ -58,7 +58,7 @@ function Group({ context }) {
 function Course({ context, kpi }) {
   const { clock, scope, scopeName, params } = context;
   const [{ every, seconds }, query] = [grain(scope, params.every), { ...dueScope(context), kpi: kpi.name, compare: "7d" }];
-  const course = { ...query, ...(every === "15m" && scope), every };
+  const course = { ...query, ...dueScope(context, every), every };
   const answers = [useQuery(context, "kpi", { ...query, every: "all" }), useQuery(context, "kpi", course)];
   const draw = (/** @type {Row[]} */ [whole], /** @type {Row[]} */ rows) => html`${headline(kpi, whole)}
     <${Chart} clock=${clock} range=${scope} label=${titleOf(kpi)} height=${220} lines=${againstLastWeek(rows, kpi.name, seconds)} />

@@ -47,7 +47,7 @@ function byKpi(rows, { name, better }) {
 export function SiteMap({ context, kpi: fixed }) {
   const { site, scope, scopeName, params } = context;
   const kpi = fixed ?? site.kpis.find(({ name }) => name === params.colour);
-  const query = kpi ? { ...scope, kpi: kpi.name, every: "all", by: "site" in site.attributes ? "station" : "site" } : { ...scope, state: "open", sort: "severity" };
+  const query = kpi ? { ...scope, kpi: kpi.name, every: "all", by: "site" in site.attributes ? "station" : "site" } : { ...scope, state: "open", muted: false, sort: "severity" };
   const answers = [useQuery(context, "places", scope), useQuery(context, kpi ? "kpi" : "alerts", query)];
   const tools = !fixed && select("Colour by", [["", "open alerts"], ...site.kpis.map((own) => [own.name, titleOf(own)])], kpi?.name, (value) => ({ colour: value }));
   const draw = (/** @type {Row[]} */ places, /** @type {Row[]} */ rows) =>
@@ -117,5 +117,5 @@ function paint(canvas, dots) {
     }
   }
   pen.fillStyle = colour("faint");
-  if (dots.length <= 40) dots.forEach(({ site, x, y }) => pen.fillText(site.slice(0, 24), x + radius + 4, y + 3));
+  if (dots.length <= 40) dots.forEach(({ site, x, y }) => pen.fillText(site.length > 24 ? `…${site.slice(-23)}` : site, x + radius + 4, y + 3));
 }

@@ -39,7 +39,7 @@ function Freshness({ context }) {
     const coverage = hours.length > 0 ? hours.reduce((sum, hour) => sum + hour.share, 0) / hours.length : null;
     const setAside = quarantine.reduce((/** @type {number} */ sum, /** @type {Row} */ { count }) => sum + count, 0);
     const isSound = troubles(site, clock).length === 0 && last?.share >= NEARLY_ALL && Number(coverage) >= NEARLY_ALL;
-    const [grade, verdict] = !isSound ? ["bad", "Needs a look"] : coverage === 1 ? ["good", "Fresh and complete"] : ["", "Fresh, with gaps"];
+    const [grade, verdict] = !last ? ["", "Nothing is due"] : !isSound ? ["bad", "Needs a look"] : coverage === 1 ? ["good", "Fresh and complete"] : ["", "Fresh, with gaps"];
     const names = (/** @type {Row} */ { short, time }) => html`<small>${stations.map((row, place) => [place > 0 && ", ", placeLink(row)])}
       ${short > stations.length && html` <a href=${within({ view: "data", hour: clock.hour(time) })}>and ${number(short - stations.length)} more</a>`}</small>`;
     const hour = (/** @type {Row} */ own) => html`<dt>Hour from ${clock.show(own.time).slice(5)}</dt><dd>${describeHour(own)}${own === lastGap && names(own)}</dd>`;
@@ -87,9 +87,10 @@ export function againstLastWeek(rows, name, seconds, label = "Now") {
 function Kpis({ context }) {
   const { site, clock, scope, scopeName, params } = context;
   const [{ every, seconds }, query] = [grain(scope, params.every), site.kpis.length > 0 && { ...dueScope(context), compare: "7d" }];
-  const answers = [useQuery(context, "kpi", query && { ...query, every: "all" }), useQuery(context, "kpi", query && { ...query, every })];
+  const course = query && { ...query, ...dueScope(context, every), every };
+  const answers = [useQuery(context, "kpi", query && { ...query, every: "all" }), useQuery(context, "kpi", course)];
   const draw = (/** @type {Row[]} */ [whole], /** @type {Row[]} */ rows) => {
-    if (!query) return remark("The spec has no KPIs for this lake. Give it packs, or add them to its kpis.csv.");
+    if (!course) return remark("The spec has no KPIs for this lake. Give it packs, or add them to its kpis.csv.");
     const tile = (/** @type {import("../api.js").Kpi} */ kpi) => html`<figure key=${kpi.name}>
       <figcaption><a href=${within({ view: "kpi", kpi: kpi.name })} title=${kpi.description}>${titleOf(kpi)}</a></figcaption>
       ${headline(kpi, whole)}
@@ -98,7 +99,7 @@ function Kpis({ context }) {
     const without = site.kpis.filter(({ name }) => whole?.[name] == null && whole?.[`${name}_before`] == null);
     return html`<div class="tiles">${site.kpis.filter((kpi) => !without.includes(kpi)).map(tile)}</div>
       ${without.length > 0 && remark(`No data in this range: ${without.map(titleOf).join(", ")}.`)}
-      ${download("kpi", { ...query, every }, `They rest on ${percent(whole?.coverage ?? 0)} of the expected reports.`)}`;
+      ${download("kpi", course, `They rest on ${percent(whole?.coverage ?? 0)} of the expected reports.`)}`;
   };
   return html`<${Card} title="KPIs" about=${scopeName} answers=${answers} draw=${draw} />`;
 }

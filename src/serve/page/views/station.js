@@ -6,6 +6,7 @@ import { useQuery } from "../api.js";
 import { Chart, points } from "../chart.js";
 import { counted, shortener, titleOf } from "../format.js";
 import { Card, download, problem, remark, select, table } from "../parts.js";
+import { dueScope } from "../scope.js";
 import { Finder } from "../search.js";
 import { grain } from "../time.js";
 import { html } from "../vendor/preact.js";
@@ -33,7 +34,7 @@ export function Station({ context }) {
   const [station, range] = [context.params.station?.trim() ?? "", rangeSince(context)];
   const { rows: stations, error } = useQuery(context, "site", station !== "" && { ...range, site: station });
   const site = stations?.[0]?.site;
-  const alerts = useQuery(context, "alerts", site !== undefined && { ...range, site: station, limit: 200 });
+  const alerts = useQuery(context, "alerts", site !== undefined && { ...range, site: station, sort: "severity", limit: 200 });
   if (error) return html`<h1>${station}</h1>${problem(error)}`;
   if (!stations) return html`<p class="faint" aria-busy="true">Loading…</p>`;
   if (!site) return html`<h1>Which site?</h1>${remark("Find one with the search above.")}`;
@@ -65,7 +66,7 @@ export function Station({ context }) {
 function Cells({ context, place: { query: range, cell, episodes, about } }) {
   const { site, clock, params } = context;
   const [{ kpi, choice, mistake }, { every, seconds }] = [chosenKpi(context), grain(range, params.every)];
-  const query = kpi !== undefined && { ...range, kpi: kpi.name, every, by: site.by_cell, compare: "7d" };
+  const query = kpi !== undefined && { ...range, to: dueScope(context, every).to, kpi: kpi.name, every, by: site.by_cell, compare: "7d" };
   const answer = useQuery(context, "kpi", query);
   const cells = Map.groupBy(answer.rows?.filter((row) => (row.cell ?? row.object) != null) ?? [], (row) => String(row.cell ?? row.object));
   const names = [...cells.keys()].sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
@@ -125,9 +126,10 @@ function Counter({ context, place: { query: range, cell, episodes }, name, about
   const [item, field] = name.split(/\.(.*)/s);
   const query = { ...range, cell, item, field };
   const { rows, error } = useQuery(context, "counter", query);
+  const periods = [...new Set(rows?.map((row) => row.period))];
   const chart = rows && html`<${Chart} clock=${context.clock} range=${range} label=${name} height=${130} lines=${linesOf(rows, field)} episodes=${episodes} />`;
   return html`<figure aria-busy=${rows || error ? undefined : "true"}>
     <figcaption>${about?.source ?? field} <small>${[item, about?.unit, about?.description].filter(Boolean).join(" · ")}</small></figcaption>
-    ${error ? problem(error) : rows ? [chart, download("counter", query)] : remark("Loading…")}
+    ${error ? problem(error) : rows ? [chart, download("counter", query, periods.length > 1 && `Its periods differ: ${periods.join(" and ")} seconds. Each point is of one period.`)] : remark("Loading…")}
   </figure>`;
 }
