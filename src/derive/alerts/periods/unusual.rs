@@ -103,8 +103,9 @@ impl Unusual {
                 let new = scale.moved(worst, self.worse * BEYOND_THE_WORST.min(2.0 * noise));
                 limit = self.worst_of(limit, new);
             }
-            // Peers that do badly excuse a subject. Those that do well do not make it bad.
-            let limit = self.worst_of(limit, scale.moved(limit, self.shift));
+            // However well its peers do, a subject is bad only if it has itself gone half the way.
+            let halfway = scale.moved(baseline.usual, scale.distance(limit, baseline.usual) / 2.0);
+            let limit = self.worst_of(halfway, scale.moved(limit, self.shift));
             verdict.is_bad = Some(self.worse * (reading.value - limit) > 0.0);
             verdict.usual = Some(scale.moved(baseline.usual, self.shift));
             verdict.limit = Some(limit);
