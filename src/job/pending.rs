@@ -118,6 +118,9 @@ impl PendingDeliveries {
         let mut maybe_new = std::mem::take(&mut self.maybe_new);
         maybe_new.sort_by(|a, b| (a.modified, &a.name).cmp(&(b.modified, &b.name)));
         maybe_new.dedup_by(|a, b| (a.modified, a.size, &a.name) == (b.modified, b.size, &b.name));
+        if !maybe_new.is_empty() {
+            job.lake.listings.recall(&job.lake.storage, &snapshot.state)?;
+        }
         let recorded = recorded(snapshot, &maybe_new.iter().collect::<Vec<_>>())?;
         let mut tasks = Vec::new();
         for delivery in maybe_new {

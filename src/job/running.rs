@@ -131,7 +131,9 @@ impl<'a> Job<'a> {
             failed || !self.outages.is_empty(),
         );
         self.summary.problems.extend(self.outages.values().map(ToString::to_string));
-        let summary = &self.summary;
+        let (summary, lake) = (&self.summary, self.lake);
+        let has_loaded = !self.hours_loaded.is_empty() && !failed;
+        let listings = has_loaded.then(|| lake.listings.save(&lake.storage)).transpose()?;
         self.lake.write(|draft| {
             self.adopt_spec(draft)?;
             // In a bucket this takes two requests for each table, which only a load is worth.
@@ -164,6 +166,7 @@ impl<'a> Job<'a> {
             if summary.outcome != Outcome::Failed {
                 notes.last_success = Some(ended);
             }
+            notes.listings = listings.clone().or(notes.listings.take());
             notes.last_run = Some(run);
             Ok(())
         })

@@ -32,16 +32,24 @@ impl FileList {
         format!("{STEPS}/tables/{table}")
     }
 
-    /// The copy has the form of a step that would create the table.
+    pub fn is_as_new_as(&self, recorded: &TableState) -> bool {
+        self.step == recorded.step && self.version >= recorded.version
+    }
+
+    /// Lists are stored in the form of a step that would create their tables.
+    pub fn as_step<'a>(lists: impl IntoIterator<Item = (&'a str, &'a Self)>) -> Step {
+        let (mut state, mut changes) = (State::default(), BTreeMap::new());
+        for (table, &Self { step, version, ref files }) in lists {
+            state
+                .tables
+                .insert(table.into(), TableState { step, version, ..TableState::default() });
+            changes.insert(table.into(), Change { adds: files.to_vec(), ..Change::default() });
+        }
+        Step::new(state, changes)
+    }
+
     pub fn store(&self, lake: &Storage, table: &str) -> Result<()> {
-        let recorded =
-            TableState { step: self.step, version: self.version, ..TableState::default() };
-        let state = State { tables: [(table.into(), recorded)].into(), ..State::default() };
-        let changes = BTreeMap::from([(
-            table.into(),
-            Change { adds: self.files.to_vec(), ..Change::default() },
-        )]);
-        lake.put(&Self::path(table), Step::new(state, changes).to_bytes()?)
+        lake.put(&Self::path(table), Self::as_step([(table, self)]).to_bytes()?)
     }
 
     /// The stored copy, or else the empty list.

@@ -11,9 +11,10 @@ use ranlake_storage::Storage;
 
 use super::data_file::DataFile;
 use super::ids::Ids;
+use super::listings::Listings;
 use super::rows::RowWriter;
 use super::scratch::Scratch;
-use super::snapshot::{Listings, Snapshot};
+use super::snapshot::Snapshot;
 use super::writer::DataFileWriter;
 
 pub struct Lake {
@@ -21,7 +22,7 @@ pub struct Lake {
     pub options: LakeOptions,
     pub ids: Ids,
     pub(super) scratch: Scratch,
-    pub(super) listings: Arc<Listings>,
+    pub listings: Arc<Listings>,
     /// The state after the last finished step that this handle saw, and when it saw that.
     pub(super) last_head: Mutex<Option<(Instant, State)>>,
     /// The generation of the lake's spec when this handle first checked it.

@@ -27,6 +27,7 @@
 //! | `rewrite` | Applies an [`Edit`] to a data file |
 //! | `commit` | [`Draft`], the commit point, and finishing a step in each table |
 //! | `file_list` | A table's files as of one step, and their copy in `_steps` |
+//! | `listings` | The lists of files that a handle keeps, and saves for the next run |
 //! | `damage` | Verifies every file, and makes a damaged lake readable again |
 //! | `sweep` | Deletes what no reader can still need |
 
@@ -56,6 +57,7 @@ mod rewrite;
 mod commit;
 
 mod file_list;
+mod listings;
 
 mod damage;
 mod sweep;

@@ -13,10 +13,11 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::commit::{Step, out_of_step, step_path};
+use super::commit::{out_of_step, step_path};
 use super::data_file::DataFile;
 use super::delta::{LogFile, Table, scan};
 use super::file_list::FileList;
+use super::listings::Listings;
 use super::parquet::ParquetReader;
 use super::stats::{Filter, OwnedFilter};
 
@@ -36,20 +37,6 @@ pub struct Snapshot {
     /// The listings that all snapshots of one handle share.
     cached: Arc<Listings>,
     read_log: Arc<Mutex<ReadLog>>,
-}
-
-#[derive(Default)]
-pub(super) struct Listings(Mutex<HashMap<String, FileList>>);
-
-impl Listings {
-    /// Applies a step that this process has committed, so that its tables need not be opened again.
-    pub fn follow(&self, step: &Step) {
-        let mut listings = lock(&self.0);
-        for (table, _) in step.changes.iter().filter(|(_, change)| change.base.is_none()) {
-            listings.insert(table.clone(), FileList::default());
-        }
-        listings.retain(|table, listing| listing.follow(step, table));
-    }
 }
 
 #[derive(Default)]
@@ -209,7 +196,7 @@ impl Snapshot {
 
     fn cached_listing(&self, table: &str) -> Result<FileList> {
         let listing = self.list(table)?;
-        lock(&self.cached.0).insert(table.into(), listing.clone());
+        self.cached.keep(table, &listing);
         Ok(lock(&self.read_log).listings.entry(table.into()).or_insert(listing).clone())
     }
 
@@ -218,10 +205,8 @@ impl Snapshot {
         if let Some(listing) = lock(&self.read_log).listings.get(table) {
             return Ok(listing.clone());
         }
-        let cached = lock(&self.cached.0).get(table).cloned();
-        if let Some(listing) = cached
-            && listing.step == stored.step
-            && listing.version >= stored.version
+        if let Some(listing) = self.cached.get(table)
+            && listing.is_as_new_as(stored)
             && !self.storage.exists(&LogFile::Entry(listing.version + 1).path(table))?
         {
             return Ok(listing);
@@ -238,7 +223,7 @@ impl Snapshot {
         let files = opened.files(&stored.schema, &Filter::All)?.into();
         let listing = FileList { step: stored.step, version: opened.version()?, files };
         if listing.files.len() <= ALWAYS_CACHED {
-            lock(&self.cached.0).insert(table.into(), listing.clone());
+            self.cached.keep(table, &listing);
         }
         Ok(listing)
     }

@@ -50,6 +50,8 @@ notes! {
     expired_files_before: Option<i64>,
     /// The id of the last run that added to `archives`.
     last_loading_run: Option<String>,
+    /// The id of the lists of data files that the last loading run saved for the next.
+    listings: Option<String>,
     /// What `repair` has yet to bring back. Until it has, no other command uses the lake.
     losses: Vec<Loss>,
 }

@@ -88,6 +88,15 @@ pub fn plain_prefix<const SEPARATOR: u8>(bytes: &[u8], numbers: &mut Vec<f64>) -
     None
 }
 
+/// The plain integer that fills the first `length` of `bytes`, if it has under eight digits. Other
+/// digits may follow it.
+#[inline(always)]
+pub fn short_integer(bytes: &[u8], length: usize) -> Option<f64> {
+    let word = u64::from_le_bytes(*bytes.first_chunk().filter(|_| length < 8)?);
+    let (number, digits) = integer_prefix(&(word & ((1 << (8 * length)) - 1)).to_le_bytes())?;
+    (digits == length).then_some(number as f64)
+}
+
 /// The plain integer that `bytes` start with, and its count of digits. Up to seven digits are read
 /// as one word, since the processor would mispredict the end of a loop over them.
 #[inline(always)]
@@ -167,6 +176,11 @@ mod tests {
                 .filter(|number| number.to_string() == digits && digits.len() <= 15)
                 .map(|number| (number, digits.len()));
             assert_eq!(integer_prefix(&bytes), expected, "{bytes:?}");
+            let short = expected.filter(|&(_, digits)| digits < 8).map(|(number, _)| number as f64);
+            assert_eq!(
+                short_integer((digits.clone() + "12345678").as_bytes(), digits.len()),
+                short
+            );
         }
     }
 }

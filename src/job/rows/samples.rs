@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow::array::{AsArray, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use foldhash::HashMap;
 use indexmap::IndexSet;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use ranlake_base::runtime::{map_in_pool, stop_if_asked};
 use ranlake_base::{RangeSet, Result};
 use ranlake_lake::{DataFile, Draft, Filter, ParquetReader, StationsByFile};
@@ -307,33 +307,51 @@ impl<'a> OverlapSearch<'a> {
         let reader = ParquetReader::open(&part.folder, &part.file)?;
         let in_group = |group: u32| {
             stop_if_asked()?;
+            let (mut of_all, mut unknown) = (vec![0; self.counters.len().div_ceil(64)], Vec::new());
+            let filled = reader.is_filled(group as usize, self.values);
+            for (column, &counter, is_filled) in izip!(self.values, self.counters, filled) {
+                match is_filled {
+                    Some(is_filled) => {
+                        of_all[counter / 64] |= u64::from(is_filled) << (counter % 64)
+                    }
+                    None => unknown.push((column.clone(), counter)),
+                }
+            }
+            let (columns, counters): (Vec<_>, Vec<_>) = unknown.into_iter().unzip();
             let mut rows = Vec::new();
-            for batch in reader.decode(group as usize, self.values)? {
-                self.add_counters(&batch?, &mut rows);
+            for batch in reader.decode(group as usize, &columns)? {
+                add_counters(&batch?, &counters, of_all.clone(), &mut rows);
             }
             Ok((group, rows))
         };
         groups.into_par_iter().map(in_group).collect()
     }
+}
 
-    fn add_counters(&self, batch: &RecordBatch, rows: &mut Vec<CounterSet>) {
-        let (mut of_all, mut of_some) = (vec![0; self.counters.len().div_ceil(64)], Vec::new());
-        for (column, &counter) in batch.columns().iter().zip(self.counters) {
-            match column.nulls().filter(|nulls| nulls.null_count() > 0) {
-                None => of_all[counter / 64] |= 1 << (counter % 64),
-                Some(nulls) if nulls.null_count() < nulls.len() => of_some.push((counter, nulls)),
-                Some(_) => {}
-            }
+/// Appends the counters of each row of `batch`: those in `of_all`, and those of the batch's columns,
+/// which are `counters`, in which the row has a value.
+fn add_counters(
+    batch: &RecordBatch,
+    counters: &[usize],
+    mut of_all: Vec<u64>,
+    rows: &mut Vec<CounterSet>,
+) {
+    let mut of_some = Vec::new();
+    for (column, &counter) in batch.columns().iter().zip(counters) {
+        match column.nulls().filter(|nulls| nulls.null_count() > 0) {
+            None => of_all[counter / 64] |= 1 << (counter % 64),
+            Some(nulls) if nulls.null_count() < nulls.len() => of_some.push((counter, nulls)),
+            Some(_) => {}
         }
-        let mut words = of_all.clone();
-        for row in 0..batch.num_rows() {
-            words.copy_from_slice(&of_all);
-            for (counter, nulls) in &of_some {
-                words[counter / 64] |= u64::from(nulls.is_valid(row)) << (counter % 64);
-            }
-            // Most rows have the same counters as the one before, and share its set.
-            let same = rows.last().filter(|last| last.words() == words).cloned();
-            rows.push(same.unwrap_or_else(|| CounterSet::from_words(&words)));
+    }
+    let mut words = of_all.clone();
+    for row in 0..batch.num_rows() {
+        words.copy_from_slice(&of_all);
+        for (counter, nulls) in &of_some {
+            words[counter / 64] |= u64::from(nulls.is_valid(row)) << (counter % 64);
         }
+        // Most rows have the same counters as the one before, and share its set.
+        let same = rows.last().filter(|last| last.words() == words).cloned();
+        rows.push(same.unwrap_or_else(|| CounterSet::from_words(&words)));
     }
 }

@@ -24,7 +24,7 @@ pub const HEAD: &str = "_steps/head";
 pub struct Step {
     format_version: u32,
     /// Makes the bytes of two writers' steps differ, as `Storage::create` requires.
-    id: uuid::Uuid,
+    pub id: uuid::Uuid,
     /// The lake's state after the step.
     pub state: State,
     pub changes: BTreeMap<String, Change>,

@@ -86,10 +86,14 @@ pub fn encode(
         statistics: None,
     };
     let written = pages.write_page(CompressedPage::new(page, size))?;
-    if let Some(statistics) =
-        has_stats(column).then(|| statistics(&values, array.null_count())).transpose()?.flatten()
-    {
-        metadata = metadata.set_statistics(statistics);
+    if has_stats(column) {
+        if let Some(statistics) = statistics(&values, array.null_count())? {
+            metadata = metadata.set_statistics(statistics);
+        }
+    } else if column.source.is_some() && column.kind == Kind::Double && repeats.is_none() {
+        // Settling an overlap asks only which rows have a named counter, and this mostly tells.
+        let nulls = Some((count - values.len()) as u64);
+        metadata = metadata.set_statistics(Statistics::double(None, None, None, nulls, false));
     }
     let metadata = metadata
         .set_compression(if zstd {

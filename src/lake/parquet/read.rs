@@ -105,6 +105,22 @@ impl ParquetReader {
         })
     }
 
+    /// For each of `columns`, whether all rows of a row group have a value in it (`Some(true)`) or
+    /// none has, if the footer tells. Other engines count the NULLs of lists in other ways.
+    pub fn is_filled(&self, group: usize, columns: &[Column]) -> Vec<Option<bool>> {
+        let chunks =
+            self.chunks(group).iter().map(|chunk| (&chunk.column_path().parts()[0], chunk));
+        let chunks: foldhash::HashMap<_, _> = chunks.collect();
+        let is_filled = |column: &Column| {
+            let Some(chunk) = chunks.get(&column.name) else { return Some(false) };
+            match chunk.statistics().filter(|_| self.file.has_checksums())?.null_count_opt()? {
+                0 => Some(true),
+                nulls => (!column.array && nulls == self.rows(group) as u64).then_some(false),
+            }
+        };
+        columns.iter().map(is_filled).collect()
+    }
+
     /// Makes [`Self::as_stored`] give these columns as dictionaries, so that text is not copied for
     /// each row.
     pub fn with_dictionaries(self, names: &[&str]) -> Result<Self> {

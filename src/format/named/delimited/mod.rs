@@ -27,7 +27,7 @@ use foldhash::HashMap;
 use header::ValueColumn;
 use keys::LineKeyReader;
 use line::Line;
-use numbers::NumberReader;
+use numbers::{NumberReader, beyond_doubt};
 pub use pm_file::has_own_headings;
 use ranlake_base::verdict::{Fault, Reason};
 use ranlake_spec::{ascii_digits, find_header, heading};
@@ -35,6 +35,7 @@ use repeats::RepeatedTimes;
 use table::TextTable;
 
 use super::rows::{CounterId, GroupId, RecordKey, RowBuilder};
+use super::value::{CounterValue, short_integer};
 use super::with_line_number;
 use crate::FileParts;
 
@@ -91,6 +92,7 @@ fn read_table(text: &str, keys: LineKeyReader, rows: &mut RowBuilder) -> Result<
         starts: BTreeSet::new(),
         header_offset: 0,
         counters: HashMap::default(),
+        buffer: Vec::new(),
     };
 
     let (mut is_any_sound, mut first_fault) = (false, None);
@@ -138,6 +140,8 @@ struct LineReader<'a> {
     header_offset: usize,
     /// For each group, the counters in the columns of the header at `header_offset`.
     counters: HashMap<GroupId, Vec<CounterId>>,
+    /// A reused buffer for the numbers of one value.
+    buffer: Vec<f64>,
 }
 
 impl LineReader<'_> {
@@ -158,11 +162,14 @@ impl LineReader<'_> {
         let counters =
             self.counters.entry(group).or_insert_with(|| register_counters(&columns, group, rows));
         for (column, &counter) in columns.iter().zip(counters.iter()) {
-            let text = &line.cells[column.index];
-            if text.bytes().all(|byte| byte.is_ascii_digit()) {
-                rows.value(counter, text)?;
-            } else {
-                rows.value(counter, &self.numbers.normalize(text.trim(), &column.counter)?)?;
+            let (all, cell) = (line.cells.as_slice(), line.cells.range(column.index));
+            let cell = cell.unwrap_or_default();
+            if let Some(number) = short_integer(&all.as_bytes()[cell.start..], cell.len()) {
+                rows.parsed_value(counter, CounterValue::Plain(&[number]), line.offset)?;
+            } else if let Some(numbers) = beyond_doubt(&all[cell.clone()], &mut self.buffer) {
+                rows.parsed_value(counter, CounterValue::Plain(numbers), line.offset)?;
+            } else if !cell.is_empty() {
+                rows.value(counter, &self.numbers.normalize(all[cell].trim(), &column.counter)?)?;
             }
         }
         Ok(())

@@ -14,7 +14,7 @@ use ranlake_spec::{
 use regex::Regex;
 
 use super::super::counters::Hasher;
-use super::super::value::list;
+use super::super::value::{list, plain_prefix};
 use super::line::is_numeric;
 use super::table::TextTable;
 
@@ -70,7 +70,7 @@ impl<'a> NumberReader<'a> {
             return Ok("".into());
         }
         let text = if counter.is_verbatim() { text } else { without_percent(text) };
-        if counter.is_verbatim() || can_only_be_bins(text) || !is_numeric(text) {
+        if counter.is_verbatim() || !is_numeric(text) {
             return Ok(text.into());
         }
         if let Some(ascii) = ascii_number(text) {
@@ -176,6 +176,21 @@ impl Evidence {
     }
 }
 
+/// The numbers of a plain value that has only one reading, as `417` and `3,0,12` have. Nearly all
+/// values are such, and need no survey.
+pub fn beyond_doubt<'n>(text: &str, numbers: &'n mut Vec<f64>) -> Option<&'n [f64]> {
+    numbers.clear();
+    plain_prefix::<b','>(text.as_bytes(), numbers).filter(|&length| length == text.len())?;
+    let may_be_one_number = match &numbers[..] {
+        [_, _] => true,
+        [_, groups @ ..] => {
+            !groups.is_empty() && groups.iter().all(|&group| group >= 100.0) && is_grouped(text)
+        }
+        [] => false,
+    };
+    (!may_be_one_number).then_some(numbers)
+}
+
 /// What reports show for a rate without attempts.
 fn stands_for_no_value(text: &str) -> bool {
     let marks = [
@@ -202,14 +217,6 @@ fn as_fraction(text: &str) -> Option<String> {
     let (_, fraction) = text.split_once(',').filter(|(_, after)| !after.contains([',', '.']))?;
     let plain = plain_number(text, true).ok().filter(|_| !fraction.is_empty())?;
     plain.parse::<f64>().is_ok().then(|| plain.into_owned())
-}
-
-/// Whether `text` can only be a list, as `3,0,12` can. That holds for most lists, and saves the
-/// survey.
-fn can_only_be_bins(text: &str) -> bool {
-    let count = |is_counted: fn(&u8) -> bool| text.bytes().filter(is_counted).count();
-    let commas = count(|&byte| byte == b',');
-    commas > 1 && commas + count(u8::is_ascii_digit) == text.len() && !is_grouped(text)
 }
 
 /// Whether commas group the thousands of `text`. A 64-bit counter has at most seven groups.

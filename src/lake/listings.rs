@@ -1,0 +1,75 @@
+//! The lists of data files that a handle has read. A run saves them for the next, which thus need
+//! not replay the log of every table that it reads.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use itertools::Itertools;
+use ranlake_base::runtime::lock;
+use ranlake_base::{Error, Result};
+use ranlake_ledger::State;
+use ranlake_storage::Storage;
+
+use super::commit::Step;
+use super::file_list::FileList;
+
+/// Only a hint. It counts if the lake's notes have its id, so one from another history of the lake,
+/// as a restore may leave, does not.
+const SAVED: &str = "_steps/listings";
+
+#[derive(Default)]
+pub struct Listings(Mutex<HashMap<String, FileList>>);
+
+impl Listings {
+    pub(super) fn get(&self, table: &str) -> Option<FileList> {
+        lock(&self.0).get(table).cloned()
+    }
+
+    pub(super) fn keep(&self, table: &str, listing: &FileList) {
+        lock(&self.0).insert(table.into(), listing.clone());
+    }
+
+    /// Applies a step that this process has committed, so that its tables need not be opened again.
+    pub(super) fn follow(&self, step: &Step) {
+        let mut listings = lock(&self.0);
+        for (table, _) in step.changes.iter().filter(|(_, change)| change.base.is_none()) {
+            listings.insert(table.clone(), FileList::default());
+        }
+        listings.retain(|table, listing| listing.follow(step, table));
+    }
+
+    /// Returns the id for [`ranlake_ledger::Notes::listings`].
+    pub fn save(&self, lake: &Storage) -> Result<String> {
+        const MOST_FILES: usize = 20_000;
+        let (all, mut files) = (lock(&self.0).clone(), 0);
+        let shortest = all.iter().sorted_by_key(|(_, listing)| listing.files.len());
+        let saved = shortest.map(|(table, listing)| (table.as_str(), listing)).take_while(
+            |(_, listing)| {
+                files += listing.files.len();
+                files <= MOST_FILES
+            },
+        );
+        let step = FileList::as_step(saved);
+        lake.put(SAVED, step.to_bytes()?).map(|()| step.id.to_string())
+    }
+
+    /// Takes over the saved listings of the tables that no step has changed since. A handle that
+    /// has listings of its own has no need to.
+    pub fn recall(&self, lake: &Storage, state: &State) -> Result<()> {
+        if state.notes.listings.is_none() || !lock(&self.0).is_empty() {
+            return Ok(());
+        }
+        let step = match Step::read(lake, SAVED) {
+            Ok(Some(step)) if state.notes.listings == Some(step.id.to_string()) => step,
+            Ok(_) | Err(Error::Damaged(_)) => return Ok(()),
+            Err(other) => return Err(other),
+        };
+        for (table, recorded) in &state.tables {
+            let mut listing = FileList::default();
+            if listing.follow(&step, table) && listing.is_as_new_as(recorded) && listing.step > 0 {
+                self.keep(table, &listing);
+            }
+        }
+        Ok(())
+    }
+}
