@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use ranlake_base::runtime::lock;
@@ -17,21 +18,40 @@ use super::file_list::FileList;
 /// as a restore may leave, does not.
 const SAVED: &str = "_steps/listings";
 
+/// How long the lake is taken to be as it was seen. A commit copes with what changes in that time, as
+/// it must with what changes after any last look.
+pub const MOMENT: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
-pub struct Listings(Mutex<HashMap<String, FileList>>);
+pub struct Listings {
+    lists: Mutex<HashMap<String, FileList>>,
+    /// For each table that a commit has verified, the version at which its log ended, and when.
+    verified: Mutex<HashMap<String, (u64, Instant)>>,
+}
 
 impl Listings {
     pub(super) fn get(&self, table: &str) -> Option<FileList> {
-        lock(&self.0).get(table).cloned()
+        lock(&self.lists).get(table).cloned()
     }
 
     pub(super) fn keep(&self, table: &str, listing: &FileList) {
-        lock(&self.0).insert(table.into(), listing.clone());
+        lock(&self.lists).insert(table.into(), listing.clone());
+    }
+
+    pub(super) fn note_verified(&self, table: &str, version: u64) {
+        lock(&self.verified).insert(table.into(), (version, Instant::now()));
+    }
+
+    /// Whether the table's log ended at `version` a moment ago.
+    pub(super) fn is_verified(&self, table: &str, version: u64) -> bool {
+        lock(&self.verified)
+            .get(table)
+            .is_some_and(|(own, when)| *own == version && when.elapsed() < MOMENT)
     }
 
     /// Applies a step that this process has committed, so that its tables need not be opened again.
     pub(super) fn follow(&self, step: &Step) {
-        let mut listings = lock(&self.0);
+        let mut listings = lock(&self.lists);
         for (table, _) in step.changes.iter().filter(|(_, change)| change.base.is_none()) {
             listings.insert(table.clone(), FileList::default());
         }
@@ -41,7 +61,7 @@ impl Listings {
     /// Returns the id for [`ranlake_ledger::Notes::listings`].
     pub fn save(&self, lake: &Storage) -> Result<String> {
         const MOST_FILES: usize = 20_000;
-        let (all, mut files) = (lock(&self.0).clone(), 0);
+        let (all, mut files) = (lock(&self.lists).clone(), 0);
         let shortest = all.iter().sorted_by_key(|(_, listing)| listing.files.len());
         let saved = shortest.map(|(table, listing)| (table.as_str(), listing)).take_while(
             |(_, listing)| {
@@ -56,7 +76,7 @@ impl Listings {
     /// Takes over the saved listings of the tables that no step has changed since. A handle that
     /// has listings of its own has no need to.
     pub fn recall(&self, lake: &Storage, state: &State) -> Result<()> {
-        if state.notes.listings.is_none() || !lock(&self.0).is_empty() {
+        if state.notes.listings.is_none() || !lock(&self.lists).is_empty() {
             return Ok(());
         }
         let step = match Step::read(lake, SAVED) {

@@ -207,7 +207,8 @@ impl Snapshot {
         }
         if let Some(listing) = self.cached.get(table)
             && listing.is_as_new_as(stored)
-            && !self.storage.exists(&LogFile::Entry(listing.version + 1).path(table))?
+            && (self.cached.is_verified(table, listing.version)
+                || !self.storage.exists(&LogFile::Entry(listing.version + 1).path(table))?)
         {
             return Ok(listing);
         }

@@ -49,8 +49,10 @@ pub fn is_total(cell: &str) -> bool {
             ( \W* \d* \ (sites|stations|cells|records|rows) )? \s* (:.*)? $";
         Regex::new(pattern).expect("the pattern is a constant")
     });
-    // Nearly all cells are ruled out by their first letter.
-    cell.starts_with(['T', 't', 'S', 's', 'G', 'g', 'Z', 'z', '合', '总', '小', '総'])
+    // Nearly all cells are ruled out by their first letters.
+    let starts = |start: &&str| cell.get(..2).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    (["to", "su", "gr", "ge", "zw"].iter().any(starts)
+        || cell.starts_with(['合', '总', '小', '総']))
         && TOTAL.is_match(cell)
 }
 
@@ -75,7 +77,10 @@ pub fn find_header<'a>(
         }
         None
     };
-    let used = b",;\t|".iter().copied().filter(|&separator| text.contains(char::from(separator)));
+    let used = b",;\t|"
+        .iter()
+        .copied()
+        .filter(|&separator| memchr::memchr(separator, text.as_bytes()).is_some());
     // The earliest header wins, and then the widest. Otherwise a second header further down, with
     // another separator, would turn all rows above it into a title.
     let rank = |(header, below): &(StringRecord, RowReader)| {

@@ -1,7 +1,6 @@
 //! Finds the newest step.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use ranlake_base::runtime::lock;
 use ranlake_base::{Error, Result};
@@ -10,6 +9,7 @@ use ranlake_ledger::State;
 use super::step::{HEAD, STEPS, Step, step_path};
 use crate::delta::LogFile;
 use crate::handle::Lake;
+use crate::listings::MOMENT;
 use crate::snapshot::Snapshot;
 
 impl Lake {
@@ -99,7 +99,6 @@ impl Lake {
     /// but is misled by a lake that was put back or swept since. A commit therefore makes sure that
     /// the state's own step is still there.
     fn recent_head(&self) -> Result<Option<State>> {
-        const MOMENT: Duration = Duration::from_secs(10);
         let last = lock(&self.last_head).clone().filter(|(seen, _)| seen.elapsed() < MOMENT);
         match last {
             Some((_, state)) if state.step > 0 && !self.has_step_after(state.step)? => {

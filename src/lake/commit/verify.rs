@@ -32,9 +32,16 @@ impl Lake {
             return Ok(!self.storage.exists(&LogFile::Entry(0).path(table))?
                 && !self.storage.exists(&LogFile::Hint.path(table))?);
         };
+        if self.listings.is_verified(table, *version) {
+            return Ok(true);
+        }
         let last = self.storage.get(&LogFile::Entry(*version).path(table))?;
-        Ok(last.is_some_and(|entry| step_in_entry(&entry) == Some(*step))
-            && !self.storage.exists(&LogFile::Entry(version + 1).path(table))?)
+        let is_same = last.is_some_and(|entry| step_in_entry(&entry) == Some(*step))
+            && !self.storage.exists(&LogFile::Entry(version + 1).path(table))?;
+        if is_same {
+            self.listings.note_verified(table, *version);
+        }
+        Ok(is_same)
     }
 
     /// The table's real version. `None` if it was a later step of ranlake that changed the table,

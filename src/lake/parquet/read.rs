@@ -230,18 +230,37 @@ impl ParquetReader {
             chunk.num_values() * if is_text && !is_key { 128 } else { 1 }
         };
         let batches = 1 + wanted.iter().map(|(_, chunk)| weight(chunk)).sum::<i64>() / BATCH_VALUES;
-        let mask = ProjectionMask::leaves(
-            self.metadata.parquet_schema(),
-            wanted.iter().map(|(leaf, _)| *leaf),
-        );
-        let builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(slice, self.metadata.clone());
-        let builder = builder.with_row_groups(vec![group]).with_projection(mask);
-        let (batches, file) =
-            (builder.with_batch_size((rows / batches + 1) as usize).build(), self.file.clone());
-        Ok(batches
-            .map_err(|error| file.damaged(error))?
-            .map(move |batch| batch.map_err(|error| file.damaged(error))))
+        let (metadata, file) = (self.metadata.clone(), self.file.clone());
+        let open = move |leaves: &[usize]| {
+            let mask = ProjectionMask::leaves(metadata.parquet_schema(), leaves.iter().copied());
+            ParquetRecordBatchReaderBuilder::new_with_metadata(slice.clone(), metadata.clone())
+                .with_row_groups(vec![group])
+                .with_projection(mask)
+                .with_batch_size((rows / batches + 1) as usize)
+                .build()
+        };
+        let leaves = wanted.iter().map(|(leaf, _)| *leaf).collect_vec();
+        // The reader of each column has a zstd context and buffers of its own. A few columns at a
+        // time keep those in the cache.
+        const BAND: usize = 32;
+        let batches = if batches == 1 && leaves.len() > BAND {
+            let bands = leaves.chunks(BAND).map(|band| Ok(open(band)?.next().transpose()?));
+            let bands: Vec<_> = bands
+                .collect::<parquet::errors::Result<Vec<_>>>()
+                .map_err(|error| file.damaged(error))?;
+            let named = bands.iter().flatten().flat_map(|band| {
+                band.schema_ref().fields().iter().cloned().zip(band.columns().iter().cloned())
+            });
+            let (fields, arrays): (Vec<_>, Vec<_>) = named.unzip();
+            itertools::Either::Left(
+                (!arrays.is_empty())
+                    .then(|| RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays))
+                    .into_iter(),
+            )
+        } else {
+            itertools::Either::Right(open(&leaves).map_err(|error| file.damaged(error))?)
+        };
+        Ok(batches.map(move |batch| batch.map_err(|error| file.damaged(error))))
     }
 }
 
