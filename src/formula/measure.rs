@@ -180,7 +180,8 @@ impl<'a> ItemColumns<'a> {
 
     pub fn has(&self, wanted: &Column) -> bool {
         // Each definition is tried on each item, and most are of other vendors.
-        let stem = wanted.name.trim_end_matches("_list").trim_end_matches("_all");
+        let name = wanted.name.as_str();
+        let stem = name.strip_suffix("_list").or(name.strip_suffix("_all")).unwrap_or(name);
         let next = self.columns.range::<&str, _>(stem..).next();
         next.is_some_and(|(name, _)| name.starts_with(stem)) && !self.sources(wanted).is_empty()
     }

@@ -25,8 +25,16 @@ pub const MOMENT: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Listings {
     lists: Mutex<HashMap<String, FileList>>,
-    /// For each table that a commit has verified, the version at which its log ended, and when.
-    verified: Mutex<HashMap<String, (u64, Instant)>>,
+    ends: Mutex<HashMap<String, (LogEnd, Instant)>>,
+}
+
+/// The version at which a table's log was seen to end.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LogEnd {
+    /// This handle wrote the entry. An engine that does not check may yet have overwritten it.
+    Written(u64),
+    Verified(u64),
+    Unknown,
 }
 
 impl Listings {
@@ -38,15 +46,16 @@ impl Listings {
         lock(&self.lists).insert(table.into(), listing.clone());
     }
 
-    pub(super) fn note_verified(&self, table: &str, version: u64) {
-        lock(&self.verified).insert(table.into(), (version, Instant::now()));
+    pub(super) fn note_end(&self, table: &str, end: LogEnd) {
+        lock(&self.ends).insert(table.into(), (end, Instant::now()));
     }
 
-    /// Whether the table's log ended at `version` a moment ago.
-    pub(super) fn is_verified(&self, table: &str, version: u64) -> bool {
-        lock(&self.verified)
-            .get(table)
-            .is_some_and(|(own, when)| *own == version && when.elapsed() < MOMENT)
+    /// Where the table's log ended a moment ago.
+    pub(super) fn recent_end(&self, table: &str) -> LogEnd {
+        let ends = lock(&self.ends);
+        ends.get(table)
+            .filter(|(_, when)| when.elapsed() < MOMENT)
+            .map_or(LogEnd::Unknown, |own| own.0)
     }
 
     /// Applies a step that this process has committed, so that its tables need not be opened again.

@@ -4,9 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{ArrayAccessor, AsArray, RecordBatch, StringArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
+use arrow::datatypes::{Int32Type, Int64Type, TimestampMicrosecondType};
 use itertools::Itertools;
 use ranlake_base::runtime::stop_if_asked;
 use ranlake_base::{RangeSet, Result};
@@ -120,7 +120,8 @@ impl<'a> Editor<'a> {
             return Ok(Some(Rewritten { files: Vec::new(), times: times_in(&file.stats) }));
         }
         let folder = self.lake.storage.child(self.table)?;
-        let reader = ParquetReader::open(&folder, file)?;
+        let reader =
+            ParquetReader::open(&folder, file)?.with_dictionaries(&["station", "object"])?;
         let groups = reader.groups();
         let groups = || groups.par_iter().enumerate();
         let treatments: Vec<_> = groups()
@@ -224,7 +225,8 @@ impl<'a> Editor<'a> {
         let times = || keys.as_primitive::<TimestampMicrosecondType>().reinterpret_cast();
         let keys = keys.as_primitive_opt::<Int64Type>().cloned().unwrap_or_else(times);
         let names = batch.column_by_name("station").filter(|_| !stations.is_empty());
-        let names = names.map(|names| names.as_string::<i32>());
+        let names = names
+            .and_then(|names| names.as_dictionary::<Int32Type>().downcast_dict::<StringArray>());
 
         let builder = || arrow::array::BooleanBufferBuilder::new(batch.num_rows());
         let (mut by_id, mut by_station) = (builder(), builder());

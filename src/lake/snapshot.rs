@@ -17,7 +17,7 @@ use super::commit::{out_of_step, step_path};
 use super::data_file::DataFile;
 use super::delta::{LogFile, Table, scan};
 use super::file_list::FileList;
-use super::listings::Listings;
+use super::listings::{Listings, LogEnd};
 use super::parquet::ParquetReader;
 use super::stats::{Filter, OwnedFilter};
 
@@ -207,7 +207,9 @@ impl Snapshot {
         }
         if let Some(listing) = self.cached.get(table)
             && listing.is_as_new_as(stored)
-            && (self.cached.is_verified(table, listing.version)
+            && ([LogEnd::Written, LogEnd::Verified]
+                .iter()
+                .any(|end| end(listing.version) == self.cached.recent_end(table))
                 || !self.storage.exists(&LogFile::Entry(listing.version + 1).path(table))?)
         {
             return Ok(listing);

@@ -11,6 +11,7 @@ use super::entry;
 use super::step::{Change, HEAD, Rewrite, Step};
 use crate::delta::{LogFile, Table};
 use crate::handle::Lake;
+use crate::listings::LogEnd;
 use crate::rewrite::{Edit, Editor};
 use crate::stats::Filter;
 
@@ -47,6 +48,7 @@ impl Lake {
         }
         for (name, version) in &versions {
             state.tables.entry(name.clone()).or_default().version = *version;
+            self.listings.note_end(name, LogEnd::Written(*version));
         }
         let head = Step::new(state, BTreeMap::new());
         self.storage.put(HEAD, head.to_bytes()?)?;

@@ -9,6 +9,7 @@ use ranlake_storage::{REQUESTS, Storage};
 use super::step::{HEAD, Step, step_path};
 use crate::delta::{LOG, LogFile, Table, step_in_entry};
 use crate::handle::Lake;
+use crate::listings::LogEnd;
 
 impl Lake {
     /// Updates `state` with the versions that other engines have added to `tables`, and fails if
@@ -32,15 +33,14 @@ impl Lake {
             return Ok(!self.storage.exists(&LogFile::Entry(0).path(table))?
                 && !self.storage.exists(&LogFile::Hint.path(table))?);
         };
-        if self.listings.is_verified(table, *version) {
+        if self.listings.recent_end(table) == LogEnd::Verified(*version) {
             return Ok(true);
         }
         let last = self.storage.get(&LogFile::Entry(*version).path(table))?;
         let is_same = last.is_some_and(|entry| step_in_entry(&entry) == Some(*step))
             && !self.storage.exists(&LogFile::Entry(version + 1).path(table))?;
-        if is_same {
-            self.listings.note_verified(table, *version);
-        }
+        self.listings
+            .note_end(table, if is_same { LogEnd::Verified(*version) } else { LogEnd::Unknown });
         Ok(is_same)
     }
 

@@ -3,8 +3,8 @@
 
 use std::cell::RefCell;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray};
-use arrow::compute::{cast, filter, max_string, min_string};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, ListArray};
+use arrow::compute::{cast, filter, max_string, min_string, take};
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use multiversion::multiversion;
 use parquet::basic::{Compression, Encoding as Method};
@@ -28,13 +28,10 @@ pub fn encode(
     sink: &mut TrackedWrite<Vec<u8>>,
 ) -> Result<ColumnChunkMetaData> {
     let mut page = Vec::with_capacity(array.len());
-    let (count, values, repeats) = match array.as_run_opt::<Int32Type>() {
-        Some(runs) if column.kind != Kind::Boolean && runs.values().null_count() == 0 => {
-            let ends = runs.run_ends().sliced_values().map(|end| end as usize);
-            let repeats: Vec<_> =
-                ends.scan(0, |start, end| Some(end - std::mem::replace(start, end))).collect();
+    let (count, values, repeats) = match runs_of(array)?.filter(|_| column.kind != Kind::Boolean) {
+        Some((values, repeats)) => {
             levels(&mut page, |out| bits::runs([(1, array.len())].into_iter(), 1, out));
-            (array.len(), runs.values_slice(), Some(repeats))
+            (array.len(), values, Some(repeats))
         }
         _ if column.array => {
             let (count, elements) = list_levels(array.as_list(), &mut page)?;
@@ -107,6 +104,24 @@ pub fn encode(
         .set_total_compressed_size((sink.bytes_written() - start) as i64)
         .set_total_uncompressed_size((uncompressed + written.uncompressed_size) as i64);
     Ok(metadata.build()?)
+}
+
+/// The value and length of each run of equal values, if the array's form shows them and none is NULL.
+fn runs_of(array: &ArrayRef) -> Result<Option<(ArrayRef, Vec<usize>)>> {
+    if let Some(runs) = array.as_run_opt::<Int32Type>() {
+        let ends = runs.run_ends().sliced_values().map(|end| end as usize);
+        let lengths = ends.scan(0, |start, end| Some(end - std::mem::replace(start, end)));
+        return Ok(
+            (runs.values().null_count() == 0).then(|| (runs.values_slice(), lengths.collect()))
+        );
+    }
+    let dictionary = array.as_dictionary_opt::<Int32Type>();
+    let Some(dictionary) = dictionary.filter(|own| own.logical_null_count() == 0) else {
+        return Ok(None);
+    };
+    let runs = dictionary.keys().values().chunk_by(|a, b| a == b);
+    let (keys, lengths): (Vec<_>, _) = runs.map(|run| (run[0], run.len())).unzip();
+    Ok(Some((take(dictionary.values(), &Int32Array::from(keys), None)?, lengths)))
 }
 
 fn is_worth_compressing(method: Method, bytes: usize, values: usize) -> bool {

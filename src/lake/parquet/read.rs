@@ -27,8 +27,9 @@ use crate::stats::{Filter, Stats};
 pub struct ParquetReader {
     file: Arc<StoredFile>,
     metadata: ArrowReaderMetadata,
-    /// The type that text is decoded as.
+    /// The type that text is decoded as, except in the columns that stay `dictionaries`.
     text: DataType,
+    dictionaries: Vec<String>,
 }
 
 impl ParquetReader {
@@ -51,6 +52,7 @@ impl ParquetReader {
             metadata: metadata.map_err(|error| file.damaged(error))?,
             file,
             text: DataType::Utf8,
+            dictionaries: Vec::new(),
         })
     }
 
@@ -121,9 +123,9 @@ impl ParquetReader {
         columns.iter().map(is_filled).collect()
     }
 
-    /// Makes [`Self::as_stored`] give these columns as dictionaries, so that text is not copied for
-    /// each row.
-    pub fn with_dictionaries(self, names: &[&str]) -> Result<Self> {
+    /// Gives these columns as dictionaries, so that text is not copied for each row.
+    pub fn with_dictionaries(mut self, names: &[&str]) -> Result<Self> {
+        self.dictionaries = names.iter().map(ToString::to_string).collect();
         self.with_text_as(&text_dictionary(), |name| names.contains(&name))
     }
 
@@ -188,8 +190,11 @@ impl ParquetReader {
         columns: &[Column],
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         let field = |column: &Column| match column.field() {
-            text if *text.data_type() == DataType::Utf8 => text.with_data_type(self.text.clone()),
-            other => other,
+            other if *other.data_type() != DataType::Utf8 => other,
+            text if self.dictionaries.contains(&column.name) => {
+                text.with_data_type(text_dictionary())
+            }
+            text => text.with_data_type(self.text.clone()),
         };
         let schema = Arc::new(Schema::new(Vec::from_iter(columns.iter().map(field))));
         Ok(self.as_stored(group, columns)?.map(move |batch| conform_to(&batch?, schema.clone())))

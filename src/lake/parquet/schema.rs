@@ -31,7 +31,7 @@ impl FileSchema {
     }
 
     /// Encodes the columns of `rows` as one row group. Each must have the table's type for it, or
-    /// be a run-end encoded array of that type.
+    /// be a run-end encoded array or a dictionary of that type.
     pub fn encode(&self, rows: &RecordBatch, encoding: Encoding) -> Result<RowGroup> {
         let named = rows.schema_ref().fields().iter().zip(rows.columns());
         let placed =
