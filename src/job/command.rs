@@ -7,7 +7,7 @@ use ranlake_base::{Error, RangeSet, Result};
 use ranlake_derive::{CatchUp, LakeReader, Receiver, Tasks, warnings};
 use ranlake_formula::CompiledSpec;
 use ranlake_inbox::Inboxes;
-use ranlake_lake::{Draft, Sweep};
+use ranlake_lake::{Draft, SAVED_LISTINGS, Sweep};
 
 use super::intake::TopicExtent;
 use super::maintain::MaintenanceSummary;
@@ -35,6 +35,7 @@ impl Job<'_> {
             state.check_fit(self.spec)?;
         }
         self.summary.damage = self.lake.salvage()?;
+        self.lake.storage.delete(SAVED_LISTINGS)?;
         self.summary.damage.iter().for_each(|fault| tracing::warn!("{fault}"));
         self.make_up_for_losses(inboxes)?;
         self.run(inboxes, receivers)

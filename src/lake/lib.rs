@@ -71,6 +71,7 @@ pub use data_file::DataFile;
 pub use delta::{Table, scan};
 pub use handle::{Lake, LakeOptions};
 pub use health::Health;
+pub use listings::SAVED_LISTINGS;
 pub use merge::Merge;
 pub use parquet::{ParquetReader, conform};
 pub use rewrite::{Edit, StationsByFile};

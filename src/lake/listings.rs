@@ -16,7 +16,7 @@ use super::file_list::FileList;
 
 /// Only a hint. It counts if the lake's notes have its id, so one from another history of the lake,
 /// as a restore may leave, does not.
-const SAVED: &str = "_steps/listings";
+pub const SAVED_LISTINGS: &str = "_steps/listings";
 
 /// How long the lake is taken to be as it was seen. A commit copes with what changes in that time, as
 /// it must with what changes after any last look.
@@ -79,7 +79,7 @@ impl Listings {
             },
         );
         let step = FileList::as_step(saved);
-        lake.put(SAVED, step.to_bytes()?).map(|()| step.id.to_string())
+        lake.put(SAVED_LISTINGS, step.to_bytes()?).map(|()| step.id.to_string())
     }
 
     /// Takes over the saved listings of the tables that no step has changed since. A handle that
@@ -88,7 +88,7 @@ impl Listings {
         if state.notes.listings.is_none() || !lock(&self.lists).is_empty() {
             return Ok(());
         }
-        let step = match Step::read(lake, SAVED) {
+        let step = match Step::read(lake, SAVED_LISTINGS) {
             Ok(Some(step)) if state.notes.listings == Some(step.id.to_string()) => step,
             Ok(_) | Err(Error::Damaged(_)) => return Ok(()),
             Err(other) => return Err(other),

@@ -116,6 +116,26 @@ fn a_stale_list_of_seen_files_and_a_lost_claim_of_ids_do_no_harm() {
 }
 
 #[test]
+fn saved_listings_that_are_torn_or_of_another_history_do_no_harm() {
+    let world = loaded();
+    let listings = world.path("lake/_steps/listings");
+    world.copy(&world.path("lake"), "backup");
+    world.load_xml("third.xml", &[sample("C", "cell", "att=4")]);
+    let other = std::fs::read(&listings).unwrap();
+    std::fs::remove_file(world.path("inbox/third.xml")).unwrap();
+    std::fs::remove_dir_all(world.path("lake")).unwrap();
+    std::fs::rename(world.path("backup"), world.path("lake")).unwrap();
+    // This history now reaches the same steps and versions, with other files.
+    world.load_xml("fourth.xml", &[sample("D", "cell", "att=8")]);
+
+    for (station, bytes, total) in [("E", &other[..], "30.0"), ("F", &other[..20], "46.0")] {
+        std::fs::write(&listings, bytes).unwrap();
+        world.load_xml(&format!("{station}.xml"), &[sample(station, "cell", "att=16")]);
+        assert_eq!(world.sql("select sum(att) from cell_day"), [total]);
+    }
+}
+
+#[test]
 fn a_correction_that_has_left_the_inbox_still_wins_when_the_ledger_is_lost() {
     let world = loaded();
     world.load_xml("fix.xml", &[sample("A", "cell", "att=11")]);

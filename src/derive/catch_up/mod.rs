@@ -53,12 +53,12 @@ impl CatchUp<'_> {
     /// is returned once all other work is done.
     pub fn run(&self, receivers: &mut [Receiver], time: Duration) -> Result<()> {
         let mut failures = Failures::new();
-        let worked = self.pass(receivers, &mut failures).and_then(|mut has_worked| {
+        let worked = self.pass(receivers, &mut failures).and_then(|mut has_more| {
             let started = Instant::now();
             // Each older pass may move the start of an episode again, so receivers are told only at
             // the end.
-            while has_worked && started.elapsed() < time {
-                has_worked = self.pass(&mut [], &mut failures)?;
+            while has_more && started.elapsed() < time {
+                has_more = self.pass(&mut [], &mut failures)?;
             }
             Ok(())
         });
@@ -73,7 +73,7 @@ impl CatchUp<'_> {
         if failures.is_empty() { Ok(()) } else { Err(Error::Failed(message)) }
     }
 
-    /// Runs one round for each stage that has work due, and returns whether any had.
+    /// Runs one round for each stage that has work due, and returns whether more may be due.
     fn pass(&self, receivers: &mut [Receiver], failures: &mut Failures) -> Result<bool> {
         let mut after = None;
         while after < Some(Stage::Mutes) {
@@ -83,10 +83,10 @@ impl CatchUp<'_> {
             if outcome.has_news {
                 self.announce(receivers)?;
             }
-            let Some(stage) = outcome.stage else { break };
+            let Some(stage) = outcome.stage else { return Ok(!outcome.is_done) };
             after = Some(stage);
         }
-        Ok(after.is_some())
+        Ok(true)
     }
 
     fn announce(&self, receivers: &mut [Receiver]) -> Result<()> {

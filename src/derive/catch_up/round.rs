@@ -29,6 +29,8 @@ pub struct Round<'a> {
 pub struct RoundOutcome {
     /// The stage that ran, or `None` if nothing was due.
     pub stage: Option<Stage>,
+    /// Whether nothing is due in the stages before either.
+    pub is_done: bool,
     pub has_news: bool,
     pub failures: Failures,
 }
@@ -45,10 +47,11 @@ impl Round<'_> {
         let (mut backlog, mut episodes) =
             (stale::backlog(snapshot, tables)?, withdrawals(snapshot, tables)?);
         let (stage, list) = match episodes.is_empty() {
-            true => self.plan(&backlog, tables),
+            true => self.plan(&backlog, tables, self.after),
             false => (Some(Stage::Withdrawals), Vec::new()),
         };
         outcome.stage = stage;
+        outcome.is_done = stage.is_none() && self.plan(&backlog, tables, None).0.is_none();
 
         let mut replacements = Vec::new();
         for Attempt { table, progress, update } in
@@ -79,11 +82,16 @@ impl Round<'_> {
         Ok(outcome)
     }
 
-    /// The first stage that has work due, and its tasks.
-    fn plan(&self, backlog: &Backlog, tables: &[Derived]) -> (Option<Stage>, Vec<Task>) {
+    /// The first stage after `after` that has work due, and its tasks.
+    fn plan(
+        &self,
+        backlog: &Backlog,
+        tables: &[Derived],
+        after: Option<Stage>,
+    ) -> (Option<Stage>, Vec<Task>) {
         let mut due_tables = Vec::new();
         for table in tables {
-            if Some(table.stage) > self.after && !self.failures.contains_key(&table.name) {
+            if Some(table.stage) > after && !self.failures.contains_key(&table.name) {
                 due_tables.push((table, due(backlog, table, self.catch_up.spec.zone())));
             }
         }

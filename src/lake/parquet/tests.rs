@@ -75,6 +75,7 @@ fn every_kind_of_column_reads_back_in_both_encodings() {
         kinds.iter().map(|&kind| Column::new(&format!("{kind:?}"), kind)).chain(lists).collect();
     columns.extend([
         Column::new("station", Kind::String),
+        Column::new("object", Kind::String),
         Column::new("file_id", Kind::Long),
         Column::new("absent", Kind::Long),
     ]);
@@ -96,6 +97,10 @@ fn every_kind_of_column_reads_back_in_both_encodings() {
                             .unwrap(),
                     ) as ArrayRef,
                 )
+            }
+            "object" => {
+                let texts = array(column, random, rows);
+                (&column.name, arrow::compute::cast(&texts, &text_dictionary()).unwrap())
             }
             _ => (&column.name, array(column, random, rows)),
         });
