@@ -1,5 +1,5 @@
-//! The lists of data files that a handle has read. A run saves them for the next, which thus need
-//! not replay the log of every table that it reads.
+//! What a handle knows of the tables' logs: their lists of data files, and where they end. A run
+//! saves the lists for the next, which thus need not replay the log of every table that it reads.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -56,6 +56,10 @@ impl Listings {
         ends.get(table)
             .filter(|(_, when)| when.elapsed() < MOMENT)
             .map_or(LogEnd::Unknown, |own| own.0)
+    }
+
+    pub(super) fn ended_at(&self, table: &str, version: u64) -> bool {
+        [LogEnd::Written(version), LogEnd::Verified(version)].contains(&self.recent_end(table))
     }
 
     /// Applies a step that this process has committed, so that its tables need not be opened again.

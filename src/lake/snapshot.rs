@@ -17,7 +17,7 @@ use super::commit::{out_of_step, step_path};
 use super::data_file::DataFile;
 use super::delta::{LogFile, Table, scan};
 use super::file_list::FileList;
-use super::listings::{Listings, LogEnd};
+use super::listings::Listings;
 use super::parquet::ParquetReader;
 use super::stats::{Filter, OwnedFilter};
 
@@ -207,9 +207,7 @@ impl Snapshot {
         }
         if let Some(listing) = self.cached.get(table)
             && listing.is_as_new_as(stored)
-            && ([LogEnd::Written, LogEnd::Verified]
-                .iter()
-                .any(|end| end(listing.version) == self.cached.recent_end(table))
+            && (self.cached.ended_at(table, listing.version)
                 || !self.storage.exists(&LogFile::Entry(listing.version + 1).path(table))?)
         {
             return Ok(listing);

@@ -49,8 +49,6 @@ pub(super) struct GroupSize {
 /// One counter's values. A row has its value in one of `numbers`, `lists` and `texts`. An integer
 /// that a double cannot hold exactly is in `texts` too, with all its digits.
 #[derive(Default)]
-// In this order, storing a number touches one cache line of the column.
-#[repr(C)]
 pub struct CounterColumn {
     /// The row after the last one that has a value.
     pub(super) next_row: u32,

@@ -4,13 +4,12 @@ use std::ops::Range;
 
 /// One value for each of some rows.
 #[derive(Default)]
-#[repr(C)]
 pub struct Sparse<T> {
-    /// The row after the last one that has a value.
-    next_row: u32,
     values: Vec<T>,
     /// The first row after each gap. Most columns have no gaps.
     restarts: Vec<Restart>,
+    /// The row after the last one that has a value.
+    next_row: u32,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -63,7 +63,7 @@ pub fn read(
                     (draft.lake.storage.child(&table)?, Filter::Numbers("file_id", ids));
                 for file in files.iter().filter(|file| filter.may_match(&file.stats)) {
                     scan(&folder, file, &filter, &numbering.columns, &mut |batch| {
-                        numbering.add(&batch, ids, &found);
+                        numbering.add(&batch, ids, &mut lock(&found));
                         Ok(())
                     })?;
                 }
@@ -108,24 +108,21 @@ impl Numbering {
     }
 
     /// Adds the counters that have a value in `rows` to `found`, for the files in `ids`.
-    fn add(&self, rows: &RecordBatch, ids: &RangeSet, found: &Mutex<HashMap<i64, FileCounters>>) {
+    fn add(&self, rows: &RecordBatch, ids: &RangeSet, found: &mut HashMap<i64, FileCounters>) {
         let files = rows.column(0).as_primitive::<Int64Type>();
         let stations = rows.columns().get(1).map(|names| names.as_string::<i32>());
         let values = &rows.columns()[rows.num_columns() - self.numbers.len()..];
+        let owners = (0..rows.num_rows())
+            .map(|row| (files.value(row), stations.map_or("", |own| own.value(row))));
         let mut end = 0;
-        for run in files.values().chunk_by(|a, b| a == b) {
-            let (id, own) = (run[0], end..end + run.len());
-            end = own.end;
-            if !ids.contains(id) {
-                continue;
-            }
-            for (station, own) in &own.chunk_by(|&row| stations.map_or("", |own| own.value(row))) {
-                let (own, mut found) = (own.collect_vec(), lock(found));
+        for (count, (id, station)) in owners.dedup_with_count() {
+            end += count;
+            if ids.contains(id) {
                 let counters = found.entry(id).or_default().entry(station.into()).or_default();
                 let given = values
                     .iter()
                     .zip(&self.numbers)
-                    .filter(|(values, _)| own.iter().any(|&row| values.is_valid(row)));
+                    .filter(|(own, _)| (end - count..end).any(|row| own.is_valid(row)));
                 given.for_each(|(_, &number)| counters.insert(number));
             }
         }

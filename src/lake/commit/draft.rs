@@ -226,10 +226,8 @@ impl<'a> Draft<'a> {
         });
         let tasks = tasks.sorted_by_key(|(_, file, _)| Reverse(file.size)).collect_vec();
         let largest = tasks.first().map_or(0, |(_, file, _)| file.size as usize);
-        // Threads beyond the cores wait for storage, which takes a file for each.
-        let memory = self.lake.options.memory;
         map_in_pool(
-            memory.rewriters(largest).min(memory.threads().max(tasks.len())),
+            self.lake.options.memory.rewriters(largest),
             tasks,
             |(editor, file, rewritten)| {
                 let (Editor { table, schema, edit, .. }, scratch) = (editor, &self.lake.scratch);

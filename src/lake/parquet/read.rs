@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::{can_cast_types, cast};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use itertools::Itertools;
+use arrow::error::ArrowError;
+use itertools::{Either, Itertools};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -235,38 +236,33 @@ impl ParquetReader {
             chunk.num_values() * if is_text && !is_key { 128 } else { 1 }
         };
         let batches = 1 + wanted.iter().map(|(_, chunk)| weight(chunk)).sum::<i64>() / BATCH_VALUES;
-        let (metadata, file) = (self.metadata.clone(), self.file.clone());
-        let open = move |leaves: &[usize]| {
-            let mask = ProjectionMask::leaves(metadata.parquet_schema(), leaves.iter().copied());
-            ParquetRecordBatchReaderBuilder::new_with_metadata(slice.clone(), metadata.clone())
+        let open = |wanted: &[(usize, _)]| {
+            let leaves = wanted.iter().map(|(leaf, _)| *leaf);
+            ParquetRecordBatchReaderBuilder::new_with_metadata(slice.clone(), self.metadata.clone())
                 .with_row_groups(vec![group])
-                .with_projection(mask)
+                .with_projection(ProjectionMask::leaves(self.metadata.parquet_schema(), leaves))
                 .with_batch_size((rows / batches + 1) as usize)
                 .build()
         };
-        let leaves = wanted.iter().map(|(leaf, _)| *leaf).collect_vec();
-        // The reader of each column has a zstd context and buffers of its own. A few columns at a
-        // time keep those in the cache.
+        // The reader of each column has a zstd context and buffers of its own. Decoding a few
+        // columns at a time keeps those in the cache.
         const BAND: usize = 32;
-        let batches = if batches == 1 && leaves.len() > BAND {
-            let bands = leaves.chunks(BAND).map(|band| Ok(open(band)?.next().transpose()?));
-            let bands: Vec<_> = bands
-                .collect::<parquet::errors::Result<Vec<_>>>()
-                .map_err(|error| file.damaged(error))?;
-            let named = bands.iter().flatten().flat_map(|band| {
-                band.schema_ref().fields().iter().cloned().zip(band.columns().iter().cloned())
-            });
-            let (fields, arrays): (Vec<_>, Vec<_>) = named.unzip();
-            itertools::Either::Left(
-                (!arrays.is_empty())
-                    .then(|| RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays))
-                    .into_iter(),
-            )
+        let file = self.file.clone();
+        let batches = if batches == 1 && wanted.len() > BAND {
+            let band = |band| open(band)?.next().transpose();
+            let bands: Result<Option<Vec<_>>, _> = wanted.chunks(BAND).map(band).collect();
+            Either::Left(bands.transpose().into_iter().map(|bands| side_by_side(&bands?)))
         } else {
-            itertools::Either::Right(open(&leaves).map_err(|error| file.damaged(error))?)
+            Either::Right(open(&wanted).map_err(|error| file.damaged(error))?)
         };
         Ok(batches.map(move |batch| batch.map_err(|error| file.damaged(error))))
     }
+}
+
+fn side_by_side(batches: &[RecordBatch]) -> Result<RecordBatch, ArrowError> {
+    let fields = batches.iter().flat_map(|batch| batch.schema_ref().fields()).cloned();
+    let arrays = batches.iter().flat_map(RecordBatch::columns).cloned();
+    RecordBatch::try_new(Arc::new(Schema::new(fields.collect_vec())), arrays.collect())
 }
 
 pub fn text_dictionary() -> DataType {

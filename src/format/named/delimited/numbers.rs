@@ -181,13 +181,8 @@ impl Evidence {
 pub fn beyond_doubt<'n>(text: &str, numbers: &'n mut Vec<f64>) -> Option<&'n [f64]> {
     numbers.clear();
     plain_prefix::<b','>(text.as_bytes(), numbers).filter(|&length| length == text.len())?;
-    let may_be_one_number = match &numbers[..] {
-        [_, _] => true,
-        [_, groups @ ..] => {
-            !groups.is_empty() && groups.iter().all(|&group| group >= 100.0) && is_grouped(text)
-        }
-        [] => false,
-    };
+    let has_groups = || numbers[1..].iter().all(|&group| group >= 100.0) && is_grouped(text);
+    let may_be_one_number = numbers.len() == 2 || numbers.len() > 2 && has_groups();
     (!may_be_one_number).then_some(numbers)
 }
 
