@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::named::{built_in, xml};
 use crate::rollups::block;
 use crate::tiny::{Report, report};
-use crate::world::{World, assert_has};
+use crate::world::{World, assert_has, eventually};
 
 /// The data files that were ever written for a table.
 fn written(world: &World, table: &str) -> usize {
@@ -54,6 +54,15 @@ fn the_newest_hours_come_first_and_later_commands_finish_the_rest() {
     assert_eq!(hours(), ["true,2026-05-19T23:00:00Z"]);
     assert_eq!(hours_behind(&world), 0);
     assert_eq!(world.sql("select count(*) from alerts where alert = 'dropping'"), ["80"]);
+}
+
+#[test]
+fn a_first_run_that_finds_nothing_has_nothing_to_catch_up() {
+    let world = World::tiny();
+    world.append("spec/spec.toml", "[lake]\ncatch_up = \"1h\"\n");
+    let mut run = world.start("run");
+    eventually("the end of the run", || run.0.try_wait().unwrap().is_some());
+    assert!(run.0.wait().unwrap().success());
 }
 
 #[test]

@@ -83,7 +83,7 @@ impl CatchUp<'_> {
             if outcome.has_news {
                 self.announce(receivers)?;
             }
-            let Some(stage) = outcome.stage else { return Ok(!outcome.is_done) };
+            let Some(stage) = outcome.stage else { return Ok(outcome.has_earlier_work) };
             after = Some(stage);
         }
         Ok(true)

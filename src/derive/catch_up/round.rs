@@ -29,8 +29,8 @@ pub struct Round<'a> {
 pub struct RoundOutcome {
     /// The stage that ran, or `None` if nothing was due.
     pub stage: Option<Stage>,
-    /// Whether nothing is due in the stages before either.
-    pub is_done: bool,
+    /// If no stage ran, whether work is due in one that the pass has left behind.
+    pub has_earlier_work: bool,
     pub has_news: bool,
     pub failures: Failures,
 }
@@ -51,7 +51,7 @@ impl Round<'_> {
             false => (Some(Stage::Withdrawals), Vec::new()),
         };
         outcome.stage = stage;
-        outcome.is_done = stage.is_none() && self.plan(&backlog, tables, None).0.is_none();
+        outcome.has_earlier_work = stage.is_none() && self.plan(&backlog, tables, None).0.is_some();
 
         let mut replacements = Vec::new();
         for Attempt { table, progress, update } in
