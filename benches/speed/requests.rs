@@ -23,9 +23,10 @@ pub fn run(size: Size) {
         let each = methods.iter().zip(counts).map(|(method, count)| format!("{count} {method}"));
         println!("{name:<20} {:>5} requests: {}", counts.iter().sum::<usize>(), each.format(", "));
     };
-    for hour in 10..10 + size.runs {
-        size.generate(&rig, "inbox", &format!("--from 2026-03-02T{hour}"));
-        count(&format!("the hour from {hour}:00"));
+    for hour in 0..size.runs {
+        let start = format!("2026-03-{:02}T{:02}", 2 + hour / 24, hour % 24);
+        size.generate(&rig, "inbox", &format!("--from {start}"));
+        count(&start);
     }
     count("nothing new");
 }
